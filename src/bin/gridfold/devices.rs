@@ -1,0 +1,16 @@
+//! `gridfold devices`.
+
+use gridfold::{DeviceInfo, Result};
+
+use crate::terminal;
+
+pub fn run() -> Result<()> {
+    let describe = |DeviceInfo { name, description, problem, .. }| {
+        let problem = problem.map(|problem| problem.to_string()).unwrap_or_default();
+        format!(
+            "{name:<7} {description}\n{}",
+            problem.lines().map(|line| format!("{:8}{}\n", "", line.trim())).collect::<String>()
+        )
+    };
+    terminal::print(gridfold::devices().into_iter().map(describe).collect::<String>())
+}

@@ -1,0 +1,102 @@
+//! `gridfold info`.
+
+use std::collections::BTreeSet;
+
+use clap::Args;
+use gridfold::{Files, Job, Result, Session, human};
+use serde_json::json;
+
+use crate::options::Inputs;
+use crate::terminal::{self, Bar};
+
+/// Show the inputs' columns, point count, bounds and CRS
+#[derive(Args)]
+#[command(after_help = "Examples:\n  gridfold info scan.laz\n  gridfold info tiles/ --scan --json")]
+pub struct Options {
+    /// Read the points for the count and the bounds, even where the headers state them
+    #[arg(long)]
+    scan: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    inputs: Inputs,
+}
+
+struct Extent {
+    points: u64,
+    ranges: Vec<(&'static str, [f64; 2])>,
+    scanned: bool,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let files = options.inputs.open()?;
+    let axes: Vec<_> = ["x", "y", "z"]
+        .into_iter()
+        .filter(|&axis| files.columns().iter().any(|column| column.name() == axis))
+        .collect();
+    let extent = stated(&files, &axes).filter(|_| !options.scan).map_or_else(|| scanned(&files, &axes), Ok)?;
+    terminal::print(if options.json { as_json(&files, &extent) } else { for_people(&files, &extent) })?;
+    files.notes().iter().for_each(|note| terminal::say(format_args!("note: {note}")));
+    Ok(())
+}
+
+fn stated(files: &Files, axes: &[&'static str]) -> Option<Extent> {
+    let points = files.inputs().iter().try_fold(0u64, |total, input| total.checked_add(input.points?))?;
+    let ranges =
+        axes.iter().filter(|_| points > 0).map(|&axis| Some((axis, files.range(axis)?))).collect::<Option<_>>()?;
+    Some(Extent { points, ranges, scanned: false })
+}
+
+/// A grid of one cell that holds every number there is.
+fn scanned(files: &Files, axes: &[&'static str]) -> Result<Extent> {
+    let (bar, first) = (Bar::new(false), axes.first().copied().unwrap_or(files.columns()[0].name()));
+    let job = Job::shape([1]).axes([first]).bounds([-1e290, 1e290]).stat("count")?;
+    let job = axes.iter().try_fold(job, |job, axis| job.stat(&format!("min({axis}), max({axis})")))?;
+    let grid = Session::cpu().run(&job.cancel(&terminal::cancel_on_signal()).progress(bar.watcher()), files)?;
+    let end = |which, axis| Ok(grid.array(&format!("{which}({axis})"))?[0]);
+    let mut ranges =
+        axes.iter().map(|&axis| Ok((axis, [end("min", axis)?, end("max", axis)?]))).collect::<Result<Vec<_>>>()?;
+    ranges.retain(|(_, [low, _])| !low.is_nan());
+    Ok(Extent { points: grid.report().points.read, ranges, scanned: true })
+}
+
+fn for_people(files: &Files, extent: &Extent) -> String {
+    let inputs = files.inputs();
+    let formats: BTreeSet<_> = inputs.iter().map(|input| input.format.as_str()).collect();
+    let columns: Vec<_> = (files.columns().iter())
+        .map(|column| {
+            format!("{} ({}{})", column.name(), if column.is_scaled() { "scaled " } else { "" }, column.dtype())
+        })
+        .collect();
+    let mut rows = vec![
+        match inputs.as_slice() {
+            [only] => ("input", only.path.display().to_string()),
+            many => ("inputs", human::count(many.len() as u64)),
+        },
+        ("format", Vec::from_iter(formats).join("; ")),
+        ("points", human::count(extent.points)),
+    ];
+    let source = if extent.scanned { "" } else { " (as the header states)" };
+    rows.extend(extent.ranges.iter().map(|&(axis, [low, high])| (axis, format!("{low} to {high}{source}"))));
+    let unit = |crs: &gridfold::Crs| crs.unit().map(|unit| format!(", in {unit}")).unwrap_or_default();
+    rows.push(("CRS", files.crs().map_or("none stated".into(), |crs| format!("{crs}{}", unit(crs)))));
+    rows.extend(
+        columns.chunks(4).enumerate().map(|(at, some)| (if at == 0 { "columns" } else { "" }, some.join(", "))),
+    );
+    rows.into_iter().map(|(name, value)| format!("{name:<8} {value}\n")).collect()
+}
+
+fn as_json(files: &Files, extent: &Extent) -> String {
+    let input = |input: gridfold::FileInfo| json!({"path": input.path.to_string_lossy(), "format": input.format, "points": input.points});
+    let column = |column: &gridfold::Column| json!({"name": column.name(), "type": column.dtype().to_string(), "scaled": column.is_scaled()});
+    let described = json!({
+        "inputs": files.inputs().into_iter().map(input).collect::<Vec<_>>(),
+        "points": extent.points,
+        "bounds": extent.ranges.iter().map(|&(axis, range)| (axis.to_owned(), json!(range))).collect::<serde_json::Map<_, _>>(),
+        "scanned": extent.scanned,
+        "crs": files.crs().map(|crs| json!({"name": crs.to_string(), "epsg": crs.epsg(), "unit": crs.unit(), "wkt": crs.wkt()})),
+        "columns": files.columns().iter().map(column).collect::<Vec<_>>(),
+    });
+    format!("{described:#}\n")
+}

@@ -1,0 +1,67 @@
+//! The `gridfold` command. It parses options and prints; the library does the work.
+
+mod devices;
+mod grid;
+mod info;
+mod options;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use gridfold::{ErrorKind, Result};
+
+const EXAMPLES: &str = "Examples:
+  gridfold grid synthetic:50M --cell 1 -o surface.png
+  gridfold grid tiles/ --cell 0.5 --stat 'dtm=min(z where classification == 2)' -o dtm.tif
+  gridfold info scan.laz
+
+Exit status: 0 done, 1 the job failed, 2 wrong usage, 130 interrupted.";
+
+/// Folds more points than fit in GPU memory into a grid
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES, max_term_width = 110)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Grid(Box<grid::Options>),
+    Info(info::Options),
+    /// List what can run here, and what is missing for the GPU
+    Devices,
+    /// Print a shell's completions
+    #[command(
+        after_help = "Example:\n  gridfold completions bash > ~/.local/share/bash-completion/completions/gridfold"
+    )]
+    Completions {
+        /// The shell to complete for
+        shell: clap_complete::Shell,
+    },
+}
+
+fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Grid(options) => grid::run(&options),
+        Command::Info(options) => info::run(&options),
+        Command::Devices => devices::run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "gridfold", &mut script);
+            terminal::print(String::from_utf8_lossy(&script))
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    terminal::hide_caught_panics();
+    let Err(error) = run(Arguments::parse().command) else { return ExitCode::SUCCESS };
+    terminal::say(format_args!("error: {error}"));
+    ExitCode::from(match error.kind() {
+        ErrorKind::Usage => 2,
+        ErrorKind::Cancelled => terminal::INTERRUPTED,
+        _ => 1,
+    })
+}

@@ -1,0 +1,94 @@
+//! Printing, the progress bar, and signals.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use gridfold::{Cancel, Error, ErrorKind, Progress, Result};
+use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+
+pub const INTERRUPTED: u8 = 130;
+
+/// To standard output. A reader that has gone is no error.
+pub fn print(text: impl Display) -> Result<()> {
+    match write!(io::stdout(), "{text}").and_then(|()| io::stdout().flush()) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::new(ErrorKind::Output, "cannot write to standard output").because(cause))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A line to standard error. If that is closed, there is nobody to tell.
+pub fn say(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+pub fn rate(points_a_second: f64) -> String {
+    let units = [(1e9, "G"), (1e6, "M"), (1e3, "k")];
+    let (size, prefix) = units.into_iter().find(|&(size, _)| points_a_second >= size).unwrap_or((1.0, ""));
+    format!("{:.1} {prefix}pt/s", points_a_second / size)
+}
+
+/// Ctrl-C or SIGTERM raises the flag, so that the job cleans up. One that is stuck on a pipe is ended a moment later.
+pub fn cancel_on_signal() -> Cancel {
+    const GRACE: Duration = Duration::from_secs(3);
+    let cancel = Cancel::new();
+    let raised = cancel.clone();
+    // With no handler the signal just ends the process, which spoils no output.
+    let _ = ctrlc::set_handler(move || {
+        raised.cancel();
+        std::thread::sleep(GRACE);
+        std::process::exit(INTERRUPTED.into());
+    });
+    cancel
+}
+
+/// The LAZ decoder panics on some damaged files. The library turns that into an error, which is all that need be shown.
+pub fn hide_caught_panics() {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        let in_decoder =
+            panic.location().is_some_and(|place| place.file().split(['/', '\\']).any(|part| part.starts_with("laz-")));
+        if !in_decoder {
+            usual(panic);
+        }
+    }));
+}
+
+/// Shows only on a terminal, and clears itself when dropped.
+pub struct Bar(ProgressBar);
+
+impl Bar {
+    pub fn new(quiet: bool) -> Self {
+        let style = ProgressStyle::with_template("{msg:8} {wide_bar} {percent:>3}%  {rate}  {eta} left")
+            .expect("the template is valid");
+        let with_rate =
+            |state: &ProgressState, out: &mut dyn std::fmt::Write| out.write_str(&rate(state.per_sec())).unwrap_or(());
+        Self(
+            if quiet { ProgressBar::hidden() } else { ProgressBar::no_length() }
+                .with_style(style.with_key("rate", with_rate)),
+        )
+    }
+
+    pub fn watcher(&self) -> impl Fn(Progress) + Send + Sync + 'static {
+        let (bar, hidden) = (self.0.clone(), self.0.is_hidden());
+        move |progress| {
+            if hidden {
+                return;
+            }
+            if progress.points == 0 {
+                bar.reset();
+                bar.set_length(progress.total.unwrap_or(0));
+                bar.set_message(format!("pass {}", progress.pass));
+            }
+            bar.set_position(progress.points);
+        }
+    }
+}
+
+impl Drop for Bar {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}

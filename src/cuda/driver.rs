@@ -1,0 +1,114 @@
+//! Starts the CUDA driver, describes its devices, and puts its errors into words.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::OnceLock;
+
+use cudarc::driver::sys::{self, CUdevice, CUdevice_attribute as Attribute, CUresult};
+
+use crate::error::{Error, ErrorKind, Result};
+
+const OUT_OF_MEMORY: u32 = 2;
+const NO_DEVICE: u32 = 100;
+/// Illegal address, timeout, assertion, and the hardware's other exceptions. After one, every call fails.
+const FAULTS: [u32; 9] = [700, 702, 710, 714, 715, 716, 717, 718, 719];
+
+/// `doing` completes "the GPU failed to ...".
+pub(super) fn check(result: CUresult, doing: &str) -> Result<()> {
+    if result as u32 == 0 {
+        return Ok(());
+    }
+    let mut text = std::ptr::null();
+    // SAFETY: the driver points `text` at a static string, or leaves it null.
+    let text = unsafe {
+        sys::cuGetErrorString(result, &mut text);
+        if text.is_null() { "unknown".into() } else { CStr::from_ptr(text).to_string_lossy() }
+    };
+    let error = |kind| {
+        Error::new(kind, format!("the GPU failed to {doing}")).because(format!("{text} (CUDA error {})", result as u32))
+    };
+    Err(match result as u32 {
+        OUT_OF_MEMORY => error(ErrorKind::Memory)
+            .help("other programs may hold its memory; set a lower memory limit, or use the CPU"),
+        code if FAULTS.contains(&code) => error(ErrorKind::Kernel)
+            .because("a fault spoils the CUDA context for this whole process, other libraries' work included")
+            .help("restart the process before it uses the GPU again"),
+        _ => error(ErrorKind::Device),
+    })
+}
+
+/// What an output argument holds after a call that succeeded.
+pub(super) fn fetch<T>(mut value: T, doing: &str, call: impl FnOnce(&mut T) -> CUresult) -> Result<T> {
+    check(call(&mut value), doing).map(|()| value)
+}
+
+/// Proof that the driver is loaded and started.
+#[derive(Clone, Copy)]
+pub(super) struct Driver {
+    /// The newest CUDA that it supports, as major and minor.
+    pub version: (i32, i32),
+    pub devices: usize,
+}
+
+/// A GPU, as the driver describes it with no context.
+#[derive(Clone, Debug)]
+pub(super) struct Card {
+    pub ordinal: usize,
+    pub handle: CUdevice,
+    pub name: String,
+    /// 90 for compute capability 9.0.
+    pub architecture: i32,
+    pub processors: usize,
+    pub memory: u64,
+}
+
+impl Driver {
+    pub(super) fn start() -> Result<Self> {
+        static DRIVER: OnceLock<Result<Driver>> = OnceLock::new();
+        DRIVER.get_or_init(Self::load).clone()
+    }
+
+    fn load() -> Result<Self> {
+        let missing = |why: &str| Error::new(ErrorKind::Device, "there is no GPU to use").because(why);
+        // SAFETY: this loads the system's own driver. cudarc would panic later if there were none.
+        if !unsafe { sys::is_culib_present() } {
+            return Err(missing("the NVIDIA driver (libcuda) was not found").help("install the driver, or use the CPU"));
+        }
+        // SAFETY: the driver is present, and each pointer is to a live local.
+        unsafe {
+            let started = sys::cuInit(0);
+            if started as u32 == NO_DEVICE {
+                return Err(
+                    missing("the NVIDIA driver sees no device").help("check CUDA_VISIBLE_DEVICES, or use the CPU")
+                );
+            }
+            check(started, "start")?;
+            let version = fetch(0, "state its version", |out| sys::cuDriverGetVersion(out))?;
+            let devices = fetch(0, "list its devices", |out| sys::cuDeviceGetCount(out))?;
+            Ok(Self { version: (version / 1000, version % 1000 / 10), devices: devices as usize })
+        }
+    }
+
+    pub(super) fn card(self, ordinal: usize) -> Result<Card> {
+        const DOING: &str = "describe itself";
+        if ordinal >= self.devices {
+            return Err(Error::new(ErrorKind::Device, format!("there is no GPU number {ordinal}"))
+                .because(format!("the driver sees {}, numbered from 0", self.devices))
+                .help("`gridfold devices` lists them"));
+        }
+        // SAFETY: the driver is started, and each pointer is to a live local of the stated size.
+        unsafe {
+            let handle = fetch(0, DOING, |out| sys::cuDeviceGet(out, ordinal as c_int))?;
+            let attribute = |which| fetch(0, DOING, |out| sys::cuDeviceGetAttribute(out, which, handle));
+            let name = fetch([0 as c_char; 256], DOING, |out| sys::cuDeviceGetName(out.as_mut_ptr(), 255, handle))?;
+            Ok(Card {
+                ordinal,
+                handle,
+                name: CStr::from_ptr(name.as_ptr()).to_string_lossy().into_owned(),
+                architecture: 10 * attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+                    + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+                processors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+                memory: fetch(0, DOING, |out| sys::cuDeviceTotalMem_v2(out, handle))? as u64,
+            })
+        }
+    }
+}

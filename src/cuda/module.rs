@@ -1,0 +1,72 @@
+//! Compiled code on the device, and launches of it.
+
+use std::ffi::{CString, c_void};
+use std::ptr::null_mut;
+
+use cudarc::driver::sys::{self, CUfunction, CUmodule};
+
+use super::context::{Context, Entry};
+use super::nvrtc::Image;
+use crate::error::Result;
+use crate::pipeline::{Device, Stream};
+use crate::plan::Place;
+
+pub(crate) struct Module {
+    raw: CUmodule,
+    /// In the order of the image's entry points.
+    functions: Vec<CUfunction>,
+    entry: Entry,
+}
+
+// SAFETY: the driver's handles can be used from any thread.
+unsafe impl Send for Module {}
+// SAFETY: as above, and the driver does its own locking.
+unsafe impl Sync for Module {}
+
+/// The shape of a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Shape {
+    pub blocks: [u32; 3],
+    pub threads: [u32; 3],
+    pub shared_bytes: u32,
+}
+
+impl Module {
+    pub(super) fn load(context: &Context, purpose: &str, image: &Image) -> Result<Self> {
+        // SAFETY: the image is what NVRTC made, and a copy from the cache has passed its checksum.
+        let load = |out: &mut _| unsafe { sys::cuModuleLoadData(out, image.code.as_ptr().cast()) };
+        let raw = context.fetch(null_mut(), "load a kernel", load)?;
+        let entry = context.enter(purpose, Place::Device, image.code.len());
+        let mut module = Self { raw, functions: Vec::new(), entry };
+        for symbol in &image.symbols {
+            let symbol = CString::new(symbol.as_str()).unwrap_or_default();
+            // SAFETY: the module is live, and the name ends with a zero.
+            let find = |out: &mut _| unsafe { sys::cuModuleGetFunction(out, raw, symbol.as_ptr()) };
+            module.functions.push(context.fetch(null_mut(), "find a kernel", find)?);
+        }
+        Ok(module)
+    }
+
+    /// Queues one of the entry points on [`Stream::Compute`].
+    ///
+    /// # Safety
+    /// `arguments` must point to values of the kernel's parameter types, and it must keep to the memory it is given.
+    pub(super) unsafe fn launch(&self, function: usize, shape: Shape, arguments: &mut [*mut c_void]) -> Result<()> {
+        let (context, function) = (&self.entry.context, self.functions[function]);
+        let Shape { blocks: [bx, by, bz], threads: [tx, ty, tz], shared_bytes } = shape;
+        let (stream, arguments) = (context.stream(Stream::Compute), arguments.as_mut_ptr());
+        // SAFETY: the caller vouches for the arguments, which the driver copies before it returns.
+        let launch = || unsafe {
+            sys::cuLaunchKernel(function, bx, by, bz, tx, ty, tz, shared_bytes, stream, arguments, null_mut())
+        };
+        context.call("launch a kernel", launch)
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        let _ = self.entry.context.finish();
+        // SAFETY: this is the only owner, and none of its kernels is still queued.
+        let _ = self.entry.context.call("unload a kernel", || unsafe { sys::cuModuleUnload(self.raw) });
+    }
+}

@@ -1,0 +1,51 @@
+//! Compiles the kernels with the real NVRTC, which needs no GPU.
+
+use super::nvrtc::Nvrtc;
+use crate::expr::{Operator, parse_expression, parse_statistics};
+use crate::kernel::Program;
+use crate::points::{Column, Dtype, Scale};
+use crate::stats::Statistics;
+
+/// NVRTC, or `None` with a word on why the test is skipped. With `GRIDFOLD_REQUIRE_NVRTC` set, it must be there.
+fn nvrtc() -> Option<&'static Nvrtc> {
+    let found = Nvrtc::find(i32::MAX, 90);
+    if let Err(error) = &found {
+        assert!(std::env::var_os("GRIDFOLD_REQUIRE_NVRTC").is_none(), "{error}");
+        // Written past the harness, which would hide it.
+        std::io::Write::write_all(&mut std::io::stderr(), b"SKIPPED: compiling the kernels needs NVRTC\n").unwrap();
+    }
+    found.ok()
+}
+
+/// A program with every type of column, every plane operation and every function.
+fn everything() -> Program {
+    use Dtype::*;
+    let plain = [U8, I8, U16, I16, U32, I32, U64, I64, F32, F64].map(|dtype| Column::new(dtype.to_string(), dtype));
+    let scaled = [("x", 0.01), ("y", 1.16451354e-6)]
+        .map(|(name, scale)| Column::scaled(name, I32, &[Scale { scale, offset: 0.1 }]));
+    let schema = [&plain[..], &scaled].concat();
+    let mut text: Vec<_> =
+        schema.iter().map(|column| format!("range({0}) + std({0} where index > 1)", column.name())).collect();
+    let calls = Operator::function_names()
+        .map(|name| format!("{name}({})", ["x", "x, y"][Operator::function(name).unwrap().arity - 1]));
+    text.push(format!("sum({})", calls.collect::<Vec<_>>().join(" + ")));
+    let mut program = Program::new(schema, &["x", "y", "f32"]).unwrap();
+    program.filter =
+        Some(program.bind(&parse_expression("not (x % 2 in (0, -1) or y <= 1e999 and y != x / 3)").unwrap()).unwrap());
+    Statistics::compile(&parse_statistics(&text.join(",")).unwrap(), &mut program, None).unwrap();
+    program
+}
+
+#[test]
+fn the_fold_kernel_compiles() {
+    let Some(nvrtc) = nvrtc() else { return };
+    let image = nvrtc.compile(&everything().code(), &["gf_fold"], 90).unwrap();
+    assert!(image.code.starts_with(b"\x7fELF") && image.symbols == ["gf_fold"]);
+}
+
+#[test]
+fn a_card_newer_than_the_compiler_gets_ptx() {
+    let Some(nvrtc) = nvrtc() else { return };
+    let image = nvrtc.compile("__global__ void nothing() {}", &["nothing"], 990).unwrap();
+    assert!(String::from_utf8_lossy(&image.code).contains(".entry _Z7nothingv"));
+}

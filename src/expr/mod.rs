@@ -1,0 +1,15 @@
+//! Expressions. Text is parsed once into a tree, which is evaluated by column on the CPU and printed as C++ for
+//! the GPU. Every value is an `f64`; a condition is 1 or 0, and any value but 0 and NaN counts as true.
+
+mod eval;
+mod operators;
+mod parse;
+mod syntax;
+mod term;
+mod tokens;
+
+pub(crate) use eval::{BLOCK, Evaluator, Leaves};
+pub(crate) use operators::{Operator, is_true};
+pub(crate) use parse::{parse_expression, parse_statistics};
+pub(crate) use syntax::{Call, Named, Syntax};
+pub(crate) use term::Term;

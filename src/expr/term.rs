@@ -1,0 +1,44 @@
+//! An expression whose names have been resolved, and its spelling in C++.
+
+use super::operators::Operator;
+
+/// A tree of arithmetic over leaves of type `L`: a point's columns, or a cell's aggregates.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Term<L> {
+    Number(f64),
+    Leaf(L),
+    Apply(&'static Operator, Vec<Term<L>>),
+}
+
+impl<L> Term<L> {
+    pub(crate) fn apply<const N: usize>(symbol: &str, operands: [Self; N]) -> Self {
+        Self::Apply(Operator::symbol(symbol, N), operands.into())
+    }
+
+    /// Every leaf, from left to right.
+    pub(crate) fn leaves(&self) -> Vec<&L> {
+        match self {
+            Self::Number(_) => Vec::new(),
+            Self::Leaf(leaf) => vec![leaf],
+            Self::Apply(_, operands) => operands.iter().flat_map(Self::leaves).collect(),
+        }
+    }
+
+    /// A C++ expression of type `double`. No text that a user typed is in it.
+    pub(crate) fn code(&self, leaf: &dyn Fn(&L) -> String) -> String {
+        match self {
+            Self::Number(number) => literal(*number),
+            Self::Leaf(value) => leaf(value),
+            Self::Apply(operator, operands) => (operands.iter().zip(["$a", "$b"]))
+                .fold(operator.code.to_owned(), |code, (operand, mark)| code.replace(mark, &operand.code(leaf))),
+        }
+    }
+}
+
+/// `number` in C++, exactly.
+fn literal(number: f64) -> String {
+    match number.is_finite() && number.is_sign_positive() {
+        true => format!("{number:e}"),
+        false => format!("gf::from_bits({:#x}ull)", number.to_bits()),
+    }
+}

@@ -1,0 +1,133 @@
+//! The columns of each point format, and of a file's extra bytes.
+
+use super::header::{LasHeader, RECORD_SIZES, damaged, text};
+use crate::error::Result;
+use crate::format::Field;
+use crate::format::input::number;
+use crate::format::records::{Kind, Slice};
+use crate::points::Dtype::{self, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
+use crate::points::{Column, Decode, Scale};
+
+const fn bits(shift: u8, width: u8) -> Kind {
+    Kind::Bits { shift, mask: (1 << width) - 1 }
+}
+
+/// A column's name and type, and its place in formats 0 to 5 and in formats 6 to 10.
+#[rustfmt::skip]
+const COMMON: [(&str, Dtype, [(usize, Kind); 2]); 17] = [
+    ("x",                   I32, [(0, Kind::Whole),       (0, Kind::Whole)]),
+    ("y",                   I32, [(4, Kind::Whole),       (4, Kind::Whole)]),
+    ("z",                   I32, [(8, Kind::Whole),       (8, Kind::Whole)]),
+    ("intensity",           U16, [(12, Kind::Whole),      (12, Kind::Whole)]),
+    ("return_number",       U8,  [(14, bits(0, 3)),       (14, bits(0, 4))]),
+    ("number_of_returns",   U8,  [(14, bits(3, 3)),       (14, bits(4, 4))]),
+    ("classification",      U8,  [(15, bits(0, 5)),       (16, Kind::Whole)]),
+    ("scan_angle",          I16, [(16, Kind::SignedByte), (18, Kind::Whole)]),
+    ("user_data",           U8,  [(17, Kind::Whole),      (17, Kind::Whole)]),
+    ("point_source_id",     U16, [(18, Kind::Whole),      (20, Kind::Whole)]),
+    ("synthetic",           U8,  [(15, bits(5, 1)),       (15, bits(0, 1))]),
+    ("key_point",           U8,  [(15, bits(6, 1)),       (15, bits(1, 1))]),
+    ("withheld",            U8,  [(15, bits(7, 1)),       (15, bits(2, 1))]),
+    // The old formats mark overlap with class 12, and have one channel.
+    ("overlap",             U8,  [(15, Kind::Equals { mask: 31, value: 12 }), (15, bits(3, 1))]),
+    ("scanner_channel",     U8,  [(15, bits(0, 0)),       (15, bits(4, 2))]),
+    ("scan_direction_flag", U8,  [(14, bits(6, 1)),       (15, bits(6, 1))]),
+    ("edge_of_flight_line", U8,  [(14, bits(7, 1)),       (15, bits(7, 1))]),
+];
+
+/// For each format, where its time, its colour and its infrared are, or 0.
+#[rustfmt::skip]
+const OPTIONAL: [[usize; 3]; 11] = [
+    [0, 0, 0], [20, 0, 0], [0, 20, 0], [20, 28, 0], [20, 0, 0], [20, 28, 0],
+    [22, 0, 0], [22, 30, 0], [22, 30, 36], [22, 0, 0], [22, 30, 36],
+];
+
+const SCAN_ANGLE: usize = 7;
+const EXTRA_TYPES: [Dtype; 10] = [U8, I8, U16, I16, U32, I32, U64, I64, F32, F64];
+/// Padding can be long, and is no column that anyone wants.
+const MOST_UNDECLARED: usize = 64;
+
+pub(super) fn of(header: &LasHeader) -> Result<Vec<(Field, Slice)>> {
+    let modern = header.format >= 6;
+    let common = COMMON.iter().map(|&(name, dtype, places)| {
+        let (at, kind) = places[usize::from(modern)];
+        (Field::new(name, dtype), Slice { at, kind })
+    });
+    let mut fields: Vec<_> = common.collect();
+    for (axis, (field, _)) in fields[..3].iter_mut().enumerate() {
+        let [low, high] = header.ranges[axis];
+        field.scale = Some(header.scales[axis]);
+        field.range = (low <= high && (high - low).is_finite()).then_some([low, high]);
+    }
+    fields[SCAN_ANGLE].0.scale = modern.then_some(Scale { scale: 0.006, offset: 0.0 });
+
+    let [time, colour, infrared] = OPTIONAL[usize::from(header.format)];
+    let optional = [
+        ("gps_time", F64, time, 0),
+        ("red", U16, colour, 0),
+        ("green", U16, colour, 2),
+        ("blue", U16, colour, 4),
+        ("nir", U16, infrared, 0),
+    ];
+    let present = optional.into_iter().filter(|&(_, _, at, _)| at > 0);
+    fields.extend(
+        present
+            .map(|(name, dtype, at, within)| (Field::new(name, dtype), Slice { at: at + within, kind: Kind::Whole })),
+    );
+    fields.extend(extra_bytes(header)?);
+    Ok(fields)
+}
+
+/// An array gives `name_0`, `name_1` and so on. Bytes that nothing declares are `extra_0`, `extra_1` and so on.
+fn extra_bytes(header: &LasHeader) -> Result<Vec<(Field, Slice)>> {
+    let first = RECORD_SIZES[usize::from(header.format)];
+    let (mut fields, mut at) = (Vec::new(), first);
+    for entry in header.record("LASF_Spec", 4).unwrap_or_default().as_chunks::<192>().0 {
+        let (code, options, name) = (usize::from(entry[2]), entry[3], text(&entry[4..36]));
+        let (dtype, count, options) = match code {
+            0 => (U8, usize::from(options), 0),
+            1..=30 => (EXTRA_TYPES[(code - 1) % 10], code.div_ceil(10), options),
+            _ => break,
+        };
+        // Tools that drop the extra bytes often leave their description behind.
+        if at + count * dtype.size() > header.stride {
+            break;
+        }
+        for element in 0..count {
+            let name = match (name.is_empty(), count) {
+                (true, _) => format!("extra_{}", at - first),
+                (false, 1) => name.clone(),
+                (false, _) => format!("{name}_{element}"),
+            };
+            let stated = |bit: u8, place: usize| {
+                (options >> bit & 1 == 1).then(|| number::<[u8; 8]>(entry, place + 8 * element))
+            };
+            let (scale, offset) = (stated(3, 112).map(f64::from_le_bytes), stated(4, 136).map(f64::from_le_bytes));
+            let scale =
+                Scale { scale: scale.filter(|&scale| scale != 0.0).unwrap_or(1.0), offset: offset.unwrap_or(0.0) };
+            if !(scale.scale.is_finite() && scale.offset.is_finite()) {
+                return Err(damaged(format!(
+                    "the extra bytes `{name}` have a scale or an offset that is not a number"
+                )));
+            }
+            fields.push(extra(name, dtype, at, Some(scale).filter(|&scale| scale != Scale::ONE), stated(0, 40)));
+            at += dtype.size();
+        }
+    }
+    let undeclared = (at..header.stride).take(MOST_UNDECLARED);
+    fields.extend(undeclared.map(|at| extra(format!("extra_{}", at - first), U8, at, None, None)));
+    Ok(fields)
+}
+
+/// `nodata` is as the file has it: widened to a 64-bit integer or float.
+fn extra(name: String, dtype: Dtype, at: usize, scale: Option<Scale>, nodata: Option<[u8; 8]>) -> (Field, Slice) {
+    let Some(mut missing) = nodata else {
+        return (Field { scale, ..Field::new(name, dtype) }, Slice { at, kind: Kind::Whole });
+    };
+    if dtype == F32 {
+        let single = f64::from_le_bytes(missing) as f32;
+        missing[..4].copy_from_slice(&single.to_le_bytes());
+    }
+    let decode = scale.map_or(Decode::PLAIN, |scale| Decode::new(&Column::new("", dtype), dtype, scale));
+    (Field::new(name, F64), Slice { at, kind: Kind::Optional { dtype, decode, missing } })
+}

@@ -1,0 +1,222 @@
+//! Decodes LAZ on the CPU, a chunk to a part, and only the layers that a job reads.
+
+use std::io::{self, BufReader, Seek};
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use laz::record::{LayeredPointRecordDecompressor, RecordDecompressor, SequentialPointRecordDecompressor};
+use laz::{DecompressionSelection as Layers, LazItemType, LazVlr};
+
+use super::Las;
+use super::chunks::{self, Chunk};
+use super::header::{LasHeader, RECORD_SIZES, damaged};
+use crate::error::{Error, Result};
+use crate::format::Header;
+use crate::format::input::{Span, number};
+use crate::format::records::Picker;
+use crate::human;
+use crate::points::{Batch, Filled, Part, Parts};
+
+/// No coder gets a point into less of a byte than this, so a count beyond it is a lie.
+const MOST_POINTS_A_BYTE: u64 = 10_000;
+
+/// How a file is compressed.
+pub(super) struct Codec {
+    vlr: LazVlr,
+    format: u8,
+    pub stride: usize,
+    pub chunked: bool,
+    /// `None` where chunks vary in size, or there are none.
+    pub chunk_points: Option<u64>,
+    /// How many each chunk has, or 0 where points are coded whole.
+    pub layers: usize,
+}
+
+impl Las {
+    pub(super) fn open_compressed(&mut self, las: &LasHeader, header: &mut Header) -> Result<()> {
+        let file = self.input.open()?.part(las.start, u64::MAX);
+        if las.points == 0 {
+            // An empty file has a table and little else.
+            let empty = las.end.saturating_sub(las.start) < 2 * las.stride as u64 + 64;
+            return if empty { Ok(()) } else { Err(damaged("it holds compressed points, but its header counts none")) };
+        }
+        let codec = Codec::new(las)?;
+        // Found now, so that a cut-off file is refused before any work. They are not kept, so memory stays flat.
+        let chunks = chunks::find(&codec, &file, las.points)?;
+        if chunks.iter().any(|chunk| chunk.points / MOST_POINTS_A_BYTE > chunk.end.saturating_sub(chunk.start)) {
+            return Err(damaged(format!("it is too small to hold {} points", human::count(las.points))));
+        }
+        let largest = chunks.iter().map(|chunk| chunk.end - chunk.start).max().filter(|_| codec.layers > 0);
+        header.scratch += (1 << 20) + largest.unwrap_or(0);
+        header.nanoseconds = 300.0;
+        self.codec = Some(codec);
+        Ok(())
+    }
+}
+
+impl Codec {
+    fn new(las: &LasHeader) -> Result<Self> {
+        let record = las
+            .record(LazVlr::USER_ID, LazVlr::RECORD_ID)
+            .ok_or_else(|| damaged("it is compressed, but does not say how"))?;
+        let vlr = LazVlr::from_buffer(record)
+            .map_err(|cause| damaged(format!("its LASzip record is not understood: {cause}")))?;
+        let (compressor, chunk_points) = (number::<u16>(record, 0), number::<u32>(record, 12));
+        let layers = vlr.items().iter().map(|item| match item.item_type() {
+            LazItemType::Point14 => 9,
+            LazItemType::RGB14 | LazItemType::WavePacket14 => 1,
+            LazItemType::RGBNIR14 => 2,
+            LazItemType::Byte14(bytes) => bytes.into(),
+            _ => 0,
+        });
+        let chunked = compressor != 1;
+        let codec = Self {
+            format: las.format,
+            stride: las.stride,
+            chunked,
+            chunk_points: (chunked && chunk_points != u32::MAX && chunk_points != 0).then_some(chunk_points.into()),
+            layers: layers.sum(),
+            vlr,
+        };
+        let first = codec.vlr.items().first().map(|item| item.item_type());
+        let expected = if las.format < 6 { LazItemType::Point10 } else { LazItemType::Point14 };
+        if !(1..=3).contains(&compressor) || first != Some(expected) || codec.vlr.items_size() != las.stride as u64 {
+            return Err(damaged(format!("its LASzip record does not describe point format {}", las.format)));
+        }
+        Ok(codec)
+    }
+
+    pub(super) fn deal(&self, file: Span, points: u64, picker: Picker) -> Result<Parts<'_>> {
+        let chunks = chunks::find(self, &file, points)?;
+        let count = chunks.len();
+        Ok(Box::new(chunks.into_iter().enumerate().map(move |(number, chunk)| {
+            let decoding = Decoding {
+                codec: self,
+                file: file.part(chunk.start, chunk.end),
+                chunk,
+                number,
+                last: number + 1 == count,
+            };
+            Ok(Box::new(Compressed { decoding, picker: picker.clone(), left: 0..chunk.points, decoder: None })
+                as Box<dyn Part>)
+        })))
+    }
+
+    /// The layers of formats 6 to 10 that hold these columns.
+    fn layers_of(&self, picker: &Picker) -> Layers {
+        let layer = |at: usize| match at {
+            _ if at >= RECORD_SIZES[usize::from(self.format)] => Layers::ALL_EXTRA_BYTES,
+            8 => Layers::Z,
+            12 => Layers::INTENSITY,
+            15 => Layers::FLAGS,
+            16 => Layers::CLASSIFICATION,
+            17 => Layers::USER_DATA,
+            18 => Layers::SCAN_ANGLE,
+            20 => Layers::POINT_SOURCE_ID,
+            22 => Layers::GPS_TIME,
+            30..36 => Layers::RGB,
+            36 => Layers::NIR,
+            _ => Layers::XY_RETURNS_CHANNEL,
+        };
+        Layers(picker.slices.iter().fold(0, |layers, slice| layers | layer(slice.at)))
+    }
+}
+
+/// The `laz` crate panics on some damaged data.
+pub(super) fn guarded<T>(decode: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err(io::Error::other("its data makes no sense")))
+}
+
+type Bytes = BufReader<Span>;
+
+struct Compressed<'a> {
+    decoding: Decoding<'a>,
+    picker: Picker,
+    left: Range<u64>,
+    /// Made on the first read, by the thread that decodes.
+    decoder: Option<Box<dyn RecordDecompressor<Bytes> + Send>>,
+}
+
+struct Decoding<'a> {
+    codec: &'a Codec,
+    file: Span,
+    chunk: Chunk,
+    number: usize,
+    last: bool,
+}
+
+impl Decoding<'_> {
+    fn start(&self, picker: &Picker) -> Result<Box<dyn RecordDecompressor<Bytes> + Send>> {
+        let bytes = BufReader::with_capacity(1 << 15, self.file.clone());
+        let mut decoder: Box<dyn RecordDecompressor<Bytes> + Send> = if self.codec.layers > 0 {
+            // The decoder allocates whatever the layers' sizes say, so they are checked first.
+            let stated = chunks::layered(self.codec, &self.file, self.chunk.start)
+                .map_err(|_| self.fault("its layers do not fit in it"))?;
+            if stated.points < self.chunk.points {
+                return Err(self.fault(format!("it holds {} points, not {}", stated.points, self.chunk.points)));
+            }
+            Box::new(LayeredPointRecordDecompressor::new(bytes))
+        } else {
+            Box::new(SequentialPointRecordDecompressor::new(bytes))
+        };
+        decoder
+            .set_fields_from(self.codec.vlr.items())
+            .map_err(|cause| Error::input(format!("its compression is not supported: {cause}")))?;
+        decoder.set_selection(self.codec.layers_of(picker));
+        Ok(decoder)
+    }
+
+    /// Decodes records from point `first` on. Where a file has no table, they can run on into the next chunk.
+    fn decode(
+        &self,
+        decoder: &mut dyn RecordDecompressor<Bytes>,
+        mut first: u64,
+        mut records: &mut [u8],
+    ) -> io::Result<()> {
+        let each = self.codec.chunk_points.unwrap_or(u64::MAX);
+        while !records.is_empty() {
+            if first > 0 && first.is_multiple_of(each) {
+                decoder.reset();
+                decoder.set_fields_from(self.codec.vlr.items()).map_err(io::Error::other)?;
+            }
+            let count = (each - first % each).min((records.len() / self.codec.stride) as u64);
+            let (now, later) = records.split_at_mut(count as usize * self.codec.stride);
+            decoder.decompress_many(now)?;
+            (first, records) = (first + count, later);
+        }
+        // A sound pointwise chunk ends exactly where the next begins.
+        let whole = first == self.chunk.points && self.codec.layers == 0 && !self.last;
+        if whole && decoder.get_mut().stream_position()? != self.chunk.end {
+            return Err(io::Error::other("its points end before its bytes do"));
+        }
+        Ok(())
+    }
+
+    fn fault(&self, cause: impl std::fmt::Display) -> Error {
+        damaged(format!(
+            "chunk {}, at byte {}, cannot be decoded: {cause}",
+            self.number,
+            human::count(self.chunk.start)
+        ))
+    }
+}
+
+impl Part for Compressed<'_> {
+    fn count(&mut self) -> Result<u64> {
+        Ok(self.left.end)
+    }
+
+    fn read(&mut self, out: &mut Batch<'_>) -> Result<Filled> {
+        let Self { decoding, picker, left, decoder } = self;
+        let decoder = match decoder {
+            Some(decoder) => decoder,
+            none => none.insert(decoding.start(picker)?),
+        };
+        picker.read(left, out, |first, records| {
+            guarded(|| decoding.decode(decoder.as_mut(), first, records)).map_err(|cause| match cause.kind() {
+                io::ErrorKind::UnexpectedEof => decoding.fault("its bytes end before its points do"),
+                _ => decoding.fault(cause),
+            })
+        })
+    }
+}

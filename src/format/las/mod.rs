@@ -1,0 +1,85 @@
+//! LAS 1.0 to 1.5 in every point format, and its compressed forms, LAZ and COPC.
+
+#[cfg(feature = "laz")]
+mod chunks;
+mod fields;
+mod header;
+#[cfg(feature = "laz")]
+mod laz;
+
+use header::LasHeader;
+
+use super::input::cut_off;
+use super::records::{Picker, Slice};
+use super::{Header, Input, Opened, ReadOptions, Reader};
+use crate::error::Result;
+use crate::points::{Parts, Size};
+
+struct Las {
+    input: Input,
+    /// Where the points begin.
+    start: u64,
+    points: u64,
+    stride: usize,
+    slices: Vec<Slice>,
+    #[cfg(feature = "laz")]
+    codec: Option<laz::Codec>,
+}
+
+pub(super) fn open(input: Input, _: &ReadOptions) -> Result<Opened> {
+    let file = input.open()?;
+    let las = LasHeader::read(&file)?;
+    let (fields, slices) = fields::of(&las)?.into_iter().unzip();
+    let kind = match (las.compressed, las.record("copc", 1)) {
+        (false, _) => "LAS",
+        (true, None) => "LAZ",
+        (true, Some(_)) => "COPC",
+    };
+    let format = format!("{kind} 1.{}, point format {}", las.minor_version, las.format);
+    let mut header = Header { crs: las.crs(), ..Header::new(format, fields, Size::Unknown) };
+    let mut reader = Las {
+        input,
+        start: las.start,
+        points: las.points,
+        stride: las.stride,
+        slices,
+        #[cfg(feature = "laz")]
+        codec: None,
+    };
+    if las.compressed {
+        reader.open_compressed(&las, &mut header)?;
+    } else {
+        let room = las.end.saturating_sub(las.start) / las.stride as u64;
+        if room < las.points {
+            return Err(cut_off(las.points, room));
+        } else if las.points == 0 && room > 0 {
+            // A writer that was stopped, or that wrote to a pipe, leaves the count unset.
+            reader.points = room;
+            header.notes.push("has a header that counts no points; all of its records were read".into());
+        } else if room > las.points && las.format < 4 {
+            header.notes.push("has more bytes than its header's count of points needs; they were not read".into());
+        }
+    }
+    header.size = Size::Exactly(reader.points);
+    Ok((header, Box::new(reader)))
+}
+
+#[cfg(not(feature = "laz"))]
+impl Las {
+    fn open_compressed(&mut self, _: &LasHeader, _: &mut Header) -> Result<()> {
+        Err(crate::error::Error::input("it is LAZ, which this build cannot read")
+            .help("build gridfold with its `laz` feature"))
+    }
+}
+
+impl Reader for Las {
+    fn parts(&self, fields: Vec<usize>, part_points: usize) -> Result<Parts<'_>> {
+        let picker = Picker { stride: self.stride, slices: fields.iter().map(|&field| self.slices[field]).collect() };
+        let file = self.input.open()?.part(self.start, u64::MAX);
+        #[cfg(feature = "laz")]
+        if let Some(codec) = &self.codec {
+            return codec.deal(file, self.points, picker);
+        }
+        Ok(picker.deal(file, self.points, part_points))
+    }
+}

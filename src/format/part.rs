@@ -1,0 +1,66 @@
+//! A file's part as a part of the whole cloud: with its scale, in the cloud's types, and named in its errors.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Field;
+use crate::error::Result;
+use crate::points::{Batch, Column, Decode, Dtype, Filled, Layout, Part, Scale, with_type};
+
+/// How one field of one file becomes a column of the cloud.
+pub(super) struct Conversion {
+    stored: Dtype,
+    decode: Decode,
+    /// Whether other files store it in another type, so that all must give `f64` values.
+    widened: bool,
+}
+
+impl Conversion {
+    pub(super) fn new(field: &Field, column: &Column) -> Self {
+        let scale = field.scale.or(column.is_scaled().then_some(Scale::ONE));
+        let decode = scale.map_or(Decode::PLAIN, |scale| Decode::new(column, field.dtype, scale));
+        Self {
+            stored: field.dtype,
+            decode,
+            widened: field.dtype != column.dtype() || field.scale.is_some() && !column.is_scaled(),
+        }
+    }
+
+    /// From the end backwards, so that no value is overwritten before it is read.
+    fn widen(&self, bytes: &mut [u8]) {
+        with_type!(self.stored, T => for at in (0..bytes.len() / 8).rev() {
+            let value = self.decode.value(super::input::number::<T>(bytes, at * size_of::<T>()));
+            bytes[at * 8..][..8].copy_from_slice(&value.to_ne_bytes());
+        });
+    }
+}
+
+pub(super) struct FilePart<'a> {
+    pub part: Box<dyn Part + 'a>,
+    pub path: &'a Path,
+    pub conversions: Arc<[Conversion]>,
+}
+
+impl Part for FilePart<'_> {
+    fn count(&mut self) -> Result<u64> {
+        self.part.count().map_err(|error| error.reading(self.path))
+    }
+
+    fn read(&mut self, out: &mut Batch<'_>) -> Result<Filled> {
+        let layout = Layout {
+            dtypes: self.conversions.iter().map(|conversion| conversion.stored).collect(),
+            ..out.layout.clone()
+        };
+        let filled = self.part.read(&mut Batch { bytes: out.bytes, layout: &layout, scratch: out.scratch });
+        let filled = filled.map_err(|error| error.reading(self.path))?;
+        for (column, conversion) in self.conversions.iter().enumerate().filter(|(_, conversion)| conversion.widened) {
+            conversion.widen(out.raw(column, 0..filled.points));
+        }
+        Ok(filled)
+    }
+
+    fn decode(&self, column: usize) -> Decode {
+        let conversion = &self.conversions[column];
+        if conversion.widened { Decode::PLAIN } else { conversion.decode }
+    }
+}

@@ -1,0 +1,60 @@
+//! What each format gives for one file.
+
+use std::borrow::Cow;
+
+use crate::crs::Crs;
+use crate::error::Result;
+use crate::points::{Dtype, Parts, Scale, Size};
+
+pub(super) type Opened = (Header, Box<dyn Reader>);
+
+/// One file. It holds no handle between reads, so any number can be open.
+pub(super) trait Reader: Send + Sync {
+    /// Starts a read of these places in the header's fields. Parts give stored numbers; the caller scales them.
+    fn parts(&self, fields: Vec<usize>, part_points: usize) -> Result<Parts<'_>>;
+}
+
+pub(super) struct Header {
+    /// In words, with its version.
+    pub format: String,
+    pub fields: Vec<Field>,
+    pub size: Size,
+    pub crs: Option<Crs>,
+    /// As in [`Facts`](crate::points::Facts).
+    pub nanoseconds: f64,
+    pub scratch: u64,
+    /// What a user should know, each as a clause that follows the file's name.
+    pub notes: Vec<String>,
+}
+
+impl Header {
+    /// For a format that states no system, and is quick to read.
+    pub(super) fn new(format: impl Into<String>, fields: Vec<Field>, size: Size) -> Self {
+        Self {
+            format: format.into(),
+            fields,
+            size,
+            crs: None,
+            nanoseconds: 5.0,
+            scratch: super::records::PIECE as u64,
+            notes: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Field {
+    pub name: Cow<'static, str>,
+    /// The file's own name for it, if it has been renamed.
+    pub alias: Option<Cow<'static, str>>,
+    pub dtype: Dtype,
+    pub scale: Option<Scale>,
+    /// The least and greatest value, as the file claims.
+    pub range: Option<[f64; 2]>,
+}
+
+impl Field {
+    pub(super) fn new(name: impl Into<Cow<'static, str>>, dtype: Dtype) -> Self {
+        Self { name: name.into(), alias: None, dtype, scale: None, range: None }
+    }
+}

@@ -1,0 +1,122 @@
+//! One axis: a run of equal cells with exact edges.
+
+use num_bigint::BigInt;
+use num_integer::Integer;
+use num_rational::BigRational;
+use num_traits::ToPrimitive;
+
+use crate::exact::{big_quotient, nearest, quotient};
+
+/// A run of equal cells along one column. A cell holds its low edge and not its high one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Axis {
+    name: String,
+    low: BigRational,
+    step: BigRational,
+    cells: usize,
+    /// Whether the last cell holds its high edge too.
+    closed: bool,
+}
+
+impl Axis {
+    pub(super) fn new(name: &str, low: BigRational, step: BigRational, cells: usize, closed: bool) -> Self {
+        Self { name: name.to_owned(), low, step, cells, closed }
+    }
+
+    /// The column that is binned.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The number of cells.
+    pub fn cells(&self) -> usize {
+        self.cells
+    }
+
+    /// The size of a cell.
+    pub fn cell(&self) -> f64 {
+        nearest(&self.step)
+    }
+
+    /// The low edge of cell `index`. `edge(cells())` is the axis's high end.
+    pub fn edge(&self, index: usize) -> f64 {
+        nearest(&(&self.low + &self.step * BigInt::from(index)))
+    }
+
+    /// The centre of each cell, ascending.
+    pub fn centres(&self) -> Vec<f64> {
+        Progression::new(&(&self.low + &self.step / BigInt::from(2)), &self.step).nearest(self.cells)
+    }
+
+    pub(super) fn step(&self) -> &BigRational {
+        &self.step
+    }
+
+    pub(super) fn place_in(&self, outer: &Self) -> Option<usize> {
+        if self.closed || self.step != outer.step {
+            return (self == outer).then_some(0);
+        }
+        let shift = (&self.low - &outer.low) / &self.step;
+        let start = shift.is_integer().then(|| shift.to_integer().to_usize())??;
+        (start.checked_add(self.cells)? <= outer.cells).then_some(start)
+    }
+
+    /// The first edge and the step, roughly, in the domain of a column with this denominator.
+    pub(super) fn spacing(&self, denominator: Option<f64>) -> (f64, f64) {
+        (self.edge(0) * denominator.unwrap_or(1.0), self.cell() * denominator.unwrap_or(1.0))
+    }
+
+    /// For each cell, the least number of the domain that is in it or beyond. One more stands for the outside.
+    pub(super) fn thresholds(&self, denominator: Option<f64>) -> Vec<f64> {
+        let Some(denominator) = denominator.map(|denominator| BigInt::from(denominator as u64)) else {
+            let mut edges = Progression::new(&self.low, &self.step).nearest(self.cells + 1);
+            if self.closed {
+                edges[self.cells] = edges[self.cells].next_up();
+            }
+            return edges;
+        };
+        let (low, step) = (&self.low * &denominator, &self.step * &denominator);
+        let mut edges = Progression::new(&low, &step).ceilings(self.cells + 1);
+        if self.closed {
+            let last = nearest(&(low + step * BigInt::from(self.cells)).floor());
+            edges[self.cells] = (last + 1.0).max(last.next_up());
+        }
+        edges
+    }
+}
+
+/// The fractions `(first + i * step) / denominator`.
+struct Progression {
+    first: BigInt,
+    step: BigInt,
+    denominator: BigInt,
+}
+
+impl Progression {
+    fn new(first: &BigRational, step: &BigRational) -> Self {
+        let denominator = first.denom().lcm(step.denom());
+        Self { first: (first * &denominator).to_integer(), step: (step * &denominator).to_integer(), denominator }
+    }
+
+    fn nearest(&self, count: usize) -> Vec<f64> {
+        self.map(count, quotient, |numerator, denominator| big_quotient(numerator, denominator.clone()))
+    }
+
+    fn ceilings(&self, count: usize) -> Vec<f64> {
+        self.map(
+            count,
+            |numerator, denominator| Integer::div_ceil(&numerator, &denominator) as f64,
+            |numerator, denominator| nearest(&numerator.div_ceil(denominator).into()),
+        )
+    }
+
+    /// Uses `small` where the numbers fit in a machine word, as they do unless someone typed 17 digits.
+    fn map(&self, count: usize, small: fn(i128, i128) -> f64, big: fn(BigInt, &BigInt) -> f64) -> Vec<f64> {
+        match [&self.first, &self.step, &self.denominator].map(|number| number.to_i64().map(i128::from)) {
+            [Some(first), Some(step), Some(denominator)] => {
+                (0..count).map(|at| small(first + at as i128 * step, denominator)).collect()
+            }
+            _ => (0..count).map(|at| big(&self.first + &self.step * at, &self.denominator)).collect(),
+        }
+    }
+}

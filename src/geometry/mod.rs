@@ -1,0 +1,55 @@
+//! Where the cells are, and which one a point is in.
+//!
+//! Edges are exact fractions. A point is compared with them in its column's *domain*: the numerators of an exact
+//! column, which are integers, or else the values, against the `f64` nearest to each edge.
+
+mod axis;
+mod ruler;
+mod spec;
+
+pub use axis::Axis;
+pub(crate) use ruler::{NO_CELL, Ruler};
+pub(crate) use spec::{Division, Spec};
+
+/// The cells of a grid: one to three axes, `x` first.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Geometry {
+    axes: Vec<Axis>,
+}
+
+impl Geometry {
+    /// The axes, `x` first.
+    pub fn axes(&self) -> &[Axis] {
+        &self.axes
+    }
+
+    /// The number of cells along each axis, `x` first. Arrays are indexed in the opposite order.
+    pub fn shape(&self) -> Vec<usize> {
+        self.axes.iter().map(Axis::cells).collect()
+    }
+
+    /// The low corner.
+    pub fn corner(&self) -> Vec<f64> {
+        self.axes.iter().map(|axis| axis.edge(0)).collect()
+    }
+
+    /// The size of a cell along each axis.
+    pub fn cell(&self) -> Vec<f64> {
+        self.axes.iter().map(Axis::cell).collect()
+    }
+
+    /// The number of cells in all. Before a plan has accepted the grid, this can be beyond any integer.
+    pub(crate) fn cells(&self) -> f64 {
+        self.axes.iter().map(|axis| axis.cells() as f64).product()
+    }
+
+    /// The area of a cell, or its length or volume.
+    pub(crate) fn measure(&self) -> f64 {
+        crate::exact::nearest(&self.axes.iter().map(Axis::step).product())
+    }
+
+    /// Where these cells begin among those of `outer`, if every one of them is a cell of it.
+    pub(crate) fn place_in(&self, outer: &Self) -> Option<Vec<usize>> {
+        self.axes.iter().zip(&outer.axes).map(|(inner, outer)| inner.place_in(outer)).collect()
+    }
+}

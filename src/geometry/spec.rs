@@ -1,0 +1,169 @@
+//! From what the user asked for, and the points' range where that is needed, to a geometry.
+
+use num_bigint::BigInt;
+use num_rational::BigRational;
+use num_traits::{One, ToPrimitive};
+
+use super::{Axis, Geometry};
+use crate::error::{Error, Result};
+use crate::exact::{decimal, nearest};
+use crate::points::Column;
+
+/// How space is divided.
+#[derive(Clone, Debug)]
+pub(crate) enum Division {
+    /// The size along each axis, or one size for all.
+    Cell(Vec<f64>),
+    /// The number of cells along each axis.
+    Shape(Vec<usize>),
+}
+
+/// The geometry options of a job, as given.
+#[derive(Clone, Debug)]
+pub(crate) struct Spec {
+    pub division: Division,
+    /// All the low ends, then all the high ends.
+    pub bounds: Option<Vec<f64>>,
+    pub origin: Option<Vec<f64>>,
+    pub axes: Option<Vec<String>>,
+}
+
+impl Spec {
+    /// The columns to bin on, once the options are found to agree with each other.
+    pub(crate) fn axis_names(&self) -> Result<Vec<&str>> {
+        let (option, given) = match &self.division {
+            Division::Cell(sizes) => ("cell", sizes.len()),
+            Division::Shape(counts) => ("shape", counts.len()),
+        };
+        let names = match &self.axes {
+            Some(names) => names.iter().map(String::as_str).collect(),
+            None => ["x", "y", "z"][..given.clamp(2, 3)].to_vec(),
+        };
+        if !(1..=3).contains(&names.len()) {
+            return Err(Error::usage(format!("a grid has one to three axes, not {}", names.len())));
+        }
+        let expect = |option: &str, given: usize, needed: usize| match given == needed {
+            true => Ok(()),
+            false => Err(Error::usage(format!("wrong number of values for the {option}"))
+                .because(format!("the axes are {}, which take {needed}, not {given}", names.join(", ")))),
+        };
+        if !matches!(&self.division, Division::Cell(sizes) if sizes.len() == 1) {
+            expect(option, given, names.len())?;
+        }
+        self.bounds.iter().try_for_each(|bounds| expect("bounds", bounds.len(), 2 * names.len()))?;
+        self.origin.iter().try_for_each(|origin| expect("origin", origin.len(), names.len()))?;
+        self.check_values(&names)?;
+        Ok(names)
+    }
+
+    fn check_values(&self, names: &[&str]) -> Result<()> {
+        match &self.division {
+            Division::Cell(sizes) => {
+                if let Some(size) = sizes.iter().find(|size| !(size.is_finite() && **size > 0.0)) {
+                    return Err(Error::usage(format!("the cell size must be a positive number, not {size}")));
+                }
+            }
+            Division::Shape(counts) if counts.contains(&0) => {
+                return Err(Error::usage("a shape needs at least one cell along each axis"));
+            }
+            Division::Shape(_) if self.origin.is_some() => {
+                return Err(Error::usage("a shape has no origin").help("give bounds to place it, or use a cell size"));
+            }
+            Division::Shape(_) => {}
+        }
+        if let Some(number) = self.bounds.iter().chain(&self.origin).flatten().find(|number| !number.is_finite()) {
+            return Err(Error::usage(format!("the bounds and origin must be finite, not {number}")));
+        }
+        let bounds = self.bounds.as_deref().unwrap_or_default();
+        let (lows, highs) = bounds.split_at(bounds.len() / 2);
+        let widened = matches!(self.division, Division::Shape(_));
+        match lows.iter().zip(highs).zip(names).find(|((low, high), _)| low > high || low == high && !widened) {
+            Some(((low, high), name)) => Err(Error::usage("the bounds are empty")
+                .because(format!("`{name}` runs from {low} to {high}"))
+                .help("give all the low ends first: XMIN,YMIN,XMAX,YMAX")),
+            None => Ok(()),
+        }
+    }
+
+    /// The geometry, if the bounds settle it.
+    pub(crate) fn bounded(&self, columns: &[&Column]) -> Option<Geometry> {
+        let bounds = self.bounds.as_ref()?;
+        let axes = columns.iter().enumerate().map(|(at, column)| {
+            let (low, high) = (decimal(bounds[at]), decimal(bounds[columns.len() + at]));
+            match &self.division {
+                Division::Shape(counts) => divided(column, low, high, counts[at]),
+                Division::Cell(sizes) => {
+                    let lattice = self.lattice(sizes, at, low.clone());
+                    lattice.axis(column, lattice.steps(&low).floor(), lattice.steps(&high).ceil())
+                }
+            }
+        });
+        Some(Geometry { axes: axes.collect() })
+    }
+
+    /// The geometry for points with these finite ranges, each in its column's domain.
+    pub(crate) fn holding(&self, columns: &[&Column], ranges: &[[f64; 2]]) -> Geometry {
+        let axes = columns.iter().zip(ranges).enumerate().map(|(at, (column, range))| {
+            let denominator = column.exact().map(|(denominator, _)| binary(denominator));
+            let exact = |number: f64| denominator.as_ref().map_or_else(|| decimal(number), |d| binary(number) / d);
+            match &self.division {
+                Division::Shape(counts) => divided(column, exact(range[0]), exact(range[1]), counts[at]),
+                Division::Cell(sizes) => {
+                    let lattice = self.lattice(sizes, at, binary(0.0));
+                    let [first, last] = range.map(|number| match denominator {
+                        Some(_) => lattice.steps(&exact(number)).floor(),
+                        None => lattice.cell_of_float(number),
+                    });
+                    lattice.axis(column, first, last + BigRational::one())
+                }
+            }
+        });
+        Geometry { axes: axes.collect() }
+    }
+
+    fn lattice(&self, sizes: &[f64], axis: usize, default_origin: BigRational) -> Lattice {
+        let origin = self.origin.as_ref().map_or(default_origin, |origin| decimal(origin[axis]));
+        Lattice { origin, step: decimal(sizes[axis.min(sizes.len() - 1)]) }
+    }
+}
+
+fn binary(finite: f64) -> BigRational {
+    BigRational::from_float(finite).expect("the number is finite")
+}
+
+fn divided(column: &Column, mut low: BigRational, mut high: BigRational, cells: usize) -> Axis {
+    if low == high {
+        low -= binary(0.5);
+        high += binary(0.5);
+    }
+    let step = (high - &low) / BigInt::from(cells);
+    Axis::new(column.name(), low, step, cells, true)
+}
+
+/// Edges at `origin + i * step`, for every integer `i`.
+struct Lattice {
+    origin: BigRational,
+    step: BigRational,
+}
+
+impl Lattice {
+    fn steps(&self, place: &BigRational) -> BigRational {
+        (place - &self.origin) / &self.step
+    }
+
+    fn edge(&self, index: &BigRational) -> BigRational {
+        &self.origin + index * &self.step
+    }
+
+    fn cell_of_float(&self, number: f64) -> BigRational {
+        let below = self.steps(&binary(number)).floor();
+        let next = &below + BigRational::one();
+        // The next edge is above the number, but its nearest float can be the number itself.
+        if number >= nearest(&self.edge(&next)) { next } else { below }
+    }
+
+    fn axis(&self, column: &Column, first: BigRational, end: BigRational) -> Axis {
+        let cells = (end - &first).to_integer().to_usize().unwrap_or(usize::MAX);
+        Axis::new(column.name(), self.edge(&first), self.step.clone(), cells, false)
+    }
+}

@@ -1,0 +1,106 @@
+//! The result of a job.
+
+mod report;
+mod state;
+
+use std::sync::OnceLock;
+
+use ndarray::{ArrayView2, ArrayViewD};
+use rayon::prelude::*;
+pub use report::{Counts, GridReport, MemoryUse, Report};
+pub(crate) use state::State;
+
+use crate::crs::Crs;
+use crate::error::{Error, Result};
+use crate::expr::Evaluator;
+use crate::geometry::Geometry;
+use crate::host::{self, Pages};
+use crate::human;
+
+/// Named bands over one geometry, with the account of the run that made them.
+///
+/// A grid holds the folded state. A band becomes an array, of 8 bytes a cell, when it is first asked for; saving to a
+/// file makes no such array.
+pub struct Grid {
+    pub(crate) state: State,
+    crs: Option<Crs>,
+    report: Report,
+    arrays: Vec<OnceLock<Pages>>,
+    pub(crate) threads: usize,
+}
+
+impl Grid {
+    pub(crate) fn new(state: State, crs: Option<Crs>, report: Report, threads: usize) -> Self {
+        let grid =
+            Self { arrays: state.bands().iter().map(|_| OnceLock::new()).collect(), state, crs: None, report, threads };
+        Self { crs: crs.filter(|_| grid.is_map()), ..grid }
+    }
+
+    /// Whether the first two axes are `x` and `y`.
+    pub(crate) fn is_map(&self) -> bool {
+        matches!(self.geometry().axes(), [x, y, ..] if x.name() == "x" && y.name() == "y")
+    }
+
+    /// Where the cells are.
+    pub fn geometry(&self) -> &Geometry {
+        self.state.geometry()
+    }
+
+    /// The coordinate reference system of `x` and `y`, if the input had one and those are the axes.
+    pub fn crs(&self) -> Option<&Crs> {
+        self.crs.as_ref()
+    }
+
+    /// What became of the points, and what the run took.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    /// The bands' names, in the order of their statistics.
+    pub fn names(&self) -> Vec<&str> {
+        self.state.bands().iter().map(|band| band.name.as_str()).collect()
+    }
+
+    /// A band of a grid with two axes, indexed `[y, x]`, both ascending.
+    pub fn band(&self, name: &str) -> Result<ArrayView2<'_, f64>> {
+        let array = self.array(name)?;
+        let axes = array.ndim();
+        array.into_dimensionality().map_err(|_| {
+            Error::usage(format!("`band` is for two axes, and this grid has {axes}")).help("use `Grid::array`")
+        })
+    }
+
+    /// A band of a grid with any number of axes, indexed last axis first: `[z, y, x]`.
+    pub fn array(&self, name: &str) -> Result<ArrayViewD<'_, f64>> {
+        let band = self.names().iter().position(|other| *other == name);
+        let band = band.ok_or_else(|| human::unknown("band", name, self.names()))?;
+        let values = match self.arrays[band].get() {
+            Some(values) => values,
+            None => {
+                let values = self.finish(band)?;
+                self.arrays[band].get_or_init(|| values)
+            }
+        };
+        let shape: Vec<_> = self.geometry().shape().into_iter().rev().collect();
+        Ok(ArrayViewD::from_shape(shape, values.cast()).expect("a band has a value for each cell"))
+    }
+
+    fn finish(&self, band: usize) -> Result<Pages> {
+        /// One huge page, so that no two threads fault on the same one.
+        const RUN: usize = 1 << 18;
+        let mut values = Pages::zeroed(self.state.cells() * size_of::<f64>())?;
+        let runs = values.cast_mut().par_chunks_mut(RUN).enumerate();
+        host::with_threads(self.threads, || {
+            runs.for_each_init(Evaluator::default, |evaluator, (run, out)| {
+                self.state.read(band, run * RUN, out, evaluator)
+            });
+        });
+        Ok(values)
+    }
+}
+
+impl std::fmt::Debug for Grid {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Grid").field("bands", &self.names()).field("report", &self.report).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,85 @@
+//! The account of a run. Its fields are the keys of the JSON that `--report` writes.
+
+use serde::Serialize;
+
+use crate::geometry::Geometry;
+use crate::kernel::Tally;
+
+/// The account of a run.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// What became of the points.
+    pub points: Counts,
+    /// Where the cells are.
+    pub grid: GridReport,
+    /// `cpu`, or `cuda:N`.
+    pub device: String,
+    /// How many times the input was read, a survey of its range included.
+    pub passes: u32,
+    /// The most points that were folded at once.
+    pub segment_points: usize,
+    /// The host threads that read and folded.
+    pub threads: usize,
+    /// What the plan allocated.
+    pub memory: MemoryUse,
+    /// From the start of the job until its planes were on the host.
+    pub seconds: f64,
+    /// Anything else worth knowing, in sentences.
+    pub notes: Vec<String>,
+}
+
+/// Each point is counted once, under the first of `invalid`, `filtered`, `outside` and `used` that holds for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Counts {
+    /// The sum of the other four.
+    pub read: u64,
+    /// Folded into a cell.
+    pub used: u64,
+    /// Beyond the grid.
+    pub outside: u64,
+    /// Dropped by the job's filter.
+    pub filtered: u64,
+    /// Not finite in a column that is binned on.
+    pub invalid: u64,
+}
+
+impl From<Tally> for Counts {
+    fn from(Tally { read, invalid, filtered, outside, .. }: Tally) -> Self {
+        Self { read, used: read - invalid - filtered - outside, outside, filtered, invalid }
+    }
+}
+
+/// A [`Geometry`] in plain numbers, each list in axis order, `x` first.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct GridReport {
+    /// The columns that were binned on.
+    pub axes: Vec<String>,
+    /// The low corner.
+    pub corner: Vec<f64>,
+    /// The size of a cell.
+    pub cell: Vec<f64>,
+    /// The number of cells.
+    pub shape: Vec<usize>,
+}
+
+impl From<&Geometry> for GridReport {
+    fn from(geometry: &Geometry) -> Self {
+        let axes = geometry.axes().iter().map(|axis| axis.name().to_owned()).collect();
+        Self { axes, corner: geometry.corner(), cell: geometry.cell(), shape: geometry.shape() }
+    }
+}
+
+/// Bytes, by where they are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct MemoryUse {
+    /// On the GPU, without the CUDA context's own.
+    pub device_bytes: u64,
+    /// In page-locked host memory.
+    pub pinned_bytes: u64,
+    /// In ordinary host memory.
+    pub host_bytes: u64,
+}

@@ -1,0 +1,94 @@
+//! Numbers and names as people read and type them.
+
+use crate::error::{Error, Result};
+
+/// `1234567` as `1,234,567`.
+pub fn count(n: impl Into<u128>) -> String {
+    let digits = n.into().to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// A number of bytes in the largest binary unit that it fills: `1.5 GiB`.
+pub fn bytes(n: impl Into<u128>) -> String {
+    const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    let n = n.into();
+    match (n.max(1).ilog2() as usize / 10).min(UNITS.len() - 1) {
+        0 => format!("{n} B"),
+        unit => format!("{:.1} {}", n as f64 / 1024f64.powi(unit as i32), UNITS[unit]),
+    }
+}
+
+/// Reads a count such as `250000`, `1e6` or `2.5M`. The suffixes are `k`, `M` and `G`.
+pub fn parse_count(text: &str) -> Result<u64> {
+    with_unit(text, &[("k", 1_000), ("m", 1_000_000), ("g", 1_000_000_000)])
+        .ok_or_else(|| Error::usage(format!("`{text}` is not a count")).help("write it like 250000, 500k, 50M or 2G"))
+}
+
+/// Reads a size such as `512MiB` or `2GB`. A bare `K`, `M`, `G` or `T` is the binary unit.
+pub fn parse_bytes(text: &str) -> Result<u64> {
+    #[rustfmt::skip]
+    const UNITS: [(&str, u64); 13] = [
+        ("kib", 1 << 10), ("mib", 1 << 20), ("gib", 1 << 30), ("tib", 1 << 40),
+        ("kb", 1_000), ("mb", 1_000_000), ("gb", 1_000_000_000), ("tb", 1_000_000_000_000),
+        ("k", 1 << 10), ("m", 1 << 20), ("g", 1 << 30), ("t", 1 << 40), ("b", 1),
+    ];
+    with_unit(text, &UNITS)
+        .ok_or_else(|| Error::usage(format!("`{text}` is not a size")).help("write it like 512MiB or 2GB"))
+}
+
+fn with_unit(text: &str, units: &[(&str, u64)]) -> Option<u64> {
+    let text = text.trim().to_ascii_lowercase().replace('_', "");
+    let suffixed = units.iter().find_map(|&(suffix, unit)| Some((text.strip_suffix(suffix)?, unit)));
+    let (number, unit) = suffixed.unwrap_or((&text, 1));
+    if let Ok(whole) = number.trim().parse::<u64>() {
+        return whole.checked_mul(unit);
+    }
+    let value = number.trim().parse::<f64>().ok()? * unit as f64;
+    let whole_enough = unit > 1 || value.fract() == 0.0;
+    (whole_enough && (0.0..u64::MAX as f64).contains(&value)).then(|| value.round() as u64)
+}
+
+/// A name without its case, spaces and underscores, which is how names are matched.
+pub(crate) fn plain(name: &str) -> String {
+    name.chars().filter(|&c| c != '_' && !c.is_whitespace()).flat_map(char::to_lowercase).collect()
+}
+
+/// The error for a name that is none of `known`. It lists them and suggests the nearest.
+pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+    let known: Vec<_> = known.into_iter().collect();
+    let error = Error::usage(format!("there is no {what} named `{name}`"));
+    let distance = |other: &&&str| strsim::damerau_levenshtein(&plain(name), &plain(other));
+    match known.iter().min_by_key(distance) {
+        Some(nearest) => {
+            error.because(format!("the {what}s are {}", known.join(", "))).help(format!("did you mean `{nearest}`?"))
+        }
+        None => error.because(format!("there are no {what}s")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_print_for_people() {
+        assert_eq!([count(0u8), count(999u16), count(1_234_567u32)], ["0", "999", "1,234,567"]);
+        assert_eq!([bytes(8u8), bytes(1536u16), bytes(3u64 << 30)], ["8 B", "1.5 KiB", "3.0 GiB"]);
+    }
+
+    #[test]
+    fn counts_and_sizes_parse() {
+        assert_eq!(
+            ["7", "2.5M", "1e6", "5G"].map(|t| parse_count(t).unwrap()),
+            [7, 2_500_000, 1_000_000, 5_000_000_000]
+        );
+        assert_eq!(
+            ["8B", "512MiB", "2 GB", "1g"].map(|t| parse_bytes(t).unwrap()),
+            [8, 512 << 20, 2_000_000_000, 1 << 30]
+        );
+        for bad in ["", "-1", "1.5", "nan", "inf", "M", "99999999999G", "1,000"] {
+            assert!(parse_count(bad).is_err(), "{bad}");
+        }
+    }
+}

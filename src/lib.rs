@@ -1,0 +1,63 @@
+//! Folds more points than fit in GPU memory into a grid.
+//!
+//! A [`Job`] says what to compute, a [`Session`] runs it on the CPU or a GPU, and the result is a [`Grid`]. Points come
+//! from memory ([`Columns`]), an iterator ([`Segments`]) or disk ([`Files`]).
+//!
+//! ```
+//! use gridfold::{Columns, Job, Session};
+//!
+//! let (x, y, z) = (vec![0.2, 0.7, 1.5], vec![0.1, 0.9, 0.5], vec![3.0, 5.0, 4.0]);
+//! let points = Columns::xyz(&x, &y, &z)?;
+//! let grid = Session::auto().run(&Job::cell(1.0).stat("top=max(z), count")?, &points)?;
+//! assert_eq!(grid.band("top")?, ndarray::array![[5.0, 4.0]]);
+//! # Ok::<(), gridfold::Error>(())
+//! ```
+
+#![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
+
+// Each module uses only those in the groups above its own.
+mod error;
+
+mod cancel;
+mod exact;
+pub mod human;
+
+mod cache;
+mod crs;
+mod host;
+
+mod points;
+
+mod expr;
+mod geometry;
+
+mod kernel;
+
+mod stats;
+
+mod grid;
+
+mod plan;
+
+mod pipeline;
+
+mod cpu;
+mod cuda;
+mod format;
+
+mod job;
+mod output;
+
+pub use cancel::Cancel;
+pub use crs::Crs;
+pub use cuda::{DeviceInfo, devices};
+pub use error::{Error, ErrorKind, Result};
+pub use format::{FileInfo, Files, ReadOptions};
+pub use geometry::{Axis, Geometry};
+pub use grid::{Counts, Grid, GridReport, MemoryUse, Report};
+pub use job::{Job, Progress, Session};
+/// The version of ndarray that this crate's arrays are from.
+pub use ndarray;
+pub use output::Outputs;
+pub use plan::{Allocation, Place, Plan};
+pub use points::{Column, Columns, Dtype, Element, IntoColumn, Points, Segments, Synthetic};

@@ -1,0 +1,194 @@
+//! GeoTIFF: north up, in compressed tiles, each band apart. A grid of voxels has a band for each layer of each statistic.
+
+use std::io::{self, Write};
+
+use flate2::Compression;
+use flate2::write::ZlibEncoder;
+use rayon::prelude::*;
+use tiff::encoder::{DirectoryEncoder, TiffEncoder, TiffKind, TiffKindBig, TiffKindStandard};
+use tiff::tags::{Tag, Type};
+use tiff::{TiffError, TiffResult};
+
+use super::values::{encode, nodata};
+use super::{Sink, in_order};
+use crate::crs::GeoKeys;
+use crate::error::{Error, ErrorKind};
+use crate::expr::Evaluator;
+use crate::grid::Grid;
+use crate::points::Dtype;
+
+const TILE: usize = 256;
+const GDAL_METADATA: u16 = 42112;
+
+struct Raster<'a> {
+    grid: &'a Grid,
+    width: usize,
+    height: usize,
+    layers: usize,
+    dtype: Dtype,
+}
+
+pub(super) fn write(grid: &Grid, dtype: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
+    let shape = grid.geometry().shape();
+    let dtype = dtype.unwrap_or_else(|| if fits_single(grid) { Dtype::F32 } else { Dtype::F64 });
+    let raster = Raster { grid, width: shape[0], height: shape[1], layers: shape.get(2).copied().unwrap_or(1), dtype };
+    if raster.samples() > u16::MAX.into() {
+        let error =
+            Error::new(ErrorKind::Output, format!("it would have {} bands, and a TIFF holds 65,535", raster.samples()));
+        return Err(io::Error::other(error.help("write .npy or .csv")));
+    }
+    // The choice comes before the tiles are compressed, so it allows for their not shrinking.
+    let big = raster.tiles() as f64 * (TILE * TILE * dtype.size()) as f64 > 0.9 * f64::from(u32::MAX);
+    let written = if big { raster.write::<TiffKindBig>(sink) } else { raster.write::<TiffKindStandard>(sink) };
+    written.map_err(io_error)
+}
+
+fn io_error(error: TiffError) -> io::Error {
+    if let TiffError::IoError(cause) = error { cause } else { io::Error::other(error) }
+}
+
+fn fits_single(grid: &Grid) -> bool {
+    const RUN: usize = 1 << 12;
+    let state = &grid.state;
+    state.bands().iter().enumerate().all(|(number, band)| {
+        let fits = |(evaluator, values): &mut (Evaluator, Vec<f64>), run: usize| {
+            values.resize(RUN.min(state.cells() - run * RUN), 0.0);
+            state.read(number, run * RUN, values, evaluator);
+            band.fits_single(values)
+        };
+        (0..state.cells().div_ceil(RUN)).into_par_iter().map_init(Default::default, fits).all(|fits| fits)
+    })
+}
+
+impl Raster<'_> {
+    fn samples(&self) -> usize {
+        self.grid.names().len() * self.layers
+    }
+
+    fn tiles(&self) -> usize {
+        self.samples() * self.width.div_ceil(TILE) * self.height.div_ceil(TILE)
+    }
+
+    fn write<K: TiffKind + Send>(&self, sink: &mut Sink) -> TiffResult<()> {
+        let mut encoder = TiffEncoder::<_, K>::new_generic(sink)?;
+        let mut directory = encoder.image_directory()?;
+        let (mut offsets, mut lengths) = (Vec::new(), Vec::new());
+        let store = |bytes: Vec<u8>| {
+            offsets.push(directory.write_data(bytes.as_slice()).map_err(io_error)?);
+            lengths.push(bytes.len() as u32);
+            Ok(())
+        };
+        in_order(self.tiles(), |tile, evaluator, values| self.tile(tile, evaluator, values), store)?;
+        // The standard wants what follows on an even offset.
+        if offsets.last().zip(lengths.last()).is_some_and(|(offset, &length)| (offset + u64::from(length)) % 2 == 1) {
+            directory.write_data(0u8)?;
+        }
+        let offsets = offsets.into_iter().map(K::convert_offset).collect::<TiffResult<Vec<_>>>()?;
+        directory.write_tag(Tag::TileOffsets, K::convert_slice(&offsets))?;
+        directory.write_tag(Tag::TileByteCounts, lengths.as_slice())?;
+        self.describe_pixels(&mut directory)?;
+        self.describe_place(&mut directory)?;
+        directory.finish()
+    }
+
+    fn tile(&self, tile: usize, evaluator: &mut Evaluator, values: &mut Vec<f64>) -> io::Result<Vec<u8>> {
+        let (across, down) = (self.width.div_ceil(TILE), self.height.div_ceil(TILE));
+        let (left, top, sample) = (tile % across * TILE, tile / across % down * TILE, tile / across / down);
+        let (band, layer, width) = (sample / self.layers, sample % self.layers, TILE.min(self.width - left));
+        values.resize(TILE * TILE, 0.0);
+        for (row, out) in (top..).zip(values.chunks_mut(TILE)) {
+            let (inside, padding) = out.split_at_mut(if row < self.height { width } else { 0 });
+            padding.fill(f64::NAN);
+            if !inside.is_empty() {
+                self.grid.state.read(
+                    band,
+                    ((layer + 1) * self.height - 1 - row) * self.width + left,
+                    inside,
+                    evaluator,
+                );
+            }
+        }
+        let mut encoder = ZlibEncoder::new(Vec::new(), Compression::fast());
+        encoder.write_all(&encode(values, self.dtype, self.grid.names()[band])?)?;
+        encoder.finish()
+    }
+
+    fn describe_pixels<K: TiffKind>(&self, directory: &mut DirectoryEncoder<'_, &mut Sink, K>) -> TiffResult<()> {
+        const DEFLATE: u16 = 8;
+        const BLACK_IS_ZERO: u16 = 1;
+        const BANDS_APART: u16 = 2;
+        let samples = self.samples();
+        let format = ["u", "i", "f"]
+            .iter()
+            .position(|kind| self.dtype.to_string().starts_with(kind))
+            .map_or(0, |at| at as u16 + 1);
+        directory.write_tag(Tag::ImageWidth, u32::try_from(self.width)?)?;
+        directory.write_tag(Tag::ImageLength, u32::try_from(self.height)?)?;
+        directory.write_tag(Tag::TileWidth, TILE as u16)?;
+        directory.write_tag(Tag::TileLength, TILE as u16)?;
+        directory.write_tag(Tag::Compression, DEFLATE)?;
+        directory.write_tag(Tag::PhotometricInterpretation, BLACK_IS_ZERO)?;
+        directory.write_tag(Tag::PlanarConfiguration, BANDS_APART)?;
+        directory.write_tag(Tag::SamplesPerPixel, samples as u16)?;
+        directory.write_tag(Tag::BitsPerSample, &vec![8 * self.dtype.size() as u16; samples][..])?;
+        directory.write_tag(Tag::SampleFormat, &vec![format; samples][..])?;
+        if samples > 1 {
+            directory.write_tag(Tag::ExtraSamples, &vec![0u16; samples - 1][..])?;
+        }
+        write_text(directory, Tag::GdalNodata, nodata(self.dtype).as_bytes())?;
+        write_text(directory, Tag::Unknown(GDAL_METADATA), self.band_names().as_bytes())
+    }
+
+    fn describe_place<K: TiffKind>(&self, directory: &mut DirectoryEncoder<'_, &mut Sink, K>) -> TiffResult<()> {
+        let [x, y, ..] = self.grid.geometry().axes() else { unreachable!("this writer is listed as needing two axes") };
+        directory.write_tag(Tag::ModelPixelScaleTag, &[x.cell(), y.cell(), 0.0][..])?;
+        directory.write_tag(Tag::ModelTiepointTag, &[0.0, 0.0, 0.0, x.edge(0), y.edge(y.cells()), 0.0][..])?;
+        // With any key at all, GDAL would make up a nameless system for a grid that has none.
+        let Some(keys) = self.grid.crs().map(|crs| crs.keys()) else { return Ok(()) };
+        directory.write_tag(Tag::Unknown(GeoKeys::DIRECTORY_TAG), keys.directory().as_slice())?;
+        if !keys.doubles.is_empty() {
+            directory.write_tag(Tag::Unknown(GeoKeys::DOUBLES_TAG), keys.doubles.as_slice())?;
+        }
+        if keys.text.is_empty() { Ok(()) } else { write_text(directory, Tag::Unknown(GeoKeys::TEXT_TAG), &keys.text) }
+    }
+
+    fn band_names(&self) -> String {
+        let layers = match self.grid.geometry().axes().get(2) {
+            Some(axis) => axis.centres().into_iter().map(|centre| format!(" {}={centre}", axis.name())).collect(),
+            None => vec![String::new()],
+        };
+        let names =
+            self.grid.names().into_iter().flat_map(|name| layers.iter().map(move |layer| format!("{name}{layer}")));
+        // GDAL unescapes twice: once as XML, and once more as a value.
+        let item = |(sample, name): (usize, String)| {
+            format!(
+                r#"<Item name="DESCRIPTION" sample="{sample}" role="description">{}</Item>"#,
+                escape(&escape(&name))
+            )
+        };
+        format!("<GDALMetadata>{}</GDALMetadata>", names.enumerate().map(item).collect::<String>())
+    }
+}
+
+fn escape(text: &str) -> String {
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
+        .replace(char::is_control, " ")
+}
+
+/// Unlike the crate's own strings, this takes UTF-8. It is padded to an even length.
+fn write_text<K: TiffKind>(
+    directory: &mut DirectoryEncoder<'_, &mut Sink, K>,
+    tag: Tag,
+    text: &[u8],
+) -> TiffResult<()> {
+    let entry = directory.write_entry_bytes(Type::ASCII, &[text, b"\0"].concat())?;
+    directory.extend_from(&[(tag, entry)].into_iter().collect());
+    if text.len().is_multiple_of(2) && text.len() >= size_of::<K::OffsetType>() {
+        directory.write_data(0u8).map(drop)
+    } else {
+        Ok(())
+    }
+}

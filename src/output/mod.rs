@@ -1,0 +1,171 @@
+//! Writes grids to files. A format is one module, and one line in [`WRITERS`].
+
+mod csv;
+mod geotiff;
+mod npy;
+mod png;
+mod target;
+mod values;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use target::{Sink, Target};
+
+use crate::cancel::Cancel;
+use crate::error::{Error, Result};
+use crate::expr::Evaluator;
+use crate::format::Files;
+use crate::grid::Grid;
+use crate::host;
+use crate::points::Dtype;
+
+struct Writer {
+    extensions: &'static [&'static str],
+    /// The fewest axes that it can show.
+    axes: usize,
+    write: fn(&Grid, Option<Dtype>, &mut Sink) -> io::Result<()>,
+}
+
+const CSV: Writer = Writer { extensions: &["csv"], axes: 1, write: csv::write };
+const REPORT: Writer = Writer { extensions: &[], axes: 1, write: write_report };
+const WRITERS: &[Writer] = &[
+    Writer { extensions: &["tif", "tiff"], axes: 2, write: geotiff::write },
+    Writer { extensions: &["png"], axes: 2, write: png::write },
+    Writer { extensions: &["npy"], axes: 1, write: npy::write },
+    Writer { extensions: &["npz"], axes: 1, write: npy::write_archive },
+    CSV,
+];
+
+/// Files to write a grid to. They are checked when they are named, before any work, and appear together or not at all.
+///
+/// ```no_run
+/// # use gridfold::{Files, Job, Outputs, Session};
+/// let outputs = Outputs::new(["surface.tif", "surface.png"])?.report("run.json")?;
+/// let points = Files::open(["tiles/"])?;
+/// outputs.spare(&points)?;
+/// outputs.write(&Session::auto().run(&Job::cell(1.0), &points)?)?;
+/// # Ok::<(), gridfold::Error>(())
+/// ```
+pub struct Outputs {
+    targets: Vec<(Target, &'static Writer)>,
+    dtype: Option<Dtype>,
+    cancel: Cancel,
+}
+
+impl Outputs {
+    /// Each path's extension chooses its format: `.tif`, `.png`, `.npy`, `.npz` or `.csv`. `-` is CSV on standard output.
+    pub fn new(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
+        let outputs = Self { targets: Vec::new(), dtype: None, cancel: Cancel::new() };
+        paths.into_iter().try_fold(outputs, |outputs, path| outputs.with(path.as_ref(), writer_for(path.as_ref())?))
+    }
+
+    /// Also writes the account of the run, as JSON.
+    pub fn report(self, path: impl AsRef<Path>) -> Result<Self> {
+        self.with(path.as_ref(), &REPORT)
+    }
+
+    /// The type of the values in GeoTIFF and NumPy files. An integer type rounds, and a value that it cannot hold is an
+    /// error. Empty cells then get the type's greatest value, or its least if it is signed.
+    #[must_use]
+    pub fn dtype(self, dtype: Dtype) -> Self {
+        Self { dtype: Some(dtype), ..self }
+    }
+
+    /// Lets another thread stop the writing.
+    #[must_use]
+    pub fn cancel(self, cancel: &Cancel) -> Self {
+        Self { cancel: cancel.clone(), ..self }
+    }
+
+    /// Fails if an output would replace one of these inputs.
+    pub fn spare(&self, inputs: &Files) -> Result<()> {
+        self.spare_paths(inputs.paths())
+    }
+
+    pub(crate) fn spare_paths<'a>(&self, mut inputs: impl Iterator<Item = &'a Path>) -> Result<()> {
+        inputs.try_for_each(|input| self.targets.iter().try_for_each(|(target, _)| target.spare(input)))
+    }
+
+    /// Fails if a format cannot show a grid with this many axes.
+    pub fn accept_axes(&self, axes: usize) -> Result<()> {
+        match self.targets.iter().find(|(_, writer)| axes < writer.axes) {
+            Some((target, _)) => Err(Error::usage(format!("cannot write {}", target.path.display()))
+                .because("a picture needs two axes, and this grid has one")
+                .help("write .csv or .npy")),
+            None => Ok(()),
+        }
+    }
+
+    /// Writes every file beside its place, then moves them all in. Returns notes that a user should see.
+    pub fn write(&self, grid: &Grid) -> Result<Vec<String>> {
+        self.accept_axes(grid.geometry().axes().len())?;
+        let write = |at: usize| {
+            let (target, writer) = &self.targets[at];
+            target
+                .draft(&self.cancel, |sink| host::with_threads(grid.threads, || (writer.write)(grid, self.dtype, sink)))
+        };
+        // Streams cannot be taken back, so they go last.
+        let (streams, files): (Vec<_>, Vec<_>) =
+            (0..self.targets.len()).partition(|&at| self.targets[at].0.is_stream());
+        let drafts = files.into_iter().chain(streams).map(write).collect::<Result<Vec<_>>>()?;
+        drafts.into_iter().try_for_each(target::Draft::publish)?;
+
+        let sidecars =
+            self.targets.iter().map(|(target, _)| PathBuf::from(format!("{}.aux.xml", target.path.display())));
+        let stale =
+            |path: PathBuf| format!("{} is from an older file, and GDAL will believe it; delete it", path.display());
+        Ok(sidecars.filter(|path| path.exists()).map(stale).collect())
+    }
+
+    fn with(mut self, path: &Path, writer: &'static Writer) -> Result<Self> {
+        let target = Target::new(path)?;
+        if self.targets.iter().any(|(other, _)| other.is_same(&target)) {
+            return Err(Error::usage(format!("{} is named as an output twice", path.display())));
+        }
+        self.targets.push((target, writer));
+        Ok(self)
+    }
+}
+
+impl Grid {
+    /// Writes one file, whole or not at all. Its extension chooses the format, as in [`Outputs::new`].
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        Outputs::new([path])?.write(self).map(drop)
+    }
+}
+
+fn writer_for(path: &Path) -> Result<&'static Writer> {
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let found = WRITERS.iter().find(|writer| writer.extensions.contains(&extension.as_str()));
+    found.or((path == Path::new("-")).then_some(&CSV)).ok_or_else(|| {
+        let known: Vec<_> = WRITERS.iter().map(|writer| format!(".{}", writer.extensions[0])).collect();
+        Error::usage(format!("cannot tell which format to write to {}", path.display()))
+            .help(format!("end its name with one of {}", known.join(", ")))
+    })
+}
+
+fn write_report(grid: &Grid, _: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *sink, grid.report())?;
+    writeln!(sink)
+}
+
+/// Makes `count` pieces in parallel and takes them in order, holding only a few at once.
+///
+/// `make` is given an evaluator and a buffer for values, which belong to its thread.
+fn in_order<T: Send>(
+    count: usize,
+    make: impl Fn(usize, &mut Evaluator, &mut Vec<f64>) -> io::Result<T> + Sync,
+    mut take: impl FnMut(T) -> io::Result<()> + Send,
+) -> io::Result<()> {
+    let (each, mut made) = (16 * rayon::current_num_threads(), Vec::new());
+    for start in (0..count).step_by(each) {
+        let pieces = (start..count.min(start + each)).into_par_iter();
+        let next =
+            || pieces.map_init(Default::default, |(evaluator, values), piece| make(piece, evaluator, values)).collect();
+        let (taken, next): (_, io::Result<Vec<T>>) = rayon::join(|| made.into_iter().try_for_each(&mut take), next);
+        made = taken.and(next)?;
+    }
+    made.into_iter().try_for_each(take)
+}

@@ -1,0 +1,63 @@
+//! NumPy's `.npy` and `.npz`. Arrays are indexed last axis first, ascending, and are `f64` unless a type is asked for.
+
+use std::io::{self, Write};
+
+use zip::ZipWriter;
+use zip::write::SimpleFileOptions;
+
+use super::values::encode;
+use super::{Sink, in_order};
+use crate::grid::Grid;
+use crate::points::Dtype;
+
+const PIECE: usize = 1 << 15;
+
+/// One array. With several bands, the band is its first index.
+pub(super) fn write(grid: &Grid, dtype: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
+    let (bands, dtype) = (grid.names().len(), dtype.unwrap_or(Dtype::F64));
+    let shape: Vec<_> = Some(bands).filter(|&bands| bands > 1).into_iter().chain(shape(grid)).collect();
+    write_header(sink, dtype, &shape)?;
+    (0..bands).try_for_each(|band| write_band(grid, band, dtype, sink))
+}
+
+/// An array for each band, and one of the cells' centres for each axis.
+pub(super) fn write_archive(grid: &Grid, dtype: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
+    let (mut archive, dtype) = (ZipWriter::new(sink), dtype.unwrap_or(Dtype::F64));
+    let options = SimpleFileOptions::default().large_file(grid.state.cells() >= (u32::MAX / 8 - 64) as usize);
+    for (band, name) in grid.names().into_iter().enumerate() {
+        archive.start_file(format!("{name}.npy"), options)?;
+        write_header(&mut archive, dtype, &shape(grid))?;
+        write_band(grid, band, dtype, &mut archive)?;
+    }
+    for axis in grid.geometry().axes() {
+        archive.start_file(format!("{}.npy", axis.name()), options)?;
+        write_header(&mut archive, Dtype::F64, &[axis.cells()])?;
+        archive.write_all(bytemuck::cast_slice(&axis.centres()))?;
+    }
+    Ok(archive.finish().map(drop)?)
+}
+
+fn shape(grid: &Grid) -> Vec<usize> {
+    grid.geometry().shape().into_iter().rev().collect()
+}
+
+fn write_header(out: &mut impl Write, dtype: Dtype, shape: &[usize]) -> io::Result<()> {
+    const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
+    let (kind, shape) = (&dtype.to_string()[..1], shape.iter().map(|length| format!("{length}, ")).collect::<String>());
+    let order = if dtype.size() == 1 { '|' } else { '<' };
+    let text = format!("{{'descr': '{order}{kind}{}', 'fortran_order': False, 'shape': ({shape}), }}", dtype.size());
+    // The data begins on a multiple of 64 bytes, after the magic, two bytes of length, and the text with its newline.
+    let length = (MAGIC.len() + 2 + text.len() + 1).next_multiple_of(64) - MAGIC.len() - 2;
+    out.write_all(&[MAGIC, &(length as u16).to_le_bytes()].concat())?;
+    writeln!(out, "{text:<0$}", length - 1)
+}
+
+fn write_band(grid: &Grid, band: usize, dtype: Dtype, out: &mut (impl Write + Send)) -> io::Result<()> {
+    let state = &grid.state;
+    let piece = |piece: usize, evaluator: &mut _, values: &mut Vec<f64>| {
+        values.resize(PIECE.min(state.cells() - piece * PIECE), 0.0);
+        state.read(band, piece * PIECE, values, evaluator);
+        encode(values, dtype, &state.bands()[band].name)
+    };
+    in_order(state.cells().div_ceil(PIECE), piece, |bytes| out.write_all(&bytes))
+}

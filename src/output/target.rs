@@ -1,0 +1,154 @@
+//! A place to write. A file is written beside its place and then renamed, so it appears whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::{NamedTempFile, TempPath};
+
+use crate::cancel::Cancel;
+use crate::error::{Error, ErrorKind, Result};
+
+pub(super) struct Target {
+    /// As the user gave it.
+    pub path: PathBuf,
+    /// Where the file goes, past any links. `None` for standard output, a pipe or a device, which are written directly.
+    place: Option<PathBuf>,
+}
+
+impl Target {
+    /// Fails now if the file could not be written later.
+    pub(super) fn new(path: &Path) -> Result<Self> {
+        let mut target = Self { path: path.into(), place: None };
+        let existing = path.metadata().ok();
+        if path == Path::new("-") || existing.as_ref().is_some_and(|facts| !facts.is_file() && !facts.is_dir()) {
+            return Ok(target);
+        }
+        if existing.as_ref().is_some_and(|facts| facts.is_dir() || facts.permissions().readonly()) {
+            let cause = if path.is_dir() { "it is a folder" } else { "it is read-only" };
+            return Err(target.failure(io::Error::other(cause)).help("choose another name"));
+        }
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let place =
+            path.canonicalize().or_else(|_| Ok(folder.canonicalize()?.join(path.file_name().unwrap_or_default())));
+        let place = place.and_then(|place| beside(&place).map(|_| place));
+        target.place = Some(place.map_err(|cause| target.failure(cause))?);
+        Ok(target)
+    }
+
+    pub(super) fn is_stream(&self) -> bool {
+        self.place.is_none()
+    }
+
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        self.path == other.path || self.place.is_some() && self.place == other.place
+    }
+
+    pub(super) fn spare(&self, input: &Path) -> Result<()> {
+        let replaces = |place: &PathBuf| {
+            place.is_file() && input.is_file() && same_file::is_same_file(place, input).unwrap_or(false)
+        };
+        match self.place.as_ref().is_some_and(replaces) {
+            true => Err(Error::usage(format!("cannot write {}", self.path.display()))
+                .because(format!("it would replace the input {}", input.display()))
+                .help("choose another name, outside any folder that is an input")),
+            false => Ok(()),
+        }
+    }
+
+    /// Writes the content, but does not yet put it in place.
+    pub(super) fn draft(&self, cancel: &Cancel, write: impl FnOnce(&mut Sink) -> io::Result<()>) -> Result<Draft<'_>> {
+        let attempt = || {
+            let (file, temporary) = match &self.place {
+                Some(place) => {
+                    beside(place).map(NamedTempFile::into_parts).map(|(file, path)| (Some(file), Some(path)))?
+                }
+                None if self.path == Path::new("-") => (None, None),
+                None => (Some(File::options().write(true).open(&self.path)?), None),
+            };
+            let mut sink = BufWriter::with_capacity(1 << 16, Outlet { file, cancel: cancel.clone() });
+            write(&mut sink)?;
+            sink.flush()?;
+            // An older file must not give way to one that a power cut could leave empty.
+            if let (Some(file), Some(Ok(older))) = (&sink.get_ref().file, self.place.as_ref().map(fs::metadata)) {
+                file.set_permissions(older.permissions())?;
+                file.sync_data()?;
+            }
+            Ok(temporary)
+        };
+        let written: io::Result<_> = attempt();
+        cancel.check()?;
+        match written {
+            Ok(temporary) => Ok(Draft { target: self, temporary }),
+            // The reader has all that it wants.
+            Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(Draft { target: self, temporary: None }),
+            Err(cause) => Err(self.failure(cause)),
+        }
+    }
+
+    fn failure(&self, cause: io::Error) -> Error {
+        let kind = cause.kind();
+        let cause = match cause.downcast::<Error>() {
+            Ok(ours) => return ours.under(format!("cannot write {}", self.path.display())),
+            Err(cause) => cause.to_string(),
+        };
+        // The name of the temporary file would only confuse.
+        let cause = cause.split(" at path ").next().unwrap_or_default();
+        let error = Error::new(ErrorKind::Output, format!("cannot write {}", self.path.display())).because(cause);
+        match kind {
+            io::ErrorKind::NotFound => error.help("create its folder first"),
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                error.help("make room on the disk; any older file is untouched")
+            }
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+                error.help("choose a folder that you can write to")
+            }
+            _ => error,
+        }
+    }
+}
+
+/// A hidden file in the same folder, with the permissions of any new file. It is deleted when dropped.
+fn beside(place: &Path) -> io::Result<NamedTempFile> {
+    let create = |path: &Path| File::options().read(true).write(true).create_new(true).open(path);
+    tempfile::Builder::new().prefix(".gridfold-").suffix(".part").make_in(place.parent().unwrap_or(place), create)
+}
+
+pub(super) struct Draft<'a> {
+    target: &'a Target,
+    temporary: Option<TempPath>,
+}
+
+impl Draft<'_> {
+    pub(super) fn publish(self) -> Result<()> {
+        match self.temporary.zip(self.target.place.as_ref()) {
+            Some((temporary, place)) => temporary.persist(place).map_err(|failed| self.target.failure(failed.error)),
+            None => Ok(()),
+        }
+    }
+}
+
+pub(super) type Sink = BufWriter<Outlet>;
+
+/// A file, or else standard output.
+pub(super) struct Outlet {
+    file: Option<File>,
+    cancel: Cancel,
+}
+
+impl Write for Outlet {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.cancel.check().map_err(io::Error::other)?;
+        self.file.as_mut().map_or_else(|| io::stdout().write(bytes), |file| file.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.as_mut().map_or_else(|| io::stdout().flush(), File::flush)
+    }
+}
+
+impl Seek for Outlet {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.file.as_mut().ok_or(io::ErrorKind::NotSeekable)?.seek(to)
+    }
+}

@@ -1,0 +1,50 @@
+//! A band's values in the type that a file stores.
+
+use std::io;
+
+use crate::error::{Error, ErrorKind};
+use crate::points::{Dtype, with_type};
+
+/// What stands for an empty cell: NaN, or the end of an integer type that is least likely to be a value.
+pub(super) fn nodata(dtype: Dtype) -> String {
+    match with_type!(dtype, T => (T::MIN.to_string(), T::MAX.to_string())) {
+        _ if dtype.is_float() => "nan".into(),
+        (least, greatest) => {
+            if least == "0" {
+                greatest
+            } else {
+                least
+            }
+        }
+    }
+}
+
+/// `values` of the band `name`, as little-endian `dtype`.
+pub(super) fn encode(values: &[f64], dtype: Dtype, name: &str) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; values.len() * dtype.size()];
+    let misfit = with_type!(dtype, T => {
+        let outs = bytes.as_chunks_mut::<{ size_of::<T>() }>().0.iter_mut().zip(values);
+        if dtype.is_float() {
+            outs.for_each(|(out, &value)| *out = (value as T).to_le_bytes());
+            None
+        } else {
+            let empty = if T::MIN == T::default() { T::MAX } else { T::MIN };
+            outs.for_each(|(out, &value)| *out = if value.is_nan() { empty } else { value.round_ties_even() as T }.to_le_bytes());
+            let fits = |whole: f64| whole >= T::MIN as f64 && whole < T::MAX as f64 + 1.0 && whole != empty as f64;
+            values.iter().find(|value| !value.is_nan() && !fits(value.round_ties_even()))
+        }
+    });
+    match misfit {
+        None => Ok(bytes),
+        Some(value) => Err(io::Error::other(
+            Error::new(
+                ErrorKind::Output,
+                format!(
+                    "`{name}` has the value {value}, which {dtype} cannot hold beside its nodata, {}",
+                    nodata(dtype)
+                ),
+            )
+            .help("choose a wider --dtype"),
+        )),
+    }
+}

@@ -1,0 +1,60 @@
+//! All that the pipeline asks of a device.
+
+use std::ops::DerefMut;
+
+use crate::error::Result;
+
+/// A queue of work. Each runs in order, and apart from the other unless it waits on an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stream {
+    Copy,
+    Compute,
+}
+
+/// Memory and events are given back when they are dropped.
+pub(crate) trait Device {
+    type Memory;
+    /// Aligned to 8 bytes at least.
+    type Pinned: DerefMut<Target = [u8]>;
+    type Event;
+
+    fn allocate(&self, purpose: &str, bytes: usize) -> Result<Self::Memory>;
+
+    fn pin(&self, purpose: &str, bytes: usize) -> Result<Self::Pinned>;
+
+    /// An event that counts as reached until it is first recorded.
+    fn event(&self) -> Result<Self::Event>;
+
+    /// Queues a copy on [`Stream::Copy`].
+    ///
+    /// # Safety
+    /// `from` must stay as it is until the copy is done.
+    unsafe fn upload(&self, from: &[u8], to: &Self::Memory, at: usize) -> Result<()>;
+
+    /// Queues a copy on [`Stream::Copy`].
+    ///
+    /// # Safety
+    /// `to` must stay allocated and untouched until the copy is done.
+    unsafe fn download(&self, from: &Self::Memory, at: usize, to: &mut [u8]) -> Result<()>;
+
+    /// Makes `event` stand for all that `stream` has been given so far.
+    fn record(&self, event: &Self::Event, stream: Stream) -> Result<()>;
+
+    /// Holds back what `stream` is given from now on, until the event's latest record is reached.
+    fn wait(&self, stream: Stream, event: &Self::Event) -> Result<()>;
+
+    fn reached(&self, event: &Self::Event) -> Result<bool>;
+
+    /// Blocks until both streams are idle, even if it then fails.
+    fn finish(&self) -> Result<()>;
+}
+
+/// Waits for the device when dropped, so that no way out of a loop leaves a copy running on borrowed memory.
+pub(super) struct Settled<'a, D: Device>(pub &'a D);
+
+impl<D: Device> Drop for Settled<'_, D> {
+    fn drop(&mut self) {
+        // On success the loop has already finished the device and reported on it.
+        let _ = self.0.finish();
+    }
+}

@@ -1,0 +1,140 @@
+//! The pipeline on the simulated device.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::simulator::{Guard, Simulator};
+use super::*;
+use crate::error::{Error, ErrorKind, Result};
+use crate::plan::{RingShape, Transfer};
+use crate::points::{Batch, Cloud, Columns, Dtype, Filled, Layout, Part, Request};
+
+const POINTS: u32 = 1009;
+
+#[derive(Clone, Copy, Debug)]
+struct Sizes {
+    fillers: usize,
+    part: usize,
+    slot: usize,
+    segment: usize,
+}
+
+const USUAL: Sizes = Sizes { fillers: 3, part: 32, slot: 32, segment: 32 };
+
+fn transfer(sizes: Sizes) -> Transfer {
+    let [slot, segment] = [sizes.slot, sizes.segment].map(|points| Layout::new(&[Dtype::U32, Dtype::U8], points));
+    let Sizes { fillers, .. } = sizes;
+    let ring = RingShape { fillers, slots: 2 * fillers, slot_bytes: slot.bytes, stages: 2, stage_bytes: segment.bytes };
+    Transfer { ring, slot, segment }
+}
+
+/// The points of each segment, as its kernel saw them.
+fn run(device: &Simulator, sizes: Sizes, order: Order, after: Option<fn() -> Error>) -> Result<Vec<Vec<(u32, u8)>>> {
+    let (wide, narrow): (Vec<_>, Vec<_>) = expected().into_iter().unzip();
+    let points = Columns::new().with("wide", wide)?.with("narrow", narrow)?;
+    let parts = Box::new(
+        points
+            .parts(&Request { columns: vec![0, 1], part_points: sizes.part })?
+            .chain(after.map(|how| Ok(Box::new(Broken(how)) as Box<dyn Part>))),
+    );
+    let (transfer, seen) = (transfer(sizes), Rc::new(RefCell::new(Vec::new())));
+    let mut ring = Ring::new(device, transfer.ring)?;
+    stream(device, &mut ring, &transfer, parts, order, |stager| {
+        let mut next_index = 0;
+        while let Some(segment) = stager.next()? {
+            assert_eq!(segment.first_index, next_index);
+            next_index += segment.points as u64;
+            let (memory, at, count, seen) =
+                (segment.memory.0.clone(), segment.offsets.clone(), segment.points, seen.clone());
+            device.launch(move || {
+                let bytes = memory.borrow();
+                let point = |row| (bytemuck::pod_read_unaligned(&bytes[at[0] + 4 * row..][..4]), bytes[at[1] + row]);
+                seen.borrow_mut().push((0..count).map(point).collect());
+            })?;
+            stager.release(segment)?;
+        }
+        Ok(())
+    })?;
+    Ok(seen.take())
+}
+
+fn expected() -> Vec<(u32, u8)> {
+    (0..POINTS).map(|index| (index, (index % 251) as u8)).collect()
+}
+
+#[test]
+fn every_point_arrives_once_whatever_the_sizes() {
+    let mut seed = 0;
+    for (fillers, part, slot) in [(1, 32, 32), (4, 32, 32), (3, 500, 16), (2, 7, 64)] {
+        for segment in [1, 13, 32, 100, POINTS as usize - 1, POINTS as usize + 1] {
+            let sizes = Sizes { fillers, part, slot, segment };
+            seed += 1;
+            let in_order = run(&Simulator::new(seed, None, None), sizes, Order::Input, None).unwrap();
+            assert_eq!(in_order, expected().chunks(segment).collect::<Vec<_>>(), "{sizes:?}");
+            let mut any = run(&Simulator::new(seed, None, None), sizes, Order::Any, None).unwrap().concat();
+            any.sort_unstable();
+            assert_eq!(any, expected(), "{sizes:?}");
+        }
+    }
+}
+
+#[test]
+fn every_wait_is_needed() {
+    for guard in [Guard::Wait(Stream::Copy), Guard::Wait(Stream::Compute), Guard::Reached] {
+        let seen = |seed| run(&Simulator::new(seed, Some(guard), None), USUAL, Order::Input, None).unwrap();
+        assert!((0..50).any(|seed| seen(seed).concat() != expected()), "{guard:?}");
+    }
+}
+
+#[test]
+fn a_failure_of_any_call_leaves_the_device_idle_and_empty() {
+    let sizes = Sizes { segment: 300, slot: 256, part: 256, ..USUAL };
+    let mut failures = 0;
+    for call in 0..120 {
+        let device = Simulator::new(call, None, Some(call));
+        match run(&device, sizes, Order::Input, None) {
+            Ok(seen) => assert_eq!(seen.concat(), expected()),
+            Err(error) => failures += u32::from(error.kind() == ErrorKind::Device),
+        }
+        assert!(device.is_idle() && Rc::strong_count(&device.live) == 1, "call {call}");
+    }
+    assert!(failures > 40, "{failures}");
+}
+
+struct Broken(fn() -> Error);
+
+impl Part for Broken {
+    fn count(&mut self) -> Result<u64> {
+        Ok(1)
+    }
+
+    fn read(&mut self, _: &mut Batch<'_>) -> Result<Filled> {
+        Err(self.0())
+    }
+}
+
+#[test]
+fn a_sources_error_or_panic_comes_through() {
+    let device = Simulator::new(1, None, None);
+    let error = run(&device, USUAL, Order::Input, Some(|| Error::input("torn"))).unwrap_err();
+    assert_eq!(error.to_string(), "torn");
+    let panics = std::panic::AssertUnwindSafe(|| run(&device, USUAL, Order::Input, Some(|| panic!("a test"))));
+    assert!(std::panic::catch_unwind(panics).is_err());
+    assert!(device.is_idle() && Rc::strong_count(&device.live) == 1);
+}
+
+#[test]
+fn downloads_come_back_whole() {
+    let fetch = |seed, guard, length: usize| {
+        let device = Simulator::new(seed, guard, None);
+        let mut ring = Ring::new(&device, transfer(USUAL).ring).unwrap();
+        let memory = device.allocate("", length + 9).unwrap();
+        let content: Vec<u8> = (0..length + 9).map(|at| (at % 253) as u8).collect();
+        memory.0.replace(content.clone());
+        let (mut head, mut tail) = (vec![0; 9], vec![0; length]);
+        download(&device, &mut ring, &memory, vec![(9, &mut tail), (0, &mut head)]).unwrap();
+        [head, tail].concat() == content
+    };
+    assert!([0, 1, 512, 20_001].into_iter().all(|length| fetch(length as u64, None, length)));
+    assert!(!(0..20).all(|seed| fetch(seed, Some(Guard::Reached), 100)));
+}

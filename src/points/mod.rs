@@ -1,0 +1,22 @@
+//! Points: their columns, and the sources that deal them out.
+
+mod arrays;
+mod batch;
+mod cloud;
+mod column;
+mod dtype;
+mod segments;
+mod spool;
+mod synthetic;
+
+pub use arrays::{Columns, IntoColumn};
+pub(crate) use batch::{Batch, Layout};
+pub use cloud::Points;
+pub(crate) use cloud::{Cloud, Dealer, Facts, Filled, Part, Parts, Request, Size, spans};
+pub use column::Column;
+pub(crate) use column::{Decode, Scale, Scaling, find_column};
+pub(crate) use dtype::with_type;
+pub use dtype::{Dtype, Element};
+pub use segments::Segments;
+pub(crate) use spool::Spool;
+pub use synthetic::Synthetic;

@@ -1,0 +1,156 @@
+//! Reads aggregates out of finished planes. This runs on the host, whichever device folded them.
+
+use std::ops::Range;
+
+use super::moments;
+use crate::exact::quotient;
+use crate::expr::Leaves;
+use crate::host::{Pages, vectorised};
+use crate::kernel::{Op, unkey32, unkey64};
+
+/// A number that each cell has. Every `usize` here is a plane.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Reading {
+    Count(Counter),
+    /// The cell's area.
+    Measure,
+    Extreme {
+        plane: usize,
+        least: bool,
+        denominator: f64,
+    },
+    Sum(Sums),
+    Mean(Counter, Sums),
+    Variance(Moments),
+}
+
+/// The number of values is `all` less `missing`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Counter {
+    pub(super) all: usize,
+    pub(super) missing: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Sums {
+    Whole { plane: usize, denominator: i128 },
+    Float(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Moments {
+    pub(super) counter: Counter,
+    pub(super) sums: Sums,
+    /// Of the same kind as the sums.
+    pub(super) squares: usize,
+    /// The sum of the squares' high words, if they can have any.
+    pub(super) high_squares: Option<usize>,
+}
+
+/// A run of consecutive cells.
+pub(crate) struct Cells<'a> {
+    pub planes: &'a [(Op, Pages)],
+    pub range: Range<usize>,
+    pub measure: f64,
+}
+
+impl Cells<'_> {
+    /// Whether anything was folded into `cell` of `plane`.
+    pub(crate) fn is_marked(&self, plane: usize, cell: usize) -> bool {
+        let (op, states) = &self.planes[plane];
+        let words = op.size() / 4;
+        states.cast::<u32>()[cell * words..][..words].iter().any(|&word| word != 0)
+    }
+
+    /// The total of an integer sum, as two's complement.
+    #[inline]
+    fn whole(&self, plane: usize, cell: usize) -> i128 {
+        match &self.planes[plane] {
+            (Op::Add32, states) => states.cast::<u32>()[cell].into(),
+            (Op::Add64, states) => states.cast::<i64>()[cell].into(),
+            (_, states) => states.cast::<i128>()[cell],
+        }
+    }
+
+    #[inline]
+    fn float(&self, plane: usize, cell: usize) -> [f64; 2] {
+        self.planes[plane].1.cast()[cell]
+    }
+
+    #[inline]
+    fn count(&self, counter: Counter, cell: usize) -> i128 {
+        self.whole(counter.all, cell) - counter.missing.map_or(0, |plane| self.whole(plane, cell))
+    }
+
+    /// The sum divided by `count`, which is not zero.
+    fn share(&self, sums: Sums, count: i128, cell: usize) -> f64 {
+        match sums {
+            Sums::Whole { plane, denominator } => quotient(self.whole(plane, cell), count * denominator),
+            Sums::Float(plane) => moments::total(self.float(plane, cell)) / count as i64 as f64,
+        }
+    }
+
+    fn variance(&self, of: Moments, count: i128, cell: usize) -> f64 {
+        match of.sums {
+            Sums::Whole { plane, denominator } => {
+                let squares = [self.whole(of.squares, cell), of.high_squares.map_or(0, |high| self.whole(high, cell))];
+                moments::whole_variance(count, self.whole(plane, cell), squares.map(|half| half as u128), denominator)
+            }
+            Sums::Float(plane) => {
+                moments::float_variance(count as i64 as f64, self.float(plane, cell), self.float(of.squares, cell))
+            }
+        }
+    }
+
+    fn each(&self, out: &mut [f64], value: impl Fn(usize) -> f64) {
+        out.iter_mut().zip(self.range.clone()).for_each(|(out, cell)| *out = value(cell));
+    }
+
+    fn each_counted(&self, counter: Counter, out: &mut [f64], value: impl Fn(i128, usize) -> f64) {
+        self.each(out, |cell| match self.count(counter, cell) {
+            0 => f64::NAN,
+            count => value(count, cell),
+        });
+    }
+}
+
+impl Leaves<Reading> for Cells<'_> {
+    fn write(&self, reading: &Reading, out: &mut [f64]) {
+        match *reading {
+            Reading::Count(Counter { all, missing: None }) if self.planes[all].0 == Op::Add32 => {
+                let counts = &self.planes[all].1.cast::<u32>()[self.range.clone()];
+                out.iter_mut().zip(counts).for_each(|(out, &count)| *out = count.into());
+            }
+            Reading::Count(counter) => self.each(out, |cell| self.count(counter, cell) as i64 as f64),
+            Reading::Measure => out.fill(self.measure),
+            Reading::Extreme { plane, least, denominator } => {
+                let (op, states) = &self.planes[plane];
+                extremes(*op, &states[self.range.start * op.size()..], least, denominator, out);
+            }
+            Reading::Sum(sums) => self.each(out, |cell| self.share(sums, 1, cell)),
+            Reading::Mean(counter, sums) => {
+                self.each_counted(counter, out, |count, cell| self.share(sums, count, cell))
+            }
+            Reading::Variance(of) => self.each_counted(of.counter, out, |count, cell| self.variance(of, count, cell)),
+        }
+    }
+}
+
+vectorised! {
+    fn extremes(op: Op, keys: &[u8], least: bool, denominator: f64, out: &mut [f64]) {
+        if op == Op::Max32 {
+            for (out, &key) in out.iter_mut().zip(bytemuck::cast_slice::<u8, u32>(keys)) {
+                *out = unkey32(key, least).into();
+            }
+        } else {
+            for (out, &key) in out.iter_mut().zip(bytemuck::cast_slice::<u8, u64>(keys)) {
+                *out = unkey64(key, least);
+            }
+        }
+        if denominator != 1.0 {
+            for value in out {
+                *value /= denominator;
+            }
+        }
+    }
+}
