@@ -140,7 +140,9 @@ impl<'a> Reading<'a> {
         };
         let clean =
             self.lines.iter().position(|&(_, line)| is_row(line, &split(line))).ok_or_else(crate::format::unknown)?;
-        let header = self.header(&self.lines[..clean], filled..=width, options)?;
+        // A last column of text may have delimiters in it, and so look like several.
+        let fewest = (0..filled).rposition(|at| !is_text(at)).map_or(filled, |last| filled.min(last + 2));
+        let header = self.header(&self.lines[..clean], fewest..=width, options)?;
         let after_header = header.as_ref().map_or(0, |(at, _)| at + 1);
         let damaged_row = |&(_, line): &Line<'a>| {
             let row = split(line);

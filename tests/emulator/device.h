@@ -1,0 +1,104 @@
+// What CUDA C++ takes for granted, for a host compiler. Each GPU thread is a fibre that runs until it must wait for
+// others, so warps and blocks work as they do on a GPU, and atomics need no care.
+#pragma once
+#include <math.h>
+#include <string.h>
+
+struct Index {
+    unsigned x, y, z;
+};
+
+extern "C" {
+extern Index threadIdx, blockIdx, blockDim, gridDim;
+extern char emulator_shared[];
+// Waits for the warp, and returns what each lane gave. Lanes that have left the kernel give zero.
+const unsigned long long* emulator_exchange(unsigned long long value);
+unsigned emulator_lane();
+void __syncthreads();
+[[noreturn]] void __trap();
+}
+
+#ifndef EMULATOR_DRIVER
+#define __global__
+#define __device__
+#define __host__
+#define __constant__
+#define __forceinline__ inline
+#define __noinline__
+#define __shared__ static
+#define __launch_bounds__(...)
+
+namespace emulator {
+
+template <class To, class From>
+To bits(From from) {
+    To to = {};
+    memcpy(&to, &from, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
+    return to;
+}
+
+template <class T>
+T from_lane(T value, unsigned lane) {
+    return bits<T>(emulator_exchange(bits<unsigned long long>(value))[lane < 32 ? lane : emulator_lane()]);
+}
+
+template <class T>
+struct Same {
+    typedef T Type;
+};
+
+// Calls a kernel with the arguments of a launch.
+template <class... Parameters>
+void call(void (*kernel)(Parameters...), void** arguments) {
+    struct Call {
+        Call(void (*kernel)(Parameters...), Parameters... values) { kernel(values...); }
+    };
+    Call{kernel, *static_cast<Parameters*>(*arguments++)...};
+}
+
+}  // namespace emulator
+
+template <class T> T __shfl_sync(unsigned, T value, int lane) { return emulator::from_lane(value, lane & 31); }
+template <class T> T __shfl_up_sync(unsigned, T value, unsigned by) { return emulator::from_lane(value, emulator_lane() - by); }
+template <class T> T __shfl_down_sync(unsigned, T value, unsigned by) { return emulator::from_lane(value, emulator_lane() + by); }
+template <class T> T __shfl_xor_sync(unsigned, T value, unsigned by) { return emulator::from_lane(value, emulator_lane() ^ by); }
+inline void __syncwarp(unsigned = ~0u) { emulator_exchange(0); }
+
+inline unsigned __ballot_sync(unsigned, bool vote) {
+    const unsigned long long* votes = emulator_exchange(vote);
+    unsigned mask = 0;
+    for (unsigned lane = 0; lane < 32; ++lane) mask |= unsigned(votes[lane]) << lane;
+    return mask;
+}
+
+#define EMULATOR_ATOMIC(NAME, RESULT)                          \
+    template <class T>                                         \
+    T NAME(T* place, typename emulator::Same<T>::Type value) { \
+        const T old = *place;                                  \
+        *place = RESULT;                                       \
+        return old;                                            \
+    }
+EMULATOR_ATOMIC(atomicAdd, old + value)
+EMULATOR_ATOMIC(atomicOr, old | value)
+EMULATOR_ATOMIC(atomicMax, old > value ? old : value)
+EMULATOR_ATOMIC(atomicMin, old < value ? old : value)
+EMULATOR_ATOMIC(atomicExch, value)
+
+template <class T>
+T atomicCAS(T* place, T expected, T value) {
+    return *place == expected ? atomicExch(place, value) : *place;
+}
+
+template <class T> T min(T a, T b) { return a < b ? a : b; }
+template <class T> T max(T a, T b) { return a > b ? a : b; }
+inline int __ffs(unsigned word) { return __builtin_ffs(word); }
+inline int __popc(unsigned word) { return __builtin_popcount(word); }
+inline int __clz(unsigned word) { return word ? __builtin_clz(word) : 32; }
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
+inline unsigned __float_as_uint(float value) { return emulator::bits<unsigned>(value); }
+inline int __float_as_int(float value) { return emulator::bits<int>(value); }
+inline float __uint_as_float(unsigned word) { return emulator::bits<float>(word); }
+inline float __int_as_float(int word) { return emulator::bits<float>(word); }
+inline long long __double_as_longlong(double value) { return emulator::bits<long long>(value); }
+inline double __longlong_as_double(long long word) { return emulator::bits<double>(word); }
+#endif
