@@ -25,7 +25,7 @@ struct Input {
     double multiply, add, divide;
 };
 
-// As in src/geometry/ruler.rs.
+// As `Marks` in src/geometry/marks.rs.
 struct Ruler {
     const double* thresholds;
     double low, per_step;

@@ -7,6 +7,9 @@ use num_traits::ToPrimitive;
 /// Every integer below this is an `f64`.
 pub(crate) const WHOLE_LIMIT: f64 = (1u64 << 53) as f64;
 
+/// Every integer below this is an `f32`.
+pub(crate) const SINGLE_WHOLE_LIMIT: f64 = (1 << 24) as f64;
+
 /// The decimal that a person typed to get `value`: the shortest one that gives the same `f64`.
 ///
 /// `value` must be finite.

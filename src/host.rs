@@ -90,8 +90,8 @@ pub(crate) fn with_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + S
 macro_rules! vectorised {
     ($function:item) => {
         #[multiversion::multiversion(targets(
-            "x86_64+avx512f+avx512dq+avx512vl+avx512bw+avx2+fma+bmi2",
-            "x86_64+avx2+fma+bmi2",
+            "x86_64+avx512f+avx512dq+avx512vl+avx512bw+avx2+fma+bmi1+bmi2+lzcnt",
+            "x86_64+avx2+fma+bmi1+bmi2+lzcnt",
         ))]
         $function
     };

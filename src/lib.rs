@@ -61,3 +61,8 @@ pub use ndarray;
 pub use output::Outputs;
 pub use plan::{Allocation, Place, Plan};
 pub use points::{Column, Columns, Dtype, Element, IntoColumn, Points, Segments, Synthetic};
+
+/// Runs the README's example as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -1,4 +1,4 @@
-//! A block of points, widened to `f64` once for all that is done with them.
+//! A block of points, small enough that all that is made from them stays in the first-level cache.
 
 use std::ops::Range;
 
@@ -18,43 +18,14 @@ impl<T: Copy> Lane<T> {
     }
 }
 
-/// Room for the numerators of each input.
-pub(super) struct Block {
-    dtypes: Vec<Dtype>,
-    numerators: Vec<Lane<f64>>,
-}
-
-impl Block {
-    pub(super) fn new(dtypes: Vec<Dtype>) -> Self {
-        Self { numerators: vec![Lane([0.0; BLOCK]); dtypes.len()], dtypes }
-    }
-
-    /// Loads some `rows` of a segment whose first point has the index `first`.
-    pub(super) fn load<'a>(
-        &'a mut self,
-        columns: &'a [&[u8]],
-        decodes: &'a [Decode],
-        first: u64,
-        rows: Range<usize>,
-    ) -> Rows<'a> {
-        for (input, (&dtype, out)) in self.dtypes.iter().zip(&mut self.numerators).enumerate() {
-            decodes[input].numerators(
-                dtype,
-                &columns[input][rows.start * dtype.size()..rows.end * dtype.size()],
-                &mut out.0,
-            );
-        }
-        Rows { block: self, columns, decodes, first, rows }
-    }
-}
-
-/// The points of a loaded block.
+/// Some consecutive points of a segment.
 pub(super) struct Rows<'a> {
-    block: &'a Block,
-    columns: &'a [&'a [u8]],
-    decodes: &'a [Decode],
-    first: u64,
-    rows: Range<usize>,
+    pub dtypes: &'a [Dtype],
+    pub columns: &'a [&'a [u8]],
+    pub decodes: &'a [Decode],
+    /// The index of the segment's first point.
+    pub first: u64,
+    pub rows: Range<usize>,
 }
 
 impl Rows<'_> {
@@ -62,48 +33,49 @@ impl Rows<'_> {
         self.rows.len()
     }
 
-    pub(super) fn numerators(&self, input: usize) -> &[f64] {
-        &self.block.numerators[input].0[..self.len()]
+    pub(super) fn stored(&self, input: usize) -> &[u8] {
+        let size = self.dtypes[input].size();
+        &self.columns[input][self.rows.start * size..self.rows.end * size]
     }
 
-    /// The field, if it is at hand with no arithmetic.
-    pub(super) fn ready(&self, field: Field) -> Option<&[f64]> {
-        match field {
-            Field::Numerator(input) => Some(self.numerators(input)),
-            Field::Value(input) if self.decodes[input].divide == 1.0 => Some(self.numerators(input)),
-            _ => None,
-        }
-    }
-
-    /// An input's own bits and whether they are signed, if it is a 64-bit integer that widening may have rounded.
-    pub(super) fn long(&self, input: usize) -> Option<(&[u64], bool)> {
-        let dtype = self.block.dtypes[input];
-        matches!(dtype, Dtype::U64 | Dtype::I64)
-            .then(|| (&bytemuck::cast_slice(self.columns[input])[self.rows.clone()], dtype == Dtype::I64))
-    }
-}
-
-impl Leaves<Field> for Rows<'_> {
-    fn write(&self, field: &Field, out: &mut [f64]) {
-        match (self.ready(*field), *field) {
-            (Some(numbers), _) => out.copy_from_slice(numbers),
-            (None, Field::Value(input)) => divide(self.numerators(input), self.decodes[input].divide, out),
-            (None, _) => {
-                out.iter_mut().zip(self.rows.clone()).for_each(|(out, row)| *out = (self.first + row as u64) as f64)
+    /// Starts the next block on its way into the cache.
+    pub(super) fn prefetch_next(&self) {
+        #[cfg(target_arch = "x86_64")]
+        for (column, dtype) in self.columns.iter().zip(self.dtypes) {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            for line in column[self.rows.end * dtype.size()..].chunks(64).take(BLOCK * dtype.size() / 64) {
+                // SAFETY: a prefetch changes nothing, and every x86-64 has it.
+                unsafe { _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().cast()) };
             }
         }
     }
 }
 
-vectorised! {
-    fn divide(numerators: &[f64], denominator: f64, out: &mut [f64]) {
-        for (out, numerator) in out.iter_mut().zip(numerators) {
-            *out = numerator / denominator;
+impl Leaves<Field> for Rows<'_> {
+    fn write(&self, field: &Field, out: &mut [f64]) {
+        let (Field::Value(input) | Field::Numerator(input)) = *field else {
+            return out
+                .iter_mut()
+                .zip(self.rows.clone())
+                .for_each(|(out, row)| *out = (self.first + row as u64) as f64);
+        };
+        let decode = self.decodes[input];
+        decode.numerators(self.dtypes[input], self.stored(input), out);
+        if *field == Field::Value(input) && decode.divide != 1.0 {
+            divide(out, decode.divide);
         }
     }
 }
 
-/// Evaluates terms over a block, into room of its own unless the term is a column that is at hand.
+vectorised! {
+    fn divide(numerators: &mut [f64], denominator: f64) {
+        for numerator in numerators {
+            *numerator /= denominator;
+        }
+    }
+}
+
+/// Evaluates terms over a block, into room of its own.
 pub(super) struct Calculator {
     evaluator: Evaluator,
     out: Box<Lane<f64>>,
@@ -114,12 +86,7 @@ impl Calculator {
         Self { evaluator: Default::default(), out: Lane::boxed(0.0) }
     }
 
-    pub(super) fn run<'a>(&'a mut self, term: &Term<Field>, rows: &'a Rows<'_>) -> &'a [f64] {
-        if let Term::Leaf(field) = term
-            && let Some(numbers) = rows.ready(*field)
-        {
-            return numbers;
-        }
+    pub(super) fn run(&mut self, term: &Term<Field>, rows: &Rows<'_>) -> &[f64] {
         let out = &mut self.out.0[..rows.len()];
         self.evaluator.run(term, rows, out);
         out

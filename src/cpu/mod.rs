@@ -7,7 +7,7 @@ mod words;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use block::Block;
+use block::Rows;
 use place::Placer;
 use store::{SharedPlanes, Store};
 use words::Feeder;
@@ -17,7 +17,7 @@ use crate::expr::BLOCK;
 use crate::host::{self, Pages};
 use crate::kernel::{Op, Tally};
 use crate::plan::{CpuPlan, Folded, Pass};
-use crate::points::{Batch, Dealer, Decode, Part};
+use crate::points::{Batch, Dealer, Decode, Dtype, Part};
 
 /// Runs one pass.
 pub(crate) fn fold(pass: Pass<'_>, plan: &CpuPlan) -> Result<Folded> {
@@ -29,7 +29,7 @@ pub(crate) fn fold(pass: Pass<'_>, plan: &CpuPlan) -> Result<Folded> {
     let mut copies = (0..copies).map(|_| new_planes()).collect::<Result<Vec<_>>>()?;
 
     let tally = if plan.shared {
-        let shared = SharedPlanes::new(&mut planes);
+        let shared = SharedPlanes::new(&mut planes, plan.cells);
         run(pass, plan, (0..plan.threads).map(|_| Store::shared(&shared)).collect())?
     } else {
         run(pass, plan, [&mut planes].into_iter().chain(&mut copies).map(|planes| Store::Private(planes)).collect())?
@@ -73,7 +73,7 @@ fn run(pass: Pass<'_>, plan: &CpuPlan, stores: Vec<Store<'_>>) -> Result<Tally> 
 /// One thread's working state.
 struct Worker<'a> {
     pass: Pass<'a>,
-    block: Block,
+    dtypes: Vec<Dtype>,
     placer: Placer,
     feeder: Feeder,
     store: Store<'a>,
@@ -81,7 +81,7 @@ struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     fn new(pass: Pass<'a>, store: Store<'a>) -> Self {
-        Self { pass, block: Block::new(pass.program.dtypes()), placer: Placer::new(), feeder: Feeder::new(), store }
+        Self { pass, dtypes: pass.program.dtypes(), placer: Placer::new(), feeder: Feeder::new(), store }
     }
 
     fn fold_part(&mut self, part: &mut dyn Part, mut first: u64, batch: &mut Batch<'_>) -> Result<()> {
@@ -103,11 +103,12 @@ impl<'a> Worker<'a> {
     fn fold_segment(&mut self, columns: &[&[u8]], decodes: &[Decode], first: u64) -> Result<()> {
         let points = columns[0].len() / self.pass.program.column(0).dtype().size();
         for start in (0..points).step_by(BLOCK) {
-            let rows = self.block.load(columns, decodes, first, start..points.min(start + BLOCK));
+            let rows = Rows { dtypes: &self.dtypes, columns, decodes, first, rows: start..points.min(start + BLOCK) };
             let (cells, used) = self.placer.place(&self.pass, &rows);
             if used == 0 {
                 continue;
             }
+            rows.prefetch_next();
             for (number, plane) in self.pass.program.planes.iter().enumerate() {
                 let (cells, words) = self.feeder.feed(plane, &rows, cells, used == cells.len());
                 self.store.fold(number, cells, words);

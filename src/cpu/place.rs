@@ -6,6 +6,7 @@ use crate::geometry::NO_CELL;
 use crate::host::vectorised;
 use crate::kernel::{Tally, key64};
 use crate::plan::Pass;
+use crate::points::{Element, with_type};
 
 pub(super) struct Placer {
     calculator: Calculator,
@@ -27,7 +28,7 @@ impl Placer {
 
         cells.fill(if pass.rulers.is_empty() { NO_CELL } else { 0 });
         for (at, ruler) in pass.rulers.iter().enumerate().rev() {
-            ruler.locate(self.calculator.run(&axis(at), rows), cells);
+            ruler.locate(rows.stored(program.axes[at]), rows.decodes[program.axes[at]], cells);
         }
         let mut used = count_placed(cells);
 
@@ -35,14 +36,20 @@ impl Placer {
         valid.fill(true);
         let mut finite = points;
         if used < points {
-            for at in 0..program.axes.len() {
+            for at in (0..program.axes.len()).filter(|&at| program.column(program.axes[at]).exact().is_none()) {
                 finite = keep_finite(self.calculator.run(&axis(at), rows), valid);
             }
         }
-        if pass.track_range {
-            for at in 0..program.axes.len() {
-                widen_range(self.calculator.run(&axis(at), rows), valid, &mut self.tally.extremes[at]);
+        for (at, &input) in program.axes.iter().enumerate().filter(|_| pass.track_range) {
+            let extremes = &mut self.tally.extremes[at];
+            if finite < points {
+                widen_range(self.calculator.run(&axis(at), rows), valid, extremes);
+                continue;
             }
+            // Decoding keeps the order or reverses it, so only the ends need it.
+            let (decode, exact) = (rows.decodes[input], program.column(input).exact().is_some());
+            let ends = with_type!(rows.dtypes[input], T => ends::<T>(bytemuck::cast_slice(rows.stored(input))).map(|end| decode.numerator(end)));
+            widen_range(&ends.map(|end| if exact { end } else { end / decode.divide }), &[true; 2], extremes);
         }
         let mut filtered = 0;
         if let Some(filter) = &program.filter {
@@ -72,6 +79,22 @@ vectorised! {
             count += u32::from(*valid);
         }
         count as usize
+    }
+}
+
+vectorised! {
+    /// The least and the greatest of some numbers, none of them NaN.
+    fn ends<T: Element>(numbers: &[T]) -> [T; 2] {
+        // Side by side, since the compiler may not reorder comparisons of floats by itself.
+        const LANES: usize = 16;
+        let (lesser, greater) = (|a: T, b: T| if b < a { b } else { a }, |a: T, b: T| if b > a { b } else { a });
+        let ((runs, rest), mut least, mut greatest) = (numbers.as_chunks::<LANES>(), [numbers[0]; LANES], [numbers[0]; LANES]);
+        for run in runs {
+            for lane in 0..LANES {
+                (least[lane], greatest[lane]) = (lesser(least[lane], run[lane]), greater(greatest[lane], run[lane]));
+            }
+        }
+        [least.iter().chain(rest).copied().fold(numbers[0], lesser), greatest.iter().chain(rest).copied().fold(numbers[0], greater)]
     }
 }
 

@@ -10,8 +10,11 @@ use crate::host::{Pages, vectorised};
 use crate::kernel::{Fold, Op, with_fold};
 use crate::plan::{QUEUE_LENGTH, QUEUES};
 
-/// Stripes interleave in runs of 2^this cells, so that threads at work in one district seldom want the same one.
-const STRIPE_SHIFT: u32 = 9;
+/// The cells are cut into about this many bands, which are dealt to the stripes in turn. Threads at work in one
+/// district then seldom want the same stripe.
+const BANDS: usize = 256;
+/// A block whose cells lie in no more bands than this skips the queues, if their stripes are free.
+const NEARBY_BANDS: usize = 16;
 
 pub(super) enum Store<'a> {
     Private(&'a mut [(Op, Pages)]),
@@ -32,10 +35,11 @@ impl<'a> Store<'a> {
                 // SAFETY: this thread alone has the plane.
                 unsafe { States::of(*op, states).fold(cells, words) };
             }
+            Self::Shared(shared, _) if shared.fold_nearby(plane, cells, words) => {}
             Self::Shared(shared, queues) => {
                 let queues = &mut queues[plane * QUEUES..][..QUEUES];
                 for (&cell, &word) in cells.iter().zip(words) {
-                    let stripe = (cell >> STRIPE_SHIFT) as usize % QUEUES;
+                    let stripe = (cell >> shared.band_shift) as usize % QUEUES;
                     let queue = &mut queues[stripe];
                     let at = queue.length % QUEUE_LENGTH;
                     (queue.cells[at], queue.words[at], queue.length) = (cell, word, at + 1);
@@ -70,15 +74,34 @@ struct Lock(Mutex<()>);
 
 pub(super) struct SharedPlanes<'a> {
     planes: Vec<(States<'a>, [Lock; QUEUES])>,
+    band_shift: u32,
 }
 
-// SAFETY: a state is touched only in `drain`, under the lock of its stripe.
+// SAFETY: a state is touched only under the lock of its stripe.
 unsafe impl Sync for SharedPlanes<'_> {}
 
 impl<'a> SharedPlanes<'a> {
-    pub(super) fn new(planes: &'a mut [(Op, Pages)]) -> Self {
+    pub(super) fn new(planes: &'a mut [(Op, Pages)], cells: usize) -> Self {
         let locks = || std::array::from_fn(|_| Lock::default());
-        Self { planes: planes.iter_mut().map(|(op, states)| (States::of(*op, states), locks())).collect() }
+        let planes = planes.iter_mut().map(|(op, states)| (States::of(*op, states), locks())).collect();
+        Self { planes, band_shift: (cells / BANDS).max(16).ilog2() }
+    }
+
+    /// Returns whether the words were folded.
+    fn fold_nearby(&self, plane: usize, cells: &[u32], words: &[u64]) -> bool {
+        let ((states, locks), [lowest, highest]) =
+            (&self.planes[plane], span(cells).map(|cell| (cell >> self.band_shift) as usize));
+        if cells.is_empty() || highest - lowest >= NEARBY_BANDS {
+            return cells.is_empty();
+        }
+        let mut held = [const { None }; NEARBY_BANDS];
+        for (band, guard) in (lowest..=highest).zip(&mut held) {
+            let Ok(lock) = locks[band % QUEUES].0.try_lock() else { return false };
+            *guard = Some(lock);
+        }
+        // SAFETY: every cell is in a band whose stripe's lock is held.
+        unsafe { states.fold(cells, words) };
+        true
     }
 
     #[inline(never)]
@@ -116,27 +139,47 @@ vectorised! {
     /// # Safety
     /// `states` must point to `count` states, of which no other thread is touching any in `cells`.
     unsafe fn scatter<F: Fold>(states: *mut F::State, count: usize, cells: &[u32], words: &[u64]) {
-        /// A run this long within one cell is merged in registers, rather than waiting on its own stores.
+        /// A run this long within one cell is merged in registers.
         const RUN: usize = 16;
+        /// Neighbours often share a cell, and each would wait for the last one's store. So distant points take turns.
+        const STRANDS: usize = 4;
 
-        assert!(cells.is_empty() || (cells.iter().fold(0, |most, &cell| cell.max(most)) as usize) < count);
+        assert!(cells.is_empty() || (span(cells)[1] as usize) < count);
         // SAFETY: the cell was just checked to be in the plane, and the caller has it to itself.
         let merge = |cell: u32, state| unsafe {
             let at = states.add(cell as usize);
             *at = F::merge(*at, state);
         };
-        let ((cell_runs, last_cells), (word_runs, last_words)) = (cells.as_chunks::<RUN>(), words.as_chunks::<RUN>());
-        for (cells, words) in cell_runs.iter().zip(word_runs) {
-            if cells.iter().fold(0, |differ, cell| differ | (cell ^ cells[0])) == 0 {
-                merge(cells[0], words[1..].iter().fold(F::lift(words[0]), |state, &word| F::merge(state, F::lift(word))));
-            } else {
-                for at in 0..RUN {
+        let (cell_runs, word_runs) = (cells.as_chunks::<RUN>().0, words.as_chunks::<RUN>().0);
+        let each = cell_runs.len() / STRANDS;
+        for turn in 0..each {
+            let runs: [_; STRANDS] = std::array::from_fn(|strand| (&cell_runs[strand * each + turn], &word_runs[strand * each + turn]));
+            let uniform = |cells: &[u32; RUN]| cells.iter().fold(0, |differ, cell| differ | (cell ^ cells[0])) == 0;
+            if runs.iter().all(|(cells, _)| cells[0] == cells[RUN - 1] && uniform(cells)) {
+                for (cells, words) in runs {
+                    merge(cells[0], words[1..].iter().fold(F::lift(words[0]), |state, &word| F::merge(state, F::lift(word))));
+                }
+                continue;
+            }
+            for at in 0..RUN {
+                for (cells, words) in runs {
                     merge(cells[at], F::lift(words[at]));
                 }
             }
         }
-        for (&cell, &word) in last_cells.iter().zip(last_words) {
+        for (&cell, &word) in cells.iter().zip(words).skip(each * STRANDS * RUN) {
             merge(cell, F::lift(word));
         }
+    }
+}
+
+vectorised! {
+    /// The lowest and the highest of some cells.
+    fn span(cells: &[u32]) -> [u32; 2] {
+        let (mut lowest, mut highest) = (u32::MAX, 0);
+        for &cell in cells {
+            (lowest, highest) = (lowest.min(cell), highest.max(cell));
+        }
+        [lowest, highest]
     }
 }

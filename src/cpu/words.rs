@@ -1,10 +1,11 @@
 //! Makes the words that a block's points give to a plane.
 
 use super::block::{Calculator, Lane, Rows};
-use crate::expr::{BLOCK, is_true};
+use crate::expr::{BLOCK, Term, is_true};
 use crate::geometry::NO_CELL;
 use crate::host::vectorised;
-use crate::kernel::{Feed, Op, Plane, key32, key64};
+use crate::kernel::{Feed, Field, Op, Plane, key32, key64};
+use crate::points::Dtype;
 
 static ONES: Lane<u64> = Lane([1; BLOCK]);
 
@@ -37,12 +38,17 @@ impl Feeder {
         match &plane.feed {
             Feed::One if whole_block => return (cells, &ONES.0[..cells.len()]),
             Feed::One => words.fill(1),
+            &Feed::Key { term: Term::Leaf(Field::Value(input)), least }
+                if plane.op == Op::Max32 && rows.dtypes[input] == Dtype::F32 =>
+            {
+                single_keys(bytemuck::cast_slice(rows.stored(input)), least, words);
+            }
             Feed::Key { term, least } => keys(self.calculator.run(term, rows), *least, plane.op == Op::Max32, words),
             Feed::Whole(input) => {
-                wholes(rows, *input, words);
+                wholes(&mut self.calculator, rows, *input, words);
             }
             Feed::Square { input, high } => {
-                let signed = wholes(rows, *input, words);
+                let signed = wholes(&mut self.calculator, rows, *input, words);
                 squares(words, signed, *high);
             }
             Feed::Float(term) => addends(self.calculator.run(term, rows), words),
@@ -62,15 +68,19 @@ impl Feeder {
 }
 
 /// Writes an exact input's numerators, and says whether they are signed.
-fn wholes(rows: &Rows<'_>, input: usize, words: &mut [u64]) -> bool {
-    match rows.long(input) {
-        Some((stored, signed)) => {
-            words.copy_from_slice(stored);
-            signed
-        }
-        None => {
-            truncate(rows.numerators(input), words);
-            true
+fn wholes(calculator: &mut Calculator, rows: &Rows<'_>, input: usize, words: &mut [u64]) -> bool {
+    match rows.dtypes[input] {
+        // Widening would round these.
+        Dtype::U64 | Dtype::I64 => words.copy_from_slice(bytemuck::cast_slice(rows.stored(input))),
+        _ => truncate(calculator.run(&Term::Leaf(Field::Numerator(input)), rows), words),
+    }
+    rows.dtypes[input] != Dtype::U64
+}
+
+vectorised! {
+    fn single_keys(values: &[f32], least: bool, words: &mut [u64]) {
+        for (word, &value) in words.iter_mut().zip(values) {
+            *word = key32(value, least).into();
         }
     }
 }

@@ -22,7 +22,7 @@ impl Gpu {
             let workspace = context.allocate("planes", plan.workspace.bytes)?;
             workspace.clear()?;
             for (ruler, &at) in pass.rulers.iter().zip(&plan.workspace.thresholds) {
-                workspace.write(at, bytemuck::cast_slice(&ruler.thresholds))?;
+                workspace.write(at, bytemuck::cast_slice(&ruler.marks.thresholds))?;
             }
             Ok(workspace)
         })?;
@@ -78,8 +78,13 @@ fn launch_words(
         words.extend([decode.multiply, decode.add, decode.divide].map(f64::to_bits));
     }
     for (ruler, &at) in pass.rulers.iter().zip(&plan.workspace.thresholds) {
-        let thresholds = workspace.address(at, size_of_val(ruler.thresholds.as_slice()));
-        words.extend([thresholds, ruler.low.to_bits(), ruler.per_step.to_bits(), ruler.cells().into()]);
+        let thresholds = workspace.address(at, size_of_val(ruler.marks.thresholds.as_slice()));
+        words.extend([
+            thresholds,
+            ruler.marks.low.to_bits(),
+            ruler.marks.per_step.to_bits(),
+            ruler.marks.cells().into(),
+        ]);
     }
     words.extend([plan.cells as u64, plan.copies as u64, pass.track_range.into()]);
     words.push(workspace.address(plan.workspace.tally, size_of::<Tally>()));

@@ -27,9 +27,11 @@ pub(crate) struct Named {
     pub syntax: Syntax,
 }
 
+type Resolver<'a, L> = dyn FnMut(&str, Option<&Call>) -> Result<Term<L>> + 'a;
+
 impl Syntax {
     /// Makes a term of this. `resolve` gives the meaning of each name, and of each call that is not to a function.
-    pub(crate) fn bind<L>(&self, resolve: &mut dyn FnMut(&str, Option<&Call>) -> Result<Term<L>>) -> Result<Term<L>> {
+    pub(crate) fn bind<L>(&self, resolve: &mut Resolver<'_, L>) -> Result<Term<L>> {
         let (operator, operands) = match self {
             Self::Number(number) => return Ok(Term::Number(*number)),
             Self::Name(name) => return resolve(name, None),

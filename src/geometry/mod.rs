@@ -4,11 +4,13 @@
 //! column, which are integers, or else the values, against the `f64` nearest to each edge.
 
 mod axis;
+mod marks;
 mod ruler;
 mod spec;
 
 pub use axis::Axis;
-pub(crate) use ruler::{NO_CELL, Ruler};
+pub(crate) use marks::NO_CELL;
+pub(crate) use ruler::Ruler;
 pub(crate) use spec::{Division, Spec};
 
 /// The cells of a grid: one to three axes, `x` first.

@@ -1,34 +1,29 @@
-//! The cell rule. `gf::locate` in kernels/points.cuh is the same rule for the GPU.
-//!
-//! A multiplication finds the edge nearest to a point, which it cannot miss by enough to matter. One comparison with
-//! that edge's exact threshold then says which side the point is on.
+//! Places a column's stored numbers along one axis, in the narrowest arithmetic that is exact for them.
 
 use super::Axis;
+use super::marks::Marks;
 use crate::error::{Error, Result};
+use crate::exact::SINGLE_WHOLE_LIMIT;
 use crate::host::vectorised;
+use crate::points::{Column, Decode, Dtype, Element, with_type};
 
-/// Stands for the cell of a point that is in none.
-pub(crate) const NO_CELL: u32 = u32::MAX;
-
-/// Adding this to a number from 0 to 2^32 rounds it, and leaves the integer in the low bits.
-const ROUNDER: f64 = (1u64 << 52) as f64;
-
-/// Places numbers of one column's domain along one axis.
 #[derive(Clone, Debug)]
 pub(crate) struct Ruler {
-    /// One for each cell, and one for the high end.
-    pub thresholds: Vec<f64>,
-    pub low: f64,
-    pub per_step: f64,
-    /// The thresholds' spacing, if `first + i * spacing` gives every one exactly, which spares looking them up.
-    even: Option<f64>,
+    /// In the column's domain.
+    pub marks: Marks<f64>,
+    /// For an `f32` column, the same. For an exact `i32` column, the same less the first threshold.
+    single: Option<Marks<f32>>,
+    dtype: Dtype,
+    exact: bool,
 }
 
 impl Ruler {
-    /// The axis must have fewer than [`NO_CELL`] cells.
-    pub(crate) fn new(axis: &Axis, denominator: Option<f64>) -> Result<Self> {
+    /// The axis must have fewer than [`NO_CELL`](super::NO_CELL) cells.
+    pub(crate) fn new(axis: &Axis, column: &Column) -> Result<Self> {
+        let denominator = column.exact().map(|(denominator, _)| denominator);
         let (low, step) = axis.spacing(denominator);
-        let furthest = low.abs().max((low + step * axis.cells() as f64).abs());
+        let length = step * axis.cells() as f64;
+        let furthest = low.abs().max((low + length).abs());
         if !(step > furthest * 16.0 * f64::EPSILON && (1.0 / step).is_normal() && (2.0 * furthest).is_finite()) {
             let (name, cell, near) = (axis.name(), axis.cell(), axis.edge(0));
             return Err(Error::usage(format!("the cells along `{name}` cannot be told apart"))
@@ -36,45 +31,69 @@ impl Ruler {
                 .help("use a larger cell, or fewer cells"));
         }
         let thresholds = axis.thresholds(denominator);
-        let (first, spacing) = (thresholds[0], thresholds[1] - thresholds[0]);
-        let even = thresholds.iter().enumerate().all(|(at, &threshold)| threshold == first + at as f64 * spacing);
-        Ok(Self { low, per_step: 1.0 / step, even: even.then_some(spacing), thresholds })
+        let resolves =
+            |furthest: f64| step > furthest * 16.0 * f64::from(f32::EPSILON) && step > 1e-30 && furthest < 1e30;
+        let origin = match column.dtype() {
+            Dtype::F32 if !column.is_scaled() && resolves(furthest) => Some(0.0),
+            Dtype::I32 if denominator.is_some() && resolves(length) && length + 2.0 < SINGLE_WHOLE_LIMIT => {
+                Some(thresholds[0])
+            }
+            _ => None,
+        };
+        let single = origin
+            .map(|origin| Marks::new(thresholds.iter().map(|at| round_up(at - origin)).collect(), low - origin, step));
+        Ok(Self {
+            marks: Marks::new(thresholds, low, step),
+            single,
+            dtype: column.dtype(),
+            exact: denominator.is_some(),
+        })
     }
 
-    pub(crate) fn cells(&self) -> u32 {
-        (self.thresholds.len() - 1) as u32
-    }
-
-    /// Takes `cells` one axis further in: each becomes `cell * self.cells() + place`, or [`NO_CELL`].
-    pub(crate) fn locate(&self, numbers: &[f64], cells: &mut [u32]) {
-        locate(self, numbers, cells);
-    }
-
-    #[inline(always)]
-    fn locate_by(&self, numbers: &[f64], cells: &mut [u32], threshold: impl Fn(f64, u32) -> f64) {
-        let (low, per_step, count) = (self.low, self.per_step, self.cells());
-        let last = f64::from(count);
-        for (cell, &number) in cells.iter_mut().zip(numbers) {
-            let rough = (number - low) * per_step;
-            // Written as comparisons so that NaN becomes 0, and each is one instruction.
-            let rough = if rough > 0.0 { rough } else { 0.0 };
-            let rounded = if rough < last { rough } else { last } + ROUNDER;
-            let edge = rounded.to_bits() as u32;
-            let place = if number >= threshold(rounded - ROUNDER, edge) { edge } else { edge.wrapping_sub(1) };
-            let inside = (place < count) & (*cell != NO_CELL);
-            *cell = if inside { cell.wrapping_mul(count).wrapping_add(place) } else { NO_CELL };
+    /// Takes `cells` one axis further in: each becomes `cell * cells along this axis + place`, or `NO_CELL`.
+    pub(crate) fn locate(&self, stored: &[u8], decode: Decode, cells: &mut [u32]) {
+        // The stored integer that is at the first threshold.
+        let start = self.marks.thresholds[0] - decode.add;
+        match (&self.single, self.dtype) {
+            (Some(marks), Dtype::F32) => locate_singles(marks, bytemuck::cast_slice(stored), cells),
+            (Some(marks), _)
+                if decode.multiply == 1.0 && start.abs() < f64::from(i32::MAX) - 2.0 * SINGLE_WHOLE_LIMIT =>
+            {
+                locate_integers(marks, bytemuck::cast_slice(stored), start as i32, cells);
+            }
+            (_, dtype) => {
+                let decode = if self.exact { Decode { divide: 1.0, ..decode } } else { decode };
+                with_type!(dtype, T => locate_any::<T>(&self.marks, bytemuck::cast_slice(stored), decode, cells));
+            }
         }
     }
 }
 
+/// The least `f32` that is not below `threshold`, which therefore divides `f32` as the threshold does.
+fn round_up(threshold: f64) -> f32 {
+    let nearest = threshold as f32;
+    if f64::from(nearest) < threshold { nearest.next_up() } else { nearest }
+}
+
 vectorised! {
-    fn locate(ruler: &Ruler, numbers: &[f64], cells: &mut [u32]) {
-        let thresholds = ruler.thresholds.as_slice();
-        let first = thresholds[0];
-        match ruler.even {
-            Some(spacing) => ruler.locate_by(numbers, cells, |edge, _| first + edge * spacing),
-            // SAFETY: `locate_by` clamps the edge to 0..=cells, and there are cells + 1 thresholds.
-            None => ruler.locate_by(numbers, cells, |_, edge| unsafe { *thresholds.get_unchecked(edge as usize) }),
+    fn locate_singles(marks: &Marks<f32>, stored: &[f32], cells: &mut [u32]) {
+        marks.locate(stored, |number| number, cells);
+    }
+}
+
+vectorised! {
+    /// A difference that wraps or is rounded is far outside both before and after.
+    fn locate_integers(marks: &Marks<f32>, stored: &[i32], start: i32, cells: &mut [u32]) {
+        marks.locate(stored, |number| number.wrapping_sub(start) as f32, cells);
+    }
+}
+
+vectorised! {
+    fn locate_any<T: Element>(marks: &Marks<f64>, stored: &[T], decode: Decode, cells: &mut [u32]) {
+        if decode.divide == 1.0 {
+            marks.locate(stored, |number| decode.numerator(number), cells);
+        } else {
+            marks.locate(stored, |number| decode.numerator(number) / decode.divide, cells);
         }
     }
 }
@@ -83,12 +102,52 @@ vectorised! {
 mod tests {
     use super::*;
     use crate::exact::decimal;
+    use crate::points::Scale;
 
+    /// With a denominator, the numbers are stored as `i32`.
     fn places(low: f64, step: f64, cells: usize, closed: bool, denominator: Option<f64>, numbers: &[f64]) -> Vec<i32> {
-        let ruler = Ruler::new(&Axis::new("x", decimal(low), decimal(step), cells, closed), denominator).unwrap();
-        let mut found = vec![0; numbers.len()];
-        ruler.locate(numbers, &mut found);
+        let axis = Axis::new("x", decimal(low), decimal(step), cells, closed);
+        let Some(denominator) = denominator else {
+            return locate(&axis, &Column::new("x", Dtype::F64), Decode::PLAIN, numbers);
+        };
+        let scale = Scale { scale: 1.0 / denominator, offset: 0.0 };
+        let (column, stored) = (Column::scaled("x", Dtype::I32, &[scale]), numbers.iter().map(|&number| number as i32));
+        locate(&axis, &column, Decode::new(&column, Dtype::I32, scale), &Vec::from_iter(stored))
+    }
+
+    /// Narrow arithmetic, where it applies, must agree with the wide.
+    fn locate<T: Element>(axis: &Axis, column: &Column, decode: Decode, stored: &[T]) -> Vec<i32> {
+        let ruler = Ruler::new(axis, column).unwrap();
+        let [wide, found] = [Ruler { single: None, ..ruler.clone() }, ruler].map(|ruler| {
+            let mut found = vec![0; stored.len()];
+            ruler.locate(bytemuck::cast_slice(stored), decode, &mut found);
+            found
+        });
+        assert!(found == wide, "{axis:?}");
         found.into_iter().map(|cell| cell as i32).collect()
+    }
+
+    #[test]
+    fn narrow_arithmetic_is_exact_on_both_sides_of_every_edge() {
+        let axes = [
+            (0.0, 0.1, 50_000),
+            (-777.7, 0.003, 400_000),
+            (637_000.0, 1.5, 9000),
+            (-2e7, 0.33, 500_000),
+            (0.004, 0.007, 999),
+        ];
+        for (low, step, cells) in axes {
+            let axis = Axis::new("x", decimal(low), decimal(step), cells, false);
+            let edges = || (0..=cells).map(|at| low + at as f64 * step);
+            let singles = edges().map(|edge| edge as f32).flat_map(|edge| [edge.next_down(), edge, edge.next_up()]);
+            let singles: Vec<_> = singles.chain([f32::NAN, f32::MAX, f32::NEG_INFINITY]).collect();
+            assert!(
+                locate(&axis, &Column::new("x", Dtype::F32), Decode::PLAIN, &singles).iter().any(|&cell| cell > 900)
+            );
+            let integers = edges().flat_map(|edge| [-1.0, 0.0, 1.0].map(|by| (edge * 100.0).round() + by));
+            let integers: Vec<_> = integers.chain([i32::MIN.into(), i32::MAX.into()]).collect();
+            assert!(places(low, step, cells, false, Some(100.0), &integers).ends_with(&[-1, -1]));
+        }
     }
 
     #[test]

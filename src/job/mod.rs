@@ -11,7 +11,8 @@ pub use session::Session;
 
 use crate::cancel::Cancel;
 use crate::error::Result;
-use crate::expr::{Named, Syntax, parse_expression, parse_statistics};
+use crate::exact::SINGLE_WHOLE_LIMIT;
+use crate::expr::{Named, Syntax, Term, parse_expression, parse_statistics};
 use crate::geometry::{Division, Spec};
 use crate::kernel::Program;
 use crate::points::{Cloud, Facts};
@@ -122,10 +123,21 @@ impl Job {
         self.spec.axis_names()
     }
 
-    fn compile(&self, cloud: &dyn Cloud, facts: &Facts) -> Result<(Program, Statistics)> {
-        let mut program = Program::new(cloud.schema(), &self.axis_names()?)?;
+    /// `trusting` lets the ranges that headers state make planes narrower.
+    fn compile(&self, cloud: &dyn Cloud, facts: &Facts, trusting: bool) -> Result<(Program, Statistics)> {
+        let schema = cloud.schema();
+        let small = |&place: &usize| {
+            let stated =
+                schema[place].exact().filter(|_| trusting).and_then(|exact| cloud.stated_range(place).zip(Some(exact)));
+            stated.is_some_and(|(range, (denominator, _))| {
+                range.iter().all(|end| end.abs() * denominator < SINGLE_WHOLE_LIMIT - 1.0)
+            })
+        };
+        let said_small = (0..schema.len()).filter(small).collect();
+        let mut program = Program::new(schema, &self.axis_names()?)?;
+        program.said_small = said_small;
         let filters = self.filters.iter().map(|filter| program.bind(filter)).collect::<Result<Vec<_>>>()?;
-        program.filter = filters.into_iter().reduce(|a, b| crate::expr::Term::apply("&&", [a, b]));
+        program.filter = filters.into_iter().reduce(|a, b| Term::apply("&&", [a, b]));
         let default = parse_statistics("max(z)")?;
         let statistics = if self.statistics.is_empty() { &default } else { &self.statistics };
         let statistics = Statistics::compile(statistics, &mut program, facts.size.exactly())?;

@@ -8,6 +8,7 @@ use super::{Job, Progress, Session};
 use crate::error::{Error, ErrorKind, Result};
 use crate::geometry::{Geometry, Ruler};
 use crate::grid::{Grid, Report, State};
+use crate::host;
 use crate::kernel::{Program, Tally};
 use crate::plan::{Folded, Needs, Pass, Plan};
 use crate::points::{Cloud, Facts, Scaling, Spool};
@@ -35,7 +36,7 @@ impl Run<'_> {
         then: fn(Run<'_>) -> Result<T>,
     ) -> Result<T> {
         let (started, facts, notes) = (Instant::now(), cloud.facts(), cloud.notes());
-        let (program, statistics) = job.compile(cloud, &facts)?;
+        let (program, statistics) = job.compile(cloud, &facts, true)?;
         let spool = match facts.once && job.spec.bounds.is_none() {
             true => Some(Spool::fill(cloud, &program.request(0).columns, &watcher(job, 1, None))?),
             false => None,
@@ -58,12 +59,17 @@ impl Run<'_> {
             let rulers = run.rulers(&plan.geometry)?;
             let Folded { planes, tally } = run.pass(&run.program.clone(), &rulers, &fitted)?;
             let geometry = if run.job.spec.bounds.is_some() { plan.geometry.clone() } else { run.holding(&tally)? };
-            match State::new(planes, run.statistics.clone(), &plan.geometry, geometry.clone()) {
+            let program = &run.program;
+            let exact = host::with_threads(run.session.settings.threads, || program.kept_every_digit(&planes));
+            match State::new(planes, run.statistics.clone(), &plan.geometry, geometry.clone()).filter(|_| exact) {
                 Some(state) => return Ok(run.finish(state, tally, plan)),
                 None if redone => break,
-                None => (fitted, plan) = run.fit(&geometry)?,
+                None => {
+                    run.notes.push("the bounds in the headers were not exact, so the points were read twice".into())
+                }
             }
-            run.notes.push("the bounds in the headers did not give this grid, so the points were read twice".into());
+            (run.program, run.statistics) = run.job.compile(run.cloud, &run.facts, false)?;
+            (fitted, plan) = run.fit(&geometry)?;
         }
         Err(Error::input("the points changed between two reads of them").help("wait until the inputs are written"))
     }
@@ -130,7 +136,7 @@ impl Run<'_> {
 
     fn rulers(&self, geometry: &Geometry) -> Result<Vec<Ruler>> {
         let axes = geometry.axes().iter().zip(self.program.axis_columns());
-        axes.map(|(axis, column)| Ruler::new(axis, column.exact().map(|(denominator, _)| denominator))).collect()
+        axes.map(|(axis, column)| Ruler::new(axis, column)).collect()
     }
 
     fn pass(&mut self, program: &Program, rulers: &[Ruler], fitted: &Fitted) -> Result<Folded> {

@@ -1,8 +1,12 @@
 //! The description of a pass that both back ends run.
 
-use super::Op;
+use rayon::prelude::*;
+
+use super::{Op, key32};
 use crate::error::{Error, Result};
+use crate::exact::SINGLE_WHOLE_LIMIT;
 use crate::expr::{Operator, Syntax, Term};
+use crate::host::Pages;
 use crate::human;
 use crate::points::{Column, Dtype, Request, find_column};
 
@@ -57,12 +61,22 @@ pub(crate) struct Program {
     pub axes: Vec<usize>,
     pub filter: Option<Term<Field>>,
     pub planes: Vec<Plane>,
+    /// Places in the schema of exact columns whose numerators are said to be small enough for an `f32`. Their extremes
+    /// get planes of half the size, which [`kept_every_digit`](Self::kept_every_digit) checks afterwards.
+    pub said_small: Vec<usize>,
 }
 
 impl Program {
     /// A program that only places points.
     pub(crate) fn new(schema: Vec<Column>, axes: &[&str]) -> Result<Self> {
-        let mut program = Self { schema, inputs: Vec::new(), axes: Vec::new(), filter: None, planes: Vec::new() };
+        let mut program = Self {
+            schema,
+            inputs: Vec::new(),
+            axes: Vec::new(),
+            filter: None,
+            planes: Vec::new(),
+            said_small: Vec::new(),
+        };
         for name in axes {
             let input = program.input(name)?;
             if program.axes.contains(&input) {
@@ -98,6 +112,30 @@ impl Program {
     /// An input in its domain: the numerator if it is exact, and else the value.
     pub(crate) fn domain(&self, input: usize) -> Field {
         if self.column(input).exact().is_some() { Field::Numerator(input) } else { Field::Value(input) }
+    }
+
+    /// Whether an `f32` holds every value of an input, or is said to.
+    pub(crate) fn fits_single(&self, input: usize) -> bool {
+        let column = self.column(input);
+        match column.exact() {
+            Some((_, magnitude)) => magnitude < SINGLE_WHOLE_LIMIT || self.said_small.contains(&self.inputs[input]),
+            None => column.dtype() == Dtype::F32 && !column.is_scaled(),
+        }
+    }
+
+    /// Whether the columns that were said to be small were so. Rounding keeps the order, so an extreme that is small
+    /// is exact, whatever the other values were.
+    pub(crate) fn kept_every_digit(&self, planes: &[(Op, Pages)]) -> bool {
+        let limits = [-SINGLE_WHOLE_LIMIT, SINGLE_WHOLE_LIMIT].map(|limit| key32(limit as f32, false));
+        let small = |keys: &[u32]| {
+            keys.iter().fold(true, |all, &key| all & ((key == 0) | (key > limits[0]) & (key < limits[1])))
+        };
+        self.planes.iter().zip(planes).all(|(plane, (op, states))| match (op, &plane.feed) {
+            (Op::Max32, Feed::Key { term: Term::Leaf(Field::Numerator(_)), .. }) => {
+                states.cast().par_chunks(1 << 16).all(small)
+            }
+            _ => true,
+        })
     }
 
     /// The bytes of all planes for one cell.

@@ -1,16 +1,14 @@
 //! GeoTIFF: north up, in compressed tiles, each band apart. A grid of voxels has a band for each layer of each statistic.
 
-use std::io::{self, Write};
+use std::io;
 
-use flate2::Compression;
-use flate2::write::ZlibEncoder;
 use rayon::prelude::*;
 use tiff::encoder::{DirectoryEncoder, TiffEncoder, TiffKind, TiffKindBig, TiffKindStandard};
 use tiff::tags::{Tag, Type};
 use tiff::{TiffError, TiffResult};
 
 use super::values::{encode, nodata};
-use super::{Sink, in_order};
+use super::{Sink, deflate, in_order};
 use crate::crs::GeoKeys;
 use crate::error::{Error, ErrorKind};
 use crate::expr::Evaluator;
@@ -108,9 +106,7 @@ impl Raster<'_> {
                 );
             }
         }
-        let mut encoder = ZlibEncoder::new(Vec::new(), Compression::fast());
-        encoder.write_all(&encode(values, self.dtype, self.grid.names()[band])?)?;
-        encoder.finish()
+        Ok(deflate::compress(&encode(values, self.dtype, self.grid.names()[band])?, self.dtype.size()))
     }
 
     fn describe_pixels<K: TiffKind>(&self, directory: &mut DirectoryEncoder<'_, &mut Sink, K>) -> TiffResult<()> {

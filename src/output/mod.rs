@@ -1,6 +1,7 @@
 //! Writes grids to files. A format is one module, and one line in [`WRITERS`].
 
 mod csv;
+mod deflate;
 mod geotiff;
 mod npy;
 mod png;

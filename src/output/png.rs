@@ -46,7 +46,7 @@ pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut Sink) -> io::Resul
     );
     let mut encoder = png::Encoder::new(sink, picture.width as u32, picture.height as u32);
     encoder.set_color(png::ColorType::Rgba);
-    encoder.set_compression(png::Compression::Fast);
+    encoder.set_compression(if pixels.len() > 1 << 22 { png::Compression::Fast } else { png::Compression::Balanced });
     let written = encoder
         .write_header()
         .and_then(|mut writer| writer.write_image_data(pixels.as_flattened()).and_then(|()| writer.finish()));

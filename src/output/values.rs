@@ -20,6 +20,7 @@ pub(super) fn nodata(dtype: Dtype) -> String {
 }
 
 /// `values` of the band `name`, as little-endian `dtype`.
+#[expect(clippy::unnecessary_cast, reason = "the same lines serve every type")]
 pub(super) fn encode(values: &[f64], dtype: Dtype, name: &str) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; values.len() * dtype.size()];
     let misfit = with_type!(dtype, T => {

@@ -141,8 +141,14 @@ impl Decode {
     }
 
     #[inline(always)]
+    pub(crate) fn numerator<T: Element>(self, stored: T) -> f64 {
+        // Adding zero would lose the sign of -0.
+        if self == Self::PLAIN { stored.widen() } else { stored.widen() * self.multiply + self.add }
+    }
+
+    #[inline(always)]
     pub(crate) fn value<T: Element>(self, stored: T) -> f64 {
-        if self == Self::PLAIN { stored.widen() } else { (stored.widen() * self.multiply + self.add) / self.divide }
+        self.numerator(stored) / self.divide
     }
 
     /// Writes the numerators of `stored`, a run of `dtype`.
@@ -153,16 +159,8 @@ impl Decode {
 
 vectorised! {
     fn widen_all<T: Element>(decode: Decode, stored: &[T], out: &mut [f64]) {
-        let pairs = out.iter_mut().zip(stored);
-        // Adding zero would lose the sign of -0.
-        if decode == Decode::PLAIN {
-            for (out, stored) in pairs {
-                *out = stored.widen();
-            }
-        } else {
-            for (out, stored) in pairs {
-                *out = stored.widen() * decode.multiply + decode.add;
-            }
+        for (out, &stored) in out.iter_mut().zip(stored) {
+            *out = decode.numerator(stored);
         }
     }
 }

@@ -22,7 +22,7 @@ pub enum Dtype {
 }
 
 /// A Rust type that a column can hold: an integer of 8 to 64 bits, `f32` or `f64`.
-pub trait Element: sealed::Widen + bytemuck::Pod + Send + Sync {
+pub trait Element: sealed::Widen + PartialOrd + bytemuck::Pod + Send + Sync {
     /// The matching [`Dtype`].
     const DTYPE: Dtype;
 }

@@ -138,11 +138,7 @@ impl<'a> Subject<'a> {
     }
 
     fn extreme(&mut self, least: bool) -> Result<Term<Reading>> {
-        let column = self.input().map(|input| self.program.column(input));
-        let single = column.is_some_and(|column| match column.exact() {
-            Some((_, magnitude)) => magnitude <= f64::from(1 << 24),
-            None => column.dtype() == Dtype::F32 && !column.is_scaled(),
-        });
+        let single = self.input().is_some_and(|input| self.program.fits_single(input));
         let (term, denominator) = match self.exact() {
             Some((input, denominator, _)) => (Term::Leaf(Field::Numerator(input)), denominator),
             None => (self.value.clone(), 1.0),

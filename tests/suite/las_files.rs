@@ -109,6 +109,18 @@ fn a_wrong_box_changes_nothing() {
 }
 
 #[test]
+fn heights_keep_every_digit_when_the_header_understates_them() {
+    let (folder, mut bytes) = (Folder::new(), PLAIN.of(&[[0.0, 0.0, 200_000.01], [0.0, 0.0, -200_000.01]]));
+    bytes[211..227].fill(0);
+    let files = Files::open([folder.write("a.las", bytes)]).unwrap();
+    for mut session in sessions() {
+        for (statistic, height) in [("max", 200_000.01), ("min", -200_000.01)] {
+            assert_eq!(totals(&session.run(&Job::cell(1.0).stat(statistic).unwrap(), &files).unwrap()), [height]);
+        }
+    }
+}
+
+#[test]
 fn unlike_files_are_one_cloud() {
     let folder = Folder::new();
     let a = folder.write("a.las", Survey { format: 1, ..PLAIN }.of(&[[0.0, 0.0, 0.1]]));

@@ -8,13 +8,15 @@ use crate::format::records::{Kind, Slice};
 use crate::points::Dtype::{self, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
 use crate::points::{Column, Decode, Scale};
 
+type Place = (usize, Kind);
+
 const fn bits(shift: u8, width: u8) -> Kind {
     Kind::Bits { shift, mask: (1 << width) - 1 }
 }
 
 /// A column's name and type, and its place in formats 0 to 5 and in formats 6 to 10.
 #[rustfmt::skip]
-const COMMON: [(&str, Dtype, [(usize, Kind); 2]); 17] = [
+const COMMON: [(&str, Dtype, [Place; 2]); 17] = [
     ("x",                   I32, [(0, Kind::Whole),       (0, Kind::Whole)]),
     ("y",                   I32, [(4, Kind::Whole),       (4, Kind::Whole)]),
     ("z",                   I32, [(8, Kind::Whole),       (8, Kind::Whole)]),

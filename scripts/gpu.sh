@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Builds, tests and benchmarks on a machine with a GPU.
+#
+#   scripts/gpu.sh                    all of the steps below
+#   scripts/gpu.sh build              puts the programs in bundle/; this step alone needs Rust, and needs no GPU
+#   scripts/gpu.sh test sanitize      any steps, in order
+#   SUITES=gpu_arrays scripts/gpu.sh bench
+#
+# `sanitize` needs compute-sanitizer. `bench` needs Python with NumPy, CuPy, Numba and torch.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+bundle=$PWD/bundle
+export GRIDFOLD_TEST_GPU=1 GRIDFOLD_TEST_PROGRAMS=$bundle
+
+step_build() {
+    mkdir -p "$bundle"
+    cargo build --release --bins --examples --test suite --message-format json-render-diagnostics |
+        sed -n 's/.*"executable":"\([^"]*\)".*/\1/p' |
+        while read -r program; do
+            strip -o "$bundle/$(basename "$program" | sed 's/-[0-9a-f]\{16\}$//')" "$program"
+        done
+}
+
+step_test() {
+    "$bundle/suite" --quiet
+}
+
+# The tests that start other processes, or have faults on purpose, are left out.
+step_sanitize() {
+    compute-sanitizer --tool memcheck --leak-check no --error-exitcode 1 "$bundle/suite" --quiet --test-threads 4 \
+        arrays:: las_files::chunks properties::threads
+    compute-sanitizer --tool memcheck --leak-check full --error-exitcode 1 "$bundle/gridfold" \
+        grid synthetic:3000001 --cell 3 --stat count,max,std --device cuda --report /dev/null
+}
+
+step_bench() {
+    # shellcheck disable=SC2086
+    python3 benches/run.py ${SUITES:-gpu} --programs "$bundle"
+}
+
+[ $# -gt 0 ] || set -- build test sanitize bench
+for step in "$@"; do
+    echo "== $step"
+    "step_$step"
+    echo "== $step passed, $SECONDS s from the start"
+done
