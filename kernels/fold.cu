@@ -10,8 +10,34 @@ constexpr u32 WARP = 32, ALL_LANES = ~0u;
 
 // One cell's state in every plane.
 struct Partial {
-#define GF_STATE(N, OP, WORD) OP::State plane##N;
+#define GF_STATE(N, OP, STATE) OP::State plane##N;
     GF_PLANES(GF_STATE)
+};
+
+template <int N> struct PlaneAt;
+#define GF_PLANE_AT(N, OP, STATE)                                                \
+    template <> struct PlaneAt<N> {                                              \
+        typedef OP Op;                                                           \
+        __device__ static OP::State& in(Partial& partial) { return partial.plane##N; } \
+    };
+GF_PLANES(GF_PLANE_AT)
+
+// Where a user's kernel writes: to registers for the point's own cell, and straight to memory for any other.
+struct Sink {
+    const Launch& launch;
+    Tally& tally;
+    Partial& partial;
+    u64 copy_start;
+
+    template <int N, class... Words>
+    __device__ void put(bool own, u32 cell, Words... words) {
+        typedef typename PlaneAt<N>::Op Op;
+        if (own) {
+            PlaneAt<N>::in(partial) = Op::merge(PlaneAt<N>::in(partial), Op::lift(words...));
+        } else {
+            commit<Op>(launch.planes[N], copy_start + cell, Op::lift(words...), launch.phase);
+        }
+    }
 };
 
 // `value` as it is in the lane `distance` above this one.
@@ -37,7 +63,7 @@ __device__ inline bool merge_runs(u32 cell, Partial& partial) {
     const u32 later_firsts = firsts >> lane >> 1;
     const u32 left_in_run = later_firsts ? __ffs(later_firsts) : WARP - lane;
     for (u32 distance = 1; distance < WARP; distance *= 2) {
-#define GF_MERGE(N, OP, WORD)                                         \
+#define GF_MERGE(N, OP, STATE)                                         \
     const OP::State above##N = from_above(partial.plane##N, distance); \
     if (distance < left_in_run) partial.plane##N = OP::merge(partial.plane##N, above##N);
         GF_PLANES(GF_MERGE)
@@ -58,7 +84,8 @@ __device__ inline void commit_tally(const Launch& launch, const Tally& tally) {
     commit_warp<Add64>(&launch.tally->invalid, tally.invalid);
     commit_warp<Add64>(&launch.tally->filtered, tally.filtered);
     commit_warp<Add64>(&launch.tally->outside, tally.outside);
-    if (!launch.track_range) return;
+    commit_warp<Add64>(&launch.tally->strays, tally.strays);
+    if (GF_PLACED || !launch.track_range) return;
 #pragma unroll
     for (int axis = 0; axis < AXES; ++axis) {
         commit_warp<Max64>(&launch.tally->extremes[axis][0], tally.extremes[axis][0]);
@@ -66,29 +93,65 @@ __device__ inline void commit_tally(const Launch& launch, const Tally& tally) {
     }
 }
 
-}  // namespace gf
+// Appends a record, as in src/order/record.rs, for each lane that has a key. The host has left room for all.
+template <int WORDS>
+__device__ inline void gather(const Bag& bag, u32 cell, u64 key) {
+    const u32 lane = threadIdx.x % WARP, giving = __ballot_sync(ALL_LANES, key > 1);
+    if (!giving) return;
+    const u64 start = __shfl_sync(ALL_LANES, lane == 0 ? atomicAdd(bag.count, u64(__popc(giving))) : 0, 0);
+    u64* const record = bag.records + WORDS * (start + __popc(giving & ((1u << lane) - 1)));
+    if (key > 1) record[0] = WORDS == 1 ? u64(cell) << 32 | key : key;
+    if (key > 1 && WORDS == 2) record[1] = cell;
+}
 
-// Blocks must be whole warps. Every lane goes round the loop, with a point or without, since all take part in a merge.
-extern "C" __global__ void __launch_bounds__(256) gf_fold(const gf::Launch launch) {
-    using namespace gf;
+// Every lane of the warp calls this, with a cell or without, since all take part in a merge.
+template <class UserFold>
+__device__ inline void fold_into(const Launch& launch, const Row& row, u32 cell, Tally& tally, UserFold user_fold) {
     const u32 warp = (blockIdx.x * blockDim.x + threadIdx.x) / WARP;
-    const u64 copy_start = warp % u32(launch.copies) * launch.cells;
+    Partial partial = {};
+    Sink sink = {launch, tally, partial, warp % u32(launch.copies) * launch.cells};
+#define GF_LIFT(N, OP, STATE) partial.plane##N = STATE;
+    if (cell != NO_CELL) {
+        GF_PLANES(GF_LIFT)
+        user_fold(sink, row, cell);
+    }
+#define GF_GATHER(N, WORDS, KEY) gather<WORDS>(launch.bags[N], cell, cell != NO_CELL && launch.phase == 0 ? KEY : 0);
+    GF_BAGS(GF_GATHER)
+#define GF_COMMIT(N, OP, STATE) commit<OP>(launch.planes[N], sink.copy_start + cell, partial.plane##N, launch.phase);
+    if (merge_runs(cell, partial) && cell != NO_CELL) {
+        GF_PLANES(GF_COMMIT)
+    }
+}
+
+// Blocks must be whole warps.
+template <class UserFold>
+__device__ inline void fold_segment(const Launch& launch, UserFold user_fold) {
     Tally tally = {};
     for (u64 start = u64(blockIdx.x) * blockDim.x; start < launch.points; start += u64(gridDim.x) * blockDim.x) {
-        u32 cell = NO_CELL;
-        Partial partial = {};
-        if (start + threadIdx.x < launch.points) {
-            const Row row = load(launch, start + threadIdx.x);
-            cell = place(launch, row, tally);
-#define GF_LIFT(N, OP, WORD) partial.plane##N = OP::lift(WORD);
-            if (cell != NO_CELL) {
-                GF_PLANES(GF_LIFT)
+        const u64 at = start + threadIdx.x;
+        Row row = at < launch.points ? load(launch, at) : Row{};
+        const u32 home = at < launch.points ? place(launch, at, row, tally) : NO_CELL;
+#ifdef GF_IN_RADIUS
+        // Each turn takes the whole warp to the same neighbour, so lanes that shared a cell still do.
+        const Place origin = row.place;
+        u32 turns = 1;
+        for (int axis = 0; axis < AXES; ++axis) turns *= 2 * launch.rulers[axis].spread + 1;
+        for (u32 turn = 0; turn < turns; ++turn) {
+            u32 rest = turn;
+#pragma unroll
+            for (int axis = 0; axis < AXES; ++axis) {
+                const u32 spread = launch.rulers[axis].spread;
+                row.place.along[axis] = origin.along[axis] + rest % (2 * spread + 1) - spread;
+                rest /= 2 * spread + 1;
             }
+            const u32 cell = home == NO_CELL ? NO_CELL : cell_at(launch, row.place);
+            fold_into(launch, row, cell != NO_CELL && GF_IN_RADIUS ? cell : NO_CELL, tally, user_fold);
         }
-#define GF_COMMIT(N, OP, WORD) OP::commit(static_cast<OP::State*>(launch.planes[N]) + copy_start + cell, partial.plane##N);
-        if (merge_runs(cell, partial) && cell != NO_CELL) {
-            GF_PLANES(GF_COMMIT)
-        }
+#else
+        fold_into(launch, row, home, tally, user_fold);
+#endif
     }
-    commit_tally(launch, tally);
+    if (launch.phase == 0) commit_tally(launch, tally);
 }
+
+}  // namespace gf

@@ -1,4 +1,4 @@
-// The operations that a plane can have, as in src/kernel/op.rs, and the words that are fed to them.
+// The operations that a plane can have, as in src/kernel/op.rs.
 //
 // Each operation has a State, which is empty when all zeros, and three functions:
 //   lift    the state of a cell that was given one word
@@ -7,27 +7,12 @@
 
 namespace gf {
 
-// Floats as integers in the same order, as in src/kernel/key.rs.
-__device__ inline u32 key(float value, bool least) {
-    const u32 bits = __float_as_uint(value);
-    const u32 ordered = bits >> 31 ? ~bits : bits | 1u << 31;
-    return value != value ? 1 : least ? ~ordered : ordered;
-}
-
-__device__ inline u64 key(double value, bool least) {
-    const u64 bits = to_bits(value);
-    const u64 ordered = bits >> 63 ? ~bits : bits | 1ull << 63;
-    return value != value ? 1 : least ? ~ordered : ordered;
-}
-
-__device__ inline u64 addend(double value) { return is_nan(value) ? 0 : to_bits(value); }
-
-// One half of the 128-bit square.
-__device__ inline u64 square(u64 value, bool high) { return high ? __umul64hi(value, value) : value * value; }
-__device__ inline u64 square(i64 value, bool high) { return square(value < 0 ? 0 - u64(value) : u64(value), high); }
+struct OnePhase {
+    static constexpr u32 PHASES = 1;
+};
 
 template <class T>
-struct Add {
+struct Add : OnePhase {
     typedef T State;
     __device__ static T lift(u64 word) { return T(word); }
     __device__ static T merge(T a, T b) { return a + b; }
@@ -37,7 +22,7 @@ struct Add {
 };
 
 template <class T>
-struct Max {
+struct Max : OnePhase {
     typedef T State;
     __device__ static T lift(u64 word) { return T(word); }
     __device__ static T merge(T a, T b) { return a > b ? a : b; }
@@ -47,12 +32,24 @@ struct Max {
     }
 };
 
+template <class T>
+struct Or : OnePhase {
+    typedef T State;
+    __device__ static T lift(u64 word) { return T(word); }
+    __device__ static T merge(T a, T b) { return a | b; }
+    __device__ static void commit(T* cell, T state) {
+        if (state && (state & ~*static_cast<volatile T*>(cell))) atomicOr(cell, state);
+    }
+};
+
+typedef Or<u32> Or32;
+typedef Or<u64> Or64;
 typedef Add<u32> Add32;
 typedef Add<u64> Add64;
 typedef Max<u32> Max32;
 typedef Max<u64> Max64;
 
-struct AddWide {
+struct AddWide : OnePhase {
     struct State {
         u64 low, high;
     };
@@ -72,7 +69,7 @@ struct AddSignedWide : AddWide {
     __device__ static State lift(u64 word) { return {word, u64(i64(word) >> 63)}; }
 };
 
-struct AddFloat {
+struct AddFloat : OnePhase {
     struct State {
         double sum, lost;
     };
@@ -95,5 +92,47 @@ struct AddSquares : AddFloat {
         return {product, fma(value, value, -product)};
     }
 };
+
+// The greatest key, and of those the earliest point. No atomic is wide enough for both, so a segment is folded once
+// for each word, and each phase finds the words before its own settled.
+template <u32 WORDS>
+struct Picking {
+    static constexpr u32 PHASES = WORDS;
+    // The key, the complement of the index, and the value's bits if there is a third word.
+    struct State {
+        u64 words[WORDS];
+    };
+    template <class... Words>
+    __device__ static State lift(Words... words) { return {{words...}}; }
+    __device__ static State merge(State a, State b) {
+        const bool later = b.words[0] > a.words[0] || (b.words[0] == a.words[0] && b.words[1] > a.words[1]);
+        return later ? b : a;
+    }
+    __device__ static void commit(State* cell, State state, u64 phase) {
+        volatile u64* const now = cell->words;
+        const u64 key = state.words[0], earliness = state.words[1];
+        if (key == 0) return;
+        if (phase == 0) {
+            // A new best key unseats the old winner, however early that was.
+            if (key > now[0] && key > atomicMax(&cell->words[0], key)) now[1] = 0;
+        } else if (key == now[0]) {
+            if (phase == 1 && earliness > now[1]) atomicMax(&cell->words[1], earliness);
+            if (WORDS == 3 && phase == 2 && earliness == now[1]) now[WORDS - 1] = state.words[WORDS - 1];
+        }
+    }
+};
+
+typedef Picking<2> PickIndex;
+typedef Picking<3> Pick;
+
+template <class Op>
+__device__ inline void commit(void* plane, u64 cell, typename Op::State state, u64 phase) {
+    typename Op::State* const place = static_cast<typename Op::State*>(plane) + cell;
+    if constexpr (Op::PHASES > 1) {
+        Op::commit(place, state, phase);
+    } else if (phase == 0) {
+        Op::commit(place, state);
+    }
+}
 
 }  // namespace gf

@@ -1,21 +1,23 @@
 // A launch's arguments, and what becomes of one point: how it is loaded, and which cell it is in.
 //
-// src/kernel/code.rs defines the job:
-//   GF_INPUTS(EACH)  EACH(number, stored type, whether it is scaled)
-//   GF_AXES(EACH)    EACH(number, what is binned), the last axis first
-//   GF_PLANES(EACH)  EACH(number, operation, word)
+// src/kernel/code.rs defines the job. Its expressions speak of `launch` and `row`.
+//   GF_INPUTS(EACH)  EACH(number, place in the launch, stored type, whether it is scaled)
+//   GF_AXES(EACH)    EACH(number, what is binned), the last axis first; empty if the device need not bin
+//   GF_PLANES(EACH)  EACH(number, operation, the state that a point gives)
+//   GF_BAGS(EACH)    EACH(number, words in a record, key)
 //   GF_FILTER        whether a point is kept
-// Their expressions speak of `row`.
+//   GF_PLACED        whether the host has found the cells, applied the filter and kept the tally
+//   GF_SPARSE        whether cells are numbered as they were first met, rather than by place
+//   GF_COUNTS        constants for how many there are of each thing
 
 namespace gf {
 
-#define GF_ONE(...) +1
-constexpr int INPUTS = 0 GF_INPUTS(GF_ONE), AXES = 0 GF_AXES(GF_ONE), PLANES = 0 GF_PLANES(GF_ONE);
+constexpr int GF_COUNTS;
 constexpr u32 NO_CELL = ~0u;
 
 // As in src/kernel/tally.rs.
 struct Tally {
-    u64 read, invalid, filtered, outside;
+    u64 read, invalid, filtered, outside, strays;
     u64 extremes[3][2];
 };
 
@@ -25,47 +27,69 @@ struct Input {
     double multiply, add, divide;
 };
 
-// As `Marks` in src/geometry/marks.rs.
+// As in src/geometry/ruler.rs.
 struct Ruler {
-    const double* thresholds;
+    const double *thresholds, *centres;
     double low, per_step;
-    u64 cells;
+    u64 cells, margin, spread;
 };
 
-// Every field is 8 bytes wide, in the order in which src/cuda/fold.rs writes them.
+struct Bag {
+    u64 *records, *count;
+};
+
+// A user's look-up table. An index outside it gives NaN.
+struct Table {
+    const double* values;
+    u64 size;
+    __device__ double operator[](i64 at) const { return u64(at) < size ? values[at] : from_bits(0x7ff8ull << 48); }
+};
+
+// Every field is 8 bytes wide, in the order in which src/kernel/launch.rs writes them. C++ has no empty arrays, so
+// each has a spare element.
 struct Launch {
-    u64 points, first_index;
-    Input inputs[INPUTS];
-    Ruler rulers[AXES];
+    u64 phase, points, first_index;
+    const u32* placed;
+    Input inputs[INPUTS + 1];
+    Ruler rulers[AXES + 1];
     // Each plane is `copies` runs of `cells` states.
     u64 cells, copies;
     u64 track_range;
     Tally* tally;
-    void* planes[PLANES];
+    void* planes[PLANES + 1];
+    Bag bags[BAGS + 1];
+    double params[PARAMS + 1];
+    Table tables[TABLES + 1];
 };
 
 // The integer type that holds an exact column's numerators.
 template <class T, bool SCALED> struct Whole { typedef i64 Type; };
 template <> struct Whole<u64, false> { typedef u64 Type; };
 
+// A cell's place along each axis.
+struct Place {
+    u32 along[AXES + 1];
+};
+
 // One point in every form that an expression can ask for. The compiler drops those that none does.
 struct Row {
     u64 index;
-#define GF_DECLARE(N, T, SCALED)       \
-    T stored##N;                       \
-    Whole<T, SCALED>::Type whole##N;   \
+    Place place;
+#define GF_DECLARE(N, AT, T, SCALED) \
+    T stored##N;                     \
+    Whole<T, SCALED>::Type whole##N; \
     double numerator##N, value##N;
     GF_INPUTS(GF_DECLARE)
 };
 
 __device__ inline Row load(const Launch& launch, u64 at) {
-    Row row;
+    Row row = {};
     row.index = launch.first_index + at;
-#define GF_LOAD(N, T, SCALED)                                                                       \
-    row.stored##N = static_cast<const T*>(launch.inputs[N].stored)[at];                             \
-    row.numerator##N = double(row.stored##N);                                                       \
-    if (SCALED) row.numerator##N = row.numerator##N * launch.inputs[N].multiply + launch.inputs[N].add; \
-    row.value##N = SCALED ? row.numerator##N / launch.inputs[N].divide : row.numerator##N;          \
+#define GF_LOAD(N, AT, T, SCALED)                                                                         \
+    row.stored##N = static_cast<const T*>(launch.inputs[AT].stored)[at];                                  \
+    row.numerator##N = double(row.stored##N);                                                             \
+    if (SCALED) row.numerator##N = row.numerator##N * launch.inputs[AT].multiply + launch.inputs[AT].add; \
+    row.value##N = SCALED ? row.numerator##N / launch.inputs[AT].divide : row.numerator##N;               \
     row.whole##N = SCALED ? i64(row.numerator##N) : i64(row.stored##N);
     GF_INPUTS(GF_LOAD)
     return row;
@@ -77,16 +101,42 @@ __device__ inline u32 locate(const Ruler& ruler, double number) {
     return number >= ruler.thresholds[edge] ? edge : edge - 1;
 }
 
-// The point's cell, or NO_CELL with the reason counted.
-__device__ inline u32 place(const Launch& launch, const Row& row, Tally& tally) {
+__device__ inline u32 cell_at(const Launch& launch, const Place& place) {
+    u32 cell = 0;
+    bool inside = true;
+#pragma unroll
+    for (int axis = AXES - 1; axis >= 0; --axis) {
+        inside &= place.along[axis] < launch.rulers[axis].cells;
+        cell = cell * u32(launch.rulers[axis].cells) + place.along[axis];
+    }
+    return inside ? cell : NO_CELL;
+}
+
+#define GF_LOCATE(N, NUMBER) row.place.along[N] = locate(launch.rulers[N], NUMBER);
+
+// Sets the row's place and returns its cell, or returns NO_CELL with the reason counted.
+#if GF_PLACED
+__device__ inline u32 place(const Launch& launch, u64 at, Row& row, Tally&) {
+    const u32 cell = launch.placed[at];
+    u32 rest = cell;
+#pragma unroll
+    for (int axis = 0; axis < AXES && !GF_SPARSE; ++axis) {
+        row.place.along[axis] = rest % u32(launch.rulers[axis].cells);
+        rest /= u32(launch.rulers[axis].cells);
+    }
+    GF_AXES(GF_LOCATE)
+    return cell;
+}
+#else
+__device__ inline u32 place(const Launch& launch, u64, Row& row, Tally& tally) {
 #define GF_FINITE(N, NUMBER) &&is_finite(NUMBER)
     if (!(true GF_AXES(GF_FINITE))) {
         ++tally.invalid;
         return NO_CELL;
     }
-#define GF_TRACK(N, NUMBER)                                                        \
-    tally.extremes[N][0] = Max64::merge(tally.extremes[N][0], key(NUMBER, true));  \
-    tally.extremes[N][1] = Max64::merge(tally.extremes[N][1], key(NUMBER, false));
+#define GF_TRACK(N, NUMBER)                                             \
+    tally.extremes[N][0] = max(tally.extremes[N][0], key(NUMBER, true)); \
+    tally.extremes[N][1] = max(tally.extremes[N][1], key(NUMBER, false));
     if (launch.track_range) {
         GF_AXES(GF_TRACK)
     }
@@ -94,15 +144,12 @@ __device__ inline u32 place(const Launch& launch, const Row& row, Tally& tally) 
         ++tally.filtered;
         return NO_CELL;
     }
-    u32 cell = 0;
-    bool inside = true;
-#define GF_LOCATE(N, NUMBER)                                 \
-    const u32 place##N = locate(launch.rulers[N], NUMBER);   \
-    inside &= place##N < launch.rulers[N].cells;             \
-    cell = cell * u32(launch.rulers[N].cells) + place##N;
     GF_AXES(GF_LOCATE)
-    tally.outside += !inside;
-    return inside ? cell : NO_CELL;
+    // A point in the margin is outside the grid, but has a cell from which to reach it.
+#define GF_WITHIN_MARGINS(N, NUMBER) &&row.place.along[N] - launch.rulers[N].margin < launch.rulers[N].cells - 2 * launch.rulers[N].margin
+    tally.outside += !(true GF_AXES(GF_WITHIN_MARGINS));
+    return cell_at(launch, row.place);
 }
+#endif
 
 }  // namespace gf

@@ -4,25 +4,28 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
 
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::human;
 
 const EXTENSION: &str = "kernel";
 const DEFAULT_LIMIT: u64 = 64 << 20;
 
-/// The folder of compiled kernels.
-struct KernelCache {
+/// The folder of compiled kernels. The least recently used are deleted to keep it within its limit.
+#[derive(Clone, Debug)]
+pub struct KernelCache {
     folder: PathBuf,
     limit: u64,
 }
 
 impl KernelCache {
-    /// The one at `GRIDFOLD_CACHE`, or else in the user's cache folder, limited to `GRIDFOLD_CACHE_LIMIT`.
-    fn open() -> Result<Option<Self>> {
+    /// The one at `GRIDFOLD_CACHE`, or else in the user's cache folder, limited to `GRIDFOLD_CACHE_LIMIT`. It is `None`
+    /// for a user who has no such folder.
+    pub fn open() -> Result<Option<Self>> {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let limit = variable("GRIDFOLD_CACHE_LIMIT").map(|limit| human::parse_bytes(&limit.to_string_lossy()));
         let limit =
@@ -30,6 +33,31 @@ impl KernelCache {
         let folder =
             variable("GRIDFOLD_CACHE").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("gridfold")));
         Ok(folder.map(|folder| Self { folder, limit }))
+    }
+
+    /// Where it is.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The most bytes that it keeps.
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// The size of each kernel in it.
+    pub fn sizes(&self) -> Vec<u64> {
+        self.entries().into_iter().map(|(_, bytes, _)| bytes).collect()
+    }
+
+    /// Deletes every kernel in it, and nothing else.
+    pub fn clear(&self) -> Result<()> {
+        self.entries().into_iter().try_for_each(|(_, _, path)| match fs::remove_file(&path) {
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                Err(Error::new(ErrorKind::Output, format!("cannot delete {}", path.display())).because(cause))
+            }
+            _ => Ok(()),
+        })
     }
 
     fn get_or_make(&self, key: &str, make: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
@@ -71,6 +99,36 @@ impl KernelCache {
         let mut entries: Vec<_> = paths.filter(ours).filter_map(describe).collect();
         entries.sort_by(|a, b| b.cmp(a));
         entries
+    }
+}
+
+/// Kernels that stay loaded for later jobs, with their sources. The most recently used is last.
+pub(crate) struct Loaded<T>(Vec<(String, Arc<T>)>);
+
+impl<T> Default for Loaded<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Loaded<T> {
+    const MOST: usize = 16;
+
+    pub(crate) fn get(&mut self, source: &str) -> Option<Arc<T>> {
+        let at = self.0.iter().position(|(other, _)| other == source)?;
+        self.0[at..].rotate_left(1);
+        self.0.last().map(|(_, kernel)| kernel.clone())
+    }
+
+    pub(crate) fn keep(&mut self, source: &str, kernel: T) -> Arc<T> {
+        let kernel = Arc::new(kernel);
+        self.0.drain(..(self.0.len() + 1).saturating_sub(Self::MOST));
+        self.0.push((source.into(), kernel.clone()));
+        kernel
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().map(|(_, kernel)| &**kernel)
     }
 }
 

@@ -70,6 +70,11 @@ impl Error {
         self
     }
 
+    pub(crate) fn into_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
     /// Names the input that this is about.
     pub(crate) fn reading(self, path: &Path) -> Self {
         self.under(format!("cannot read {}", path.display()))

@@ -1,6 +1,8 @@
 //! The host's memory and threads.
 
+use std::io::{self, Seek, Write};
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::AtomicU64;
 
 use bytemuck::Pod;
 use memmap2::MmapMut;
@@ -14,6 +16,8 @@ use crate::human;
 pub(crate) struct Pages {
     map: MmapMut,
     len: usize,
+    /// Whether a temporary file is behind it.
+    spooled: bool,
 }
 
 impl Pages {
@@ -26,7 +30,47 @@ impl Pages {
         // Scattered writes to small pages are bound by TLB misses. This is advice, so a refusal is harmless.
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
-        Ok(Self { map, len })
+        Ok(Self { map, len, spooled: false })
+    }
+
+    pub(crate) fn copy_of(bytes: &[u8]) -> Result<Self> {
+        let mut copy = Self::zeroed(bytes.len())?;
+        copy.copy_from_slice(bytes);
+        Ok(copy)
+    }
+
+    /// A copy in a temporary file that has no name, which takes memory only while it is read. Zeros take no disk.
+    pub(crate) fn spooled(bytes: &[u8]) -> Result<Self> {
+        const BLOCK: usize = 1 << 16;
+        let spool = || {
+            let mut file = tempfile::tempfile()?;
+            for block in bytes.chunks(BLOCK) {
+                match block.iter().fold(0, |any, byte| any | byte) {
+                    0 => file.seek_relative(block.len() as i64)?,
+                    _ => file.write_all(block)?,
+                }
+            }
+            file.set_len(bytes.len().max(1) as u64)?;
+            // SAFETY: the file has no name and no other handle, so nothing else can change it.
+            unsafe { MmapMut::map_mut(&file) }
+        };
+        Ok(Self { map: spool().map_err(cannot_spool)?, len: bytes.len(), spooled: true })
+    }
+
+    /// Lets go of whatever of a spooled copy has been read in. Its content stays.
+    pub(crate) fn page_out(&self) {
+        #[cfg(unix)]
+        if self.spooled {
+            // SAFETY: dropping pages of a shared file mapping changes nothing that a reader can see.
+            let _ = unsafe { self.map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+        }
+    }
+
+    /// For threads that each write words of their own.
+    pub(crate) fn atomics(&mut self) -> &[AtomicU64] {
+        let words: &mut [u64] = self.cast_mut();
+        // SAFETY: the two types have one layout, pages are aligned for both, and the borrow is exclusive.
+        unsafe { std::slice::from_raw_parts(words.as_mut_ptr().cast(), words.len()) }
     }
 
     pub(crate) fn truncate(&mut self, len: usize) {
@@ -54,6 +98,12 @@ impl DerefMut for Pages {
     fn deref_mut(&mut self) -> &mut [u8] {
         &mut self.map[..self.len]
     }
+}
+
+pub(crate) fn cannot_spool(cause: io::Error) -> Error {
+    Error::new(ErrorKind::Output, format!("cannot write a temporary file in {}", std::env::temp_dir().display()))
+        .because(cause)
+        .help("set TMPDIR to a folder with room; a job with bounds and enough memory needs none")
 }
 
 /// The bytes of RAM that this process can still take, within its container's limit if it has one.
@@ -130,4 +180,34 @@ pub(crate) fn spawn<'scope, R: Send + 'scope>(
     thread.map_err(|cause| {
         Error::new(ErrorKind::Memory, "cannot start a thread").because(cause).help("use fewer threads")
     })
+}
+
+static CACHED: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| std::env::var_os("GF_CACHED").is_some());
+
+/// Copies to memory that only a device will read. Going round the cache spares reading what is about to be replaced.
+///
+/// [`finish_copies`] must follow before anything else touches `to`.
+#[inline]
+pub(crate) fn copy_past_cache(from: &[u8], to: &mut [u8]) {
+    #[cfg(target_arch = "x86_64")]
+    if to.as_ptr().addr().is_multiple_of(64) && !*CACHED {
+        use std::arch::x86_64::{__m128i, _mm_stream_si128};
+        let ((from_lines, from_rest), (to_lines, to_rest)) = (from.as_chunks::<64>(), to.as_chunks_mut::<64>());
+        for (from, to) in from_lines.iter().zip(to_lines) {
+            for (at, quarter) in bytemuck::cast::<_, [__m128i; 4]>(*from).into_iter().enumerate() {
+                // SAFETY: the line is aligned and ours, and the caller fences before it is read.
+                unsafe { _mm_stream_si128(to.as_mut_ptr().cast::<__m128i>().add(at), quarter) };
+            }
+        }
+        return to_rest.copy_from_slice(from_rest);
+    }
+    to.copy_from_slice(from);
+}
+
+pub(crate) fn finish_copies() {
+    // SAFETY: a fence changes nothing, and every x86-64 has it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
+    }
 }

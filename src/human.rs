@@ -19,6 +19,13 @@ pub fn bytes(n: impl Into<u128>) -> String {
     }
 }
 
+/// Points a second: `3.2 Gpt/s`.
+pub fn rate(points_a_second: f64) -> String {
+    let units = [(1e9, "G"), (1e6, "M"), (1e3, "k")];
+    let (size, prefix) = units.into_iter().find(|&(size, _)| points_a_second >= size).unwrap_or((1.0, ""));
+    format!("{:.*} {prefix}pt/s", if points_a_second < 10.0 * size { 2 } else { 1 }, points_a_second / size)
+}
+
 /// Reads a count such as `250000`, `1e6` or `2.5M`. The suffixes are `k`, `M` and `G`.
 pub fn parse_count(text: &str) -> Result<u64> {
     with_unit(text, &[("k", 1_000), ("m", 1_000_000), ("g", 1_000_000_000)])

@@ -22,6 +22,9 @@ mod cancel;
 mod exact;
 pub mod human;
 
+mod text;
+mod timeline;
+
 mod cache;
 mod crs;
 mod host;
@@ -39,28 +42,39 @@ mod grid;
 
 mod plan;
 
+mod order;
 mod pipeline;
+mod place;
 
 mod cpu;
 mod cuda;
 mod format;
 
+mod raw;
+
 mod job;
 mod output;
 
+mod bench;
+
+pub use bench::{Bench, BenchReport, Limits, Setting, Stage};
+pub use cache::KernelCache;
 pub use cancel::Cancel;
 pub use crs::Crs;
 pub use cuda::{DeviceInfo, devices};
 pub use error::{Error, ErrorKind, Result};
 pub use format::{FileInfo, Files, ReadOptions};
 pub use geometry::{Axis, Geometry};
-pub use grid::{Counts, Grid, GridReport, MemoryUse, Report};
-pub use job::{Job, Progress, Session};
+pub use grid::{Counts, Grid, GridReport, MemoryUse, Report, Thinned};
+pub use job::{Accumulator, Fields, Job, Keep, Map, Progress, Reduced, Reducer, Session};
+pub use kernel::Kernel;
 /// The version of ndarray that this crate's arrays are from.
 pub use ndarray;
 pub use output::Outputs;
 pub use plan::{Allocation, Place, Plan};
-pub use points::{Column, Columns, Dtype, Element, IntoColumn, Points, Segments, Synthetic};
+pub use points::{Column, Columns, Dtype, Element, Fill, IntoColumn, Points, Segments, Source, Synthetic};
+pub use raw::{Argument, Arguments, Buffer, DeviceSlice, LaunchShape, RawKernel, Segment, Segmentation};
+pub use timeline::Timeline;
 
 /// Runs the README's example as a test.
 #[cfg(doctest)]

@@ -18,53 +18,68 @@ const NEARBY_BANDS: usize = 16;
 
 pub(super) enum Store<'a> {
     Private(&'a mut [(Op, Pages)]),
-    /// With [`QUEUES`] queues for each plane.
-    Shared(&'a SharedPlanes<'a>, Vec<Queue>),
+    /// With queues for each plane.
+    Shared(&'a SharedPlanes<'a>, Vec<Queues>),
 }
 
 impl<'a> Store<'a> {
     pub(super) fn shared(planes: &'a SharedPlanes<'a>) -> Self {
-        let empty = Queue { length: 0, cells: [0; QUEUE_LENGTH], words: [0; QUEUE_LENGTH] };
-        Self::Shared(planes, vec![empty; planes.planes.len() * QUEUES])
+        let queues = |(states, _): &(States<'_>, _)| Queues {
+            lengths: [0; QUEUES],
+            cells: vec![0; QUEUES * QUEUE_LENGTH],
+            words: vec![0; QUEUES * QUEUE_LENGTH * states.op.words()],
+        };
+        Self::Shared(planes, planes.planes.iter().map(queues).collect())
     }
 
+    /// There are as many `words` for each cell as the plane's operation takes.
     pub(super) fn fold(&mut self, plane: usize, cells: &[u32], words: &[u64]) {
         match self {
+            _ if cells.is_empty() => {}
             Self::Private(planes) => {
                 let (op, states) = &mut planes[plane];
                 // SAFETY: this thread alone has the plane.
                 unsafe { States::of(*op, states).fold(cells, words) };
             }
             Self::Shared(shared, _) if shared.fold_nearby(plane, cells, words) => {}
-            Self::Shared(shared, queues) => {
-                let queues = &mut queues[plane * QUEUES..][..QUEUES];
-                for (&cell, &word) in cells.iter().zip(words) {
-                    let stripe = (cell >> shared.band_shift) as usize % QUEUES;
-                    let queue = &mut queues[stripe];
-                    let at = queue.length % QUEUE_LENGTH;
-                    (queue.cells[at], queue.words[at], queue.length) = (cell, word, at + 1);
-                    if at + 1 == QUEUE_LENGTH {
-                        shared.drain(plane, stripe, queue);
-                    }
-                }
-            }
+            Self::Shared(shared, queues) => match shared.planes[plane].0.op.words() {
+                1 => queues[plane].add::<1>(shared, plane, cells, words),
+                2 => queues[plane].add::<2>(shared, plane, cells, words),
+                _ => queues[plane].add::<3>(shared, plane, cells, words),
+            },
         }
     }
 
     /// Folds what is still queued.
     pub(super) fn finish(self) {
         if let Self::Shared(shared, mut queues) = self {
-            queues.iter_mut().enumerate().for_each(|(at, queue)| shared.drain(at / QUEUES, at % QUEUES, queue));
+            queues
+                .iter_mut()
+                .enumerate()
+                .for_each(|(plane, queues)| (0..QUEUES).for_each(|stripe| shared.drain(plane, stripe, queues)));
         }
     }
 }
 
-/// Words for cells of one stripe.
-#[derive(Clone)]
-pub(super) struct Queue {
-    length: usize,
-    cells: [u32; QUEUE_LENGTH],
-    words: [u64; QUEUE_LENGTH],
+/// Words for one plane, apart by stripe.
+pub(super) struct Queues {
+    lengths: [usize; QUEUES],
+    cells: Vec<u32>,
+    words: Vec<u64>,
+}
+
+impl Queues {
+    fn add<const WORDS: usize>(&mut self, shared: &SharedPlanes<'_>, plane: usize, cells: &[u32], words: &[u64]) {
+        for (&cell, &word) in cells.iter().zip(words.as_chunks::<WORDS>().0) {
+            let stripe = (cell >> shared.band_shift) as usize % QUEUES;
+            let at = stripe * QUEUE_LENGTH + self.lengths[stripe];
+            (self.cells[at], self.words.as_chunks_mut().0[at]) = (cell, word);
+            self.lengths[stripe] += 1;
+            if self.lengths[stripe] == QUEUE_LENGTH {
+                shared.drain(plane, stripe, self);
+            }
+        }
+    }
 }
 
 /// Alone on its cache line.
@@ -91,8 +106,8 @@ impl<'a> SharedPlanes<'a> {
     fn fold_nearby(&self, plane: usize, cells: &[u32], words: &[u64]) -> bool {
         let ((states, locks), [lowest, highest]) =
             (&self.planes[plane], span(cells).map(|cell| (cell >> self.band_shift) as usize));
-        if cells.is_empty() || highest - lowest >= NEARBY_BANDS {
-            return cells.is_empty();
+        if highest - lowest >= NEARBY_BANDS {
+            return false;
         }
         let mut held = [const { None }; NEARBY_BANDS];
         for (band, guard) in (lowest..=highest).zip(&mut held) {
@@ -105,12 +120,13 @@ impl<'a> SharedPlanes<'a> {
     }
 
     #[inline(never)]
-    fn drain(&self, plane: usize, stripe: usize, queue: &mut Queue) {
+    fn drain(&self, plane: usize, stripe: usize, queues: &mut Queues) {
         let (states, locks) = &self.planes[plane];
-        let length = std::mem::take(&mut queue.length);
+        let (start, length, each) =
+            (stripe * QUEUE_LENGTH, std::mem::take(&mut queues.lengths[stripe]), states.op.words());
         let _held = locks[stripe].0.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: every cell in the queue is of the stripe whose lock is held.
-        unsafe { states.fold(&queue.cells[..length], &queue.words[..length]) };
+        unsafe { states.fold(&queues.cells[start..][..length], &queues.words[start * each..][..length * each]) };
     }
 }
 
@@ -131,14 +147,14 @@ impl<'a> States<'a> {
     /// No other thread may be touching any of `cells`.
     unsafe fn fold(&self, cells: &[u32], words: &[u64]) {
         // SAFETY: pages are aligned for any state, and the caller has the cells to itself.
-        with_fold!(self.op, F => unsafe { scatter::<F>(self.start.cast(), self.cells, cells, words) });
+        with_fold!(self.op, F => unsafe { scatter::<F>(self.start.cast(), self.cells, cells, bytemuck::cast_slice(words)) });
     }
 }
 
 vectorised! {
     /// # Safety
     /// `states` must point to `count` states, of which no other thread is touching any in `cells`.
-    unsafe fn scatter<F: Fold>(states: *mut F::State, count: usize, cells: &[u32], words: &[u64]) {
+    unsafe fn scatter<F: Fold>(states: *mut F::State, count: usize, cells: &[u32], words: &[F::Word]) {
         /// A run this long within one cell is merged in registers.
         const RUN: usize = 16;
         /// Neighbours often share a cell, and each would wait for the last one's store. So distant points take turns.

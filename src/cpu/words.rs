@@ -1,10 +1,10 @@
 //! Makes the words that a block's points give to a plane.
 
-use super::block::{Calculator, Lane, Rows};
 use crate::expr::{BLOCK, Term, is_true};
 use crate::geometry::NO_CELL;
 use crate::host::vectorised;
-use crate::kernel::{Feed, Field, Op, Plane, key32, key64};
+use crate::kernel::{Bag, Feed, Field, Op, Plane, key32, key64};
+use crate::place::{Calculator, Lane, Rows};
 use crate::points::Dtype;
 
 static ONES: Lane<u64> = Lane([1; BLOCK]);
@@ -12,12 +12,12 @@ static ONES: Lane<u64> = Lane([1; BLOCK]);
 pub(super) struct Feeder {
     calculator: Calculator,
     cells: Box<Lane<u32>>,
-    words: Box<Lane<u64>>,
+    words: Vec<Lane<u64>>,
 }
 
 impl Feeder {
     pub(super) fn new() -> Self {
-        Self { calculator: Calculator::new(), cells: Lane::boxed(0), words: Lane::boxed(0) }
+        Self { calculator: Calculator::new(), cells: Lane::boxed(0), words: vec![Lane([0; BLOCK]); 3] }
     }
 
     /// The cells and words of the points that count for `plane`. `all_placed` says that none is [`NO_CELL`].
@@ -28,16 +28,16 @@ impl Feeder {
         cells: &'a [u32],
         all_placed: bool,
     ) -> (&'a [u32], &'a [u64]) {
-        let (kept, words) = (&mut self.cells.0[..cells.len()], &mut self.words.0[..cells.len()]);
-        let whole_block = all_placed && plane.when.is_none();
-        match &plane.when {
-            Some(when) if !keep_where(self.calculator.run(when, rows), cells, kept) => return (&[], &[]),
-            None if !all_placed => kept.copy_from_slice(cells),
-            _ => {}
+        let (whole_block, each) = (all_placed && plane.when.is_none(), plane.op.words());
+        if matches!(plane.feed, Feed::User(_) | Feed::Ranked { .. })
+            || !whole_block && !self.keep(plane.when.as_ref(), rows, cells)
+        {
+            return (&[], &[]);
         }
+        let words = &mut bytemuck::cast_slice_mut(&mut self.words)[..cells.len() * each];
         match &plane.feed {
             Feed::One if whole_block => return (cells, &ONES.0[..cells.len()]),
-            Feed::One => words.fill(1),
+            Feed::One | Feed::User(_) | Feed::Ranked { .. } => words.fill(1),
             &Feed::Key { term: Term::Leaf(Field::Value(input)), least }
                 if plane.op == Op::Max32 && rows.dtypes[input] == Dtype::F32 =>
             {
@@ -52,19 +52,60 @@ impl Feeder {
                 squares(words, signed, *high);
             }
             Feed::Float(term) => addends(self.calculator.run(term, rows), words),
+            Feed::Pick { key, value } => {
+                // As `gf::pick_key` in kernels/words.cuh.
+                for ((words, &key), index) in
+                    words.chunks_exact_mut(each).zip(self.calculator.run(key, rows)).zip(rows.first_index()..)
+                {
+                    (words[0], words[1]) = (if key.is_nan() { 0 } else { key64(key + 0.0, false) }, !index);
+                }
+                let values = value.as_ref().map_or(&[][..], |value| self.calculator.run(value, rows));
+                words.chunks_exact_mut(each).zip(values).for_each(|(words, value)| words[2] = value.to_bits());
+            }
         }
-        if whole_block {
-            return (cells, words);
-        }
-        // With no branch, since the points that a condition keeps are seldom predictable.
-        let mut count = 0;
-        for at in 0..kept.len() {
-            let cell = kept[at];
-            (kept[count], words[count]) = (cell, words[at]);
-            count += usize::from(cell != NO_CELL);
-        }
-        (&kept[..count], &words[..count])
+        let kept = &mut self.cells.0[..cells.len()];
+        let count = match each {
+            _ if whole_block => return (cells, words),
+            1 => compact::<1>(kept, words),
+            2 => compact::<2>(kept, words),
+            _ => compact::<3>(kept, words),
+        };
+        (&kept[..count], &words[..count * each])
     }
+
+    /// The cell and value of each point that counts for `bag`.
+    pub(super) fn values(&mut self, bag: &Bag, rows: &Rows<'_>, cells: &[u32]) -> impl Iterator<Item = (u32, f64)> {
+        let values = if self.keep(bag.when.as_ref(), rows, cells) { self.calculator.run(&bag.term, rows) } else { &[] };
+        self.cells
+            .0
+            .iter()
+            .copied()
+            .zip(values.iter().copied())
+            .filter(|(cell, value)| *cell != NO_CELL && !value.is_nan())
+    }
+
+    /// Copies the cells, less those for which `when` fails. Returns false if none is left.
+    fn keep(&mut self, when: Option<&Term<Field>>, rows: &Rows<'_>, cells: &[u32]) -> bool {
+        let kept = &mut self.cells.0[..cells.len()];
+        match when {
+            Some(when) => keep_where(self.calculator.run(when, rows), cells, kept),
+            None => {
+                kept.copy_from_slice(cells);
+                true
+            }
+        }
+    }
+}
+
+/// Moves the points that have a cell to the front, with no branch, since which they are is seldom predictable.
+fn compact<const WORDS: usize>(cells: &mut [u32], words: &mut [u64]) -> usize {
+    let (words, mut count) = (words.as_chunks_mut::<WORDS>().0, 0);
+    for at in 0..cells.len() {
+        let cell = cells[at];
+        (cells[count], words[count]) = (cell, words[at]);
+        count += usize::from(cell != NO_CELL);
+    }
+    count
 }
 
 /// Writes an exact input's numerators, and says whether they are signed.

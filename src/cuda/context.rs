@@ -1,27 +1,41 @@
-//! A share in a GPU's primary context, with our two streams and a ledger of what we hold there.
+//! A share in a GPU's primary context, with our streams and a ledger of what we hold there.
 //!
 //! The primary context is the one that CuPy and torch use. It lasts while anyone retains it, so releasing our share
 //! leaves theirs working, and gives everything back if there is none.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use cudarc::driver::sys::{self, CUcontext, CUresult, CUstream};
 
 use super::driver::{Card, check, fetch};
-use crate::error::Result;
+use super::trace::Trace;
+use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::Stream;
 use crate::plan::{Allocation, Place};
 
 #[derive(Clone)]
 pub(crate) struct Context(Arc<Shared>);
 
+/// A context that is not kept alive, but can be had again while a user's buffers keep it so.
+#[derive(Default)]
+pub(crate) struct Remembered(Weak<Shared>);
+
+impl Remembered {
+    pub(crate) fn get(&self) -> Option<Context> {
+        self.0.upgrade().map(Context)
+    }
+}
+
 struct Shared {
     card: Card,
     raw: CUcontext,
-    streams: [CUstream; 2],
+    streams: [CUstream; 3],
     ledger: Mutex<BTreeMap<u64, Allocation>>,
+    /// The kernels that were launched since the device was last seen to be idle.
+    suspects: Mutex<BTreeSet<Arc<str>>>,
+    trace: Mutex<Option<Trace>>,
 }
 
 // SAFETY: the driver's handles can be used from any thread.
@@ -35,8 +49,15 @@ impl Context {
         // SAFETY: the card's handle came from the driver. `Shared` releases the context.
         let raw =
             fetch(null_mut(), "open a context", |out| unsafe { sys::cuDevicePrimaryCtxRetain(out, card.handle) })?;
-        let mut shared = Shared { card, raw, streams: [null_mut(); 2], ledger: Mutex::default() };
-        for at in 0..2 {
+        let mut shared = Shared {
+            card,
+            raw,
+            streams: [null_mut(); 3],
+            ledger: Mutex::default(),
+            suspects: Mutex::default(),
+            trace: Mutex::default(),
+        };
+        for at in 0..3 {
             // SAFETY: the context is current. `Shared` destroys the stream.
             let create = |out: &mut _| shared.within(|| unsafe { sys::cuStreamCreate(out, NON_BLOCKING) });
             shared.streams[at] = fetch(null_mut(), "create a stream", create)?;
@@ -48,18 +69,43 @@ impl Context {
         &self.0.card
     }
 
-    pub(super) fn stream(&self, stream: Stream) -> CUstream {
+    pub(crate) fn stream(&self, stream: Stream) -> CUstream {
         self.0.streams[stream as usize]
     }
 
     /// Makes a driver call with the context current, and leaves the thread's own context as it was.
     pub(super) fn call(&self, doing: &str, call: impl FnOnce() -> CUresult) -> Result<()> {
-        check(self.0.within(call), doing)
+        check(self.0.within(call), doing).map_err(|error| self.blame(error))
     }
 
     /// Like [`call`](Self::call), for a call with an output argument.
     pub(super) fn fetch<T>(&self, value: T, doing: &str, call: impl FnOnce(&mut T) -> CUresult) -> Result<T> {
-        fetch(value, doing, |out| self.0.within(|| call(out)))
+        fetch(value, doing, |out| self.0.within(|| call(out))).map_err(|error| self.blame(error))
+    }
+
+    pub(super) fn suspects(&self) -> MutexGuard<'_, BTreeSet<Arc<str>>> {
+        self.0.suspects.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A fault is reported by whichever call comes next, so its kernel is named here.
+    fn blame(&self, error: Error) -> Error {
+        let suspects: Vec<_> = self.suspects().iter().map(|name| name.to_string()).collect();
+        match error.kind() == ErrorKind::Kernel && !suspects.is_empty() {
+            true => error.under(format!("the kernel {} faulted", suspects.join(" or "))),
+            false => error,
+        }
+    }
+
+    pub(super) fn trace(&self) -> MutexGuard<'_, Option<Trace>> {
+        self.0.trace.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(crate) fn remember(&self) -> Remembered {
+        Remembered(Arc::downgrade(&self.0))
     }
 
     /// The bytes that nobody holds now, and the card's total.
@@ -77,7 +123,7 @@ impl Context {
         Entry { context: self.clone(), number }
     }
 
-    pub(super) fn held(&self) -> Vec<Allocation> {
+    pub(crate) fn held(&self) -> Vec<Allocation> {
         self.0.ledger.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
     }
 }

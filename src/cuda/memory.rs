@@ -22,29 +22,45 @@ pub(crate) struct Memory {
 
 impl Memory {
     /// The address of `length` bytes from `at` on, which must lie within it.
-    pub(super) fn address(&self, at: usize, length: usize) -> u64 {
+    pub(crate) fn address(&self, at: usize, length: usize) -> u64 {
         assert!(at + length <= self.bytes, "a range of device memory is out of bounds");
         self.address + at as u64
     }
 
-    /// Queues the zeroing of all of it on [`Stream::Compute`].
-    pub(super) fn clear(&self) -> Result<()> {
-        let context = &self.entry.context;
-        // SAFETY: the range is this allocation.
-        context.call("clear memory", || unsafe {
-            sys::cuMemsetD8Async(self.address, 0, self.bytes, context.stream(Stream::Compute))
-        })
+    pub(crate) fn context(&self) -> &Context {
+        &self.entry.context
+    }
+
+    /// Queues the zeroing of its first bytes on [`Stream::Compute`].
+    pub(crate) fn clear(&self, bytes: usize) -> Result<()> {
+        let (start, stream) = (self.address(0, bytes), self.context().stream(Stream::Compute));
+        // SAFETY: the range was checked.
+        self.context().call("clear memory", || unsafe { sys::cuMemsetD8Async(start, 0, bytes, stream) })
     }
 
     /// Writes from ordinary memory, after what is queued on [`Stream::Compute`].
-    pub(super) fn write(&self, at: usize, bytes: &[u8]) -> Result<()> {
-        let (context, to) = (&self.entry.context, self.address(at, bytes.len()));
-        let stream = context.stream(Stream::Compute);
+    pub(crate) fn write(&self, at: usize, bytes: &[u8]) -> Result<()> {
+        let (to, stream) = (self.address(at, bytes.len()), self.context().stream(Stream::Compute));
         // SAFETY: the range was checked, and `bytes` is borrowed until the copy is done.
-        context.call("receive data", || unsafe {
-            sys::cuMemcpyHtoDAsync_v2(to, bytes.as_ptr().cast(), bytes.len(), stream)
-        })?;
-        context.finish()
+        let copy = || unsafe { sys::cuMemcpyHtoDAsync_v2(to, bytes.as_ptr().cast(), bytes.len(), stream) };
+        if bytes.is_empty() { Ok(()) } else { self.context().call("receive data", copy).and(self.context().finish()) }
+    }
+
+    /// Reads into ordinary memory, after what is queued on [`Stream::Compute`].
+    pub(crate) fn read(&self, at: usize, bytes: &mut [u8]) -> Result<()> {
+        let (from, stream, length) =
+            (self.address(at, bytes.len()), self.context().stream(Stream::Compute), bytes.len());
+        // SAFETY: the range was checked, and `bytes` is borrowed until the copy is done.
+        let copy = || unsafe { sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), from, length, stream) };
+        if length == 0 { Ok(()) } else { self.context().call("send data", copy).and(self.context().finish()) }
+    }
+
+    /// Queues a copy between two ranges of it that do not overlap, on [`Stream::Compute`].
+    pub(crate) fn copy_within(&self, from: usize, to: usize, bytes: usize) -> Result<()> {
+        let (from, to, stream) =
+            (self.address(from, bytes), self.address(to, bytes), self.context().stream(Stream::Compute));
+        // SAFETY: both ranges were checked.
+        self.context().call("copy memory", || unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, bytes, stream) })
     }
 }
 
@@ -134,15 +150,15 @@ impl Device for Context {
     unsafe fn upload(&self, from: &[u8], to: &Memory, at: usize) -> Result<()> {
         let (to, stream) = (to.address(at, from.len()), self.stream(Stream::Copy));
         // SAFETY: the range was checked, and the caller keeps `from`.
-        self.call("receive points", || unsafe {
+        self.queue(Stream::Copy, "copy", "receive points", || unsafe {
             sys::cuMemcpyHtoDAsync_v2(to, from.as_ptr().cast(), from.len(), stream)
         })
     }
 
     unsafe fn download(&self, from: &Memory, at: usize, to: &mut [u8]) -> Result<()> {
-        let (from, stream) = (from.address(at, to.len()), self.stream(Stream::Copy));
+        let (from, stream) = (from.address(at, to.len()), self.stream(Stream::Return));
         // SAFETY: the range was checked, and the caller keeps `to`.
-        self.call("send results", || unsafe {
+        self.queue(Stream::Return, "copy back", "send results", || unsafe {
             sys::cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from, to.len(), stream)
         })
     }
@@ -169,6 +185,6 @@ impl Device for Context {
     fn finish(&self) -> Result<()> {
         // SAFETY: the handle is live.
         let drain = |stream| self.call("run its queue", || unsafe { sys::cuStreamSynchronize(self.stream(stream)) });
-        drain(Stream::Copy).and(drain(Stream::Compute))
+        drain(Stream::Copy).and(drain(Stream::Compute)).and(drain(Stream::Return)).map(|()| self.suspects().clear())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::{CString, c_void};
 use std::ptr::null_mut;
+use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUfunction, CUmodule};
 
@@ -11,10 +12,16 @@ use crate::error::Result;
 use crate::pipeline::{Device, Stream};
 use crate::plan::Place;
 
+/// How the ledger's lines for compiled code begin.
+pub(super) const KERNEL: &str = "kernel";
+/// More shared memory than this must be asked for.
+const USUAL_SHARED: u32 = 48 << 10;
+
 pub(crate) struct Module {
     raw: CUmodule,
     /// In the order of the image's entry points.
     functions: Vec<CUfunction>,
+    name: Arc<str>,
     entry: Entry,
 }
 
@@ -31,13 +38,38 @@ pub(crate) struct Shape {
     pub shared_bytes: u32,
 }
 
+impl Shape {
+    /// Blocks of 256 threads, as our own kernels' `__launch_bounds__` state.
+    pub(super) fn of_blocks(blocks: usize) -> Self {
+        Self { blocks: [blocks.max(1) as u32, 1, 1], threads: [256, 1, 1], shared_bytes: 0 }
+    }
+
+    /// A thread for each item, up to enough to fill every processor. Beyond that, threads take several each.
+    pub(super) fn striding(items: usize, context: &Context) -> Self {
+        Self::of_blocks(items.div_ceil(256).min(8 * context.card().processors))
+    }
+}
+
 impl Module {
-    pub(super) fn load(context: &Context, purpose: &str, image: &Image) -> Result<Self> {
+    pub(crate) fn context(&self) -> &Context {
+        &self.entry.context
+    }
+
+    /// Queues an entry point whose one parameter is a struct of these words.
+    ///
+    /// # Safety
+    /// As for [`launch`](Self::launch).
+    pub(super) unsafe fn launch_with(&self, function: usize, shape: Shape, words: &[u64]) -> Result<()> {
+        // SAFETY: the caller vouches for the words, and the driver only reads them.
+        unsafe { self.launch(function, shape, &mut [words.as_ptr().cast_mut().cast()]) }
+    }
+
+    pub(super) fn load(context: &Context, name: &str, image: &Image) -> Result<Self> {
         // SAFETY: the image is what NVRTC made, and a copy from the cache has passed its checksum.
         let load = |out: &mut _| unsafe { sys::cuModuleLoadData(out, image.code.as_ptr().cast()) };
         let raw = context.fetch(null_mut(), "load a kernel", load)?;
-        let entry = context.enter(purpose, Place::Device, image.code.len());
-        let mut module = Self { raw, functions: Vec::new(), entry };
+        let entry = context.enter(&format!("{KERNEL} {name}"), Place::Device, image.code.len());
+        let mut module = Self { raw, functions: Vec::new(), name: name.into(), entry };
         for symbol in &image.symbols {
             let symbol = CString::new(symbol.as_str()).unwrap_or_default();
             // SAFETY: the module is live, and the name ends with a zero.
@@ -51,7 +83,7 @@ impl Module {
     ///
     /// # Safety
     /// `arguments` must point to values of the kernel's parameter types, and it must keep to the memory it is given.
-    pub(super) unsafe fn launch(&self, function: usize, shape: Shape, arguments: &mut [*mut c_void]) -> Result<()> {
+    pub(crate) unsafe fn launch(&self, function: usize, shape: Shape, arguments: &mut [*mut c_void]) -> Result<()> {
         let (context, function) = (&self.entry.context, self.functions[function]);
         let Shape { blocks: [bx, by, bz], threads: [tx, ty, tz], shared_bytes } = shape;
         let (stream, arguments) = (context.stream(Stream::Compute), arguments.as_mut_ptr());
@@ -59,7 +91,15 @@ impl Module {
         let launch = || unsafe {
             sys::cuLaunchKernel(function, bx, by, bz, tx, ty, tz, shared_bytes, stream, arguments, null_mut())
         };
-        context.call("launch a kernel", launch)
+        if shared_bytes > USUAL_SHARED {
+            let most = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            // SAFETY: the function is live.
+            context.call("give a kernel its shared memory", || unsafe {
+                sys::cuFuncSetAttribute(function, most, shared_bytes as i32)
+            })?;
+        }
+        context.suspects().insert(self.name.clone());
+        context.queue(Stream::Compute, "kernel", "launch a kernel", launch)
     }
 }
 

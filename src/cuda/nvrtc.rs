@@ -138,8 +138,9 @@ impl Nvrtc {
                 if compile(program, options.len() as c_int, options.as_ptr()) != 0 {
                     let log = self.read(program, "ProgramLog")?;
                     let log = String::from_utf8_lossy(&log);
-                    return Err(Error::new(ErrorKind::Kernel, "the kernel does not compile")
-                        .because(log.trim_end_matches(['\0', '\n'])));
+                    return Err(
+                        Error::new(ErrorKind::Kernel, "the compiler says:").because(log.trim_end_matches(['\0', '\n']))
+                    );
                 }
                 let symbol = |entry: &CString| {
                     let mut name = null();

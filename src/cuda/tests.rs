@@ -2,7 +2,7 @@
 
 use super::nvrtc::Nvrtc;
 use crate::expr::{Operator, parse_expression, parse_statistics};
-use crate::kernel::Program;
+use crate::kernel::{ENTRY, Placing, Program, Target};
 use crate::points::{Column, Dtype, Scale};
 use crate::stats::Statistics;
 
@@ -39,8 +39,8 @@ fn everything() -> Program {
 #[test]
 fn the_fold_kernel_compiles() {
     let Some(nvrtc) = nvrtc() else { return };
-    let image = nvrtc.compile(&everything().code(), &["gf_fold"], 90).unwrap();
-    assert!(image.code.starts_with(b"\x7fELF") && image.symbols == ["gf_fold"]);
+    let image = nvrtc.compile(&everything().fold_code(Target::Cuda, Placing::Device), &[ENTRY], 90).unwrap();
+    assert!(image.code.starts_with(b"\x7fELF") && image.symbols == [ENTRY]);
 }
 
 #[test]

@@ -51,6 +51,21 @@ fn modulo(a: f64, b: f64) -> f64 {
     if remainder != 0.0 && (remainder < 0.0) != (b < 0.0) { remainder + b } else { remainder }
 }
 
+/// A number from 0 up to 1 that depends only on the two that are given, and seems not to.
+#[inline(always)]
+fn random(value: f64, seed: f64) -> f64 {
+    let mix = |bits: u64| {
+        let bits = (bits ^ bits >> 32).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        let bits = (bits ^ bits >> 29).wrapping_mul(0x94D0_49BB_1331_11EB);
+        bits ^ bits >> 32
+    };
+    if value.is_nan() || seed.is_nan() {
+        f64::NAN
+    } else {
+        (mix(value.to_bits() ^ mix(!seed.to_bits())) >> 11) as i64 as f64 / (1u64 << 53) as f64
+    }
+}
+
 macro_rules! operator {
     ($name:literal, $code:literal, |$a:ident| $body:expr) => {{
         vectorised! {
@@ -102,6 +117,8 @@ static OPERATORS: &[Operator] = &[
     // Spelt out because the libraries' own differ on which of 0 and -0 they return.
     operator!("fmin", "gf::lesser($a, $b)", |a, b| if b < a || a.is_nan() { b } else { a }),
     operator!("fmax", "gf::greater($a, $b)", |a, b| if b > a || a.is_nan() { b } else { a }),
+    operator!("fillnan", "gf::fill_nan($a, $b)", |a, b| if a.is_nan() { b } else { a }),
+    operator!("random", "gf::random($a, $b)", |a, b| random(a, b)),
     operator!("sqrt", "sqrt($a)", |a| a.sqrt()),
     operator!("cbrt", "cbrt($a)", |a| a.cbrt()),
     operator!("pow", "pow($a, $b)", |a, b| a.powf(b)),

@@ -48,6 +48,11 @@ impl Axis {
         Progression::new(&(&self.low + &self.step / BigInt::from(2)), &self.step).nearest(self.cells)
     }
 
+    /// The same lattice over other cells, which may lie beyond this axis's ends. None of them is closed.
+    pub(super) fn over(&self, first: i64, cells: usize) -> Self {
+        Self { low: &self.low + &self.step * BigInt::from(first), cells, closed: false, ..self.clone() }
+    }
+
     pub(super) fn step(&self) -> &BigRational {
         &self.step
     }
@@ -68,20 +73,24 @@ impl Axis {
 
     /// For each cell, the least number of the domain that is in it or beyond. One more stands for the outside.
     pub(super) fn thresholds(&self, denominator: Option<f64>) -> Vec<f64> {
-        let Some(denominator) = denominator.map(|denominator| BigInt::from(denominator as u64)) else {
-            let mut edges = Progression::new(&self.low, &self.step).nearest(self.cells + 1);
-            if self.closed {
-                edges[self.cells] = edges[self.cells].next_up();
+        match denominator.map(|denominator| BigInt::from(denominator as u64)) {
+            Some(denominator) => {
+                Progression::new(&(&self.low * &denominator), &(&self.step * &denominator)).ceilings(self.cells + 1)
             }
-            return edges;
-        };
-        let (low, step) = (&self.low * &denominator, &self.step * &denominator);
-        let mut edges = Progression::new(&low, &step).ceilings(self.cells + 1);
-        if self.closed {
-            let last = nearest(&(low + step * BigInt::from(self.cells)).floor());
-            edges[self.cells] = (last + 1.0).max(last.next_up());
+            None => Progression::new(&self.low, &self.step).nearest(self.cells + 1),
         }
-        edges
+    }
+
+    /// The least number of the domain beyond the last cell, if that cell holds its high edge.
+    pub(super) fn closing_threshold(&self, denominator: Option<f64>) -> Option<f64> {
+        let end = &self.low + &self.step * BigInt::from(self.cells);
+        self.closed.then(|| match denominator {
+            Some(denominator) => {
+                let last = nearest(&(end * BigInt::from(denominator as u64)).floor());
+                (last + 1.0).max(last.next_up())
+            }
+            None => nearest(&end).next_up(),
+        })
     }
 }
 

@@ -4,14 +4,18 @@
 //! column, which are integers, or else the values, against the `f64` nearest to each edge.
 
 mod axis;
+mod directory;
 mod marks;
 mod ruler;
 mod spec;
+mod window;
 
 pub use axis::Axis;
+pub(crate) use directory::Directory;
 pub(crate) use marks::NO_CELL;
-pub(crate) use ruler::Ruler;
+pub(crate) use ruler::{Ruler, Stretch};
 pub(crate) use spec::{Division, Spec};
+pub(crate) use window::{Window, padded};
 
 /// The cells of a grid: one to three axes, `x` first.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,6 +52,21 @@ impl Geometry {
     /// The area of a cell, or its length or volume.
     pub(crate) fn measure(&self) -> f64 {
         crate::exact::nearest(&self.axes.iter().map(Axis::step).product())
+    }
+
+    /// A round cell size that would make no more than `wanted` cells.
+    pub(crate) fn cell_for(&self, wanted: f64) -> f64 {
+        let (shape, cell) = (self.shape(), self.cell());
+        let cells_at = |size: f64| {
+            shape.iter().zip(&cell).map(|(&cells, cell)| (cells as f64 * cell / size).ceil()).product::<f64>()
+        };
+        let finest = cell.iter().copied().fold(f64::INFINITY, f64::min);
+        let round_sizes =
+            (finest.log10().floor() as i32..308).flat_map(|power| [1, 2, 5].map(|digit| format!("{digit}e{power}")));
+        round_sizes
+            .filter_map(|size| size.parse().ok())
+            .find(|&size| cells_at(size) <= wanted.max(1.0))
+            .unwrap_or(f64::MAX)
     }
 
     /// Where these cells begin among those of `outer`, if every one of them is a cell of it.

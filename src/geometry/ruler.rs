@@ -1,5 +1,7 @@
 //! Places a column's stored numbers along one axis, in the narrowest arithmetic that is exact for them.
 
+use std::ops::Range;
+
 use super::Axis;
 use super::marks::Marks;
 use crate::error::{Error, Result};
@@ -15,11 +17,35 @@ pub(crate) struct Ruler {
     single: Option<Marks<f32>>,
     dtype: Dtype,
     exact: bool,
+    /// The cells at each end that are not the pass's own. Points there can reach those that are.
+    pub margin: u32,
+    /// How many cells away a radius can take a point.
+    pub spread: u32,
+    /// Empty unless they were asked for.
+    pub centres: Vec<f64>,
+}
+
+/// The cells of one axis that a pass needs.
+#[derive(Clone, Debug)]
+pub(crate) struct Stretch {
+    pub cells: Range<usize>,
+    pub margin: usize,
+    pub spread: usize,
+    pub centres: bool,
+}
+
+impl Stretch {
+    /// With the margins.
+    pub(crate) fn len(&self) -> usize {
+        self.cells.len().saturating_add(2 * self.margin)
+    }
 }
 
 impl Ruler {
-    /// The axis must have fewer than [`NO_CELL`](super::NO_CELL) cells.
-    pub(crate) fn new(axis: &Axis, column: &Column) -> Result<Self> {
+    /// The stretch must have fewer than [`NO_CELL`](super::NO_CELL) cells.
+    pub(crate) fn new(whole: &Axis, column: &Column, stretch: &Stretch) -> Result<Self> {
+        let first = stretch.cells.start as i64 - stretch.margin as i64;
+        let axis = whole.over(first, stretch.len());
         let denominator = column.exact().map(|(denominator, _)| denominator);
         let (low, step) = axis.spacing(denominator);
         let length = step * axis.cells() as f64;
@@ -30,7 +56,12 @@ impl Ruler {
                 .because(format!("a 64-bit float cannot resolve {cell:e} near {near:e}"))
                 .help("use a larger cell, or fewer cells"));
         }
-        let thresholds = axis.thresholds(denominator);
+        let mut thresholds = axis.thresholds(denominator);
+        if let Some((end, closing)) =
+            thresholds.get_mut((whole.cells() as i64 - first) as usize).zip(whole.closing_threshold(denominator))
+        {
+            *end = closing;
+        }
         let resolves =
             |furthest: f64| step > furthest * 16.0 * f64::from(f32::EPSILON) && step > 1e-30 && furthest < 1e30;
         let origin = match column.dtype() {
@@ -47,6 +78,9 @@ impl Ruler {
             single,
             dtype: column.dtype(),
             exact: denominator.is_some(),
+            margin: stretch.margin as u32,
+            spread: stretch.spread as u32,
+            centres: if stretch.centres { axis.centres() } else { Vec::new() },
         })
     }
 
@@ -117,7 +151,8 @@ mod tests {
 
     /// Narrow arithmetic, where it applies, must agree with the wide.
     fn locate<T: Element>(axis: &Axis, column: &Column, decode: Decode, stored: &[T]) -> Vec<i32> {
-        let ruler = Ruler::new(axis, column).unwrap();
+        let ruler = Ruler::new(axis, column, &Stretch { cells: 0..axis.cells(), margin: 0, spread: 0, centres: false })
+            .unwrap();
         let [wide, found] = [Ruler { single: None, ..ruler.clone() }, ruler].map(|ruler| {
             let mut found = vec![0; stored.len()];
             ruler.locate(bytemuck::cast_slice(stored), decode, &mut found);

@@ -1,21 +1,29 @@
 //! The result of a job.
 
+mod fill;
+mod listing;
+mod piece;
 mod report;
 mod state;
+mod thinned;
 
 use std::sync::OnceLock;
 
+pub(crate) use listing::Page;
 use ndarray::{ArrayView2, ArrayViewD};
+pub(crate) use piece::{Piece, Stored};
 use rayon::prelude::*;
 pub use report::{Counts, GridReport, MemoryUse, Report};
 pub(crate) use state::State;
+pub use thinned::Thinned;
 
 use crate::crs::Crs;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::expr::Evaluator;
-use crate::geometry::Geometry;
+use crate::geometry::{Geometry, Window};
 use crate::host::{self, Pages};
 use crate::human;
+use crate::kernel::Op;
 
 /// Named bands over one geometry, with the account of the run that made them.
 ///
@@ -34,6 +42,14 @@ impl Grid {
         let grid =
             Self { arrays: state.bands().iter().map(|_| OnceLock::new()).collect(), state, crs: None, report, threads };
         Self { crs: crs.filter(|_| grid.is_map()), ..grid }
+    }
+
+    /// The same statistics over other planes of the whole grid.
+    pub(crate) fn with_planes(&self, cells: Stored, planes: Vec<(Op, Pages)>, points: Counts) -> Result<Self> {
+        let (geometry, State { statistics, fill, .. }) = (self.geometry(), &self.state);
+        let piece = Piece { window: Window::whole(&geometry.shape()), planes, cells };
+        let state = State::new(vec![piece], statistics.clone(), geometry.clone(), &[], *fill)?;
+        Ok(Self::new(state, self.crs.clone(), Report { points, ..self.report.clone() }, self.threads))
     }
 
     /// Whether the first two axes are `x` and `y`.
@@ -85,10 +101,30 @@ impl Grid {
         Ok(ArrayViewD::from_shape(shape, values.cast()).expect("a band has a value for each cell"))
     }
 
+    /// The bytes of every cell at this many each. It is an error for them to be more than `limit`.
+    pub(crate) fn expect_dense(&self, limit: u64, each: usize, what: &str) -> Result<usize> {
+        let bytes = self.state.cells().saturating_mul(each);
+        if bytes as u64 <= limit {
+            return Ok(bytes);
+        }
+        let shape: Vec<_> = self.geometry().shape().into_iter().map(|cells| human::count(cells as u64)).collect();
+        Err(Error::new(ErrorKind::Memory, format!("the grid is too large for {what}"))
+            .because(format!(
+                "{} cells take {}, and the limit is {}",
+                shape.join(" × "),
+                human::bytes(bytes as u64),
+                human::bytes(limit)
+            ))
+            .help(format!(
+                "use a cell of {} or more; or write .csv, which lists only occupied cells",
+                self.geometry().cell_for(limit as f64 / each as f64)
+            )))
+    }
+
     fn finish(&self, band: usize) -> Result<Pages> {
         /// One huge page, so that no two threads fault on the same one.
         const RUN: usize = 1 << 18;
-        let mut values = Pages::zeroed(self.state.cells() * size_of::<f64>())?;
+        let mut values = Pages::zeroed(self.expect_dense(host::available_memory(), size_of::<f64>(), "an array")?)?;
         let runs = values.cast_mut().par_chunks_mut(RUN).enumerate();
         host::with_threads(self.threads, || {
             runs.for_each_init(Evaluator::default, |evaluator, (run, out)| {

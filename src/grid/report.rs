@@ -11,6 +11,9 @@ use crate::kernel::Tally;
 pub struct Report {
     /// What became of the points.
     pub points: Counts,
+    /// After thinning, how many points were kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<u64>,
     /// Where the cells are.
     pub grid: GridReport,
     /// `cpu`, or `cuda:N`.
@@ -46,8 +49,9 @@ pub struct Counts {
 }
 
 impl From<Tally> for Counts {
-    fn from(Tally { read, invalid, filtered, outside, .. }: Tally) -> Self {
-        Self { read, used: read - invalid - filtered - outside, outside, filtered, invalid }
+    fn from(tally: Tally) -> Self {
+        let Tally { read, invalid, filtered, outside, .. } = tally;
+        Self { read, used: tally.used(), outside, filtered, invalid }
     }
 }
 

@@ -1,41 +1,65 @@
-//! Folded planes, and the window onto them that is the grid.
+//! Folded planes, and the part of them that is the grid.
 
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::piece::{Found, Piece};
+use crate::error::Result;
 use crate::expr::{BLOCK, Evaluator};
-use crate::geometry::Geometry;
+use crate::geometry::{Geometry, padded};
 use crate::host::Pages;
 use crate::kernel::Op;
 use crate::stats::{Band, Cells, Statistics};
 
-/// Cells are numbered within the window, along `x` first. Cropping to the window copies nothing.
+/// Spooled planes are paged out after this many cells have been read.
+const RESIDENT: usize = 1 << 21;
+
+/// Cells are numbered along `x` first. The planes may hold more than the grid; cropping copies nothing.
 pub(crate) struct State {
-    planes: Vec<(Op, Pages)>,
-    statistics: Statistics,
+    /// In order.
+    pub(super) pieces: Vec<Piece>,
+    pub(super) statistics: Statistics,
     geometry: Geometry,
     measure: f64,
-    /// Each padded to three axes: the window's shape, its place in the planes, and the planes' shape.
-    shape: [usize; 3],
-    start: [usize; 3],
-    stored: [usize; 3],
+    /// The grid's shape, and its place among the cells that the pieces' windows are of.
+    pub(super) shape: [usize; 3],
+    pub(super) start: [usize; 3],
+    /// Each band's value in a cell that was given nothing.
+    pub(crate) empty: Vec<f64>,
+    /// Holes are closed from this many cells around.
+    pub(super) fill: usize,
+    read: AtomicUsize,
 }
 
 impl State {
-    /// `None` unless every cell of `geometry` is among the `stored` ones.
     pub(crate) fn new(
-        planes: Vec<(Op, Pages)>,
+        pieces: Vec<Piece>,
         statistics: Statistics,
-        stored: &Geometry,
         geometry: Geometry,
-    ) -> Option<Self> {
-        let pad = |values: Vec<usize>, with| std::array::from_fn(|axis| values.get(axis).copied().unwrap_or(with));
-        Some(Self {
-            start: pad(geometry.place_in(stored)?, 0),
-            shape: pad(geometry.shape(), 1),
-            stored: pad(stored.shape(), 1),
-            measure: geometry.measure(),
-            planes,
+        start: &[usize],
+        fill: usize,
+    ) -> Result<Self> {
+        let (shape, start, measure) = (padded(&geometry.shape(), 1), padded(start, 0), geometry.measure());
+        let nothing =
+            pieces[0].planes.iter().map(|&(op, _)| Ok((op, Pages::zeroed(op.size())?))).collect::<Result<Vec<_>>>()?;
+        let mut state = Self {
+            pieces,
             statistics,
             geometry,
-        })
+            measure,
+            shape,
+            start,
+            empty: Vec::new(),
+            fill,
+            read: AtomicUsize::new(0),
+        };
+        let mut empty = vec![0.0; state.bands().len()];
+        empty
+            .chunks_mut(1)
+            .enumerate()
+            .for_each(|(band, out)| state.evaluate(band, &nothing, 0, out, &mut Evaluator::default()));
+        state.empty = empty;
+        Ok(state)
     }
 
     pub(crate) fn geometry(&self) -> &Geometry {
@@ -51,32 +75,93 @@ impl State {
     }
 
     /// Writes a band's values for the cells from `first` on.
-    pub(crate) fn read(&self, band: usize, mut first: usize, mut out: &mut [f64], evaluator: &mut Evaluator) {
-        while !out.is_empty() {
-            let cells = self.run(first, out.len().min(BLOCK));
-            let block = out.split_off_mut(..cells.range.len()).expect("a run is no longer than was asked");
-            evaluator.run(&self.bands()[band].term, &cells, block);
-            first += block.len();
+    pub(crate) fn read(&self, band: usize, first: usize, out: &mut [f64], evaluator: &mut Evaluator) {
+        self.read_unfilled(band, first, out, evaluator);
+        if self.fill > 0 {
+            self.close_holes(band, first, out, evaluator);
         }
     }
 
-    /// Which of the `count` cells from `first` on hold a used point, counted from `first`.
-    pub(crate) fn occupied(&self, first: usize, count: usize) -> Vec<usize> {
-        let (mut found, mut done) = (Vec::new(), 0);
-        while done < count {
-            let cells = self.run(first + done, count - done);
-            let marked = |&cell: &usize| self.statistics.presence.iter().any(|&plane| cells.is_marked(plane, cell));
-            found.extend(cells.range.clone().filter(marked).map(|cell| done + cell - cells.range.start));
-            done += cells.range.len();
+    pub(super) fn read_unfilled(&self, band: usize, first: usize, out: &mut [f64], evaluator: &mut Evaluator) {
+        for (cells, piece, found) in self.runs(first, out.len()) {
+            let out = &mut out[cells];
+            match found {
+                Found::All(states) => self.evaluate(band, &piece.planes, states.start, out, evaluator),
+                Found::Some { states, keys, first } => {
+                    let mut values = vec![0.0; keys.len()];
+                    self.evaluate(band, &piece.planes, states.start, &mut values, evaluator);
+                    out.fill(self.empty[band]);
+                    keys.iter().zip(values).for_each(|(key, value)| out[(key - first) as usize] = value);
+                }
+            }
         }
-        found
     }
 
-    /// Up to `most` cells from `first` on, as far as the end of its row.
-    fn run(&self, first: usize, most: usize) -> Cells<'_> {
-        let ([width, height, _], [left, bottom, floor]) = (self.shape, self.start);
-        let (x, y, z) = (first % width, first / width % height, first / width / height);
-        let start = ((floor + z) * self.stored[1] + bottom + y) * self.stored[0] + left + x;
-        Cells { planes: &self.planes, range: start..start + most.min(width - x), measure: self.measure }
+    /// Which of the `count` cells from `first` on hold a used point or were written to, counted from `first`.
+    pub(super) fn occupied(&self, first: usize, count: usize) -> Vec<usize> {
+        let mut occupied = Vec::new();
+        for (cells, piece, found) in self.runs(first, count) {
+            match found {
+                Found::Some { keys, first, .. } => {
+                    occupied.extend(keys.iter().map(|key| cells.start + (key - first) as usize))
+                }
+                Found::All(states) => {
+                    let length = states.len();
+                    let (op, plane) = &piece.planes[self.statistics.presence];
+                    let states = plane.cast::<u32>().chunks_exact(op.size() / 4).skip(states.start);
+                    occupied.extend(
+                        cells
+                            .zip(states)
+                            .filter(|(_, words)| words.iter().any(|&word| word != 0))
+                            .map(|(cell, _)| cell),
+                    );
+                    self.have_read(length);
+                }
+            }
+        }
+        occupied
+    }
+
+    /// Whether these cells are known, without looking at each, to be as empty ones are.
+    pub(crate) fn is_blank(&self, first: usize, count: usize) -> bool {
+        self.fill == 0 && self.runs(first, count).all(|(_, _, found)| matches!(found, Found::Some { keys: [], .. }))
+    }
+
+    /// Writes a band's values for the states from `first` on.
+    pub(super) fn evaluate(
+        &self,
+        band: usize,
+        planes: &[(Op, Pages)],
+        first: usize,
+        out: &mut [f64],
+        evaluator: &mut Evaluator,
+    ) {
+        for (start, out) in (first..).step_by(BLOCK).zip(out.chunks_mut(BLOCK)) {
+            let cells = Cells { planes, range: start..start + out.len(), measure: self.measure };
+            evaluator.run(&self.bands()[band].term, &cells, out);
+        }
+        self.have_read(out.len());
+    }
+
+    fn have_read(&self, cells: usize) {
+        if self.pieces.len() > 1 && self.read.fetch_add(cells, Relaxed) >= RESIDENT {
+            self.read.store(0, Relaxed);
+            self.pieces.iter().for_each(Piece::page_out);
+        }
+    }
+
+    /// The `count` cells from `first` on, cut at the end of each row and piece. Each run is counted from `first`.
+    fn runs(&self, first: usize, count: usize) -> impl Iterator<Item = (Range<usize>, &Piece, Found<'_>)> {
+        let ([width, height, _], mut done) = (self.shape, 0);
+        std::iter::from_fn(move || {
+            let cell = Some(first + done).filter(|_| done < count)?;
+            let [x, y, z] = [cell % width, cell / width % height, cell / width / height];
+            let place = [x + self.start[0], y + self.start[1], z + self.start[2]];
+            let not_after = |piece: &Piece| piece.window.start().iter().rev().le(place.iter().rev());
+            let piece = &self.pieces[self.pieces.partition_point(not_after) - 1];
+            let length = (count - done).min(width - x).min(piece.window.0[0].end - place[0]);
+            done += length;
+            Some((done - length..done, piece, piece.find(place, length)))
+        })
     }
 }

@@ -1,22 +1,40 @@
 //! Jobs, and the sessions that run them.
 
-mod choose;
+mod accumulator;
+mod backend;
+mod closure;
+mod map;
+mod measuring;
 mod passes;
+mod raw;
 mod session;
+mod settings;
+mod thin;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
+pub use accumulator::Accumulator;
+pub(crate) use backend::Fitted;
+pub use closure::{Fields, Reduced, Reducer};
+pub use map::Map;
 pub use session::Session;
+pub(crate) use settings::{Choices, save as save_settings};
+pub use thin::Keep;
 
 use crate::cancel::Cancel;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::exact::SINGLE_WHOLE_LIMIT;
 use crate::expr::{Named, Syntax, Term, parse_expression, parse_statistics};
-use crate::geometry::{Division, Spec};
-use crate::kernel::Program;
-use crate::points::{Cloud, Facts};
+use crate::geometry::{Division, Geometry, Spec};
+use crate::kernel::{Kernel, Program, Tally};
+use crate::points::{Column, Facts};
 use crate::stats::Statistics;
+use crate::timeline::Timeline;
+
+/// Filling costs the square of this for each hole.
+const MOST_FILL: usize = 256;
 
 /// What to compute: the cells, which points count, and the statistics. It can be run on any points, many times.
 ///
@@ -33,6 +51,13 @@ pub struct Job {
     spec: Spec,
     statistics: Vec<Named>,
     filters: Vec<Syntax>,
+    kernel: Option<Kernel>,
+    radius: Option<f64>,
+    fill: usize,
+    first_index: u64,
+    /// Whether the cells will only be listed, and never looked up, so that their order does not matter.
+    only_listed: bool,
+    timeline: Option<Timeline>,
     progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
     cancel: Cancel,
 }
@@ -68,7 +93,19 @@ impl Job {
 
     fn new(division: Division) -> Self {
         let spec = Spec { division, bounds: None, origin: None, axes: None };
-        Self { spec, statistics: Vec::new(), filters: Vec::new(), progress: None, cancel: Cancel::new() }
+        Self {
+            spec,
+            statistics: Vec::new(),
+            filters: Vec::new(),
+            kernel: None,
+            radius: None,
+            fill: 0,
+            first_index: 0,
+            only_listed: false,
+            timeline: None,
+            progress: None,
+            cancel: Cancel::new(),
+        }
     }
 
     /// The area to cover: the low end of each axis, then the high end of each. Without it, the grid holds every point.
@@ -92,7 +129,7 @@ impl Job {
         self
     }
 
-    /// Adds bands, written as `[NAME=]STATISTIC` with commas between. A job with none computes `max(z)`.
+    /// Adds bands, written as `[NAME=]STATISTIC` with commas between. A job with none, and no kernel, computes `max(z)`.
     pub fn stat(mut self, statistics: &str) -> Result<Self> {
         self.statistics.extend(parse_statistics(statistics)?);
         Ok(self)
@@ -102,6 +139,41 @@ impl Job {
     pub fn filter(mut self, condition: &str) -> Result<Self> {
         self.filters.push(parse_expression(condition)?);
         Ok(self)
+    }
+
+    /// Runs a user's fold kernel in the same pass. Its bands follow the statistics, which may name its planes.
+    #[must_use]
+    pub fn kernel(mut self, kernel: Kernel) -> Self {
+        self.kernel = Some(kernel);
+        self
+    }
+
+    /// Counts each point in every cell whose centre is within this distance of it, in place of its own cell.
+    #[must_use]
+    pub fn radius(mut self, radius: f64) -> Self {
+        self.radius = Some(radius);
+        self
+    }
+
+    /// Closes holes: each NaN becomes the mean of the values up to this many cells away, weighted by 1 / distance.
+    #[must_use]
+    pub fn fill(mut self, cells: usize) -> Self {
+        self.fill = cells;
+        self
+    }
+
+    /// The index of the first point, for points that are a part of a larger cloud.
+    #[must_use]
+    pub fn first_index(mut self, index: u64) -> Self {
+        self.first_index = index;
+        self
+    }
+
+    /// Records when each stage is busy.
+    #[must_use]
+    pub fn timeline(mut self, timeline: &Timeline) -> Self {
+        self.timeline = Some(timeline.clone());
+        self
     }
 
     /// Calls `watch` as points are read. It is called often and from any thread, so it must be quick.
@@ -123,25 +195,76 @@ impl Job {
         self.spec.axis_names()
     }
 
-    /// `trusting` lets the ranges that headers state make planes narrower.
-    fn compile(&self, cloud: &dyn Cloud, facts: &Facts, trusting: bool) -> Result<(Program, Statistics)> {
-        let schema = cloud.schema();
+    /// `stated` gives the range that headers claim for a column, which may make planes narrower.
+    pub(crate) fn compile(
+        &self,
+        schema: Vec<Column>,
+        facts: &Facts,
+        stated: &dyn Fn(usize) -> Option<[f64; 2]>,
+    ) -> Result<(Program, Statistics)> {
+        if self.radius.is_some_and(|radius| !(radius > 0.0 && radius.is_finite())) {
+            return Err(Error::usage("the radius must be a positive number"));
+        }
+        if self.fill > MOST_FILL {
+            return Err(Error::usage(format!("holes can be filled from up to {MOST_FILL} cells away"))
+                .help("use a larger cell"));
+        }
         let small = |&place: &usize| {
-            let stated =
-                schema[place].exact().filter(|_| trusting).and_then(|exact| cloud.stated_range(place).zip(Some(exact)));
-            stated.is_some_and(|(range, (denominator, _))| {
-                range.iter().all(|end| end.abs() * denominator < SINGLE_WHOLE_LIMIT - 1.0)
-            })
+            let claim = schema[place]
+                .exact()
+                .and_then(|(denominator, _)| Some(stated(place)?.map(|end| end.abs() * denominator)));
+            claim.is_some_and(|ends| ends.iter().all(|&end| end < SINGLE_WHOLE_LIMIT - 1.0))
         };
         let said_small = (0..schema.len()).filter(small).collect();
+        let mut program = self.filtering_program(schema)?;
+        (program.said_small, program.radius) = (said_small, self.radius);
+        let mut statistics = self.statistics.clone();
+        if let Some(kernel) = &self.kernel {
+            kernel.expect_function("fold", "__device__ void fold(const Point& p, Cell cell, const Params& params)")?;
+            program.attach(kernel)?;
+            statistics.extend(kernel.bands()?);
+        }
+        if statistics.is_empty() {
+            statistics = parse_statistics("max(z)")?;
+        }
+        let statistics = Statistics::compile(&statistics, &mut program, facts.size.exactly())?;
+        Ok((program, statistics))
+    }
+
+    fn filtering_program(&self, schema: Vec<Column>) -> Result<Program> {
         let mut program = Program::new(schema, &self.axis_names()?)?;
-        program.said_small = said_small;
         let filters = self.filters.iter().map(|filter| program.bind(filter)).collect::<Result<Vec<_>>>()?;
         program.filter = filters.into_iter().reduce(|a, b| Term::apply("&&", [a, b]));
-        let default = parse_statistics("max(z)")?;
-        let statistics = if self.statistics.is_empty() { &default } else { &self.statistics };
-        let statistics = Statistics::compile(statistics, &mut program, facts.size.exactly())?;
-        Ok((program, statistics))
+        Ok(program)
+    }
+
+    /// For a `user` of the job that takes only its cells and its filter.
+    fn placing_program(&self, schema: Vec<Column>, user: &str) -> Result<Program> {
+        match self.statistics.is_empty() && self.kernel.is_none() && self.radius.is_none() && self.fill == 0 {
+            true => self.filtering_program(schema),
+            false => Err(Error::usage(format!("{user} takes no statistics, kernel, radius or fill"))
+                .help("give it a job with only cells and a filter")),
+        }
+    }
+
+    /// The grid for the range that a pass found.
+    fn holding(&self, program: &Program, tally: &Tally) -> Result<Geometry> {
+        let ranges = tally.ranges(program.axes.len()).ok_or_else(|| {
+            let cause = if tally.read == 0 { "the input has no points" } else { "no point has finite coordinates" };
+            Error::input("cannot tell where the grid is").because(cause).help("give bounds to get an empty grid")
+        })?;
+        Ok(self.spec.holding(&program.axis_columns(), &ranges))
+    }
+
+    /// What a pass tells of each run of points.
+    fn watcher(&self, pass: u32, total: Option<u64>) -> impl Fn(u64) -> Result<()> + Sync {
+        let read = AtomicU64::new(0);
+        move |points| {
+            if let Some(watch) = &self.progress {
+                watch(Progress { pass, points: read.fetch_add(points, Ordering::Relaxed) + points, total });
+            }
+            self.cancel.check()
+        }
     }
 }
 

@@ -1,18 +1,21 @@
 //! The loop over passes. Without bounds, it guesses the grid, verifies the guess as it folds, and redoes if it was wrong.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::collections::VecDeque;
 use std::time::Instant;
 
-use super::choose::Fitted;
-use super::{Job, Progress, Session};
+use super::backend::{Folding, Planned};
+use super::{Job, Session};
 use crate::error::{Error, ErrorKind, Result};
-use crate::geometry::{Geometry, Ruler};
-use crate::grid::{Grid, Report, State};
+use crate::geometry::{Geometry, Window};
+use crate::grid::{Grid, Piece, Report, State};
 use crate::host;
 use crate::kernel::{Program, Tally};
-use crate::plan::{Folded, Needs, Pass, Plan};
+use crate::plan::{Extent, Feeding, Folded, Plan, Task};
 use crate::points::{Cloud, Facts, Scaling, Spool};
 use crate::stats::Statistics;
+
+/// A header that puts more cells than this along an axis is checked before it is believed.
+const LONGEST_GUESS: usize = 1 << 22;
 
 /// One job on one cloud.
 pub(super) struct Run<'a> {
@@ -27,6 +30,13 @@ pub(super) struct Run<'a> {
     started: Instant,
 }
 
+/// How folding all of a plan's windows ended.
+enum Outcome {
+    Done(Box<State>, Tally),
+    /// The headers were wrong, and this is the grid.
+    Misled(Geometry),
+}
+
 impl Run<'_> {
     /// Compiles the job, spools the cloud if it must be read twice and cannot be, and hands over to `then`.
     pub(super) fn start<T>(
@@ -36,9 +46,12 @@ impl Run<'_> {
         then: fn(Run<'_>) -> Result<T>,
     ) -> Result<T> {
         let (started, facts, notes) = (Instant::now(), cloud.facts(), cloud.notes());
-        let (program, statistics) = job.compile(cloud, &facts, true)?;
-        let spool = match facts.once && job.spec.bounds.is_none() {
-            true => Some(Spool::fill(cloud, &program.request(0).columns, &watcher(job, 1, None))?),
+        let (program, statistics) = job.compile(cloud.schema(), &facts, &|column| cloud.stated_range(column))?;
+        let mut in_one_pass = |geometry| {
+            session.plan_grid(&program, &geometry, &facts).is_ok_and(|planned| planned.storage.passes() == 1)
+        };
+        let spool = match facts.once && !job.spec.bounded(&program.axis_columns()).is_some_and(&mut in_one_pass) {
+            true => Some(Spool::fill(cloud, &program.request(0).columns, &job.watcher(1, None))?),
             false => None,
         };
         let (passes, cloud) = spool.as_ref().map_or((0, cloud), |spool| (1, spool));
@@ -46,49 +59,98 @@ impl Run<'_> {
     }
 
     pub(super) fn plan(mut run: Run<'_>) -> Result<Plan> {
-        let (_, mut plan) = run.first_plan()?;
-        run.rulers(&plan.geometry)?;
+        let Planned { mut plan, .. } = run.first_plan()?;
         plan.passes += run.passes;
         plan.notes.extend(run.notes);
         Ok(plan)
     }
 
     pub(super) fn fold(mut run: Run<'_>) -> Result<Grid> {
-        let (mut fitted, mut plan) = run.first_plan()?;
-        for redone in [false, true] {
-            let rulers = run.rulers(&plan.geometry)?;
-            let Folded { planes, tally } = run.pass(&run.program.clone(), &rulers, &fitted)?;
-            let geometry = if run.job.spec.bounds.is_some() { plan.geometry.clone() } else { run.holding(&tally)? };
-            let program = &run.program;
-            let exact = host::with_threads(run.session.settings.threads, || program.kept_every_digit(&planes));
-            match State::new(planes, run.statistics.clone(), &plan.geometry, geometry.clone()).filter(|_| exact) {
-                Some(state) => return Ok(run.finish(state, tally, plan)),
-                None if redone => break,
-                None => {
-                    run.notes.push("the bounds in the headers were not exact, so the points were read twice".into())
+        let mut planned = run.first_plan()?;
+        for _ in 0..2 {
+            let geometry = match run.fold_windows(&planned)? {
+                Outcome::Done(state, tally) => {
+                    let notes = [run.notes, run.statistics.notes].concat();
+                    let report = Report::new(tally, state.geometry(), &planned.plan, run.passes, run.started, notes);
+                    return Ok(Grid::new(*state, run.facts.crs, report, run.session.settings.threads()));
                 }
-            }
-            (run.program, run.statistics) = run.job.compile(run.cloud, &run.facts, false)?;
-            (fitted, plan) = run.fit(&geometry)?;
+                Outcome::Misled(geometry) => geometry,
+            };
+            run.notes.push("the bounds in the headers were not exact, so the points were read again".into());
+            (run.program, run.statistics) = run.job.compile(run.cloud.schema(), &run.facts, &|_| None)?;
+            planned = run.plan_for(&geometry)?;
         }
         Err(Error::input("the points changed between two reads of them").help("wait until the inputs are written"))
     }
 
+    fn fold_windows(&mut self, planned: &Planned) -> Result<Outcome> {
+        let (stored, threads) = (&planned.plan.geometry, self.session.settings.threads());
+        let (mut windows, mut pieces) = (VecDeque::from(planned.storage.windows()), Vec::new());
+        let (mut total, mut found) = (None::<Tally>, None);
+        while let Some(window) = windows.pop_front() {
+            let extent = planned.storage.extent(&window);
+            let task = Task::new(&self.program, stored, &extent, self.job.spec.bounds.is_none())?;
+            let Folded { planes, tally } = match (
+                self.pass(&task, &extent, Some(planned)),
+                task.overflowed().then(|| window.halves()).flatten(),
+            ) {
+                (Err(error), Some([first, second])) if error.kind() == ErrorKind::Memory => {
+                    [second, first].into_iter().for_each(|half| windows.push_front(half));
+                    continue;
+                }
+                (folded, _) => folded?,
+            };
+            let geometry = if task.track_range { self.job.holding(&self.program, &tally)? } else { stored.clone() };
+            // A grid that was guessed too large is cropped, unless that would waste whole passes.
+            let start = geometry.place_in(stored).filter(|_| planned.storage.passes() == 1 || geometry == *stored);
+            let Some(start) = start.filter(|_| host::with_threads(threads, || task.program.kept_every_digit(&planes)))
+            else {
+                return Ok(Outcome::Misled(geometry));
+            };
+            // A point that is outside one window may be in another.
+            total = Some(
+                total.map_or(tally, |total| Tally { outside: total.outside.saturating_sub(tally.used()), ..total }),
+            );
+            found = Some((geometry, start));
+            let alone = pieces.is_empty() && windows.is_empty();
+            pieces.push(self.keep(task.into_piece(window, planes), alone, planned)?);
+        }
+        let ((geometry, start), tally) = found.zip(total).expect("a plan has a window");
+        Ok(Outcome::Done(State::new(pieces, self.statistics.clone(), geometry, &start, self.job.fill)?.into(), tally))
+    }
+
+    /// Makes a piece ready to be read, and gets it out of the next one's way.
+    fn keep(&self, mut piece: Piece, alone: bool, planned: &Planned) -> Result<Piece> {
+        if !self.job.only_listed {
+            host::with_threads(self.session.settings.threads(), || piece.sort())?;
+        }
+        let all_bytes = planned.plan.geometry.cells() * self.program.cell_bytes() as f64;
+        if !alone && (planned.site.gpu.is_none() || 2.0 * all_bytes > planned.site.host.free as f64) {
+            piece.spool()?;
+        }
+        Ok(piece)
+    }
+
     /// From the bounds, else the headers if they can be believed, else a survey.
-    fn first_plan(&mut self) -> Result<(Fitted, Plan)> {
+    fn first_plan(&mut self) -> Result<Planned> {
         if let Some(geometry) = self.job.spec.bounded(&self.program.axis_columns()) {
-            return self.fit(&geometry);
+            return self.plan_for(&geometry);
         }
-        if let Some(guess) = self.guess() {
-            match self.fit(&guess).and_then(|planned| self.rulers(&guess).map(|_| planned)) {
-                Err(error) if matches!(error.kind(), ErrorKind::Memory | ErrorKind::Usage) => {}
-                planned => return planned,
-            }
+        match self.guess().map(|guess| self.plan_for(&guess)) {
+            Some(Err(error)) if matches!(error.kind(), ErrorKind::Memory | ErrorKind::Usage) => {}
+            Some(planned) => return planned,
+            None => {}
         }
-        let program = self.program.axes_only();
-        let plan = self.session.fit_cpu(&Needs { program: &program, segment: None, ..self.needs(None) })?;
-        let tally = self.pass(&program, &[], &Fitted::Cpu(plan))?.tally;
-        self.fit(&self.holding(&tally)?)
+        let tally = self.pass(&Task::survey(&self.program), &Extent::default(), None)?.tally;
+        self.plan_for(&self.job.holding(&self.program, &tally)?)
+    }
+
+    fn plan_for(&mut self, geometry: &Geometry) -> Result<Planned> {
+        let planned = self.session.plan_grid(&self.program, geometry, &self.facts)?;
+        // The last cell along each axis shows whether its edges can be told apart.
+        let last = Window(Window::whole(&geometry.shape()).0.map(|cells| cells.end - 1..cells.end));
+        Task::new(&self.program, geometry, &Extent { slots: None, ..planned.storage.extent(&last) }, false)?;
+        Ok(planned)
     }
 
     fn guess(&self) -> Option<Geometry> {
@@ -103,73 +165,22 @@ impl Run<'_> {
             range.iter().all(|end| end.is_finite()).then_some(range)
         });
         let guess = self.job.spec.holding(&columns, &ranges.collect::<Option<Vec<_>>>()?);
-        // With so few points to a cell, a survey costs less than planes that may not be needed.
-        (guess.cells() <= 1e6 + 64.0 * self.facts.size.about()? as f64).then_some(guess)
+        guess.shape().iter().all(|&cells| cells <= LONGEST_GUESS).then_some(guess)
     }
 
-    fn holding(&self, tally: &Tally) -> Result<Geometry> {
-        let ranges = tally.ranges(self.program.axes.len()).ok_or_else(|| {
-            let cause = if tally.read == 0 { "the input has no points" } else { "no point has finite coordinates" };
-            Error::input("cannot tell where the grid is").because(cause).help("give bounds to get an empty grid")
-        })?;
-        Ok(self.job.spec.holding(&self.program.axis_columns(), &ranges))
-    }
-
-    fn needs<'a>(&'a self, geometry: Option<&'a Geometry>) -> Needs<'a> {
-        let settings = self.session.settings;
-        Needs {
-            program: &self.program,
-            geometry,
-            facts: &self.facts,
-            threads: settings.threads,
-            segment: settings.segment,
-        }
-    }
-
-    fn fit(&mut self, geometry: &Geometry) -> Result<(Fitted, Plan)> {
-        let Needs { threads, segment, .. } = self.needs(None);
-        self.session.fit(
-            &Needs { program: &self.program, geometry: Some(geometry), facts: &self.facts, threads, segment },
-            geometry,
-        )
-    }
-
-    fn rulers(&self, geometry: &Geometry) -> Result<Vec<Ruler>> {
-        let axes = geometry.axes().iter().zip(self.program.axis_columns());
-        axes.map(|(axis, column)| Ruler::new(axis, column)).collect()
-    }
-
-    fn pass(&mut self, program: &Program, rulers: &[Ruler], fitted: &Fitted) -> Result<Folded> {
+    /// With no plan it is a survey, which the CPU does as quickly as the points can be read.
+    fn pass(&mut self, task: &Task, extent: &Extent, planned: Option<&Planned>) -> Result<Folded> {
         self.passes += 1;
-        let advance = watcher(self.job, self.passes, self.facts.size.about());
-        advance(0)?;
-        let track_range = self.job.spec.bounds.is_none();
-        self.session.fold(Pass { program, cloud: self.cloud, rulers, track_range, advance: &advance }, fitted)
-    }
-
-    fn finish(self, state: State, tally: Tally, plan: Plan) -> Grid {
-        let report = Report {
-            points: tally.into(),
-            grid: state.geometry().into(),
-            passes: self.passes,
-            segment_points: plan.segment_points,
-            threads: plan.threads,
-            memory: plan.memory(),
-            seconds: self.started.elapsed().as_secs_f64(),
-            device: plan.device,
-            notes: [self.notes, plan.notes, self.statistics.notes].concat(),
+        let site = planned.map_or_else(|| self.session.cpu_site().with_any_segment(), |planned| planned.site);
+        let mut folding = Folding::new(self.session, task, &site.fit(&task.program, extent, &self.facts)?)?;
+        let advance = self.job.watcher(self.passes, self.facts.size.about());
+        let feeding = Feeding {
+            cloud: self.cloud,
+            first_index: self.job.first_index,
+            advance: &advance,
+            timeline: self.job.timeline.as_ref(),
         };
-        Grid::new(state, self.facts.crs, report, self.session.settings.threads)
-    }
-}
-
-/// What a pass tells of each run of points.
-fn watcher(job: &Job, pass: u32, total: Option<u64>) -> impl Fn(u64) -> Result<()> + Sync {
-    let read = AtomicU64::new(0);
-    move |points| {
-        if let Some(watch) = &job.progress {
-            watch(Progress { pass, points: read.fetch_add(points, Ordering::Relaxed) + points, total });
-        }
-        job.cancel.check()
+        folding.feed(self.session, task, &feeding)?;
+        folding.finish(self.session, task)
     }
 }

@@ -4,10 +4,12 @@ use std::str::FromStr;
 
 use super::Job;
 use super::passes::Run;
-use crate::cuda::Gpu;
+use super::settings::{Choices, Settings};
+use crate::cache::Loaded;
+use crate::cpu::Compiled;
+use crate::cuda::{Gpu, Remembered};
 use crate::error::{Error, Result};
 use crate::grid::Grid;
-use crate::host;
 use crate::plan::{Allocation, Plan};
 use crate::points::Points;
 
@@ -22,9 +24,11 @@ use crate::points::Points;
 /// ```
 pub struct Session {
     pub(super) device: Choice,
-    /// Open from the start for [`Choice::Cuda`], and from the first job that wants it for [`Choice::Auto`].
+    /// `None` until a job needs it, and again after a release.
     pub(super) gpu: Option<Gpu>,
-    pub(super) settings: Settings,
+    context: Remembered,
+    pub(super) host_kernels: Loaded<Compiled>,
+    pub(crate) settings: Settings,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,35 +38,32 @@ pub(super) enum Choice {
     Cuda(usize),
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Settings {
-    pub memory: Option<u64>,
-    pub threads: usize,
-    pub segment: Option<usize>,
-}
-
-/// Beyond these, a setting is a slip of the finger.
-const MOST_THREADS: usize = 1024;
-const LARGEST_SEGMENT: usize = 1 << 31;
-
 impl Session {
     /// A session on the CPU.
     pub fn cpu() -> Self {
-        Self::new(Choice::Cpu, None)
+        Self::new(Choice::Cpu)
     }
 
     /// A session on this GPU. It never falls back to the CPU.
     pub fn cuda(ordinal: usize) -> Result<Self> {
-        Ok(Self::new(Choice::Cuda(ordinal), Some(Gpu::open(ordinal)?)))
+        let mut session = Self::new(Choice::Cuda(ordinal));
+        session.gpu()?;
+        Ok(session)
     }
 
     /// A session that runs each job wherever it should finish first. It touches no GPU until a job would gain by it.
     pub fn auto() -> Self {
-        Self::new(Choice::Auto, None)
+        Self::new(Choice::Auto)
     }
 
-    fn new(device: Choice, gpu: Option<Gpu>) -> Self {
-        Self { device, gpu, settings: Settings { memory: None, threads: host::cores(), segment: None } }
+    fn new(device: Choice) -> Self {
+        Self {
+            device,
+            gpu: None,
+            context: Remembered::default(),
+            host_kernels: Loaded::default(),
+            settings: Settings::new(),
+        }
     }
 
     /// The most that a job may allocate on its device; on the CPU, that is RAM. The default is what is free.
@@ -74,15 +75,27 @@ impl Session {
 
     /// How many host threads to use, from 1 to 1,024. The default is one for each core.
     #[must_use]
-    pub fn threads(mut self, threads: usize) -> Self {
-        self.settings.threads = threads.clamp(1, MOST_THREADS);
-        self
+    pub fn threads(self, threads: usize) -> Self {
+        self.choosing(|chosen| Choices { threads: Some(threads), ..chosen })
     }
 
     /// The most points to fold at once, from 1 to 2³¹. It never changes the answer.
     #[must_use]
-    pub fn segment(mut self, points: usize) -> Self {
-        self.settings.segment = Some(points.clamp(1, LARGEST_SEGMENT));
+    pub fn segment(self, points: usize) -> Self {
+        self.choosing(|chosen| Choices { segment: Some(points), ..chosen })
+    }
+
+    /// How many staging buffers a GPU has, from 1 to 64. With one, copies and kernels take turns.
+    #[must_use]
+    pub fn buffers(self, buffers: usize) -> Self {
+        self.choosing(|chosen| Choices { buffers: Some(buffers), ..chosen })
+    }
+
+    /// Whether the host finds each point's cell and sends a GPU that in place of the coordinates. The default is to do
+    /// so where it sends fewer bytes.
+    #[must_use]
+    pub fn narrow(mut self, narrow: bool) -> Self {
+        self.settings.narrow = Some(narrow);
         self
     }
 
@@ -96,9 +109,39 @@ impl Session {
         Run::start(self, job, points, Run::plan)
     }
 
-    /// Everything that the session holds on its GPU, or has pinned.
+    /// Everything that is held between jobs: staging buffers, pinned slots, compiled kernels, and any
+    /// [`Buffer`](crate::Buffer)s of this session that are still alive.
     pub fn held(&self) -> Vec<Allocation> {
-        self.gpu.as_ref().map(Gpu::held).unwrap_or_default()
+        let on_gpu = self.context.get().into_iter().flat_map(|context| context.held());
+        on_gpu.chain(self.host_kernels.iter().map(|kernel| kernel.held.clone())).collect()
+    }
+
+    /// Gives back all that the session holds, its share of the CUDA context included. The next job opens the GPU again.
+    ///
+    /// A [`Buffer`](crate::Buffer) or [`RawKernel`](crate::RawKernel) that is still alive keeps itself and the context.
+    pub fn release(&mut self) {
+        (self.gpu, self.host_kernels) = (None, Loaded::default());
+    }
+
+    /// The session's GPU, opened if it is not.
+    pub(crate) fn gpu(&mut self) -> Result<&mut Gpu> {
+        let ordinal = match self.device {
+            Choice::Cpu => {
+                return Err(
+                    Error::usage("this needs a GPU, and the session is on the CPU").help("open the session on `cuda`")
+                );
+            }
+            Choice::Auto => 0,
+            Choice::Cuda(ordinal) => ordinal,
+        };
+        let gpu = self.gpu.take().map_or_else(|| Gpu::open(ordinal, self.context.get()), Ok)?;
+        self.context = gpu.context.remember();
+        Ok(self.gpu.insert(gpu))
+    }
+
+    fn choosing(mut self, choose: impl FnOnce(Choices) -> Choices) -> Self {
+        self.settings.chosen = choose(self.settings.chosen).bounded();
+        self
     }
 }
 

@@ -1,41 +1,143 @@
-//! A program as CUDA C++. Only the lists of inputs, axes and planes are generated; the rest is in kernels/.
+//! A program as C++. Only lists and per-point expressions are generated; the rest is in kernels/.
 
-use super::{Feed, Field, Op, Plane, Program};
+use super::pragma::Merge;
+use super::{Bag, Feed, Field, Op, Placing, Plane, Program};
 use crate::expr::Term;
+use crate::points::Dtype;
 
+/// The text of a file in kernels/, under its own name.
 macro_rules! kernel_file {
     ($name:literal) => {
         concat!("#line 1 \"gridfold/", $name, "\"\n", include_str!(concat!("../../kernels/", $name)))
     };
 }
 
+/// The function that each translation unit is entered by.
+pub(crate) const ENTRY: &str = "gf_entry";
+pub(crate) const STANDARD: &str = kernel_file!("standard.cuh");
+pub(crate) const ORDER_CODE: &str =
+    concat!(kernel_file!("prelude.cuh"), kernel_file!("words.cuh"), kernel_file!("order.cu"));
+
+/// Which compiler the code is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Target {
+    Cuda,
+    /// Only the user's kernel runs as C++. The built-in planes are folded in Rust.
+    Host,
+}
+
 impl Program {
-    /// A whole translation unit, whose entry point is `gf_fold`.
-    pub(crate) fn code(&self) -> String {
-        let inputs = self.dtypes().into_iter().enumerate();
-        let inputs = inputs.map(|(at, dtype)| format!("{at}, {dtype}, {}", self.column(at).is_scaled()));
-        let axes =
-            self.axes.iter().enumerate().rev().map(|(at, &input)| format!("{at}, {}", field(&self.domain(input))));
-        let planes = self.planes.iter().enumerate().map(|(at, plane)| format!("{at}, {:?}, {}", plane.op, word(plane)));
-        let generated = [
+    pub(crate) fn fold_code(&self, target: Target, placing: Placing) -> String {
+        let mut parts = vec![self.common_code(target, placing)];
+        if let Some(condition) = self.in_radius() {
+            parts.push(format!("#define GF_IN_RADIUS {}\n", truth(&condition)));
+        }
+        parts.push(match target {
+            Target::Cuda => concat!(kernel_file!("planes.cuh"), kernel_file!("fold.cu")).into(),
+            Target::Host => kernel_file!("host_fold.h").into(),
+        });
+        if let Some(user) = &self.user {
+            let handles = user.kernel.declared.planes.iter().zip(&user.planes);
+            let handles =
+                handles.map(|(plane, at)| format!("{}, {}, {at}, {}", plane.name, handle(plane.merge), plane.dtype));
+            parts.push(list("GF_HANDLES", handles));
+            parts.push(format!(
+                "#define GF_PRESENCE {}\n#define GF_REACH {}\n",
+                user.presence, user.kernel.declared.reach
+            ));
+            parts.extend([kernel_file!("user_cell.cuh"), user.kernel.code()].map(String::from));
+        }
+        parts.concat() + kernel_file!("fold_entry.cu")
+    }
+
+    /// Of the user's `map` function, or else of `term`.
+    pub(crate) fn map_code(&self, target: Target, term: &Term<Field>, output: Dtype) -> String {
+        let (source, result) = match &self.user {
+            Some(user) => (user.kernel.code(), "map(gf::point_of(row), gf::params_of(launch))".into()),
+            None => ("", term.code(&field)),
+        };
+        let common = self.common_code(target, Placing::Device);
+        format!("{common}{source}#define GF_MAP {result}\n#define GF_OUTPUT {output}\n{}", kernel_file!("map_entry.cu"))
+    }
+
+    fn common_code(&self, target: Target, placing: Placing) -> String {
+        let sent = self.sent(placing);
+        let inputs = sent.iter().enumerate().map(|(at, &input)| {
+            format!("{input}, {at}, {}, {}", self.column(input).dtype(), self.column(input).is_scaled())
+        });
+        let axes = self.axes.iter().enumerate().rev().filter(|_| self.bins_on_device(placing));
+        let declared = self.user.as_ref().map(|user| user.kernel.declared.clone()).unwrap_or_default();
+        // A map has no planes, and writes its results where the first would be.
+        let counts = [
+            sent.len(),
+            self.axes.len(),
+            self.planes.len().max(1),
+            self.bags.len(),
+            declared.params.len(),
+            declared.tables.len(),
+        ];
+        let counts = ["INPUTS", "AXES", "PLANES", "BAGS", "PARAMS", "TABLES"]
+            .iter()
+            .zip(counts)
+            .map(|(name, count)| format!("{name} = {count}"));
+        let mut parts = vec![
+            if target == Target::Host { kernel_file!("host_shim.h") } else { "" }.to_owned(),
             list("GF_INPUTS", inputs),
-            list("GF_AXES", axes),
-            list("GF_PLANES", planes),
-            format!("#define GF_FILTER {}\n", self.filter.as_ref().map_or("true".into(), condition)),
+            list("GF_AXES", axes.map(|(at, &input)| format!("{at}, {}", field(&self.domain(input))))),
+            list(
+                "GF_PLANES",
+                self.planes.iter().enumerate().map(|(at, plane)| format!("{at}, {:?}, {}", plane.op, state(plane))),
+            ),
+            list(
+                "GF_BAGS",
+                self.bags.iter().enumerate().map(|(at, bag)| format!("{at}, {}, {}", bag.words(), bag_key(bag))),
+            ),
+            format!("#define GF_FILTER {}\n", self.filter.as_ref().map_or("true".into(), truth)),
+            format!(
+                "#define GF_PLACED {}\n#define GF_SPARSE {}\n",
+                placing != Placing::Device,
+                placing == Placing::Sparse
+            ),
+            format!("#define GF_COUNTS {}\n", counts.collect::<Vec<_>>().join(", ")),
+            [STANDARD, kernel_file!("prelude.cuh"), kernel_file!("words.cuh"), kernel_file!("points.cuh")].concat(),
         ];
-        let files = [
-            kernel_file!("prelude.cuh"),
-            kernel_file!("planes.cuh"),
-            kernel_file!("points.cuh"),
-            kernel_file!("fold.cu"),
-        ];
-        generated.concat() + &files.concat()
+        if let Some(user) = &self.user {
+            let columns = declared.columns.iter().zip(&user.inputs).map(|(name, &input)| match self.column(input) {
+                column if column.is_scaled() || column.dtype().is_float() => {
+                    format!("{name}, double, row.value{input}")
+                }
+                column => format!("{name}, {}, row.stored{input}", column.dtype()),
+            });
+            let params = declared
+                .params
+                .iter()
+                .enumerate()
+                .map(|(at, (name, _))| format!("{name}, double, launch.params[{at}]"));
+            let tables =
+                declared.tables.iter().enumerate().map(|(at, name)| format!("{name}, gf::Table, launch.tables[{at}]"));
+            parts.extend([
+                list("GF_COLUMNS", columns),
+                list("GF_PARAMS", params.chain(tables)),
+                kernel_file!("user_point.cuh").into(),
+            ]);
+        }
+        parts.concat()
     }
 }
 
 /// A macro that applies its argument to each item.
 fn list(name: &str, items: impl Iterator<Item = String>) -> String {
-    format!("#define {name}(EACH){}\n", items.map(|item| format!(" \\\n    EACH({item})")).collect::<String>())
+    format!("#define {name}(GF_EACH){}\n", items.map(|item| format!(" \\\n    GF_EACH({item})")).collect::<String>())
+}
+
+fn handle(merge: Merge) -> &'static str {
+    match merge {
+        Merge::Add => "Adding",
+        Merge::Min => "Least",
+        Merge::Max => "Greatest",
+        Merge::Or => "Flags",
+        Merge::Pick => "Picked",
+    }
 }
 
 fn field(field: &Field) -> String {
@@ -43,26 +145,37 @@ fn field(field: &Field) -> String {
         Field::Value(input) => format!("row.value{input}"),
         Field::Numerator(input) => format!("row.numerator{input}"),
         Field::Index => "double(row.index)".into(),
+        Field::Centre(axis) => format!("launch.rulers[{axis}].centres[row.place.along[{axis}]]"),
     }
 }
 
-fn condition(term: &Term<Field>) -> String {
+fn truth(term: &Term<Field>) -> String {
     format!("gf::is_true({})", term.code(&field))
 }
 
-fn word(plane: &Plane) -> String {
-    let word = match &plane.feed {
+fn key(term: &Term<Field>, least: bool, single: bool) -> String {
+    format!("u64(gf::key({}({}), {least}))", if single { "float" } else { "double" }, term.code(&field))
+}
+
+fn state(plane: &Plane) -> String {
+    let empty = format!("{:?}::State()", plane.op);
+    let words = match &plane.feed {
+        Feed::User(_) | Feed::Ranked { .. } => return empty,
         Feed::One => "u64(1)".into(),
-        Feed::Key { term, least } if plane.op == Op::Max32 => {
-            format!("u64(gf::key(float({}), {least}))", term.code(&field))
-        }
-        Feed::Key { term, least } => format!("gf::key({}, {least})", term.code(&field)),
+        Feed::Key { term, least } => key(term, *least, plane.op == Op::Max32),
         Feed::Whole(input) => format!("u64(row.whole{input})"),
         Feed::Square { input, high } => format!("gf::square(row.whole{input}, {high})"),
         Feed::Float(term) => format!("gf::addend({})", term.code(&field)),
+        Feed::Pick { key, value } => {
+            let value = value.as_ref().map(|value| format!(", gf::to_bits({})", value.code(&field)));
+            format!("gf::pick_key({}), ~row.index{}", key.code(&field), value.unwrap_or_default())
+        }
     };
-    match &plane.when {
-        Some(when) => format!("({} ? {word} : 0)", condition(when)),
-        None => word,
-    }
+    let state = format!("{:?}::lift({words})", plane.op);
+    plane.when.as_ref().map_or(state.clone(), |when| format!("({} ? {state} : {empty})", truth(when)))
+}
+
+fn bag_key(bag: &Bag) -> String {
+    let key = key(&bag.term, false, bag.single);
+    bag.when.as_ref().map_or(key.clone(), |when| format!("({} ? {key} : 0)", truth(when)))
 }

@@ -1,18 +1,29 @@
 //! What is done to each point: the columns read, the filter, and the planes that it is folded into.
 //!
-//! A *plane* holds one state for each cell. Each point gives each plane a 64-bit *word*, which the plane's
-//! operation folds in. A word of zero changes nothing, and a state of all zeros is empty, whatever the operation.
+//! A *plane* holds one state for each cell. Each point gives each plane a 64-bit *word* (a pick takes two or three),
+//! which the plane's operation folds in. A word of zero changes nothing, and a state of all zeros is empty, whatever
+//! the operation. A *bag* keeps every value with its cell, for the statistics that have no bounded state.
 
 mod code;
 mod key;
+mod launch;
 mod op;
+mod pragma;
 mod program;
+mod sending;
 mod tally;
+mod user;
 
+pub(crate) use code::{ENTRY, ORDER_CODE, STANDARD, Target};
 pub(crate) use key::{key32, key64, unkey32, unkey64};
+pub(crate) use launch::{Addresses, Launch};
 pub(crate) use op::{Fold, Op, with_fold};
 pub(crate) mod folds {
-    pub(crate) use super::op::{Add, AddFloat, AddSignedWide, AddSquares, AddWide, Max};
+    pub(crate) use super::op::{Add, AddFloat, AddSignedWide, AddSquares, AddWide, Max, Or, Pick};
 }
-pub(crate) use program::{Feed, Field, Plane, Program};
+pub(crate) use pragma::{Merge, UserPlane};
+pub(crate) use program::{Bag, Feed, Field, Plane, Program, Rank};
+pub(crate) use sending::Placing;
 pub(crate) use tally::Tally;
+pub use user::Kernel;
+use user::User;

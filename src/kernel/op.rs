@@ -23,14 +23,21 @@ pub(crate) enum Op {
     AddSquares,
     Max32,
     Max64,
+    Or32,
+    Or64,
+    /// The greatest key, and the complement of the earliest index that has it.
+    PickIndex,
+    /// The same, and the bits of that point's value.
+    Pick,
 }
 
 /// An operation's arithmetic.
 pub(crate) trait Fold {
     type State: Pod + Send + Sync;
+    type Word: Pod;
 
     /// The state of a cell that has been given only `word`.
-    fn lift(word: u64) -> Self::State;
+    fn lift(word: Self::Word) -> Self::State;
 
     fn merge(a: Self::State, b: Self::State) -> Self::State;
 }
@@ -40,7 +47,8 @@ macro_rules! with_fold {
     ($op:expr, $F:ident => $body:expr) => {
         $crate::kernel::with_fold!(@each $op, $F, $body,
             Add32 Add<u32>, Add64 Add<u64>, AddWide AddWide, AddSignedWide AddSignedWide,
-            AddFloat AddFloat, AddSquares AddSquares, Max32 Max<u32>, Max64 Max<u64>)
+            AddFloat AddFloat, AddSquares AddSquares, Max32 Max<u32>, Max64 Max<u64>,
+            Or32 Or<u32>, Or64 Or<u64>, PickIndex Pick<[u64; 2]>, Pick Pick<[u64; 3]>)
     };
     (@each $op:expr, $F:ident, $body:expr, $($name:ident $fold:ident $(<$word:ty>)?),*) => {
         match $op {
@@ -59,6 +67,11 @@ impl Op {
         with_fold!(self, F => size_of::<<F as Fold>::State>())
     }
 
+    /// How many words a point gives, which is also how many times the GPU folds each segment.
+    pub(crate) fn words(self) -> usize {
+        with_fold!(self, F => size_of::<<F as Fold>::Word>() / size_of::<u64>())
+    }
+
     /// Merges one plane into another of the same length.
     pub(crate) fn merge(self, into: &mut [u8], from: &[u8]) {
         fn merge<F: Fold>(into: &mut [F::State], from: &[F::State]) {
@@ -71,6 +84,8 @@ impl Op {
 
 pub(crate) struct Add<T>(PhantomData<T>);
 pub(crate) struct Max<T>(PhantomData<T>);
+pub(crate) struct Or<T>(PhantomData<T>);
+pub(crate) struct Pick<T>(PhantomData<T>);
 pub(crate) struct AddWide;
 pub(crate) struct AddSignedWide;
 pub(crate) struct AddFloat;
@@ -80,6 +95,7 @@ macro_rules! fold {
     ($fold:ty, $state:ty, |$word:ident| $lift:expr, $merge:expr) => {
         impl Fold for $fold {
             type State = $state;
+            type Word = u64;
 
             #[inline(always)]
             fn lift($word: u64) -> $state {
@@ -97,10 +113,27 @@ fold!(Add<u32>, u32, |word| word as u32, u32::wrapping_add);
 fold!(Add<u64>, u64, |word| word, u64::wrapping_add);
 fold!(Max<u32>, u32, |word| word as u32, u32::max);
 fold!(Max<u64>, u64, |word| word, u64::max);
+fold!(Or<u32>, u32, |word| word as u32, std::ops::BitOr::bitor);
+fold!(Or<u64>, u64, |word| word, std::ops::BitOr::bitor);
 fold!(AddWide, u128, |word| word.into(), u128::wrapping_add);
 fold!(AddSignedWide, u128, |word| word as i64 as u128, u128::wrapping_add);
 fold!(AddFloat, [f64; 2], |word| [f64::from_bits(word), 0.0], add_carrying);
 fold!(AddSquares, [f64; 2], |word| two_product(f64::from_bits(word), f64::from_bits(word)).into(), add_carrying);
+
+impl<const N: usize> Fold for Pick<[u64; N]> {
+    type State = [u64; N];
+    type Word = [u64; N];
+
+    #[inline(always)]
+    fn lift(word: [u64; N]) -> [u64; N] {
+        if word[0] == 0 { [0; N] } else { word }
+    }
+
+    #[inline(always)]
+    fn merge(a: [u64; N], b: [u64; N]) -> [u64; N] {
+        if (b[0], b[1]) > (a[0], a[1]) { b } else { a }
+    }
+}
 
 /// Once the sum is infinite, what was lost is NaN. Readers ignore it then.
 #[inline(always)]

@@ -2,17 +2,19 @@
 
 use rayon::prelude::*;
 
-use super::{Op, key32};
+use super::{Op, User, key32};
 use crate::error::{Error, Result};
 use crate::exact::SINGLE_WHOLE_LIMIT;
 use crate::expr::{Operator, Syntax, Term};
+use crate::geometry::Axis;
 use crate::host::Pages;
 use crate::human;
 use crate::points::{Column, Dtype, Request, find_column};
 
 /// These keep a launch's arguments within the 4 KiB that every GPU takes.
 const MAX_INPUTS: usize = 48;
-const MAX_PLANES: usize = 192;
+const MAX_PLANES: usize = 160;
+const MAX_BAGS: usize = 16;
 
 /// A number that each point has.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,6 +24,8 @@ pub(crate) enum Field {
     /// The same before its division. It keeps the order of an exact column's values, and is cheaper.
     Numerator(usize),
     Index,
+    /// Along one axis, the centre of the cell that the point is folded into.
+    Centre(usize),
 }
 
 /// The word that a point gives to a plane.
@@ -42,6 +46,41 @@ pub(crate) enum Feed {
     },
     /// The term's bits, or zero for NaN.
     Float(Term<Field>),
+    /// A key, the index, and a value unless that is the index too.
+    Pick {
+        key: Term<Field>,
+        value: Option<Term<Field>>,
+    },
+    /// Whatever the user's kernel gives to its plane of this number.
+    User(usize),
+    /// Nothing. After the pass it is given the key of a statistic of a bag.
+    Ranked {
+        bag: usize,
+        rank: Rank,
+    },
+}
+
+/// A statistic of a cell's sorted values.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Rank {
+    Quantile(f64),
+    Mode,
+    Distinct,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Bag {
+    pub term: Term<Field>,
+    pub when: Option<Term<Field>>,
+    /// Whether an `f32` holds every value.
+    pub single: bool,
+}
+
+impl Bag {
+    /// The 64-bit words of one record.
+    pub(crate) fn words(&self) -> usize {
+        if self.single { 1 } else { 2 }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,7 +91,7 @@ pub(crate) struct Plane {
     pub when: Option<Term<Field>>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Program {
     schema: Vec<Column>,
     /// The columns that are read, as places in the schema. An *input* is a place in this list.
@@ -64,19 +103,16 @@ pub(crate) struct Program {
     /// Places in the schema of exact columns whose numerators are said to be small enough for an `f32`. Their extremes
     /// get planes of half the size, which [`kept_every_digit`](Self::kept_every_digit) checks afterwards.
     pub said_small: Vec<usize>,
+    pub bags: Vec<Bag>,
+    pub user: Option<User>,
+    /// If there is one, a point is folded into every cell whose centre is this near.
+    pub radius: Option<f64>,
 }
 
 impl Program {
     /// A program that only places points.
     pub(crate) fn new(schema: Vec<Column>, axes: &[&str]) -> Result<Self> {
-        let mut program = Self {
-            schema,
-            inputs: Vec::new(),
-            axes: Vec::new(),
-            filter: None,
-            planes: Vec::new(),
-            said_small: Vec::new(),
-        };
+        let mut program = Self { schema, ..Self::default() };
         for name in axes {
             let input = program.input(name)?;
             if program.axes.contains(&input) {
@@ -89,11 +125,17 @@ impl Program {
 
     /// This program with nothing but its axes, which are its first inputs.
     pub(crate) fn axes_only(&self) -> Self {
-        Self { inputs: self.inputs[..self.axes.len()].to_vec(), filter: None, planes: Vec::new(), ..self.clone() }
+        let (schema, inputs) = (self.schema.clone(), self.inputs[..self.axes.len()].to_vec());
+        Self { schema, inputs, axes: self.axes.clone(), ..Self::default() }
     }
 
     pub(crate) fn column(&self, input: usize) -> &Column {
         &self.schema[self.inputs[input]]
+    }
+
+    /// The column of each input.
+    pub(crate) fn columns(&self) -> Vec<Column> {
+        self.inputs.iter().map(|&column| self.schema[column].clone()).collect()
     }
 
     pub(crate) fn axis_columns(&self) -> Vec<&Column> {
@@ -143,13 +185,79 @@ impl Program {
         self.planes.iter().map(|plane| plane.op.size()).sum()
     }
 
-    pub(crate) fn uses_index(&self) -> bool {
-        let fed = self.planes.iter().filter_map(|plane| match &plane.feed {
-            Feed::Key { term, .. } | Feed::Float(term) => Some(term),
-            _ => None,
+    /// The fields that planes and bags are fed from.
+    pub(super) fn folded_fields(&self) -> Vec<Field> {
+        let of_terms = |terms: &[Option<&Term<Field>>]| {
+            terms.iter().flatten().flat_map(|term| term.leaves()).copied().collect::<Vec<_>>()
+        };
+        let fed = self.planes.iter().flat_map(|Plane { feed, when, .. }| {
+            let fields = match feed {
+                Feed::Key { term, .. } | Feed::Float(term) => of_terms(&[Some(term)]),
+                Feed::Whole(input) | Feed::Square { input, .. } => vec![Field::Numerator(*input)],
+                Feed::Pick { key, value } => of_terms(&[Some(key), value.as_ref()]),
+                Feed::One | Feed::User(_) | Feed::Ranked { .. } => Vec::new(),
+            };
+            [fields, of_terms(&[when.as_ref()])].concat()
         });
-        let conditions = self.planes.iter().filter_map(|plane| plane.when.as_ref());
-        fed.chain(conditions).chain(&self.filter).any(|term| term.leaves().contains(&&Field::Index))
+        fed.chain(self.bags.iter().flat_map(|bag| of_terms(&[Some(&bag.term), bag.when.as_ref()]))).collect()
+    }
+
+    /// Whether `index` is a value, so that it matters where the cloud begins.
+    pub(crate) fn reads_index(&self) -> bool {
+        let picked = self.planes.iter().any(|plane| plane.op == Op::PickIndex);
+        self.filter_reads_index()
+            || picked
+            || self.folded_fields().contains(&Field::Index)
+            || self.user.as_ref().is_some_and(|user| user.uses_index)
+    }
+
+    pub(crate) fn filter_reads_index(&self) -> bool {
+        self.filter.iter().any(|filter| filter.leaves().contains(&&Field::Index))
+    }
+
+    /// Whether points must be numbered, for their values or to break ties.
+    pub(crate) fn uses_index(&self) -> bool {
+        self.reads_index() || self.phases() > 1
+    }
+
+    pub(crate) fn phases(&self) -> usize {
+        self.planes.iter().map(|plane| plane.op.words()).max().unwrap_or(1)
+    }
+
+    pub(crate) fn uses_centres(&self) -> bool {
+        let folded = self.folded_fields().iter().any(|field| matches!(field, Field::Centre(_)));
+        folded || self.radius.is_some() || self.user.as_ref().is_some_and(|user| user.uses_centres)
+    }
+
+    /// The square of a point's distance from the centre of its cell.
+    pub(crate) fn squared_distance(&self) -> Term<Field> {
+        let squares = self.axes.iter().enumerate().map(|(axis, &input)| {
+            let along = Term::apply("-", [Term::Leaf(Field::Value(input)), Term::Leaf(Field::Centre(axis))]);
+            Term::apply("*", [along.clone(), along])
+        });
+        squares.reduce(|a, b| Term::apply("+", [a, b])).unwrap_or(Term::Number(0.0))
+    }
+
+    /// Whether a point counts in the cell at hand.
+    pub(crate) fn in_radius(&self) -> Option<Term<Field>> {
+        self.radius
+            .map(|radius| Term::apply("<=", [Term::apply("sqrt", [self.squared_distance()]), Term::Number(radius)]))
+    }
+
+    /// How many cells away the radius can take a point, and how many more a kernel can reach from there.
+    pub(crate) fn spread_and_reach(&self, axis: &Axis) -> (usize, usize) {
+        // The slack covers rounding. A cell too many only costs time.
+        let spread = self.radius.map_or(0.0, |radius| (radius / axis.cell() + 0.5 + 1e-6).floor());
+        (spread.min(1e9) as usize, self.user.as_ref().map_or(0, |user| user.kernel.declared.reach))
+    }
+
+    /// The planes that hold statistics of a bag.
+    pub(crate) fn ranks(&self, of: usize) -> Vec<(usize, Rank)> {
+        let rank = |(at, plane): (usize, &Plane)| match plane.feed {
+            Feed::Ranked { bag, rank } if bag == of => Some((at, rank)),
+            _ => None,
+        };
+        self.planes.iter().enumerate().filter_map(rank).collect()
     }
 
     /// Resolves an expression over columns, and reads those that it names.
@@ -170,7 +278,12 @@ impl Program {
         intern(&mut self.planes, plane, MAX_PLANES, "planes")
     }
 
-    fn input(&mut self, name: &str) -> Result<usize> {
+    pub(crate) fn bag(&mut self, bag: Bag) -> Result<usize> {
+        intern(&mut self.bags, bag, MAX_BAGS, "sorted columns")
+    }
+
+    /// The input that reads the column called `name`.
+    pub(crate) fn input(&mut self, name: &str) -> Result<usize> {
         intern(&mut self.inputs, find_column(&self.schema, name)?, MAX_INPUTS, "columns")
     }
 }

@@ -10,6 +10,8 @@ pub(crate) struct Tally {
     pub invalid: u64,
     pub filtered: u64,
     pub outside: u64,
+    /// How often a kernel went further than its declared reach.
+    pub strays: u64,
     /// For each axis, the keys of the least and the greatest valid point, in the column's domain.
     pub extremes: [[u64; 2]; 3],
 }
@@ -20,9 +22,14 @@ impl Tally {
         self.invalid += other.invalid;
         self.filtered += other.filtered;
         self.outside += other.outside;
+        self.strays += other.strays;
         for (key, other) in self.extremes.as_flattened_mut().iter_mut().zip(other.extremes.as_flattened()) {
             *key = (*key).max(*other);
         }
+    }
+
+    pub(crate) fn used(&self) -> u64 {
+        self.read - self.invalid - self.filtered - self.outside
     }
 
     /// `None` if no point was valid.

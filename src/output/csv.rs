@@ -6,38 +6,35 @@ use super::{Sink, in_order};
 use crate::grid::Grid;
 use crate::points::Dtype;
 
-/// The cells that one thread formats at a time.
-const PIECE: usize = 1 << 13;
-
 pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
     let (state, axes) = (&grid.state, grid.geometry().axes());
     let names: Vec<_> = axes.iter().map(|axis| axis.name()).chain(grid.names()).map(text_field).collect();
     writeln!(sink, "{}", names.join(","))?;
 
     let centres: Vec<_> = axes.iter().map(|axis| axis.centres()).collect();
-    let rows = |piece: usize, evaluator: &mut _, values: &mut Vec<f64>| {
-        let (first, mut text) = (piece * PIECE, Vec::new());
-        let occupied = state.occupied(first, PIECE.min(state.cells() - first));
-        let Some(count) = occupied.last().map(|last| last + 1) else { return Ok(text) };
-        values.resize(count * state.bands().len(), 0.0);
-        values.chunks_mut(count).enumerate().for_each(|(band, out)| state.read(band, first, out, evaluator));
-        for at in occupied {
-            let mut cell = first + at;
+    let rows = |number: usize, evaluator: &mut _, _: &mut _| {
+        let (page, mut text) = (state.page(number, state.bands().len(), evaluator), Vec::new());
+        for (at, mut cell) in page.cells.into_iter().enumerate() {
             for centres in &centres {
                 push_number(&mut text, centres[cell % centres.len()]);
                 cell /= centres.len();
             }
-            values.chunks(count).for_each(|band| push_number(&mut text, band[at]));
-            text.pop();
-            text.push(b'\n');
+            page.values.iter().for_each(|band| push_number(&mut text, band[at]));
+            end_row(&mut text);
         }
         Ok(text)
     };
-    in_order(state.cells().div_ceil(PIECE), rows, |text| sink.write_all(&text))
+    in_order(state.pages(), rows, |text| sink.write_all(&text))
+}
+
+/// In place of the last comma.
+pub(super) fn end_row(text: &mut Vec<u8>) {
+    text.pop();
+    text.push(b'\n');
 }
 
 /// The shortest digits that give the same `f64`, and a comma.
-fn push_number(text: &mut Vec<u8>, number: f64) {
+pub(super) fn push_number(text: &mut Vec<u8>, number: f64) {
     if !number.is_nan() {
         let mut buffer = ryu::Buffer::new();
         let digits = buffer.format(number);
@@ -47,7 +44,7 @@ fn push_number(text: &mut Vec<u8>, number: f64) {
 }
 
 /// A name, quoted if it must be. One that a spreadsheet would run as a formula gets an apostrophe.
-fn text_field(name: &str) -> String {
+pub(super) fn text_field(name: &str) -> String {
     let name = if name.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{name}") } else { name.into() };
     if name.contains([',', '"', '\n', '\r']) { format!("\"{}\"", name.replace('"', "\"\"")) } else { name }
 }

@@ -14,9 +14,17 @@ use crate::error::{Error, ErrorKind};
 use crate::expr::Evaluator;
 use crate::grid::Grid;
 use crate::points::Dtype;
+use crate::text::escape_xml;
 
 const TILE: usize = 256;
+/// Uncompressed. That is four million tiles, beyond which readers struggle with the table of them.
+const LARGEST: u64 = 1 << 40;
 const GDAL_METADATA: u16 = 42112;
+
+enum Tile {
+    Compressed(Vec<u8>),
+    Blank { band: usize },
+}
 
 struct Raster<'a> {
     grid: &'a Grid,
@@ -27,6 +35,7 @@ struct Raster<'a> {
 }
 
 pub(super) fn write(grid: &Grid, dtype: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
+    grid.expect_dense(LARGEST, 4 * grid.names().len(), "a GeoTIFF").map_err(io::Error::other)?;
     let shape = grid.geometry().shape();
     let dtype = dtype.unwrap_or_else(|| if fits_single(grid) { Dtype::F32 } else { Dtype::F64 });
     let raster = Raster { grid, width: shape[0], height: shape[1], layers: shape.get(2).copied().unwrap_or(1), dtype };
@@ -46,9 +55,18 @@ fn io_error(error: TiffError) -> io::Error {
 }
 
 fn fits_single(grid: &Grid) -> bool {
+    let (state, bands) = (&grid.state, grid.state.bands());
+    if state.is_sparse() {
+        let fits = |evaluator: &mut _, page| {
+            bands
+                .iter()
+                .zip(state.page(page, bands.len(), evaluator).values)
+                .all(|(band, values)| band.fits_single(&values))
+        };
+        return (0..state.pages()).into_par_iter().map_init(Evaluator::default, fits).all(|fits| fits);
+    }
     const RUN: usize = 1 << 12;
-    let state = &grid.state;
-    state.bands().iter().enumerate().all(|(number, band)| {
+    bands.iter().enumerate().all(|(number, band)| {
         let fits = |(evaluator, values): &mut (Evaluator, Vec<f64>), run: usize| {
             values.resize(RUN.min(state.cells() - run * RUN), 0.0);
             state.read(number, run * RUN, values, evaluator);
@@ -71,14 +89,29 @@ impl Raster<'_> {
         let mut encoder = TiffEncoder::<_, K>::new_generic(sink)?;
         let mut directory = encoder.image_directory()?;
         let (mut offsets, mut lengths) = (Vec::new(), Vec::new());
-        let store = |bytes: Vec<u8>| {
-            offsets.push(directory.write_data(bytes.as_slice()).map_err(io_error)?);
-            lengths.push(bytes.len() as u32);
+        // Blank tiles of one band are all the same, so each is stored once and pointed to many times.
+        let (mut blanks, mut end) = (vec![None; self.grid.names().len()], 0);
+        let store = |tile: Tile| {
+            let mut write = |bytes: Vec<u8>| -> io::Result<_> {
+                let offset = directory.write_data(bytes.as_slice()).map_err(io_error)?;
+                end = offset + bytes.len() as u64;
+                Ok((offset, bytes.len() as u32))
+            };
+            let (offset, length) = match tile {
+                Tile::Compressed(bytes) => write(bytes)?,
+                Tile::Blank { band } => match blanks[band] {
+                    Some(stored) => stored,
+                    None => *blanks[band]
+                        .insert(write(self.compress(band, &vec![self.grid.state.empty[band]; TILE * TILE])?)?),
+                },
+            };
+            offsets.push(offset);
+            lengths.push(length);
             Ok(())
         };
         in_order(self.tiles(), |tile, evaluator, values| self.tile(tile, evaluator, values), store)?;
         // The standard wants what follows on an even offset.
-        if offsets.last().zip(lengths.last()).is_some_and(|(offset, &length)| (offset + u64::from(length)) % 2 == 1) {
+        if end % 2 == 1 {
             directory.write_data(0u8)?;
         }
         let offsets = offsets.into_iter().map(K::convert_offset).collect::<TiffResult<Vec<_>>>()?;
@@ -89,23 +122,26 @@ impl Raster<'_> {
         directory.finish()
     }
 
-    fn tile(&self, tile: usize, evaluator: &mut Evaluator, values: &mut Vec<f64>) -> io::Result<Vec<u8>> {
+    fn tile(&self, tile: usize, evaluator: &mut Evaluator, values: &mut Vec<f64>) -> io::Result<Tile> {
         let (across, down) = (self.width.div_ceil(TILE), self.height.div_ceil(TILE));
         let (left, top, sample) = (tile % across * TILE, tile / across % down * TILE, tile / across / down);
         let (band, layer, width) = (sample / self.layers, sample % self.layers, TILE.min(self.width - left));
+        let first_of = |row: usize| ((layer + 1) * self.height - 1 - row) * self.width + left;
+        if (top..self.height.min(top + TILE)).all(|row| self.grid.state.is_blank(first_of(row), width)) {
+            return Ok(Tile::Blank { band });
+        }
         values.resize(TILE * TILE, 0.0);
         for (row, out) in (top..).zip(values.chunks_mut(TILE)) {
             let (inside, padding) = out.split_at_mut(if row < self.height { width } else { 0 });
             padding.fill(f64::NAN);
             if !inside.is_empty() {
-                self.grid.state.read(
-                    band,
-                    ((layer + 1) * self.height - 1 - row) * self.width + left,
-                    inside,
-                    evaluator,
-                );
+                self.grid.state.read(band, first_of(row), inside, evaluator);
             }
         }
+        self.compress(band, values).map(Tile::Compressed)
+    }
+
+    fn compress(&self, band: usize, values: &[f64]) -> io::Result<Vec<u8>> {
         Ok(deflate::compress(&encode(values, self.dtype, self.grid.names()[band])?, self.dtype.size()))
     }
 
@@ -159,19 +195,11 @@ impl Raster<'_> {
         let item = |(sample, name): (usize, String)| {
             format!(
                 r#"<Item name="DESCRIPTION" sample="{sample}" role="description">{}</Item>"#,
-                escape(&escape(&name))
+                escape_xml(&escape_xml(&name))
             )
         };
         format!("<GDALMetadata>{}</GDALMetadata>", names.enumerate().map(item).collect::<String>())
     }
-}
-
-fn escape(text: &str) -> String {
-    text.replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace('"', "&quot;")
-        .replace(char::is_control, " ")
 }
 
 /// Unlike the crate's own strings, this takes UTF-8. It is padded to an even length.

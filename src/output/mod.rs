@@ -12,6 +12,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
+use serde::Serialize;
 use target::{Sink, Target};
 
 use crate::cancel::Cancel;
@@ -21,6 +22,7 @@ use crate::format::Files;
 use crate::grid::Grid;
 use crate::host;
 use crate::points::Dtype;
+use crate::timeline::Timeline;
 
 struct Writer {
     extensions: &'static [&'static str],
@@ -30,7 +32,6 @@ struct Writer {
 }
 
 const CSV: Writer = Writer { extensions: &["csv"], axes: 1, write: csv::write };
-const REPORT: Writer = Writer { extensions: &[], axes: 1, write: write_report };
 const WRITERS: &[Writer] = &[
     Writer { extensions: &["tif", "tiff"], axes: 2, write: geotiff::write },
     Writer { extensions: &["png"], axes: 2, write: png::write },
@@ -50,21 +51,33 @@ const WRITERS: &[Writer] = &[
 /// # Ok::<(), gridfold::Error>(())
 /// ```
 pub struct Outputs {
-    targets: Vec<(Target, &'static Writer)>,
+    targets: Vec<(Target, Content)>,
     dtype: Option<Dtype>,
     cancel: Cancel,
 }
 
+enum Content {
+    /// In the format of its extension.
+    Result,
+    Report,
+    Timeline(Timeline),
+}
+
 impl Outputs {
-    /// Each path's extension chooses its format: `.tif`, `.png`, `.npy`, `.npz` or `.csv`. `-` is CSV on standard output.
+    /// Each path's extension chooses its format, and `-` is CSV on standard output.
     pub fn new(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
         let outputs = Self { targets: Vec::new(), dtype: None, cancel: Cancel::new() };
-        paths.into_iter().try_fold(outputs, |outputs, path| outputs.with(path.as_ref(), writer_for(path.as_ref())?))
+        paths.into_iter().try_fold(outputs, |outputs, path| outputs.with(path.as_ref(), Content::Result))
     }
 
     /// Also writes the account of the run, as JSON.
     pub fn report(self, path: impl AsRef<Path>) -> Result<Self> {
-        self.with(path.as_ref(), &REPORT)
+        self.with(path.as_ref(), Content::Report)
+    }
+
+    /// Also writes a timeline, as JSON that Perfetto opens.
+    pub fn timeline(self, path: impl AsRef<Path>, timeline: &Timeline) -> Result<Self> {
+        self.with(path.as_ref(), Content::Timeline(timeline.clone()))
     }
 
     /// The type of the values in GeoTIFF and NumPy files. An integer type rounds, and a value that it cannot hold is an
@@ -85,34 +98,31 @@ impl Outputs {
         self.spare_paths(inputs.paths())
     }
 
-    pub(crate) fn spare_paths<'a>(&self, mut inputs: impl Iterator<Item = &'a Path>) -> Result<()> {
+    /// Fails if an output would replace this file, such as a kernel's source.
+    pub fn spare_file(&self, input: impl AsRef<Path>) -> Result<()> {
+        self.spare_paths([input.as_ref()].into_iter())
+    }
+
+    fn spare_paths<'a>(&self, mut inputs: impl Iterator<Item = &'a Path>) -> Result<()> {
         inputs.try_for_each(|input| self.targets.iter().try_for_each(|(target, _)| target.spare(input)))
     }
 
-    /// Fails if a format cannot show a grid with this many axes.
-    pub fn accept_axes(&self, axes: usize) -> Result<()> {
-        match self.targets.iter().find(|(_, writer)| axes < writer.axes) {
-            Some((target, _)) => Err(Error::usage(format!("cannot write {}", target.path.display()))
+    /// Fails unless each output is in a format that can show a grid with this many axes.
+    pub fn accept_grid(&self, axes: usize) -> Result<()> {
+        self.accept(&WRITERS.iter().flat_map(|writer| writer.extensions).copied().collect::<Vec<_>>())?;
+        match self.results().find(|target| axes < writer_for(&target.extension()).axes) {
+            Some(target) => Err(Error::usage(format!("cannot write {}", target.path.display()))
                 .because("a picture needs two axes, and this grid has one")
                 .help("write .csv or .npy")),
             None => Ok(()),
         }
     }
 
-    /// Writes every file beside its place, then moves them all in. Returns notes that a user should see.
+    /// Writes a grid as `.tif`, `.png`, `.npy`, `.npz`, `.csv` or `.parquet`. Returns notes that a user should see.
     pub fn write(&self, grid: &Grid) -> Result<Vec<String>> {
-        self.accept_axes(grid.geometry().axes().len())?;
-        let write = |at: usize| {
-            let (target, writer) = &self.targets[at];
-            target
-                .draft(&self.cancel, |sink| host::with_threads(grid.threads, || (writer.write)(grid, self.dtype, sink)))
-        };
-        // Streams cannot be taken back, so they go last.
-        let (streams, files): (Vec<_>, Vec<_>) =
-            (0..self.targets.len()).partition(|&at| self.targets[at].0.is_stream());
-        let drafts = files.into_iter().chain(streams).map(write).collect::<Result<Vec<_>>>()?;
-        drafts.into_iter().try_for_each(target::Draft::publish)?;
-
+        self.accept_grid(grid.geometry().axes().len())?;
+        let write = |extension: &str, sink: &mut Sink| (writer_for(extension).write)(grid, self.dtype, sink);
+        self.write_each(grid.report(), |extension, sink| host::with_threads(grid.threads, || write(extension, sink)))?;
         let sidecars =
             self.targets.iter().map(|(target, _)| PathBuf::from(format!("{}.aux.xml", target.path.display())));
         let stale =
@@ -120,12 +130,47 @@ impl Outputs {
         Ok(sidecars.filter(|path| path.exists()).map(stale).collect())
     }
 
-    fn with(mut self, path: &Path, writer: &'static Writer) -> Result<Self> {
+    pub(crate) fn accept(&self, extensions: &[&str]) -> Result<()> {
+        match self.results().find(|target| !extensions.contains(&target.extension().as_str())) {
+            Some(target) => {
+                Err(Error::usage(format!("cannot tell which format to write to {}", target.path.display()))
+                    .help(format!("end its name with one of .{}", extensions.join(", ."))))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Writes every file beside its place, then moves them all in. `write` is given each result's extension.
+    pub(crate) fn write_each(
+        &self,
+        report: &impl Serialize,
+        write: impl Fn(&str, &mut Sink) -> io::Result<()>,
+    ) -> Result<()> {
+        let draft = |at: usize| {
+            let (target, content) = &self.targets[at];
+            target.draft(&self.cancel, |sink| match content {
+                Content::Result => write(&target.extension(), sink),
+                Content::Report => write_json(report, sink),
+                Content::Timeline(timeline) => timeline.write_json(sink),
+            })
+        };
+        // Streams cannot be taken back, so they go last.
+        let (streams, files): (Vec<_>, Vec<_>) =
+            (0..self.targets.len()).partition(|&at| self.targets[at].0.is_stream());
+        let drafts = files.into_iter().chain(streams).map(draft).collect::<Result<Vec<_>>>()?;
+        drafts.into_iter().try_for_each(target::Draft::publish)
+    }
+
+    fn results(&self) -> impl Iterator<Item = &Target> {
+        self.targets.iter().filter(|(_, content)| matches!(content, Content::Result)).map(|(target, _)| target)
+    }
+
+    fn with(mut self, path: &Path, content: Content) -> Result<Self> {
         let target = Target::new(path)?;
         if self.targets.iter().any(|(other, _)| other.is_same(&target)) {
             return Err(Error::usage(format!("{} is named as an output twice", path.display())));
         }
-        self.targets.push((target, writer));
+        self.targets.push((target, content));
         Ok(self)
     }
 }
@@ -137,18 +182,12 @@ impl Grid {
     }
 }
 
-fn writer_for(path: &Path) -> Result<&'static Writer> {
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let found = WRITERS.iter().find(|writer| writer.extensions.contains(&extension.as_str()));
-    found.or((path == Path::new("-")).then_some(&CSV)).ok_or_else(|| {
-        let known: Vec<_> = WRITERS.iter().map(|writer| format!(".{}", writer.extensions[0])).collect();
-        Error::usage(format!("cannot tell which format to write to {}", path.display()))
-            .help(format!("end its name with one of {}", known.join(", ")))
-    })
+fn writer_for(extension: &str) -> &'static Writer {
+    WRITERS.iter().find(|writer| writer.extensions.contains(&extension)).expect("the extension has been accepted")
 }
 
-fn write_report(grid: &Grid, _: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
-    serde_json::to_writer_pretty(&mut *sink, grid.report())?;
+pub(crate) fn write_json(value: &impl Serialize, sink: &mut Sink) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *sink, value)?;
     writeln!(sink)
 }
 

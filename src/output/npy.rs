@@ -10,6 +10,8 @@ use super::{Sink, in_order};
 use crate::grid::Grid;
 use crate::points::Dtype;
 
+/// Every cell is written, so a larger file comes of a slip in the cell size.
+const LARGEST: u64 = 1 << 38;
 const PIECE: usize = 1 << 15;
 
 /// One array. With several bands, the band is its first index.
@@ -53,6 +55,7 @@ fn write_header(out: &mut impl Write, dtype: Dtype, shape: &[usize]) -> io::Resu
 }
 
 fn write_band(grid: &Grid, band: usize, dtype: Dtype, out: &mut (impl Write + Send)) -> io::Result<()> {
+    grid.expect_dense(LARGEST, dtype.size() * grid.names().len(), "a NumPy file").map_err(io::Error::other)?;
     let state = &grid.state;
     let piece = |piece: usize, evaluator: &mut _, values: &mut Vec<f64>| {
         values.resize(PIECE.min(state.cells() - piece * PIECE), 0.0);

@@ -4,9 +4,8 @@ use std::io;
 
 use rayon::prelude::*;
 
-use super::Sink;
-use crate::expr::Evaluator;
-use crate::grid::Grid;
+use super::{Sink, in_order};
+use crate::grid::{Grid, Page};
 use crate::points::Dtype;
 
 /// A larger grid is averaged down to this many pixels a side, which any viewer opens.
@@ -31,7 +30,7 @@ struct Picture {
 }
 
 pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
-    let (picture, relief) = (Picture::of(grid), grid.state.bands()[0].is_height && grid.is_map());
+    let (picture, relief) = (Picture::of(grid)?, grid.state.bands()[0].is_height && grid.is_map());
     let [low, high] = picture.spread();
     let mut pixels = vec![[0; 4]; picture.values.len()];
     pixels.par_iter_mut().zip(&picture.values).enumerate().filter(|(_, (_, value))| !value.is_nan()).for_each(
@@ -64,34 +63,26 @@ fn terrain(level: f32) -> [f32; 3] {
 
 impl Picture {
     /// Voxels are seen from above: each pixel is the mean of those under it.
-    fn of(grid: &Grid) -> Self {
+    fn of(grid: &Grid) -> io::Result<Self> {
         let (shape, cell) = (grid.geometry().shape(), grid.geometry().cell());
-        let (columns, rows, layers) = (shape[0], shape[1], shape.get(2).copied().unwrap_or(1));
+        let (columns, rows) = (shape[0], shape[1]);
         let step = columns.max(rows).div_ceil(LARGEST);
         let (width, height) = (columns.div_ceil(step), rows.div_ceil(step));
-        let mut values = vec![f32::NAN; width * height];
-        let start = || (Evaluator::default(), vec![0.0; columns]);
-        values.par_chunks_mut(width).enumerate().for_each_init(start, |(evaluator, line), (top, out)| {
-            let mut sums = vec![(0.0, 0u32); width];
-            for (layer, row) in
-                (0..layers).flat_map(|layer| (top * step..rows.min((top + 1) * step)).map(move |row| (layer, row)))
-            {
-                grid.state.read(0, ((layer + 1) * rows - 1 - row) * columns, line, evaluator);
-                for (sum, run) in sums.iter_mut().zip(line.chunks(step)) {
-                    *sum = run
-                        .iter()
-                        .filter(|value| !value.is_nan())
-                        .fold(*sum, |(sum, count), value| (sum + value, count + 1));
-                }
-                // A count is 0 in an empty cell, not NaN.
-                let occupied = grid.state.occupied(((layer + 1) * rows - 1 - row) * columns, columns);
-                occupied.into_iter().for_each(|column| out[column / step] = 0.0);
+        let mut means = vec![(0.0f32, 0.0f32); width * height];
+        let add = |page: Page| {
+            for (cell, &value) in page.cells.iter().zip(&page.values[0]).filter(|(_, value)| !value.is_nan()) {
+                let (mean, count) =
+                    &mut means[(rows - 1 - cell / columns % rows) / step * width + cell % columns / step];
+                *count += 1.0;
+                *mean = if *mean == value as f32 { *mean } else { *mean + (value as f32 - *mean) / *count };
             }
-            out.iter_mut().zip(sums).for_each(|(out, (sum, count))| *out += (sum / f64::from(count)) as f32);
-        });
+            Ok(())
+        };
+        in_order(grid.state.pages(), |number, evaluator, _| Ok(grid.state.page(number, 1, evaluator)), add)?;
+        let values = means.into_iter().map(|(mean, count)| if count > 0.0 { mean } else { f32::NAN }).collect();
         // Heights are not in degrees, so those are turned into metres, roughly.
         let unit = if grid.crs().and_then(|crs| crs.unit()) == Some("deg") { 1e5 } else { 1.0 };
-        Self { width, height, pixel: [0, 1].map(|axis| (cell[axis] * step as f64 * unit) as f32), values }
+        Ok(Self { width, height, pixel: [0, 1].map(|axis| (cell[axis] * step as f64 * unit) as f32), values })
     }
 
     /// The values that the ends of the colour scale stand for. A few strays do not stretch it.

@@ -36,6 +36,15 @@ impl Target {
         Ok(target)
     }
 
+    /// In lower case.
+    pub(super) fn extension(&self) -> String {
+        if self.path == Path::new("-") {
+            "csv".into()
+        } else {
+            self.path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+        }
+    }
+
     pub(super) fn is_stream(&self) -> bool {
         self.place.is_none()
     }
@@ -128,10 +137,10 @@ impl Draft<'_> {
     }
 }
 
-pub(super) type Sink = BufWriter<Outlet>;
+pub(crate) type Sink = BufWriter<Outlet>;
 
 /// A file, or else standard output.
-pub(super) struct Outlet {
+pub(crate) struct Outlet {
     file: Option<File>,
     cancel: Cancel,
 }

@@ -4,11 +4,12 @@ use std::ops::DerefMut;
 
 use crate::error::Result;
 
-/// A queue of work. Each runs in order, and apart from the other unless it waits on an event.
+/// A queue of work. Each runs in order, and apart from the others unless it waits on an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stream {
     Copy,
     Compute,
+    Return,
 }
 
 /// Memory and events are given back when they are dropped.
@@ -31,7 +32,7 @@ pub(crate) trait Device {
     /// `from` must stay as it is until the copy is done.
     unsafe fn upload(&self, from: &[u8], to: &Self::Memory, at: usize) -> Result<()>;
 
-    /// Queues a copy on [`Stream::Copy`].
+    /// Queues a copy on [`Stream::Return`].
     ///
     /// # Safety
     /// `to` must stay allocated and untouched until the copy is done.
@@ -45,7 +46,7 @@ pub(crate) trait Device {
 
     fn reached(&self, event: &Self::Event) -> Result<bool>;
 
-    /// Blocks until both streams are idle, even if it then fails.
+    /// Blocks until every stream is idle, even if it then fails.
     fn finish(&self) -> Result<()>;
 }
 

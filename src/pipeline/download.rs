@@ -1,14 +1,18 @@
-//! Brings device memory back through the slots. Emptying them is the slow half, so several threads do that.
+//! Brings device memory back through slots. Emptying them is the slow half, so several threads do that.
 
 use std::collections::VecDeque;
 
-use crossbeam_channel::{Sender, unbounded};
+use crossbeam_channel::{Receiver, Sender, unbounded};
 
 use super::device::Settled;
-use super::ring::{Slot, slots};
+use super::ring::{Slot, Stage, slots};
 use super::{Device, Ring, Stream};
 use crate::error::Result;
 use crate::host;
+use crate::plan::RingShape;
+
+/// A slot, and where its bytes belong.
+type Piece<'a, 't> = (Slot<'a>, &'t mut [u8]);
 
 /// Fills each of `targets` from its offset in `memory`. The device must be idle, and is so afterwards.
 pub(crate) fn download<D: Device>(
@@ -17,52 +21,118 @@ pub(crate) fn download<D: Device>(
     memory: &D::Memory,
     targets: Vec<(usize, &mut [u8])>,
 ) -> Result<()> {
-    let Ring { shape, pinned, copied, .. } = ring;
-    let size = shape.slot_bytes;
-    let threads = shape.fillers.min(targets.iter().map(|(_, target)| target.len()).sum::<usize>() / size);
-    let pieces = targets.into_iter().flat_map(|(at, target)| (at..).step_by(size).zip(target.chunks_mut(size)));
-    let (to_driver, free) = unbounded();
-    let mut unused: Vec<_> = slots(pinned, *shape).collect();
+    let bytes = targets.iter().map(|(_, target)| target.len()).sum();
+    drain(device, ring, bytes, |drain| targets.into_iter().try_for_each(|(at, target)| drain.fetch(memory, at, target)))
+}
 
+/// Lets `work` fetch about this many bytes. All has arrived when this returns.
+pub(crate) fn drain<'t, D: Device>(
+    device: &D,
+    ring: &mut Ring<D>,
+    bytes: usize,
+    work: impl FnOnce(&mut Drain<'_, 't, D>) -> Result<()>,
+) -> Result<()> {
+    let Ring { shape, pinned, copied, staging, stages } = ring;
+    let threads = shape.fillers.min(bytes / shape.slot_bytes);
     std::thread::scope(|scope| {
         let _settled = Settled(device);
-        let (to_threads, landed) = unbounded::<(Slot<'_>, &mut [u8])>();
+        let ((to_driver, free), (to_threads, landed)) = (unbounded(), unbounded::<Piece<'_, 't>>());
         for _ in 0..threads {
-            let (landed, to_driver) = (landed.clone(), &to_driver);
-            host::spawn(scope, move || landed.iter().for_each(|piece| empty(piece, to_driver)))?;
+            let (landed, to_driver) = (landed.clone(), to_driver.clone());
+            host::spawn(scope, move || landed.iter().for_each(|piece| empty(piece, &to_driver)))?;
         }
-        let land = |piece: (_, _)| -> Result<()> {
-            let (Slot { number, .. }, _) = &piece;
-            while !device.reached(&copied[*number])? {
-                std::thread::yield_now();
-            }
-            match threads {
-                0 => empty(piece, &to_driver),
-                _ => to_threads.send(piece).expect("the receiver is held here"),
-            }
-            Ok(())
+        slots(pinned, *shape).for_each(|slot| empty((slot, &mut []), &to_driver));
+        let to_threads = (threads > 0).then_some(to_threads);
+        let mut drain = Drain {
+            device,
+            copied,
+            staging,
+            stages,
+            shape: *shape,
+            produced: 0,
+            free,
+            to_driver,
+            to_threads,
+            flying: VecDeque::new(),
         };
-        let mut flying = VecDeque::new();
-        for (at, target) in pieces {
-            let slot = loop {
-                if let Some(slot) = unused.pop().or_else(|| free.try_recv().ok()) {
-                    break slot;
-                }
-                match flying.pop_front() {
-                    Some(piece) => land(piece)?,
-                    None => break free.recv().expect("a sender is held here"),
-                }
-            };
-            // SAFETY: the slot is not read until its event is reached, and outlives `Settled`.
-            unsafe { device.download(memory, at, &mut slot.bytes[..target.len()])? };
-            device.record(&copied[slot.number], Stream::Copy)?;
-            flying.push_back((slot, target));
+        work(&mut drain)?;
+        while !drain.flying.is_empty() {
+            drain.land(true)?;
         }
-        flying.into_iter().try_for_each(land)
+        Ok(())
     })
 }
 
-fn empty<'a>((slot, target): (Slot<'a>, &mut [u8]), free: &Sender<Slot<'a>>) {
+pub(crate) struct Drain<'a, 't, D: Device> {
+    device: &'a D,
+    copied: &'a [D::Event],
+    staging: &'a D::Memory,
+    stages: &'a [Stage<D>],
+    shape: RingShape,
+    produced: usize,
+    free: Receiver<Slot<'a>>,
+    to_driver: Sender<Slot<'a>>,
+    /// `None` where there is so little that this thread empties the slots itself.
+    to_threads: Option<Sender<Piece<'a, 't>>>,
+    flying: VecDeque<Piece<'a, 't>>,
+}
+
+impl<'t, D: Device> Drain<'_, 't, D> {
+    /// Has `launch` write a staging buffer, on [`Stream::Compute`], and then fetches that into `target`.
+    pub(crate) fn produce(
+        &mut self,
+        target: &'t mut [u8],
+        launch: impl FnOnce(&D::Memory, usize) -> Result<()>,
+    ) -> Result<()> {
+        let number = self.produced % self.stages.len();
+        let (stage, at) = (&self.stages[number], number * self.shape.stage_bytes);
+        self.produced += 1;
+        self.device.wait(Stream::Compute, &stage.consumed)?;
+        launch(self.staging, at)?;
+        self.device.record(&stage.filled, Stream::Compute)?;
+        self.device.wait(Stream::Return, &stage.filled)?;
+        self.fetch(self.staging, at, target)?;
+        self.device.record(&stage.consumed, Stream::Return)
+    }
+
+    fn fetch(&mut self, memory: &D::Memory, at: usize, target: &'t mut [u8]) -> Result<()> {
+        for (at, target) in (at..).step_by(self.shape.slot_bytes).zip(target.chunks_mut(self.shape.slot_bytes)) {
+            while self.land(false)? {}
+            let slot = loop {
+                match self.free.try_recv() {
+                    Ok(slot) => break slot,
+                    Err(_) if self.flying.is_empty() => break self.free.recv().expect("a sender is held here"),
+                    Err(_) => self.land(true)?,
+                };
+            };
+            // SAFETY: the slot is not read until its event is reached, and outlives `Settled`.
+            unsafe { self.device.download(memory, at, &mut slot.bytes[..target.len()])? };
+            self.device.record(&self.copied[slot.number], Stream::Return)?;
+            self.flying.push_back((slot, target));
+        }
+        Ok(())
+    }
+
+    /// Hands on the oldest piece in flight, if it has arrived or `wait` says to wait for it. Returns whether it did.
+    fn land(&mut self, wait: bool) -> Result<bool> {
+        let Some((slot, _)) = self.flying.front() else { return Ok(false) };
+        while !self.device.reached(&self.copied[slot.number])? {
+            if !wait {
+                return Ok(false);
+            }
+            std::thread::yield_now();
+        }
+        let piece = self.flying.pop_front().expect("it was just looked at");
+        match &self.to_threads {
+            Some(to_threads) => to_threads.send(piece).expect("the threads outlive this sender"),
+            None => empty(piece, &self.to_driver),
+        }
+        Ok(true)
+    }
+}
+
+fn empty<'a>((slot, target): Piece<'a, '_>, free: &Sender<Slot<'a>>) {
     target.copy_from_slice(&slot.bytes[..target.len()]);
-    free.send(slot).expect("the receiver outlives every thread");
+    // If nobody listens, no more slots are needed.
+    let _ = free.send(slot);
 }

@@ -7,6 +7,7 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::ring::Slot;
 use crate::points::{Batch, Dealer, Decode, Filled, Layout};
+use crate::timeline::Timeline;
 
 /// A slot that holds points.
 pub(super) struct Full<'a> {
@@ -20,13 +21,20 @@ pub(super) struct Full<'a> {
 pub(super) type Delivery<'a> = Option<Full<'a>>;
 
 /// Fills slots until the parts run out, or the other end hangs up.
-pub(super) fn fill<'a>(dealer: &Dealer<'_>, layout: &Layout, free: &Receiver<Slot<'a>>, full: Sender<Delivery<'a>>) {
+pub(super) fn fill<'a>(
+    dealer: &Dealer<'_>,
+    layout: &Layout,
+    free: &Receiver<Slot<'a>>,
+    full: Sender<Delivery<'a>>,
+    timeline: Option<&Timeline>,
+) {
     let alarm = Alarm(full);
     let mut scratch = Vec::new();
     // The slot comes first: a part that was claimed with none would hold up all that follow it.
     while let Ok(mut slot) = free.recv() {
         let Some((number, mut part, ())) = dealer.deal(|_| Ok(())) else { return };
         loop {
+            let span = timeline.map(|timeline| timeline.span("fill"));
             let filled = match part.read(&mut Batch { bytes: slot.bytes, layout, scratch: &mut scratch }) {
                 Ok(filled) => filled,
                 Err(error) => {
@@ -34,6 +42,7 @@ pub(super) fn fill<'a>(dealer: &Dealer<'_>, layout: &Layout, free: &Receiver<Slo
                     return alarm.raise();
                 }
             };
+            drop(span);
             let decodes = (0..layout.dtypes.len()).map(|column| part.decode(column)).collect();
             if alarm.0.send(Some(Full { slot, part: number, filled, decodes })).is_err() {
                 return;

@@ -18,6 +18,6 @@ mod stage;
 mod tests;
 
 pub(crate) use device::{Device, Stream};
-pub(crate) use download::download;
+pub(crate) use download::{download, drain};
 pub(crate) use ring::Ring;
 pub(crate) use stage::{Order, Segment, stream};

@@ -20,7 +20,7 @@ pub(super) enum Guard {
 
 enum Work {
     Run(Box<dyn FnOnce()>),
-    /// Until the other stream has done this much.
+    /// Until another stream has done this much.
     Wait(Mark),
 }
 
@@ -28,8 +28,8 @@ type Mark = (Stream, u64);
 
 #[derive(Default)]
 pub(super) struct Simulator {
-    queues: [RefCell<VecDeque<Work>>; 2],
-    done: [Cell<u64>; 2],
+    queues: [RefCell<VecDeque<Work>>; 3],
+    done: [Cell<u64>; 3],
     random: Cell<u64>,
     ignored: Option<Guard>,
     pub calls: Cell<u64>,
@@ -79,7 +79,7 @@ impl Simulator {
             return Err(Error::new(ErrorKind::Device, "an injected failure"));
         }
         if self.draw(8) == 0 {
-            let stream = self.draw(2) as usize;
+            let stream = self.draw(3) as usize;
             (0..self.draw(12)).for_each(|_| self.step(stream));
         }
         Ok(())
@@ -134,7 +134,7 @@ impl Device for Simulator {
         let (from, length, to) = (from.0.clone(), to.len(), to.as_mut_ptr());
         // SAFETY: the caller keeps `to` until this has run.
         let copy = move || unsafe { to.copy_from(from.borrow()[at..at + length].as_ptr(), length) };
-        self.queue(Stream::Copy, Work::Run(Box::new(copy)))
+        self.queue(Stream::Return, Work::Run(Box::new(copy)))
     }
 
     fn record(&self, event: &Self::Event, stream: Stream) -> Result<()> {
@@ -153,7 +153,7 @@ impl Device for Simulator {
 
     fn finish(&self) -> Result<()> {
         while !self.is_idle() {
-            self.step(self.draw(2) as usize);
+            self.step(self.draw(3) as usize);
         }
         self.call()
     }

@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::host;
 use crate::plan::Transfer;
 use crate::points::{Dealer, Decode, Parts};
+use crate::timeline::Timeline;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Order {
@@ -29,18 +30,21 @@ pub(crate) struct Segment<'a, D: Device> {
     pub decodes: Vec<Decode>,
     pub points: usize,
     pub first_index: u64,
-    stage: usize,
+    /// Which staging buffer it is in.
+    pub stage: usize,
 }
 
-/// Starts the fillers, and lets `consume` pull segments. The device is idle when this returns.
-pub(crate) fn stream<D: Device, T>(
+/// Calls `consume` with each segment, whose buffer is reused once all that it queued has run. The next copy overlaps
+/// that work. Returns the number of points, and leaves the device idle.
+pub(crate) fn stream<D: Device>(
     device: &D,
     ring: &mut Ring<D>,
     transfer: &Transfer,
     parts: Parts<'_>,
     order: Order,
-    consume: impl FnOnce(&mut Stager<'_, D>) -> Result<T>,
-) -> Result<T> {
+    timeline: Option<&Timeline>,
+    mut consume: impl FnMut(&Segment<'_, D>) -> Result<()>,
+) -> Result<u64> {
     let dealer = Dealer::new(parts);
     let Ring { shape, pinned, copied, staging, stages } = ring;
     let result = std::thread::scope(|scope| {
@@ -49,7 +53,7 @@ pub(crate) fn stream<D: Device, T>(
         let mut free = Vec::new();
         for _ in 0..shape.fillers {
             let ((to_filler, slots), to_driver, dealer) = (unbounded(), to_driver.clone(), &dealer);
-            host::spawn(scope, move || fill(dealer, &transfer.slot, &slots, to_driver))?;
+            host::spawn(scope, move || fill(dealer, &transfer.slot, &slots, to_driver, timeline))?;
             free.push(to_filler);
         }
         drop(to_driver);
@@ -60,7 +64,7 @@ pub(crate) fn stream<D: Device, T>(
             copied,
             staging,
             stages,
-            idle: (0..stages.len()).collect(),
+            segments: 0,
             free,
             full,
             early: VecDeque::new(),
@@ -70,21 +74,23 @@ pub(crate) fn stream<D: Device, T>(
             staged: 0,
         };
         slots(pinned, *shape).for_each(|slot| stager.give_back(slot));
-        let made = consume(&mut stager)?;
-        device.finish().map(|()| made)
+        while let Some(segment) = stager.next()? {
+            consume(&segment)?;
+            device.record(&stages[segment.stage].consumed, Stream::Compute)?;
+        }
+        device.finish().map(|()| stager.staged)
     });
     dealer.outcome().and(result)
 }
 
-pub(crate) struct Stager<'a, D: Device> {
+struct Stager<'a, D: Device> {
     device: &'a D,
     transfer: &'a Transfer,
     order: Order,
     copied: &'a [D::Event],
     staging: &'a D::Memory,
     stages: &'a [Stage<D>],
-    /// The staging buffers that the caller does not hold, least recently used first.
-    idle: VecDeque<usize>,
+    segments: usize,
     free: Vec<Sender<Slot<'a>>>,
     full: Receiver<Delivery<'a>>,
     /// Slots that have arrived before their turn.
@@ -98,10 +104,11 @@ pub(crate) struct Stager<'a, D: Device> {
 }
 
 impl<'a, D: Device> Stager<'a, D> {
-    /// Queues the copies of the next segment. The caller must not be holding every staging buffer.
-    pub(crate) fn next(&mut self) -> Result<Option<Segment<'a, D>>> {
+    /// Queues the copies of the next segment.
+    fn next(&mut self) -> Result<Option<Segment<'a, D>>> {
         let Some((mut full, mut taken)) = self.next_slot()? else { return Ok(None) };
-        let stage = self.idle.pop_front().expect("a staging buffer has been released");
+        let stage = self.segments % self.stages.len();
+        self.segments += 1;
         let (room, start) = (self.transfer.segment.capacity, stage * self.transfer.ring.stage_bytes);
         let (decodes, mut points) = (full.decodes.clone(), 0);
         self.device.wait(Stream::Copy, &self.stages[stage].consumed)?;
@@ -133,12 +140,6 @@ impl<'a, D: Device> Stager<'a, D> {
         self.staged += points as u64;
         self.device.wait(Stream::Compute, &self.stages[stage].filled)?;
         Ok(Some(Segment { memory: self.staging, offsets, decodes, points, first_index, stage }))
-    }
-
-    /// Frees a segment's buffer for reuse, once all that is now queued on [`Stream::Compute`] has run.
-    pub(crate) fn release(&mut self, segment: Segment<'a, D>) -> Result<()> {
-        self.idle.push_back(segment.stage);
-        self.device.record(&self.stages[segment.stage].consumed, Stream::Compute)
     }
 
     fn copy(&self, full: &Full<'_>, from: usize, count: usize, start: usize, to: usize) -> Result<()> {

@@ -39,21 +39,17 @@ fn run(device: &Simulator, sizes: Sizes, order: Order, after: Option<fn() -> Err
     );
     let (transfer, seen) = (transfer(sizes), Rc::new(RefCell::new(Vec::new())));
     let mut ring = Ring::new(device, transfer.ring)?;
-    stream(device, &mut ring, &transfer, parts, order, |stager| {
-        let mut next_index = 0;
-        while let Some(segment) = stager.next()? {
-            assert_eq!(segment.first_index, next_index);
-            next_index += segment.points as u64;
-            let (memory, at, count, seen) =
-                (segment.memory.0.clone(), segment.offsets.clone(), segment.points, seen.clone());
-            device.launch(move || {
-                let bytes = memory.borrow();
-                let point = |row| (bytemuck::pod_read_unaligned(&bytes[at[0] + 4 * row..][..4]), bytes[at[1] + row]);
-                seen.borrow_mut().push((0..count).map(point).collect());
-            })?;
-            stager.release(segment)?;
-        }
-        Ok(())
+    let mut next_index = 0;
+    stream(device, &mut ring, &transfer, parts, order, None, |segment| {
+        assert_eq!(segment.first_index, next_index);
+        next_index += segment.points as u64;
+        let (memory, at, count, seen) =
+            (segment.memory.0.clone(), segment.offsets.clone(), segment.points, seen.clone());
+        device.launch(move || {
+            let bytes = memory.borrow();
+            let point = |row| (bytemuck::pod_read_unaligned(&bytes[at[0] + 4 * row..][..4]), bytes[at[1] + row]);
+            seen.borrow_mut().push((0..count).map(point).collect());
+        })
     })?;
     Ok(seen.take())
 }
@@ -137,4 +133,28 @@ fn downloads_come_back_whole() {
     };
     assert!([0, 1, 512, 20_001].into_iter().all(|length| fetch(length as u64, None, length)));
     assert!(!(0..20).all(|seed| fetch(seed, Some(Guard::Reached), 100)));
+}
+
+#[test]
+fn results_return_while_later_ones_are_made() {
+    let produce = |seed, guard| {
+        let device = Simulator::new(seed, guard, None);
+        let (mut ring, mut results) = (Ring::new(&device, transfer(USUAL).ring).unwrap(), [[0; 100]; 60]);
+        let make = |number: u8, memory: &<Simulator as Device>::Memory, at: usize| {
+            let memory = memory.0.clone();
+            device.launch(move || memory.borrow_mut()[at..at + 100].fill(number))
+        };
+        let targets = (0..).zip(&mut results);
+        drain(&device, &mut ring, 6000, |drain| {
+            targets
+                .into_iter()
+                .try_for_each(|(number, target)| drain.produce(target, |memory, at| make(number, memory, at)))
+        })
+        .unwrap();
+        (0..).zip(results).all(|(number, result)| result == [number; 100])
+    };
+    assert!((0..20).all(|seed| produce(seed, None)));
+    for stream in [Stream::Compute, Stream::Return] {
+        assert!(!(0..50).all(|seed| produce(seed, Some(Guard::Wait(stream)))), "{stream:?}");
+    }
 }

@@ -1,7 +1,6 @@
 //! The plan of a pass on the CPU.
 
-use super::{Allocation, Needs, Place, Room};
-use crate::error::Result;
+use super::{Allocation, Needs, Place, Room, Shortfall, first_fitting};
 use crate::points::Layout;
 
 /// A segment of this many points stays in a core's second-level cache.
@@ -9,6 +8,8 @@ const SEGMENT: usize = 1 << 13;
 const SMALLEST_SEGMENT: usize = 1 << 9;
 /// Large enough that dealing a part costs nothing, and small enough that threads finish together.
 const PART: usize = 1 << 17;
+/// The records that a thread sorts at once, from the quickest to the smallest.
+const RUNS: [usize; 3] = [1 << 20, 1 << 17, 1 << 14];
 
 /// A thread has planes of its own only while they are this small, alone and in all.
 const PRIVATE_EACH: usize = 32 << 20;
@@ -27,44 +28,47 @@ pub(crate) struct CpuPlan {
     /// Of each thread's segment.
     pub layout: Layout,
     pub part_points: usize,
+    /// The records in a sorted run, and how many bytes of runs stay in memory.
+    pub run: usize,
+    pub allowance: usize,
 }
 
 impl CpuPlan {
     /// The fastest plan that fits.
-    pub(crate) fn fit(needs: &Needs<'_>, room: Room) -> Result<Self> {
-        let cells = needs.cells(room)?;
-        let (planes, dtypes) = (cells * needs.program.cell_bytes(), needs.program.dtypes());
-        let plan = |threads, shared, segment| Self {
-            cells,
-            threads,
-            shared,
-            layout: Layout::new(&dtypes, segment),
-            part_points: PART.max(segment),
+    pub(crate) fn fit(needs: &Needs<'_>, room: Room) -> Result<Self, Shortfall> {
+        let (cells, dtypes, chosen) = (needs.extent.cells(), needs.program.dtypes(), needs.tuning.segment);
+        let planes = cells.saturating_mul(needs.program.cell_bytes());
+        let plan = |threads, shared, segment, run: usize| {
+            let (layout, run) = (Layout::new(&dtypes, segment), run.min(needs.records().unwrap_or(run)).max(1));
+            Self { cells, threads, shared, layout, part_points: PART.max(segment), run, allowance: 0 }
         };
         let whole_cloud = needs.facts.size.exactly().map_or(usize::MAX, |points| points.max(1) as usize);
-        let segment = needs.segment.unwrap_or(SEGMENT).min(whole_cloud);
-        let smallest = plan(1, false, needs.segment.unwrap_or(SMALLEST_SEGMENT).min(segment));
-
-        let many = (2..=needs.facts.useful_threads(needs.threads, 1e5)).rev().flat_map(|threads| {
-            let private = planes <= PRIVATE_EACH && planes * threads <= PRIVATE_ALL;
-            private.then(|| plan(threads, false, segment)).into_iter().chain([plan(threads, true, segment)])
+        let segment = chosen.unwrap_or(SEGMENT).min(whole_cloud);
+        let plans = (1..=needs.facts.useful_threads(needs.tuning.threads, 1e5)).rev().flat_map(|threads| {
+            let private = threads == 1 || planes <= PRIVATE_EACH && planes * threads <= PRIVATE_ALL;
+            let sharing = private.then_some(false).into_iter().chain((threads > 1).then_some(true));
+            sharing.flat_map(move |shared| RUNS.map(|run| plan(threads, shared, segment, run)))
         });
-        let mut plans = many.chain([plan(1, false, segment), smallest.clone()]);
-        plans
-            .find(|plan| room.holds(&plan.table(needs)))
-            .ok_or_else(|| needs.too_large(room, room.taken_by(&smallest.table(needs))))
+        let smallest = plan(1, false, chosen.unwrap_or(SMALLEST_SEGMENT).min(segment), RUNS[2]);
+        let (plan, left) = first_fitting(plans.chain([smallest]), |plan| room.left_by(&plan.table(needs)))?;
+        Ok(Self { allowance: needs.allowance(room, left), ..plan })
     }
 
     pub(crate) fn table(&self, needs: &Needs<'_>) -> Vec<Allocation> {
-        let queues = needs.program.planes.len() * QUEUES * QUEUE_LENGTH * (size_of::<u32>() + size_of::<u64>());
+        let queued: usize = needs.program.planes.iter().map(|plane| 4 + 8 * plane.op.words()).sum();
         let rows = [
-            ("planes", if self.shared { 1 } else { self.threads }, self.cells * needs.program.cell_bytes()),
-            ("cell edges", 1, needs.threshold_bytes()),
+            (
+                "planes",
+                if self.shared { 1 } else { self.threads },
+                self.cells.saturating_mul(needs.program.cell_bytes()),
+            ),
             ("segments", self.threads, self.layout.bytes),
-            ("queues", if self.shared { self.threads } else { 0 }, queues),
+            ("queues", if self.shared { self.threads } else { 0 }, QUEUES * QUEUE_LENGTH * queued),
+            ("values being sorted", self.threads, self.run * needs.record_bytes()),
+            ("sorted values, at most; any more go to temporary files", 1, self.allowance),
             ("readers (an estimate)", self.threads, needs.facts.scratch as usize),
         ];
         let rows = rows.into_iter().map(|(name, count, each)| Allocation::new(name, Place::Host, count, each));
-        rows.filter(|row| row.bytes > 0).collect()
+        rows.chain(needs.host_rows()).filter(|row| row.bytes > 0).collect()
     }
 }

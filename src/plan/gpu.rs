@@ -1,146 +1,129 @@
 //! The plan of a pass on a GPU.
 
-use super::{Allocation, Needs, Place, Room};
-use crate::error::Result;
-use crate::kernel::Tally;
-use crate::points::{Dtype, Facts, Layout};
-
-/// Copies of this size come near the link's rate, and pinning a few dozen of them is quick.
-const SLOT_BYTES: usize = 2 << 20;
-const SLOTS_PER_FILLER: usize = 2;
-/// A slot is never cut below this for the sake of a tiny segment. It then feeds several.
-const SMALLEST_SLOT: usize = 1 << 12;
-const SMALLEST_SEGMENT: usize = 1 << 10;
-/// Nanoseconds a point, beyond which the device mostly waits.
-const SLOW_SOURCE: f64 = 20.0;
+use super::{Allocation, Needs, Place, Room, Shortfall, Transfer, first_fitting};
+use crate::kernel::{Placing, Tally};
+use crate::points::Layout;
 
 /// A small grid is copied until it has about this many cells, which keeps atomics from queueing on a few.
 const SPREAD_CELLS: usize = 1 << 14;
 const MOST_COPIES: usize = 64;
+/// What a filler reads at a time to find its cells, where it cannot borrow the points.
+const NARROWED_AT_ONCE: usize = 1 << 12;
 
-/// The pinned slots and the staging buffers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct RingShape {
-    pub fillers: usize,
-    /// A whole number for each filler.
-    pub slots: usize,
-    pub slot_bytes: usize,
-    pub stages: usize,
-    pub stage_bytes: usize,
-}
-
-impl RingShape {
-    pub(crate) fn table(&self) -> [Allocation; 2] {
-        [
-            Allocation::new("staging buffers", Place::Device, self.stages, self.stage_bytes),
-            Allocation::new("slots", Place::Pinned, self.slots, self.slot_bytes),
-        ]
-    }
-}
-
-/// How points travel to the device.
-#[derive(Clone, Debug)]
-pub(crate) struct Transfer {
-    pub ring: RingShape,
-    pub slot: Layout,
-    pub segment: Layout,
-}
-
-impl Transfer {
-    /// Transfers of these columns, from the fastest to the smallest.
-    pub(crate) fn choices(dtypes: &[Dtype], facts: &Facts, threads: usize, segment: Option<usize>) -> Vec<Self> {
-        // A multiple of 256 points leaves no gaps between columns.
-        let full_slot = SLOT_BYTES / dtypes.iter().map(|dtype| dtype.size()).sum::<usize>() / 256 * 256;
-        let whole_cloud = facts.size.exactly().map_or(usize::MAX, |points| points.max(1) as usize);
-        // A quick source keeps the thread that drives the device busy too, and the driver's own.
-        let drivers = if facts.nanoseconds > SLOW_SOURCE { 0 } else { 1 + usize::from(threads >= 8) };
-        let fillers = facts.useful_threads(threads.saturating_sub(drivers).max(1), 1e6);
-        let transfer = |stages, points: usize| {
-            let slot = Layout::new(dtypes, points.max(SMALLEST_SLOT).min(full_slot));
-            let segment = Layout::new(dtypes, points);
-            // Full slots are rounded up, so that jobs with other columns can use the same ring.
-            let room = |layout: &Layout| if layout.capacity == full_slot { SLOT_BYTES } else { layout.bytes };
-            let (slot_bytes, stage_bytes) = (room(&slot), room(&segment));
-            Self {
-                ring: RingShape { fillers, slots: fillers * SLOTS_PER_FILLER, slot_bytes, stages, stage_bytes },
-                slot,
-                segment,
-            }
-        };
-        let largest = segment.unwrap_or(full_slot).min(whole_cloud);
-        let halved = |&points: &usize| (segment.is_none() && points / 2 >= SMALLEST_SEGMENT).then_some(points / 2);
-        let four = (largest <= 4 * full_slot).then(|| transfer(4, largest));
-        four.into_iter().chain(std::iter::successors(Some(largest), halved).map(|points| transfer(2, points))).collect()
-    }
-}
+/// The most warps that sort. Each writes to 256 places at once, and all those must stay in the GPU's cache.
+pub(crate) const SORT_WARPS: usize = 2048;
 
 #[derive(Clone, Debug)]
 pub(crate) struct GpuPlan {
     pub cells: usize,
     /// How many copies of each plane the device has.
     pub copies: usize,
+    pub placing: Placing,
     pub transfer: Transfer,
+    /// Of what a filler reads, if the host finds the cells.
+    pub unplaced: Layout,
+    /// The records that each bag holds on the device, and how many bytes of sorted runs stay in host memory.
+    pub records: usize,
+    pub allowance: usize,
     pub workspace: Workspace,
 }
 
-/// The one allocation that holds the planes, the tally and the thresholds, and where each begins in it.
+/// The one allocation that holds all but the staging buffers, and where each thing begins in it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Workspace {
     pub planes: Vec<usize>,
     pub tally: usize,
-    pub thresholds: Vec<usize>,
+    /// One word for each bag.
+    pub bag_counts: usize,
+    /// The thresholds and the centres of each axis.
+    pub rulers: Vec<[usize; 2]>,
+    pub tables: Vec<usize>,
+    /// Nothing from here on needs clearing.
+    pub sort_counts: usize,
+    pub sort_spare: usize,
+    pub bags: Vec<usize>,
     pub bytes: usize,
 }
 
 impl Workspace {
-    fn carve(needs: &Needs<'_>, states: usize) -> Self {
-        let mut bytes = 0;
-        let mut take = |size: usize| {
+    fn carve(needs: &Needs<'_>, states: usize, records: usize) -> Self {
+        let (program, mut bytes) = (needs.program, 0usize);
+        let mut take = |count: usize, size: usize| {
             let start = bytes;
-            bytes += size.next_multiple_of(256);
+            bytes = bytes.saturating_add(count.saturating_mul(size).div_ceil(256).saturating_mul(256));
             start
         };
-        let planes = needs.program.planes.iter().map(|plane| take(states * plane.op.size())).collect();
-        let tally = take(size_of::<Tally>());
-        let thresholds = needs.thresholds().into_iter().map(|count| take(count * size_of::<f64>())).collect();
-        Self { planes, tally, thresholds, bytes }
+        let widest = program.bags.iter().map(|bag| 8 * bag.words()).max().unwrap_or(0);
+        Self {
+            planes: program.planes.iter().map(|plane| take(states, plane.op.size())).collect(),
+            tally: take(1, size_of::<Tally>()),
+            bag_counts: take(program.bags.len(), 8),
+            rulers: needs.ruler_lengths().into_iter().map(|lengths| lengths.map(|length| take(length, 8))).collect(),
+            tables: program.user.iter().flat_map(|user| &user.tables).map(|values| take(values.len(), 8)).collect(),
+            sort_counts: take(if widest > 0 { 256 * (SORT_WARPS + 1) } else { 0 }, 4),
+            sort_spare: take(records, widest),
+            bags: program.bags.iter().map(|bag| take(records, 8 * bag.words())).collect(),
+            bytes: take(0, 0),
+        }
     }
 }
 
 impl GpuPlan {
     /// The fastest plan that fits both the device and the host.
-    pub(crate) fn fit(needs: &Needs<'_>, device: Room, host: Room) -> Result<Self> {
-        let cells = needs.cells(device)?;
-        let transfers = Transfer::choices(&needs.program.dtypes(), needs.facts, needs.threads, needs.segment);
-        let plans: Vec<_> = (transfers.iter())
-            .flat_map(|transfer| {
-                [(SPREAD_CELLS / cells).clamp(1, MOST_COPIES), 1].map(|copies| (transfer.clone(), copies))
-            })
-            .map(|(transfer, copies)| Self {
-                cells,
-                copies,
-                transfer,
-                workspace: Workspace::carve(needs, cells * copies),
-            })
-            .collect();
-        if let Some(plan) = plans.iter().find(|plan| [device, host].iter().all(|room| room.holds(&plan.table(needs)))) {
-            return Ok(plan.clone());
+    pub(crate) fn fit(needs: &Needs<'_>, device: Room, host: Room) -> Result<Self, Shortfall> {
+        let (program, cells, placing) = (needs.program, needs.extent.cells(), placing(needs));
+        let plan = |transfer: &Transfer, copies, records| Self {
+            cells,
+            copies,
+            placing,
+            transfer: transfer.clone(),
+            unplaced: Layout::new(&program.dtypes(), NARROWED_AT_ONCE.min(transfer.slot.capacity)),
+            records,
+            allowance: 0,
+            workspace: Workspace::carve(needs, cells.saturating_mul(copies), records),
+        };
+        // A bag must take whatever one segment can give it.
+        let least = |transfer: &Transfer| transfer.segment.capacity.saturating_mul(needs.extent.turns());
+        let transfers = Transfer::choices(&program.sent_dtypes(placing), needs.facts, needs.tuning);
+        let copies = [(SPREAD_CELLS / cells).clamp(1, MOST_COPIES), 1];
+        let plans = transfers.iter().flat_map(|transfer| copies.map(|copies| plan(transfer, copies, least(transfer))));
+        let (small, left) =
+            first_fitting(plans, |plan| host.left_by(&plan.table(needs)).and(device.left_by(&plan.table(needs))))?;
+        if program.bags.is_empty() {
+            return Ok(small);
         }
-        let smallest = plans.last().expect("there is always a choice").table(needs);
-        let short = if device.holds(&smallest) { host } else { device };
-        Err(needs.too_large(short, short.taken_by(&smallest)))
+        let widest = program.bags.iter().map(|bag| 8 * bag.words()).max().unwrap_or(0);
+        let affordable =
+            (left as usize).saturating_sub(256 * (program.bags.len() + 1)) / (needs.record_bytes() + widest);
+        let more =
+            needs.records().unwrap_or(1 << 26).min(affordable).min((u32::MAX as usize).saturating_sub(small.records));
+        let plan = plan(&small.transfer, small.copies, small.records + more);
+        Ok(Self { allowance: needs.allowance(host, host.left_by(&plan.table(needs))?), ..plan })
     }
 
     pub(crate) fn table(&self, needs: &Needs<'_>) -> Vec<Allocation> {
-        let Workspace { tally, bytes, .. } = self.workspace;
+        let Workspace { tally, sort_counts, bytes, .. } = self.workspace;
         let ring = &self.transfer.ring;
+        let reader =
+            needs.facts.scratch as usize + if self.placing == Placing::Device { 0 } else { self.unplaced.bytes };
         let rows = [
             Allocation::new("planes", Place::Device, 1, tally),
-            Allocation::new("cell edges and counters", Place::Device, 1, bytes - tally),
-            Allocation::new("planes", Place::Host, self.copies, self.cells * needs.program.cell_bytes()),
-            Allocation::new("cell edges", Place::Host, 1, needs.threshold_bytes()),
-            Allocation::new("readers (an estimate)", Place::Host, ring.fillers, needs.facts.scratch as usize),
+            Allocation::new("cell edges, tables and counters", Place::Device, 1, sort_counts - tally),
+            Allocation::new("values being sorted", Place::Device, 1, bytes - sort_counts),
+            Allocation::new("planes", Place::Host, self.copies, self.cells.saturating_mul(needs.program.cell_bytes())),
+            Allocation::new("sorted values, at most; any more go to temporary files", Place::Host, 1, self.allowance),
+            Allocation::new("readers (an estimate)", Place::Host, ring.fillers, reader),
         ];
-        ring.table().into_iter().chain(rows).filter(|row| row.bytes > 0).collect()
+        ring.table().into_iter().chain(rows).chain(needs.host_rows()).filter(|row| row.bytes > 0).collect()
+    }
+}
+
+/// The host finds the cells where that sends fewer bytes.
+fn placing(needs: &Needs<'_>) -> Placing {
+    let bytes = |placing| needs.program.sent_dtypes(placing).iter().map(|dtype| dtype.size()).sum::<usize>();
+    match needs.tuning.narrow.unwrap_or_else(|| bytes(Placing::Host) < bytes(Placing::Device)) {
+        _ if needs.extent.slots.is_some() => Placing::Sparse,
+        true => Placing::Host,
+        false => Placing::Device,
     }
 }

@@ -5,115 +5,83 @@
 mod cpu;
 mod gpu;
 mod pass;
+mod room;
+mod storage;
 mod table;
+mod transfer;
 
 pub(crate) use cpu::{CpuPlan, QUEUE_LENGTH, QUEUES};
-pub(crate) use gpu::{GpuPlan, RingShape, Transfer};
-pub(crate) use pass::{Folded, Pass};
+pub(crate) use gpu::{GpuPlan, SORT_WARPS};
+pub(crate) use pass::{Feeding, Folded, Mapping, Task};
+pub(crate) use room::{Room, Shortfall, first_fitting};
+pub(crate) use storage::{Extent, Storage};
 pub use table::{Allocation, Place, Plan};
+pub(crate) use transfer::{MapPlan, RingShape, Transfer};
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::geometry::{Geometry, NO_CELL};
-use crate::human;
+use crate::geometry::Directory;
 use crate::kernel::Program;
 use crate::points::Facts;
 
-/// What a plan is made from.
+/// Settings that change a job's speed and never its answer. A plan does not override what is set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Tuning {
+    pub threads: usize,
+    pub segment: Option<usize>,
+    /// Staging buffers.
+    pub buffers: Option<usize>,
+    /// Whether the GPU is sent cells in place of coordinates.
+    pub narrow: Option<bool>,
+}
+
+/// What the plan of one pass is made from.
 #[derive(Clone, Copy)]
 pub(crate) struct Needs<'a> {
     pub program: &'a Program,
-    /// `None` for a survey, which has no cells.
-    pub geometry: Option<&'a Geometry>,
+    pub extent: &'a Extent,
     pub facts: &'a Facts,
-    pub threads: usize,
-    /// The user's choice, which a plan never overrides.
-    pub segment: Option<usize>,
-}
-
-/// How much a job may take in one place.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Room {
-    pub place: Place,
-    pub free: u64,
-    pub limit: Option<u64>,
-}
-
-impl Room {
-    fn bytes(self) -> u64 {
-        self.limit.unwrap_or(u64::MAX).min(self.free)
-    }
-
-    fn holds(self, table: &[Allocation]) -> bool {
-        self.taken_by(table) <= self.bytes()
-    }
-
-    /// Pinned memory comes out of the host's.
-    fn taken_by(self, table: &[Allocation]) -> u64 {
-        let here = |row: &&Allocation| (row.place == Place::Device) == (self.place == Place::Device);
-        table.iter().filter(here).map(|row| row.bytes).sum()
-    }
-
-    fn describe(self) -> String {
-        match self.limit.filter(|&limit| limit <= self.free) {
-            Some(limit) => format!("the memory limit is {}", human::bytes(limit)),
-            None if self.place == Place::Device => format!("the GPU has {} free", human::bytes(self.free)),
-            None => format!("this machine has {} of memory available", human::bytes(self.free)),
-        }
-    }
+    pub tuning: Tuning,
 }
 
 impl Needs<'_> {
-    /// The number of cells, if they can be numbered at all.
-    fn cells(&self, room: Room) -> Result<usize> {
-        let cells = self.geometry.map_or(0.0, Geometry::cells);
-        if cells < NO_CELL.into() { Ok(cells as usize) } else { Err(self.too_large(room, 0)) }
+    /// The numbers in each axis's tables of thresholds and of centres.
+    fn ruler_lengths(&self) -> Vec<[usize; 2]> {
+        self.extent
+            .stretches
+            .iter()
+            .map(|stretch| [stretch.len() + 1, if stretch.centres { stretch.len() } else { 0 }])
+            .collect()
     }
 
-    fn plane_bytes(&self) -> f64 {
-        self.geometry.map_or(0.0, Geometry::cells) * self.program.cell_bytes() as f64
+    /// What the host holds whichever device folds.
+    fn host_rows(&self) -> [Allocation; 2] {
+        // Thresholds are kept as `f32` too. Sorting the occupied cells copies one plane at a time.
+        let edges = self.ruler_lengths().iter().map(|[thresholds, centres]| 12 * thresholds + 8 * centres).sum();
+        let slot = Directory::BYTES_A_SLOT + self.program.planes.iter().map(|plane| plane.op.size()).max().unwrap_or(0);
+        [
+            Allocation::new("cell edges", Place::Host, 1, edges),
+            Allocation::new(
+                "the directory of occupied cells, at most",
+                Place::Host,
+                1,
+                self.extent.slots.unwrap_or(0) * slot,
+            ),
+        ]
     }
 
-    /// The number of thresholds along each axis.
-    fn thresholds(&self) -> Vec<usize> {
-        self.geometry.map(Geometry::shape).unwrap_or_default().into_iter().map(|cells| cells + 1).collect()
+    /// The most records that one bag can get, if that is known.
+    fn records(&self) -> Option<usize> {
+        let points = self.facts.size.about()?.saturating_mul(if self.facts.size.exactly().is_some() { 1 } else { 2 });
+        Some((points as usize).saturating_mul(self.extent.turns()))
     }
 
-    fn threshold_bytes(&self) -> usize {
-        self.thresholds().iter().sum::<usize>() * size_of::<f64>()
+    /// The bytes of one record of each bag.
+    fn record_bytes(&self) -> usize {
+        self.program.bags.iter().map(|bag| 8 * bag.words()).sum()
     }
 
-    /// The error for a job whose smallest plan needs `least` bytes, which `room` does not have.
-    fn too_large(&self, room: Room, least: u64) -> Error {
-        let (planes, have) = (self.plane_bytes(), room.bytes() as f64);
-        let others = (least as f64 - planes).max(0.0);
-        let Some(geometry) = self.geometry.filter(|_| planes > others) else {
-            let remedy = if self.segment.is_some() { "use a smaller segment, or allow" } else { "allow" };
-            return Error::new(ErrorKind::Memory, "not enough memory for the job")
-                .because(format!("it needs at least {}, and {}", human::bytes(least), room.describe()))
-                .help(format!("{remedy} it {} bytes or more", human::count(least)));
-        };
-        let shape: Vec<_> = geometry.shape().into_iter().map(|cells| human::count(cells as u64)).collect();
-        let needs = format!("{} cells need {}", shape.join(" × "), human::bytes((planes + others) as u128));
-        let limit = match planes + others > have {
-            true => room.describe(),
-            false => format!("a grid has fewer than {} cells", human::count(NO_CELL)),
-        };
-        // Three quarters of the room, to leave some for the other buffers and for partly covered cells.
-        let excess = (planes / (0.75 * have)).max(geometry.cells() / (0.75 * f64::from(NO_CELL)));
-        Error::new(ErrorKind::Memory, "the grid is too large for memory")
-            .because(format!("{needs}, and {limit}"))
-            .help(format!("use a cell of {} or more, or smaller bounds", coarser_cell(geometry, excess)))
+    /// How many bytes of sorted runs may stay in memory, given what the rest of a plan leaves.
+    fn allowance(&self, room: Room, left: u64) -> usize {
+        let share = if room.limit.is_some() { left } else { left / 2 };
+        self.records().unwrap_or(1 << 26).saturating_mul(self.record_bytes()).min(share as usize)
     }
-}
-
-/// A round cell size that divides the number of cells by `excess` at least.
-fn coarser_cell(geometry: &Geometry, excess: f64) -> f64 {
-    let (shape, cell) = (geometry.shape(), geometry.cell());
-    let wanted = (geometry.cells() / excess).max(1.0);
-    let cells_at =
-        |size: f64| shape.iter().zip(&cell).map(|(&cells, cell)| (cells as f64 * cell / size).ceil()).product::<f64>();
-    let finest = cell.iter().copied().fold(f64::INFINITY, f64::min);
-    let round_sizes =
-        (finest.log10().floor() as i32..308).flat_map(|power| [1, 2, 5].map(|digit| format!("{digit}e{power}")));
-    round_sizes.filter_map(|size| size.parse().ok()).find(|&size| cells_at(size) <= wanted).unwrap_or(f64::MAX)
 }

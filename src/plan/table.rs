@@ -1,12 +1,14 @@
 //! A plan as users see it.
 
 use std::fmt;
+use std::time::Instant;
 
 use serde::Serialize;
 
 use crate::geometry::Geometry;
-use crate::grid::MemoryUse;
+use crate::grid::{MemoryUse, Report};
 use crate::human;
+use crate::kernel::Tally;
 
 /// What a job would do and take. It prints as a table.
 #[derive(Clone, Debug)]
@@ -18,6 +20,8 @@ pub struct Plan {
     pub geometry: Geometry,
     /// How many times the input is read, a survey of its range included.
     pub passes: u32,
+    /// How the cells are stored, in words.
+    pub storage: String,
     /// The most points that are folded at once.
     pub segment_points: usize,
     /// The host threads that read and fold.
@@ -76,6 +80,31 @@ impl Plan {
     }
 }
 
+impl Report {
+    /// Of a run of `plan` that ended with this grid.
+    pub(crate) fn new(
+        tally: Tally,
+        geometry: &Geometry,
+        plan: &Plan,
+        passes: u32,
+        started: Instant,
+        notes: Vec<String>,
+    ) -> Self {
+        Self {
+            points: tally.into(),
+            kept: None,
+            grid: geometry.into(),
+            device: plan.device.clone(),
+            passes,
+            segment_points: plan.segment_points,
+            threads: plan.threads,
+            memory: plan.memory(),
+            seconds: started.elapsed().as_secs_f64(),
+            notes: [plan.notes.clone(), notes].concat(),
+        }
+    }
+}
+
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
@@ -105,6 +134,7 @@ impl fmt::Display for Plan {
             let (cells, low, high) = (human::count(axis.cells() as u64), axis.edge(0), axis.edge(axis.cells()));
             writeln!(f, "{:<7} {cells} cells of {}, from {low} to {high}", axis.name(), axis.cell())?;
         }
+        writeln!(f, "stores  {}", self.storage)?;
         writeln!(f, "runs on {}, with {} host threads", self.device, self.threads)?;
         writeln!(f, "passes  {}, in segments of {} points\n", self.passes, human::count(self.segment_points as u64))?;
         for place in [Place::Device, Place::Pinned, Place::Host] {

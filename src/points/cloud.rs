@@ -8,7 +8,7 @@ use crate::crs::Crs;
 use crate::error::{Error, Result};
 
 /// Anything that a job can read: [`Columns`](crate::Columns), [`Segments`](crate::Segments),
-/// [`Synthetic`](crate::Synthetic) or [`Files`](crate::Files).
+/// [`Synthetic`](crate::Synthetic), [`Files`](crate::Files), or your own [`Source`](crate::Source).
 pub trait Points: Cloud {}
 
 impl<T: Cloud> Points for T {}
@@ -168,6 +168,19 @@ impl<'a> Dealer<'a> {
         if let Ok(mut deck) = self.0.lock() {
             deck.fail(number, error);
         }
+    }
+
+    /// Deals no more if this thread panics while it holds the result.
+    pub(crate) fn stop_on_panic(&self) -> impl Drop + '_ {
+        struct Guard<'d, 'a>(&'d Dealer<'a>);
+        impl Drop for Guard<'_, '_> {
+            fn drop(&mut self) {
+                if std::thread::panicking() {
+                    self.0.fail(u64::MAX, Error::input("a thread panicked"));
+                }
+            }
+        }
+        Guard(self)
     }
 
     /// The failure of the earliest part that failed, so that it does not depend on the threads' timing.

@@ -6,7 +6,7 @@ use num_rational::BigRational;
 use num_traits::Signed;
 
 use super::{Dtype, Element};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::exact::{WHOLE_LIMIT, decimal, nearest};
 use crate::host::vectorised;
 use crate::human;
@@ -61,6 +61,27 @@ impl Column {
         self.scaling != Scaling::None
     }
 
+    /// Fails unless it is stored as `T`.
+    pub(crate) fn expect<T: Element>(&self) -> Result<()> {
+        match self.dtype == T::DTYPE {
+            true => Ok(()),
+            false => Err(Error::usage(format!("the column `{}` is {}, not {}", self.name, self.dtype, T::DTYPE))),
+        }
+    }
+
+    /// The same column, with any scale already applied.
+    pub(crate) fn unscaled(self) -> Self {
+        if self.is_scaled() { Self { dtype: Dtype::F64, scaling: Scaling::None, ..self } } else { self }
+    }
+
+    /// The same column, as it could be in files with any offsets.
+    pub(crate) fn with_any_offset(mut self) -> Self {
+        if let Scaling::Exact { magnitude, .. } = &mut self.scaling {
+            *magnitude = WHOLE_LIMIT - 1.0;
+        }
+        self
+    }
+
     /// For a column of exact fractions, their denominator and the largest numerator. Plain integers are over 1.
     pub(crate) fn exact(&self) -> Option<(f64, f64)> {
         match self.scaling {
@@ -68,6 +89,13 @@ impl Column {
             Scaling::Exact { denominator, magnitude } => Some((denominator, magnitude)),
             _ => None,
         }
+    }
+}
+
+/// Its name and type: `z (scaled i32)`.
+impl std::fmt::Display for Column {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} ({}{})", self.name, if self.is_scaled() { "scaled " } else { "" }, self.dtype)
     }
 }
 

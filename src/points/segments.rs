@@ -50,13 +50,7 @@ impl<'a> Segments<'a> {
     }
 
     fn check(&self, number: usize, segment: Columns<'a>) -> Result<Columns<'a>> {
-        let list = |columns: &[Column]| {
-            columns
-                .iter()
-                .map(|column| format!("{} ({})", column.name(), column.dtype()))
-                .collect::<Vec<_>>()
-                .join(", ")
-        };
+        let list = |columns: &[Column]| columns.iter().map(Column::to_string).collect::<Vec<_>>().join(", ");
         match segment.schema() {
             columns if columns == self.columns => Ok(segment),
             columns => Err(Error::input(format!("segment {number} does not have the first one's columns"))

@@ -1,13 +1,13 @@
 //! A copy on disk of a cloud that can be read only once.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::ops::Range;
 
 use memmap2::Mmap;
 
 use super::{Batch, Cloud, Column, Decode, Facts, Filled, Layout, Part, Parts, Request, Size};
-use crate::error::{Error, ErrorKind, Result};
-use crate::host::Pages;
+use crate::error::Result;
+use crate::host::{Pages, cannot_spool};
 
 const BLOCK_POINTS: usize = 1 << 16;
 
@@ -59,12 +59,6 @@ impl Spool {
         let facts = Facts { crs: cloud.facts().crs, ..Facts::in_memory(size) };
         Ok(Self { schema, facts, kept: kept.to_vec(), blocks, map })
     }
-}
-
-fn cannot_spool(cause: io::Error) -> Error {
-    Error::new(ErrorKind::Output, format!("cannot spool the points in {}", std::env::temp_dir().display()))
-        .because(cause)
-        .help("give the job bounds, so that it reads them once, or set TMPDIR to a folder with room")
 }
 
 impl Cloud for Spool {

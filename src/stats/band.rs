@@ -1,18 +1,19 @@
 //! A statistic as arithmetic over aggregates.
 
-use super::aggregates::{self, Subject, Yields};
+use super::aggregates::{self, Yields};
 use super::reading::Reading;
+use super::subject::Subject;
 use crate::error::{Error, Result};
 use crate::expr::{Named, Term};
 use crate::kernel::{Feed, Field, Op, Plane, Program};
-use crate::points::Column;
+use crate::points::{Column, Dtype};
 
 /// What a job makes of its planes.
 #[derive(Clone, Debug)]
 pub(crate) struct Statistics {
     pub bands: Vec<Band>,
-    /// Planes of which at least one is not empty in every cell that holds a used point.
-    pub presence: Vec<usize>,
+    /// A plane that is not empty in exactly the cells that hold a used point, or were written to.
+    pub presence: usize,
     /// What a user should know of how they are computed.
     pub notes: Vec<String>,
 }
@@ -44,11 +45,20 @@ impl Statistics {
             names.push(band.name.clone());
             bands.push(band);
         }
-        let marks = |plane: &Plane| plane.when.is_none() && matches!(plane.feed, Feed::One | Feed::Key { .. });
-        let presence = match program.planes.iter().position(marks) {
-            Some(plane) => plane,
-            None => program.plane(Plane { op: Op::Max32, feed: Feed::One, when: None })?,
+        let never_nan = |feed: &Feed| match feed {
+            Feed::Pick { key, .. } if *key == Term::apply("-", [program.squared_distance()]) => true,
+            Feed::Pick { key: Term::Leaf(Field::Value(input)), .. } => !program.column(*input).dtype().is_float(),
+            Feed::Pick { key, .. } => matches!(key, Term::Number(_) | Term::Leaf(Field::Index)),
+            _ => false,
         };
+        let marks = |plane: &Plane| {
+            plane.when.is_none() && (matches!(plane.feed, Feed::One | Feed::Key { .. }) || never_nan(&plane.feed))
+        };
+        let presence =
+            match program.user.as_ref().map(|user| user.presence).or_else(|| program.planes.iter().position(marks)) {
+                Some(plane) => plane,
+                None => program.plane(Plane { op: Op::Max32, feed: Feed::One, when: None })?,
+            };
         let inexact = |plane: &Plane| match (plane.op, &plane.feed) {
             (Op::AddFloat, Feed::Float(Term::Leaf(Field::Value(input)))) => {
                 Some(program.column(*input)).filter(|column| column.is_scaled())
@@ -60,7 +70,7 @@ impl Statistics {
         };
         let mut notes: Vec<_> = program.planes.iter().filter_map(inexact).map(note).collect();
         notes.dedup();
-        Ok(Self { bands, presence: vec![presence], notes })
+        Ok(Self { bands, presence, notes })
     }
 }
 
@@ -68,14 +78,20 @@ impl Band {
     fn compile(statistic: &Named, program: &mut Program, points: Option<u64>) -> Result<Self> {
         let (mut step, mut of_column, mut is_height) = (f64::INFINITY, false, true);
         let term = statistic.syntax.bind(&mut |name, call| {
+            if let Some((term, finest)) = kernel_name(program, name).filter(|_| call.is_none()) {
+                (step, is_height) = (step.min(finest), false);
+                return Ok(term);
+            }
+            let spelt = aggregates::spell_out(name, call);
+            let (name, call) = spelt.as_ref().map_or((name, call), |spelt| (&spelt.name, Some(spelt)));
             let aggregate = aggregates::find(name, call.is_some(), program)?;
             let mut subject = Subject::new(aggregate, call, program, points)?;
             step = step.min(subject.step());
-            of_column = subject.input().is_some();
-            is_height &= aggregate.yields == Yields::Level && subject.is_z();
+            of_column = aggregate.yields == Yields::Value && subject.input().is_some();
+            is_height &= matches!(aggregate.yields, Yields::Value | Yields::Level) && subject.is_z();
             (aggregate.build)(&mut subject)
         })?;
-        let verbatim = of_column && matches!(term, Term::Leaf(Reading::Extreme { .. }));
+        let verbatim = of_column && matches!(term, Term::Leaf(_));
         Ok(Self { name: statistic.name.clone(), term, step, verbatim, is_height })
     }
 
@@ -88,4 +104,20 @@ impl Band {
         values.iter().fold(true, |all, &value| all & plainly(value))
             || values.iter().all(|&value| plainly(value) || as_typed(value))
     }
+}
+
+/// A plane or a parameter of the user's kernel, and the finest difference that it stores.
+fn kernel_name(program: &Program, name: &str) -> Option<(Term<Reading>, f64)> {
+    let user = program.user.as_ref()?;
+    let declared = &user.kernel.declared;
+    if let Some(&(_, value)) = declared.params.iter().find(|(other, _)| other == name) {
+        return Some((Term::Number(value), f64::INFINITY));
+    }
+    let (declared, &plane) = declared.planes.iter().zip(&user.planes).find(|(plane, _)| plane.name == name)?;
+    let step = match declared.dtype {
+        Dtype::F32 => f64::INFINITY,
+        Dtype::F64 => 0.0,
+        _ => 1.0,
+    };
+    Some((Term::Leaf(Reading::of_user(plane, declared)), step))
 }

@@ -4,6 +4,7 @@ mod aggregates;
 mod band;
 mod moments;
 mod reading;
+mod subject;
 
 pub(crate) use band::{Band, Statistics};
 pub(crate) use reading::Cells;

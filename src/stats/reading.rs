@@ -6,7 +6,8 @@ use super::moments;
 use crate::exact::quotient;
 use crate::expr::Leaves;
 use crate::host::{Pages, vectorised};
-use crate::kernel::{Op, unkey32, unkey64};
+use crate::kernel::{Merge, Op, UserPlane, unkey32, unkey64};
+use crate::points::Dtype;
 
 /// A number that each cell has. Every `usize` here is a plane.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,6 +23,36 @@ pub(crate) enum Reading {
     Sum(Sums),
     Mean(Counter, Sums),
     Variance(Moments),
+    /// The value of a pick, or its index if it has no value.
+    Picked(usize),
+    /// A user's integer plane, with these bits flipped back.
+    Integer {
+        plane: usize,
+        signed: bool,
+        flipped: u64,
+    },
+    /// A user's sum of `f32`.
+    SingleSum(usize),
+}
+
+impl Reading {
+    /// The content of a plane that a user's kernel declared.
+    pub(super) fn of_user(plane: usize, declared: &UserPlane) -> Self {
+        let UserPlane { dtype, merge, .. } = *declared;
+        let (signed, least) = (matches!(dtype, Dtype::I32 | Dtype::I64), merge == Merge::Min);
+        match merge {
+            Merge::Pick => Self::Picked(plane),
+            Merge::Add if dtype == Dtype::F32 => Self::SingleSum(plane),
+            Merge::Add if dtype == Dtype::F64 => Self::Sum(Sums::Float(plane)),
+            Merge::Add | Merge::Or => Self::Integer { plane, signed, flipped: 0 },
+            Merge::Min | Merge::Max if dtype.is_float() => Self::Extreme { plane, least, denominator: 1.0 },
+            // As `gf::whole_key` in kernels/words.cuh.
+            Merge::Min | Merge::Max => {
+                let sign = u64::from(signed) << (8 * dtype.size() - 1);
+                Self::Integer { plane, signed, flipped: if least { !sign } else { sign } }
+            }
+        }
+    }
 }
 
 /// The number of values is `all` less `missing`.
@@ -55,13 +86,6 @@ pub(crate) struct Cells<'a> {
 }
 
 impl Cells<'_> {
-    /// Whether anything was folded into `cell` of `plane`.
-    pub(crate) fn is_marked(&self, plane: usize, cell: usize) -> bool {
-        let (op, states) = &self.planes[plane];
-        let words = op.size() / 4;
-        states.cast::<u32>()[cell * words..][..words].iter().any(|&word| word != 0)
-    }
-
     /// The total of an integer sum, as two's complement.
     #[inline]
     fn whole(&self, plane: usize, cell: usize) -> i128 {
@@ -122,6 +146,25 @@ impl Leaves<Reading> for Cells<'_> {
                 out.iter_mut().zip(counts).for_each(|(out, &count)| *out = count.into());
             }
             Reading::Count(counter) => self.each(out, |cell| self.count(counter, cell) as i64 as f64),
+            Reading::Picked(plane) => {
+                let (op, states) = &self.planes[plane];
+                self.each(out, |cell| match states.cast::<u64>()[cell * op.words()..][..op.words()] {
+                    [0, ..] => f64::NAN,
+                    [_, earliness] => !earliness as f64,
+                    [.., bits] => f64::from_bits(bits),
+                    [] => unreachable!("a pick has words"),
+                });
+            }
+            Reading::Integer { plane, signed, flipped } => {
+                let (op, states) = &self.planes[plane];
+                self.each(out, |cell| match (op.size(), signed) {
+                    (4, false) => (states.cast::<u32>()[cell] ^ flipped as u32).into(),
+                    (4, true) => (states.cast::<i32>()[cell] ^ flipped as i32).into(),
+                    (_, false) => (states.cast::<u64>()[cell] ^ flipped) as f64,
+                    (_, true) => (states.cast::<i64>()[cell] ^ flipped as i64) as f64,
+                });
+            }
+            Reading::SingleSum(plane) => self.each(out, |cell| (moments::total(self.float(plane, cell)) as f32).into()),
             Reading::Measure => out.fill(self.measure),
             Reading::Extreme { plane, least, denominator } => {
                 let (op, states) = &self.planes[plane];

@@ -1,7 +1,9 @@
 // What CUDA C++ takes for granted, for a host compiler. Each GPU thread is a fibre that runs until it must wait for
 // others, so warps and blocks work as they do on a GPU, and atomics need no care.
 #pragma once
+#include <float.h>
 #include <math.h>
+#include <stdint.h>
 #include <string.h>
 
 struct Index {

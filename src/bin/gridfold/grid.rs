@@ -56,7 +56,7 @@ pub fn run(options: &Options) -> Result<()> {
     if let Some(dtype) = options.dtype {
         outputs = outputs.dtype(dtype);
     }
-    outputs.accept_axes(job.axis_names()?.len())?;
+    outputs.accept_grid(job.axis_names()?.len())?;
 
     let (points, session) = rayon::join(|| options.inputs.open(), || options.machine.session());
     let (points, mut session) = (points?, session?);
@@ -99,6 +99,6 @@ fn summary(grid: &Grid, seconds: f64) -> String {
         human::count(points.used),
         left_out.collect::<String>(),
         report.device,
-        terminal::rate(points.read as f64 / seconds),
+        human::rate(points.read as f64 / seconds),
     )
 }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use gridfold::{Cancel, Error, ErrorKind, Progress, Result};
+use gridfold::{Cancel, Error, ErrorKind, Progress, Result, human};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
 pub const INTERRUPTED: u8 = 130;
@@ -22,12 +22,6 @@ pub fn print(text: impl Display) -> Result<()> {
 /// A line to standard error. If that is closed, there is nobody to tell.
 pub fn say(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
-}
-
-pub fn rate(points_a_second: f64) -> String {
-    let units = [(1e9, "G"), (1e6, "M"), (1e3, "k")];
-    let (size, prefix) = units.into_iter().find(|&(size, _)| points_a_second >= size).unwrap_or((1.0, ""));
-    format!("{:.1} {prefix}pt/s", points_a_second / size)
 }
 
 /// Ctrl-C or SIGTERM raises the flag, so that the job cleans up. One that is stuck on a pipe is ended a moment later.
@@ -63,8 +57,9 @@ impl Bar {
     pub fn new(quiet: bool) -> Self {
         let style = ProgressStyle::with_template("{msg:8} {wide_bar} {percent:>3}%  {rate}  {eta} left")
             .expect("the template is valid");
-        let with_rate =
-            |state: &ProgressState, out: &mut dyn std::fmt::Write| out.write_str(&rate(state.per_sec())).unwrap_or(());
+        let with_rate = |state: &ProgressState, out: &mut dyn std::fmt::Write| {
+            out.write_str(&human::rate(state.per_sec())).unwrap_or(())
+        };
         Self(
             if quiet { ProgressBar::hidden() } else { ProgressBar::no_length() }
                 .with_style(style.with_key("rate", with_rate)),

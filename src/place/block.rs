@@ -2,44 +2,58 @@
 
 use std::ops::Range;
 
+use super::Spots;
 use crate::expr::{BLOCK, Evaluator, Leaves, Term};
+use crate::geometry::Ruler;
 use crate::host::vectorised;
 use crate::kernel::Field;
 use crate::points::{Decode, Dtype};
 
 /// A block's worth of something, on a cache line's boundary so that no vector straddles two.
 #[derive(Clone, Copy)]
-#[repr(align(64))]
-pub(super) struct Lane<T>(pub [T; BLOCK]);
+#[repr(C, align(64))]
+pub(crate) struct Lane<T>(pub [T; BLOCK]);
+
+// SAFETY: an array of words whose size is a multiple of the alignment has no padding, and any bits are valid.
+unsafe impl bytemuck::Zeroable for Lane<u64> {}
+// SAFETY: as above.
+unsafe impl bytemuck::Pod for Lane<u64> {}
 
 impl<T: Copy> Lane<T> {
-    pub(super) fn boxed(value: T) -> Box<Self> {
+    pub(crate) fn boxed(value: T) -> Box<Self> {
         Box::new(Self([value; BLOCK]))
     }
 }
 
 /// Some consecutive points of a segment.
-pub(super) struct Rows<'a> {
+#[derive(Clone)]
+pub(crate) struct Rows<'a> {
     pub dtypes: &'a [Dtype],
     pub columns: &'a [&'a [u8]],
     pub decodes: &'a [Decode],
     /// The index of the segment's first point.
     pub first: u64,
     pub rows: Range<usize>,
+    /// Where they are being folded, once that is known.
+    pub spots: Option<(&'a Spots, &'a [Ruler])>,
 }
 
 impl Rows<'_> {
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.rows.len()
     }
 
-    pub(super) fn stored(&self, input: usize) -> &[u8] {
+    pub(crate) fn first_index(&self) -> u64 {
+        self.first + self.rows.start as u64
+    }
+
+    pub(crate) fn stored(&self, input: usize) -> &[u8] {
         let size = self.dtypes[input].size();
         &self.columns[input][self.rows.start * size..self.rows.end * size]
     }
 
     /// Starts the next block on its way into the cache.
-    pub(super) fn prefetch_next(&self) {
+    pub(crate) fn prefetch_next(&self) {
         #[cfg(target_arch = "x86_64")]
         for (column, dtype) in self.columns.iter().zip(self.dtypes) {
             use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
@@ -53,11 +67,19 @@ impl Rows<'_> {
 
 impl Leaves<Field> for Rows<'_> {
     fn write(&self, field: &Field, out: &mut [f64]) {
-        let (Field::Value(input) | Field::Numerator(input)) = *field else {
-            return out
-                .iter_mut()
-                .zip(self.rows.clone())
-                .for_each(|(out, row)| *out = (self.first + row as u64) as f64);
+        let input = match *field {
+            Field::Value(input) | Field::Numerator(input) => input,
+            Field::Index => {
+                return out
+                    .iter_mut()
+                    .zip(self.rows.clone())
+                    .for_each(|(out, row)| *out = (self.first + row as u64) as f64);
+            }
+            Field::Centre(axis) => {
+                let (spots, rulers) = self.spots.expect("only what is folded speaks of centres");
+                let centre = |&place: &u32| rulers[axis].centres.get(place as usize).copied().unwrap_or(f64::NAN);
+                return out.iter_mut().zip(&spots.places[axis].0).for_each(|(out, place)| *out = centre(place));
+            }
         };
         let decode = self.decodes[input];
         decode.numerators(self.dtypes[input], self.stored(input), out);
@@ -76,17 +98,17 @@ vectorised! {
 }
 
 /// Evaluates terms over a block, into room of its own.
-pub(super) struct Calculator {
+pub(crate) struct Calculator {
     evaluator: Evaluator,
     out: Box<Lane<f64>>,
 }
 
 impl Calculator {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { evaluator: Default::default(), out: Lane::boxed(0.0) }
     }
 
-    pub(super) fn run(&mut self, term: &Term<Field>, rows: &Rows<'_>) -> &[f64] {
+    pub(crate) fn run(&mut self, term: &Term<Field>, rows: &Rows<'_>) -> &[f64] {
         let out = &mut self.out.0[..rows.len()];
         self.evaluator.run(term, rows, out);
         out

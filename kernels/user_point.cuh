@@ -1,0 +1,23 @@
+// A point and the parameters, as a user's kernel sees them.
+//
+//   GF_COLUMNS(EACH)  EACH(name, type, value)
+//   GF_PARAMS(EACH)   EACH(name, type, value), for numbers and tables alike
+
+#define GF_MEMBER(NAME, T, VALUE) T NAME;
+#define GF_VALUE(NAME, T, VALUE) VALUE,
+
+struct Point {
+    GF_COLUMNS(GF_MEMBER)
+    u64 index;
+};
+
+struct Params {
+    GF_PARAMS(GF_MEMBER)
+};
+
+namespace gf {
+
+__device__ inline Point point_of(const Row& row) { return {GF_COLUMNS(GF_VALUE) row.index}; }
+__device__ inline Params params_of(const Launch& launch) { return {GF_PARAMS(GF_VALUE)}; }
+
+}  // namespace gf

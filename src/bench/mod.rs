@@ -1,0 +1,169 @@
+//! Finds the fastest segment size for a job on this machine, and what limits it.
+
+mod clouds;
+mod limits;
+mod plot;
+mod report;
+
+use std::time::Instant;
+
+use clouds::Prefix;
+pub use report::{BenchReport, Limits, Setting, Stage};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::expr::Evaluator;
+use crate::grid::Grid;
+use crate::job::{Choices, Job, Session};
+use crate::points::{Cloud, Columns, Points, Synthetic};
+
+/// A long input is cut to what takes about this long, so that the whole sweep takes seconds.
+const RUN_SECONDS: f64 = 0.2;
+const CPU_SEGMENTS: [usize; 5] = [1 << 9, 1 << 11, 1 << 15, 1 << 17, 1 << 20];
+const GPU_SEGMENTS: [usize; 5] = [1 << 14, 1 << 16, 1 << 20, 1 << 22, 1 << 24];
+/// What people guess, and so what the baselines use.
+const GUESSED_SEGMENT: usize = 1_000_000;
+
+/// What [`Session::bench`] tries. The plan's own choice is always among the settings.
+#[derive(Clone, Debug)]
+pub struct Bench {
+    segments: Vec<usize>,
+    buffers: Vec<usize>,
+    threads: Vec<usize>,
+    repeats: usize,
+}
+
+impl Default for Bench {
+    fn default() -> Self {
+        Self { segments: Vec::new(), buffers: Vec::new(), threads: Vec::new(), repeats: 5 }
+    }
+}
+
+impl Bench {
+    /// Segment sizes that suit the device, each timed five times.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// These segment sizes instead.
+    #[must_use]
+    pub fn segments(self, points: impl Into<Vec<usize>>) -> Self {
+        Self { segments: points.into(), ..self }
+    }
+
+    /// On a GPU, each segment size with each of these numbers of staging buffers.
+    #[must_use]
+    pub fn buffers(self, buffers: impl Into<Vec<usize>>) -> Self {
+        Self { buffers: buffers.into(), ..self }
+    }
+
+    /// Each of the other settings with each of these numbers of threads.
+    #[must_use]
+    pub fn threads(self, threads: impl Into<Vec<usize>>) -> Self {
+        Self { threads: threads.into(), ..self }
+    }
+
+    /// How often each setting is timed, after one run to warm up.
+    #[must_use]
+    pub fn repeats(self, repeats: usize) -> Self {
+        Self { repeats: repeats.max(1), ..self }
+    }
+
+    /// Points to use where there are none at hand: `x`, `y` and `z` of the [`Synthetic`] terrain as `f32` arrays in
+    /// memory, as many as suit the session's device.
+    pub fn sample(session: &mut Session) -> Result<Columns<'static>> {
+        let wanted = if session.prefers_gpu() { 1 << 28 } else { session.settings.threads() as u64 * (1 << 24) };
+        clouds::load(Synthetic::new(wanted.min(1 << 28).min(crate::host::available_memory() / 48)))
+    }
+
+    fn choices(&self, on_gpu: bool, points: u64) -> Vec<Choices> {
+        let usual =
+            if on_gpu { GPU_SEGMENTS } else { CPU_SEGMENTS }.into_iter().filter(|&segment| (segment as u64) < points);
+        let or_default =
+            |values: &[usize]| if values.is_empty() { vec![None] } else { values.iter().copied().map(Some).collect() };
+        let segments: Vec<_> =
+            if self.segments.is_empty() { usual.map(Some).chain([None]).collect() } else { or_default(&self.segments) };
+        let mut all = vec![Choices::default()];
+        for threads in or_default(&self.threads) {
+            for buffers in or_default(if on_gpu { &self.buffers } else { &[] }) {
+                let each = segments.iter().map(|&segment| Choices { segment, buffers, threads }.bounded());
+                all.extend(each.filter(|choices| *choices != Choices::default()));
+            }
+        }
+        all
+    }
+}
+
+impl Session {
+    /// Measures the machine's limits, and then the job at each setting. A session on `auto` measures its GPU if it has one.
+    ///
+    /// It uses as many of the first points as take a fifth of a second. It fails if two settings give different grids.
+    pub fn bench(&mut self, bench: &Bench, job: &Job, points: &dyn Points) -> Result<BenchReport> {
+        if points.facts().once {
+            return Err(Error::usage("a benchmark reads its points many times, and these can be read once")
+                .help("give it arrays or files"));
+        }
+        let mut session = self.twin();
+        let (job, cloud) = calibrate(&mut session, job, points)?;
+        let expected = session.run(&job, &cloud)?;
+        let (base, read) = (session.settings.chosen, expected.report().points.read);
+        let all = bench.choices(expected.report().device != "cpu", read);
+        let mut times = vec![Vec::new(); all.len()];
+        let choose = |session: &mut Session, choices: &Choices| {
+            session.settings.chosen = Choices { threads: choices.threads.or(base.threads), ..*choices }
+        };
+        // The settings take turns, so that a busy spell on the machine falls on all alike.
+        for _ in 0..bench.repeats {
+            for (choices, times) in all.iter().zip(&mut times) {
+                choose(&mut session, choices);
+                match session.warm_up(&job, &cloud) {
+                    Err(error) if error.kind() == ErrorKind::Memory => continue,
+                    warmed => warmed?,
+                }
+                let (started, grid) = (Instant::now(), session.run(&job, &cloud)?);
+                times.push(started.elapsed().as_secs_f64());
+                expect_same(&expected, &grid)?;
+            }
+        }
+        let mut settings = Vec::new();
+        for (choices, times) in all.iter().zip(times).filter(|(_, times)| !times.is_empty()) {
+            choose(&mut session, choices);
+            settings.push(Setting::new(*choices, read, times, limits::measure(&mut session, &job, &cloud)?));
+        }
+        session.settings.chosen = base;
+        let machine = limits::machine(&mut session, expected.report())?;
+        Ok(BenchReport::new(machine, read, settings, limits::baselines(&mut session, &job, &cloud, &expected)?))
+    }
+}
+
+/// The job with its grid fixed, and a beginning of the points that takes long enough to time.
+fn calibrate<'a>(session: &mut Session, job: &Job, points: &'a dyn Cloud) -> Result<(Job, Prefix<'a>)> {
+    let mut cloud = Prefix::new(points, 1 << 18)?;
+    loop {
+        session.run(job, &cloud)?;
+        let grid = session.run(job, &cloud)?;
+        let more = (RUN_SECONDS / grid.report().seconds).min(16.0);
+        let longer = Prefix::new(points, (cloud.points as f64 * more) as u64)?;
+        if more < 1.3 || longer.points == cloud.points {
+            return Ok((job.fixed_to(grid.geometry()), cloud));
+        }
+        cloud = longer;
+    }
+}
+
+/// Float sums may differ by their rounding.
+fn expect_same(expected: &Grid, found: &Grid) -> Result<()> {
+    let (bands, evaluator) = (expected.names().len(), &mut Evaluator::default());
+    let near = |(a, b): (&f64, &f64)| a == b || a.is_nan() && b.is_nan() || (a - b).abs() <= 1e-9 * a.abs().max(1e-3);
+    let same_page = |page| {
+        let [a, b] = [expected, found].map(|grid| grid.state.page(page, bands, evaluator));
+        a.cells == b.cells && a.values.iter().flatten().zip(b.values.iter().flatten()).all(near)
+    };
+    match expected.report().points == found.report().points && (0..expected.state.pages()).all(same_page) {
+        true => Ok(()),
+        false => Err(Error::new(
+            ErrorKind::Kernel,
+            format!("segments of {} points gave a different grid", found.report().segment_points),
+        )
+        .help("a kernel must not depend on the order of its points, nor a source change between reads")),
+    }
+}

@@ -1,0 +1,102 @@
+//! Calls a user's fold kernel on blocks, and folds what it lists into the planes.
+
+use std::ffi::c_void;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::Compiled;
+use super::store::Store;
+use crate::error::Result;
+use crate::host::Pages;
+use crate::kernel::{Addresses, Launch, Program, Tally};
+use crate::place::Rows;
+use crate::plan::Task;
+
+const LIST_LENGTH: usize = 1024;
+
+/// As `gf::List` in kernels/host_fold.h.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct List {
+    length: u64,
+    cells: [u32; LIST_LENGTH],
+    words: [u64; 3 * LIST_LENGTH],
+}
+
+pub(super) struct Runner<'a> {
+    program: &'a Program,
+    kernel: &'a Compiled,
+    launch: Launch,
+    sent: Vec<usize>,
+    /// A [`List`] for each plane. The kernel reaches these and the tally by their addresses.
+    lists: Pages,
+    tally: Pages,
+}
+
+/// What the kernel hands back to [`flush`].
+struct Context<'r, 's> {
+    program: &'r Program,
+    lists: *mut List,
+    store: &'r mut Store<'s>,
+}
+
+pub(super) fn address<T>(values: &[T]) -> u64 {
+    values.as_ptr().expose_provenance() as u64
+}
+
+pub(super) fn table_addresses(program: &Program) -> Vec<u64> {
+    program.user.iter().flat_map(|user| &user.tables).map(|values| address(values)).collect()
+}
+
+impl<'a> Runner<'a> {
+    pub(super) fn new(task: &'a Task, kernel: &'a Compiled) -> Result<Self> {
+        let program = &task.program;
+        let (mut lists, mut tally) =
+            (Pages::zeroed(program.planes.len() * size_of::<List>())?, Pages::zeroed(size_of::<Tally>())?);
+        let [first_list, tally_address] =
+            [&mut lists, &mut tally].map(|pages| pages.as_mut_ptr().expose_provenance() as u64);
+        let addresses = Addresses {
+            rulers: task
+                .rulers
+                .iter()
+                .map(|ruler| [address(&ruler.marks.thresholds), address(&ruler.centres)])
+                .collect(),
+            tally: tally_address,
+            planes: (first_list..).step_by(size_of::<List>()).take(program.planes.len()).collect(),
+            bags: vec![[0; 2]; program.bags.len()],
+            tables: table_addresses(program),
+            ..Addresses::default()
+        };
+        let launch = Launch::new(program, task.host_placing(), &task.rulers, false, &addresses);
+        Ok(Self { program, kernel, launch, sent: program.sent(task.host_placing()), lists, tally })
+    }
+
+    pub(super) fn fold(&mut self, rows: &Rows<'_>, cells: &[u32], store: &mut Store<'_>) {
+        let inputs = self.sent.iter().map(|&input| (address(rows.stored(input)), rows.decodes[input]));
+        self.launch.aim(rows.len(), rows.first_index(), address(cells), inputs);
+        let mut context = Context { program: self.program, lists: self.lists.as_mut_ptr().cast(), store };
+        // SAFETY: the launch describes this block and our lists, for the program that the kernel was compiled from.
+        unsafe { (self.kernel.entry)(self.launch.in_phase(0).as_ptr(), Some(flush), (&raw mut context).cast()) };
+    }
+
+    /// Folds what is still listed. Returns how often the kernel went past its reach.
+    pub(super) fn finish(mut self, store: &mut Store<'_>) -> u64 {
+        self.lists.cast_mut().iter_mut().enumerate().for_each(|(plane, list)| empty(self.program, plane, list, store));
+        self.tally.cast::<Tally>()[0].strays
+    }
+}
+
+unsafe extern "C" fn flush(context: *mut c_void, plane: u64) {
+    // SAFETY: this is the context of the call that is under way, and the kernel waits while its list is emptied.
+    let (context, list) = unsafe {
+        let context = &mut *context.cast::<Context<'_, '_>>();
+        let list = &mut *context.lists.add(plane as usize);
+        (context, list)
+    };
+    empty(context.program, plane as usize, list, context.store);
+}
+
+fn empty(program: &Program, plane: usize, list: &mut List, store: &mut Store<'_>) {
+    let length = std::mem::take(&mut list.length) as usize;
+    store.fold(plane, &list.cells[..length], &list.words[..length * program.planes[plane].op.words()]);
+}

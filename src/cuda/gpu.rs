@@ -1,0 +1,127 @@
+//! An open GPU, with the buffers and kernels that it keeps from job to job.
+
+use std::sync::Arc;
+
+use super::driver::Driver;
+use super::module::KERNEL;
+use super::nvrtc::Nvrtc;
+use super::{Context, Module};
+use crate::cache::Loaded;
+use crate::error::{ErrorKind, Result};
+use crate::host;
+use crate::pipeline::{Ring, Segment};
+use crate::plan::{Place, RingShape, Room};
+use crate::points::{Decode, Layout};
+
+/// Left free for the driver, which rounds allocations up and loads kernels lazily.
+const MARGIN: u64 = 32 << 20;
+
+/// Whether this machine has a GPU at all, usable or not.
+pub(crate) fn is_present() -> bool {
+    Driver::start().is_ok()
+}
+
+pub(crate) struct Gpu {
+    pub context: Context,
+    nvrtc: &'static Nvrtc,
+    /// For points, and for a map's results.
+    rings: [Option<Ring<Context>>; 2],
+    kernels: Loaded<Module>,
+    /// How much of the card was in use once the context was open.
+    pub taken_at_start: u64,
+}
+
+impl Gpu {
+    /// `alive` is a context of this GPU that is still open, if there is one.
+    pub(crate) fn open(ordinal: usize, alive: Option<Context>) -> Result<Self> {
+        let driver = Driver::start()?;
+        let card = driver.card(ordinal)?;
+        let architecture = card.architecture;
+        let (context, nvrtc) = host::join(
+            || alive.map_or_else(|| Context::open(card), Ok),
+            || Nvrtc::find(driver.version.0, architecture),
+        )?;
+        let (nvrtc, context) = (nvrtc?, context?);
+        let (free, total) = context.memory()?;
+        Ok(Self { context, nvrtc, rings: [None, None], kernels: Loaded::default(), taken_at_start: total - free })
+    }
+
+    pub(crate) fn name(&self) -> String {
+        format!("cuda:{}", self.context.card().ordinal)
+    }
+
+    pub(crate) fn describe(&self) -> &str {
+        &self.context.card().name
+    }
+
+    /// What the next job may take. The rings count as free, since that job reuses or replaces them.
+    pub(crate) fn room(&self, limit: Option<u64>) -> Result<Room> {
+        let rings = self.ring_bytes();
+        let counted =
+            self.context.held().into_iter().filter(|row| row.place == Place::Device && !row.name.starts_with(KERNEL));
+        let others = counted.map(|row| row.bytes).sum::<u64>() - rings;
+        let free = (self.context.memory()?.0 + rings).saturating_sub(MARGIN);
+        Ok(Room { place: Place::Device, free, limit: limit.map(|limit| limit.saturating_sub(others)) })
+    }
+
+    fn ring_bytes(&self) -> u64 {
+        self.rings.iter().flatten().map(|ring| (ring.shape.stages * ring.shape.stage_bytes) as u64).sum()
+    }
+
+    pub(crate) fn ring(&mut self, shape: RingShape) -> Result<&mut Ring<Context>> {
+        Ok(self.rings(shape, None)?.0)
+    }
+
+    pub(super) fn rings(
+        &mut self,
+        points: RingShape,
+        results: Option<RingShape>,
+    ) -> Result<(&mut Ring<Context>, Option<&mut Ring<Context>>)> {
+        // Old ones go first, so that they never count against the limit together with the new.
+        let kept = [(0, Some(points)), (1, results)]
+            .map(|(at, shape)| self.rings[at].take().filter(|ring| Some(ring.shape) == shape));
+        let ([kept_points, kept_results], [for_points, for_results]) = (kept, &mut self.rings);
+        let ring = |kept: Option<_>, shape| kept.map_or_else(|| Ring::new(&self.context, shape), Ok);
+        *for_results = results.map(|shape| ring(kept_results, shape)).transpose()?;
+        Ok((for_points.insert(ring(kept_points, points)?), for_results.as_mut()))
+    }
+
+    /// Frees the rings, unless the limit has room for them beside this many more bytes.
+    pub(crate) fn make_way(&mut self, room: Room, bytes: u64) {
+        if self.ring_bytes() + bytes > room.bytes() {
+            self.rings = [None, None];
+        }
+    }
+
+    /// Gets a kernel, and does `meanwhile` while it compiles. `name` follows the word "kernel" in messages.
+    pub(crate) fn compile_during<T>(
+        &mut self,
+        name: &str,
+        source: &str,
+        entries: &[&str],
+        meanwhile: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(Arc<Module>, T)> {
+        let key = format!("{entries:?}{source}");
+        if let Some(module) = self.kernels.get(&key) {
+            return Ok((module, meanwhile(self)?));
+        }
+        let (nvrtc, architecture) = (self.nvrtc, self.context.card().architecture);
+        let (made, image) = host::join(|| meanwhile(self), || nvrtc.build(source, entries, architecture))?;
+        let image = image.map_err(|error| {
+            if error.kind() == ErrorKind::Kernel {
+                error.under(format!("the kernel {name} does not compile"))
+            } else {
+                error
+            }
+        })?;
+        Ok((self.kernels.keep(&key, Module::load(&self.context, name, &image)?), made?))
+    }
+}
+
+impl Segment<'_, Context> {
+    /// The address and the arithmetic of each column.
+    pub(crate) fn columns<'s>(&'s self, layout: &'s Layout) -> impl DoubleEndedIterator<Item = (u64, Decode)> + 's {
+        let columns = layout.dtypes.iter().zip(&self.offsets).zip(&self.decodes);
+        columns.map(|((dtype, &at), &decode)| (self.memory.address(at, self.points * dtype.size()), decode))
+    }
+}

@@ -1,0 +1,96 @@
+//! The planes of one window of a grid.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::error::Result;
+use crate::geometry::Window;
+use crate::host::Pages;
+use crate::kernel::Op;
+
+pub(crate) struct Piece {
+    pub window: Window,
+    pub planes: Vec<(Op, Pages)>,
+    pub cells: Stored,
+}
+
+/// Which cells the planes hold.
+pub(crate) enum Stored {
+    /// All, and this many more at both ends of each axis.
+    Dense { margins: [usize; 3] },
+    /// Those with these `u64` keys, which number the cells of the window. Reading by place needs them ascending.
+    Sparse { keys: Pages },
+}
+
+/// Where a run of cells in one row is in the planes.
+pub(super) enum Found<'a> {
+    All(Range<usize>),
+    /// These states, for the cells with these keys. The run's first cell has the key `first`.
+    Some {
+        states: Range<usize>,
+        keys: &'a [u64],
+        first: u64,
+    },
+}
+
+impl Piece {
+    /// Puts the cells of a sparse piece in order. It uses rayon's threads.
+    pub(crate) fn sort(&mut self) -> Result<()> {
+        let Stored::Sparse { keys } = &mut self.cells else { return Ok(()) };
+        let mut order: Vec<(u64, u32)> = keys.cast().iter().copied().zip(0..).collect();
+        order.par_sort_unstable_by_key(|&(key, _)| key);
+        keys.cast_mut().iter_mut().zip(&order).for_each(|(key, &(sorted, _))| *key = sorted);
+        for (op, plane) in &mut self.planes {
+            let (mut sorted, size) = (Pages::zeroed(order.len() * op.size())?, op.size());
+            sorted
+                .par_chunks_mut(size)
+                .zip(&order)
+                .for_each(|(state, &(_, slot))| state.copy_from_slice(&plane[slot as usize * size..][..size]));
+            *plane = sorted;
+        }
+        Ok(())
+    }
+
+    /// Moves it to temporary files.
+    pub(crate) fn spool(&mut self) -> Result<()> {
+        let keys = if let Stored::Sparse { keys } = &mut self.cells { Some(keys) } else { None };
+        self.planes
+            .iter_mut()
+            .map(|(_, plane)| plane)
+            .chain(keys)
+            .try_for_each(|pages| Pages::spooled(pages).map(|spooled| *pages = spooled))
+    }
+
+    pub(super) fn page_out(&self) {
+        self.planes.iter().for_each(|(_, plane)| plane.page_out());
+        if let Stored::Sparse { keys } = &self.cells {
+            keys.page_out();
+        }
+    }
+
+    /// The `count` cells along `x` from `place`, which is in the grid that the window is of.
+    pub(super) fn find(&self, place: [usize; 3], count: usize) -> Found<'_> {
+        let (start, shape) = (self.window.start(), self.window.shape());
+        let number = |margins: [usize; 3]| {
+            (0..3).rev().fold(0, |cell, axis| {
+                cell * (shape[axis] + 2 * margins[axis]) + place[axis] - start[axis] + margins[axis]
+            })
+        };
+        match &self.cells {
+            Stored::Dense { margins } => Found::All(number(*margins)..number(*margins) + count),
+            Stored::Sparse { keys } => {
+                let (keys, first) = (keys.cast::<u64>(), number([0; 3]) as u64);
+                let low = keys.partition_point(|&key| key < first);
+                let near = &keys[low..keys.len().min(low + count)];
+                let keys = &near[..near.partition_point(|&key| key < first + count as u64)];
+                Found::Some { states: low..low + keys.len(), keys, first }
+            }
+        }
+    }
+
+    pub(super) fn place_of(&self, key: u64) -> [usize; 3] {
+        let ([width, height, _], [x, y, z], key) = (self.window.shape(), self.window.start(), key as usize);
+        [x + key % width, y + key / width % height, z + key / width / height]
+    }
+}

@@ -1,0 +1,115 @@
+//! Streams arrays through an expression or a kernel, and back into host memory.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::Session;
+use crate::cancel::Cancel;
+use crate::cpu;
+use crate::error::{Error, Result};
+use crate::expr::{Syntax, Term, parse_expression};
+use crate::kernel::{Kernel, Program, Target};
+use crate::plan::{CpuPlan, Extent, Feeding, MapPlan, Mapping, Needs};
+use crate::points::{Cloud, Element, InPlace, Points, Results};
+
+/// One number for each point.
+///
+/// ```
+/// # use gridfold::{Columns, Map, Session};
+/// let mut heights = [0.0f32; 2];
+/// let points = Columns::new().with("z", &[12.0, 15.5])?.with("ground", &[10.0, 11.0])?;
+/// Session::cpu().map(&Map::expr("z - ground")?, &points, &mut heights)?;
+/// assert_eq!(heights, [2.0, 4.5]);
+/// # Ok::<(), gridfold::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Map {
+    rule: Rule,
+    cancel: Cancel,
+}
+
+#[derive(Clone, Debug)]
+enum Rule {
+    Expression(Syntax),
+    Kernel(Kernel),
+}
+
+impl Map {
+    /// An expression over columns, worked in `f64`.
+    pub fn expr(expression: &str) -> Result<Self> {
+        Ok(Self { rule: Rule::Expression(parse_expression(expression)?), cancel: Cancel::new() })
+    }
+
+    /// A kernel with the function `__device__ T map(const Point& p, const Params& params)`.
+    pub fn kernel(kernel: Kernel) -> Result<Self> {
+        kernel.expect_function("map", "__device__ double map(const Point& p, const Params& params)")?;
+        match kernel.declared.planes.is_empty() {
+            true => Ok(Self { rule: Rule::Kernel(kernel), cancel: Cancel::new() }),
+            false => Err(Error::usage(format!("{} declares planes, which a map does not have", kernel.name))),
+        }
+    }
+
+    /// Lets another thread stop it.
+    #[must_use]
+    pub fn cancel(self, cancel: &Cancel) -> Self {
+        Self { cancel: cancel.clone(), ..self }
+    }
+}
+
+/// A plan for either device.
+enum Fitted {
+    Cpu(CpuPlan),
+    Gpu(MapPlan),
+}
+
+impl Session {
+    /// Writes each point's number to `out`, which may be a mapped file. Numbers are converted as Rust's `as` does.
+    ///
+    /// After an error, `out` holds some results and some of what it held before.
+    pub fn map<T: Element>(&mut self, map: &Map, points: &dyn Points, out: &mut [T]) -> Result<()> {
+        self.map_into(map, points, &Results::new(out))
+    }
+
+    /// Replaces each of `values` with its number. The map knows them as the column `name`.
+    pub fn map_in_place<T: Element>(&mut self, map: &Map, name: &str, values: &mut [T]) -> Result<()> {
+        let results = Results::new(values);
+        self.map_into(map, &InPlace { name, results: &results }, &results)
+    }
+
+    fn map_into(&mut self, map: &Map, cloud: &dyn Cloud, results: &Results<'_>) -> Result<()> {
+        let (mut program, facts) = (Program::new(cloud.schema(), &[])?, cloud.facts());
+        let term = match &map.rule {
+            Rule::Expression(syntax) => program.bind(syntax)?,
+            Rule::Kernel(kernel) => program.attach(kernel).map(|()| Term::Number(0.0))?,
+        };
+        // Points are counted by their columns, so one is read even for a map of the index alone.
+        if program.dtypes().is_empty() {
+            program.input(cloud.schema().first().ok_or_else(|| Error::usage("the points have no columns"))?.name())?;
+        }
+        let expect_all = |points: u64| {
+            if points == results.points as u64 { Ok(()) } else { Err(results.misfit(crate::human::count(points))) }
+        };
+        facts.size.exactly().map_or(Ok(()), expect_all)?;
+
+        let (fitted, _) = self.on_best_site(&program, 0.0, &facts, |site| {
+            let needs = Needs { program: &program, extent: &Extent::default(), facts: &facts, tuning: site.tuning };
+            Ok(match site.gpu {
+                Some(device) => Fitted::Gpu(MapPlan::fit(&needs, results.dtype, device, site.host)?),
+                None => Fitted::Cpu(CpuPlan::fit(&needs, site.host)?),
+            })
+        })?;
+        let (mapping, read) = (Mapping { program: &program, term: &term, results }, AtomicU64::new(0));
+        let advance = |points| {
+            read.fetch_add(points, Ordering::Relaxed);
+            map.cancel.check()
+        };
+        let feeding = Feeding { cloud, first_index: 0, advance: &advance, timeline: None };
+        match fitted {
+            Fitted::Gpu(plan) => self.gpu()?.map(&mapping, &plan, &feeding)?,
+            Fitted::Cpu(plan) => {
+                let kernel = self.host_kernel(&program, || program.map_code(Target::Host, &term, results.dtype))?;
+                cpu::map(&mapping, &plan, kernel.as_deref(), &feeding)?;
+            }
+        }
+        expect_all(read.into_inner())
+    }
+}

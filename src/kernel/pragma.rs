@@ -1,0 +1,165 @@
+//! Reads the `#pragma gridfold` lines of a user's kernel.
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::expr::{Named, parse_expression};
+use crate::human;
+use crate::points::Dtype;
+
+const PRAGMAS: [&str; 6] = ["columns", "param", "table", "plane", "band", "reach"];
+const MOST_REACH: usize = 256;
+/// These keep a launch's arguments within what every GPU takes.
+const MOST_PARAMS: usize = 32;
+/// What these headers offer a kernel is always there, and NVRTC does not have them.
+const PROVIDED: [&str; 10] =
+    ["math.h", "cmath", "stdint.h", "cstdint", "float.h", "cfloat", "stdio.h", "cstdio", "cuda.h", "cuda_runtime.h"];
+
+/// How two partial grids merge.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Merge {
+    Add,
+    Min,
+    Max,
+    Or,
+    Pick,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct UserPlane {
+    pub name: String,
+    pub dtype: Dtype,
+    pub merge: Merge,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Declarations {
+    pub columns: Vec<String>,
+    pub params: Vec<(String, f64)>,
+    pub tables: Vec<String>,
+    pub planes: Vec<UserPlane>,
+    pub bands: Vec<Named>,
+    pub reach: usize,
+}
+
+/// The declarations, and the source with them blanked out, under a `#line` that makes errors name the user's file.
+pub(super) fn read(name: &str, source: &str) -> Result<(Declarations, String)> {
+    let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let quoted = name.replace('\\', "\\\\").replace('"', "\\\"").replace(char::is_control, " ");
+    let (mut found, mut code) = (Declarations::default(), format!("#line 1 \"{quoted}\"\n"));
+    for ((line, bare), number) in source.lines().zip(without_comments(&source).lines()).zip(1..) {
+        let directive = bare.trim().strip_prefix('#').unwrap_or_default().trim_start();
+        let header = directive.strip_prefix("include").map(|header| header.trim_matches([' ', '<', '>']));
+        let pragma = directive.strip_prefix("pragma").and_then(|rest| rest.trim_start().strip_prefix("gridfold"));
+        if let Some(pragma) = pragma {
+            found.add(pragma.trim()).map_err(|cause| {
+                cause.under(format!("cannot understand {name}:{number}")).into_kind(ErrorKind::Kernel)
+            })?;
+        }
+        // Only the directive goes: a comment that opens beside it may run on.
+        let blank = pragma.is_some() || header.is_some_and(|header| PROVIDED.contains(&header));
+        code.extend(line.chars().zip(bare.chars()).map(|(typed, bare)| if blank && bare != ' ' { ' ' } else { typed }));
+        code.push('\n');
+    }
+    Ok((found, code + "\n"))
+}
+
+/// The same text, with a space for each character of a comment.
+pub(super) fn without_comments(source: &str) -> String {
+    let (mut out, mut rest) = (String::new(), source);
+    while let Some(first) = rest.chars().next() {
+        let (line_end, mut escaped) = (|| rest.find('\n').unwrap_or(rest.len()), false);
+        let closes = |c: char| {
+            !std::mem::replace(&mut escaped, false)
+                && (c == first || {
+                    escaped = c == '\\';
+                    false
+                })
+        };
+        let (length, comment) = match rest.as_bytes() {
+            [b'/', b'/', ..] => (line_end(), true),
+            [b'/', b'*', ..] => (rest[2..].find("*/").map_or(rest.len(), |end| end + 4), true),
+            [b'"' | b'\'', ..] => (rest[1..line_end()].find(closes).map_or(1, |end| end + 2), false),
+            _ => (first.len_utf8(), false),
+        };
+        out.extend(rest[..length].chars().map(|c| if comment && c != '\n' { ' ' } else { c }));
+        rest = &rest[length..];
+    }
+    out
+}
+
+impl Declarations {
+    fn add(&mut self, pragma: &str) -> Result<()> {
+        let parts = pragma.trim_end_matches([';', ' ']).strip_suffix(')').and_then(|pragma| pragma.split_once('('));
+        let (kind, inner) = parts
+            .ok_or_else(|| Error::usage("a pragma's arguments go in brackets").help("#pragma gridfold columns(z)"))?;
+        let arguments: Vec<_> = inner.split(',').map(str::trim).collect();
+        match (kind.trim(), arguments.as_slice()) {
+            ("columns", names) => {
+                for &name in names.iter().filter(|name| !["", "index"].contains(name)) {
+                    if !self.columns.iter().any(|other| other == name) {
+                        self.columns.push(identifier(name)?);
+                    }
+                }
+            }
+            ("param", [name, value]) => {
+                let value = value.parse().map_err(|_| Error::usage(format!("`{value}` is not a number")))?;
+                self.params.push((self.new_name(name)?, value));
+            }
+            ("table", [name]) => self.tables.push(self.new_name(name)?),
+            ("plane", [name, dtype, merge]) => self.planes.push(plane(self.new_name(name)?, dtype, merge)?),
+            ("band", [name, _, ..]) => {
+                let syntax = parse_expression(inner.split_once(',').unwrap_or_default().1.trim())?;
+                self.bands.push(Named { name: name.trim_matches('"').into(), syntax });
+            }
+            ("reach", [cells]) => {
+                let cells = cells.parse().ok().filter(|&cells| cells <= MOST_REACH);
+                self.reach = cells
+                    .ok_or_else(|| Error::usage(format!("the reach is a whole number of cells, up to {MOST_REACH}")))?;
+            }
+            (kind, _) if PRAGMAS.contains(&kind) => {
+                return Err(Error::usage(format!("`{kind}` has the wrong number of arguments"))
+                    .help("the forms are param(NAME, DEFAULT), table(NAME), plane(NAME, TYPE, OPERATION), band(NAME, EXPR) and reach(N)"));
+            }
+            (kind, _) => return Err(human::unknown("pragma", kind, PRAGMAS)),
+        }
+        if self.params.len() + 2 * self.tables.len() > MOST_PARAMS {
+            return Err(Error::usage(format!("a kernel has room for {MOST_PARAMS} parameters, and a table takes two"))
+                .help("put numbers in a table"));
+        }
+        Ok(())
+    }
+
+    fn new_name(&self, name: &str) -> Result<String> {
+        let names = self
+            .params
+            .iter()
+            .map(|(name, _)| name)
+            .chain(&self.tables)
+            .chain(self.planes.iter().map(|plane| &plane.name));
+        match names.map(String::as_str).chain(["offset", "centre"]).any(|other| other == name) {
+            true => Err(Error::usage(format!("the name `{name}` is taken")).help("choose another")),
+            false => identifier(name),
+        }
+    }
+}
+
+fn identifier(name: &str) -> Result<String> {
+    match name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    {
+        true => Ok(name.into()),
+        false => Err(Error::usage(format!("`{name}` cannot be a name in C++"))
+            .help("use letters, digits and underscores; pulse_width finds a column named `Pulse Width`")),
+    }
+}
+
+fn plane(name: String, dtype: &str, merge: &str) -> Result<UserPlane> {
+    const TYPES: [&str; 6] = ["u32", "u64", "i32", "i64", "f32", "f64"];
+    const MERGES: [(&str, Merge); 5] =
+        [("add", Merge::Add), ("min", Merge::Min), ("max", Merge::Max), ("or", Merge::Or), ("pick", Merge::Pick)];
+    let dtype: Dtype =
+        if TYPES.contains(&dtype) { dtype.parse()? } else { return Err(human::unknown("type", dtype, TYPES)) };
+    let found = MERGES.iter().find(|(other, _)| *other == merge).map(|&(_, merge)| merge);
+    match found.ok_or_else(|| human::unknown("operation", merge, MERGES.map(|(name, _)| name)))? {
+        Merge::Or if dtype.is_float() => Err(Error::usage("`or` needs an integer type").help("use u32 or u64")),
+        merge => Ok(UserPlane { name, dtype, merge }),
+    }
+}

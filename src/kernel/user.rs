@@ -1,0 +1,171 @@
+//! A user's kernel.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::pragma::{self, Declarations, Merge, UserPlane};
+use super::{Feed, Op, Plane, Program};
+use crate::error::{Error, ErrorKind, Result};
+use crate::expr::{Named, Syntax};
+use crate::human;
+
+/// A few lines of CUDA C++ that fold one point into its cell, or map it to a number. The same source runs on the CPU,
+/// where a C++ compiler is installed. docs/kernels.md describes the language.
+///
+/// ```
+/// # use gridfold::{Job, Kernel};
+/// let kernel = Kernel::new("above.cu", "
+///     #pragma gridfold columns(z)
+///     #pragma gridfold param(floor, 0.0)
+///     #pragma gridfold plane(above, u32, add)
+///     __device__ void fold(const Point& p, Cell cell, const Params& params) {
+///         cell.above.add(p.z > params.floor);
+///     }")?;
+/// let job = Job::cell(1.0).kernel(kernel.param("floor", 2.5)?);
+/// # Ok::<(), gridfold::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    pub(crate) name: String,
+    code: Arc<str>,
+    pub(crate) declared: Declarations,
+    pub(crate) tables: Vec<Option<Arc<[f64]>>>,
+}
+
+impl Kernel {
+    /// Reads the source's pragmas. `name` is what errors call it. It is compiled when it first runs.
+    pub fn new(name: &str, source: &str) -> Result<Self> {
+        let (declared, code) = pragma::read(name, source)?;
+        Ok(Self { name: name.into(), code: code.into(), tables: vec![None; declared.tables.len()], declared })
+    }
+
+    /// The kernel in a file.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::new(&path.as_ref().to_string_lossy(), &crate::text::read(path.as_ref())?)
+    }
+
+    /// Sets a parameter. This needs no recompile.
+    pub fn param(mut self, name: &str, value: f64) -> Result<Self> {
+        let params = &mut self.declared.params;
+        let at = params.iter().position(|(other, _)| other == name);
+        let at = at.ok_or_else(|| human::unknown("parameter", name, params.iter().map(|(name, _)| name.as_str())))?;
+        params[at].1 = value;
+        Ok(self)
+    }
+
+    /// Gives a look-up table its values. This needs no recompile.
+    pub fn table(mut self, name: &str, values: impl Into<Vec<f64>>) -> Result<Self> {
+        let names = || self.declared.tables.iter().map(String::as_str);
+        let at = names().position(|other| other == name).ok_or_else(|| human::unknown("table", name, names()))?;
+        self.tables[at] = Some(values.into().into());
+        Ok(self)
+    }
+
+    /// Gives a look-up table the numbers in a text file, with commas, spaces or new lines between. `#` begins a comment.
+    pub fn table_file(self, name: &str, path: impl AsRef<Path>) -> Result<Self> {
+        let (path, mut values) = (path.as_ref(), Vec::new());
+        for (line, number) in crate::text::read(path)?.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
+            let line = line.split('#').next().unwrap_or_default().trim().trim_end_matches(',');
+            // An empty field would shift every later index, so it is not passed over.
+            for word in line
+                .split(',')
+                .filter(|_| !line.is_empty())
+                .flat_map(|field| field.split_whitespace().chain(field.trim().is_empty().then_some("")))
+            {
+                let wrong =
+                    |_| Error::input(format!("line {number} has `{word:.40}`, which is not a number")).reading(path);
+                values.push(
+                    word.parse()
+                        .map_err(wrong)
+                        .map_err(|error| error.help("a table has only numbers, with points as decimal marks"))?,
+                );
+            }
+        }
+        self.table(name, values)
+    }
+
+    /// The source as a compiler should see it.
+    pub(crate) fn code(&self) -> &str {
+        &self.code
+    }
+
+    /// Those that it declares, or else one for each plane.
+    pub(crate) fn bands(&self) -> Result<Vec<Named>> {
+        let Declarations { planes, bands, .. } = &self.declared;
+        if planes.is_empty() {
+            return Err(Error::new(ErrorKind::Kernel, format!("{} declares no plane", self.name))
+                .help("add one: #pragma gridfold plane(total, f64, add)"));
+        }
+        let plain = |plane: &UserPlane| Named { name: plane.name.clone(), syntax: Syntax::Name(plane.name.clone()) };
+        Ok(if bands.is_empty() { planes.iter().map(plain).collect() } else { bands.clone() })
+    }
+
+    /// Whether the source has this word, and so may use what it names.
+    pub(super) fn mentions(&self, word: &str) -> bool {
+        // The first line is ours, and has the file's name in it.
+        pragma::without_comments(self.code.split_once('\n').unwrap_or_default().1)
+            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .any(|other| other == word)
+    }
+
+    /// Fails unless the source has a function of this name.
+    pub(crate) fn expect_function(&self, name: &str, signature: &str) -> Result<()> {
+        match self.mentions(name) {
+            true => Ok(()),
+            false => Err(Error::new(ErrorKind::Kernel, format!("{} has no function named `{name}`", self.name))
+                .help(format!("define {signature}"))),
+        }
+    }
+}
+
+/// A kernel as part of a program.
+#[derive(Clone, Debug)]
+pub(crate) struct User {
+    pub kernel: Kernel,
+    /// The program's input for each of its columns, and the program's plane for each of its planes.
+    pub inputs: Vec<usize>,
+    pub planes: Vec<usize>,
+    /// The plane that it marks when it writes to a neighbour.
+    pub presence: usize,
+    pub tables: Vec<Arc<[f64]>>,
+    pub(super) uses_index: bool,
+    pub(super) uses_centres: bool,
+}
+
+impl Program {
+    /// Reads the kernel's columns, and gives it its planes.
+    pub(crate) fn attach(&mut self, kernel: &Kernel) -> Result<()> {
+        let declared = &kernel.declared;
+        let inputs = declared.columns.iter().map(|name| self.input(name)).collect::<Result<_>>();
+        let inputs = inputs.map_err(|error| error.under(format!("cannot run {} on these points", kernel.name)))?;
+        let table = |(name, values): (&String, &Option<Arc<[f64]>>)| {
+            values.clone().ok_or_else(|| {
+                Error::usage(format!("the table `{name}` of {} has no values", kernel.name))
+                    .help(format!("give them with --table {name}=FILE"))
+            })
+        };
+        let tables = declared.tables.iter().zip(&kernel.tables).map(table).collect::<Result<_>>()?;
+        let plane = |(number, plane): (usize, &UserPlane)| {
+            self.plane(Plane { op: plane.op(), feed: Feed::User(number), when: None })
+        };
+        let planes = declared.planes.iter().enumerate().map(plane).collect::<Result<_>>()?;
+        let presence =
+            if self.axes.is_empty() { 0 } else { self.plane(Plane { op: Op::Max32, feed: Feed::One, when: None })? };
+        let (uses_index, uses_centres) = (kernel.mentions("index"), kernel.mentions("centre"));
+        self.user = Some(User { kernel: kernel.clone(), inputs, planes, presence, tables, uses_index, uses_centres });
+        Ok(())
+    }
+}
+
+impl UserPlane {
+    fn op(&self) -> Op {
+        let by_size = |narrow, wide| if self.dtype.size() == 4 { narrow } else { wide };
+        match self.merge {
+            Merge::Add if self.dtype.is_float() => Op::AddFloat,
+            Merge::Add => by_size(Op::Add32, Op::Add64),
+            Merge::Min | Merge::Max => by_size(Op::Max32, Op::Max64),
+            Merge::Or => by_size(Op::Or32, Op::Or64),
+            Merge::Pick => Op::Pick,
+        }
+    }
+}
