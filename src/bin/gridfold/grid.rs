@@ -6,7 +6,8 @@ use std::time::Instant;
 use clap::Args;
 use gridfold::{Dtype, Grid, Outputs, Result, human};
 
-use crate::options::{Cells, Inputs, Machine};
+use crate::inputs::Inputs;
+use crate::options::{Cells, Machine};
 use crate::terminal::{self, Bar};
 
 const EXAMPLES: &str = "Examples:

@@ -6,7 +6,7 @@ use clap::Args;
 use gridfold::{Files, Job, Result, Session, human};
 use serde_json::json;
 
-use crate::options::Inputs;
+use crate::inputs::Inputs;
 use crate::terminal::{self, Bar};
 
 /// Show the inputs' columns, point count, bounds and CRS

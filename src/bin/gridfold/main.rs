@@ -3,6 +3,7 @@
 mod devices;
 mod grid;
 mod info;
+mod inputs;
 mod options;
 mod terminal;
 

@@ -1,0 +1,52 @@
+//! The options that name a command's inputs, and say how to read them.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use gridfold::{Crs, Error, ErrorKind, Files, ReadOptions, Result};
+
+/// A code, WKT, or a file of WKT.
+fn crs(text: &str) -> Result<Crs> {
+    if !Path::new(text).is_file() {
+        return text.parse();
+    }
+    let content = std::fs::read(text)
+        .map_err(|cause| Error::new(ErrorKind::Input, format!("cannot read {text}")).because(cause))?;
+    String::from_utf8_lossy(&content).trim_start_matches('\u{feff}').trim().parse()
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Decimal {
+    Point,
+    Comma,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Inputs")]
+pub struct Inputs {
+    /// A file, a folder, a quoted glob, @list.txt, - for standard input, or synthetic:N. Several are one cloud
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// Take the inputs to be in this CRS, whatever they state: EPSG:2154, WKT, or a file of WKT
+    #[arg(long, value_parser = crs)]
+    crs: Option<Crs>,
+    /// Name the columns in order (id,y,x,z), or some of them (x=Rechtswert,z=4)
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    columns: Vec<String>,
+    /// The decimal mark in text, where the file does not settle it
+    #[arg(long, value_name = "MARK")]
+    decimal: Option<Decimal>,
+}
+
+impl Inputs {
+    pub fn open(&self) -> Result<Files> {
+        let mut options = ReadOptions::new().columns(&self.columns);
+        if let Some(crs) = &self.crs {
+            options = options.crs(crs.clone());
+        }
+        if let Some(mark) = self.decimal {
+            options = options.decimal_comma(matches!(mark, Decimal::Comma));
+        }
+        Files::open_with(&self.inputs, &options)
+    }
+}
