@@ -52,7 +52,7 @@ pub use cancel::Cancel;
 pub use crs::Crs;
 pub use cuda::{DeviceInfo, devices};
 pub use error::{Error, ErrorKind, Result};
-pub use format::{FileInfo, Files, ReadOptions};
+pub use format::{FileInfo, Files, ReadOptions, RecordLayout};
 pub use geometry::{Axis, Geometry};
 pub use grid::{Counts, Grid, GridReport, MemoryUse, Report};
 pub use job::{Job, Progress, Session};
@@ -60,6 +60,7 @@ pub use job::{Job, Progress, Session};
 pub use ndarray;
 pub use output::Outputs;
 pub use plan::{Allocation, Place, Plan};
+pub use points::{BadFile, BadLine, BadLines, Skipped};
 pub use points::{Column, Columns, Dtype, Element, IntoColumn, Points, Segments, Synthetic};
 
 /// Runs the README's example as a test.

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::input::unreadable;
-use super::{HEAD, Input, by_content, by_extension, text};
+use super::{HEAD, Input, by_content, by_extension, raw, text};
 use crate::error::{Error, Result};
 use crate::human;
 
@@ -16,6 +16,8 @@ pub(super) enum Named {
 
 #[derive(Default)]
 pub(super) struct Expansion {
+    /// Whether the user has described raw records, so that a folder's may be read.
+    pub raw: bool,
     pub inputs: Vec<Named>,
     /// The `@` files that named some of them.
     pub lists: Vec<PathBuf>,
@@ -94,7 +96,10 @@ impl Expansion {
             };
             if path.is_dir() {
                 folders += 1;
-            } else if by_extension(&extension).is_some() || sniffed() {
+            } else if by_extension(&extension).is_some()
+                || self.raw && raw::EXTENSIONS.contains(&extension.as_str())
+                || sniffed()
+            {
                 binary.push(path);
             } else if text::EXTENSIONS.contains(&extension.as_str()) {
                 texts.push(path);

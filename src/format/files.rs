@@ -1,19 +1,20 @@
 //! Many inputs as one cloud.
 
-use std::collections::HashMap;
 use std::iter;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::bad_lines::reason;
+use super::common::{common_crs, gather_notes, union};
 use super::expand::{Expansion, Named};
-use super::part::{Conversion, FilePart};
-use super::{Field, Header, Input, ReadOptions, Reader, names, synthetic};
+use super::near::Near;
+use super::source::{Failures, Source};
+use super::{Header, ReadOptions, Reader};
 use crate::crs::Crs;
-use crate::error::{Error, Result};
-use crate::human;
-use crate::points::{Cloud, Column, Dtype, Facts, Part, Parts, Request, Scale, Size};
+use crate::error::{Error, ErrorKind, Result};
+use crate::points::{BadFile, BadLines, Cloud, Column, Facts, Parts, Request, Size, Skipped};
 
 /// Files of points, read as one cloud in the order given.
 ///
@@ -33,12 +34,10 @@ pub struct Files {
     crs: Option<Crs>,
     lists: Vec<PathBuf>,
     notes: Vec<String>,
-}
-
-struct Source {
-    path: PathBuf,
-    header: Header,
-    reader: Box<dyn Reader>,
+    /// The inputs that were left out because they could not be opened.
+    unopened: Vec<(PathBuf, Error)>,
+    skip_bad: bool,
+    read_all: bool,
 }
 
 /// What one input's header says.
@@ -63,21 +62,31 @@ impl Files {
 
     /// Like [`open`](Self::open), with options.
     pub fn open_with(inputs: impl IntoIterator<Item = impl AsRef<Path>>, options: &ReadOptions) -> Result<Self> {
-        let mut expansion = Expansion::default();
+        let mut expansion = Expansion { raw: options.raw.is_some(), ..Expansion::default() };
         inputs.into_iter().try_for_each(|input| expansion.add(input.as_ref()))?;
-        let Expansion { inputs, lists, mut notes } = expansion;
+        let Expansion { inputs, lists, mut notes, .. } = expansion;
         if inputs.is_empty() {
             return Err(Error::usage("there are no inputs"));
         }
         // Collected first, so that the error is that of the earliest input.
-        let opened: Vec<_> = inputs.into_par_iter().map(|input| Source::open(input, options)).collect();
-        let sources = opened.into_iter().collect::<Result<Vec<_>>>()?;
+        let opened: Vec<_> = inputs.par_iter().map(|input| Source::open(input, options)).collect();
+        let skips = options.skip_bad && opened.iter().any(Result::is_ok);
+        let (mut sources, mut unopened) = (Vec::new(), Vec::new());
+        for (input, opened) in inputs.into_iter().zip(opened) {
+            match (opened, input) {
+                (Err(error), Named::File(path)) if skips && error.kind() == ErrorKind::Input => {
+                    unopened.push((path, error))
+                }
+                (opened, _) => sources.push(opened?),
+            }
+        }
         let crs = match &options.crs {
             Some(crs) => Some(crs.clone()),
             None => common_crs(&sources, &mut notes)?,
         };
         notes.extend(gather_notes(&sources));
-        Ok(Self { schema: union(&sources), sources, crs, lists, notes })
+        let ReadOptions { skip_bad, read_all, .. } = *options;
+        Ok(Self { schema: union(&sources), sources, crs, lists, notes, unopened, skip_bad, read_all })
     }
 
     /// Every column that any input has. A job can use those that all have.
@@ -103,7 +112,7 @@ impl Files {
             points: header.size.exactly(),
             crs: header.crs.clone(),
         };
-        self.sources.iter().map(describe).collect()
+        self.in_use().map(describe).collect()
     }
 
     /// What a user should know of the inputs, in sentences. A job's report repeats these.
@@ -111,56 +120,52 @@ impl Files {
         &self.notes
     }
 
+    /// What [`ReadOptions::skip_bad`] has left out: every bad file so far, and the bad lines of the latest read.
+    pub fn skipped(&self) -> Skipped {
+        let unopened = self.unopened.iter().map(|(path, error)| (path, error));
+        let set_aside = self.sources.iter().filter(|source| source.is_set_aside());
+        let bad_files = unopened.chain(set_aside.filter_map(|source| Some((&source.path, source.failure.get()?))));
+        let bad_lines = self.in_use().filter_map(|source| {
+            let (count, first) = source.reader.bad_lines()?.found();
+            (count > 0).then(|| BadLines { path: source.path.display().to_string(), count, first })
+        });
+        Skipped {
+            bad_files: bad_files
+                .map(|(path, error)| BadFile { path: path.display().to_string(), reason: reason(error) })
+                .collect(),
+            bad_lines: bad_lines.collect(),
+            ..Skipped::default()
+        }
+    }
+
     /// Every file that is read, lists of inputs included.
     pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.sources.iter().map(|source| &source.path).chain(&self.lists).map(PathBuf::as_path)
+        let unopened = self.unopened.iter().map(|(path, _)| path);
+        self.sources.iter().map(|source| &source.path).chain(unopened).chain(&self.lists).map(PathBuf::as_path)
+    }
+
+    fn in_use(&self) -> impl Iterator<Item = &Source> {
+        self.sources.iter().filter(|source| !source.is_set_aside())
     }
 
     /// The inputs that may hold points. An empty one need not have the columns of the rest.
-    fn holding_points(&self) -> impl Iterator<Item = &Source> + Clone + Send {
-        self.sources.iter().filter(|source| source.header.size != Size::Exactly(0))
-    }
-}
-
-impl Source {
-    fn open(input: Named, options: &ReadOptions) -> Result<Self> {
-        let (path, opened) = match input {
-            Named::Synthetic(points) => (format!("synthetic:{points}").into(), Ok(synthetic::open(points))),
-            Named::File(path) => {
-                let input = Input::new(&path).map_err(|error| error.reading(&path))?;
-                (input.path.clone(), super::open(input, options))
-            }
-        };
-        let (mut header, reader) = opened.map_err(|error| error.reading(&path))?;
-        header.notes.extend(names::settle(&mut header.fields, &options.columns).map_err(|error| error.reading(&path))?);
-        Ok(Self { path, header, reader })
+    pub(super) fn holding_points(&self) -> impl Iterator<Item = &Source> {
+        self.in_use().filter(|source| source.header.size != Size::Exactly(0))
     }
 
-    fn place(&self, column: &Column) -> Option<usize> {
-        let names = || self.header.fields.iter().map(|field| &field.name);
-        let plainly = || names().position(|name| human::plain(name) == human::plain(column.name()));
-        names().position(|name| name == column.name()).or_else(plainly)
-    }
-
-    fn places(&self, columns: &[Column]) -> Result<Vec<usize>> {
-        let lacks = |column: &Column| {
-            let error = Error::input(format!("it has no column `{}`", column.name())).reading(&self.path);
-            error
-                .because(format!("it is {}", self.header.format))
-                .help("leave this input out, or use columns that all inputs have")
-        };
-        columns.iter().map(|column| self.place(column).ok_or_else(|| lacks(column))).collect()
-    }
-
-    fn parts(&self, columns: &[Column], part_points: usize) -> Result<Parts<'_>> {
-        let places = self.places(columns)?;
-        let conversion = |(&place, column): (&usize, _)| Conversion::new(&self.header.fields[place], column);
-        let (conversions, path): (Arc<[_]>, _) = (places.iter().zip(columns).map(conversion).collect(), &self.path);
-        let parts = self.reader.parts(places, part_points).map_err(|error| error.reading(path))?;
-        Ok(Box::new(parts.map(move |part| match part {
-            Ok(part) => Ok(Box::new(FilePart { part, path, conversions: conversions.clone() }) as Box<dyn Part>),
-            Err(error) => Err(error.reading(path)),
-        })))
+    /// Starts a read of some of the sources, each with a reader of all or some of it.
+    pub(super) fn deal<'a>(
+        &'a self,
+        chosen: Vec<(&'a Source, &'a dyn Reader)>,
+        request: &Request,
+    ) -> Result<Parts<'a>> {
+        let columns: Vec<_> = request.columns.iter().map(|&column| self.schema[column].clone()).collect();
+        self.holding_points().try_for_each(|source| source.places(&columns).map(drop))?;
+        let (failures, part_points) = (Arc::new(Failures::new(self.skip_bad)), request.part_points);
+        let (at_end, sources): (_, Vec<_>) = (failures.clone(), chosen.iter().map(|&(source, _)| source).collect());
+        let parts =
+            chosen.into_iter().flat_map(move |(source, reader)| source.parts(reader, &columns, part_points, &failures));
+        Ok(Box::new(parts.chain(iter::once_with(move || at_end.finish(&sources)).flatten().map(Err))))
     }
 }
 
@@ -170,7 +175,7 @@ impl Cloud for Files {
     }
 
     fn facts(&self) -> Facts {
-        let headers = || self.sources.iter().map(|source| &source.header);
+        let headers = || self.in_use().map(|source| &source.header);
         let points = |header: &Header| header.size.about().unwrap_or(0);
         let total = headers().map(points).fold(0, u64::saturating_add);
         let exact = headers().all(|header| header.size.exactly().is_some());
@@ -195,84 +200,23 @@ impl Cloud for Files {
     }
 
     fn parts(&self, request: &Request) -> Result<Parts<'_>> {
-        let columns: Vec<_> = request.columns.iter().map(|&column| self.schema[column].clone()).collect();
-        self.holding_points().try_for_each(|source| source.places(&columns).map(drop))?;
-        let part_points = request.part_points;
-        Ok(Box::new(self.holding_points().flat_map(move |source| {
-            source.parts(&columns, part_points).unwrap_or_else(|error| Box::new(iter::once(Err(error))))
-        })))
+        self.deal(self.holding_points().map(|source| (source, &*source.reader)).collect(), request)
     }
-}
 
-/// A column that the inputs store in different types is `f64`.
-fn union(sources: &[Source]) -> Vec<Column> {
-    let (mut groups, mut places) = (Vec::<Vec<&Field>>::new(), HashMap::new());
-    let any_points = sources.iter().any(|source| source.header.size != Size::Exactly(0));
-    for header in
-        sources.iter().map(|source| &source.header).filter(|header| !any_points || header.size != Size::Exactly(0))
-    {
-        let plain: Vec<_> = header.fields.iter().map(|field| human::plain(&field.name)).collect();
-        for (at, field) in header.fields.iter().enumerate() {
-            // Within one file, `R` and `r` are two columns.
-            let key = (plain[at].clone(), plain[..at].contains(&plain[at]).then_some(&field.name));
-            let place = *places.entry(key).or_insert(groups.len());
-            groups.resize_with(groups.len().max(place + 1), Vec::new);
-            groups[place].push(field);
-        }
+    fn within(&self, ranges: &[(usize, [f64; 2])]) -> Option<Box<dyn Cloud + '_>> {
+        if self.read_all { None } else { Some(Box::new(Near::new(self, ranges)?)) }
     }
-    groups.iter().map(|fields| column(fields)).collect()
-}
 
-fn column(fields: &[&Field]) -> Column {
-    let Field { name, dtype, .. } = fields[0];
-    let mut column = if fields.iter().any(|field| field.dtype != *dtype) {
-        Column::new(&**name, Dtype::F64)
-    } else if fields.iter().any(|field| field.scale.is_some()) {
-        let mut scales: Vec<_> = fields.iter().map(|field| field.scale.unwrap_or(Scale::ONE)).collect();
-        scales.sort_by(|a, b| a.scale.total_cmp(&b.scale).then(a.offset.total_cmp(&b.offset)));
-        scales.dedup();
-        Column::scaled(&**name, *dtype, &scales)
-    } else {
-        Column::new(&**name, *dtype)
-    };
-    column.aliases = fields.iter().filter_map(|field| field.alias.as_deref().map(String::from)).collect();
-    column.aliases.dedup();
-    column
-}
+    /// With no sound input left, there is no answer to give.
+    fn set_aside_failures(&self) -> bool {
+        let (failed, sound): (Vec<_>, Vec<_>) = self.in_use().partition(|source| source.failure.get().is_some());
+        if !sound.is_empty() {
+            failed.iter().for_each(|source| source.set_aside());
+        }
+        !failed.is_empty() && !sound.is_empty()
+    }
 
-fn common_crs(sources: &[Source], notes: &mut Vec<String>) -> Result<Option<Crs>> {
-    // Agreement is not transitive where one file says less than another, so each is held against every kind so far.
-    let mut kinds: Vec<(&Path, &Crs)> = Vec::new();
-    for (path, crs) in sources.iter().filter_map(|source| Some((source.path.as_path(), source.header.crs.as_ref()?))) {
-        if let Some((other_path, other)) = kinds.iter().find(|(_, other)| !crs.agrees_with(other)) {
-            return Err(Error::input("the inputs are in different coordinate reference systems")
-                .because(format!("{} is in {other}", other_path.display()))
-                .because(format!("{} is in {crs}", path.display()))
-                .help("reproject one of them; or, if they really are in one system, name it with --crs"));
-        }
-        if kinds.iter().all(|(_, other)| *other != crs) {
-            kinds.push((path, crs));
-        }
+    fn skipped(&self) -> Skipped {
+        Files::skipped(self)
     }
-    let first = kinds.first().map(|&(_, crs)| crs.clone());
-    if let (Some(crs), Some(silent)) = (&first, sources.iter().find(|source| source.header.crs.is_none())) {
-        notes.push(format!("inputs that state no CRS, such as {}, were taken to be in {crs}", silent.path.display()));
-    }
-    Ok(first)
-}
-
-/// One sentence for each thing that is said, however many files say it.
-fn gather_notes(sources: &[Source]) -> Vec<String> {
-    let mut said: Vec<(&String, &Path, u64)> = Vec::new();
-    for (path, note) in sources.iter().flat_map(|source| source.header.notes.iter().map(|note| (&source.path, note))) {
-        match said.iter_mut().find(|(other, ..)| *other == note) {
-            Some((.., others)) => *others += 1,
-            None => said.push((note, path, 0)),
-        }
-    }
-    let sentence = |(note, path, others): (_, &Path, _)| match others {
-        0 => format!("{} {note}", path.display()),
-        _ => format!("{}, like {} more, {note}", path.display(), human::count(others)),
-    };
-    said.into_iter().map(sentence).collect()
 }

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::human;
 
 #[derive(Clone, Debug)]
@@ -30,14 +30,19 @@ impl Input {
         }
     }
 
-    fn spooled(path: PathBuf, mut pipe: impl Read) -> Result<Self> {
+    /// Copies all of `pipe`, so that it can be read by position and more than once.
+    pub(super) fn spooled(path: PathBuf, mut pipe: impl Read) -> Result<Self> {
         let mut copy = || {
             let mut file = tempfile::tempfile()?;
             Ok(Self { length: io::copy(&mut pipe, &mut file)?, path: path.clone(), spool: Some(Arc::new(file)) })
         };
-        copy().map_err(|cause: io::Error| {
-            Error::input(format!("cannot spool it in {}: {cause}", std::env::temp_dir().display()))
-                .help("set TMPDIR to a folder with room")
+        copy().map_err(|cause: io::Error| match cause.raw_os_error() {
+            None => unreadable(cause),
+            // This is no fault of the input's, so it must not be skipped as a bad one.
+            Some(_) => {
+                Error::new(ErrorKind::Output, format!("cannot spool it in {}: {cause}", std::env::temp_dir().display()))
+                    .help("set TMPDIR to a folder with room")
+            }
         })
     }
 
@@ -60,6 +65,9 @@ pub(super) fn extension(path: &Path) -> String {
 pub(super) fn unreadable(cause: io::Error) -> Error {
     match cause.kind() {
         io::ErrorKind::NotFound => Error::input("there is no such file or folder").help("check the name"),
+        io::ErrorKind::UnexpectedEof => Error::input(format!("it ends too soon: {cause}")).help(INCOMPLETE),
+        io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => damaged(cause),
+        io::ErrorKind::OutOfMemory => Error::new(ErrorKind::Memory, cause.to_string()),
         _ => Error::input(cause),
     }
 }
@@ -70,7 +78,21 @@ pub(super) fn cut_off(promised: u64, found: u64) -> Error {
     Error::input(format!("the header promises {promised} points, but the file ends after {found}")).help(INCOMPLETE)
 }
 
-pub(super) const INCOMPLETE: &str = "the download or the copy may be incomplete";
+pub(super) const INCOMPLETE: &str = "the download or the copy may be incomplete; --skip-bad goes on without this file";
+
+/// The error for a file whose content contradicts its format.
+pub(super) fn damaged(what: impl std::fmt::Display) -> Error {
+    Error::input(what).help("the file is damaged; get it again, or go on without it with --skip-bad")
+}
+
+/// Other crates' decoders panic on some damaged data.
+#[cfg(any(feature = "e57", feature = "laz", feature = "parquet"))]
+pub(super) fn guarded<T, E: From<io::Error>>(
+    decode: impl FnOnce() -> std::result::Result<T, E>,
+) -> std::result::Result<T, E> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(decode))
+        .unwrap_or_else(|_| Err(io::Error::other("its data makes no sense").into()))
+}
 
 /// An open input, with a position and an end of its own.
 #[derive(Clone, Debug)]

@@ -16,6 +16,25 @@ pub(super) fn has_coordinates<'a>(names: impl Iterator<Item = &'a str> + Clone) 
     USUAL[..2].iter().all(|usual| names.clone().any(|name| usual.contains(&human::plain(name).as_str())))
 }
 
+/// The name of column `at` of a file that names none.
+pub(super) fn unnamed(at: usize) -> String {
+    USUAL.get(at).map_or_else(|| format!("column{}", at + 1), |usual| usual[0].into())
+}
+
+/// The name of one of the `count` numbers in a field.
+pub(super) fn element(field: &str, at: usize, count: usize) -> String {
+    match count {
+        1 => field.into(),
+        3 if is_position(field) => unnamed(at),
+        _ => format!("{field}_{at}"),
+    }
+}
+
+/// Whether a field of three numbers with this name is x, y and z.
+pub(super) fn is_position(field: &str) -> bool {
+    field.eq_ignore_ascii_case("xyz")
+}
+
 /// Applies the user's names, then the usual ones. Returns notes on any choice that was not the only one.
 pub(super) fn settle(fields: &mut [Field], given: &[String]) -> Result<Vec<String>> {
     apply_given(fields, given)?;

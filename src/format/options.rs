@@ -1,5 +1,6 @@
 //! What a user can say about inputs that the files do not settle.
 
+use super::RecordLayout;
 use crate::crs::Crs;
 
 /// Options for [`Files::open_with`](crate::Files::open_with).
@@ -8,6 +9,9 @@ pub struct ReadOptions {
     pub(super) crs: Option<Crs>,
     pub(super) columns: Vec<String>,
     pub(super) decimal_comma: Option<bool>,
+    pub(super) raw: Option<RecordLayout>,
+    pub(super) skip_bad: bool,
+    pub(super) read_all: bool,
 }
 
 impl ReadOptions {
@@ -33,5 +37,23 @@ impl ReadOptions {
     #[must_use]
     pub fn decimal_comma(self, comma: bool) -> Self {
         Self { decimal_comma: Some(comma), ..self }
+    }
+
+    /// Reads files that are neither text nor in a known format as records of this layout.
+    #[must_use]
+    pub fn raw(self, layout: RecordLayout) -> Self {
+        Self { raw: Some(layout), ..self }
+    }
+
+    /// Leaves out lines and whole files that cannot be read, instead of failing. The report names them.
+    #[must_use]
+    pub fn skip_bad(self, skip: bool) -> Self {
+        Self { skip_bad: skip, ..self }
+    }
+
+    /// Reads even the files and COPC nodes that say they lie outside a job's bounds.
+    #[must_use]
+    pub fn read_all(self, all: bool) -> Self {
+        Self { read_all: all, ..self }
     }
 }

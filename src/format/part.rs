@@ -1,9 +1,9 @@
 //! A file's part as a part of the whole cloud: with its scale, in the cloud's types, and named in its errors.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use super::Field;
+use super::source::{Failures, Source};
 use crate::error::Result;
 use crate::points::{Batch, Column, Decode, Dtype, Filled, Layout, Part, Scale, with_type};
 
@@ -37,13 +37,14 @@ impl Conversion {
 
 pub(super) struct FilePart<'a> {
     pub part: Box<dyn Part + 'a>,
-    pub path: &'a Path,
+    pub source: &'a Source,
+    pub failures: Arc<Failures>,
     pub conversions: Arc<[Conversion]>,
 }
 
 impl Part for FilePart<'_> {
     fn count(&mut self) -> Result<u64> {
-        self.part.count().map_err(|error| error.reading(self.path))
+        self.part.count().or_else(|error| self.failures.meet(self.source, error).map(|()| 0))
     }
 
     fn read(&mut self, out: &mut Batch<'_>) -> Result<Filled> {
@@ -52,7 +53,8 @@ impl Part for FilePart<'_> {
             ..out.layout.clone()
         };
         let filled = self.part.read(&mut Batch { bytes: out.bytes, layout: &layout, scratch: out.scratch });
-        let filled = filled.map_err(|error| error.reading(self.path))?;
+        let filled = filled
+            .or_else(|error| self.failures.meet(self.source, error).map(|()| Filled { points: 0, more: false }))?;
         for (column, conversion) in self.conversions.iter().enumerate().filter(|(_, conversion)| conversion.widened) {
             conversion.widen(out.raw(column, 0..filled.points));
         }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::bad_lines::BadLines;
 use crate::crs::Crs;
 use crate::error::Result;
 use crate::points::{Dtype, Parts, Scale, Size};
@@ -12,6 +13,23 @@ pub(super) type Opened = (Header, Box<dyn Reader>);
 pub(super) trait Reader: Send + Sync {
     /// Starts a read of these places in the header's fields. Parts give stored numbers; the caller scales them.
     fn parts(&self, fields: Vec<usize>, part_points: usize) -> Result<Parts<'_>>;
+
+    /// For a file with an index, a reader that leaves out what is surely outside one of these ranges of fields.
+    fn within(&self, _ranges: &[(usize, [f64; 2])]) -> Option<Narrowed<'_>> {
+        None
+    }
+
+    /// For text, the account of the lines that the latest read left out.
+    fn bad_lines(&self) -> Option<&BadLines> {
+        None
+    }
+}
+
+/// Some of a file.
+pub(super) struct Narrowed<'a> {
+    pub reader: Box<dyn Reader + 'a>,
+    pub skipped_nodes: u64,
+    pub skipped_points: u64,
 }
 
 pub(super) struct Header {

@@ -4,6 +4,8 @@ mod csv;
 mod deflate;
 mod geotiff;
 mod npy;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod png;
 mod target;
 mod values;
@@ -37,6 +39,8 @@ const WRITERS: &[Writer] = &[
     Writer { extensions: &["npy"], axes: 1, write: npy::write },
     Writer { extensions: &["npz"], axes: 1, write: npy::write_archive },
     CSV,
+    #[cfg(feature = "parquet")]
+    Writer { extensions: &["parquet"], axes: 1, write: parquet::write },
 ];
 
 /// Files to write a grid to. They are checked when they are named, before any work, and appear together or not at all.

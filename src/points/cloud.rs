@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use super::{Batch, Column, Decode};
+use super::{Batch, Column, Decode, Skipped};
 use crate::crs::Crs;
 use crate::error::{Error, Result};
 
@@ -31,6 +31,22 @@ pub trait Cloud: Sync {
 
     /// Starts a read from the first point. Dealing a part is serial, so it must be quick.
     fn parts(&self, request: &Request) -> Result<Parts<'_>>;
+
+    /// The same cloud, less some points that are surely outside one of these closed ranges, each of a place in the
+    /// schema. `None` if none can be left out. Points keep their order, but not their indexes.
+    fn within(&self, _ranges: &[(usize, [f64; 2])]) -> Option<Box<dyn Cloud + '_>> {
+        None
+    }
+
+    /// After a failed read, leaves out the inputs that failed, if that is allowed. True if a new read may succeed.
+    fn set_aside_failures(&self) -> bool {
+        false
+    }
+
+    /// What the latest read left out.
+    fn skipped(&self) -> Skipped {
+        Skipped::default()
+    }
 }
 
 /// What is known of a cloud before it is read.

@@ -6,6 +6,7 @@ mod cloud;
 mod column;
 mod dtype;
 mod segments;
+mod skipped;
 mod spool;
 mod synthetic;
 
@@ -18,5 +19,6 @@ pub(crate) use column::{Decode, Scale, Scaling, find_column};
 pub(crate) use dtype::with_type;
 pub use dtype::{Dtype, Element};
 pub use segments::Segments;
+pub use skipped::{BadFile, BadLine, BadLines, Skipped};
 pub(crate) use spool::Spool;
 pub use synthetic::Synthetic;

@@ -37,7 +37,7 @@ pub fn run(options: &Options) -> Result<()> {
         .collect();
     let extent = stated(&files, &axes).filter(|_| !options.scan).map_or_else(|| scanned(&files, &axes), Ok)?;
     terminal::print(if options.json { as_json(&files, &extent) } else { for_people(&files, &extent) })?;
-    files.notes().iter().for_each(|note| terminal::say(format_args!("note: {note}")));
+    files.notes().iter().chain(&files.skipped().notes()).for_each(|note| terminal::say(format_args!("note: {note}")));
     Ok(())
 }
 
@@ -96,6 +96,7 @@ fn as_json(files: &Files, extent: &Extent) -> String {
         "bounds": extent.ranges.iter().map(|&(axis, range)| (axis.to_owned(), json!(range))).collect::<serde_json::Map<_, _>>(),
         "scanned": extent.scanned,
         "crs": files.crs().map(|crs| json!({"name": crs.to_string(), "epsg": crs.epsg(), "unit": crs.unit(), "wkt": crs.wkt()})),
+        "skipped": files.skipped(),
         "columns": files.columns().iter().map(column).collect::<Vec<_>>(),
     });
     format!("{described:#}\n")

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use gridfold::{Crs, Error, ErrorKind, Files, ReadOptions, Result};
+use gridfold::{Crs, Error, ErrorKind, Files, ReadOptions, RecordLayout, Result};
 
 /// A code, WKT, or a file of WKT.
 fn crs(text: &str) -> Result<Crs> {
@@ -36,11 +36,23 @@ pub struct Inputs {
     /// The decimal mark in text, where the file does not settle it
     #[arg(long, value_name = "MARK")]
     decimal: Option<Decimal>,
+    /// Read files with no header as binary records: kitti, or fields such as x:f64,y:f64,z:f32,class:u8,_:3
+    #[arg(long, value_name = "LAYOUT")]
+    raw: Option<RecordLayout>,
+    /// Leave out lines and whole files that cannot be read, and name them
+    #[arg(long)]
+    skip_bad: bool,
+    /// Read even the files and COPC nodes that say they lie outside --bounds
+    #[arg(long)]
+    read_all: bool,
 }
 
 impl Inputs {
     pub fn open(&self) -> Result<Files> {
-        let mut options = ReadOptions::new().columns(&self.columns);
+        let mut options = ReadOptions::new().columns(&self.columns).skip_bad(self.skip_bad).read_all(self.read_all);
+        if let Some(layout) = &self.raw {
+            options = options.raw(layout.clone());
+        }
         if let Some(crs) = &self.crs {
             options = options.crs(crs.clone());
         }

@@ -44,12 +44,12 @@ pub fn cancel_on_signal() -> Cancel {
     cancel
 }
 
-/// The LAZ decoder panics on some damaged files. The library turns that into an error, which is all that need be shown.
+/// The decoders of LAZ, E57 and Parquet panic on some damaged files. The library turns that into an error, which is all that need be shown.
 pub fn hide_caught_panics() {
     let usual = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        let in_decoder =
-            panic.location().is_some_and(|place| place.file().split(['/', '\\']).any(|part| part.starts_with("laz-")));
+        let is_decoder = |part: &str| ["laz-", "e57-", "parquet-", "bytes-"].iter().any(|name| part.starts_with(name));
+        let in_decoder = panic.location().is_some_and(|place| place.file().split(['/', '\\']).any(is_decoder));
         if !in_decoder {
             usual(panic);
         }

@@ -4,10 +4,9 @@ use std::io::BufReader;
 
 use laz::laszip::ChunkTable;
 
-use super::header::damaged;
-use super::laz::{Codec, guarded};
+use super::laz::Codec;
 use crate::error::{Error, Result};
-use crate::format::input::{INCOMPLETE, Span, cut_off, number};
+use crate::format::input::{INCOMPLETE, Span, cut_off, damaged, guarded, number};
 use crate::human;
 
 #[derive(Clone, Copy, Debug)]

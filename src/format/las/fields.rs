@@ -1,9 +1,9 @@
 //! The columns of each point format, and of a file's extra bytes.
 
-use super::header::{LasHeader, RECORD_SIZES, damaged, text};
+use super::header::{LasHeader, RECORD_SIZES, text};
 use crate::error::Result;
 use crate::format::Field;
-use crate::format::input::number;
+use crate::format::input::{damaged, number};
 use crate::format::records::{Kind, Slice};
 use crate::points::Dtype::{self, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
 use crate::points::{Column, Decode, Scale};

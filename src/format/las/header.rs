@@ -2,7 +2,7 @@
 
 use crate::crs::{Crs, GeoKeys};
 use crate::error::{Error, Result};
-use crate::format::input::{Span, number};
+use crate::format::input::{Span, damaged, number};
 use crate::points::Scale;
 
 /// The header's size in 1.0 to 1.2, in 1.3, and in 1.4. Version 1.5 adds nothing that is read here.
@@ -34,10 +34,6 @@ struct Record {
     user: String,
     id: u16,
     data: Vec<u8>,
-}
-
-pub(super) fn damaged(what: impl std::fmt::Display) -> Error {
-    Error::input(what).help("the file is damaged; get it again, or rewrite it with the program that made it")
 }
 
 impl LasHeader {
@@ -94,12 +90,20 @@ impl LasHeader {
 
     /// The last one, since extended records supersede the others.
     pub(super) fn record(&self, user: &str, id: u16) -> Option<&[u8]> {
-        self.records.iter().rev().find(|record| record.id == id && record.user == user).map(|record| &record.data[..])
+        self.records_of(user, id).next()
+    }
+
+    /// The last first.
+    fn records_of(&self, user: &str, id: u16) -> impl Iterator<Item = &[u8]> {
+        let all = self.records.iter().rev();
+        all.filter(move |record| record.id == id && record.user == user).map(|record| &record.data[..])
     }
 
     pub(super) fn crs(&self) -> Option<Crs> {
-        let wkt =
-            || Crs::from_wkt(&text(self.record(PROJECTION, WKT_RECORD).or_else(|| self.record("liblas", WKT_RECORD))?));
+        let wkt = || {
+            let mut records = self.records_of(PROJECTION, WKT_RECORD).chain(self.records_of("liblas", WKT_RECORD));
+            records.find_map(|record| Crs::from_wkt(&text(record)))
+        };
         let keys = || {
             let [directory, doubles, text] = [GeoKeys::DIRECTORY_TAG, GeoKeys::DOUBLES_TAG, GeoKeys::TEXT_TAG]
                 .map(|id| self.record(PROJECTION, id).unwrap_or_default());

@@ -2,17 +2,17 @@
 
 use std::io::{self, BufReader, Seek};
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use laz::record::{LayeredPointRecordDecompressor, RecordDecompressor, SequentialPointRecordDecompressor};
 use laz::{DecompressionSelection as Layers, LazItemType, LazVlr};
 
 use super::Las;
 use super::chunks::{self, Chunk};
-use super::header::{LasHeader, RECORD_SIZES, damaged};
+use super::copc::Octree;
+use super::header::{LasHeader, RECORD_SIZES};
 use crate::error::{Error, Result};
 use crate::format::Header;
-use crate::format::input::{Span, number};
+use crate::format::input::{Span, damaged, guarded, number};
 use crate::format::records::Picker;
 use crate::human;
 use crate::points::{Batch, Filled, Part, Parts};
@@ -49,6 +49,12 @@ impl Las {
         let largest = chunks.iter().map(|chunk| chunk.end - chunk.start).max().filter(|_| codec.layers > 0);
         header.scratch += (1 << 20) + largest.unwrap_or(0);
         header.nanoseconds = 300.0;
+        // A file that was rewritten in chunks of one size is not COPC, whatever records it has kept.
+        let info = las.record("copc", 1).filter(|_| codec.layers > 0 && codec.chunk_points.is_none());
+        self.octree = info.and_then(|info| Octree::new(info, las.scales));
+        if self.octree.is_some() {
+            header.format = header.format.replace("LAZ", "COPC");
+        }
         self.codec = Some(codec);
         Ok(())
     }
@@ -86,20 +92,28 @@ impl Codec {
         Ok(codec)
     }
 
-    pub(super) fn deal(&self, file: Span, points: u64, picker: Picker) -> Result<Parts<'_>> {
+    pub(super) fn deal<'a>(
+        &'a self,
+        file: Span,
+        points: u64,
+        picker: Picker,
+        wanted: impl Fn(&Chunk) -> bool + Send + 'a,
+    ) -> Result<Parts<'a>> {
         let chunks = chunks::find(self, &file, points)?;
         let count = chunks.len();
-        Ok(Box::new(chunks.into_iter().enumerate().map(move |(number, chunk)| {
-            let decoding = Decoding {
-                codec: self,
-                file: file.part(chunk.start, chunk.end),
-                chunk,
-                number,
-                last: number + 1 == count,
-            };
-            Ok(Box::new(Compressed { decoding, picker: picker.clone(), left: 0..chunk.points, decoder: None })
-                as Box<dyn Part>)
-        })))
+        Ok(Box::new(chunks.into_iter().enumerate().filter(move |(_, chunk)| wanted(chunk)).map(
+            move |(number, chunk)| {
+                let decoding = Decoding {
+                    codec: self,
+                    file: file.part(chunk.start, chunk.end),
+                    chunk,
+                    number,
+                    last: number + 1 == count,
+                };
+                Ok(Box::new(Compressed { decoding, picker: picker.clone(), left: 0..chunk.points, decoder: None })
+                    as Box<dyn Part>)
+            },
+        )))
     }
 
     /// The layers of formats 6 to 10 that hold these columns.
@@ -120,11 +134,6 @@ impl Codec {
         };
         Layers(picker.slices.iter().fold(0, |layers, slice| layers | layer(slice.at)))
     }
-}
-
-/// The `laz` crate panics on some damaged data.
-pub(super) fn guarded<T>(decode: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-    catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err(io::Error::other("its data makes no sense")))
 }
 
 type Bytes = BufReader<Span>;

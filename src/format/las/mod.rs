@@ -2,6 +2,8 @@
 
 #[cfg(feature = "laz")]
 mod chunks;
+#[cfg(feature = "laz")]
+mod copc;
 mod fields;
 mod header;
 #[cfg(feature = "laz")]
@@ -24,17 +26,15 @@ struct Las {
     slices: Vec<Slice>,
     #[cfg(feature = "laz")]
     codec: Option<laz::Codec>,
+    #[cfg(feature = "laz")]
+    octree: Option<copc::Octree>,
 }
 
 pub(super) fn open(input: Input, _: &ReadOptions) -> Result<Opened> {
     let file = input.open()?;
     let las = LasHeader::read(&file)?;
     let (fields, slices) = fields::of(&las)?.into_iter().unzip();
-    let kind = match (las.compressed, las.record("copc", 1)) {
-        (false, _) => "LAS",
-        (true, None) => "LAZ",
-        (true, Some(_)) => "COPC",
-    };
+    let kind = if las.compressed { "LAZ" } else { "LAS" };
     let format = format!("{kind} 1.{}, point format {}", las.minor_version, las.format);
     let mut header = Header { crs: las.crs(), ..Header::new(format, fields, Size::Unknown) };
     let mut reader = Las {
@@ -45,6 +45,8 @@ pub(super) fn open(input: Input, _: &ReadOptions) -> Result<Opened> {
         slices,
         #[cfg(feature = "laz")]
         codec: None,
+        #[cfg(feature = "laz")]
+        octree: None,
     };
     if las.compressed {
         reader.open_compressed(&las, &mut header)?;
@@ -64,22 +66,30 @@ pub(super) fn open(input: Input, _: &ReadOptions) -> Result<Opened> {
     Ok((header, Box::new(reader)))
 }
 
-#[cfg(not(feature = "laz"))]
 impl Las {
+    fn picker(&self, fields: &[usize]) -> Picker {
+        Picker { stride: self.stride, slices: fields.iter().map(|&field| self.slices[field]).collect() }
+    }
+
+    #[cfg(not(feature = "laz"))]
     fn open_compressed(&mut self, _: &LasHeader, _: &mut Header) -> Result<()> {
-        Err(crate::error::Error::input("it is LAZ, which this build cannot read")
-            .help("build gridfold with its `laz` feature"))
+        Err(super::not_built("laz"))
     }
 }
 
 impl Reader for Las {
     fn parts(&self, fields: Vec<usize>, part_points: usize) -> Result<Parts<'_>> {
-        let picker = Picker { stride: self.stride, slices: fields.iter().map(|&field| self.slices[field]).collect() };
+        let picker = self.picker(&fields);
         let file = self.input.open()?.part(self.start, u64::MAX);
         #[cfg(feature = "laz")]
         if let Some(codec) = &self.codec {
-            return codec.deal(file, self.points, picker);
+            return codec.deal(file, self.points, picker, |_| true);
         }
         Ok(picker.deal(file, self.points, part_points))
+    }
+
+    #[cfg(feature = "laz")]
+    fn within(&self, ranges: &[(usize, [f64; 2])]) -> Option<super::reader::Narrowed<'_>> {
+        self.octree.as_ref()?.within(self, self.codec.as_ref()?, ranges)
     }
 }

@@ -37,9 +37,10 @@ impl Blocks {
         text.append(&mut self.rest);
         content.by_ref().take((BLOCK - text.len()) as u64).read_to_end(&mut text).map_err(unreadable)?;
         if text.len() == BLOCK {
-            let end = self.last_ending(&text).ok_or_else(|| {
+            // Where a quote is never closed, the parser says so, with its line.
+            let end = self.last_ending(&text).or_else(|| memrchr2(b'\n', b'\r', &text)).ok_or_else(|| {
                 Error::input(format!("line {} is longer than {}", self.line, human::bytes(BLOCK as u64)))
-                    .help("look there for a quote that is not closed")
+                    .help("no table has such lines; the file may be damaged there")
             })?;
             self.rest.extend(text.drain(end + 1..));
             self.content = Some(content);

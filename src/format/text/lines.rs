@@ -7,7 +7,8 @@ use super::Dialect;
 pub(super) fn is_comment(line: &[u8]) -> bool {
     let line = line.trim_ascii_start();
     let missing_value = line.get(..4).is_some_and(|start| start.eq_ignore_ascii_case(b"#n/a"));
-    line.starts_with(b"#") && !missing_value || line.starts_with(b"//") || line.starts_with(b"\"#") || line == b"\x1a"
+    let marks: [&[u8]; 4] = [b"#", b"//", b"\"#", b"```"];
+    marks.iter().any(|mark| line.starts_with(mark)) && !missing_value || line == b"\x1a"
 }
 
 /// Where the line that begins at `start` ends: at its ending, or the end of the text. `None` if a quote is left open.

@@ -25,6 +25,9 @@ impl Decimal {
         if is_missing(field) {
             return Some(f64::NAN);
         }
+        if let Some(joined) = without_spacing(field) {
+            return self.parse(&joined);
+        }
         let mark = self.mark.unwrap_or(if field.contains(&b',') { b',' } else { b'.' });
         let other = if mark == b',' { b'.' } else { b',' };
         if field.contains(&other) {
@@ -40,6 +43,15 @@ impl Decimal {
         // Some locales write a true minus sign.
         fast_float2::parse(String::from_utf8(plain.collect()).ok()?.replace('\u{2212}', "-")).ok()
     }
+}
+
+/// The number with its thousands joined up, if spaces or apostrophes group them, as in French and Swiss locales.
+fn without_spacing(field: &[u8]) -> Option<Vec<u8>> {
+    if field.iter().all(|&byte| byte.is_ascii_graphic() && byte != b'\'') {
+        return None;
+    }
+    let spaced = super::string(field).replace(['\u{a0}', '\u{202f}', '\u{2009}', '\'', '\u{2019}'], " ");
+    (spaced.contains(' ') && is_grouped(spaced.as_bytes(), b' ')).then(|| spaced.replace(' ', "").into_bytes())
 }
 
 pub(super) fn is_missing(field: &[u8]) -> bool {

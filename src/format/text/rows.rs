@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::blocks::Block;
 use super::lines::{fields, is_comment, line_end, line_end_or_break};
-use super::{Dialect, number, string};
+use super::{Dialect, SKIP_IT, number, string};
 use crate::error::{Error, Result};
+use crate::format::bad_lines::BadLines;
 use crate::points::{Batch, Filled, Part};
 
 /// What every row of a file looks like.
@@ -23,6 +24,9 @@ pub(super) struct Table {
 
 /// For each field of a row, the column of the batch that it goes to.
 type Wanted = Arc<[Option<usize>]>;
+
+/// What is wrong with a line, as the rest of a sentence that begins with its number, and the remedy.
+type Fault = (String, &'static str);
 
 impl Table {
     pub(super) fn wanted(&self, fields: &[usize]) -> Wanted {
@@ -42,11 +46,14 @@ pub(super) struct Rows<'a> {
     wanted: Wanted,
     block: Block,
     at: usize,
+    bad_lines: &'a BadLines,
+    /// The latest place whose line's number is known, and that number.
+    numbered: (usize, u64),
 }
 
 impl<'a> Rows<'a> {
-    pub(super) fn new(table: &'a Table, wanted: Wanted, block: Block) -> Self {
-        Self { table, wanted, block, at: 0 }
+    pub(super) fn new(table: &'a Table, bad_lines: &'a BadLines, wanted: Wanted, block: Block) -> Self {
+        Self { table, wanted, numbered: (0, block.first_line), block, at: 0, bad_lines }
     }
 
     /// Reads a row that has nothing unusual in it, and returns where the next begins.
@@ -89,15 +96,28 @@ impl<'a> Rows<'a> {
         Some(at + usize::from(text[at - 1] == b'\r' && text.get(at) == Some(&b'\n')))
     }
 
-    /// Reads any line. Returns where the next begins, and whether this one was a point.
+    /// Reads any line, and moves past it. Returns whether it was a point.
     #[cold]
-    fn careful(&self, put: &mut dyn FnMut(usize, f64)) -> Result<(usize, bool)> {
-        let (text, table) = (&self.block.text, self.table);
-        let end = line_end(text, self.at, table.dialect).ok_or_else(|| self.fault("has a quote that is not closed"))?;
-        let line = &text[self.at..end];
-        if table.skips(line) {
-            return Ok((end + 1, false));
+    fn careful(&mut self, put: &mut dyn FnMut(usize, f64), bad_lines: &BadLines) -> Result<bool> {
+        let (text, dialect) = (&self.block.text, self.table.dialect);
+        let (start, end) = (self.at, line_end_or_break(text, self.at, dialect));
+        self.at = end + 1;
+        if self.table.skips(&text[start..end]) {
+            return Ok(false);
         }
+        let parsed = match line_end(text, start, dialect) {
+            Some(_) => self.parse(&text[start..end], put),
+            None => Err(("has a quote that is not closed".into(), SKIP_IT)),
+        };
+        let Err((what, remedy)) = parsed else { return Ok(true) };
+        let line = self.numbered.1 + dialect.count_lines(&text[self.numbered.0..start]);
+        self.numbered = (start, line);
+        let error = Error::input(format!("line {line} {what}")).help(remedy);
+        bad_lines.meet(line, 1 + dialect.count_lines(&text[start..end]), error).map(|()| false)
+    }
+
+    fn parse(&self, line: &[u8], put: &mut dyn FnMut(usize, f64)) -> std::result::Result<(), Fault> {
+        let table = self.table;
         let (mut count, columns) = (0, table.names.len());
         for (at, field) in fields(line, table.dialect).enumerate() {
             count += usize::from(at < columns || !field.is_empty());
@@ -107,39 +127,43 @@ impl<'a> Rows<'a> {
         }
         // A last column of text may have delimiters in it, or be left out.
         if count < table.least || count > columns && table.least == columns {
-            let error = self.fault(format!("has {count} fields, where the others have {columns}"));
-            return Err(error
-                .because(format!("it is `{:.80}`", string(line).escape_debug().to_string()))
-                .help("the file may be cut off or damaged there"));
+            let shown = string(line).escape_debug().to_string();
+            return Err((format!("has {count} fields, where the others have {columns}: `{shown:.80}`"), SKIP_IT));
         }
         self.wanted.iter().skip(count).flatten().for_each(|&column| put(column, f64::NAN));
-        Ok((end + 1, true))
+        Ok(())
     }
 
-    fn not_a_number(&self, field: usize, text: &[u8]) -> Error {
+    fn not_a_number(&self, field: usize, text: &[u8]) -> Fault {
         let (shown, name) = (string(text).escape_debug().to_string(), &self.table.names[field]);
-        self.fault(format!("has `{shown:.40}` in column `{name}`, which is not a number")).help(
-            match text.contains(&b',') || text.contains(&b'.') {
-                true => "correct that line; if the decimal mark was mistaken, --decimal settles it",
-                false => "correct that line, or empty the field; if the columns were mistaken, --columns names them",
-            },
-        )
+        let remedy = match text.contains(&b',') || text.contains(&b'.') {
+            true => "correct that line, or use --skip-bad; if the decimal mark was mistaken, --decimal settles it",
+            false => "correct that line, or use --skip-bad; if the columns were mistaken, --columns names them",
+        };
+        (format!("has `{shown:.40}` in column `{name}`, which is not a number"), remedy)
     }
 
-    fn fault(&self, what: impl std::fmt::Display) -> Error {
-        let line = self.block.first_line + self.table.dialect.count_lines(&self.block.text[..self.at]);
-        Error::input(format!("line {line} {what}"))
+    /// Moves past one line, and returns whether it was a point.
+    #[inline(always)]
+    fn next(&mut self, mut put: impl FnMut(usize, f64), bad_lines: &BadLines) -> Result<bool> {
+        match self.quick(&mut put) {
+            Some(next) => {
+                self.at = next;
+                Ok(true)
+            }
+            None => self.careful(&mut put, bad_lines),
+        }
     }
 }
 
 impl Part for Rows<'_> {
     fn count(&mut self) -> Result<u64> {
-        let (text, mut at, mut count) = (&self.block.text, 0, 0);
-        while at < text.len() {
-            let end = line_end_or_break(text, at, self.table.dialect);
-            count += u64::from(!self.table.skips(&text[at..end]));
-            at = end + 1;
+        // The read that follows keeps the account.
+        let (mut count, unheeded) = (0, BadLines::new(true));
+        while self.at < self.block.text.len() {
+            count += u64::from(self.next(|_, _| (), &unheeded)?);
         }
+        (self.at, self.numbered) = (0, (0, self.block.first_line));
         Ok(count)
     }
 
@@ -147,13 +171,8 @@ impl Part for Rows<'_> {
         let (capacity, offsets, mut points) = (out.capacity(), &out.layout.offsets, 0);
         let values: &mut [f64] = bytemuck::cast_slice_mut(&mut out.bytes[..out.layout.bytes]);
         while self.at < self.block.text.len() && points < capacity {
-            let mut put = |column: usize, value| values[offsets[column] / size_of::<f64>() + points] = value;
-            let (next, is_point) = match self.quick(&mut put) {
-                Some(next) => (next, true),
-                None => self.careful(&mut put)?,
-            };
-            self.at = next;
-            points += usize::from(is_point);
+            let put = |column: usize, value| values[offsets[column] / size_of::<f64>() + points] = value;
+            points += usize::from(self.next(put, self.bad_lines)?);
         }
         Ok(Filled { points, more: self.at < self.block.text.len() })
     }

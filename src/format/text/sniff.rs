@@ -9,12 +9,11 @@ use super::number::{Decimal, is_grouped, is_missing};
 use super::rows::Table;
 use super::{Dialect, string};
 use crate::error::{Error, Result};
-use crate::format::{ReadOptions, names};
+use crate::format::{ReadOptions, check_columns, names};
 
 /// Of two that do equally well, the earlier wins.
 const DELIMITERS: [u8; 5] = *b"\t;,| ";
 const ROWS_JUDGED: usize = 200;
-const MOST_COLUMNS: usize = 4096;
 
 pub(super) struct Sniffed {
     pub table: Table,
@@ -38,7 +37,9 @@ struct Reading<'a> {
 
 /// `whole` says that the sample is all of the file.
 pub(super) fn sniff(sample: &[u8], whole: bool, options: &ReadOptions) -> Result<Sniffed> {
-    if sample.iter().take(1024).any(|&byte| byte < 8) {
+    // A stray one may be in a label, but binary data has many.
+    let start = &sample[..sample.len().min(1024)];
+    if start.iter().filter(|&&byte| byte < 8).count() > 1 + start.len() / 200 {
         return Err(crate::format::unknown());
     }
     let newline = if sample.contains(&b'\n') { b'\n' } else { b'\r' };
@@ -116,9 +117,7 @@ impl<'a> Reading<'a> {
 
     fn interpret(&self, length: usize, options: &ReadOptions) -> Result<Sniffed> {
         let width = self.rows[0].len();
-        if width > MOST_COLUMNS {
-            return Err(Error::input(format!("it has {width} columns, and the limit is {MOST_COLUMNS}")));
-        }
+        check_columns(width)?;
         // A delimiter at the end of each row makes an empty column, which the header may or may not have.
         let filled = self
             .rows

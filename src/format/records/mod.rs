@@ -1,7 +1,15 @@
 //! Fixed-size records: where a column lies in one, and how a run of them in a file becomes columns.
 
+mod flat;
+mod held;
+mod planes;
+
 use std::ops::Range;
 use std::sync::Arc;
+
+pub(super) use flat::{Flat, Record};
+pub(super) use held::Held;
+pub(super) use planes::Planes;
 
 use super::input::{Span, number};
 use crate::error::Result;
@@ -21,6 +29,10 @@ pub(super) struct Slice {
 pub(super) enum Kind {
     /// A little-endian number of the column's own type.
     Whole,
+    /// A big-endian number of the column's own type.
+    Swapped,
+    /// A 16-bit float, in an `f32` column.
+    Half { big_endian: bool },
     /// Some bits of a byte.
     Bits { shift: u8, mask: u8 },
     /// 1 where the masked byte has this value, else 0.
@@ -49,6 +61,12 @@ impl Slice {
         let at = self.at;
         match self.kind {
             Kind::Whole => with_type!(dtype, T => each(records, stride, at, out, |stored: T| stored)),
+            Kind::Swapped => {
+                with_type!(dtype, T => each(records, stride, at, out, |stored: T| T::from_be_bytes(stored.to_le_bytes())))
+            }
+            Kind::Half { big_endian } => each(records, stride, at, out, |bits: u16| {
+                half::f16::from_bits(if big_endian { bits.swap_bytes() } else { bits }).to_f32()
+            }),
             Kind::Bits { shift, mask } => each(records, stride, at, out, |byte: u8| byte >> shift & mask),
             Kind::Equals { mask, value } => each(records, stride, at, out, |byte: u8| u8::from(byte & mask == value)),
             Kind::SignedByte => each(records, stride, at, out, |byte: i8| i16::from(byte)),
@@ -69,6 +87,10 @@ pub(super) struct Picker {
 }
 
 impl Picker {
+    pub(super) fn piece_points(&self) -> usize {
+        (PIECE / self.stride).max(1)
+    }
+
     /// Takes what fits in `out` off the front of `left`. `get` gives the records from a number on, a piece at a time.
     pub(super) fn read(
         &self,
@@ -77,7 +99,7 @@ impl Picker {
         mut get: impl FnMut(u64, &mut [u8]) -> Result<()>,
     ) -> Result<Filled> {
         let (first, filled) = Filled::take(left, out);
-        let each = (PIECE / self.stride).max(1);
+        let each = self.piece_points();
         if out.scratch.len() < each * self.stride {
             out.scratch.resize(each * self.stride, 0);
         }

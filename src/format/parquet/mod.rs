@@ -1,0 +1,136 @@
+//! Parquet: a row group to a part, and only the columns that a job reads. A null is NaN.
+
+mod columns;
+mod decode;
+mod pages;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use columns::Leaf;
+use decode::Decoder;
+use pages::Bytes;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+
+use super::input::{INCOMPLETE, damaged, guarded};
+use super::{Header, Input, Opened, ReadOptions, Reader};
+use crate::crs::Crs;
+use crate::error::{Error, Result};
+use crate::points::{Batch, Filled, Part, Parts, Size};
+
+/// Rows are decoded this many at a time, so that they are still in cache when they are copied out.
+const ROWS: usize = 1 << 13;
+
+struct Parquet {
+    input: Input,
+    /// For each field, where it is stored, and its place in the list if it is in one.
+    fields: Vec<(Leaf, usize)>,
+}
+
+pub(super) fn open(input: Input, _: &ReadOptions) -> Result<Opened> {
+    let metadata = footer(&Bytes(input.open()?))?;
+    let rows = metadata.row_groups().iter().map(|group| u64::try_from(group.num_rows()).ok());
+    let points = rows.into_iter().try_fold(0u64, |total, rows| total.checked_add(rows?));
+    let points = points.filter(|&points| points as i64 == metadata.file_metadata().num_rows());
+    let points = points.ok_or_else(|| damaged("its row groups do not add up to its count of rows"))?;
+    let (described, fields): (Vec<_>, Vec<_>) = columns::of(&metadata)?.into_iter().unzip();
+    if fields.is_empty() {
+        return Err(Error::input("it has no columns of numbers").help("save x, y and z as columns of their own"));
+    }
+    let header = Header {
+        crs: crs(&metadata, fields.iter().any(|(leaf, _)| leaf.width == 3)),
+        nanoseconds: 20.0,
+        scratch: 8 << 20,
+        ..Header::new("Parquet", described, Size::Exactly(points))
+    };
+    Ok((header, Box::new(Parquet { input, fields })))
+}
+
+/// It is read again for each pass, since that of a large file takes much memory.
+fn footer(file: &Bytes) -> Result<ParquetMetaData> {
+    if file.0.load(file.0.end - 4, 4)? != b"PAR1" {
+        return Err(Error::input("it begins as Parquet does, but does not end so").help(INCOMPLETE));
+    }
+    guarded(|| ParquetMetaDataReader::new().parse_and_finish(file))
+        .map_err(|cause| damaged(format!("its footer cannot be read: {cause}")))
+}
+
+/// From gridfold's own `crs` key, or from GeoParquet's. The latter is that of a geometry, which is known to match the
+/// coordinates only where they are PDAL's `xyz` list.
+fn crs(metadata: &ParquetMetaData, has_list: bool) -> Option<Crs> {
+    let pairs = metadata.file_metadata().key_value_metadata()?;
+    let value = |key| pairs.iter().find(|pair| pair.key == key)?.value.as_deref();
+    if let Some(text) = value("crs") {
+        return text.parse().ok();
+    }
+    let geo: serde_json::Value = serde_json::from_str(value("geo").filter(|_| has_list)?).ok()?;
+    let crs = &geo["columns"][geo["primary_column"].as_str()?]["crs"];
+    let id = &crs.get("source_crs").unwrap_or(crs)["id"];
+    format!("{}:{}", id["authority"].as_str()?, id["code"]).parse().ok()
+}
+
+impl Reader for Parquet {
+    fn parts(&self, fields: Vec<usize>, _: usize) -> Result<Parts<'_>> {
+        let file = Arc::new(Bytes(self.input.open()?));
+        let metadata = Arc::new(footer(&file)?);
+        let wanted: Arc<[_]> = fields.iter().map(|&field| &self.fields[field]).collect();
+        Ok(Box::new((0..metadata.num_row_groups()).filter_map(move |number| {
+            let left = 0..metadata.row_group(number).num_rows() as u64;
+            let (file, metadata, wanted) = (file.clone(), metadata.clone(), wanted.clone());
+            let group = Group { file, metadata, number, wanted, decoders: Vec::new(), left };
+            (!group.left.is_empty()).then(|| Ok(Box::new(group) as Box<dyn Part>))
+        })))
+    }
+}
+
+struct Group<'a> {
+    file: Arc<Bytes>,
+    metadata: Arc<ParquetMetaData>,
+    number: usize,
+    wanted: Arc<[&'a (Leaf, usize)]>,
+    /// One for each leaf, made on the first read by the thread that decodes.
+    decoders: Vec<(&'a Leaf, Box<dyn Decoder>)>,
+    left: Range<u64>,
+}
+
+impl<'a> Group<'a> {
+    /// Decodes the next rows of `leaf` into every column that comes from it.
+    fn decode(&mut self, leaf: &'a Leaf, points: usize, out: &mut Batch<'_>) -> parquet::errors::Result<()> {
+        let known = self.decoders.iter().position(|(other, _)| other.index == leaf.index);
+        if known.is_none() {
+            let group = self.metadata.row_group(self.number);
+            let chunk = group.columns().get(leaf.index).ok_or(ParquetError::General("it is missing".into()))?;
+            let pages = pages::of(self.file.clone(), chunk, self.left.end as usize)?;
+            self.decoders.push((leaf, decode::start(leaf, chunk.column_descr_ptr(), pages)));
+        }
+        let at = known.unwrap_or(self.decoders.len() - 1);
+        let decoder = &mut self.decoders[at].1;
+        for start in (0..points).step_by(ROWS) {
+            let rows = start..points.min(start + ROWS);
+            decoder.advance(rows.len())?;
+            for (column, (_, element)) in self.wanted.iter().enumerate().filter(|(_, (of, _))| of.index == leaf.index) {
+                decoder.write(*element, out.raw(column, rows.clone()));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Part for Group<'_> {
+    fn count(&mut self) -> Result<u64> {
+        Ok(self.left.end)
+    }
+
+    fn read(&mut self, out: &mut Batch<'_>) -> Result<Filled> {
+        let ((_, filled), wanted) = (Filled::take(&mut self.left, out), self.wanted.clone());
+        for (column, (leaf, _)) in wanted.iter().copied().enumerate() {
+            if wanted[..column].iter().all(|(earlier, _)| earlier.index != leaf.index) {
+                guarded(|| self.decode(leaf, filled.points, out)).map_err(|cause| {
+                    damaged(format!("column `{}` of row group {} cannot be read: {cause}", leaf.name, self.number))
+                })?;
+            }
+        }
+        Ok(filled)
+    }
+}

@@ -1,0 +1,153 @@
+//! Parquet: a streaming writer of tables, and a grid as a row for each cell that holds a used point.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
+use parquet::data_type::{DataType, DoubleType, FloatType, Int32Type, Int64Type};
+use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
+use parquet::schema::types::Type;
+
+use super::{Sink, in_order};
+use crate::crs::Crs;
+use crate::grid::Grid;
+use crate::points::{Dtype, with_type};
+
+/// The cells that one thread finishes at a time.
+const PIECE: usize = 1 << 13;
+/// A row group is held in memory until it has this many bytes, and is what a reader gives to one thread.
+const GROUP_BYTES: usize = 8 << 20;
+
+pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
+    let (state, axes) = (&grid.state, grid.geometry().axes());
+    let columns: Vec<_> =
+        axes.iter().map(|axis| axis.name()).chain(grid.names()).map(|name| (name, Dtype::F64)).collect();
+    let mut table = Table::new(sink, &columns, grid.crs().filter(|_| grid.is_map()))?;
+
+    let centres: Vec<_> = axes.iter().map(|axis| axis.centres()).collect();
+    let rows = |piece: usize, evaluator: &mut _, values: &mut Vec<f64>| {
+        let (first, mut columns, mut stride) = (piece * PIECE, Vec::<Vec<f64>>::new(), 1);
+        let occupied = state.occupied(first, PIECE.min(state.cells() - first));
+        for centres in &centres {
+            columns.push(occupied.iter().map(|at| centres[(first + at) / stride % centres.len()]).collect());
+            stride *= centres.len();
+        }
+        values.resize(occupied.last().map_or(0, |last| last + 1), 0.0);
+        for band in 0..state.bands().len() {
+            state.read(band, first, values, evaluator);
+            columns.push(occupied.iter().map(|&at| values[at]).collect());
+        }
+        Ok(columns)
+    };
+    in_order(state.cells().div_ceil(PIECE), rows, |columns| {
+        table.push(&columns.iter().map(|column| bytemuck::cast_slice(column)).collect::<Vec<_>>())
+    })?;
+    table.finish()
+}
+
+/// Named, typed columns, written a batch of rows at a time. NaN is written as a null.
+pub(super) struct Table<W: Write + Send> {
+    file: SerializedFileWriter<W>,
+    /// Each column's type, and its rows that are not yet written.
+    waiting: Vec<(Dtype, Vec<u8>)>,
+}
+
+impl<W: Write + Send> Table<W> {
+    /// The CRS goes under the file's `crs` key, as WKT or an EPSG code.
+    pub(super) fn new(sink: W, columns: &[(&str, Dtype)], crs: Option<&Crs>) -> io::Result<Self> {
+        let field = |(at, &(name, dtype)): (usize, &(&str, Dtype))| {
+            // Readers refuse a file in which two columns have one name.
+            let repeated = columns[..at].iter().any(|&(earlier, _)| earlier == name);
+            field(&if repeated { format!("{name}_{}", at + 1) } else { name.into() }, dtype).map(Arc::new)
+        };
+        let crs = crs.and_then(|crs| crs.wkt().map(String::from).or(crs.epsg().map(|code| format!("EPSG:{code}"))));
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_dictionary_page_size_limit(1 << 17)
+            .set_key_value_metadata(crs.map(|crs| vec![KeyValue::new("crs".into(), crs)]));
+        let fields = columns.iter().enumerate().map(field).collect::<Result<_>>().map_err(as_io)?;
+        let schema = Type::group_type_builder("schema").with_fields(fields).build().map_err(as_io)?;
+        let file = SerializedFileWriter::new(sink, schema.into(), properties.build().into()).map_err(as_io)?;
+        Ok(Self { file, waiting: columns.iter().map(|&(_, dtype)| (dtype, Vec::new())).collect() })
+    }
+
+    /// Adds rows: for each column, the bytes of the same number of values. They need not be aligned.
+    pub(super) fn push(&mut self, columns: &[&[u8]]) -> io::Result<()> {
+        assert_eq!(columns.len(), self.waiting.len());
+        self.waiting.iter_mut().zip(columns).for_each(|((_, waiting), bytes)| waiting.extend_from_slice(bytes));
+        if self.waiting_bytes() >= GROUP_BYTES { self.write_group().map_err(as_io) } else { Ok(()) }
+    }
+
+    /// Writes the last rows and the footer, without which the file cannot be read.
+    pub(super) fn finish(mut self) -> io::Result<()> {
+        if self.waiting_bytes() > 0 {
+            self.write_group().map_err(as_io)?;
+        }
+        self.file.close().map(drop).map_err(as_io)
+    }
+
+    fn waiting_bytes(&self) -> usize {
+        self.waiting.iter().map(|(_, bytes)| bytes.len()).sum()
+    }
+
+    fn write_group(&mut self) -> Result<()> {
+        let mut group = self.file.next_row_group()?;
+        for (dtype, bytes) in &mut self.waiting {
+            let mut column = group.next_column()?.expect("the schema has a field for each column");
+            write_column(&mut column, *dtype, bytes)?;
+            column.close()?;
+            bytes.clear();
+        }
+        group.close().map(drop)
+    }
+}
+
+fn field(name: &str, dtype: Dtype) -> Result<Type> {
+    let signed = matches!(dtype, Dtype::I8 | Dtype::I16 | Dtype::I32 | Dtype::I64);
+    let integer = (!dtype.is_float()).then(|| LogicalType::integer(8 * dtype.size() as i8, signed));
+    let repetition = if dtype.is_float() { Repetition::OPTIONAL } else { Repetition::REQUIRED };
+    Type::primitive_type_builder(name, physical(dtype)).with_logical_type(integer).with_repetition(repetition).build()
+}
+
+fn physical(dtype: Dtype) -> Physical {
+    match dtype {
+        Dtype::F32 => Physical::FLOAT,
+        Dtype::F64 => Physical::DOUBLE,
+        Dtype::I64 | Dtype::U64 => Physical::INT64,
+        _ => Physical::INT32,
+    }
+}
+
+/// An unsigned integer is stored as the signed one with the same bits.
+#[expect(clippy::unnecessary_cast, reason = "the same lines serve every type")]
+fn write_column(column: &mut SerializedColumnWriter<'_>, dtype: Dtype, bytes: &[u8]) -> Result<()> {
+    fn put<D: DataType>(
+        column: &mut SerializedColumnWriter<'_>,
+        values: impl Iterator<Item = D::T>,
+        levels: Option<&[i16]>,
+    ) -> Result<()> {
+        column.typed::<D>().write_batch(&values.collect::<Vec<_>>(), levels, None).map(drop)
+    }
+    with_type!(dtype, T => {
+        let all = || bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>);
+        let levels = dtype.is_float().then(|| all().map(|value| i16::from(!(value as f64).is_nan())).collect::<Vec<_>>());
+        let (values, levels) = (all().filter(|&value| !(value as f64).is_nan()), levels.as_deref());
+        match physical(dtype) {
+            Physical::FLOAT => put::<FloatType>(column, values.map(|value| value as f32), levels),
+            Physical::DOUBLE => put::<DoubleType>(column, values.map(|value| value as f64), levels),
+            Physical::INT64 => put::<Int64Type>(column, values.map(|value| value as i64), levels),
+            _ => put::<Int32Type>(column, values.map(|value| value as i32), levels),
+        }
+    })
+}
+
+/// Keeps the kind of a failure of the sink, such as a full disk.
+fn as_io(error: ParquetError) -> io::Error {
+    match error {
+        ParquetError::External(cause) => cause.downcast().map_or_else(io::Error::other, |cause| *cause),
+        other => io::Error::other(other),
+    }
+}
