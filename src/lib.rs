@@ -50,6 +50,7 @@ mod cpu;
 mod cuda;
 mod format;
 
+mod ground;
 mod raw;
 
 mod job;
@@ -63,15 +64,17 @@ pub use cancel::Cancel;
 pub use crs::Crs;
 pub use cuda::{DeviceInfo, devices};
 pub use error::{Error, ErrorKind, Result};
-pub use format::{FileInfo, Files, ReadOptions};
+pub use format::{FileInfo, Files, ReadOptions, RecordLayout};
 pub use geometry::{Axis, Geometry};
 pub use grid::{Counts, Grid, GridReport, MemoryUse, Report, Thinned};
+pub use ground::Ground;
 pub use job::{Accumulator, Fields, Job, Keep, Map, Progress, Reduced, Reducer, Session};
 pub use kernel::Kernel;
 /// The version of ndarray that this crate's arrays are from.
 pub use ndarray;
 pub use output::Outputs;
 pub use plan::{Allocation, Place, Plan};
+pub use points::{BadFile, BadLine, BadLines, Skipped};
 pub use points::{Column, Columns, Dtype, Element, Fill, IntoColumn, Points, Segments, Source, Synthetic};
 pub use raw::{Argument, Arguments, Buffer, DeviceSlice, LaunchShape, RawKernel, Segment, Segmentation};
 pub use timeline::Timeline;

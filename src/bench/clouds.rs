@@ -139,21 +139,26 @@ impl Part for Again<'_> {
     }
 }
 
-/// `x`, `y` and `z` as arrays.
+/// Its columns as arrays.
 pub(super) fn load(cloud: Synthetic) -> Result<Columns<'static>> {
-    let mut arrays = [(); 3].map(|()| vec![0f32; cloud.facts().size.about().unwrap_or(0) as usize]);
-    let (results, layout) =
-        (arrays.each_mut().map(|array| Results::new(array)), Layout::new(&[Dtype::F32; 3], 1 << 13));
+    let points = cloud.facts().size.about().unwrap_or(0) as usize;
+    let ([mut x, mut y, mut z], mut intensity, mut class) =
+        ([(); 3].map(|()| vec![0f32; points]), vec![0u16; points], vec![0u8; points]);
+    let results = [
+        Results::new(&mut x),
+        Results::new(&mut y),
+        Results::new(&mut z),
+        Results::new(&mut intensity),
+        Results::new(&mut class),
+    ];
+    let layout = Layout::new(&results.each_ref().map(|results| results.dtype), 1 << 13);
     let mut readers = (0..host::cores()).map(|_| Reader::new(&layout)).collect::<Result<Vec<_>>>()?;
     let feeding = Feeding { cloud: &cloud, first_index: 0, advance: &|_| Ok(()), timeline: None };
-    let parts = cloud.deal(&Request { columns: vec![0, 1, 2], part_points: 1 << 19 });
+    let parts = cloud.deal(&Request { columns: (0..results.len()).collect(), part_points: 1 << 19 });
     read_in_threads(parts, &feeding, true, readers.iter_mut().map(|reader| (reader, ())).collect(), |(), rows| {
         // SAFETY: each point is in one block.
-        (0..3).try_for_each(|axis| {
-            unsafe { results[axis].claim(rows.first_index(), rows.len()) }
-                .map(|out| out.copy_from_slice(rows.stored(axis)))
-        })
+        let claim = |at: usize| unsafe { results[at].claim(rows.first_index(), rows.len()) };
+        (0..results.len()).try_for_each(|at| claim(at).map(|out| out.copy_from_slice(rows.stored(at))))
     })?;
-    let [x, y, z] = arrays;
-    Columns::xyz(x, y, z)
+    Columns::xyz(x, y, z)?.with("intensity", intensity)?.with("classification", class)
 }

@@ -68,11 +68,11 @@ impl Bench {
         Self { repeats: repeats.max(1), ..self }
     }
 
-    /// Points to use where there are none at hand: `x`, `y` and `z` of the [`Synthetic`] terrain as `f32` arrays in
-    /// memory, as many as suit the session's device.
+    /// Points to use where there are none at hand: the [`Synthetic`] terrain as arrays in memory, as many
+    /// as suit the session's device.
     pub fn sample(session: &mut Session) -> Result<Columns<'static>> {
         let wanted = if session.prefers_gpu() { 1 << 28 } else { session.settings.threads() as u64 * (1 << 24) };
-        clouds::load(Synthetic::new(wanted.min(1 << 28).min(crate::host::available_memory() / 48)))
+        clouds::load(Synthetic::new(wanted.min(1 << 28).min(crate::host::available_memory() / 60)))
     }
 
     fn choices(&self, on_gpu: bool, points: u64) -> Vec<Choices> {

@@ -66,6 +66,13 @@ impl GeoKeys {
         Some(Self { keys: vec![[MODEL, 0, 1, USER_DEFINED], citation], doubles: Vec::new(), text })
     }
 
+    /// The text that [`for_wkt`](Self::for_wkt) stored.
+    pub(super) fn wkt(&self) -> Option<String> {
+        let text = String::from_utf8_lossy(&self.text);
+        Some(text.split_once("ESRI PE String = ")?.1.trim_end_matches('|').into())
+            .filter(|_| self.short(MODEL) == Some(USER_DEFINED))
+    }
+
     /// The directory for a raster whose pixels are areas.
     pub(crate) fn directory(&self) -> Vec<u16> {
         let mut keys = vec![[RASTER_TYPE, 0, 1, 1]];

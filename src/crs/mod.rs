@@ -43,7 +43,9 @@ enum Unit {
 
 impl Crs {
     pub(crate) fn from_keys(keys: GeoKeys) -> Self {
-        Self(Arc::new(Definition { identity: keys.identity(), keys, wkt: None }))
+        keys.wkt()
+            .and_then(|wkt| Self::from_wkt(&wkt))
+            .unwrap_or_else(|| Self(Arc::new(Definition { identity: keys.identity(), keys, wkt: None })))
     }
 
     /// `None` if the text is not WKT at all. It need not be valid beyond its brackets.

@@ -2,7 +2,7 @@
 
 use super::nvrtc::Nvrtc;
 use crate::expr::{Operator, parse_expression, parse_statistics};
-use crate::kernel::{ENTRY, Placing, Program, Target};
+use crate::kernel::{ENTRY, Kernel, ORDER_CODE, Placing, Program, Target};
 use crate::points::{Column, Dtype, Scale};
 use crate::stats::Statistics;
 
@@ -23,13 +23,23 @@ fn everything() -> Program {
     let plain = [U8, I8, U16, I16, U32, I32, U64, I64, F32, F64].map(|dtype| Column::new(dtype.to_string(), dtype));
     let scaled = [("x", 0.01), ("y", 1.16451354e-6)]
         .map(|(name, scale)| Column::scaled(name, I32, &[Scale { scale, offset: 0.1 }]));
-    let schema = [&plain[..], &scaled].concat();
+    let schema = [&plain[..], &scaled, &[Column::new("z", F64), Column::new("intensity", U16)]].concat();
     let mut text: Vec<_> =
         schema.iter().map(|column| format!("range({0}) + std({0} where index > 1)", column.name())).collect();
     let calls = Operator::function_names()
         .map(|name| format!("{name}({})", ["x", "x, y"][Operator::function(name).unwrap().arity - 1]));
     text.push(format!("sum({})", calls.collect::<Vec<_>>().join(" + ")));
+    text.push("median(x), mode(f32), max_by(index, y), first(u8), idw(i16)".into());
     let mut program = Program::new(schema, &["x", "y", "f32"]).unwrap();
+    program.radius = Some(1.5);
+    program
+        .attach(
+            &Kernel::new("every.cu", include_str!("../../tests/suite/every_plane.cu"))
+                .unwrap()
+                .table("gain", [1.0])
+                .unwrap(),
+        )
+        .unwrap();
     program.filter =
         Some(program.bind(&parse_expression("not (x % 2 in (0, -1) or y <= 1e999 and y != x / 3)").unwrap()).unwrap());
     Statistics::compile(&parse_statistics(&text.join(",")).unwrap(), &mut program, None).unwrap();
@@ -37,10 +47,18 @@ fn everything() -> Program {
 }
 
 #[test]
-fn the_fold_kernel_compiles() {
+fn every_kernel_compiles() {
     let Some(nvrtc) = nvrtc() else { return };
-    let image = nvrtc.compile(&everything().fold_code(Target::Cuda, Placing::Device), &[ENTRY], 90).unwrap();
-    assert!(image.code.starts_with(b"\x7fELF") && image.symbols == [ENTRY]);
+    let (program, mut map) = (everything(), Program::new(vec![Column::new("x", Dtype::F32)], &[]).unwrap());
+    let term = map.bind(&parse_expression("x + 1").unwrap()).unwrap();
+    let folds =
+        [Placing::Device, Placing::Host, Placing::Sparse].map(|placing| program.fold_code(Target::Cuda, placing));
+    let maps = [Dtype::F32, Dtype::U8, Dtype::I64].map(|output| map.map_code(Target::Cuda, &term, output));
+    for source in folds.iter().chain(&maps) {
+        let image = nvrtc.compile(source, &[ENTRY], 90).unwrap();
+        assert!(image.code.starts_with(b"\x7fELF") && image.symbols == [ENTRY]);
+    }
+    assert_eq!(nvrtc.compile(ORDER_CODE, &["gf_quantile"], 90).unwrap().symbols, ["gf_quantile"]);
 }
 
 #[test]

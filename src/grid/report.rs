@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::geometry::Geometry;
 use crate::kernel::Tally;
+use crate::points::Skipped;
 
 /// The account of a run.
 #[derive(Clone, Debug, Serialize)]
@@ -14,6 +15,11 @@ pub struct Report {
     /// After thinning, how many points were kept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kept: Option<u64>,
+    /// With a ground model, how many of the points that were read had no `height`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub off_ground: Option<u64>,
+    /// What was not read.
+    pub skipped: Skipped,
     /// Where the cells are.
     pub grid: GridReport,
     /// `cpu`, or `cuda:N`.
@@ -30,6 +36,22 @@ pub struct Report {
     pub seconds: f64,
     /// Anything else worth knowing, in sentences.
     pub notes: Vec<String>,
+}
+
+impl Report {
+    pub(crate) fn add_skipped(&mut self, skipped: Skipped) {
+        self.points.read += skipped.outside_points;
+        self.points.outside += skipped.outside_points;
+        self.notes.extend(skipped.notes());
+        self.skipped = skipped;
+    }
+
+    pub(crate) fn add_off_ground(&mut self, points: Option<u64>) {
+        self.off_ground = points;
+        let note =
+            |points| format!("{} points are off the ground model, and have no height", crate::human::count(points));
+        self.notes.extend(points.filter(|&points| points > 0).map(note));
+    }
 }
 
 /// Each point is counted once, under the first of `invalid`, `filtered`, `outside` and `used` that holds for it.

@@ -45,7 +45,7 @@ struct Open {
 impl Accumulator {
     /// The job must have bounds, and its grid must fit in the session's memory at once.
     pub fn new(session: Session, job: &Job) -> Result<Self> {
-        job.axis_names()?;
+        job.axis_names().and(job.expect_no_ground("an accumulator"))?;
         if job.spec.bounds.is_none() {
             return Err(Error::usage("an accumulator needs bounds")
                 .because("it cannot see the points to come")

@@ -72,7 +72,8 @@ impl Session {
     /// Folds the points into cells of type `R`, on the CPU whatever the session's device. The job gives the cells and the
     /// filter. Each thread has a grid of its own, and there are as many as the memory allows.
     pub fn reduce<R: Reducer>(&mut self, job: &Job, points: &dyn Points) -> Result<Reduced<R>> {
-        let mut program = job.placing_program(points.schema(), "a reducer")?;
+        job.expect_only_cells("a reducer").and(job.expect_no_ground("a reducer"))?;
+        let mut program = job.filtering_program(points.schema())?;
         let dtypes = <R::Point as sealed::Fields>::DTYPES;
         if dtypes.len() != R::COLUMNS.len() {
             return Err(Error::usage(format!(

@@ -28,6 +28,7 @@ impl Session {
 
     /// The first pass of a job that has bounds.
     pub(crate) fn first_pass(&mut self, job: &Job, cloud: &dyn Cloud) -> Result<(Task, Fitted, Plan)> {
+        job.expect_no_ground("a benchmark")?;
         let facts = cloud.facts();
         let (program, _) = job.compile(cloud.schema(), &facts, &|column| cloud.stated_range(column))?;
         let geometry = job.spec.bounded(&program.axis_columns()).expect("a benchmark's job has bounds");

@@ -28,6 +28,7 @@ use crate::error::{Error, Result};
 use crate::exact::SINGLE_WHOLE_LIMIT;
 use crate::expr::{Named, Syntax, Term, parse_expression, parse_statistics};
 use crate::geometry::{Division, Geometry, Spec};
+use crate::ground::Ground;
 use crate::kernel::{Kernel, Program, Tally};
 use crate::points::{Column, Facts};
 use crate::stats::Statistics;
@@ -52,6 +53,7 @@ pub struct Job {
     statistics: Vec<Named>,
     filters: Vec<Syntax>,
     kernel: Option<Kernel>,
+    ground: Option<Ground>,
     radius: Option<f64>,
     fill: usize,
     first_index: u64,
@@ -98,6 +100,7 @@ impl Job {
             statistics: Vec::new(),
             filters: Vec::new(),
             kernel: None,
+            ground: None,
             radius: None,
             fill: 0,
             first_index: 0,
@@ -145,6 +148,13 @@ impl Job {
     #[must_use]
     pub fn kernel(mut self, kernel: Kernel) -> Self {
         self.kernel = Some(kernel);
+        self
+    }
+
+    /// Gives each point a `height` column: its `z` less the ground's there.
+    #[must_use]
+    pub fn ground(mut self, ground: &Ground) -> Self {
+        self.ground = Some(ground.clone());
         self
     }
 
@@ -239,12 +249,17 @@ impl Job {
     }
 
     /// For a `user` of the job that takes only its cells and its filter.
-    fn placing_program(&self, schema: Vec<Column>, user: &str) -> Result<Program> {
+    fn expect_only_cells(&self, user: &str) -> Result<()> {
         match self.statistics.is_empty() && self.kernel.is_none() && self.radius.is_none() && self.fill == 0 {
-            true => self.filtering_program(schema),
+            true => Ok(()),
             false => Err(Error::usage(format!("{user} takes no statistics, kernel, radius or fill"))
                 .help("give it a job with only cells and a filter")),
         }
+    }
+
+    /// A ground model is applied by the loop over passes, which this `user` of the job does not go through.
+    fn expect_no_ground(&self, user: &str) -> Result<()> {
+        if self.ground.is_none() { Ok(()) } else { Err(Error::usage(format!("{user} takes no ground model"))) }
     }
 
     /// The grid for the range that a pass found.

@@ -8,6 +8,7 @@ use super::{Job, Session};
 use crate::error::{Error, ErrorKind, Result};
 use crate::geometry::{Geometry, Window};
 use crate::grid::{Grid, Piece, Report, State};
+use crate::ground::Heights;
 use crate::host;
 use crate::kernel::{Program, Tally};
 use crate::plan::{Extent, Feeding, Folded, Plan, Task};
@@ -21,6 +22,9 @@ const LONGEST_GUESS: usize = 1 << 22;
 pub(super) struct Run<'a> {
     session: &'a mut Session,
     job: &'a Job,
+    /// The user's points, and the same as they are read: with heights, or from a spool.
+    source: &'a dyn Cloud,
+    heights: Option<&'a Heights<'a>>,
     cloud: &'a dyn Cloud,
     facts: Facts,
     program: Program,
@@ -46,16 +50,40 @@ impl Run<'_> {
         then: fn(Run<'_>) -> Result<T>,
     ) -> Result<T> {
         let (started, facts, notes) = (Instant::now(), cloud.facts(), cloud.notes());
-        let (program, statistics) = job.compile(cloud.schema(), &facts, &|column| cloud.stated_range(column))?;
+        let own_columns = cloud.schema().len();
+        let schema = job
+            .ground
+            .as_ref()
+            .map_or(Ok(cloud.schema()), |ground| ground.over(cloud).map(|heights| heights.schema()))?;
+        let (program, statistics) =
+            job.compile(schema, &facts, &|column| (column < own_columns).then(|| cloud.stated_range(column))?)?;
+        let bounded = job.spec.bounded(&program.axis_columns());
+        let near = bounded.as_ref().and_then(|geometry| near(cloud, &program, geometry));
+        let source = near.as_deref().unwrap_or(cloud);
+        let heights = job.ground.as_ref().map(|ground| ground.over(source)).transpose()?;
+        let cloud = heights.as_ref().map_or(source, |heights| heights);
+
         let mut in_one_pass = |geometry| {
             session.plan_grid(&program, &geometry, &facts).is_ok_and(|planned| planned.storage.passes() == 1)
         };
-        let spool = match facts.once && !job.spec.bounded(&program.axis_columns()).is_some_and(&mut in_one_pass) {
+        let spool = match facts.once && !bounded.is_some_and(&mut in_one_pass) {
             true => Some(Spool::fill(cloud, &program.request(0).columns, &job.watcher(1, None))?),
             false => None,
         };
         let (passes, cloud) = spool.as_ref().map_or((0, cloud), |spool| (1, spool));
-        then(Run { session, job, cloud, facts: cloud.facts(), program, statistics, passes, notes, started })
+        then(Run {
+            session,
+            job,
+            source,
+            heights: heights.as_ref(),
+            cloud,
+            facts: cloud.facts(),
+            program,
+            statistics,
+            passes,
+            notes,
+            started,
+        })
     }
 
     pub(super) fn plan(mut run: Run<'_>) -> Result<Plan> {
@@ -66,19 +94,29 @@ impl Run<'_> {
     }
 
     pub(super) fn fold(mut run: Run<'_>) -> Result<Grid> {
-        let mut planned = run.first_plan()?;
+        let (state, tally, plan) = loop {
+            match run.fold_verified() {
+                Err(_) if run.source.set_aside_failures() => run.facts = run.cloud.facts(),
+                folded => break folded?,
+            }
+        };
+        let notes = [run.notes, run.statistics.notes].concat();
+        let mut report = Report::new(tally, state.geometry(), &plan, run.passes, run.started, notes);
+        report.add_skipped(run.source.skipped());
+        report.add_off_ground(run.heights.and_then(Heights::off_ground));
+        Ok(Grid::new(*state, run.facts.crs, report, run.session.settings.threads()))
+    }
+
+    fn fold_verified(&mut self) -> Result<(Box<State>, Tally, Plan)> {
+        let mut planned = self.first_plan()?;
         for _ in 0..2 {
-            let geometry = match run.fold_windows(&planned)? {
-                Outcome::Done(state, tally) => {
-                    let notes = [run.notes, run.statistics.notes].concat();
-                    let report = Report::new(tally, state.geometry(), &planned.plan, run.passes, run.started, notes);
-                    return Ok(Grid::new(*state, run.facts.crs, report, run.session.settings.threads()));
-                }
+            let geometry = match self.fold_windows(&planned)? {
+                Outcome::Done(state, tally) => return Ok((state, tally, planned.plan)),
                 Outcome::Misled(geometry) => geometry,
             };
-            run.notes.push("the bounds in the headers were not exact, so the points were read again".into());
-            (run.program, run.statistics) = run.job.compile(run.cloud.schema(), &run.facts, &|_| None)?;
-            planned = run.plan_for(&geometry)?;
+            self.notes.push("the bounds in the headers were not exact, so the points were read again".into());
+            (self.program, self.statistics) = self.job.compile(self.cloud.schema(), &self.facts, &|_| None)?;
+            planned = self.plan_for(&geometry)?;
         }
         Err(Error::input("the points changed between two reads of them").help("wait until the inputs are written"))
     }
@@ -183,4 +221,17 @@ impl Run<'_> {
         folding.feed(self.session, task, &feeding)?;
         folding.finish(self.session, task)
     }
+}
+
+/// The cloud less what cannot reach the grid. That would change indexes, so a job that reads them reads all.
+fn near<'c>(cloud: &'c dyn Cloud, program: &Program, geometry: &Geometry) -> Option<Box<dyn Cloud + 'c>> {
+    let ranges = geometry.axes().iter().map(|axis| {
+        let (spread, reach) = program.spread_and_reach(axis);
+        // One cell more than the margin covers its rounding.
+        let beyond = if spread + reach > 0 { (spread + reach + 1) as f64 * axis.cell() } else { 0.0 };
+        [axis.edge(0) - beyond, axis.edge(axis.cells()) + beyond]
+    });
+    let (own_columns, columns) = (cloud.schema().len(), program.request(0).columns);
+    let ranges: Vec<_> = columns.into_iter().zip(ranges).filter(|(column, _)| *column < own_columns).collect();
+    if program.reads_index() { None } else { cloud.within(&ranges) }
 }

@@ -122,7 +122,7 @@ impl Job {
     /// The job that finds the kept points, and the columns whose means follow their index.
     fn thinning(&self, keep: &Keep, points: &dyn Points) -> Result<(Self, Vec<&'static str>)> {
         let schema = points.schema();
-        self.placing_program(schema.clone(), "thinning")?;
+        self.expect_only_cells("thinning")?;
         let has = |name: &&str| keep.centroid && schema.iter().any(|column| column.name() == *name);
         let averaged: Vec<_> = ["x", "y", "z"].into_iter().filter(has).collect();
         let mut statistics = vec![Named { name: "the kept index".into(), syntax: keep.index.clone() }];

@@ -4,7 +4,10 @@ mod csv;
 mod deflate;
 mod geotiff;
 mod npy;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod png;
+mod points;
 mod target;
 mod values;
 
@@ -38,6 +41,8 @@ const WRITERS: &[Writer] = &[
     Writer { extensions: &["npy"], axes: 1, write: npy::write },
     Writer { extensions: &["npz"], axes: 1, write: npy::write_archive },
     CSV,
+    #[cfg(feature = "parquet")]
+    Writer { extensions: &["parquet"], axes: 1, write: parquet::write },
 ];
 
 /// Files to write a grid to. They are checked when they are named, before any work, and appear together or not at all.
@@ -53,6 +58,7 @@ const WRITERS: &[Writer] = &[
 pub struct Outputs {
     targets: Vec<(Target, Content)>,
     dtype: Option<Dtype>,
+    scale: Option<f64>,
     cancel: Cancel,
 }
 
@@ -66,7 +72,7 @@ enum Content {
 impl Outputs {
     /// Each path's extension chooses its format, and `-` is CSV on standard output.
     pub fn new(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
-        let outputs = Self { targets: Vec::new(), dtype: None, cancel: Cancel::new() };
+        let outputs = Self { targets: Vec::new(), dtype: None, scale: None, cancel: Cancel::new() };
         paths.into_iter().try_fold(outputs, |outputs, path| outputs.with(path.as_ref(), Content::Result))
     }
 

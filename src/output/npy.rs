@@ -18,7 +18,7 @@ const PIECE: usize = 1 << 15;
 pub(super) fn write(grid: &Grid, dtype: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
     let (bands, dtype) = (grid.names().len(), dtype.unwrap_or(Dtype::F64));
     let shape: Vec<_> = Some(bands).filter(|&bands| bands > 1).into_iter().chain(shape(grid)).collect();
-    write_header(sink, dtype, &shape)?;
+    write_header(sink, &descriptor(dtype), &shape)?;
     (0..bands).try_for_each(|band| write_band(grid, band, dtype, sink))
 }
 
@@ -28,12 +28,12 @@ pub(super) fn write_archive(grid: &Grid, dtype: Option<Dtype>, sink: &mut Sink) 
     let options = SimpleFileOptions::default().large_file(grid.state.cells() >= (u32::MAX / 8 - 64) as usize);
     for (band, name) in grid.names().into_iter().enumerate() {
         archive.start_file(format!("{name}.npy"), options)?;
-        write_header(&mut archive, dtype, &shape(grid))?;
+        write_header(&mut archive, &descriptor(dtype), &shape(grid))?;
         write_band(grid, band, dtype, &mut archive)?;
     }
     for axis in grid.geometry().axes() {
         archive.start_file(format!("{}.npy", axis.name()), options)?;
-        write_header(&mut archive, Dtype::F64, &[axis.cells()])?;
+        write_header(&mut archive, &descriptor(Dtype::F64), &[axis.cells()])?;
         archive.write_all(bytemuck::cast_slice(&axis.centres()))?;
     }
     Ok(archive.finish().map(drop)?)
@@ -43,14 +43,21 @@ fn shape(grid: &Grid) -> Vec<usize> {
     grid.geometry().shape().into_iter().rev().collect()
 }
 
-fn write_header(out: &mut impl Write, dtype: Dtype, shape: &[usize]) -> io::Result<()> {
+/// A type as NumPy spells it, in quotes.
+pub(super) fn descriptor(dtype: Dtype) -> String {
+    format!("'{}{}{}'", if dtype.size() == 1 { '|' } else { '<' }, &dtype.to_string()[..1], dtype.size())
+}
+
+pub(super) fn write_header(out: &mut impl Write, descriptor: &str, shape: &[usize]) -> io::Result<()> {
     const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
-    let (kind, shape) = (&dtype.to_string()[..1], shape.iter().map(|length| format!("{length}, ")).collect::<String>());
-    let order = if dtype.size() == 1 { '|' } else { '<' };
-    let text = format!("{{'descr': '{order}{kind}{}', 'fortran_order': False, 'shape': ({shape}), }}", dtype.size());
+    let shape: String = shape.iter().map(|length| format!("{length}, ")).collect();
+    let text = format!("{{'descr': {descriptor}, 'fortran_order': False, 'shape': ({shape}), }}");
     // The data begins on a multiple of 64 bytes, after the magic, two bytes of length, and the text with its newline.
     let length = (MAGIC.len() + 2 + text.len() + 1).next_multiple_of(64) - MAGIC.len() - 2;
-    out.write_all(&[MAGIC, &(length as u16).to_le_bytes()].concat())?;
+    out.write_all(
+        &[MAGIC, &u16::try_from(length).map_err(|_| io::Error::other("it would have too many columns"))?.to_le_bytes()]
+            .concat(),
+    )?;
     writeln!(out, "{text:<0$}", length - 1)
 }
 

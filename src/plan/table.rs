@@ -93,6 +93,8 @@ impl Report {
         Self {
             points: tally.into(),
             kept: None,
+            off_ground: None,
+            skipped: Default::default(),
             grid: geometry.into(),
             device: plan.device.clone(),
             passes,

@@ -69,6 +69,10 @@ impl Column {
         }
     }
 
+    pub(crate) fn renamed(self, name: &str) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
     /// The same column, with any scale already applied.
     pub(crate) fn unscaled(self) -> Self {
         if self.is_scaled() { Self { dtype: Dtype::F64, scaling: Scaling::None, ..self } } else { self }

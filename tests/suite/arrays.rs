@@ -150,6 +150,7 @@ fn mistakes_are_explained() {
     let cases = [
         (stat("maximum(z)"), "no function named `maximum`"), (stat("max(zz)"), "did you mean `z`"), (stat("z"), "mean(z)"),
         (stat("max(x, y)"), "fmax(a, b)"), (stat("max(min(z))"), "is an aggregate"), (stat("a=max, a=min"), "already names"),
+        (stat("max_by(z)"), "max_by(value, key)"), (stat("quantile(z, 95)"), "from 0 to 1"), (Job::cell(1e5).radius(0.0), "radius"),
         (Job::cell(f64::NAN), "positive number"), (Job::cell(1.0).bounds([0.0, 4.0, 0.0, 4.0]), "bounds are empty"),
         (Job::cell(1.0).bounds([0.0, 1.0]), "take 4, not 2"), (Job::shape([0, 1]), "at least one cell"),
         (Job::cell(1e-9).bounds([1e9, 1e9, 1e9 + 1e-6, 1e9 + 1e-6]), "cannot be told apart"),

@@ -67,7 +67,8 @@ fn a_failure_has_its_status_and_spares_older_files() {
     #[rustfmt::skip]
     let cases = [
         (1, "missing.las --cell 1", "cannot read missing.las"), (1, "bad.csv --cell 1", "line 4"), (1, "page.laz --cell 1", "named as LAS"),
-        (1, "'*.e57' --cell 1", "no file matches"), (1, "synthetic:9 --cell 1e-9", "too large"), (1, "in.csv --cell 1 --memory 8B", "memory"),
+        (1, "'*.e57' --cell 1", "no file matches"), (1, "synthetic:9 --cell 1e-9", "too large"),
+        (1, "synthetic:9 --cell 1e-4", "too large for a GeoTIFF"), (1, "in.csv --cell 1 --memory 8B", "memory"),
         (1, "in.csv --cell 1 -o nowhere/a.csv", "create its folder"), (1, "in.csv --cell 1 --device cuda:99", "GPU"),
         (1, "in.csv --cell 1 --stat=-max --dtype u8", "cannot hold"),
         (2, "in.csv --cell -1", "positive"), (2, "in.csv", "--cell"), (2, "in.csv --cell 1 --stat 'max(z'", "expected `)`"),

@@ -5,9 +5,17 @@
 
 mod arrays;
 mod command;
+mod examples;
+mod kernels;
+mod large_grids;
 mod las_files;
+mod memory;
 mod outputs;
 mod properties;
+mod raw_kernels;
 mod reference;
+mod sessions;
+mod statistics;
 mod support;
 mod text_files;
+mod thinning;

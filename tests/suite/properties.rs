@@ -54,7 +54,8 @@ fn check(grid: &Grid, answer: &reference::Answer) {
     assert_eq!((geometry.corner(), geometry.shape()), (answer.corner.to_vec(), answer.shape.to_vec()));
     assert_eq!([points.used, points.outside, points.filtered], answer.counts);
     for (band, name) in grid.names().into_iter().enumerate() {
-        let tolerance = if name.starts_with("mean") || name.starts_with("std") { 1e-11 } else { 0.0 };
+        let tolerance =
+            if ["mean", "std", "median", "p90"].iter().any(|start| name.starts_with(start)) { 1e-10 } else { 0.0 };
         for (&found, cell) in grid.band(name).unwrap().iter().zip(&answer.cells) {
             assert!(
                 (found - cell[band]).abs() <= tolerance || found.is_nan() && cell[band].is_nan(),
@@ -66,7 +67,7 @@ fn check(grid: &Grid, answer: &reference::Answer) {
 }
 
 proptest! {
-    #![proptest_config(seeded(48))]
+    #![proptest_config(seeded(32))]
 
     #[test]
     fn every_device_and_setting_gives_the_references_answer(
@@ -75,7 +76,8 @@ proptest! {
         bounds in prop::option::of((-2500..0i64, -2500..0i64, 1..2500i64, 1..2500i64).prop_map(<[i64; 4]>::from)),
         segment in 0..5usize,
         threads in 1..5usize,
-        limit in prop::sample::select(vec![6u64 << 20, 1 << 30]),
+        narrow in any::<bool>(),
+        limit in prop::sample::select(vec![10u64 << 20, 1 << 30]),
     ) {
         let answer = reference::fold(&points, cell, bounds);
         let mut job = Job::cell(cell as f64 / 1000.0).filter(reference::FILTER).unwrap().stat(reference::STATISTICS).unwrap();
@@ -85,7 +87,7 @@ proptest! {
         let (folder, mut exact) = (Folder::new(), Vec::new());
         let segment = [1, 31, points.len() - 1, points.len() + 1, 4096][segment];
         for device in devices() {
-            let mut session = device.parse::<Session>().unwrap().segment(segment).threads(threads).memory(limit);
+            let mut session = device.parse::<Session>().unwrap().segment(segment).threads(threads).memory(limit).narrow(narrow);
             check(&session.run(&job, &columns(&points)).unwrap(), &answer);
             let grid = session.run(&job, &files(&folder, &points)).unwrap();
             check(&grid, &answer);

@@ -1,6 +1,6 @@
 //! The right answers, found slowly and with none of the product's code. Coordinates are whole thousandths.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Point {
@@ -11,8 +11,8 @@ pub struct Point {
 }
 
 pub const FILTER: &str = "intensity % 5 != 0";
-pub const STATISTICS: &str =
-    "count, max(z), min(z where intensity > 30000), sum(intensity), mean(z), std(z), max(index)";
+pub const STATISTICS: &str = "count, max(z), min(z where intensity > 30000), sum(intensity), mean(z), std(z), max(index), \
+    median, p90(intensity), mode(intensity % 3), distinct(z where z > 0), max_by(index, intensity % 4), min_by(z, x), last";
 
 pub struct Answer {
     pub corner: [f64; 2],
@@ -20,7 +20,7 @@ pub struct Answer {
     /// Used, outside and filtered.
     pub counts: [u64; 3],
     /// The statistics of each cell, by rows.
-    pub cells: Vec<[f64; 7]>,
+    pub cells: Vec<[f64; 14]>,
 }
 
 pub fn fold(points: &[Point], cell: i64, bounds: Option<[i64; 4]>) -> Answer {
@@ -49,7 +49,7 @@ pub fn fold(points: &[Point], cell: i64, bounds: Option<[i64; 4]>) -> Answer {
     }
 }
 
-fn statistics(points: &[(usize, Point)]) -> [f64; 7] {
+fn statistics(points: &[(usize, Point)]) -> [f64; 14] {
     let (count, heights) = (points.len() as f64, || points.iter().map(|(_, point)| point.z));
     let metres = |thousandths: Option<i64>| thousandths.map_or(f64::NAN, |z| z as f64 / 1000.0);
     let mean = heights().sum::<i64>() as f64 / count;
@@ -61,5 +61,23 @@ fn statistics(points: &[(usize, Point)]) -> [f64; 7] {
         mean / 1000.0,
         (heights().map(|z| (z as f64 - mean).powi(2)).sum::<f64>() / count).sqrt() / 1000.0,
         points.last().map_or(f64::NAN, |(index, _)| *index as f64),
+        quantile(heights().collect(), 0.5) / 1000.0,
+        quantile(points.iter().map(|(_, point)| point.intensity.into()).collect(), 0.9),
+        (0..3)
+            .rev()
+            .max_by_key(|&rest| points.iter().filter(|(_, point)| point.intensity % 3 == rest).count())
+            .filter(|_| count > 0.0)
+            .map_or(f64::NAN, f64::from),
+        BTreeSet::from_iter(heights().filter(|&z| z > 0)).len() as f64,
+        points.iter().rev().max_by_key(|(_, point)| point.intensity % 4).map_or(f64::NAN, |(index, _)| *index as f64),
+        metres(points.iter().min_by_key(|(_, point)| point.x).map(|(_, point)| point.z)),
+        metres(points.last().map(|(_, point)| point.z)),
     ]
+}
+
+fn quantile(mut values: Vec<i64>, fraction: f64) -> f64 {
+    values.sort_unstable();
+    let Some(last) = values.len().checked_sub(1) else { return f64::NAN };
+    let rank = last as f64 * fraction;
+    values[rank as usize] as f64 * (1.0 - rank.fract()) + values[rank.ceil() as usize] as f64 * rank.fract()
 }

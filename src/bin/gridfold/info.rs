@@ -6,7 +6,7 @@ use clap::Args;
 use gridfold::{Files, Job, Result, Session, human};
 use serde_json::json;
 
-use crate::options::Inputs;
+use crate::inputs::Inputs;
 use crate::terminal::{self, Bar};
 
 /// Show the inputs' columns, point count, bounds and CRS
@@ -37,7 +37,7 @@ pub fn run(options: &Options) -> Result<()> {
         .collect();
     let extent = stated(&files, &axes).filter(|_| !options.scan).map_or_else(|| scanned(&files, &axes), Ok)?;
     terminal::print(if options.json { as_json(&files, &extent) } else { for_people(&files, &extent) })?;
-    files.notes().iter().for_each(|note| terminal::say(format_args!("note: {note}")));
+    files.notes().iter().chain(&files.skipped().notes()).for_each(|note| terminal::say(format_args!("note: {note}")));
     Ok(())
 }
 
@@ -54,7 +54,7 @@ fn scanned(files: &Files, axes: &[&'static str]) -> Result<Extent> {
     let job = Job::shape([1]).axes([first]).bounds([-1e290, 1e290]).stat("count")?;
     let job = axes.iter().try_fold(job, |job, axis| job.stat(&format!("min({axis}), max({axis})")))?;
     let grid = Session::cpu().run(&job.cancel(&terminal::cancel_on_signal()).progress(bar.watcher()), files)?;
-    let end = |which, axis| Ok(grid.array(&format!("{which}({axis})"))?[0]);
+    let end = |which, axis| -> Result<f64> { Ok(grid.array(&format!("{which}({axis})"))?[0]) };
     let mut ranges =
         axes.iter().map(|&axis| Ok((axis, [end("min", axis)?, end("max", axis)?]))).collect::<Result<Vec<_>>>()?;
     ranges.retain(|(_, [low, _])| !low.is_nan());
@@ -96,6 +96,7 @@ fn as_json(files: &Files, extent: &Extent) -> String {
         "bounds": extent.ranges.iter().map(|&(axis, range)| (axis.to_owned(), json!(range))).collect::<serde_json::Map<_, _>>(),
         "scanned": extent.scanned,
         "crs": files.crs().map(|crs| json!({"name": crs.to_string(), "epsg": crs.epsg(), "unit": crs.unit(), "wkt": crs.wkt()})),
+        "skipped": files.skipped(),
         "columns": files.columns().iter().map(column).collect::<Vec<_>>(),
     });
     format!("{described:#}\n")

@@ -1,10 +1,15 @@
 //! The `gridfold` command. It parses options and prints; the library does the work.
 
+mod bench;
+mod cache;
 mod devices;
 mod grid;
 mod info;
+mod inputs;
 mod options;
+mod run;
 mod terminal;
+mod thin;
 
 use std::process::ExitCode;
 
@@ -14,6 +19,7 @@ use gridfold::{ErrorKind, Result};
 const EXAMPLES: &str = "Examples:
   gridfold grid synthetic:50M --cell 1 -o surface.png
   gridfold grid tiles/ --cell 0.5 --stat 'dtm=min(z where classification == 2)' -o dtm.tif
+  gridfold thin scan.laz --cell 0.25 --keep highest -o thin.laz
   gridfold info scan.laz
 
 Exit status: 0 done, 1 the job failed, 2 wrong usage, 130 interrupted.";
@@ -29,7 +35,10 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Grid(Box<grid::Options>),
-    Info(info::Options),
+    Thin(Box<thin::Options>),
+    Info(Box<info::Options>),
+    Bench(Box<bench::Options>),
+    Cache(cache::Options),
     /// List what can run here, and what is missing for the GPU
     Devices,
     /// Print a shell's completions
@@ -45,6 +54,9 @@ enum Command {
 fn run(command: Command) -> Result<()> {
     match command {
         Command::Grid(options) => grid::run(&options),
+        Command::Thin(options) => thin::run(&options),
+        Command::Bench(options) => bench::run(&options),
+        Command::Cache(options) => cache::run(&options),
         Command::Info(options) => info::run(&options),
         Command::Devices => devices::run(),
         Command::Completions { shell } => {

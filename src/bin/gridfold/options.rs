@@ -1,9 +1,10 @@
 //! Groups of options that several commands share.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
-use gridfold::{Crs, Error, ErrorKind, Files, Job, ReadOptions, Result, Session, human};
+use clap::Args;
+use clap::builder::RangedU64ValueParser;
+use gridfold::{Error, ErrorKind, Job, Kernel, Outputs, Result, Session, human};
 
 /// Numbers with commas between. A list of its own type, so that clap takes it as one value.
 #[derive(Clone)]
@@ -23,64 +24,27 @@ fn shape(text: &str) -> Result<List<usize>> {
     text.split(['x', 'X', '×', ',']).map(|word| Ok(human::parse_count(word)? as usize)).collect::<Result<_>>().map(List)
 }
 
-fn segment(text: &str) -> Result<usize> {
+pub fn segment(text: &str) -> Result<usize> {
     match human::parse_count(text)? {
         points @ 1..=0x8000_0000 => Ok(points as usize),
         _ => Err(Error::new(ErrorKind::Usage, "a segment holds from 1 to 2,147,483,648 points")),
     }
 }
 
-/// A code, WKT, or a file of WKT.
-fn crs(text: &str) -> Result<Crs> {
-    if !Path::new(text).is_file() {
-        return text.parse();
-    }
-    let content = std::fs::read(text)
-        .map_err(|cause| Error::new(ErrorKind::Input, format!("cannot read {text}")).because(cause))?;
-    String::from_utf8_lossy(&content).trim_start_matches('\u{feff}').trim().parse()
+pub fn up_to(most: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=most)
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Decimal {
-    Point,
-    Comma,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Inputs")]
-pub struct Inputs {
-    /// A file, a folder, a quoted glob, @list.txt, - for standard input, or synthetic:N. Several are one cloud
-    #[arg(required = true, value_name = "INPUT")]
-    inputs: Vec<PathBuf>,
-    /// Take the inputs to be in this CRS, whatever they state: EPSG:2154, WKT, or a file of WKT
-    #[arg(long, value_parser = crs)]
-    crs: Option<Crs>,
-    /// Name the columns in order (id,y,x,z), or some of them (x=Rechtswert,z=4)
-    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
-    columns: Vec<String>,
-    /// The decimal mark in text, where the file does not settle it
-    #[arg(long, value_name = "MARK")]
-    decimal: Option<Decimal>,
-}
-
-impl Inputs {
-    pub fn open(&self) -> Result<Files> {
-        let mut options = ReadOptions::new().columns(&self.columns);
-        if let Some(crs) = &self.crs {
-            options = options.crs(crs.clone());
-        }
-        if let Some(mark) = self.decimal {
-            options = options.decimal_comma(matches!(mark, Decimal::Comma));
-        }
-        Files::open_with(&self.inputs, &options)
-    }
+fn assignment(text: &str) -> Result<(String, String)> {
+    let (name, value) = text.split_once('=').ok_or_else(|| Error::new(ErrorKind::Usage, "it must be NAME=VALUE"))?;
+    Ok((name.trim().into(), value.into()))
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Cells")]
 pub struct Cells {
     /// The cell size. Three sizes make voxels
-    #[arg(long, value_name = "C[,CY[,CZ]]", value_parser = numbers, allow_hyphen_values = true, required_unless_present = "shape")]
+    #[arg(long, value_name = "C[,CY[,CZ]]", value_parser = numbers, allow_hyphen_values = true)]
     cell: Option<List<f64>>,
     /// Divide the bounds, or else the points' range, into this many cells
     #[arg(long, value_name = "NXxNY", value_parser = shape, conflicts_with = "cell")]
@@ -100,10 +64,14 @@ pub struct Cells {
 }
 
 impl Cells {
-    pub fn job(&self) -> Result<Job> {
+    /// `usual` is the size of a cell where none is given, if the command has such a thing.
+    pub fn job(&self, usual: Option<f64>) -> Result<Job> {
         let mut job = match (&self.cell, &self.shape) {
             (Some(List(sizes)), _) => Job::cells(sizes.clone()),
-            (None, shape) => Job::shape(shape.clone().map(|List(counts)| counts).unwrap_or_default()),
+            (None, Some(List(counts))) => Job::shape(counts.clone()),
+            (None, None) => Job::cell(usual.ok_or_else(|| {
+                Error::new(ErrorKind::Usage, "the cells have no size").help("give --cell or --shape")
+            })?),
         };
         if let Some(List(bounds)) = &self.bounds {
             job = job.bounds(bounds.clone());
@@ -119,6 +87,48 @@ impl Cells {
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Bands")]
+pub struct Bands {
+    /// A band. Repeat it, or separate with commas [default: max(z)]
+    #[arg(long, value_name = "[NAME=]STAT", allow_hyphen_values = true)]
+    stat: Vec<String>,
+    /// Count each point in every cell whose centre is within R of it
+    #[arg(long, value_name = "R", allow_hyphen_values = true)]
+    radius: Option<f64>,
+    /// A fold kernel of your own, in CUDA C++
+    #[arg(long, value_name = "FILE")]
+    kernel: Option<PathBuf>,
+    /// A parameter of the kernel
+    #[arg(long, value_name = "NAME=V", value_parser = assignment, requires = "kernel")]
+    param: Vec<(String, String)>,
+    /// A look-up table of the kernel: numbers with commas between, or a file of them
+    #[arg(long, value_name = "NAME=VALUES", value_parser = assignment, requires = "kernel")]
+    table: Vec<(String, String)>,
+}
+
+impl Bands {
+    pub fn add_to(&self, job: Job, outputs: &Outputs) -> Result<Job> {
+        let job =
+            self.stat.iter().try_fold(self.radius.into_iter().fold(job, Job::radius), |job, stat| job.stat(stat))?;
+        let Some(path) = &self.kernel else { return Ok(job) };
+        let mut kernel = outputs.spare_file(path).and_then(|()| Kernel::open(path))?;
+        for (name, value) in &self.param {
+            let number = value.trim().parse().map_err(|_| {
+                Error::new(ErrorKind::Usage, format!("the parameter `{name}` is `{value}`, which is not a number"))
+            });
+            kernel = kernel.param(name, number?)?;
+        }
+        for (name, values) in &self.table {
+            kernel = match numbers(values) {
+                Ok(List(values)) => kernel.table(name, values)?,
+                Err(_) => outputs.spare_file(values).and_then(|()| kernel.table_file(name, values))?,
+            };
+        }
+        Ok(job.kernel(kernel))
+    }
+}
+
+#[derive(Args)]
 #[command(next_help_heading = "Machine")]
 pub struct Machine {
     /// auto takes whichever will finish first; cuda never falls back
@@ -127,26 +137,36 @@ pub struct Machine {
     /// The most that the job may allocate on its device (on the CPU, in RAM), such as 512MiB
     #[arg(long, value_name = "SIZE", value_parser = human::parse_bytes)]
     memory: Option<u64>,
-    /// Points per segment. It never changes the answer
-    #[arg(long, value_name = "N", value_parser = segment)]
-    segment: Option<usize>,
-    /// Host threads [default: one for each core]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    threads: Option<u16>,
+    /// Whether the host finds the cells and sends a GPU those [default: where that is fewer bytes]
+    #[arg(long, value_name = "true|false", hide_possible_values = true)]
+    narrow: Option<bool>,
 }
 
 impl Machine {
     pub fn session(&self) -> Result<Session> {
-        let mut session: Session = self.device.parse()?;
-        if let Some(bytes) = self.memory {
-            session = session.memory(bytes);
-        }
-        if let Some(points) = self.segment {
-            session = session.segment(points);
-        }
-        if let Some(threads) = self.threads {
-            session = session.threads(threads.into());
-        }
-        Ok(session)
+        let session = self.memory.into_iter().fold(self.device.parse()?, Session::memory);
+        Ok(self.narrow.into_iter().fold(session, Session::narrow))
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Machine")]
+pub struct Tuning {
+    /// Points per segment. It never changes the answer
+    #[arg(long, value_name = "N", value_parser = segment)]
+    segment: Option<usize>,
+    /// Staging buffers on a GPU
+    #[arg(long, value_name = "N", value_parser = up_to(64))]
+    buffers: Option<usize>,
+    /// Host threads [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = up_to(1024))]
+    threads: Option<usize>,
+}
+
+impl Tuning {
+    pub fn apply(&self, session: Session) -> Session {
+        let session =
+            self.buffers.into_iter().fold(self.segment.into_iter().fold(session, Session::segment), Session::buffers);
+        self.threads.into_iter().fold(session, Session::threads)
     }
 }

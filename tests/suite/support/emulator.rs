@@ -43,6 +43,7 @@ fn install() -> Option<PathBuf> {
     // SAFETY: only Rust reads these variables, and it does so under a lock. The library is our own.
     unsafe {
         std::env::set_var("GRIDFOLD_NVRTC", &folder);
+        std::env::set_var("GRIDFOLD_SETTINGS", folder.join("no settings"));
         std::env::set_var("GRIDFOLD_CACHE", folder.join("cache"));
         // Once loaded, it answers to its bare name, ahead of any real driver.
         std::mem::forget(libloading::Library::new(folder.join("libcuda.so").as_os_str()).unwrap());

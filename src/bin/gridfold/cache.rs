@@ -1,0 +1,27 @@
+//! `gridfold cache`.
+
+use clap::Args;
+use gridfold::{KernelCache, Result, human};
+
+use crate::terminal;
+
+/// Show the compiled kernels that are kept on disk, or delete them
+#[derive(Args)]
+#[command(after_help = "GRIDFOLD_CACHE sets the folder, and GRIDFOLD_CACHE_LIMIT its most bytes.")]
+pub struct Options {
+    /// Delete them all
+    #[arg(long)]
+    clear: bool,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let Some(cache) = KernelCache::open()? else {
+        return terminal::print("there is no cache folder; GRIDFOLD_CACHE sets one\n");
+    };
+    if options.clear {
+        cache.clear()?;
+    }
+    let (sizes, limit) = (cache.sizes(), human::bytes(cache.limit()));
+    let bytes = human::bytes(sizes.iter().sum::<u64>());
+    terminal::print(format_args!("{}\n{} kernels, {bytes} of at most {limit}\n", cache.folder().display(), sizes.len()))
+}

@@ -1,0 +1,105 @@
+//! What `grid` and `thin` have in common: setting a job up, and summing it up.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::Args;
+use gridfold::{Crs, Files, Ground, Job, Outputs, Report, Result, Session, Timeline, human};
+
+use crate::inputs::Inputs;
+use crate::options::{Cells, Machine, Tuning};
+use crate::terminal::{self, Bar};
+
+#[derive(Args)]
+pub struct Common {
+    /// A GeoTIFF of the ground, which gives each point a `height` column
+    #[arg(long, value_name = "FILE")]
+    ground: Option<PathBuf>,
+    /// Write the account of the run as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Write when each segment was filled, copied and folded, as JSON that Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    timeline: Option<PathBuf>,
+    /// Print the plan, with every buffer's bytes, and stop
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Print no progress and no summary
+    #[arg(short, long)]
+    quiet: bool,
+    #[command(flatten)]
+    cells: Cells,
+    #[command(flatten)]
+    inputs: Inputs,
+    #[command(flatten)]
+    machine: Machine,
+    #[command(flatten)]
+    tuning: Tuning,
+}
+
+impl Common {
+    /// The job and its outputs, which are checked before anything is read.
+    pub fn prepare(&self, paths: &[PathBuf]) -> Result<(Job, Outputs, Bar)> {
+        let (cancel, bar, timeline) = (terminal::cancel_on_signal(), Bar::new(self.quiet), Timeline::new());
+        let mut job = self.cells.job(None)?.cancel(&cancel).progress(bar.watcher());
+        let mut outputs = self.report.iter().try_fold(Outputs::new(paths)?, Outputs::report)?.cancel(&cancel);
+        if let Some(path) = &self.timeline {
+            (job, outputs) = (job.timeline(&timeline), outputs.timeline(path, &timeline)?);
+        }
+        if let Some(path) = &self.ground {
+            job = job.ground(&outputs.spare_file(path).and_then(|()| Ground::open(path))?);
+        }
+        job.axis_names()?;
+        Ok((job, outputs, bar))
+    }
+
+    /// Reads the headers while the device starts.
+    pub fn open(&self, outputs: &Outputs) -> Result<(Files, Session)> {
+        let (points, session) = rayon::join(|| self.inputs.open(), || self.machine.session());
+        let points = points?;
+        outputs.spare(&points)?;
+        Ok((points, self.tuning.apply(session?)))
+    }
+
+    /// `made` ends the first line.
+    pub fn sum_up(&self, report: &Report, crs: Option<&Crs>, made: &str, notes: &[String], started: Instant) {
+        if !self.quiet {
+            terminal::say(summary(report, crs, made, started.elapsed().as_secs_f64()));
+        }
+        report.notes.iter().chain(notes).for_each(|note| terminal::say(format_args!("note: {note}")));
+    }
+}
+
+/// Giving a GPU back takes a moment, which `write` hides.
+pub fn closing<T>(session: Session, write: impl FnOnce() -> T) -> T {
+    std::thread::scope(|scope| {
+        scope.spawn(|| drop(session));
+        write()
+    })
+}
+
+fn summary(report: &Report, crs: Option<&Crs>, made: &str, seconds: f64) -> String {
+    let (points, shape) =
+        (report.points, Vec::from_iter(report.grid.shape.iter().map(|&cells| human::count(cells as u64))));
+    let mut sizes: Vec<_> = report.grid.cell.iter().map(f64::to_string).collect();
+    if sizes.iter().all(|size| *size == sizes[0]) {
+        sizes.truncate(1);
+    }
+    let unit = crs
+        .filter(|_| report.grid.axes[0] == "x")
+        .and_then(Crs::unit)
+        .map(|unit| format!(" {unit}"))
+        .unwrap_or_default();
+    let left_out = [(points.outside, "outside"), (points.filtered, "filtered"), (points.invalid, "invalid")];
+    let left_out =
+        left_out.iter().filter(|(count, _)| *count > 0).map(|(count, why)| format!(", {} {why}", human::count(*count)));
+    format!(
+        "{} cells of {}{unit}: {made}\n{} points used{}; {seconds:.2} s on {}, {}",
+        shape.join(" × "),
+        sizes.join(" × "),
+        human::count(points.used),
+        left_out.collect::<String>(),
+        report.device,
+        human::rate(points.read as f64 / seconds),
+    )
+}

@@ -1,0 +1,48 @@
+//! `gridfold thin`.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::Args;
+use gridfold::{Keep, Outputs, Result, human};
+
+use crate::run::{Common, closing};
+use crate::terminal;
+
+const EXAMPLES: &str = "Examples:
+  gridfold thin scan.laz --cell 0.25 --keep highest -o thin.laz
+  gridfold thin tiles/ --cell 0.1,0.1,0.1 --keep 'max(intensity)' -o voxels.ply";
+
+/// Keep one point in each cell or voxel
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Options {
+    /// Where to write: .las, .laz, .ply, .csv, .parquet, .npy, or - for CSV on standard output. Repeat it for several
+    #[arg(short, long, value_name = "FILE", required_unless_present_any = ["dry_run", "report"])]
+    output: Vec<PathBuf>,
+    /// nearest (to the centre), highest, lowest, first, last, random, random(SEED), max(EXPR), min(EXPR) or centroid
+    #[arg(long, value_name = "RULE", default_value = "nearest")]
+    keep: Keep,
+    /// The step of x, y and z in LAS output [default: that of LAS inputs, else 0.001]
+    #[arg(long, value_name = "STEP")]
+    scale: Option<f64>,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let (started, common) = (Instant::now(), &options.common);
+    let (job, outputs, bar) = common.prepare(&options.output)?;
+    let outputs = options.scale.into_iter().fold(outputs, Outputs::scale);
+    let (points, mut session) = common.open(&outputs)?;
+    outputs.accept_points(&points)?;
+    if common.dry_run {
+        return session.plan_thin(&job, &options.keep, &points).inspect(|_| drop(bar)).and_then(terminal::print);
+    }
+    let thinned = session.thin(&job, &options.keep, &points)?;
+    drop(bar);
+    let notes = closing(session, || outputs.write_points(&thinned, &points))?;
+    let made = format!("kept {} points", human::count(thinned.indexes().len() as u64));
+    common.sum_up(thinned.report(), points.crs(), &made, &notes, started);
+    Ok(())
+}

@@ -1,0 +1,49 @@
+//! A ground model, and the heights of points above it.
+
+mod heights;
+mod raster;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(crate) use heights::Heights;
+use raster::Raster;
+
+use crate::error::{Error, Result};
+use crate::points::Cloud;
+
+/// The first band of a GeoTIFF, in memory, as the ground under points. See [`Job::ground`](crate::Job::ground).
+///
+/// It is interpolated between the four nearest cells' centres, from those of them that have a value.
+#[derive(Clone)]
+pub struct Ground {
+    path: PathBuf,
+    raster: Arc<Raster>,
+}
+
+impl Ground {
+    /// Reads a north-up GeoTIFF that is uncompressed, or compressed with Deflate, LZW or PackBits.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Ok(Self { path: path.into(), raster: Raster::read(path).map_err(|error| error.reading(path))?.into() })
+    }
+
+    /// The cloud with one more column.
+    pub(crate) fn over<'a>(&'a self, cloud: &'a dyn Cloud) -> Result<Heights<'a>> {
+        if let Some((ours, theirs)) =
+            self.raster.crs.as_ref().zip(cloud.facts().crs).filter(|(ours, theirs)| !ours.agrees_with(theirs))
+        {
+            return Err(Error::input("the ground and the points are in different coordinate reference systems")
+                .because(format!("{} is in {ours}", self.path.display()))
+                .because(format!("the points are in {theirs}"))
+                .help("reproject the raster; or, if they really are in one system, give the raster's with --crs"));
+        }
+        Heights::new(cloud, &self.raster)
+    }
+}
+
+impl std::fmt::Debug for Ground {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Ground").field(&self.path).finish()
+    }
+}

@@ -1,0 +1,177 @@
+//! Reads a cloud's parts in parallel, and gives their kept points in order.
+
+use std::io;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::cancel::Cancel;
+use crate::crs::Crs;
+use crate::error::{Error, Result};
+use crate::grid::Thinned;
+use crate::points::{Batch, Cloud, Column, Dtype, Layout, Part, Points, Request, Unscaled, with_type};
+
+pub(super) const PART: usize = 1 << 16;
+const AT_ONCE: usize = 1 << 12;
+
+/// Some kept points: the bytes of each column, and which of all the kept points they are.
+pub(super) struct Rows {
+    pub columns: Vec<Vec<u8>>,
+    pub numbers: Range<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Picker<'a> {
+    pub thinned: &'a Thinned,
+    pub cancel: &'a Cancel,
+}
+
+impl Picker<'_> {
+    /// Each part comes with a tag. A read of one fills `dtypes`, or else with none gives records of `stride` bytes.
+    /// `make` runs in parallel, and `take` is given what it made in order.
+    pub(super) fn run<'p, G: Send, T: Send>(
+        self,
+        parts: impl Iterator<Item = Result<(Box<dyn Part + 'p>, G)>>,
+        (dtypes, stride): (&[Dtype], usize),
+        make: impl Fn(Rows, G) -> Result<T> + Sync,
+        mut take: impl FnMut(T) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (indexes, mut next, mut done) = (self.thinned.indexes(), 0, 0);
+        let mut placed = parts.map(|part| {
+            let (mut part, tag) = part?;
+            let (first, before) = (next, done);
+            next += part.count()?;
+            done += indexes[before..].partition_point(|&index| index < next);
+            Ok((part, tag, first, before..done))
+        });
+        let mut layout = Layout::new(dtypes, AT_ONCE);
+        if dtypes.is_empty() {
+            (layout.offsets, layout.bytes) = (vec![0], AT_ONCE * stride);
+        }
+        let sizes: Vec<_> =
+            if dtypes.is_empty() { vec![stride] } else { dtypes.iter().map(|dtype| dtype.size()).collect() };
+        loop {
+            // A part with nothing to keep is not decoded.
+            let wanted = placed.by_ref().filter(|placed| !matches!(placed, Ok((.., numbers)) if numbers.is_empty()));
+            let batch =
+                wanted.take(4 * rayon::current_num_threads()).collect::<Result<Vec<_>>>().map_err(io::Error::other)?;
+            if batch.is_empty() {
+                break;
+            }
+            let each = |(part, tag, first, numbers): (Box<dyn Part + 'p>, G, u64, Range<usize>)| {
+                make(self.pick(part, first, numbers, &layout, &sizes)?, tag)
+            };
+            let made: Vec<_> = batch.into_par_iter().with_max_len(1).map(each).collect();
+            made.into_iter().try_for_each(|made| take(made.map_err(io::Error::other)?))?;
+        }
+        drop(placed);
+        if done == indexes.len() { Ok(()) } else { Err(io::Error::other(changed())) }
+    }
+
+    fn pick(
+        self,
+        mut part: Box<dyn Part + '_>,
+        mut first: u64,
+        numbers: Range<usize>,
+        layout: &Layout,
+        sizes: &[usize],
+    ) -> Result<Rows> {
+        let (mut words, mut scratch, mut left) =
+            (vec![0u64; layout.bytes.div_ceil(8)], Vec::new(), &self.thinned.indexes()[numbers.clone()]);
+        let mut columns: Vec<_> = sizes.iter().map(|size| Vec::with_capacity(size * left.len())).collect();
+        while !left.is_empty() {
+            self.cancel.check()?;
+            let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
+            let filled = part.read(&mut Batch { bytes, layout, scratch: &mut scratch })?;
+            let (here, later) = left.split_at(left.partition_point(|&index| index < first + filled.points as u64));
+            for ((column, &size), &start) in columns.iter_mut().zip(sizes).zip(&layout.offsets) {
+                here.iter().for_each(|index| {
+                    column.extend_from_slice(&bytes[start + (index - first) as usize * size..][..size])
+                });
+            }
+            (left, first) = (later, first + filled.points as u64);
+            if !filled.more && !left.is_empty() {
+                return Err(changed());
+            }
+        }
+        Ok(Rows { columns, numbers })
+    }
+}
+
+fn changed() -> Error {
+    Error::input("these are not the points that were thinned")
+        .help("the inputs must not change until the output is written")
+}
+
+/// All the numeric columns of a cloud, with scales applied.
+pub(super) struct Table<'a> {
+    cloud: Unscaled<'a>,
+    places: Vec<usize>,
+    pub columns: Vec<Column>,
+    pub crs: Option<Crs>,
+    pub notes: Vec<String>,
+}
+
+impl<'a> Table<'a> {
+    /// It is an error for one input to lack a column that another has.
+    pub(super) fn new(points: &'a dyn Points) -> Result<Self> {
+        let (cloud, crs) = (Unscaled(points), points.facts().crs);
+        let (schema, request) =
+            (cloud.schema(), |columns: &[usize]| Request { columns: columns.to_vec(), part_points: PART });
+        let mut places: Vec<_> = (0..schema.len()).collect();
+        drop(cloud.parts(&request(&places))?);
+        let begins_with_numbers = |places: &[usize]| {
+            let layout = Layout::new(&places.iter().map(|&place| schema[place].dtype()).collect::<Vec<_>>(), 64);
+            let mut words = vec![0u64; layout.bytes / 8];
+            let mut batch =
+                Batch { bytes: bytemuck::cast_slice_mut(&mut words), layout: &layout, scratch: &mut Vec::new() };
+            cloud
+                .parts(&request(places))
+                .and_then(|mut parts| parts.next().map(|part| part?.read(&mut batch)).transpose())
+                .is_ok()
+        };
+        let mut notes = Vec::new();
+        if !begins_with_numbers(&places) {
+            let (numeric, text): (Vec<_>, Vec<_>) = places
+                .into_iter()
+                .partition(|&place| begins_with_numbers(&[place]) || ["x", "y", "z"].contains(&schema[place].name()));
+            notes = text
+                .into_iter()
+                .map(|place| format!("the column `{}` is not numbers, and was not written", schema[place].name()))
+                .collect();
+            places = numeric;
+        }
+        Ok(Self { columns: places.iter().map(|&place| schema[place].clone()).collect(), cloud, places, crs, notes })
+    }
+
+    pub(super) fn dtypes(&self) -> Vec<Dtype> {
+        self.columns.iter().map(Column::dtype).collect()
+    }
+
+    /// As [`Picker::run`], with any centroids in place of their columns.
+    pub(super) fn each<T: Send>(
+        &self,
+        picker: Picker<'_>,
+        make: impl Fn(Rows) -> Result<T> + Sync,
+        take: impl FnMut(T) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let parts =
+            self.cloud.parts(&Request { columns: self.places.clone(), part_points: PART }).map_err(io::Error::other)?;
+        let with_centroids = |mut rows: Rows, ()| {
+            for (column, bytes) in self.columns.iter().zip(&mut rows.columns) {
+                let Some(means) = picker.thinned.centroids(column.name()) else { continue };
+                let means = means[rows.numbers.clone()]
+                    .iter()
+                    .map(|&mean| if column.dtype().is_float() { mean } else { mean.round() });
+                with_type!(column.dtype(), T => *bytes = means.flat_map(|mean| (mean as T).to_le_bytes()).collect());
+            }
+            make(rows)
+        };
+        picker.run(parts.map(|part| Ok((part?, ()))), (&self.dtypes(), 0), with_centroids, take)
+    }
+}
+
+/// One value of a column.
+pub(super) fn value(column: &[u8], dtype: Dtype, row: usize) -> f64 {
+    with_type!(dtype, T => crate::points::Decode::PLAIN.value(crate::format::number::<T>(column, row * size_of::<T>())))
+}

@@ -1,0 +1,184 @@
+//! Writes records to a LAS or LAZ file, and then a header that is true of them.
+
+use std::io::{self, Seek, SeekFrom, Write};
+
+use crate::crs::{Crs, GeoKeys};
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::{Record, number};
+use crate::output::Sink;
+use crate::points::{Column, Decode, Dtype, Scale};
+
+const PROJECTION: &str = "LASF_Projection";
+const WKT_BIT: u8 = 16;
+
+/// What a file is, but for its points.
+pub(super) struct Outline {
+    /// A header of the right version and size. All that depends on the rest is overwritten.
+    pub head: Vec<u8>,
+    pub format: u8,
+    pub stride: usize,
+    pub scales: [Scale; 3],
+    pub records: Vec<Record>,
+}
+
+pub(super) fn record(user: &str, id: u16, data: Vec<u8>) -> Record {
+    Record { user: user.into(), id, description: String::new(), extended: false, data }
+}
+
+pub(super) fn put(bytes: &mut [u8], at: usize, value: impl bytemuck::Pod) {
+    bytes[at..at + size_of_val(&value)].copy_from_slice(bytemuck::bytes_of(&value));
+}
+
+/// Text in a field of fixed size, cut at a character and padded with zeros.
+pub(super) fn put_text(field: &mut [u8], text: &str) {
+    let length = (0..=text.len().min(field.len())).rfind(|&length| text.is_char_boundary(length)).unwrap_or(0);
+    field.fill(0);
+    field[..length].copy_from_slice(&text.as_bytes()[..length]);
+}
+
+/// A coordinate in steps from the offset.
+pub(super) fn stored(value: f64, scale: Scale, axis: usize) -> Result<i32> {
+    let steps = ((value - scale.offset) / scale.scale).round();
+    (steps.abs() <= i32::MAX.into()).then_some(steps as i32).ok_or_else(|| {
+        Error::new(
+            ErrorKind::Output,
+            format!("a point has {} = {value}, which LAS cannot hold at scale {}", ["x", "y", "z"][axis], scale.scale),
+        )
+        .help("use a larger --scale, leave such points out with --where, or write .parquet or .ply")
+    })
+}
+
+impl Outline {
+    pub(super) fn state_system(&mut self, crs: &Crs) {
+        self.records.retain(|record| record.user != PROJECTION && record.user != "liblas");
+        let keys = crs.keys();
+        let records = match crs.wkt() {
+            Some(wkt) => vec![(2112, [wkt.as_bytes(), b"\0"].concat())],
+            None => vec![
+                (GeoKeys::DIRECTORY_TAG, bytemuck::cast_slice(&keys.directory()).to_vec()),
+                (GeoKeys::DOUBLES_TAG, bytemuck::cast_slice(&keys.doubles).to_vec()),
+                (GeoKeys::TEXT_TAG, keys.text.clone()),
+            ],
+        };
+        self.records.extend(
+            records.into_iter().filter(|(_, data)| !data.is_empty()).map(|(id, data)| record(PROJECTION, id, data)),
+        );
+        self.head[6] = self.head[6] & !WKT_BIT | if crs.wkt().is_some() && self.head[25] >= 4 { WKT_BIT } else { 0 };
+    }
+
+    fn is_modern(&self) -> bool {
+        self.head[25] >= 4 && self.head.len() >= 375
+    }
+}
+
+pub(super) struct Writer<'a> {
+    outline: Outline,
+    sink: &'a mut Sink,
+    #[cfg(feature = "laz")]
+    compressor: Option<super::laz::Compressor>,
+    by_return: [u64; 16],
+    ranges: [[i32; 2]; 3],
+    times: [f64; 2],
+}
+
+impl<'a> Writer<'a> {
+    pub(super) fn new(mut outline: Outline, compressed: bool, sink: &'a mut Sink) -> io::Result<Self> {
+        #[cfg(feature = "laz")]
+        let compressor = compressed.then(|| super::laz::Compressor::new(&mut outline)).transpose()?;
+        let Outline { head, records, format, .. } = &mut outline;
+        let plain: Vec<_> = records.iter().filter(|record| !record.extended).map(encoded).collect::<io::Result<_>>()?;
+        let start = head.len() + plain.iter().map(Vec::len).sum::<usize>();
+        put(head, 96, [start as u32, plain.len() as u32]);
+        head[104] = *format | if compressed { 0x80 } else { 0 };
+        // Compressed points begin with the place of their table, which is not yet known.
+        sink.write_all(&[&head[..], &plain.concat(), &[0; 8][..if compressed { 8 } else { 0 }]].concat())?;
+        Ok(Self {
+            outline,
+            sink,
+            #[cfg(feature = "laz")]
+            compressor,
+            by_return: [0; 16],
+            ranges: [[i32::MAX, i32::MIN]; 3],
+            times: [f64::INFINITY, f64::NEG_INFINITY],
+        })
+    }
+
+    pub(super) fn push(&mut self, records: &[u8]) -> io::Result<()> {
+        let modern = self.outline.format >= 6;
+        for record in records.chunks_exact(self.outline.stride) {
+            for ([least, greatest], value) in self.ranges.iter_mut().zip(number::<[i32; 3]>(record, 0)) {
+                (*least, *greatest) = (value.min(*least), value.max(*greatest));
+            }
+            self.by_return[usize::from(record[14] & if modern { 15 } else { 7 })] += 1;
+            if modern {
+                self.times = [self.times[0].min(number(record, 22)), self.times[1].max(number(record, 22))];
+            }
+        }
+        #[cfg(feature = "laz")]
+        if let Some(compressor) = &mut self.compressor {
+            return compressor.push(records, self.sink);
+        }
+        self.sink.write_all(records)
+    }
+
+    pub(super) fn finish(mut self) -> io::Result<()> {
+        #[cfg(feature = "laz")]
+        if let Some(compressor) = self.compressor.take() {
+            compressor.finish(number::<u32>(&self.outline.head, 96).into(), self.sink)?;
+        }
+        let (end, extended) = (
+            self.sink.stream_position()?,
+            Vec::from_iter(self.outline.records.iter().filter(|record| record.extended)),
+        );
+        extended.iter().try_for_each(|record| self.sink.write_all(&encoded(record)?))?;
+        let (count, points) = (extended.len() as u32, self.by_return.iter().sum::<u64>());
+        self.describe_points(points)?;
+        if self.outline.is_modern() {
+            put(&mut self.outline.head, 235, if count > 0 { end } else { 0 });
+            put(&mut self.outline.head, 243, count);
+        }
+        self.sink.seek(SeekFrom::Start(0))?;
+        self.sink.write_all(&self.outline.head)
+    }
+
+    fn describe_points(&mut self, points: u64) -> io::Result<()> {
+        let (modern, Outline { head, format, stride, scales, .. }) = (self.outline.is_modern(), &mut self.outline);
+        put_text(&mut head[58..90], concat!("gridfold ", env!("CARGO_PKG_VERSION")));
+        put(head, 105, *stride as u16);
+        let legacy = u32::try_from(points).ok().filter(|_| *format < 6 || !modern);
+        if legacy.is_none() && !modern {
+            return Err(io::Error::other("there are more points than this version of LAS can count"));
+        }
+        put(head, 107, legacy.unwrap_or(0));
+        put(head, 111, std::array::from_fn::<_, 5, _>(|at| legacy.map_or(0, |_| self.by_return[at + 1] as u32)));
+        for (axis, (&scale, range)) in scales.iter().zip(self.ranges).enumerate() {
+            let decode = Decode::new(&Column::new("", Dtype::I32), Dtype::I32, scale);
+            let [a, b] = range.map(|end| if points > 0 { decode.value(end) } else { 0.0 });
+            put(head, 131 + 8 * axis, scale.scale);
+            put(head, 155 + 8 * axis, scale.offset);
+            put(head, 179 + 16 * axis, [a.max(b), a.min(b)]);
+        }
+        if modern {
+            put(head, 247, points);
+            put(head, 255, std::array::from_fn::<_, 15, _>(|at| self.by_return[at + 1]));
+        }
+        if head[25] >= 5 && head.len() >= 391 && points > 0 {
+            put(head, 375, [self.times[1], self.times[0]]);
+        }
+        Ok(())
+    }
+}
+
+fn encoded(record: &Record) -> io::Result<Vec<u8>> {
+    let mut head = vec![0; if record.extended { 60 } else { 54 }];
+    put_text(&mut head[2..18], &record.user);
+    put(&mut head, 18, record.id);
+    match u16::try_from(record.data.len()) {
+        _ if record.extended => put(&mut head, 20, record.data.len() as u64),
+        Ok(length) => put(&mut head, 20, length),
+        Err(_) => return Err(io::Error::other("its columns or its CRS take more room than LAS has for them")),
+    }
+    let description = head.len() - 32;
+    put_text(&mut head[description..], &record.description);
+    Ok([head, record.data.clone()].concat())
+}

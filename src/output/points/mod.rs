@@ -1,0 +1,100 @@
+//! Writes the points that thinning kept. They are read again, and picked out by their indexes.
+
+mod kept;
+mod las;
+mod las_copy;
+mod las_make;
+#[cfg(feature = "laz")]
+mod laz;
+mod tables;
+
+use std::io;
+
+use kept::Table;
+
+use super::{Outputs, Sink};
+use crate::error::{Error, Result};
+use crate::format::Files;
+use crate::grid::Thinned;
+use crate::host;
+use crate::points::Points;
+
+const EXTENSIONS: &[&str] = &[
+    "las",
+    #[cfg(feature = "laz")]
+    "laz",
+    "ply",
+    "csv",
+    #[cfg(feature = "parquet")]
+    "parquet",
+    "npy",
+];
+
+impl Outputs {
+    /// The size of a step of `x`, `y` and `z` in LAS that is written from another format. The default is 0.001.
+    #[must_use]
+    pub fn scale(self, scale: f64) -> Self {
+        Self { scale: Some(scale), ..self }
+    }
+
+    /// Fails unless each output is in a format of points, and these points can be written in it with nothing lost.
+    pub fn accept_points(&self, points: &dyn Points) -> Result<()> {
+        self.accept(EXTENSIONS)?;
+        if self.scale.is_some_and(|scale| !(scale > 0.0 && scale.is_normal())) {
+            return Err(Error::usage("the scale must be a positive number"));
+        }
+        if points.facts().once {
+            return Err(Error::usage("these points can be read only once, and thinning has read them")
+                .help("use the indexes to pick out your own"));
+        }
+        self.results().try_for_each(|target| {
+            let checked = match as_las(points).filter(|_| target.extension().starts_with("la")) {
+                Some(inputs) => las_copy::common_scales(&inputs?, self.scale).map(drop),
+                None => Table::new(points).map(drop),
+            };
+            checked.map_err(|error| error.under(format!("cannot write {}", target.path.display())))
+        })
+    }
+
+    /// Writes the kept points, in their order and with every attribute, as `.las`, `.laz`, `.ply`, `.csv`, `.parquet`
+    /// or `.npy`. `points` must be those that were thinned. Returns notes that a user should see.
+    pub fn write_points(&self, thinned: &Thinned, points: &dyn Points) -> Result<Vec<String>> {
+        self.accept_points(points)?;
+        let notes = std::sync::Mutex::new(Vec::new());
+        self.write_each(thinned.report(), |extension, sink| {
+            let said = host::with_threads(thinned.threads, || self.write_one(extension, thinned, points, sink))?;
+            notes.lock().map(|mut notes| notes.extend(said)).map_err(|_| io::Error::other("a thread panicked"))
+        })?;
+        let mut notes = notes.into_inner().unwrap_or_default();
+        notes.dedup();
+        Ok(notes)
+    }
+
+    fn write_one(
+        &self,
+        extension: &str,
+        thinned: &Thinned,
+        points: &dyn Points,
+        sink: &mut Sink,
+    ) -> io::Result<Vec<String>> {
+        let picker = kept::Picker { thinned, cancel: &self.cancel };
+        if let Some(inputs) = as_las(points).filter(|_| extension.starts_with("la")) {
+            let inputs = inputs.map_err(io::Error::other)?;
+            return las_copy::write(&inputs, picker, points.facts().crs, self.scale, extension == "laz", sink);
+        }
+        let table = Table::new(points).map_err(io::Error::other)?;
+        match extension {
+            "las" | "laz" => las_make::write(&table, picker, self.scale, extension == "laz", sink),
+            "ply" => tables::write_ply(&table, picker, sink),
+            "npy" => tables::write_npy(&table, picker, sink),
+            #[cfg(feature = "parquet")]
+            "parquet" => tables::write_parquet(&table, picker, sink),
+            _ => tables::write_csv(&table, picker, sink),
+        }
+        .map(|()| table.notes)
+    }
+}
+
+fn as_las(points: &dyn Points) -> Option<Result<Vec<crate::format::StoredLas<'_>>>> {
+    points.as_any()?.downcast_ref::<Files>()?.as_las()
+}

@@ -1,0 +1,121 @@
+//! One point in each cell, and the files that they are written to.
+
+use std::io::Cursor;
+
+use gridfold::{Columns, Files, Job, Outputs, Session};
+use las::Point;
+
+use crate::support::survey::{PLAIN, Survey};
+use crate::support::{Folder, assert_says, sessions, summarise};
+
+fn read(bytes: Vec<u8>) -> (las::Header, Vec<Point>) {
+    let mut reader = las::Reader::new(Cursor::new(bytes)).unwrap();
+    let points = reader.read_all().unwrap().points().map(Result::unwrap).collect();
+    (reader.header().clone(), points)
+}
+
+#[test]
+fn each_rule_keeps_its_point() {
+    let points = Columns::xyz(&[0.1, 0.6, 0.4, 0.9, 0.2, 7.5], &[0.5; 6], &[2.0, 9.0, 9.0, 1.0, 5.0, 0.0]).unwrap();
+    let rules = [
+        ("nearest", 1),
+        ("highest", 1),
+        ("LOWEST", 3),
+        ("first", 0),
+        ("last", 4),
+        ("max(-x)", 0),
+        ("min(abs(z - 6))", 4),
+        ("centroid", 0),
+    ];
+    for mut session in sessions() {
+        let mut thin = |rule: &str| session.thin(&Job::cell(1.0), &rule.parse().unwrap(), &points).unwrap();
+        rules.into_iter().for_each(|(rule, kept)| assert_eq!(thin(rule).indexes(), [kept, 5], "{rule}"));
+        assert_eq!(thin("centroid").centroids("z").unwrap(), [5.2, 0.0]);
+        assert_eq!(
+            thin("random").indexes(),
+            Session::cpu().thin(&Job::cell(1.0), &"random(0)".parse().unwrap(), &points).unwrap().indexes()
+        );
+    }
+    let drawn = |seed| {
+        Session::cpu().thin(&Job::cell(1.0), &format!("random({seed})").parse().unwrap(), &points).unwrap().indexes()[0]
+    };
+    assert_eq!(std::collections::BTreeSet::from_iter((0..40).map(drawn)).len(), 5);
+    assert_says("hihgest".parse::<gridfold::Keep>().unwrap_err(), &["did you mean `highest`"]);
+}
+
+#[test]
+fn las_keeps_each_record_its_system_and_a_true_header() {
+    let folder = Folder::new();
+    for (format, count) in [(0, 500), (3, 130_000), (8, 130_000)] {
+        let survey = Survey { format, compressed: format == 8, extra_bytes: 3, ..PLAIN }.in_system(2154);
+        let (_, all) = read(survey.write(survey.scatter(count)));
+        let files = Files::open([folder.write("in.las", survey.write(all.clone()))]).unwrap();
+        let thinned = Session::cpu()
+            .thin(&Job::cells([0.3, 0.3, 5.0]).filter("index % 9 > 0").unwrap(), &"last".parse().unwrap(), &files)
+            .unwrap();
+        let expected: Vec<_> = thinned.indexes().iter().map(|&index| all[index as usize].clone()).collect();
+        assert!(expected.len() > count as usize / 3);
+        Outputs::new(["a.las", "a.laz"].map(|name| folder.path(name))).unwrap().write_points(&thinned, &files).unwrap();
+        for name in ["a.las", "a.laz"] {
+            let (header, found) = read(folder.read(name));
+            assert!(found == expected, "{name} of format {format}");
+            assert!((header.bounds().max.y - expected.iter().map(|point| point.y).fold(0.0, f64::max)).abs() < 1e-9);
+            assert_eq!(
+                header.number_of_points_by_return(2),
+                Some(expected.iter().filter(|point| point.return_number == 2).count() as u64)
+            );
+            assert_eq!(Files::open([folder.path(name)]).unwrap().crs().unwrap().epsg(), Some(2154));
+        }
+    }
+}
+
+#[test]
+fn unlike_inputs_lose_nothing_or_are_refused_by_name() {
+    let folder = Folder::new();
+    folder.write("a.las", PLAIN.of(&[[1.25, 0.0, 0.01]]));
+    folder.write("fine.las", Survey { scale: 0.001, offset: 100.0, ..PLAIN }.of(&[[5.125, 0.0, 0.002]]));
+    folder.write("odd.las", Survey { scale: 0.003, ..PLAIN }.of(&[[9.0; 3]]));
+    folder.write("timed.las", Survey { format: 1, ..PLAIN }.of(&[[9.0; 3]]));
+    folder.run("gridfold thin a.las fine.las --cell 1 -o out.laz");
+    assert_eq!(summarise(&[&folder.path("out.laz")], "sum(x), sum(z)").unwrap(), [6.375, 0.012]);
+    assert_says(folder.expect(1, "gridfold thin a.las odd.las --cell 1 -o bad.las").1, &["a.las", "--scale"]);
+    folder.run("gridfold thin a.las odd.las --cell 1 --scale 0.001 -o out.laz");
+    assert_says(
+        folder.expect(1, "gridfold thin a.las timed.las --cell 1 -o bad.las").1,
+        &["timed.las", "point formats 0 and 1"],
+    );
+    assert_says(folder.expect(1, "gridfold thin a.las timed.las --cell 1 -o bad.csv").1, &["a.las", "gps_time"]);
+    assert!(!folder.names().iter().any(|name| name.starts_with("bad")));
+}
+
+#[test]
+fn every_format_gets_every_number() {
+    let folder = Folder::new();
+    folder.write("in.csv", "x,y,z,label,Red,wi'dth\n500000.25,5400000.5,1.125,oak,700,0.1\n500000.75,5400000.5,0,elm,1,7\n500003.5,5400000.5,-2,ash,65535,\n");
+    let (rows, said) = folder.expect(0, "gridfold thin in.csv --cell 1 --keep highest --crs EPSG:2154 -o - -o a.las -o a.laz -o a.ply -o a.npy -o a.parquet");
+    assert_eq!(rows, "x,y,z,Red,wi'dth\n500000.25,5400000.5,1.125,700,0.1\n500003.5,5400000.5,-2,65535,\n");
+    assert_says(said, &["kept 2 points", "`label` is not numbers"]);
+    for name in ["a.las", "a.laz", "a.ply", "a.npy", "a.parquet"] {
+        let found = summarise(&[&folder.path(name)], r#"sum(x), first(y), last(z), sum(red), mean("wi'dth")"#).unwrap();
+        assert_eq!(found, [1000003.75, 5400000.5, -2.0, 66235.0, 0.1], "{name}");
+    }
+    assert_eq!(read(folder.read("a.laz")).1[0].color.unwrap().red, 700);
+    assert_says(
+        folder.expect(1, "gridfold thin in.csv --cell 1 --columns \"intensity=wi'dth\" -o b.las").1,
+        &["intensity = 0.1", "extra bytes"],
+    );
+}
+
+#[test]
+fn centroids_move_and_no_points_make_an_empty_file() {
+    let folder = Folder::new();
+    folder.write("a.las", PLAIN.of(&[[0.1, 0.2, 1.0], [0.3, 0.4, 2.0]]));
+    folder.run("gridfold thin a.las --cell 1 --keep centroid -o mean.las -o mean.ply");
+    for name in ["mean.las", "mean.ply"] {
+        assert_eq!(summarise(&[&folder.path(name)], "count, max(x), max(y), max(z)").unwrap(), [1.0, 0.2, 0.3, 1.5]);
+    }
+    for input in ["a.las", "mean.ply"] {
+        folder.run(&format!("gridfold thin {input} --cell 1 --where 0 -o none.laz -o none.npy"));
+        assert_eq!(summarise(&[&folder.path("none.laz"), &folder.path("none.npy")], "count").unwrap(), [0.0]);
+    }
+}
