@@ -20,10 +20,10 @@ pub(super) struct Chunk {
 ///
 /// Pointwise chunks cannot be found without their table, so those of a file that has none come as one.
 pub(super) fn find(codec: &Codec, file: &Span, points: u64) -> Result<Vec<Chunk>> {
+    let (first, stated) = (file.at + 8, number::<i64>(&file.load(file.at, 8)?, 0));
     if !codec.chunked {
         return Ok(vec![Chunk { start: file.at, end: file.end, points }]);
     }
-    let (first, stated) = (file.at + 8, number::<i64>(&file.load(file.at, 8)?, 0));
     let mut chunks = match table(codec, file, stated)? {
         Some(chunks) => chunks,
         None if codec.layers > 0 => walk(codec, file, points)?,

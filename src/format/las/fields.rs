@@ -1,5 +1,7 @@
 //! The columns of each point format, and of a file's extra bytes.
 
+use std::collections::HashSet;
+
 use super::header::{LasHeader, RECORD_SIZES, text};
 use crate::error::Result;
 use crate::format::Field;
@@ -80,11 +82,26 @@ pub(super) fn of(header: &LasHeader) -> Result<Vec<(Field, Slice)>> {
     Ok(fields)
 }
 
+/// Some writers add a record for each extra field, and others add a whole new list without removing the old one. So the
+/// records are joined, back from the last, until a name comes round again.
+fn descriptions(header: &LasHeader) -> Vec<&[u8; 192]> {
+    let (mut entries, mut names) = (Vec::new(), HashSet::new());
+    for record in header.records_of("LASF_Spec", 4).map(|record| record.as_chunks::<192>().0) {
+        if record.iter().any(|entry| names.contains(&text(&entry[4..36]))) {
+            break;
+        }
+        names.extend(record.iter().map(|entry| text(&entry[4..36])));
+        entries.extend(record.iter().rev());
+    }
+    entries.reverse();
+    entries
+}
+
 /// An array gives `name_0`, `name_1` and so on. Bytes that nothing declares are `extra_0`, `extra_1` and so on.
 fn extra_bytes(header: &LasHeader) -> Result<Vec<(Field, Slice)>> {
     let first = RECORD_SIZES[usize::from(header.format)];
     let (mut fields, mut at) = (Vec::new(), first);
-    for entry in header.record("LASF_Spec", 4).unwrap_or_default().as_chunks::<192>().0 {
+    for entry in descriptions(header) {
         let (code, options, name) = (usize::from(entry[2]), entry[3], text(&entry[4..36]));
         let (dtype, count, options) = match code {
             0 => (U8, usize::from(options), 0),

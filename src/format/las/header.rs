@@ -94,7 +94,7 @@ impl LasHeader {
     }
 
     /// The last first.
-    fn records_of(&self, user: &str, id: u16) -> impl Iterator<Item = &[u8]> {
+    pub(super) fn records_of(&self, user: &str, id: u16) -> impl Iterator<Item = &[u8]> {
         let all = self.records.iter().rev();
         all.filter(move |record| record.id == id && record.user == user).map(|record| &record.data[..])
     }

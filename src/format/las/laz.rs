@@ -10,6 +10,7 @@ use super::Las;
 use super::chunks::{self, Chunk};
 use super::copc::Octree;
 use super::header::{LasHeader, RECORD_SIZES};
+use super::old_colour::OldColour;
 use crate::error::{Error, Result};
 use crate::format::Header;
 use crate::format::input::{Span, damaged, guarded, number};
@@ -136,14 +137,14 @@ impl Codec {
     }
 }
 
-type Bytes = BufReader<Span>;
+type Decoder = Box<dyn RecordDecompressor<BufReader<Span>> + Send>;
 
 struct Compressed<'a> {
     decoding: Decoding<'a>,
     picker: Picker,
     left: Range<u64>,
     /// Made on the first read, by the thread that decodes.
-    decoder: Option<Box<dyn RecordDecompressor<Bytes> + Send>>,
+    decoder: Option<Decoder>,
 }
 
 struct Decoding<'a> {
@@ -155,38 +156,39 @@ struct Decoding<'a> {
 }
 
 impl Decoding<'_> {
-    fn start(&self, picker: &Picker) -> Result<Box<dyn RecordDecompressor<Bytes> + Send>> {
-        let bytes = BufReader::with_capacity(1 << 15, self.file.clone());
-        let mut decoder: Box<dyn RecordDecompressor<Bytes> + Send> = if self.codec.layers > 0 {
+    /// A decoder of the chunk that begins at byte `start`.
+    fn start(&self, start: u64, picker: &Picker) -> Result<Decoder> {
+        let (bytes, items) =
+            (BufReader::with_capacity(1 << 15, self.file.part(start, u64::MAX)), self.codec.vlr.items());
+        let unsupported = |cause| damaged(format!("its compression is not supported: {cause}"));
+        if self.codec.layers > 0 {
             // The decoder allocates whatever the layers' sizes say, so they are checked first.
-            let stated = chunks::layered(self.codec, &self.file, self.chunk.start)
+            let stated = chunks::layered(self.codec, &self.file, start)
                 .map_err(|_| self.fault("its layers do not fit in it"))?;
             if stated.points < self.chunk.points {
                 return Err(self.fault(format!("it holds {} points, not {}", stated.points, self.chunk.points)));
             }
-            Box::new(LayeredPointRecordDecompressor::new(bytes))
-        } else {
-            Box::new(SequentialPointRecordDecompressor::new(bytes))
-        };
-        decoder
-            .set_fields_from(self.codec.vlr.items())
-            .map_err(|cause| Error::input(format!("its compression is not supported: {cause}")))?;
-        decoder.set_selection(self.codec.layers_of(picker));
-        Ok(decoder)
+            let mut decoder = LayeredPointRecordDecompressor::new(bytes);
+            decoder.set_fields_from(items).map_err(unsupported)?;
+            decoder.set_selection(self.codec.layers_of(picker));
+            return Ok(Box::new(decoder));
+        }
+        let mut decoder = SequentialPointRecordDecompressor::new(bytes);
+        for &item in items {
+            match (item.item_type(), item.version()) {
+                (LazItemType::RGB12, 1) => decoder.add_field_decompressor(OldColour::new()),
+                _ => decoder.set_fields_from(&vec![item]).map_err(unsupported)?,
+            }
+        }
+        Ok(Box::new(decoder))
     }
 
     /// Decodes records from point `first` on. Where a file has no table, they can run on into the next chunk.
-    fn decode(
-        &self,
-        decoder: &mut dyn RecordDecompressor<Bytes>,
-        mut first: u64,
-        mut records: &mut [u8],
-    ) -> io::Result<()> {
+    fn decode(&self, decoder: &mut Decoder, picker: &Picker, mut first: u64, mut records: &mut [u8]) -> io::Result<()> {
         let each = self.codec.chunk_points.unwrap_or(u64::MAX);
         while !records.is_empty() {
             if first > 0 && first.is_multiple_of(each) {
-                decoder.reset();
-                decoder.set_fields_from(self.codec.vlr.items()).map_err(io::Error::other)?;
+                *decoder = self.start(decoder.get_mut().stream_position()?, picker).map_err(io::Error::other)?;
             }
             let count = (each - first % each).min((records.len() / self.codec.stride) as u64);
             let (now, later) = records.split_at_mut(count as usize * self.codec.stride);
@@ -219,10 +221,10 @@ impl Part for Compressed<'_> {
         let Self { decoding, picker, left, decoder } = self;
         let decoder = match decoder {
             Some(decoder) => decoder,
-            none => none.insert(decoding.start(picker)?),
+            none => none.insert(decoding.start(decoding.chunk.start, picker)?),
         };
         picker.read(left, out, |first, records| {
-            guarded(|| decoding.decode(decoder.as_mut(), first, records)).map_err(|cause| match cause.kind() {
+            guarded(|| decoding.decode(decoder, picker, first, records)).map_err(|cause| match cause.kind() {
                 io::ErrorKind::UnexpectedEof => decoding.fault("its bytes end before its points do"),
                 _ => decoding.fault(cause),
             })

@@ -8,6 +8,8 @@ mod fields;
 mod header;
 #[cfg(feature = "laz")]
 mod laz;
+#[cfg(feature = "laz")]
+mod old_colour;
 
 use header::LasHeader;
 
