@@ -75,8 +75,10 @@ fn is_obj(lines: &[Vec<&str>]) -> bool {
     ["v", "o", "g", "mtllib"].contains(&lines[0][0]) && lines.iter().any(|line| line[0] == "v" && line.len() >= 4)
 }
 
+/// The counts may share the first line.
 fn is_off(lines: &[Vec<&str>]) -> bool {
-    ["off", "coff", "noff", "cnoff"].contains(&lines[0][0].trim_end_matches(|c: char| c.is_ascii_digit()))
+    let letters = lines[0].concat().replace(|c: char| c.is_ascii_digit(), "");
+    ["off", "coff", "noff", "cnoff"].contains(&letters.as_str())
 }
 
 /// Two counts, a position and three axes, and a matrix.

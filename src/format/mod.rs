@@ -101,10 +101,15 @@ fn open(input: Input, options: &ReadOptions) -> Result<Opened> {
             layout,
         );
     }
-    foreign::refuse(&head, &extension)?;
-    text::open(input, options).map_err(|error| match by_extension(&extension) {
-        Some(Format { name, .. }) => Error::input(format!("it is named as {name}, but does not begin as {name} does"))
-            .help("it may be damaged, or an error page that was saved in its place"),
+    let misnamed = by_extension(&extension)
+        .map(|Format { name, .. }| format!("it is named as {name}, but does not begin as {name} does"));
+    if let Err(foreign) = foreign::refuse(&head, &extension) {
+        return Err(misnamed.iter().fold(foreign, Error::because));
+    }
+    text::open(input, options).map_err(|error| match misnamed {
+        Some(misnamed) => {
+            Error::input(misnamed).help("it may be damaged, or an error page that was saved in its place")
+        }
         None => error,
     })
 }

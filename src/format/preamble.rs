@@ -48,7 +48,7 @@ impl Preamble {
             return Err(Error::input(format!("it ends at line {}, before `{last}`", self.lines)).help(INCOMPLETE));
         }
         self.lines += 1;
-        Ok(text::string(&line).trim().to_owned())
+        Ok(text::string(&line).trim_start_matches('\u{feff}').trim().to_owned())
     }
 
     /// A whole number on the line that was just read.

@@ -56,19 +56,15 @@ pub(super) struct Table<W: Write + Send> {
 }
 
 impl<W: Write + Send> Table<W> {
-    /// The CRS goes under the file's `crs` key, as WKT or an EPSG code.
+    /// No two columns have one name. The CRS goes under the file's `crs` key, as WKT or an EPSG code.
     pub(super) fn new(sink: W, columns: &[(&str, Dtype)], crs: Option<&Crs>) -> io::Result<Self> {
-        let field = |(at, &(name, dtype)): (usize, &(&str, Dtype))| {
-            // Readers refuse a file in which two columns have one name.
-            let repeated = columns[..at].iter().any(|&(earlier, _)| earlier == name);
-            field(&if repeated { format!("{name}_{}", at + 1) } else { name.into() }, dtype).map(Arc::new)
-        };
         let crs = crs.and_then(|crs| crs.wkt().map(String::from).or(crs.epsg().map(|code| format!("EPSG:{code}"))));
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_dictionary_page_size_limit(1 << 17)
             .set_key_value_metadata(crs.map(|crs| vec![KeyValue::new("crs".into(), crs)]));
-        let fields = columns.iter().enumerate().map(field).collect::<Result<_>>().map_err(as_io)?;
+        let fields = columns.iter().map(|&(name, dtype)| field(name, dtype).map(Arc::new));
+        let fields = fields.collect::<Result<_>>().map_err(as_io)?;
         let schema = Type::group_type_builder("schema").with_fields(fields).build().map_err(as_io)?;
         let file = SerializedFileWriter::new(sink, schema.into(), properties.build().into()).map_err(as_io)?;
         Ok(Self { file, waiting: columns.iter().map(|&(_, dtype)| (dtype, Vec::new())).collect() })
@@ -149,5 +145,31 @@ fn as_io(error: ParquetError) -> io::Error {
     match error {
         ParquetError::External(cause) => cause.downcast().map_or_else(io::Error::other, |cause| *cause),
         other => io::Error::other(other),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::points::Decode;
+    use crate::{Files, Job, Session};
+
+    #[test]
+    fn every_type_reads_back_with_its_extremes() {
+        use Dtype::*;
+        for dtype in [U8, I8, U16, I16, U32, I32, U64, I64, F32, F64] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            let mut table = Table::new(file.as_file(), &[("x", U8), ("v", dtype)], None).unwrap();
+            let ends = with_type!(dtype, T => [T::MIN, T::MAX].map(|end| {
+                table.push(&[&[0], &end.to_le_bytes()]).unwrap();
+                Decode::PLAIN.value(end)
+            }));
+            table.finish().unwrap();
+            let files = Files::open([file.path()]).unwrap();
+            let job = Job::cell(1.0).axes(["x"]).stat("low=min(v), high=max(v)").unwrap();
+            let grid = Session::cpu().run(&job, &files).unwrap();
+            let found = ["low", "high"].map(|band| grid.array(band).unwrap()[0]);
+            assert_eq!((files.columns()[1].dtype(), found), (dtype, ends));
+        }
     }
 }

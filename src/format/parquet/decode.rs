@@ -17,8 +17,8 @@ pub(super) trait Decoder: Send {
     /// Decodes the next `rows`.
     fn advance(&mut self, rows: usize) -> Result<()>;
 
-    /// Writes number `element` of each of those rows, in the leaf's type.
-    fn write(&self, element: usize, out: &mut [u8]);
+    /// Fills `out`, in the leaf's type, with number `first` of those rows and the same number of each later row.
+    fn write(&self, first: usize, out: &mut [u8]);
 }
 
 /// Writes every `step`th value to `out`.
@@ -84,6 +84,8 @@ struct Typed<D: DataType> {
     repetitions: Vec<i16>,
     /// If any number of the rows is null, the place of each among the values.
     places: Vec<Option<usize>>,
+    /// With `places`, the values in the leaf's type.
+    converted: Vec<u64>,
 }
 
 impl<D: DataType> Typed<D> {
@@ -102,6 +104,7 @@ impl<D: DataType> Typed<D> {
             definitions: Vec::new(),
             repetitions: Vec::new(),
             places: Vec::new(),
+            converted: Vec::new(),
         })
     }
 
@@ -119,6 +122,8 @@ impl<D: DataType> Typed<D> {
             }
             self.places.resize(start + self.leaf.width, None);
         }
+        self.converted.resize(self.values.len(), 0);
+        (self.convert)(&self.leaf, &self.values, 1, bytemuck::cast_slice_mut(&mut self.converted));
         Ok(())
     }
 }
@@ -143,15 +148,13 @@ impl<D: DataType> Decoder for Typed<D> {
         }
     }
 
-    fn write(&self, element: usize, out: &mut [u8]) {
+    fn write(&self, first: usize, out: &mut [u8]) {
         let (leaf, size) = (&self.leaf, self.leaf.dtype.size());
         if self.places.is_empty() {
-            return (self.convert)(leaf, &self.values[element..], leaf.width, out);
+            return (self.convert)(leaf, &self.values[first..], leaf.width, out);
         }
-        let mut dense = vec![0u64; self.values.len()];
-        let dense = &mut bytemuck::cast_slice_mut(&mut dense)[..self.values.len() * size];
-        (self.convert)(leaf, &self.values, 1, dense);
-        let places = &self.places[element..];
+        let dense = bytemuck::cast_slice(&self.converted);
+        let places = &self.places[first..];
         match leaf.dtype {
             Dtype::F32 => each(places, leaf.width, out, |place| place.map_or(f32::NAN, |at| number(dense, at * size))),
             _ => each(places, leaf.width, out, |place| place.map_or(f64::NAN, |at| number(dense, at * size))),

@@ -4,6 +4,7 @@ mod columns;
 mod decode;
 mod pages;
 
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -19,8 +20,8 @@ use crate::crs::Crs;
 use crate::error::{Error, Result};
 use crate::points::{Batch, Filled, Part, Parts, Size};
 
-/// Rows are decoded this many at a time, so that they are still in cache when they are copied out.
-const ROWS: usize = 1 << 13;
+/// About this many values are decoded at a time: few enough that they are still in cache when they are copied out.
+const VALUES: usize = 3 << 13;
 
 struct Parquet {
     input: Input,
@@ -76,10 +77,10 @@ impl Reader for Parquet {
         let metadata = Arc::new(footer(&file)?);
         let wanted: Arc<[_]> = fields.iter().map(|&field| &self.fields[field]).collect();
         Ok(Box::new((0..metadata.num_row_groups()).filter_map(move |number| {
-            let left = 0..metadata.row_group(number).num_rows() as u64;
+            let left = metadata.row_group(number).num_rows() as u64;
             let (file, metadata, wanted) = (file.clone(), metadata.clone(), wanted.clone());
-            let group = Group { file, metadata, number, wanted, decoders: Vec::new(), left };
-            (!group.left.is_empty()).then(|| Ok(Box::new(group) as Box<dyn Part>))
+            let group = Group { file, metadata, number, wanted, decoders: BTreeMap::new(), decoded: 0..0, left };
+            (left > 0).then(|| Ok(Box::new(group) as Box<dyn Part>))
         })))
     }
 }
@@ -90,47 +91,62 @@ struct Group<'a> {
     number: usize,
     wanted: Arc<[&'a (Leaf, usize)]>,
     /// One for each leaf, made on the first read by the thread that decodes.
-    decoders: Vec<(&'a Leaf, Box<dyn Decoder>)>,
-    left: Range<u64>,
+    decoders: BTreeMap<usize, Box<dyn Decoder>>,
+    /// The rows that the decoders hold and that are not yet given out.
+    decoded: Range<u64>,
+    left: u64,
 }
 
-impl<'a> Group<'a> {
-    /// Decodes the next rows of `leaf` into every column that comes from it.
-    fn decode(&mut self, leaf: &'a Leaf, points: usize, out: &mut Batch<'_>) -> parquet::errors::Result<()> {
-        let known = self.decoders.iter().position(|(other, _)| other.index == leaf.index);
-        if known.is_none() {
-            let group = self.metadata.row_group(self.number);
-            let chunk = group.columns().get(leaf.index).ok_or(ParquetError::General("it is missing".into()))?;
-            let pages = pages::of(self.file.clone(), chunk, self.left.end as usize)?;
-            self.decoders.push((leaf, decode::start(leaf, chunk.column_descr_ptr(), pages)));
-        }
-        let at = known.unwrap_or(self.decoders.len() - 1);
-        let decoder = &mut self.decoders[at].1;
-        for start in (0..points).step_by(ROWS) {
-            let rows = start..points.min(start + ROWS);
-            decoder.advance(rows.len())?;
-            for (column, (_, element)) in self.wanted.iter().enumerate().filter(|(_, (of, _))| of.index == leaf.index) {
-                decoder.write(*element, out.raw(column, rows.clone()));
+impl Group<'_> {
+    /// Decodes the next rows of every leaf.
+    fn advance(&mut self, rows: usize) -> Result<()> {
+        let Self { file, metadata, number, wanted, decoders, .. } = self;
+        let group = metadata.row_group(*number);
+        for (column, (leaf, _)) in wanted.iter().copied().enumerate() {
+            if wanted[..column].iter().any(|(earlier, _)| earlier.index == leaf.index) {
+                continue;
             }
+            let decode = || {
+                let decoder = match decoders.entry(leaf.index) {
+                    Entry::Occupied(started) => started.into_mut(),
+                    Entry::Vacant(place) => {
+                        let chunk =
+                            group.columns().get(leaf.index).ok_or(ParquetError::General("it is missing".into()))?;
+                        let pages = pages::of(file.clone(), chunk, group.num_rows() as usize)?;
+                        place.insert(decode::start(leaf, chunk.column_descr_ptr(), pages))
+                    }
+                };
+                decoder.advance(rows)
+            };
+            guarded(decode).map_err(|cause| {
+                damaged(format!("column `{}` of row group {number} cannot be read: {cause}", leaf.name))
+            })?;
         }
+        self.decoded = 0..rows as u64;
         Ok(())
     }
 }
 
 impl Part for Group<'_> {
     fn count(&mut self) -> Result<u64> {
-        Ok(self.left.end)
+        Ok(self.left)
     }
 
     fn read(&mut self, out: &mut Batch<'_>) -> Result<Filled> {
-        let ((_, filled), wanted) = (Filled::take(&mut self.left, out), self.wanted.clone());
-        for (column, (leaf, _)) in wanted.iter().copied().enumerate() {
-            if wanted[..column].iter().all(|(earlier, _)| earlier.index != leaf.index) {
-                guarded(|| self.decode(leaf, filled.points, out)).map_err(|cause| {
-                    damaged(format!("column `{}` of row group {} cannot be read: {cause}", leaf.name, self.number))
-                })?;
+        let mut points = 0;
+        while points < out.capacity() && self.left > 0 {
+            if self.decoded.is_empty() {
+                self.advance(self.left.min((VALUES / self.wanted.len()).max(1) as u64) as usize)?;
             }
+            let first = self.decoded.start as usize;
+            let rows = (self.decoded.end as usize - first).min(out.capacity() - points);
+            for (column, (leaf, element)) in self.wanted.iter().enumerate() {
+                self.decoders[&leaf.index].write(first * leaf.width + element, out.raw(column, points..points + rows));
+            }
+            self.decoded.start += rows as u64;
+            self.left -= rows as u64;
+            points += rows;
         }
-        Ok(filled)
+        Ok(Filled { points, more: self.left > 0 })
     }
 }

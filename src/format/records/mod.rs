@@ -13,6 +13,7 @@ pub(super) use planes::Planes;
 
 use super::input::{Span, number};
 use crate::error::Result;
+use crate::host::vectorised;
 use crate::points::{Batch, Decode, Dtype, Element, Filled, Part, Parts, spans, with_type};
 
 /// Records are read this many bytes at a time, so that they are still in cache when their columns are picked out.
@@ -60,6 +61,9 @@ impl Slice {
         }
         let at = self.at;
         match self.kind {
+            Kind::Whole if dtype.size() == 4 && stride == 12 => packed::<u32, 12>(records, at, out),
+            Kind::Whole if dtype.size() == 4 && stride == 16 => packed::<u32, 16>(records, at, out),
+            Kind::Whole if dtype.size() == 8 && stride == 24 => packed::<u64, 24>(records, at, out),
             Kind::Whole => with_type!(dtype, T => each(records, stride, at, out, |stored: T| stored)),
             Kind::Swapped => {
                 with_type!(dtype, T => each(records, stride, at, out, |stored: T| T::from_be_bytes(stored.to_le_bytes())))
@@ -76,6 +80,17 @@ impl Slice {
                 }))
             }
         }
+    }
+}
+
+vectorised! {
+    /// The shortest usual records. With their size known, the compiler picks the values out with shuffles.
+    fn packed<T: Element, const STRIDE: usize>(records: &[u8], at: usize, out: &mut [u8]) {
+        let Some((last, out)) = bytemuck::cast_slice_mut::<u8, T>(out).split_last_mut() else { return };
+        for (out, shifted) in out.iter_mut().zip(records[at..].as_chunks::<STRIDE>().0) {
+            *out = number(shifted, 0);
+        }
+        *last = number(records, records.len() - STRIDE + at);
     }
 }
 
