@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness import HEADING, Bench, Row, as_json
 
-SUITES = ["cpu_arrays", "cpu_files", "gpu_arrays", "gpu_memory"]
+SUITES = ["cpu_arrays", "cpu_files", "cpu_formats", "gpu_arrays", "gpu_memory"]
 
 
 def main() -> int:
