@@ -4,6 +4,7 @@ use gridfold::{ErrorKind, Files, Job, ReadOptions, Session};
 use las::Point;
 use las::point::ScanDirection;
 
+use crate::support::laszip::{Chunks, add_record, compress, number, pad, patch, points_start};
 use crate::support::survey::{PLAIN, Survey};
 use crate::support::{Folder, assert_says, sessions, summarise, totals};
 
@@ -166,5 +167,81 @@ fn a_file_that_shrinks_midway_is_an_error() {
     folder.write("a.las", &bytes[..5000]);
     for mut session in sessions() {
         assert_says(session.run(&Job::cell(10.0), &files).unwrap_err(), &["a.las", "shrank"]);
+    }
+}
+
+#[test]
+fn every_coder_is_read_in_chunks_or_without() {
+    let folder = Folder::new();
+    let varied = Chunks::Sizes(&[1, 200, 99]);
+    let chunked =
+        [(1, 1), (3, 2), (8, 3), (8, 4)].into_iter().flat_map(|coder| [(coder, Chunks::Of(70)), (coder, varied)]);
+    for ((format, version), chunks) in chunked.chain([((3, 1), Chunks::None), ((3, 2), Chunks::None)]) {
+        let survey = Survey { format, ..PLAIN };
+        let las = survey.write(survey.scatter(300));
+        let sums = format!(
+            "sum(x * index), sum(z), sum(gps_time), sum({})",
+            if format > 1 { "red + 2 * green + 3 * blue" } else { "y" }
+        );
+        let read = |bytes| summarise(&[&folder.write("a", bytes)], &sums);
+        assert_eq!(read(compress(&las, version, chunks)).unwrap(), read(las).unwrap(), "version {version}");
+    }
+}
+
+#[test]
+fn a_table_that_is_zeroed_or_found_from_the_end_serves() {
+    let folder = Folder::new();
+    for (format, version) in [(1, 2), (6, 3)] {
+        let survey = Survey { format, ..PLAIN };
+        let sound = compress(&survey.write(survey.scatter(300)), version, Chunks::Of(70));
+        let (start, mut zeroed, mut streamed) = (points_start(&sound), sound.clone(), sound.clone());
+        zeroed[number::<u64>(&sound, start) as usize..].fill(0);
+        streamed.extend_from_within(start..start + 8);
+        patch(&mut streamed, start, -1i64);
+        for bytes in [zeroed, streamed] {
+            let found = summarise(&[&folder.write("a.laz", bytes)], "count(where gps_time == 100000 + index / 4)");
+            assert_eq!(found.unwrap(), [300.0]);
+        }
+    }
+}
+
+#[test]
+fn many_records_padding_and_stale_copc_change_nothing() {
+    let (folder, survey) = (Folder::new(), Survey { format: 6, ..PLAIN }.in_system(2154));
+    let mut las = survey.write(survey.scatter(300));
+    (0..500).for_each(|id| _ = add_record(&mut las, "vendor", id, &[id as u8; 33]));
+    add_record(&mut las, "copc", 1, &[0x40; 160]);
+    add_record(&mut las, "LASF_Projection", 2112, b"\0");
+    let mut laz = compress(&las, 3, Chunks::Of(70));
+    pad(&mut las, &[0xCC; 377]);
+    pad(&mut laz, &[0xDD, 0xCC]);
+    for (bytes, format) in [(las, "LAS 1.4"), (laz, "LAZ 1.4")] {
+        let path = folder.write("a", bytes);
+        assert_eq!(summarise(&[&path], "count(where gps_time == 100000 + index / 4)").unwrap(), [300.0]);
+        let files = Files::open([path]).unwrap();
+        assert_eq!((files.crs().unwrap().epsg(), &files.inputs()[0].format[..7]), (Some(2154), format));
+    }
+}
+
+#[test]
+fn of_two_systems_the_point_format_chooses() {
+    let wkt = r#"GEOGCS["WGS 84",DATUM["WGS_1984",SPHEROID["WGS 84",6378137,298.257223563]],AUTHORITY["EPSG","4326"]]"#;
+    for (format, code) in [(1, 2154), (6, 4326)] {
+        let (folder, mut las) = (Folder::new(), Survey { format, ..PLAIN }.in_system(2154).of(&[[0.0; 3]]));
+        add_record(&mut las, "LASF_Projection", 2112, wkt.as_bytes());
+        assert_eq!(Files::open([folder.write("a.las", las)]).unwrap().crs().unwrap().epsg(), Some(code));
+    }
+}
+
+#[test]
+fn extra_bytes_may_be_described_in_several_records() {
+    let entry = |name: u8, kind: u8| [&[0, 0, kind, 0, name][..], &[0; 187]].concat();
+    let (wide, narrow) = (entry(b'a', 3), entry(b'b', 1));
+    for second in [narrow.clone(), [wide.clone(), narrow].concat()] {
+        let mut las = Survey { extra_bytes: 3, ..PLAIN }.of(&[[0.0; 3]]);
+        las.splice(las.len() - 3.., [1, 2, 3]);
+        add_record(&mut las, "LASF_Spec", 4, &wide);
+        add_record(&mut las, "LASF_Spec", 4, &second);
+        assert_eq!(summarise(&[&Folder::new().write("a.las", las)], "max(a), max(b)").unwrap(), [513.0, 3.0]);
     }
 }

@@ -3,10 +3,15 @@
 //! Whatever folds points runs on the CPU and on a second device: a real GPU if `GRIDFOLD_TEST_GPU` is set, which must
 //! then be there, and else the emulator in tests/emulator.
 
+mod array_files;
 mod arrays;
 mod command;
+mod e57_files;
+mod every_format;
 mod las_files;
 mod outputs;
+mod parquet_files;
+mod ply_pcd_files;
 mod properties;
 mod reference;
 mod support;

@@ -42,6 +42,9 @@ fn the_usual_ways_to_save_a_table_all_read_alike() {
         "1\n1000.5 20.25 3 -7 1 2 3\n1\n2000.5 -4 0.125 -9 1 2 3\n",
         "1000.5\t\t20.25\t\t3\n2000.5\t\t-4\t\t0.125\n",
         "1000,5 20,25 3\n2000,5 -4 0,125\n",
+        "x;y;z\n1\u{a0}000,5;20,25;3\n2 000,5;-4;0,125\n",
+        "x;y;z\n1'000.5;20.25;3\n2'000.5;-4;0.125\n",
+        "```csv\nx,y,z,note\n1000.5,20.25,3,a\0b\n2000.5,-4,0.125,c\n```\n",
         "x y z note\n1000.5 20.25 3 big tree\n2000.5 -4 0.125 shrub\n",
     ];
     for content in texts.map(|text| text.as_bytes().to_vec()).into_iter().chain(binary) {

@@ -1,6 +1,8 @@
 //! What the tests share.
 
 mod emulator;
+pub mod laszip;
+pub mod samples;
 pub mod survey;
 
 use std::fs;
