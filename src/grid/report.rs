@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::geometry::Geometry;
 use crate::kernel::Tally;
+use crate::points::Skipped;
 
 /// The account of a run.
 #[derive(Clone, Debug, Serialize)]
@@ -11,6 +12,8 @@ use crate::kernel::Tally;
 pub struct Report {
     /// What became of the points.
     pub points: Counts,
+    /// What was not read.
+    pub skipped: Skipped,
     /// Where the cells are.
     pub grid: GridReport,
     /// `cpu`, or `cuda:N`.

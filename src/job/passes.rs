@@ -42,7 +42,16 @@ impl Run<'_> {
             false => None,
         };
         let (passes, cloud) = spool.as_ref().map_or((0, cloud), |spool| (1, spool));
+        let near = Self::narrowed(job, &program, cloud);
+        let cloud = near.as_deref().unwrap_or(cloud);
         then(Run { session, job, cloud, facts: cloud.facts(), program, statistics, passes, notes, started })
+    }
+
+    /// The cloud less what lies outside the job's bounds. That would change indexes, so a job that uses them reads all.
+    fn narrowed<'c>(job: &Job, program: &Program, cloud: &'c dyn Cloud) -> Option<Box<dyn Cloud + 'c>> {
+        let geometry = job.spec.bounded(&program.axis_columns()).filter(|_| !program.uses_index())?;
+        let ranges = geometry.axes().iter().map(|axis| [axis.edge(0), axis.edge(axis.cells())]);
+        cloud.within(&program.request(0).columns.into_iter().zip(ranges).collect::<Vec<_>>())
     }
 
     pub(super) fn plan(mut run: Run<'_>) -> Result<Plan> {
@@ -144,10 +153,16 @@ impl Run<'_> {
         let advance = watcher(self.job, self.passes, self.facts.size.about());
         advance(0)?;
         let track_range = self.job.spec.bounds.is_none();
-        self.session.fold(Pass { program, cloud: self.cloud, rulers, track_range, advance: &advance }, fitted)
+        match self.session.fold(Pass { program, cloud: self.cloud, rulers, track_range, advance: &advance }, fitted) {
+            Err(_) if self.cloud.set_aside_failures() => self.pass(program, rulers, fitted),
+            folded => folded,
+        }
     }
 
-    fn finish(self, state: State, tally: Tally, plan: Plan) -> Grid {
+    fn finish(self, state: State, mut tally: Tally, plan: Plan) -> Grid {
+        let skipped = self.cloud.skipped();
+        tally.read += skipped.outside_points;
+        tally.outside += skipped.outside_points;
         let report = Report {
             points: tally.into(),
             grid: state.geometry().into(),
@@ -157,7 +172,8 @@ impl Run<'_> {
             memory: plan.memory(),
             seconds: self.started.elapsed().as_secs_f64(),
             device: plan.device,
-            notes: [self.notes, plan.notes, self.statistics.notes].concat(),
+            notes: [self.notes, plan.notes, self.statistics.notes, skipped.notes()].concat(),
+            skipped,
         };
         Grid::new(state, self.facts.crs, report, self.session.settings.threads)
     }

@@ -14,5 +14,6 @@ mod parquet_files;
 mod ply_pcd_files;
 mod properties;
 mod reference;
+mod skipping;
 mod support;
 mod text_files;
