@@ -3,18 +3,24 @@
 //! Whatever folds points runs on the CPU and on a second device: a real GPU if `GRIDFOLD_TEST_GPU` is set, which must
 //! then be there, and else the emulator in tests/emulator.
 
+mod array_files;
 mod arrays;
 mod command;
+mod e57_files;
+mod every_format;
 mod examples;
 mod kernels;
 mod large_grids;
 mod las_files;
 mod memory;
 mod outputs;
+mod parquet_files;
+mod ply_pcd_files;
 mod properties;
 mod raw_kernels;
 mod reference;
 mod sessions;
+mod skipping;
 mod statistics;
 mod support;
 mod text_files;

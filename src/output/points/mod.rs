@@ -63,6 +63,13 @@ impl Outputs {
         let notes = std::sync::Mutex::new(Vec::new());
         self.write_each(thinned.report(), |extension, sink| {
             let said = host::with_threads(thinned.threads, || self.write_one(extension, thinned, points, sink))?;
+            // Which lines are bad depends on the columns that are read, and an index counts only the good ones.
+            if points.skipped().bad_lines != thinned.report().skipped.bad_lines {
+                let error = Error::input("some lines are bad only in columns that thinning did not read");
+                return Err(io::Error::other(
+                    error.help("correct them; `gridfold grid --skip-bad` with those columns lists them"),
+                ));
+            }
             notes.lock().map(|mut notes| notes.extend(said)).map_err(|_| io::Error::other("a thread panicked"))
         })?;
         let mut notes = notes.into_inner().unwrap_or_default();
