@@ -45,7 +45,7 @@ def suite(bench: Bench) -> Iterator[Row]:
         bench.ask("make", points=points, double=False, scan=scan)
         columns = bench.arrays(points)
         peers = [
-            ("max", "Datashader", partial(datashader, columns, "max"), 3.0),
+            ("max", "Datashader", partial(datashader, columns, "max"), 4.0),
             ("count", "Datashader", partial(datashader, columns, "count"), 1.5),
             ("count", "boost-histogram", partial(boost, columns), 1.5),
         ]

@@ -1,4 +1,4 @@
-"""Arrays in host memory through the GPU, beside the link's limit and the usual Python loops."""
+"""Arrays in host memory through the GPU, beside the link's limit for plain columns and the usual Python loops."""
 
 from __future__ import annotations
 
@@ -7,31 +7,48 @@ from collections.abc import Iterator
 import numpy as np
 from harness import Bench, Row, same
 
+TOP = """#pragma gridfold columns(z)
+#pragma gridfold plane(top, f32, max)
+__device__ void fold(const Point& p, Cell cell, const Params&) { cell.top.max(p.z); }"""
 
-def suite(bench: Bench) -> Iterator[Row]:
+
+def agrees_with_cpu(bench: Bench, side: int, stat: str) -> bool:
+    gpu, cpu = (bench.grid(device=device, side=side, stat=stat, points=bench.points(2e8)) for device in ("cuda", "cpu"))
+    return same(gpu, cpu) if stat == "max" else bool(np.allclose(gpu, cpu, rtol=1e-12, atol=0, equal_nan=True))
+
+
+def beside_the_link(bench: Bench, double: bool, over_link: float, over_python: float) -> Iterator[Row]:
     import gpu_loops
 
-    points, few = bench.points(2e9), bench.points(2e8)
-    limit = gpu_loops.link_rate() / 12 / 1e6
+    limit, few = gpu_loops.link_rate() / (24 if double else 12) / 1e6, bench.points(1e8)
+    work = f"max, {'f64' if double else 'f32'}, 1024²"
+    bench.ask("make", points=bench.points(1e9 if double else 2e9), double=double, scan=False)
+    usual, plain = (bench.rate(4, device="cuda", stat="max", narrow=narrow) for narrow in (None, False))
+    yield Row(work, usual, "the link's limit", limit, target=over_link)
+    yield Row(work, usual, "sending the coordinates", plain, target=1)
+    yield Row(f"{work}, sending the coordinates", plain, "the link's limit", limit, target=0.85)
+    name, theirs, grids = gpu_loops.quickest(bench.arrays(few, double), 1024)
+    ours = bench.grid(device="cuda", stat="max", points=few)
+    yield Row(work, usual, name, theirs, target=over_python, agrees=all(same(ours, grid) for grid in grids))
+    if not double:
+        large = bench.rate(device="cuda", side=8192, stat="max")
+        yield Row(
+            "max, f32, 8192²", large, "the link's limit", limit, target=0.7, agrees=agrees_with_cpu(bench, 8192, "max")
+        )
 
-    def agrees_with_cpu(side: int, stat: str) -> bool:
-        gpu, cpu = (bench.grid(device=device, side=side, stat=stat, points=few) for device in ("cuda", "cpu"))
-        return same(gpu, cpu) if stat == "max" else bool(np.allclose(gpu, cpu, rtol=1e-12, atol=0, equal_nan=True))
 
-    bench.ask("make", points=points, double=False, scan=False)
-    usual = bench.rate(4, device="cuda", side=1024, stat="max")
-    yield Row("max, f32, 1024²", usual, "the pinned-copy rate", limit, target=0.85)
-    name, theirs, grids = gpu_loops.quickest(bench.arrays(few), 1024)
-    ours = bench.grid(device="cuda", side=1024, stat="max", points=few)
-    yield Row("max, f32, 1024²", usual, name, theirs, target=6, agrees=all(same(ours, grid) for grid in grids))
-    large = bench.rate(device="cuda", side=8192, stat="max")
-    yield Row("max, f32, 8192²", large, "the pinned-copy rate", limit, target=0.7, agrees=agrees_with_cpu(8192, "max"))
+def suite(bench: Bench) -> Iterator[Row]:
+    yield from beside_the_link(bench, True, 1.6, 12)
+    yield from beside_the_link(bench, False, 1.1, 9)
+
+    usual, own = bench.rate(device="cuda", stat="max"), bench.rate(device="cuda", kernel=TOP)
+    agrees = same(bench.grid(device="cuda", kernel=TOP), bench.grid(device="cuda", stat="max"))
+    yield Row("A user's kernel for max, f32, 1024²", own, "the built-in", usual, target=0.95, agrees=agrees)
 
     for scan, side, place in ((False, 1, "one cell"), (True, 64, "scan order on 64²")):
         if scan:
-            bench.ask("make", points=points, double=False, scan=True)
+            bench.ask("make", points=bench.points(2e9), double=False, scan=True)
         for stat in ("max", "mean, std"):
             rate = bench.rate(2, device="cuda", side=side, stat=stat)
-            yield Row(
-                f"{stat}, f32, {place}", rate, "max on 1024²", usual, target=0.8, agrees=agrees_with_cpu(side, stat)
-            )
+            agrees = agrees_with_cpu(bench, side, stat)
+            yield Row(f"{stat}, f32, {place}", rate, "max on 1024²", usual, target=0.8, agrees=agrees)

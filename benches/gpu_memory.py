@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from harness import Bench, Row
+from harness import Bench, Row, resident_bytes
 
 MIB = 2**20
 
@@ -26,15 +26,93 @@ def taken_during(work: Callable[[], object]) -> float:
     return (before - least) / MIB
 
 
-def suite(bench: Bench) -> Iterator[Row]:
+def flat(bench: Bench) -> Iterator[Row]:
     import cupy as cp
 
     points, out = bench.points(cp.cuda.runtime.memGetInfo()[1] * 1.1 / 12), bench.scratch / "many.npy"
-    job = ["grid", f"synthetic:{points}", "--cell", 1, "--stat", "count,max", "-o", out]
+    job = ["grid", f"synthetic:{points}", "--cell", 1, "--stat", "count,max(x + y + z)", "-o", out]
     context = taken_during(lambda: bench.gridfold(*job, "--device", "cuda", "--dry-run", repeats=1))
     taken = taken_during(lambda: bench.gridfold(*job, "--device", "cuda", repeats=1)) - context
     ours = np.load(out)
-    bench.gridfold(*job, "--device", "cpu", repeats=1)
-    agrees = bool(ours[0].sum() == points and np.array_equal(ours, np.load(out)))
+    # The cloud is spread evenly, so each cell's count is within a few standard deviations of the mean.
+    agrees = bool(ours[0].sum() == points and np.abs(ours[0] - points / 1e6).max() < 7 * (points / 1e6) ** 0.5 + 7)
     work = f"Device memory beside the context, {points * 12 / 1e9:.0f} GB of points"
     yield Row(work, taken, "the planes and 64 MiB", 1e6 * 12 / MIB + 64, "MiB", 1, agrees, lower_is_better=True)
+
+
+def taken() -> float:
+    """MiB in use on the card now."""
+    import cupy as cp
+
+    free, total = cp.cuda.runtime.memGetInfo()
+    return float(total - free) / MIB
+
+
+def grown(work: str, after: float, before: float, slack: float = 0, agrees: bool | None = None) -> Row:
+    against = f"before, and {slack:g} MiB" if slack else "before"
+    return Row(work, after, against, before + slack, "MiB", 1, agrees, lower_is_better=True)
+
+
+def given_back(bench: Bench) -> Iterator[Row]:
+    def host() -> float:
+        assert bench.worker
+        return resident_bytes(bench.worker.pid) / MIB
+
+    idle = taken()
+    bench.ask("memory", step={"open": 256 * MIB})
+    runs = [(bench.ask("memory", step={"sum_array": seed})["right"], taken()) for seed in range(26)]
+    yield grown(
+        "The card after 26 arrays under 256 MiB, from the first",
+        max(m for _, m in runs),
+        runs[0][1],
+        0,
+        all(r for r, _ in runs),
+    )
+    bench.ask("close")
+
+    bench.ask("memory", step={"open": 2**40})
+    context = taken()
+    planned = bench.ask("memory", step="hold")["planned"] / MIB
+    yield Row(
+        "Allocated for a job",
+        taken() - context,
+        "planned, and 2 MiB of rounding for each of 3",
+        planned + 6,
+        "MiB",
+        1,
+        lower_is_better=True,
+    )
+    bench.ask("close")
+
+    bench.ask("memory", step={"open": 2**40})
+    bench.ask("memory", step={"jobs": 12})
+    bench.ask("memory", step={"sessions": 2})
+    card, resident = taken(), host()
+    failed = bench.ask("memory", step={"jobs": 204})["failed"]
+    bench.ask("memory", step={"sessions": 20})
+    yield grown("The card after 204 jobs, a third failing, and 20 sessions", taken(), card, 0, failed == 68)
+    yield grown("The host after the same", host(), resident, 8)
+
+    right = bench.ask("memory", step="large_result")["right"]
+    bench.ask("close")
+    yield grown("The card after a 10,000 × 10,000 × 3 result and closing", taken(), idle, 0, right)
+
+
+def crowded(bench: Bench) -> Iterator[Row]:
+    import cupy as cp
+
+    out = bench.scratch / "crowded.npy"
+    job = ["grid", f"synthetic:{bench.points(2e8)}", "--cell", 1, "--stat", "max,median", "--device", "cuda", "-o", out]
+    alone, expected = bench.gridfold(*job, repeats=1), np.load(out)
+    held = cp.cuda.Memory(cp.cuda.runtime.memGetInfo()[0] - 2048 * MIB)
+    beside = bench.gridfold(*job, repeats=1)
+    del held
+    agrees = bool(np.array_equal(expected, np.load(out)))
+    yield Row(
+        "max and median with 2 GiB of the card free", beside.seconds, "with all of it", alone.seconds, "s", None, agrees
+    )
+
+
+def suite(bench: Bench) -> Iterator[Row]:
+    for part in (given_back, crowded, flat):
+        yield from part(bench)

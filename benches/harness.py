@@ -66,13 +66,15 @@ class Bench:
     def points(self, full_size: float) -> int:
         return int(full_size * self.scale)
 
+    def worker_program(self) -> Path:
+        return next(p for p in (self.programs / "bench-worker", self.programs / "examples/bench-worker") if p.exists())
+
     def ask(self, do: str, **request: Any) -> dict[str, Any]:
         """Sends one request to benches/worker."""
         if self.worker is None:
-            program = next(
-                p for p in (self.programs / "bench-worker", self.programs / "examples/bench-worker") if p.exists()
+            self.worker = subprocess.Popen(
+                [self.worker_program()], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
             )
-            self.worker = subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         assert self.worker.stdin and self.worker.stdout
         print(json.dumps({"do": do, **request}, default=str), file=self.worker.stdin, flush=True)
         answer: dict[str, Any] = json.loads(self.worker.stdout.readline())

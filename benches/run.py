@@ -12,7 +12,17 @@ from pathlib import Path
 
 from harness import HEADING, Bench, Row, as_json
 
-SUITES = ["cpu_arrays", "cpu_files", "cpu_formats", "gpu_arrays", "gpu_memory"]
+SUITES = [
+    "cpu_arrays",
+    "cpu_files",
+    "cpu_formats",
+    "cpu_jobs",
+    "cpu_segments",
+    "gpu_arrays",
+    "gpu_jobs",
+    "gpu_segments",
+    "gpu_memory",
+]
 
 
 def main() -> int:

@@ -1,10 +1,8 @@
-//! Jobs on arrays in memory, timed from host memory to finished host arrays, on a device that is already open.
+//! Made-up points in memory.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::path::Path;
 
-use gridfold::{Columns, Element, Job, Session};
+use gridfold::{Columns, Element};
 use memmap2::MmapMut;
 use rayon::prelude::*;
 use serde::Deserialize;
@@ -21,23 +19,19 @@ pub struct Recipe {
     scan: bool,
 }
 
-#[derive(Deserialize)]
-pub struct Work {
-    device: String,
-    side: usize,
-    stat: String,
-    /// Use only the first points.
-    points: Option<usize>,
-    segment: Option<usize>,
-    threads: Option<usize>,
-    save: Option<PathBuf>,
-}
-
 #[derive(Default)]
-pub struct Bench {
+pub struct Arrays {
+    /// `x`, `y` and `z`; and `z + 1`, once it has been asked for.
     columns: Vec<MmapMut>,
     double: bool,
-    sessions: HashMap<(String, Option<usize>, Option<usize>), Session>,
+}
+
+fn huge_pages(bytes: usize) -> std::io::Result<MmapMut> {
+    let pages = MmapMut::map_anon(bytes)?;
+    // NumPy asks for these too.
+    #[cfg(target_os = "linux")]
+    let _ = pages.advise(memmap2::Advice::HugePage);
+    Ok(pages)
 }
 
 fn random(index: usize, column: usize) -> f64 {
@@ -48,17 +42,15 @@ fn random(index: usize, column: usize) -> f64 {
     (bits >> 40) as i32 as f64 / f64::from(1 << 24)
 }
 
-impl Bench {
+impl Arrays {
     pub fn make(&mut self, recipe: &Recipe) -> Answer {
         let (bytes, line) = (recipe.points * if recipe.double { 8 } else { 4 }, recipe.points.isqrt() + 1);
+        self.columns.truncate(3);
         if self.columns.first().is_none_or(|column| column.len() != bytes) {
             self.columns.clear();
-            self.columns = (0..3).map(|_| MmapMut::map_anon(bytes)).collect::<Result<_, _>>()?;
+            self.columns = (0..3).map(|_| huge_pages(bytes)).collect::<Result<_, _>>()?;
         }
         for (column, values) in self.columns.iter_mut().enumerate() {
-            // NumPy asks for huge pages too.
-            #[cfg(target_os = "linux")]
-            let _ = values.advise(memmap2::Advice::HugePage);
             let along =
                 |steps: usize| f64::from((steps as f64 / line as f64 * f64::from(1 << 24)) as i32) / f64::from(1 << 24);
             let value = |index: usize| match (recipe.scan, column) {
@@ -84,27 +76,27 @@ impl Bench {
         Ok(json!({}))
     }
 
-    pub fn fold(&mut self, work: &Work) -> Answer {
-        let key = (work.device.clone(), work.segment, work.threads);
-        if !self.sessions.contains_key(&key) {
-            let session = work.segment.into_iter().fold(work.device.parse::<Session>()?, Session::segment);
-            self.sessions.insert(key.clone(), work.threads.into_iter().fold(session, Session::threads));
+    /// `z`, and room for as many results. The points must be `f32`.
+    pub fn heights_and_room(&mut self) -> std::io::Result<(&[f32], &mut [f32])> {
+        if self.columns.len() == 3 {
+            let (mut raised, z) =
+                (huge_pages(self.columns[2].len())?, bytemuck::cast_slice::<_, f32>(&self.columns[2]));
+            fill(bytemuck::cast_slice_mut(&mut raised), |index| z[index] + 1.0);
+            self.columns.push(raised);
         }
-        let session = self.sessions.get_mut(&key).ok_or("no session")?;
-        let points = if self.double {
-            columns::<f64>(&self.columns, work.points)?
-        } else {
-            columns::<f32>(&self.columns, work.points)?
-        };
-        let job = Job::cell(1.0 / work.side as f64).bounds([0.0, 0.0, 1.0, 1.0]).stat(&work.stat)?;
+        let (points, room) = self.columns.split_at_mut(3);
+        Ok((bytemuck::cast_slice(&points[2]), bytemuck::cast_slice_mut(&mut room[0])))
+    }
 
-        let started = Instant::now();
-        let grid = session.run(&job, &points)?;
-        grid.names().into_iter().try_for_each(|name| grid.band(name).map(drop))?;
-        let seconds = started.elapsed().as_secs_f64();
-
-        work.save.iter().try_for_each(|path| grid.save(path))?;
-        Ok(json!({"seconds": seconds, "report": grid.report()}))
+    /// The first `points`, or all. `raised` needs a call of `heights_and_room` first.
+    pub fn columns(&self, points: Option<usize>, raised: bool) -> gridfold::Result<Columns<'_>> {
+        fn typed<T: Element>(maps: [&MmapMut; 3], points: Option<usize>) -> gridfold::Result<Columns<'_>> {
+            let [x, y, z] =
+                maps.map(|map| bytemuck::cast_slice::<_, T>(map)).map(|all| &all[..points.unwrap_or(all.len())]);
+            Columns::xyz(x, y, z)
+        }
+        let maps = [0, 1, 2 + usize::from(raised)].map(|at| &self.columns[at]);
+        if self.double { typed::<f64>(maps, points) } else { typed::<f32>(maps, points) }
     }
 }
 
@@ -113,12 +105,4 @@ fn fill<T: Send>(values: &mut [T], value: impl Fn(usize) -> T + Sync) {
     values.par_chunks_mut(RUN).enumerate().for_each(|(run, values)| {
         values.iter_mut().zip(run * RUN..).for_each(|(out, index)| *out = value(index));
     });
-}
-
-fn columns<T: Element>(maps: &[MmapMut], points: Option<usize>) -> gridfold::Result<Columns<'_>> {
-    let column = |at: usize| {
-        let all: &[T] = bytemuck::cast_slice(&maps[at]);
-        &all[..points.unwrap_or(all.len())]
-    };
-    Columns::xyz(column(0), column(1), column(2))
 }

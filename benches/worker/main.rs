@@ -3,7 +3,9 @@
 //! It stays alive between requests, so that points are made once and ours can take turns with a peer.
 
 mod arrays;
-mod bare_laz;
+mod bare;
+mod jobs;
+mod memory;
 
 use std::io;
 use std::path::PathBuf;
@@ -17,19 +19,48 @@ type Answer = Result<Value, Box<dyn std::error::Error>>;
 #[serde(tag = "do", rename_all = "snake_case")]
 enum Request {
     Make(arrays::Recipe),
-    Dump { points: usize, folder: PathBuf },
-    Fold(arrays::Work),
-    BareLaz { path: PathBuf },
+    Dump {
+        points: usize,
+        folder: PathBuf,
+    },
+    Fold(jobs::Work),
+    Sweep(jobs::Work),
+    Map {
+        device: String,
+    },
+    /// Ends every session.
+    Close,
+    Memory {
+        step: memory::Step,
+    },
+    BareLaz {
+        path: PathBuf,
+    },
+    BareRead {
+        path: PathBuf,
+        times: usize,
+    },
+    BareContext,
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let mut bench = arrays::Bench::default();
+    let (mut arrays, mut jobs, mut holder) =
+        (arrays::Arrays::default(), jobs::Jobs::default(), memory::Holder::default());
     for line in io::stdin().lines() {
         let answer = match serde_json::from_str(&line?)? {
-            Request::Make(recipe) => bench.make(&recipe),
-            Request::Dump { points, folder } => bench.dump(points, &folder),
-            Request::Fold(work) => bench.fold(&work),
-            Request::BareLaz { path } => bare_laz::decode(&path),
+            Request::Make(recipe) => arrays.make(&recipe),
+            Request::Dump { points, folder } => arrays.dump(points, &folder),
+            Request::Fold(work) => jobs.fold(&work, &mut arrays),
+            Request::Sweep(work) => jobs.sweep(&work, &mut arrays),
+            Request::Map { device } => jobs.map(&device, &mut arrays),
+            Request::Close => {
+                (jobs, holder) = Default::default();
+                Ok(json!({}))
+            }
+            Request::Memory { step } => holder.take(step),
+            Request::BareLaz { path } => bare::decode_laz(&path),
+            Request::BareRead { path, times } => bare::read(&path, times),
+            Request::BareContext => bare::context(),
         };
         println!("{}", answer.unwrap_or_else(|error| json!({"error": error.to_string()})));
     }

@@ -162,8 +162,12 @@ impl<'a> Parser<'a> {
 
     fn call(&mut self, name: String) -> Result<Syntax> {
         let bare = matches!(self.peek(), Token::Symbol(")" | "where"));
-        let arguments = if bare { Vec::new() } else { self.list(Self::expression)? };
+        let mut arguments = if bare { Vec::new() } else { self.list(Self::expression)? };
         let condition = self.take(&["where"]).map(|_| self.expression().map(Box::new)).transpose()?;
+        // The condition may follow the value that it is about: `quantile(z where z > 0, 0.9)`.
+        if !bare && condition.is_some() && self.take(&[","]).is_some() {
+            arguments.extend(self.list(Self::expression)?);
+        }
         self.expect(&Token::Symbol(")"), "`)`")?;
         Ok(Syntax::Call(Call { name, arguments, condition }))
     }

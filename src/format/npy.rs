@@ -85,6 +85,20 @@ fn not_numbers(what: &str) -> Error {
     Error::input(format!("{what} are not real numbers")).help("convert the array with `astype(float)` before saving it")
 }
 
+/// The character that what follows a backslash stands for.
+fn unescaped(letters: &mut std::str::Chars<'_>) -> Option<char> {
+    let digits = match letters.next()? {
+        'x' => 2,
+        'u' => 4,
+        'U' => 8,
+        'n' => return Some('\n'),
+        'r' => return Some('\r'),
+        't' => return Some('\t'),
+        other => return Some(other),
+    };
+    char::from_u32(u32::from_str_radix(&letters.take(digits).collect::<String>(), 16).ok()?)
+}
+
 /// The header is a Python literal, which differs from JSON only in spelling.
 fn as_json(python: &str) -> String {
     let (mut json, mut letters) = (String::new(), python.chars());
@@ -93,7 +107,7 @@ fn as_json(python: &str) -> String {
             '\'' | '"' => {
                 let mut text = String::new();
                 while let Some(next) = letters.next().filter(|&next| next != letter) {
-                    text.extend(if next == '\\' { letters.next() } else { Some(next) });
+                    text.extend(if next == '\\' { unescaped(&mut letters) } else { Some(next) });
                 }
                 json += &Value::String(text).to_string();
             }

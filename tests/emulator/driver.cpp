@@ -17,6 +17,8 @@ constexpr size_t CARD = size_t(1) << 30, PAGE = 1 << 16;
 
 std::mutex lock;
 int retained, handles;
+// Its clock: a millisecond for each record of an event.
+long ticks;
 thread_local int pushed;
 std::map<char*, size_t> device, pinned;
 size_t used;
@@ -89,11 +91,11 @@ int cuStreamCreate(void** stream, unsigned) { UNLESS_FAULTED; return ++handles, 
 int cuStreamDestroy_v2(void*) { IN_CONTEXT; return --handles, SUCCESS; }
 int cuStreamSynchronize(void*) { UNLESS_FAULTED; return SUCCESS; }
 int cuStreamWaitEvent(void*, void*, unsigned) { UNLESS_FAULTED; return SUCCESS; }
-int cuEventCreate(void** event, unsigned) { UNLESS_FAULTED; return ++handles, *event = &handles, SUCCESS; }
-int cuEventDestroy_v2(void*) { IN_CONTEXT; return --handles, SUCCESS; }
-int cuEventRecord(void*, void*) { UNLESS_FAULTED; return SUCCESS; }
+int cuEventCreate(void** event, unsigned) { UNLESS_FAULTED; return ++handles, *event = new long(), SUCCESS; }
+int cuEventDestroy_v2(long* event) { IN_CONTEXT; return delete event, --handles, SUCCESS; }
+int cuEventRecord(long* event, void*) { UNLESS_FAULTED; return *event = ++ticks, SUCCESS; }
 int cuEventQuery(void*) { UNLESS_FAULTED; return SUCCESS; }
-int cuEventElapsedTime(float* milliseconds, void*, void*) { UNLESS_FAULTED; return *milliseconds = 0.001f, SUCCESS; }
+int cuEventElapsedTime(float* milliseconds, long* start, long* end) { UNLESS_FAULTED; return *milliseconds = *end - *start, SUCCESS; }
 
 int cuMemGetInfo_v2(size_t* free, size_t* total) { UNLESS_FAULTED; return *free = CARD - used, *total = CARD, SUCCESS; }
 

@@ -87,11 +87,13 @@ impl<'a> Writer<'a> {
         let compressor = compressed.then(|| super::laz::Compressor::new(&mut outline)).transpose()?;
         let Outline { head, records, format, .. } = &mut outline;
         let plain: Vec<_> = records.iter().filter(|record| !record.extended).map(encoded).collect::<io::Result<_>>()?;
-        let start = head.len() + plain.iter().map(Vec::len).sum::<usize>();
+        // LAS 1.0 alone marks where its points begin.
+        let signature: &[u8] = if head[25] == 0 { &[0xDD, 0xCC] } else { &[] };
+        let start = head.len() + plain.iter().map(Vec::len).sum::<usize>() + signature.len();
         put(head, 96, [start as u32, plain.len() as u32]);
         head[104] = *format | if compressed { 0x80 } else { 0 };
         // Compressed points begin with the place of their table, which is not yet known.
-        sink.write_all(&[&head[..], &plain.concat(), &[0; 8][..if compressed { 8 } else { 0 }]].concat())?;
+        sink.write_all(&[&head[..], &plain.concat(), signature, &[0; 8][..if compressed { 8 } else { 0 }]].concat())?;
         Ok(Self {
             outline,
             sink,

@@ -1,16 +1,18 @@
-//! What the `laz` crate takes to decode x, y and z on all cores, with nothing done to the points.
+//! The least that a job could take: only decoding, only reading, or only opening the GPU.
 
 use std::fs::File;
-use std::io::{BufReader, Seek, SeekFrom};
+use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::time::Instant;
 
 use laz::{DecompressionSelection, ParLasZipDecompressor};
+use rayon::prelude::*;
 use serde_json::json;
 
 use crate::Answer;
 
-pub fn decode(path: &Path) -> Answer {
+/// `x`, `y` and `z`, with the `laz` crate on all cores.
+pub fn decode_laz(path: &Path) -> Answer {
     let started = Instant::now();
     let mut file = BufReader::new(File::open(path)?);
     let start = las::raw::Header::read_from(&mut file)?.offset_to_point_data;
@@ -27,4 +29,24 @@ pub fn decode(path: &Path) -> Answer {
         decoder.decompress_many(&mut records[..batch.min(points - first) * stride])?;
     }
     Ok(json!({"seconds": started.elapsed().as_secs_f64(), "points": points}))
+}
+
+/// Every byte of a file, on all cores, in pieces that stay in the cache.
+pub fn read(path: &Path, times: usize) -> Answer {
+    const SHARE: u64 = 16 << 20;
+    let (started, length) = (Instant::now(), path.metadata()?.len());
+    let shares: Vec<_> = (0..times).flat_map(|_| (0..length).step_by(SHARE as usize)).collect();
+    shares.into_par_iter().with_max_len(1).try_for_each(|start| -> std::io::Result<()> {
+        let (mut file, mut piece) = (File::open(path)?, vec![0; 1 << 17]);
+        file.seek(SeekFrom::Start(start))?;
+        let mut share = file.take(SHARE);
+        while share.read(&mut piece)? > 0 {}
+        Ok(())
+    })?;
+    Ok(json!({"seconds": started.elapsed().as_secs_f64()}))
+}
+
+pub fn context() -> Answer {
+    drop(cudarc::driver::CudaContext::new(0).map_err(|error| format!("{error:?}"))?);
+    Ok(json!({}))
 }

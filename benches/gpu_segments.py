@@ -1,0 +1,12 @@
+"""The default segment size on the GPU, beside the best of a sweep."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import sweeps
+from harness import Bench, Row
+
+
+def suite(bench: Bench) -> Iterator[Row]:
+    return sweeps.suite(bench, "cuda", bench.points(5e8))
