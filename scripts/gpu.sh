@@ -14,7 +14,7 @@ export GRIDFOLD_TEST_GPU=1 GRIDFOLD_TEST_PROGRAMS=$bundle
 
 step_build() {
     mkdir -p "$bundle"
-    cargo build --release --bins --examples --test suite --message-format json-render-diagnostics |
+    cargo build --release --bins --example bench-worker --test suite --message-format json-render-diagnostics |
         sed -n 's/.*"executable":"\([^"]*\)".*/\1/p' |
         while read -r program; do
             strip -o "$bundle/$(basename "$program" | sed 's/-[0-9a-f]\{16\}$//')" "$program"
