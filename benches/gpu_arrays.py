@@ -23,9 +23,9 @@ def beside_the_link(bench: Bench, double: bool, over_link: float, over_python: f
     limit, few = gpu_loops.link_rate() / (24 if double else 12) / 1e6, bench.points(1e8)
     work = f"max, {'f64' if double else 'f32'}, 1024²"
     bench.ask("make", points=bench.points(1e9 if double else 2e9), double=double, scan=False)
-    usual, plain = (bench.rate(4, device="cuda", stat="max", narrow=narrow) for narrow in (None, False))
+    usual, plain, narrow = (bench.rate(4, device="cuda", stat="max", narrow=narrow) for narrow in (None, False, True))
     yield Row(work, usual, "the link's limit", limit, target=over_link)
-    yield Row(work, usual, "sending the coordinates", plain, target=1)
+    yield Row(f"{work}, sending cells", narrow, "sending the coordinates", plain)
     yield Row(f"{work}, sending the coordinates", plain, "the link's limit", limit, target=0.85)
     name, theirs, grids = gpu_loops.quickest(bench.arrays(few, double), 1024)
     ours = bench.grid(device="cuda", stat="max", points=few)

@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from harness import Array, Bench, Row, best, same
@@ -63,7 +64,7 @@ def quantiles(bench: Bench) -> Iterator[Row]:
     import cupy as cp
 
     points, work = bench.points(1e9), "median and p95, 4096²"
-    job = {"device": "cuda", "side": 4096, "points": points}
+    job: dict[str, Any] = {"device": "cuda", "side": 4096, "points": points}
     ours, usual = bench.rate(stat="median, p95", **job), bench.rate(stat="max", **job)
     expected = bench.grid(stat="median, p95", **job)
     yield Row(work, ours, "max", usual, target=0.3)

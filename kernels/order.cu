@@ -138,6 +138,6 @@ extern "C" __global__ void __launch_bounds__(256) gf_quantile(const gf::Run run,
         const double rank = double(count - 1) * fraction, share = rank - floor(rank);
         const double below = run.value(first + u64(rank)), above = run.value(first + u64(ceil(rank)));
         const double between = share < 0.5 ? below + (above - below) * share : above - (above - below) * (1.0 - share);
-        plane[cell] = key(below == above ? below : between, false);
+        plane[cell] = key(below == above ? below : is_finite(below) && is_finite(above) ? between : below + above, false);
     }
 }

@@ -126,7 +126,8 @@ impl<'a> Worker<'a> {
     fn fold_block(&mut self, rows: Rows<'_>) -> Result<()> {
         let task = self.folder.task;
         let placed = self.placer.place(task, &rows)?;
-        rows.prefetch_next();
+        // Placing has done the same for the axes.
+        (task.program.axes.len()..rows.dtypes.len()).for_each(|input| host::prefetch_beyond(rows.stored(input)));
         match &mut self.spread {
             Some((in_radius, moved)) if placed > 0 => (0..task.turns()).try_for_each(|turn| {
                 let placed = self.placer.spread(task, in_radius, &rows, turn, moved);
@@ -139,7 +140,7 @@ impl<'a> Worker<'a> {
     fn finish(mut self) -> Result<Tally> {
         let Folder { task, runs, bags, .. } = &mut self.folder;
         for (number, (bag, (records, count))) in task.program.bags.iter().zip(bags).enumerate() {
-            with_record!(bag, R => close_run::<R>(runs, number, &mut records.cast_mut()[..*count])?);
+            with_record!(bag, R => runs.sort_and_add::<R>(number, &records.cast()[..*count])?);
         }
         self.placer.tally.strays = self.folder.runner.map_or(0, |runner| runner.finish(&mut self.folder.store));
         self.folder.store.finish();
@@ -166,7 +167,7 @@ impl Folder<'_> {
                     *count += 1;
                     if *count == records.len() {
                         *count = 0;
-                        close_run(self.runs, number, records)?;
+                        self.runs.sort_and_add(number, records)?;
                     }
                 }
             });
@@ -176,9 +177,4 @@ impl Folder<'_> {
         }
         Ok(())
     }
-}
-
-fn close_run<R: Record>(runs: &Runs, bag: usize, records: &mut [R]) -> Result<()> {
-    records.sort_unstable();
-    runs.add(bag, bytemuck::cast_slice(records))
 }

@@ -27,8 +27,8 @@ impl Context {
         self.finish()?;
         let trace = self.trace();
         let Trace { events, spans } = trace.as_ref().expect("only `Ends` takes it");
-        // SAFETY: both events are live, and have been reached.
         let since = |&event: &CUevent| {
+            // SAFETY: both events are live, and have been reached.
             self.fetch(0.0, "time its work", |out| unsafe { sys::cuEventElapsedTime(out, events[0], event) })
         };
         for (name, [start, end]) in spans.iter().zip(events[1..].as_chunks().0) {

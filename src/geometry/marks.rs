@@ -5,6 +5,8 @@
 
 use std::ops::{Add, Mul, Sub};
 
+use crate::host::prefetch_beyond;
+
 /// Stands for the cell of a point that is in none.
 pub(crate) const NO_CELL: u32 = u32::MAX;
 
@@ -73,7 +75,7 @@ impl<F: Float> Marks<F> {
         let first = thresholds[0];
         match self.even {
             Some(spacing) => self.locate_by(stored, number, cells, |edge| first + (edge - F::ROUNDER) * spacing),
-            // SAFETY: `locate_by` clamps the edge to 0..=cells, and there are cells + 1 thresholds.
+            // SAFETY: `locate_run` clamps the edge to 0..=cells, and there are cells + 1 thresholds.
             None => self
                 .locate_by(stored, number, cells, |edge| unsafe { *thresholds.get_unchecked(edge.rounded() as usize) }),
         }
@@ -81,6 +83,24 @@ impl<F: Float> Marks<F> {
 
     #[inline(always)]
     fn locate_by<T: Copy>(&self, stored: &[T], number: impl Fn(T) -> F, cells: &mut [u32], threshold: impl Fn(F) -> F) {
+        const RUN: usize = 64;
+        let whole = stored.len().min(cells.len()) / RUN * RUN;
+        let ((stored, last_stored), (cells, last_cells)) = (stored.split_at(whole), cells.split_at_mut(whole));
+        for (stored, cells) in stored.as_chunks::<RUN>().0.iter().zip(cells.as_chunks_mut::<RUN>().0) {
+            prefetch_beyond(stored);
+            self.locate_run(stored, &number, cells, &threshold);
+        }
+        self.locate_run(last_stored, &number, last_cells, &threshold);
+    }
+
+    #[inline(always)]
+    fn locate_run<T: Copy>(
+        &self,
+        stored: &[T],
+        number: &impl Fn(T) -> F,
+        cells: &mut [u32],
+        threshold: &impl Fn(F) -> F,
+    ) {
         let (low, per_step, count, zero) = (self.low, self.per_step, self.cells(), F::default());
         let last = F::near(count.into());
         for (cell, &stored) in cells.iter_mut().zip(stored) {

@@ -48,8 +48,12 @@ impl Report {
 
     pub(crate) fn add_off_ground(&mut self, points: Option<u64>) {
         self.off_ground = points;
-        let note =
-            |points| format!("{} points are off the ground model, and have no height", crate::human::count(points));
+        let note = |points| {
+            format!(
+                "{} of the points that were read are off the ground model, and have no height",
+                crate::human::count(points)
+            )
+        };
         self.notes.extend(points.filter(|&points| points > 0).map(note));
     }
 }

@@ -13,6 +13,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::host::{self, Pages};
 use crate::human;
 
+const GDAL_METADATA: u16 = 42112;
+
 type Tiff = Decoder<BufReader<File>>;
 
 pub(super) struct Raster {
@@ -53,7 +55,8 @@ impl Raster {
         let crs = GeoKeys::parse(bytemuck::cast_slice(&directory), bytemuck::cast_slice(&doubles), text.as_bytes())
             .map(Crs::from_keys);
         let mut raster = Self { crs, width, height, corner, cell, values: Pages::zeroed(bytes)? };
-        raster.read_values(&mut tiff).map_err(not_understood).map(|()| raster)
+        raster.read_values(&mut tiff).map_err(not_understood)?;
+        refuse_mask(&mut tiff).map(|()| raster)
     }
 
     fn read_values(&mut self, tiff: &mut Tiff) -> std::result::Result<(), TiffError> {
@@ -62,18 +65,32 @@ impl Raster {
             .ok()
             .and_then(|text| text.trim().parse().ok())
             .unwrap_or(f64::NAN);
+        let notes = tiff.get_tag_ascii_string(Tag::Unknown(GDAL_METADATA)).unwrap_or_default();
+        let (scale, offset) = (stated(&notes, "scale").unwrap_or(1.0), stated(&notes, "offset").unwrap_or(0.0));
+        let lengths =
+            tiff.get_tag_u64_vec(Tag::TileByteCounts).or_else(|_| tiff.get_tag_u64_vec(Tag::StripByteCounts))?;
         let (chunk_width, chunk_height) = tiff.chunk_dimensions();
         let across = self.width.div_ceil(chunk_width.max(1) as usize);
         // Where bands lie apart, the first one's chunks come first.
         for chunk in 0..across * self.height.div_ceil(chunk_height.max(1) as usize) {
             let (columns, rows) = tiff.chunk_data_dimensions(chunk as u32);
-            let (samples, nodata) = widened(tiff.read_chunk(chunk as u32)?, nodata);
+            // A sparse file leaves out the chunks that have no values.
+            let (samples, nodata) = if lengths.get(chunk) == Some(&0) {
+                (Vec::new(), nodata)
+            } else {
+                widened(tiff.read_chunk(chunk as u32)?, nodata)
+            };
             let (left, top) = (chunk % across * chunk_width as usize, chunk / across * chunk_height as usize);
             let mut firsts = samples.iter().step_by((samples.len() / (columns as usize * rows as usize).max(1)).max(1));
             for row in top..top + rows as usize {
                 let out = &mut self.values.cast_mut()[row * self.width + left..][..columns as usize];
-                out.iter_mut()
-                    .for_each(|out| *out = firsts.next().copied().filter(|&value| value != nodata).unwrap_or(f64::NAN));
+                out.iter_mut().for_each(|out| {
+                    *out = firsts
+                        .next()
+                        .copied()
+                        .filter(|&value| value != nodata)
+                        .map_or(f64::NAN, |value| value * scale + offset)
+                });
             }
         }
         Ok(())
@@ -100,6 +117,26 @@ impl Raster {
         }
         sum / total
     }
+}
+
+/// The first band's scale or offset, from GDAL's notes.
+fn stated(notes: &str, role: &str) -> Option<f64> {
+    let mut items = notes.split("<Item").filter_map(|item| item.split_once('>'));
+    let (_, rest) =
+        items.find(|(tag, _)| tag.contains(r#"sample="0""#) && tag.contains(&format!(r#"role="{role}""#)))?;
+    rest.split('<').next()?.trim().parse().ok()
+}
+
+/// Masked cells have values that mean nothing.
+fn refuse_mask(tiff: &mut Tiff) -> Result<()> {
+    const MASK: u32 = 4;
+    while tiff.more_images() && tiff.next_image().is_ok() {
+        if tiff.get_tag_u32(Tag::NewSubfileType).is_ok_and(|kind| kind & MASK != 0) {
+            return Err(Error::input("it marks its empty cells with a mask")
+                .help("`gdalwarp -dstnodata nan -ot Float32` marks them with nodata instead"));
+        }
+    }
+    Ok(())
 }
 
 /// The north-west corner and the cell size.

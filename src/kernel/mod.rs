@@ -11,6 +11,7 @@ mod op;
 mod pragma;
 mod program;
 mod sending;
+mod table;
 mod tally;
 mod user;
 

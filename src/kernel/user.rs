@@ -63,25 +63,8 @@ impl Kernel {
 
     /// Gives a look-up table the numbers in a text file, with commas, spaces or new lines between. `#` begins a comment.
     pub fn table_file(self, name: &str, path: impl AsRef<Path>) -> Result<Self> {
-        let (path, mut values) = (path.as_ref(), Vec::new());
-        for (line, number) in crate::text::read(path)?.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
-            let line = line.split('#').next().unwrap_or_default().trim().trim_end_matches(',');
-            // An empty field would shift every later index, so it is not passed over.
-            for word in line
-                .split(',')
-                .filter(|_| !line.is_empty())
-                .flat_map(|field| field.split_whitespace().chain(field.trim().is_empty().then_some("")))
-            {
-                let wrong =
-                    |_| Error::input(format!("line {number} has `{word:.40}`, which is not a number")).reading(path);
-                values.push(
-                    word.parse()
-                        .map_err(wrong)
-                        .map_err(|error| error.help("a table has only numbers, with points as decimal marks"))?,
-                );
-            }
-        }
-        self.table(name, values)
+        let path = path.as_ref();
+        self.table(name, super::table::parse(&crate::text::read(path)?).map_err(|error| error.reading(path))?)
     }
 
     /// The source as a compiler should see it.

@@ -25,15 +25,14 @@ impl Runs {
         Self { bags: program.bags.iter().map(|_| Mutex::default()).collect(), allowance: allowance.into() }
     }
 
-    /// Keeps a copy of a sorted run.
-    pub(crate) fn add(&self, bag: usize, records: &[u8]) -> Result<()> {
-        if !records.is_empty() {
-            self.keep(bag, if self.fits(records) { Pages::copy_of(records) } else { Pages::spooled(records) }?);
-        }
-        Ok(())
+    /// Keeps a sorted copy of some records.
+    pub(crate) fn sort_and_add<R: Record>(&self, bag: usize, records: &[R]) -> Result<()> {
+        let mut run = Pages::zeroed(size_of_val(records))?;
+        record::sort_into(records, run.cast_mut());
+        if records.is_empty() { Ok(()) } else { self.adopt(bag, run) }
     }
 
-    /// The same, with no copy if it stays in memory.
+    /// Keeps a run that is sorted already.
     pub(crate) fn adopt(&self, bag: usize, records: Pages) -> Result<()> {
         self.keep(bag, if self.fits(&records) { records } else { Pages::spooled(&records)? });
         Ok(())

@@ -41,6 +41,26 @@ impl Record for u128 {
     }
 }
 
+/// One pass deals the records to buckets by cell, which leaves only short sorts.
+pub(super) fn sort_into<R: Record>(records: &[R], sorted: &mut [R]) {
+    const BUCKET_BITS: u32 = 14;
+    let (lowest, highest) =
+        records.iter().fold((u32::MAX, 0), |(low, high), record| (record.cell().min(low), record.cell().max(high)));
+    let shift = (u32::BITS - highest.saturating_sub(lowest).leading_zeros()).saturating_sub(BUCKET_BITS);
+    let (bucket, mut next) = (|record: &R| ((record.cell() - lowest) >> shift) as usize, vec![0u32; 1 << BUCKET_BITS]);
+    records.iter().for_each(|record| next[bucket(record)] += 1);
+    next.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+    for record in records {
+        let at = &mut next[bucket(record)];
+        sorted[*at as usize] = *record;
+        *at += 1;
+    }
+    next.into_iter().fold(0, |start, end| {
+        sorted[start as usize..end as usize].sort_unstable();
+        end
+    });
+}
+
 /// Evaluates `$body` with `$R` standing for the [`Record`] of `$bag`.
 macro_rules! with_record {
     ($bag:expr, $R:ident => $body:expr) => {

@@ -85,6 +85,7 @@ fn quantile(mut sorted: impl Iterator<Item = f64>, count: usize, fraction: f64) 
     let (share, below) = (rank - rank.floor(), sorted.nth(rank as usize).unwrap_or(f64::NAN));
     match sorted.next().filter(|&above| share > 0.0 && above != below) {
         None => below,
+        Some(above) if below.is_infinite() || above.is_infinite() => below + above,
         Some(above) if share < 0.5 => below + (above - below) * share,
         Some(above) => above - (above - below) * (1.0 - share),
     }

@@ -51,18 +51,6 @@ impl Rows<'_> {
         let size = self.dtypes[input].size();
         &self.columns[input][self.rows.start * size..self.rows.end * size]
     }
-
-    /// Starts the next block on its way into the cache.
-    pub(crate) fn prefetch_next(&self) {
-        #[cfg(target_arch = "x86_64")]
-        for (column, dtype) in self.columns.iter().zip(self.dtypes) {
-            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-            for line in column[self.rows.end * dtype.size()..].chunks(64).take(BLOCK * dtype.size() / 64) {
-                // SAFETY: a prefetch changes nothing, and every x86-64 has it.
-                unsafe { _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().cast()) };
-            }
-        }
-    }
 }
 
 impl Leaves<Field> for Rows<'_> {

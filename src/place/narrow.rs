@@ -66,7 +66,6 @@ impl Part for Narrowed<'_> {
         while filled.more && filled.points + reader.capacity() <= out.capacity() {
             let (points, more) = reader.visit(self.part.as_mut(), self.first, filled.points == 0, &mut |rows| {
                 placer.place(task, &rows)?;
-                rows.prefetch_next();
                 let span = written..written + rows.len();
                 for (column, &input) in sent.iter().enumerate() {
                     host::copy_past_cache(rows.stored(input), out.raw(column, span.clone()));

@@ -9,7 +9,7 @@ const SMALLEST_SEGMENT: usize = 1 << 9;
 /// Large enough that dealing a part costs nothing, and small enough that threads finish together.
 const PART: usize = 1 << 17;
 /// The records that a thread sorts at once, from the quickest to the smallest.
-const RUNS: [usize; 3] = [1 << 20, 1 << 17, 1 << 14];
+const RUNS: [usize; 3] = [1 << 20, 1 << 17, 1 << 13];
 
 /// A thread has planes of its own only while they are this small, alone and in all.
 const PRIVATE_EACH: usize = 32 << 20;
@@ -64,7 +64,7 @@ impl CpuPlan {
             ),
             ("segments", self.threads, self.layout.bytes),
             ("queues", if self.shared { self.threads } else { 0 }, QUEUES * QUEUE_LENGTH * queued),
-            ("values being sorted", self.threads, self.run * needs.record_bytes()),
+            ("values being sorted", self.threads, 2 * self.run * needs.record_bytes()),
             ("sorted values, at most; any more go to temporary files", 1, self.allowance),
             ("readers (an estimate)", self.threads, needs.facts.scratch as usize),
         ];

@@ -118,10 +118,11 @@ impl GpuPlan {
     }
 }
 
-/// The host finds the cells where that sends fewer bytes.
+/// The host finds the cells where that saves two fifths of the bytes or more. A smaller saving, such as the third for
+/// `f32` heights, does not repay the fillers' extra work.
 fn placing(needs: &Needs<'_>) -> Placing {
     let bytes = |placing| needs.program.sent_dtypes(placing).iter().map(|dtype| dtype.size()).sum::<usize>();
-    match needs.tuning.narrow.unwrap_or_else(|| bytes(Placing::Host) < bytes(Placing::Device)) {
+    match needs.tuning.narrow.unwrap_or_else(|| bytes(Placing::Host) * 5 <= bytes(Placing::Device) * 3) {
         _ if needs.extent.slots.is_some() => Placing::Sparse,
         true => Placing::Host,
         false => Placing::Device,

@@ -44,18 +44,18 @@ impl Transfer {
     pub(crate) fn choices(dtypes: &[Dtype], facts: &Facts, tuning: Tuning) -> Vec<Self> {
         let Tuning { threads, segment, buffers, .. } = tuning;
         // A round number leaves no gaps between columns, and is a whole number of the pieces that sources read in.
-        let slot_room = std::env::var("GF_SLOT").map_or(SLOT_BYTES, |v| v.parse::<usize>().unwrap() << 10);
+
         let full_slot =
-            slot_room / dtypes.iter().map(|dtype| dtype.size()).sum::<usize>() / SMALLEST_SLOT * SMALLEST_SLOT;
+            SLOT_BYTES / dtypes.iter().map(|dtype| dtype.size()).sum::<usize>() / SMALLEST_SLOT * SMALLEST_SLOT;
         let whole_cloud = facts.size.exactly().map_or(usize::MAX, |points| points.max(1) as usize);
-        // A quick source keeps the thread that drives the device busy too, and the driver's own.
-        let drivers = if facts.nanoseconds > SLOW_SOURCE { 0 } else { 1 + usize::from(threads >= 8) };
+        // A quick source keeps the thread that drives the device busy too.
+        let drivers = usize::from(facts.nanoseconds <= SLOW_SOURCE);
         let fillers = facts.useful_threads(threads.saturating_sub(drivers).max(1), 1e6);
         let transfer = |stages, points: usize| {
             let slot = Layout::new(dtypes, points.max(SMALLEST_SLOT).min(full_slot));
             let segment = Layout::new(dtypes, points);
             // Full slots are rounded up, so that jobs with other columns can use the same ring.
-            let room = |layout: &Layout| if layout.capacity == full_slot { slot_room } else { layout.bytes };
+            let room = |layout: &Layout| if layout.capacity == full_slot { SLOT_BYTES } else { layout.bytes };
             let (slot_bytes, stage_bytes) = (room(&slot), room(&segment));
             Self {
                 ring: RingShape { fillers, slots: fillers * SLOTS_PER_FILLER, slot_bytes, stages, stage_bytes },

@@ -245,3 +245,12 @@ fn extra_bytes_may_be_described_in_several_records() {
         assert_eq!(summarise(&[&Folder::new().write("a.las", las)], "max(a), max(b)").unwrap(), [513.0, 3.0]);
     }
 }
+
+#[test]
+fn a_long_run_of_one_byte_in_a_chunk_is_an_error() {
+    let (folder, survey) = (Folder::new(), Survey { format: 1, compressed: true, ..PLAIN });
+    let mut bytes = survey.write(survey.scatter(60_000));
+    let length = bytes.len();
+    bytes[length / 10..length / 2].fill(0xFF);
+    assert_says(summarise(&[&folder.write("bad.laz", bytes)], "count").unwrap_err(), &["bad.laz", "chunk 0"]);
+}

@@ -18,6 +18,33 @@ fn picks_and_ranks_skip_nan_and_know_one_zero() {
 }
 
 #[test]
+fn a_quantile_beside_infinity_is_infinite() {
+    let points = Columns::xyz(&[0, 0, 1, 1], &[0; 4], &[1.0, f64::INFINITY, f64::NEG_INFINITY, 2.0]).unwrap();
+    for mut session in sessions() {
+        assert_eq!(
+            totals(&session.run(&Job::cell(1.0).stat("median").unwrap(), &points).unwrap()),
+            [f64::INFINITY, f64::NEG_INFINITY]
+        );
+    }
+}
+
+#[test]
+fn a_grounds_scale_and_offset_are_applied() {
+    use tiff::encoder::{TiffEncoder, colortype::Gray16};
+    use tiff::tags::Tag;
+    let folder = Folder::new();
+    let mut file = TiffEncoder::new(std::fs::File::create(folder.path("dtm.tif")).unwrap()).unwrap();
+    let mut image = file.new_image::<Gray16>(1, 1).unwrap();
+    let notes = r#"<Item name="OFFSET" sample="0" role="offset">100</Item><Item name="SCALE" sample="0" role="scale">0.5</Item>"#;
+    image.encoder().write_tag(Tag::Unknown(42112), notes).unwrap();
+    image.encoder().write_tag(Tag::ModelPixelScaleTag, &[1.0, 1.0, 0.0][..]).unwrap();
+    image.encoder().write_tag(Tag::ModelTiepointTag, &[0.0, 0.0, 0.0, 0.0, 1.0, 0.0][..]).unwrap();
+    image.write_data(&[6]).unwrap();
+    let job = Job::cell(1.0).ground(&Ground::open(folder.path("dtm.tif")).unwrap()).stat("max(height)").unwrap();
+    assert_eq!(totals(&Session::cpu().run(&job, &Columns::xyz(&[0.5], &[0.5], &[110.0]).unwrap()).unwrap()), [7.0]);
+}
+
+#[test]
 fn quantiles_of_a_whole_bag_agree_between_devices() {
     let (points, job) = (Synthetic::new(40_000), Job::cell(60.0).stat("median, p95, p33(intensity / 7)").unwrap());
     let grids: Vec<_> =

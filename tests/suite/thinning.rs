@@ -48,8 +48,8 @@ fn las_keeps_each_record_its_system_and_a_true_header() {
     let folder = Folder::new();
     for (format, count) in [(0, 500), (3, 130_000), (8, 130_000)] {
         let survey = Survey { format, compressed: format == 8, extra_bytes: 3, ..PLAIN }.in_system(2154);
-        let (_, all) = read(survey.write(survey.scatter(count)));
-        let files = Files::open([folder.write("in.las", survey.write(all.clone()))]).unwrap();
+        let files = Files::open([folder.write("in.las", survey.write(survey.scatter(count)))]).unwrap();
+        let (_, all) = read(folder.read("in.las"));
         let thinned = Session::cpu()
             .thin(&Job::cells([0.3, 0.3, 5.0]).filter("index % 9 > 0").unwrap(), &"last".parse().unwrap(), &files)
             .unwrap();
@@ -58,7 +58,11 @@ fn las_keeps_each_record_its_system_and_a_true_header() {
         Outputs::new(["a.las", "a.laz"].map(|name| folder.path(name))).unwrap().write_points(&thinned, &files).unwrap();
         for name in ["a.las", "a.laz"] {
             let (header, found) = read(folder.read(name));
-            assert!(found == expected, "{name} of format {format}");
+            assert_eq!(
+                (found.len(), found.iter().zip(&expected).find(|(a, b)| a != b)),
+                (expected.len(), None),
+                "{name}"
+            );
             assert!((header.bounds().max.y - expected.iter().map(|point| point.y).fold(0.0, f64::max)).abs() < 1e-9);
             assert_eq!(
                 header.number_of_points_by_return(2),
@@ -94,11 +98,13 @@ fn every_format_gets_every_number() {
     folder.write("in.csv", "x,y,z,label,Red,wi'dth\n500000.25,5400000.5,1.125,oak,700,0.1\n500000.75,5400000.5,0,elm,1,7\n500003.5,5400000.5,-2,ash,65535,\n");
     let (rows, said) = folder.expect(0, "gridfold thin in.csv --cell 1 --keep highest --crs EPSG:2154 -o - -o a.las -o a.laz -o a.ply -o a.npy -o a.parquet");
     assert_eq!(rows, "x,y,z,Red,wi'dth\n500000.25,5400000.5,1.125,700,0.1\n500003.5,5400000.5,-2,65535,\n");
-    assert_says(said, &["kept 2 points", "`label` is not numbers"]);
+    assert_says(said, &["kept 2 points", "`label` begins with text"]);
     for name in ["a.las", "a.laz", "a.ply", "a.npy", "a.parquet"] {
         let found = summarise(&[&folder.path(name)], r#"sum(x), first(y), last(z), sum(red), mean("wi'dth")"#).unwrap();
         assert_eq!(found, [1000003.75, 5400000.5, -2.0, 66235.0, 0.1], "{name}");
     }
+    assert!(read(folder.read("a.laz")).0.has_wkt_crs());
+    assert_eq!(Files::open([folder.path("a.laz")]).unwrap().crs().unwrap().epsg(), Some(2154));
     assert_eq!(read(folder.read("a.laz")).1[0].color.unwrap().red, 700);
     assert_says(
         folder.expect(1, "gridfold thin in.csv --cell 1 --columns \"intensity=wi'dth\" -o b.las").1,

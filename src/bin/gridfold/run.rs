@@ -72,6 +72,7 @@ impl Common {
 
 /// Giving a GPU back takes a moment, which `write` hides.
 pub fn closing<T>(session: Session, write: impl FnOnce() -> T) -> T {
+    let _writing = terminal::WRITING.lock();
     std::thread::scope(|scope| {
         scope.spawn(|| drop(session));
         write()

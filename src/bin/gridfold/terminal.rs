@@ -2,12 +2,16 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::time::Duration;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use gridfold::{Cancel, Error, ErrorKind, Progress, Result, human};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
 pub const INTERRUPTED: u8 = 130;
+
+/// Held while outputs are written.
+pub static WRITING: Mutex<()> = Mutex::new(());
 
 /// To standard output. A reader that has gone is no error.
 pub fn print(text: impl Display) -> Result<()> {
@@ -33,6 +37,11 @@ pub fn cancel_on_signal() -> Cancel {
     let _ = ctrlc::set_handler(move || {
         raised.cancel();
         std::thread::sleep(GRACE);
+        // Drafts of outputs are only deleted by the writer, which can take longer.
+        let deadline = Instant::now() + 10 * GRACE;
+        while WRITING.try_lock().is_err() && Instant::now() < deadline {
+            std::thread::sleep(GRACE / 100);
+        }
         std::process::exit(INTERRUPTED.into());
     });
     cancel

@@ -11,6 +11,7 @@ use super::chunks::{self, Chunk};
 use super::copc::Octree;
 use super::header::{LasHeader, RECORD_SIZES};
 use super::old_colour::OldColour;
+use super::shallow::Shallow;
 use crate::error::{Error, Result};
 use crate::format::Header;
 use crate::format::input::{Span, damaged, guarded, number};
@@ -137,7 +138,7 @@ impl Codec {
     }
 }
 
-type Decoder = Box<dyn RecordDecompressor<BufReader<Span>> + Send>;
+type Decoder = Box<dyn RecordDecompressor<Shallow<BufReader<Span>>> + Send>;
 
 struct Compressed<'a> {
     decoding: Decoding<'a>,
@@ -159,7 +160,7 @@ impl Decoding<'_> {
     /// A decoder of the chunk that begins at byte `start`.
     fn start(&self, start: u64, picker: &Picker) -> Result<Decoder> {
         let (bytes, items) =
-            (BufReader::with_capacity(1 << 15, self.file.part(start, u64::MAX)), self.codec.vlr.items());
+            (Shallow::new(BufReader::with_capacity(1 << 15, self.file.part(start, u64::MAX))), self.codec.vlr.items());
         let unsupported = |cause| damaged(format!("its compression is not supported: {cause}"));
         if self.codec.layers > 0 {
             // The decoder allocates whatever the layers' sizes say, so they are checked first.
@@ -185,6 +186,7 @@ impl Decoding<'_> {
 
     /// Decodes records from point `first` on. Where a file has no table, they can run on into the next chunk.
     fn decode(&self, decoder: &mut Decoder, picker: &Picker, mut first: u64, mut records: &mut [u8]) -> io::Result<()> {
+        decoder.get_mut().mark();
         let each = self.codec.chunk_points.unwrap_or(u64::MAX);
         while !records.is_empty() {
             if first > 0 && first.is_multiple_of(each) {

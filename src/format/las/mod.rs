@@ -10,6 +10,8 @@ mod header;
 mod laz;
 #[cfg(feature = "laz")]
 mod old_colour;
+#[cfg(feature = "laz")]
+mod shallow;
 pub(super) mod stored;
 
 use header::LasHeader;

@@ -17,7 +17,7 @@ use crate::host::vectorised;
 use crate::points::{Batch, Decode, Dtype, Element, Filled, Part, Parts, spans, with_type};
 
 /// Records are read this many bytes at a time, so that they are still in cache when their columns are picked out.
-pub(super) const PIECE: usize = 1 << 16;
+pub(super) const PIECE: usize = 1 << 17;
 
 /// Where a column is in a record.
 #[derive(Clone, Copy, Debug, PartialEq)]

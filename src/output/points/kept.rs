@@ -120,8 +120,9 @@ impl<'a> Table<'a> {
             (cloud.schema(), |columns: &[usize]| Request { columns: columns.to_vec(), part_points: PART });
         let mut places: Vec<_> = (0..schema.len()).collect();
         drop(cloud.parts(&request(&places))?);
+        // A column is text if it does not begin with a number. Any later slip in one that does is an error.
         let begins_with_numbers = |places: &[usize]| {
-            let layout = Layout::new(&places.iter().map(|&place| schema[place].dtype()).collect::<Vec<_>>(), 64);
+            let layout = Layout::new(&places.iter().map(|&place| schema[place].dtype()).collect::<Vec<_>>(), 1);
             let mut words = vec![0u64; layout.bytes / 8];
             let mut batch =
                 Batch { bytes: bytemuck::cast_slice_mut(&mut words), layout: &layout, scratch: &mut Vec::new() };
@@ -137,7 +138,7 @@ impl<'a> Table<'a> {
                 .partition(|&place| begins_with_numbers(&[place]) || ["x", "y", "z"].contains(&schema[place].name()));
             notes = text
                 .into_iter()
-                .map(|place| format!("the column `{}` is not numbers, and was not written", schema[place].name()))
+                .map(|place| format!("the column `{}` begins with text, and was not written", schema[place].name()))
                 .collect();
             places = numeric;
         }

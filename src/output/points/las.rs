@@ -49,10 +49,11 @@ pub(super) fn stored(value: f64, scale: Scale, axis: usize) -> Result<i32> {
 }
 
 impl Outline {
-    pub(super) fn state_system(&mut self, crs: &Crs) {
+    /// Formats 6 and up must have WKT. Returns a note if there is none to give them.
+    pub(super) fn state_system(&mut self, crs: &Crs) -> Option<String> {
         self.records.retain(|record| record.user != PROJECTION && record.user != "liblas");
-        let keys = crs.keys();
-        let records = match crs.wkt() {
+        let (keys, wkt) = (crs.keys(), if self.format >= 6 { crs.to_wkt() } else { crs.wkt() });
+        let records = match wkt {
             Some(wkt) => vec![(2112, [wkt.as_bytes(), b"\0"].concat())],
             None => vec![
                 (GeoKeys::DIRECTORY_TAG, bytemuck::cast_slice(&keys.directory()).to_vec()),
@@ -63,7 +64,10 @@ impl Outline {
         self.records.extend(
             records.into_iter().filter(|(_, data)| !data.is_empty()).map(|(id, data)| record(PROJECTION, id, data)),
         );
-        self.head[6] = self.head[6] & !WKT_BIT | if crs.wkt().is_some() && self.head[25] >= 4 { WKT_BIT } else { 0 };
+        self.head[6] = self.head[6] & !WKT_BIT | if wkt.is_some() && self.head[25] >= 4 { WKT_BIT } else { 0 };
+        (self.format >= 6 && wkt.is_none()).then(|| {
+            "the CRS is written as GeoTIFF keys, which some readers ignore in this format; --crs takes WKT".into()
+        })
     }
 
     fn is_modern(&self) -> bool {

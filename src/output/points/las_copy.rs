@@ -67,7 +67,7 @@ pub(super) fn common_scales(inputs: &[StoredLas<'_>], chosen: Option<f64>) -> Re
                 input.path.display(),
                 scales[0].scale
             ))
-            .help("give a finer --scale that suits every input, or write .parquet or .ply")
+            .help("--scale must divide every input's scale, and the differences of their offsets; or write .parquet or .ply")
         })
     };
     Ok((scales, inputs.iter().map(rescale).collect::<Result<_>>()?))
@@ -84,10 +84,8 @@ pub(super) fn write(
     let ((scales, rescales), first) = (common_scales(inputs, scale).map_err(io::Error::other)?, &inputs[0]);
     let records = first.records.iter().filter(|record| !describes_layout(record)).cloned().collect();
     let mut outline = Outline { head: first.head.clone(), format: first.format, stride: first.stride, scales, records };
-    if let Some(crs) = crs.filter(|crs| Some(crs) != first.crs.as_ref()) {
-        outline.state_system(&crs);
-    }
-    let mut notes = Vec::new();
+    let mut notes =
+        Vec::from_iter(crs.filter(|crs| Some(crs) != first.crs.as_ref()).and_then(|crs| outline.state_system(&crs)));
     if [4, 5, 9, 10].contains(&first.format) {
         notes.push("the points keep their places in the waveform data, which is not copied".into());
         outline.head[6] &= !2;

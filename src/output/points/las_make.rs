@@ -42,9 +42,15 @@ pub(super) fn write(
     scale: Option<f64>,
     compressed: bool,
     sink: &mut Sink,
-) -> io::Result<()> {
+) -> io::Result<Vec<String>> {
     let (mut outline, slots) = outline(table);
     let (dtypes, stride, scale) = (table.dtypes(), outline.stride, scale.unwrap_or(USUAL_SCALE));
+    let mut notes = Vec::from_iter(table.crs.as_ref().and_then(|crs| outline.state_system(crs)));
+    if picker.thinned.report().grid.cell.iter().any(|&cell| cell < 10.0 * scale) {
+        notes.push(format!(
+            "coordinates were rounded to steps of {scale}, which is coarse beside the cells; --scale makes them finer"
+        ));
+    }
     // The offsets are round numbers near the first point, so nothing can be written until that has been read.
     let (scales, mut sink, mut writer) = (OnceLock::new(), Some(sink), None);
     let mut open = |scales: [Scale; 3]| {
@@ -76,7 +82,7 @@ pub(super) fn write(
         }
         .push(&records)
     })?;
-    writer.map_or_else(|| open([Scale { scale, offset: 0.0 }; 3]), Ok)?.finish()
+    writer.map_or_else(|| open([Scale { scale, offset: 0.0 }; 3]), Ok)?.finish().map(|()| notes)
 }
 
 fn outline(table: &Table<'_>) -> (Outline, Vec<Slot>) {
@@ -113,8 +119,7 @@ fn outline(table: &Table<'_>) -> (Outline, Vec<Slot>) {
     put_text(&mut head[26..58], "EXTRACTION");
     put(&mut head, 94, 375u16);
     let records = (!described.is_empty()).then(|| record("LASF_Spec", 4, described)).into_iter().collect();
-    let mut outline = Outline { head, format, stride, scales: [Scale::ONE; 3], records };
-    table.crs.iter().for_each(|crs| outline.state_system(crs));
+    let outline = Outline { head, format, stride, scales: [Scale::ONE; 3], records };
     (outline, slots)
 }
 

@@ -13,6 +13,7 @@ use std::io;
 use kept::Table;
 
 use super::{Outputs, Sink};
+use crate::crs::Crs;
 use crate::error::{Error, Result};
 use crate::format::Files;
 use crate::grid::Thinned;
@@ -90,15 +91,24 @@ impl Outputs {
             return las_copy::write(&inputs, picker, points.facts().crs, self.scale, extension == "laz", sink);
         }
         let table = Table::new(points).map_err(io::Error::other)?;
+        let mut notes = table.notes.clone();
+        let keeps_system = |crs: &Crs| extension.starts_with("la") || extension == "parquet" && crs.to_wkt().is_some();
+        if table.crs.as_ref().is_some_and(|crs| !keeps_system(crs)) && ["ply", "parquet"].contains(&extension) {
+            notes.push(format!(
+                "the .{extension} file does not carry the CRS; give it again with --crs when it is read"
+            ));
+        }
         match extension {
-            "las" | "laz" => las_make::write(&table, picker, self.scale, extension == "laz", sink),
+            "las" | "laz" => {
+                las_make::write(&table, picker, self.scale, extension == "laz", sink).map(|more| notes.extend(more))
+            }
             "ply" => tables::write_ply(&table, picker, sink),
             "npy" => tables::write_npy(&table, picker, sink),
             #[cfg(feature = "parquet")]
             "parquet" => tables::write_parquet(&table, picker, sink),
             _ => tables::write_csv(&table, picker, sink),
         }
-        .map(|()| table.notes)
+        .map(|()| notes)
     }
 }
 
