@@ -58,6 +58,9 @@ mod output;
 
 mod bench;
 
+#[cfg(feature = "cli")]
+pub mod command;
+
 pub use bench::{Bench, BenchReport, Limits, Setting, Stage};
 pub use cache::KernelCache;
 pub use cancel::Cancel;

@@ -1,4 +1,4 @@
-//! The `gridfold` command. It parses options and prints; the library does the work.
+//! The `gridfold` command. It parses options and prints; the rest of the library does the work.
 
 mod bench;
 mod cache;
@@ -11,10 +11,11 @@ mod run;
 mod terminal;
 mod thin;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use gridfold::{ErrorKind, Result};
+
+use crate::{ErrorKind, Result};
 
 const EXAMPLES: &str = "Examples:
   gridfold grid synthetic:50M --cell 1 -o surface.png
@@ -26,7 +27,7 @@ Exit status: 0 done, 1 the job failed, 2 wrong usage, 130 interrupted.";
 
 /// Folds more points than fit in GPU memory into a grid
 #[derive(Parser)]
-#[command(version, after_help = EXAMPLES, max_term_width = 110)]
+#[command(name = "gridfold", bin_name = "gridfold", version, after_help = EXAMPLES, max_term_width = 110)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -51,7 +52,7 @@ enum Command {
     },
 }
 
-fn run(command: Command) -> Result<()> {
+fn dispatch(command: Command) -> Result<()> {
     match command {
         Command::Grid(options) => grid::run(&options),
         Command::Thin(options) => thin::run(&options),
@@ -67,13 +68,24 @@ fn run(command: Command) -> Result<()> {
     }
 }
 
-fn main() -> ExitCode {
+/// Runs the command with these arguments, the first of which is the program's name, and returns its exit status.
+///
+/// It is for a process's entry point: it takes over Ctrl-C and the panic hook.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     terminal::hide_caught_panics();
-    let Err(error) = run(Arguments::parse().command) else { return ExitCode::SUCCESS };
+    let command = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => arguments.command,
+        Err(usage) => {
+            // If the stream is closed, there is nobody to tell.
+            let _ = usage.print();
+            return usage.exit_code() as u8;
+        }
+    };
+    let Err(error) = dispatch(command) else { return 0 };
     terminal::say(format_args!("error: {error}"));
-    ExitCode::from(match error.kind() {
+    match error.kind() {
         ErrorKind::Usage => 2,
         ErrorKind::Cancelled => terminal::INTERRUPTED,
         _ => 1,
-    })
+    }
 }

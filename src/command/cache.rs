@@ -1,9 +1,9 @@
 //! `gridfold cache`.
 
 use clap::Args;
-use gridfold::{KernelCache, Result, human};
 
-use crate::terminal;
+use super::terminal;
+use crate::{KernelCache, Result, human};
 
 /// Show the compiled kernels that are kept on disk, or delete them
 #[derive(Args)]

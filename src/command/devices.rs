@@ -1,8 +1,7 @@
 //! `gridfold devices`.
 
-use gridfold::{DeviceInfo, Result};
-
-use crate::terminal;
+use super::terminal;
+use crate::{DeviceInfo, Result};
 
 pub fn run() -> Result<()> {
     let describe = |DeviceInfo { name, description, problem, .. }| {
@@ -12,5 +11,5 @@ pub fn run() -> Result<()> {
             problem.lines().map(|line| format!("{:8}{}\n", "", line.trim())).collect::<String>()
         )
     };
-    terminal::print(gridfold::devices().into_iter().map(describe).collect::<String>())
+    terminal::print(crate::devices().into_iter().map(describe).collect::<String>())
 }

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Args;
-use gridfold::{Keep, Outputs, Result, human};
 
-use crate::run::{Common, closing};
-use crate::terminal;
+use super::run::{Common, closing};
+use super::terminal;
+use crate::{Keep, Outputs, Result, human};
 
 const EXAMPLES: &str = "Examples:
   gridfold thin scan.laz --cell 0.25 --keep highest -o thin.laz

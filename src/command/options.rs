@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
-use gridfold::{Error, ErrorKind, Job, Kernel, Outputs, Result, Session, human};
+
+use crate::{Error, ErrorKind, Job, Kernel, Outputs, Result, Session, human};
 
 /// Numbers with commas between. A list of its own type, so that clap takes it as one value.
 #[derive(Clone)]

@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use gridfold::{Cancel, Error, ErrorKind, Progress, Result, human};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+
+use crate::{Cancel, Error, ErrorKind, Progress, Result, human};
 
 pub const INTERRUPTED: u8 = 130;
 

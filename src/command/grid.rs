@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Args;
-use gridfold::{Dtype, Outputs, Result};
 
-use crate::options::Bands;
-use crate::run::{Common, closing};
-use crate::terminal;
+use super::options::Bands;
+use super::run::{Common, closing};
+use super::terminal;
+use crate::{Dtype, Outputs, Result};
 
 const EXAMPLES: &str = "Examples:
   gridfold grid synthetic:50M --cell 1 -o surface.png

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use gridfold::{Crs, Error, ErrorKind, Files, ReadOptions, RecordLayout, Result};
+
+use crate::{Crs, Error, ErrorKind, Files, ReadOptions, RecordLayout, Result};
 
 /// A code, WKT, or a file of WKT.
 fn crs(text: &str) -> Result<Crs> {

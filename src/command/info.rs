@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use clap::Args;
-use gridfold::{Files, Job, Result, Session, human};
 use serde_json::json;
 
-use crate::inputs::Inputs;
-use crate::terminal::{self, Bar};
+use super::inputs::Inputs;
+use super::terminal::{self, Bar};
+use crate::{Files, Job, Result, Session, human};
 
 /// Show the inputs' columns, point count, bounds and CRS
 #[derive(Args)]
@@ -79,7 +79,7 @@ fn for_people(files: &Files, extent: &Extent) -> String {
     ];
     let source = if extent.scanned { "" } else { " (as the header states)" };
     rows.extend(extent.ranges.iter().map(|&(axis, [low, high])| (axis, format!("{low} to {high}{source}"))));
-    let unit = |crs: &gridfold::Crs| crs.unit().map(|unit| format!(", in {unit}")).unwrap_or_default();
+    let unit = |crs: &crate::Crs| crs.unit().map(|unit| format!(", in {unit}")).unwrap_or_default();
     rows.push(("CRS", files.crs().map_or("none stated".into(), |crs| format!("{crs}{}", unit(crs)))));
     rows.extend(
         columns.chunks(4).enumerate().map(|(at, some)| (if at == 0 { "columns" } else { "" }, some.join(", "))),
@@ -88,8 +88,8 @@ fn for_people(files: &Files, extent: &Extent) -> String {
 }
 
 fn as_json(files: &Files, extent: &Extent) -> String {
-    let input = |input: gridfold::FileInfo| json!({"path": input.path.to_string_lossy(), "format": input.format, "points": input.points});
-    let column = |column: &gridfold::Column| json!({"name": column.name(), "type": column.dtype().to_string(), "scaled": column.is_scaled()});
+    let input = |input: crate::FileInfo| json!({"path": input.path.to_string_lossy(), "format": input.format, "points": input.points});
+    let column = |column: &crate::Column| json!({"name": column.name(), "type": column.dtype().to_string(), "scaled": column.is_scaled()});
     let described = json!({
         "inputs": files.inputs().into_iter().map(input).collect::<Vec<_>>(),
         "points": extent.points,

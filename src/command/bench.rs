@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use gridfold::{Bench, Outputs, Points, Result};
 
-use crate::inputs::Inputs;
-use crate::options::{Bands, Cells, Machine, segment, up_to};
-use crate::terminal;
+use super::inputs::Inputs;
+use super::options::{Bands, Cells, Machine, segment, up_to};
+use super::terminal;
+use crate::{Bench, Outputs, Points, Result};
 
 const EXAMPLES: &str = "With no inputs, it times max(z) of made-up points in memory, at cell 1.
 

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Args;
-use gridfold::{Crs, Files, Ground, Job, Outputs, Report, Result, Session, Timeline, human};
 
-use crate::inputs::Inputs;
-use crate::options::{Cells, Machine, Tuning};
-use crate::terminal::{self, Bar};
+use super::inputs::Inputs;
+use super::options::{Cells, Machine, Tuning};
+use super::terminal::{self, Bar};
+use crate::{Crs, Files, Ground, Job, Outputs, Report, Result, Session, Timeline, human};
 
 #[derive(Args)]
 pub struct Common {
