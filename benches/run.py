@@ -20,6 +20,7 @@ SUITES = [
     "cpu_segments",
     "gpu_arrays",
     "gpu_jobs",
+    "gpu_laz",
     "gpu_segments",
     "gpu_memory",
 ]

@@ -17,7 +17,7 @@ constexpr u32 NO_CELL = ~0u;
 
 // As in src/kernel/tally.rs.
 struct Tally {
-    u64 read, invalid, filtered, outside, strays;
+    u64 read, unpacked, invalid, filtered, outside, strays;
     u64 extremes[3][2];
 };
 

@@ -69,14 +69,14 @@ pub use cuda::{DeviceInfo, devices};
 pub use error::{Error, ErrorKind, Result};
 pub use format::{FileInfo, Files, ReadOptions, RecordLayout};
 pub use geometry::{Axis, Geometry};
-pub use grid::{Counts, Grid, GridReport, MemoryUse, Report, Thinned};
+pub use grid::{Counts, Decoded, Grid, GridReport, MemoryUse, Report, Thinned};
 pub use ground::Ground;
 pub use job::{Accumulator, Fields, Job, Keep, Map, Progress, Reduced, Reducer, Session};
 pub use kernel::Kernel;
 /// The version of ndarray that this crate's arrays are from.
 pub use ndarray;
 pub use output::Outputs;
-pub use plan::{Allocation, Place, Plan};
+pub use plan::{Allocation, Decoder, Place, Plan};
 pub use points::{BadFile, BadLine, BadLines, Skipped};
 pub use points::{Column, Columns, Dtype, Element, Fill, IntoColumn, Points, Segments, Source, Synthetic};
 pub use raw::{Argument, Arguments, Buffer, DeviceSlice, LaunchShape, RawKernel, Segment, Segmentation};

@@ -2,32 +2,55 @@
 
 use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use laz::{DecompressionSelection, ParLasZipDecompressor};
+use laz::{DecompressionSelection, LasZipDecompressor, LazVlr, ParLasZipDecompressor};
 use rayon::prelude::*;
 use serde_json::json;
 
 use crate::Answer;
 
-/// `x`, `y` and `z`, with the `laz` crate on all cores.
-pub fn decode_laz(path: &Path) -> Answer {
-    let started = Instant::now();
+fn xyz() -> DecompressionSelection {
+    DecompressionSelection::xy_returns_channel().decompress_z()
+}
+
+/// The file at its first point, how it is compressed, and how many points it has.
+fn open_laz(path: &Path) -> las::Result<(BufReader<File>, LazVlr, usize)> {
     let mut file = BufReader::new(File::open(path)?);
     let start = las::raw::Header::read_from(&mut file)?.offset_to_point_data;
-    let header = las::Reader::from_path(path)?.header().clone();
-    let vlr = header.laz_vlr()?;
-    let (points, stride) = (header.number_of_points() as usize, vlr.items_size() as usize);
-    // Whole chunks, and enough of them that threads seldom wait for the last.
-    let batch = 50_000 * 32 * rayon::current_num_threads();
+    let header = file.rewind().map_err(las::Error::from).and_then(|()| las::Header::new(&mut file))?;
     file.seek(SeekFrom::Start(start.into()))?;
-    let mut decoder =
-        ParLasZipDecompressor::selective(file, vlr, DecompressionSelection::xy_returns_channel().decompress_z())?;
+    Ok((file, header.laz_vlr()?, header.number_of_points() as usize))
+}
+
+/// `x`, `y` and `z`, with the `laz` crate on all cores.
+pub fn decode_laz(path: &Path) -> Answer {
+    let (started, (file, vlr, points)) = (Instant::now(), open_laz(path)?);
+    // Whole chunks, and enough of them that threads seldom wait for the last.
+    let (batch, stride) = (50_000 * 32 * rayon::current_num_threads(), vlr.items_size() as usize);
+    let mut decoder = ParLasZipDecompressor::selective(file, vlr, xyz())?;
     let mut records = vec![0; batch.min(points) * stride];
     for first in (0..points).step_by(batch) {
         decoder.decompress_many(&mut records[..batch.min(points - first) * stride])?;
     }
+    Ok(json!({"seconds": started.elapsed().as_secs_f64(), "points": points}))
+}
+
+/// The same for many small files, one to a core, into a buffer that stays in the cache.
+pub fn decode_laz_files(paths: &[PathBuf]) -> Answer {
+    const BATCH: usize = 1000;
+    let decode = |path: &PathBuf| -> las::Result<usize> {
+        let (file, vlr, points) = open_laz(path)?;
+        let stride = vlr.items_size() as usize;
+        let (mut decoder, mut records) = (LasZipDecompressor::selective(file, vlr, xyz())?, vec![0; BATCH * stride]);
+        for first in (0..points).step_by(BATCH) {
+            decoder.decompress_many(&mut records[..BATCH.min(points - first) * stride])?;
+        }
+        Ok(points)
+    };
+    let started = Instant::now();
+    let points = paths.par_iter().with_max_len(1).map(decode).sum::<las::Result<usize>>()?;
     Ok(json!({"seconds": started.elapsed().as_secs_f64(), "points": points}))
 }
 

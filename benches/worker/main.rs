@@ -6,6 +6,7 @@ mod arrays;
 mod bare;
 mod jobs;
 mod memory;
+mod tiles;
 
 use std::io;
 use std::path::PathBuf;
@@ -36,6 +37,13 @@ enum Request {
     BareLaz {
         path: PathBuf,
     },
+    BareLazFiles {
+        paths: Vec<PathBuf>,
+    },
+    DropColour {
+        path: PathBuf,
+        to: PathBuf,
+    },
     BareRead {
         path: PathBuf,
         times: usize,
@@ -59,6 +67,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             }
             Request::Memory { step } => holder.take(step),
             Request::BareLaz { path } => bare::decode_laz(&path),
+            Request::BareLazFiles { paths } => bare::decode_laz_files(&paths),
+            Request::DropColour { path, to } => tiles::drop_colour(&path, &to),
             Request::BareRead { path, times } => bare::read(&path, times),
             Request::BareContext => bare::context(),
         };

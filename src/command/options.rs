@@ -141,12 +141,16 @@ pub struct Machine {
     /// Whether the host finds the cells and sends a GPU those [default: where that saves 40% of the bytes]
     #[arg(long, value_name = "true|false", hide_possible_values = true)]
     narrow: Option<bool>,
+    /// Where LAZ is decompressed, in a job that can run on a GPU
+    #[arg(long, value_name = "auto|cpu|gpu", default_value = "auto")]
+    decode: String,
 }
 
 impl Machine {
     pub fn session(&self) -> Result<Session> {
+        let decoder = self.decode.parse()?;
         let session = self.memory.into_iter().fold(self.device.parse()?, Session::memory);
-        Ok(self.narrow.into_iter().fold(session, Session::narrow))
+        Ok(self.narrow.into_iter().fold(session, Session::narrow).decode(decoder))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::order::Bags;
+use super::unpack::Unpack;
 use super::{Context, Gpu, Memory, Module, Shape};
 use crate::error::Result;
 use crate::host::{self, Pages};
@@ -18,12 +19,19 @@ pub(crate) struct Folding {
     workspace: Memory,
     launch: Launch,
     bags: Option<Bags>,
+    unpack: Option<Arc<Unpack>>,
     /// What the host has counted. The device has the rest.
     pub(super) tally: Tally,
 }
 
 impl Folding {
     pub(crate) fn new(gpu: &mut Gpu, task: &Task, plan: &GpuPlan) -> Result<Self> {
+        let Some(unpacking) = &plan.unpacking else { return Self::of_columns(gpu, task, plan) };
+        let (unpack, folding) = Unpack::new(gpu, unpacking, |gpu| Self::of_columns(gpu, task, plan))?;
+        Ok(Self { unpack: Some(unpack.into()), ..folding })
+    }
+
+    fn of_columns(gpu: &mut Gpu, task: &Task, plan: &GpuPlan) -> Result<Self> {
         let (program, at) = (&task.program, &plan.workspace);
         let name = program.user.as_ref().map_or("for the statistics", |user| &user.kernel.name);
         let (module, workspace) =
@@ -60,7 +68,7 @@ impl Folding {
         };
         let launch = Launch::new(program, plan.placing, &task.rulers, task.track_range, &addresses);
         let bags = (!program.bags.is_empty()).then(|| Bags::new(gpu, program, plan)).transpose()?;
-        Ok(Self { plan: plan.clone(), module, workspace, launch, bags, tally: Tally::default() })
+        Ok(Self { plan: plan.clone(), module, workspace, launch, bags, unpack: None, tally: Tally::default() })
     }
 
     pub(crate) fn feed(&mut self, gpu: &mut Gpu, task: &Task, feeding: &Feeding<'_>) -> Result<()> {
@@ -71,14 +79,19 @@ impl Folding {
             parts = narrower.narrow(parts, feeding.first_index);
         }
         let order = if task.program.uses_index() { Order::Input } else { Order::Any };
-        let fold = |segment: &Segment<'_, Context>| {
-            self.fold(task, segment, feeding.first_index)?;
-            (feeding.advance)(segment.points as u64)
-        };
-        let read = context.tracing(feeding.timeline, || {
-            pipeline::stream(&context, ring, &plan.transfer, parts, order, feeding.timeline, fold)
+        let (read, unpacked) = context.tracing(feeding.timeline, || match self.unpack.clone() {
+            Some(unpack) => unpack.stream(ring, &plan.transfer, (parts, order), feeding, |segment| {
+                self.fold(task, segment, feeding.first_index)
+            }),
+            None => {
+                let fold = |segment: &Segment<'_, Context>| {
+                    self.fold(task, segment, feeding.first_index)?;
+                    (feeding.advance)(segment.points as u64)
+                };
+                Ok((pipeline::stream(&context, ring, &plan.transfer, parts, order, feeding.timeline, fold)?, 0))
+            }
         })?;
-        self.tally.merge(&Tally { read, ..narrower.tally() });
+        self.tally.merge(&Tally { read, unpacked, ..narrower.tally() });
         Ok(())
     }
 

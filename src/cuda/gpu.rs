@@ -54,6 +54,10 @@ impl Gpu {
         &self.context.card().name
     }
 
+    pub(crate) fn processors(&self) -> usize {
+        self.context.card().processors
+    }
+
     /// What the next job may take. The rings count as free, since that job reuses or replaces them.
     pub(crate) fn room(&self, limit: Option<u64>) -> Result<Room> {
         let rings = self.ring_bytes();

@@ -15,6 +15,7 @@ mod probe;
 #[cfg(test)]
 mod tests;
 mod trace;
+mod unpack;
 
 pub(crate) use context::{Context, Remembered};
 pub use devices::{DeviceInfo, devices};

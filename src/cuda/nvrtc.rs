@@ -25,7 +25,8 @@ pub(super) struct Nvrtc {
     library: Library,
     pub path: PathBuf,
     pub version: (i32, i32),
-    architectures: Vec<c_int>,
+    /// Ascending.
+    pub architectures: Vec<c_int>,
 }
 
 impl Nvrtc {

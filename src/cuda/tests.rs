@@ -46,6 +46,28 @@ fn everything() -> Program {
     program
 }
 
+/// The decoder of every field, for both families of point formats.
+#[cfg(feature = "laz")]
+fn laz_decoders() -> [String; 2] {
+    use crate::points::Cloud;
+    [3, 8].map(|format| {
+        let (file, mut header) = (tempfile::NamedTempFile::new().unwrap(), las::Builder::from((1, 4)));
+        header.point_format = las::point::Format { is_compressed: true, ..las::point::Format::new(format).unwrap() };
+        let point = las::Point {
+            gps_time: Some(0.0),
+            color: Some(Default::default()),
+            nir: (format == 8).then_some(0),
+            ..Default::default()
+        };
+        let mut writer = las::Writer::new(file.reopen().unwrap(), header.into_header().unwrap()).unwrap();
+        writer.write_point(point).and_then(|()| writer.close()).unwrap();
+        let files = crate::Files::open([file.path()]).unwrap();
+        files.unpacker(&(0..files.columns().len()).collect::<Vec<_>>()).unwrap().code
+    })
+}
+
+/// For the oldest architecture from Pascal on that this NVRTC knows, and the newest. With
+/// `GRIDFOLD_TEST_ARCHITECTURES` set, for all between too.
 #[test]
 fn every_kernel_compiles() {
     let Some(nvrtc) = nvrtc() else { return };
@@ -54,11 +76,22 @@ fn every_kernel_compiles() {
     let folds =
         [Placing::Device, Placing::Host, Placing::Sparse].map(|placing| program.fold_code(Target::Cuda, placing));
     let maps = [Dtype::F32, Dtype::U8, Dtype::I64].map(|output| map.map_code(Target::Cuda, &term, output));
-    for source in folds.iter().chain(&maps) {
-        let image = nvrtc.compile(source, &[ENTRY], 90).unwrap();
-        assert!(image.code.starts_with(b"\x7fELF") && image.symbols == [ENTRY]);
+    let sources = folds.into_iter().chain(maps).map(|source| (source, ENTRY));
+    #[cfg(feature = "laz")]
+    let sources = sources.chain(laz_decoders().map(|source| (source, crate::points::UNPACK_ENTRY)));
+    let sources: Vec<_> = sources.chain([(ORDER_CODE.into(), "gf_quantile")]).collect();
+
+    let mut architectures: Vec<_> = nvrtc.architectures.iter().copied().filter(|&known| known >= 61).collect();
+    if std::env::var_os("GRIDFOLD_TEST_ARCHITECTURES").is_none() {
+        architectures.drain(1..architectures.len() - 1);
     }
-    assert_eq!(nvrtc.compile(ORDER_CODE, &["gf_quantile"], 90).unwrap().symbols, ["gf_quantile"]);
+    for architecture in architectures {
+        for (source, entry) in &sources {
+            let image = nvrtc.compile(source, &[entry], architecture).unwrap();
+            assert!(image.code.starts_with(b"\x7fELF") && image.symbols == [*entry], "sm_{architecture}");
+        }
+        println!("NVRTC {:?} compiles every kernel for sm_{architecture}", nvrtc.version);
+    }
 }
 
 #[test]

@@ -166,6 +166,19 @@ impl Files {
         self.in_use().filter(|source| source.header.size != Size::Exactly(0))
     }
 
+    /// The decoding stage for some of the sources, each with a reader of all or some of it.
+    #[cfg(feature = "laz")]
+    pub(super) fn unpacker_of<'a>(
+        &self,
+        chosen: impl Iterator<Item = (&'a Source, &'a dyn Reader)>,
+        columns: &[usize],
+    ) -> Option<crate::points::Unpacker> {
+        let columns: Vec<_> = columns.iter().map(|&column| self.schema[column].clone()).collect();
+        super::las::Packable::unpacker(
+            chosen.filter_map(|(source, reader)| source.packable(reader, &columns)).collect(),
+        )
+    }
+
     /// Starts a read of some of the sources, each with a reader of all or some of it.
     pub(super) fn deal<'a>(
         &'a self,
@@ -199,6 +212,7 @@ impl Cloud for Files {
             nanoseconds: headers().map(|header| header.nanoseconds * points(header) as f64).sum::<f64>()
                 / total.max(1) as f64,
             scratch: headers().map(|header| header.scratch).max().unwrap_or(0),
+            unpacker: None,
         }
     }
 
@@ -214,6 +228,11 @@ impl Cloud for Files {
 
     fn parts(&self, request: &Request) -> Result<Parts<'_>> {
         self.deal(self.holding_points().map(|source| (source, &*source.reader)).collect(), request)
+    }
+
+    #[cfg(feature = "laz")]
+    fn unpacker(&self, columns: &[usize]) -> Option<crate::points::Unpacker> {
+        self.unpacker_of(self.holding_points().map(|source| (source, &*source.reader)), columns)
     }
 
     fn within(&self, ranges: &[(usize, [f64; 2])]) -> Option<Box<dyn Cloud + '_>> {

@@ -4,9 +4,9 @@
 
 use rayon::prelude::*;
 
-use super::Files;
 use super::reader::Narrowed;
 use super::source::Source;
+use super::{Files, Reader};
 use crate::error::Result;
 use crate::points::{Batch, Cloud, Column, Decode, Facts, Layout, Parts, Request, Size, Skipped};
 
@@ -46,6 +46,12 @@ impl<'a> Near<'a> {
             }
         }
         (outside.outside_points > 0).then_some(Self { files, kept, outside })
+    }
+
+    fn readers(&self) -> impl Iterator<Item = (&Source, &dyn Reader)> {
+        self.kept.iter().filter(|(source, _)| !source.is_set_aside()).map(|(source, narrowed)| {
+            (*source, narrowed.as_ref().map_or(&*source.reader, |narrowed| &*narrowed.reader))
+        })
     }
 }
 
@@ -121,11 +127,12 @@ impl Cloud for Near<'_> {
     }
 
     fn parts(&self, request: &Request) -> Result<Parts<'_>> {
-        let kept = self.kept.iter().filter(|(source, _)| !source.is_set_aside());
-        let readers = kept.map(|(source, narrowed)| {
-            (*source, narrowed.as_ref().map_or(&*source.reader, |narrowed| &*narrowed.reader))
-        });
-        self.files.deal(readers.collect(), request)
+        self.files.deal(self.readers().collect(), request)
+    }
+
+    #[cfg(feature = "laz")]
+    fn unpacker(&self, columns: &[usize]) -> Option<crate::points::Unpacker> {
+        self.files.unpacker_of(self.readers(), columns)
     }
 
     fn set_aside_failures(&self) -> bool {

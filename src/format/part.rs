@@ -5,14 +5,14 @@ use std::sync::Arc;
 use super::Field;
 use super::source::{Failures, Source};
 use crate::error::Result;
-use crate::points::{Batch, Column, Decode, Dtype, Filled, Layout, Part, Scale};
+use crate::points::{Batch, Column, Decode, Dtype, Filled, Layout, Packet, Part, Scale, Unpacker};
 
 /// How one field of one file becomes a column of the cloud.
 pub(super) struct Conversion {
     stored: Dtype,
     decode: Decode,
     /// Whether other files store it in another type, so that all must give `f64` values.
-    widened: bool,
+    pub widened: bool,
 }
 
 impl Conversion {
@@ -51,6 +51,14 @@ impl Part for FilePart<'_> {
             conversion.decode.widen_in_place(conversion.stored, out.raw(column, 0..filled.points));
         }
         Ok(filled)
+    }
+
+    fn pack(&mut self, unpacker: &Unpacker, out: &mut [u8]) -> Option<Packet> {
+        if self.conversions.iter().any(|conversion| conversion.widened) { None } else { self.part.pack(unpacker, out) }
+    }
+
+    fn blame(&self, fault: u32) -> Result<()> {
+        self.part.blame(fault).or_else(|error| self.failures.meet(self.source, error))
     }
 
     fn decode(&self, column: usize) -> Decode {

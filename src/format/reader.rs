@@ -19,6 +19,12 @@ pub(super) trait Reader: Send + Sync {
         None
     }
 
+    /// These fields, if a GPU can decode them.
+    #[cfg(feature = "laz")]
+    fn packable(&self, _fields: &[usize]) -> Option<super::las::Packable> {
+        None
+    }
+
     /// The file, if it is LAS. A read of no fields then gives its records as they are stored.
     fn las(&self) -> Option<&super::Input> {
         None

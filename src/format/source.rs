@@ -63,6 +63,14 @@ impl Source {
         columns.iter().map(|column| self.place(column).ok_or_else(|| lacks(column))).collect()
     }
 
+    /// These columns, if a GPU can decode them. It cannot give one in another type than the file's.
+    #[cfg(feature = "laz")]
+    pub(super) fn packable(&self, reader: &dyn Reader, columns: &[Column]) -> Option<super::las::Packable> {
+        let places = self.places(columns).ok()?;
+        let widened = |(&place, column): (&usize, _)| Conversion::new(&self.header.fields[place], column).widened;
+        if places.iter().zip(columns).any(widened) { None } else { reader.packable(&places) }
+    }
+
     /// Reads `columns` with `reader`, which gives all of this source or some of it.
     pub(super) fn parts<'a>(
         &'a self,

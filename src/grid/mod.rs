@@ -13,7 +13,7 @@ pub(crate) use listing::Page;
 use ndarray::{ArrayView2, ArrayViewD};
 pub(crate) use piece::{Piece, Stored};
 use rayon::prelude::*;
-pub use report::{Counts, GridReport, MemoryUse, Report};
+pub use report::{Counts, Decoded, GridReport, MemoryUse, Report};
 pub(crate) use state::State;
 pub use thinned::Thinned;
 

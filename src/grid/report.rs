@@ -18,6 +18,8 @@ pub struct Report {
     /// With a ground model, how many of the points that were read had no `height`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub off_ground: Option<u64>,
+    /// Where the points that were read were decoded.
+    pub decoded: Decoded,
     /// What was not read.
     pub skipped: Skipped,
     /// Where the cells are.
@@ -78,6 +80,22 @@ impl From<Tally> for Counts {
     fn from(tally: Tally) -> Self {
         let Tally { read, invalid, filtered, outside, .. } = tally;
         Self { read, used: tally.used(), outside, filtered, invalid }
+    }
+}
+
+/// How many points were decoded on each side. Only LAZ is ever decoded on a GPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Decoded {
+    /// By the host's threads.
+    pub cpu: u64,
+    /// By the GPU.
+    pub gpu: u64,
+}
+
+impl From<Tally> for Decoded {
+    fn from(tally: Tally) -> Self {
+        Self { cpu: tally.read - tally.unpacked, gpu: tally.unpacked }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::session::{Choice, Session};
+use super::settings::Settings;
 use crate::cpu::{self, Compiled};
 use crate::cuda::{self, Gpu};
 use crate::error::{Error, ErrorKind, Result};
@@ -10,7 +11,7 @@ use crate::geometry::Geometry;
 use crate::host;
 use crate::kernel::{Program, Target};
 use crate::plan::{
-    CpuPlan, Extent, Feeding, Folded, GpuPlan, Needs, Place, Plan, Room, Shortfall, Storage, Task, Tuning,
+    CpuPlan, Decoder, Extent, Feeding, Folded, GpuPlan, Needs, Place, Plan, Room, Shortfall, Storage, Task, Tuning,
 };
 use crate::points::Facts;
 
@@ -19,6 +20,8 @@ const COLD_START_SECONDS: f64 = 0.8;
 const WARM_START_SECONDS: f64 = 0.003;
 /// PCIe 4, which is between the oldest links and the newest.
 const LINK_BYTES_A_NANOSECOND: f64 = 22.0;
+/// Those of a middling card, for the race is run before one is opened.
+const PROCESSORS: usize = 80;
 
 /// A device, with the memory that it had when the job began.
 #[derive(Clone, Copy)]
@@ -74,9 +77,11 @@ impl Session {
         let needs_compiler = || program.user.is_some() && !cpu::has_compiler();
         match self.device {
             Choice::Cuda(_) => Ok((plan(self.gpu_site()?)?, None)),
+            _ if self.settings.decoder == Decoder::Gpu && facts.unpacker.is_some() => {
+                Ok((plan(self.gpu_site().map_err(|error| error.under("cannot decode on a GPU, as was asked"))?)?, None))
+            }
             Choice::Auto
-                if needs_compiler()
-                    || gpu_is_quicker(program, cells, facts, self.settings.threads(), self.gpu.is_some()) =>
+                if needs_compiler() || gpu_is_quicker(program, cells, facts, &self.settings, self.gpu.is_some()) =>
             {
                 match self.gpu_site().and_then(&plan) {
                     Ok(planned) => Ok((planned, None)),
@@ -100,7 +105,8 @@ impl Session {
     pub(super) fn gpu_site(&mut self) -> Result<Site> {
         let (settings, host) = (self.settings.clone(), Room { limit: None, ..self.cpu_site().host });
         let gpu = self.gpu()?;
-        Ok(Site { gpu: Some(gpu.room(settings.memory)?), host, tuning: settings.tuning(gpu.describe()).0 })
+        let tuning = Tuning { processors: gpu.processors(), ..settings.tuning(gpu.describe()).0 };
+        Ok(Site { gpu: Some(gpu.room(settings.memory)?), host, tuning })
     }
 
     pub(super) fn plan_grid(&mut self, program: &Program, geometry: &Geometry, facts: &Facts) -> Result<Planned> {
@@ -206,8 +212,9 @@ fn passed_over(error: &Error) -> String {
     )
 }
 
-/// A rough race. Both read the points with the same threads; the GPU saves the folding, and costs its start.
-fn gpu_is_quicker(program: &Program, cells: f64, facts: &Facts, threads: usize, open: bool) -> bool {
+/// A rough race. The GPU saves the folding, and any decoding that it does sooner, and costs its start.
+fn gpu_is_quicker(program: &Program, cells: f64, facts: &Facts, settings: &Settings, open: bool) -> bool {
+    let threads = settings.threads();
     let Some(points) = facts.size.about() else { return open };
     let each_plane = if cells * program.cell_bytes() as f64 <= 8e6 { 1.5 } else { 5.0 };
     let once = 1.0 + program.planes.len() as f64 * each_plane + 40.0 * program.bags.len() as f64;
@@ -215,5 +222,10 @@ fn gpu_is_quicker(program: &Program, cells: f64, facts: &Facts, threads: usize, 
     let bytes = program.dtypes().iter().map(|dtype| dtype.size()).sum::<usize>() as f64;
     let on_cpu = (facts.nanoseconds + folding) / threads as f64;
     let on_gpu = (facts.nanoseconds / threads as f64).max(bytes / LINK_BYTES_A_NANOSECOND);
-    points as f64 * (on_cpu - on_gpu) * 1e-9 > if open { WARM_START_SECONDS } else { COLD_START_SECONDS }
+    let unpacker = facts.unpacker.as_ref().filter(|_| settings.decoder != Decoder::Cpu);
+    let decoding = unpacker.map_or(0.0, |unpacker| {
+        unpacker.cargo.host_time(threads) - unpacker.cargo.device_time(PROCESSORS * unpacker.warps, PROCESSORS)
+    });
+    (points as f64 * (on_cpu - on_gpu) + decoding.max(0.0)) * 1e-9
+        > if open { WARM_START_SECONDS } else { COLD_START_SECONDS }
 }

@@ -5,7 +5,7 @@ use super::session::Choice;
 use super::{Job, Session};
 use crate::error::Result;
 use crate::geometry::{Geometry, Spec};
-use crate::plan::{Plan, Task};
+use crate::plan::{Decoder, Plan, Task};
 use crate::points::Cloud;
 
 impl Session {
@@ -23,6 +23,8 @@ impl Session {
         }
         twin.settings = self.settings.clone();
         twin.settings.saved.clear();
+        // A benchmark is of the path that columns take.
+        twin.settings.decoder = Decoder::Cpu;
         twin
     }
 

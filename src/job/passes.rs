@@ -77,7 +77,7 @@ impl Run<'_> {
             source,
             heights: heights.as_ref(),
             cloud,
-            facts: cloud.facts(),
+            facts: facts_for(cloud, &program),
             program,
             statistics,
             passes,
@@ -96,7 +96,7 @@ impl Run<'_> {
     pub(super) fn fold(mut run: Run<'_>) -> Result<Grid> {
         let (state, tally, plan) = loop {
             match run.fold_verified() {
-                Err(_) if run.source.set_aside_failures() => run.facts = run.cloud.facts(),
+                Err(_) if run.source.set_aside_failures() => run.facts = facts_for(run.cloud, &run.program),
                 folded => break folded?,
             }
         };
@@ -116,6 +116,7 @@ impl Run<'_> {
             };
             self.notes.push("the bounds in the headers were not exact, so the points were read again".into());
             (self.program, self.statistics) = self.job.compile(self.cloud.schema(), &self.facts, &|_| None)?;
+            self.facts = facts_for(self.cloud, &self.program);
             planned = self.plan_for(&geometry)?;
         }
         Err(Error::input("the points changed between two reads of them").help("wait until the inputs are written"))
@@ -221,6 +222,10 @@ impl Run<'_> {
         folding.feed(self.session, task, &feeding)?;
         folding.finish(self.session, task)
     }
+}
+
+fn facts_for(cloud: &dyn Cloud, program: &Program) -> Facts {
+    Facts { unpacker: cloud.unpacker(&program.request(0).columns).map(Into::into), ..cloud.facts() }
 }
 
 /// The cloud less what cannot reach the grid. That would change indexes, so a job that reads them reads all.

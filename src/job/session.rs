@@ -10,7 +10,7 @@ use crate::cpu::Compiled;
 use crate::cuda::{Gpu, Remembered};
 use crate::error::{Error, Result};
 use crate::grid::Grid;
-use crate::plan::{Allocation, Plan};
+use crate::plan::{Allocation, Decoder, Plan};
 use crate::points::Points;
 
 /// Runs jobs on the CPU or a GPU. Dropping it gives back everything that it took.
@@ -96,6 +96,14 @@ impl Session {
     #[must_use]
     pub fn narrow(mut self, narrow: bool) -> Self {
         self.settings.narrow = Some(narrow);
+        self
+    }
+
+    /// Where LAZ is decompressed when a job runs on a GPU. With [`Decoder::Gpu`], an `auto` session takes the GPU for
+    /// any job that has LAZ for it, and a CPU session refuses such a job.
+    #[must_use]
+    pub fn decode(mut self, decoder: Decoder) -> Self {
+        self.settings.decoder = decoder;
         self
     }
 

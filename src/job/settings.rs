@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host;
 use crate::human;
-use crate::plan::Tuning;
+use crate::plan::{Decoder, Tuning};
 
 /// What a user can choose of how a device is driven. None of it changes an answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +34,7 @@ pub(crate) struct Settings {
     pub memory: Option<u64>,
     pub chosen: Choices,
     pub narrow: Option<bool>,
+    pub decoder: Decoder,
     /// By the kind of device: `cpu`, or a GPU's model.
     pub saved: BTreeMap<String, Choices>,
 }
@@ -47,7 +48,7 @@ struct Saved {
 
 impl Settings {
     pub(super) fn new() -> Self {
-        Self { memory: None, chosen: Choices::default(), narrow: None, saved: load().devices }
+        Self { memory: None, chosen: Choices::default(), narrow: None, decoder: Decoder::Auto, saved: load().devices }
     }
 
     pub(crate) fn threads(&self) -> usize {
@@ -69,6 +70,8 @@ impl Settings {
             buffers: either(self.chosen.buffers, saved.buffers, "buffers"),
             threads: either(self.chosen.threads, saved.threads, "threads").unwrap_or_else(host::cores),
             narrow: self.narrow,
+            decoder: self.decoder,
+            processors: 0,
         };
         let note = path()
             .filter(|_| !used.is_empty())

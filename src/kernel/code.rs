@@ -8,9 +8,16 @@ use crate::points::Dtype;
 /// The text of a file in kernels/, under its own name.
 macro_rules! kernel_file {
     ($name:literal) => {
-        concat!("#line 1 \"gridfold/", $name, "\"\n", include_str!(concat!("../../kernels/", $name)))
+        concat!(
+            "#line 1 \"gridfold/",
+            $name,
+            "\"\n",
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/", $name))
+        )
     };
 }
+#[cfg(feature = "laz")]
+pub(crate) use kernel_file;
 
 /// The function that each translation unit is entered by.
 pub(crate) const ENTRY: &str = "gf_entry";

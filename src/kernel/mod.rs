@@ -15,6 +15,8 @@ mod table;
 mod tally;
 mod user;
 
+#[cfg(feature = "laz")]
+pub(crate) use code::kernel_file;
 pub(crate) use code::{ENTRY, ORDER_CODE, STANDARD, Target};
 pub(crate) use key::{key32, key64, unkey32, unkey64};
 pub(crate) use launch::{Addresses, Launch};

@@ -7,6 +7,8 @@ use super::key::unkey64;
 #[repr(C)]
 pub(crate) struct Tally {
     pub read: u64,
+    /// How many of them a GPU decoded.
+    pub unpacked: u64,
     pub invalid: u64,
     pub filtered: u64,
     pub outside: u64,
@@ -19,6 +21,7 @@ pub(crate) struct Tally {
 impl Tally {
     pub(crate) fn merge(&mut self, other: &Self) {
         self.read += other.read;
+        self.unpacked += other.unpacked;
         self.invalid += other.invalid;
         self.filtered += other.filtered;
         self.outside += other.outside;

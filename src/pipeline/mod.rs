@@ -10,6 +10,8 @@
 mod device;
 mod download;
 mod fill;
+mod intake;
+mod load;
 mod ring;
 #[cfg(test)]
 mod simulator;
@@ -19,5 +21,8 @@ mod tests;
 
 pub(crate) use device::{Device, Stream};
 pub(crate) use download::{download, drain};
+pub(crate) use fill::Filling;
+pub(crate) use intake::Order;
+pub(crate) use load::{Content, Parcel, Unloader, stream_loads};
 pub(crate) use ring::Ring;
-pub(crate) use stage::{Order, Segment, stream};
+pub(crate) use stage::{Segment, stream};

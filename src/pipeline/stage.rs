@@ -1,26 +1,13 @@
 //! The one thread that drives the device: it gathers full slots into staging buffers, and hands those out.
 
-use std::collections::VecDeque;
-
-use crossbeam_channel::{Receiver, Sender, TryRecvError, unbounded};
-
-use super::device::Settled;
-use super::fill::{Delivery, Full, fill};
-use super::ring::{Slot, Stage, slots};
-use super::{Device, Ring, Stream};
-use crate::error::{Error, Result};
-use crate::host;
+use super::fill::{Filling, Full};
+use super::intake::{Intake, with_fillers};
+use super::ring::Stage;
+use super::{Device, Order, Ring, Stream};
+use crate::error::Result;
 use crate::plan::Transfer;
-use crate::points::{Dealer, Decode, Parts};
+use crate::points::{Decode, Parts};
 use crate::timeline::Timeline;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Order {
-    /// Segments come in input order, and are full but for the last and those before a change of scale.
-    Input,
-    /// Points come as they are ready, so one slow thread holds up no others. Indexes mean nothing.
-    Any,
-}
 
 /// A run of points in a staging buffer. Work that is queued on [`Stream::Compute`] sees it whole.
 pub(crate) struct Segment<'a, D: Device> {
@@ -45,65 +32,31 @@ pub(crate) fn stream<D: Device>(
     timeline: Option<&Timeline>,
     mut consume: impl FnMut(&Segment<'_, D>) -> Result<()>,
 ) -> Result<u64> {
-    let dealer = Dealer::new(parts);
     let Ring { shape, pinned, copied, staging, stages } = ring;
-    let result = std::thread::scope(|scope| {
-        let _settled = Settled(device);
-        let (to_driver, full) = unbounded();
-        let mut free = Vec::new();
-        for _ in 0..shape.fillers {
-            let ((to_filler, slots), to_driver, dealer) = (unbounded(), to_driver.clone(), &dealer);
-            host::spawn(scope, move || fill(dealer, &transfer.slot, &slots, to_driver, timeline))?;
-            free.push(to_filler);
-        }
-        drop(to_driver);
-        let mut stager = Stager {
-            device,
-            transfer,
-            order,
-            copied,
-            staging,
-            stages,
-            segments: 0,
-            free,
-            full,
-            early: VecDeque::new(),
-            next_part: 0,
-            current: None,
-            flying: VecDeque::new(),
-            staged: 0,
-        };
-        slots(pinned, *shape).for_each(|slot| stager.give_back(slot));
+    let filling = Filling { layout: &transfer.slot, unpacker: None, timeline };
+    with_fillers(device, (*shape, pinned, copied), parts, filling, order, |intake| {
+        let mut stager = Stager { device, transfer, staging, stages, intake, segments: 0, current: None, staged: 0 };
         while let Some(segment) = stager.next()? {
             consume(&segment)?;
             device.record(&stages[segment.stage].consumed, Stream::Compute)?;
         }
-        device.finish().map(|()| stager.staged)
-    });
-    dealer.outcome().and(result)
+        Ok(stager.staged)
+    })
 }
 
-struct Stager<'a, D: Device> {
+struct Stager<'a, 's, D: Device> {
     device: &'a D,
     transfer: &'a Transfer,
-    order: Order,
-    copied: &'a [D::Event],
     staging: &'a D::Memory,
     stages: &'a [Stage<D>],
+    intake: &'a mut Intake<'s, D>,
     segments: usize,
-    free: Vec<Sender<Slot<'a>>>,
-    full: Receiver<Delivery<'a>>,
-    /// Slots that have arrived before their turn.
-    early: VecDeque<Full<'a>>,
-    next_part: u64,
     /// The slot that did not fit in the last segment, and how many of its points did.
-    current: Option<(Full<'a>, usize)>,
-    /// Slots whose copies are queued, oldest first.
-    flying: VecDeque<Slot<'a>>,
+    current: Option<(Full<'s>, usize)>,
     staged: u64,
 }
 
-impl<'a, D: Device> Stager<'a, D> {
+impl<'a, 's, D: Device> Stager<'a, 's, D> {
     /// Queues the copies of the next segment.
     fn next(&mut self) -> Result<Option<Segment<'a, D>>> {
         let Some((mut full, mut taken)) = self.next_slot()? else { return Ok(None) };
@@ -120,14 +73,13 @@ impl<'a, D: Device> Stager<'a, D> {
                 self.current = Some((full, taken + count));
                 break;
             }
-            self.device.record(&self.copied[full.slot.number], Stream::Copy)?;
-            self.flying.push_back(full.slot);
+            self.intake.sent(full.slot)?;
             if points == room {
                 break;
             }
             let Some(next) = self.next_slot()? else { break };
             // Splitting a slot makes for more and smaller copies, and would put all later ones out of step.
-            let overflows = self.order == Order::Any && points + next.0.filled.points > room;
+            let overflows = self.intake.order == Order::Any && points + next.0.filled.points > room;
             if overflows || next.0.decodes != decodes {
                 self.current = Some(next);
                 break;
@@ -144,7 +96,7 @@ impl<'a, D: Device> Stager<'a, D> {
 
     fn copy(&self, full: &Full<'_>, from: usize, count: usize, start: usize, to: usize) -> Result<()> {
         let Transfer { slot, segment, .. } = self.transfer;
-        // SAFETY: the slot goes back to its filler only when its event is reached, and outlives `Settled`.
+        // SAFETY: the intake keeps the slot until the copy is done.
         let upload = |bytes, at| unsafe { self.device.upload(&full.slot.bytes[bytes], self.staging, start + at) };
         if count == slot.capacity && count == segment.capacity {
             return upload(0..slot.bytes, 0);
@@ -154,48 +106,10 @@ impl<'a, D: Device> Stager<'a, D> {
     }
 
     /// The next slot with points left in it, and how many have been taken.
-    fn next_slot(&mut self) -> Result<Option<(Full<'a>, usize)>> {
-        if let Some(current) = self.current.take() {
-            return Ok(Some(current));
+    fn next_slot(&mut self) -> Result<Option<(Full<'s>, usize)>> {
+        match self.current.take() {
+            Some(current) => Ok(Some(current)),
+            None => Ok(self.intake.next()?.map(|full| (full, 0))),
         }
-        loop {
-            self.recycle()?;
-            let due = |full: &Full<'_>| self.order == Order::Any || full.part == self.next_part;
-            if let Some(full) = self.early.iter().position(due).and_then(|at| self.early.remove(at)) {
-                self.next_part += u64::from(!full.filled.more);
-                if full.filled.points > 0 {
-                    return Ok(Some((full, 0)));
-                }
-                self.give_back(full.slot);
-                continue;
-            }
-            // While slots are in flight their fillers are waiting for them, so this must not sleep.
-            let delivery = match self.flying.is_empty() {
-                true => self.full.recv().map_err(|_| TryRecvError::Disconnected),
-                false => self.full.try_recv(),
-            };
-            match delivery {
-                Ok(Some(full)) => self.early.push_back(full),
-                // `stream` reports the source's own error in place of this one.
-                Ok(None) => return Err(Error::input("the source of points failed")),
-                Err(TryRecvError::Empty) => std::thread::yield_now(),
-                Err(TryRecvError::Disconnected) => return Ok(None),
-            }
-        }
-    }
-
-    fn recycle(&mut self) -> Result<()> {
-        while let Some(slot) = self.flying.front()
-            && self.device.reached(&self.copied[slot.number])?
-            && let Some(slot) = self.flying.pop_front()
-        {
-            self.give_back(slot);
-        }
-        Ok(())
-    }
-
-    fn give_back(&self, slot: Slot<'a>) {
-        // A filler that has run out of parts has gone, and needs no slot.
-        let _ = self.free[slot.number % self.free.len()].send(slot);
     }
 }

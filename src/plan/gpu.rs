@@ -1,14 +1,18 @@
 //! The plan of a pass on a GPU.
 
-use super::{Allocation, Needs, Place, Room, Shortfall, Transfer, first_fitting};
+use std::sync::Arc;
+
+use super::{Allocation, Decoder, Needs, Place, Room, Shortfall, Transfer, Tuning, Unpacking, first_fitting};
 use crate::kernel::{Placing, Tally};
-use crate::points::Layout;
+use crate::points::{Layout, Unpacker};
 
 /// A small grid is copied until it has about this many cells, which keeps atomics from queueing on a few.
 const SPREAD_CELLS: usize = 1 << 14;
 const MOST_COPIES: usize = 64;
 /// What a filler reads at a time to find its cells, where it cannot borrow the points.
 const NARROWED_AT_ONCE: usize = 1 << 12;
+/// Points that are already on the device need no small segments to keep copies flowing.
+const UNPACKED_SEGMENT: usize = 1 << 22;
 
 /// The most warps that sort. Each writes to 256 places at once, and all those must stay in the GPU's cache.
 pub(crate) const SORT_WARPS: usize = 2048;
@@ -26,6 +30,8 @@ pub(crate) struct GpuPlan {
     pub records: usize,
     pub allowance: usize,
     pub workspace: Workspace,
+    /// If the device decodes the points.
+    pub unpacking: Option<(Arc<Unpacker>, Unpacking)>,
 }
 
 /// The one allocation that holds all but the staging buffers, and where each thing begins in it.
@@ -71,33 +77,83 @@ impl Workspace {
 impl GpuPlan {
     /// The fastest plan that fits both the device and the host.
     pub(crate) fn fit(needs: &Needs<'_>, device: Room, host: Room) -> Result<Self, Shortfall> {
-        let (program, cells, placing) = (needs.program, needs.extent.cells(), placing(needs));
-        let plan = |transfer: &Transfer, copies, records| Self {
-            cells,
-            copies,
-            placing,
-            transfer: transfer.clone(),
-            unplaced: Layout::new(&program.dtypes(), NARROWED_AT_ONCE.min(transfer.slot.capacity)),
-            records,
-            allowance: 0,
-            workspace: Workspace::carve(needs, cells.saturating_mul(copies), records),
+        let Tuning { decoder, threads, processors, .. } = needs.tuning;
+        // Only the host can number the occupied cells of a sparse grid, and for that it needs the points.
+        let unpacker =
+            needs.facts.unpacker.as_ref().filter(|_| decoder != Decoder::Cpu && needs.extent.slots.is_none());
+        let pays = |plan: &Self| {
+            plan.unpacking.as_ref().is_some_and(|(unpacker, unpacking)| {
+                unpacker.cargo.device_time(unpacking.load.packets, processors) < unpacker.cargo.host_time(threads)
+            })
         };
-        // A bag must take whatever one segment can give it.
-        let least = |transfer: &Transfer| transfer.segment.capacity.saturating_mul(needs.extent.turns());
-        let transfers = Transfer::choices(&program.sent_dtypes(placing), needs.facts, needs.tuning);
+        let small = match unpacker.map(|unpacker| Self::with_unpacking(needs, unpacker, device, host)) {
+            Some(plan) if decoder == Decoder::Gpu || plan.as_ref().is_ok_and(pays) => plan?,
+            _ => {
+                let placing = placing(needs);
+                let transfers = Transfer::choices(&needs.program.sent_dtypes(placing), needs.facts, needs.tuning);
+                Self::first_of(needs, placing, &transfers, None, device, host)?.0
+            }
+        };
+        small.with_more_records(needs, device, host)
+    }
+
+    /// With the least room for records, and with what it leaves of the device.
+    fn first_of(
+        needs: &Needs<'_>,
+        placing: Placing,
+        transfers: &[Transfer],
+        unpacker: Option<&Arc<Unpacker>>,
+        device: Room,
+        host: Room,
+    ) -> Result<(Self, u64), Shortfall> {
+        let cells = needs.extent.cells();
+        let plan = |transfer: &Transfer, copies| {
+            // A bag must take whatever one segment can give it.
+            let records = transfer.segment.capacity.saturating_mul(needs.extent.turns());
+            Self {
+                cells,
+                copies,
+                placing,
+                transfer: transfer.clone(),
+                unplaced: Layout::new(&needs.program.dtypes(), NARROWED_AT_ONCE.min(transfer.slot.capacity)),
+                records,
+                allowance: 0,
+                workspace: Workspace::carve(needs, cells.saturating_mul(copies), records),
+                unpacking: unpacker.map(|unpacker| (unpacker.clone(), Unpacking::new(unpacker, transfer, 1))),
+            }
+        };
         let copies = [(SPREAD_CELLS / cells).clamp(1, MOST_COPIES), 1];
-        let plans = transfers.iter().flat_map(|transfer| copies.map(|copies| plan(transfer, copies, least(transfer))));
-        let (small, left) =
-            first_fitting(plans, |plan| host.left_by(&plan.table(needs)).and(device.left_by(&plan.table(needs))))?;
-        if program.bags.is_empty() {
-            return Ok(small);
-        }
-        let widest = program.bags.iter().map(|bag| 8 * bag.words()).max().unwrap_or(0);
-        let affordable =
-            (left as usize).saturating_sub(256 * (program.bags.len() + 1)) / (needs.record_bytes() + widest);
+        let plans = transfers.iter().flat_map(|transfer| copies.map(|copies| plan(transfer, copies)));
+        first_fitting(plans, |plan| host.left_by(&plan.table(needs)).and(device.left_by(&plan.table(needs))))
+    }
+
+    /// The unpacker takes what the planes leave, or half of that if there are values to sort.
+    fn with_unpacking(
+        needs: &Needs<'_>,
+        unpacker: &Arc<Unpacker>,
+        device: Room,
+        host: Room,
+    ) -> Result<Self, Shortfall> {
+        let sorts = !needs.program.bags.is_empty();
+        let segment = needs.tuning.segment.unwrap_or(if sorts { UNPACKED_SEGMENT / 16 } else { UNPACKED_SEGMENT });
+        let segment = segment.min(needs.facts.size.exactly().map_or(usize::MAX, |points| points.max(1) as usize));
+        let transfer = [Transfer::into_bays(&needs.program.dtypes(), needs.facts, needs.tuning, segment)];
+        let (plan, left) = Self::first_of(needs, Placing::Device, &transfer, Some(unpacker), device, host)?;
+        let room = Unpacking::new(unpacker, &plan.transfer, 1).bytes as u64 + if sorts { left / 2 } else { left };
+        let unpacking = Unpacking::largest(needs, unpacker, &plan.transfer, room);
+        Ok(Self { unpacking: Some((unpacker.clone(), unpacking)), ..plan })
+    }
+
+    /// Gives what is left to the values that are sorted, if there are any.
+    fn with_more_records(self, needs: &Needs<'_>, device: Room, host: Room) -> Result<Self, Shortfall> {
+        let bags = &needs.program.bags;
+        let Some(widest) = bags.iter().map(|bag| 8 * bag.words()).max() else { return Ok(self) };
+        let left = device.left_by(&self.table(needs))? as usize;
+        let affordable = left.saturating_sub(256 * (bags.len() + 1)) / (needs.record_bytes() + widest);
         let more =
-            needs.records().unwrap_or(1 << 26).min(affordable).min((u32::MAX as usize).saturating_sub(small.records));
-        let plan = plan(&small.transfer, small.copies, small.records + more);
+            needs.records().unwrap_or(1 << 26).min(affordable).min((u32::MAX as usize).saturating_sub(self.records));
+        let (states, records) = (self.cells.saturating_mul(self.copies), self.records + more);
+        let plan = Self { records, workspace: Workspace::carve(needs, states, records), ..self };
         Ok(Self { allowance: needs.allowance(host, host.left_by(&plan.table(needs))?), ..plan })
     }
 
@@ -114,7 +170,14 @@ impl GpuPlan {
             Allocation::new("sorted values, at most; any more go to temporary files", Place::Host, 1, self.allowance),
             Allocation::new("readers (an estimate)", Place::Host, ring.fillers, reader),
         ];
-        ring.table().into_iter().chain(rows).chain(needs.host_rows()).filter(|row| row.bytes > 0).collect()
+        let unpacking = self.unpacking.iter().flat_map(|(_, unpacking)| unpacking.table());
+        ring.table()
+            .into_iter()
+            .chain(unpacking)
+            .chain(rows)
+            .chain(needs.host_rows())
+            .filter(|row| row.bytes > 0)
+            .collect()
     }
 }
 

@@ -9,6 +9,7 @@ mod room;
 mod storage;
 mod table;
 mod transfer;
+mod unpacking;
 
 pub(crate) use cpu::{CpuPlan, QUEUE_LENGTH, QUEUES};
 pub(crate) use gpu::{GpuPlan, SORT_WARPS};
@@ -17,6 +18,8 @@ pub(crate) use room::{Room, Shortfall, first_fitting};
 pub(crate) use storage::{Extent, Storage};
 pub use table::{Allocation, Place, Plan};
 pub(crate) use transfer::{MapPlan, RingShape, Transfer};
+pub use unpacking::Decoder;
+pub(crate) use unpacking::{LoadShape, PARCEL_ALIGN, PARCEL_BYTES, Unpacking};
 
 use crate::geometry::Directory;
 use crate::kernel::Program;
@@ -31,6 +34,9 @@ pub(crate) struct Tuning {
     pub buffers: Option<usize>,
     /// Whether the GPU is sent cells in place of coordinates.
     pub narrow: Option<bool>,
+    pub decoder: Decoder,
+    /// The GPU's.
+    pub processors: usize,
 }
 
 /// What the plan of one pass is made from.

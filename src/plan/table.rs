@@ -92,6 +92,7 @@ impl Report {
     ) -> Self {
         Self {
             points: tally.into(),
+            decoded: tally.into(),
             kept: None,
             off_ground: None,
             skipped: Default::default(),

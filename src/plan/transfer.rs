@@ -43,10 +43,7 @@ impl Transfer {
     /// Transfers of these columns, from the fastest to the smallest.
     pub(crate) fn choices(dtypes: &[Dtype], facts: &Facts, tuning: Tuning) -> Vec<Self> {
         let Tuning { threads, segment, buffers, .. } = tuning;
-        // A round number leaves no gaps between columns, and is a whole number of the pieces that sources read in.
-
-        let full_slot =
-            SLOT_BYTES / dtypes.iter().map(|dtype| dtype.size()).sum::<usize>() / SMALLEST_SLOT * SMALLEST_SLOT;
+        let full_slot = full_slot(dtypes);
         let whole_cloud = facts.size.exactly().map_or(usize::MAX, |points| points.max(1) as usize);
         // A quick source keeps the thread that drives the device busy too.
         let drivers = usize::from(facts.nanoseconds <= SLOW_SOURCE);
@@ -70,6 +67,27 @@ impl Transfer {
             .chain(std::iter::successors(Some(largest), halved).map(|points| transfer(buffers.unwrap_or(2), points)))
             .collect()
     }
+
+    /// For slots that are gathered into an unpacker's bays, so the ring has no staging buffers of its own.
+    pub(super) fn into_bays(dtypes: &[Dtype], facts: &Facts, tuning: Tuning, segment: usize) -> Self {
+        let (fillers, stages) = (facts.useful_threads(tuning.threads, 1e8), tuning.buffers.unwrap_or(2));
+        Self {
+            ring: RingShape {
+                fillers,
+                slots: fillers * SLOTS_PER_FILLER,
+                slot_bytes: SLOT_BYTES,
+                stages,
+                stage_bytes: 0,
+            },
+            slot: Layout::new(dtypes, full_slot(dtypes)),
+            segment: Layout::new(dtypes, segment),
+        }
+    }
+}
+
+/// A round number of points leaves no gaps between columns, and is a whole number of the pieces that sources read in.
+fn full_slot(dtypes: &[Dtype]) -> usize {
+    SLOT_BYTES / dtypes.iter().map(|dtype| dtype.size()).sum::<usize>() / SMALLEST_SLOT * SMALLEST_SLOT
 }
 
 /// How points travel to a GPU and their results come back.

@@ -1,9 +1,9 @@
 //! What every source does for the back ends: it knows its columns, and deals out parts in order.
 
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use super::{Batch, Column, Decode, Skipped};
+use super::{Batch, Column, Decode, Packet, Skipped, Unpacker};
 use crate::crs::Crs;
 use crate::error::{Error, Result};
 
@@ -31,6 +31,11 @@ pub trait Cloud: Sync {
 
     /// Starts a read from the first point. Dealing a part is serial, so it must be quick.
     fn parts(&self, request: &Request) -> Result<Parts<'_>>;
+
+    /// A kernel that makes these columns from some or all of the parts, as they are stored.
+    fn unpacker(&self, _columns: &[usize]) -> Option<Unpacker> {
+        None
+    }
 
     /// The same cloud, less some points that are surely outside one of these closed ranges, each of a place in the
     /// schema. `None` if none can be left out. Points keep their order, but not their indexes.
@@ -65,11 +70,13 @@ pub struct Facts {
     pub(crate) nanoseconds: f64,
     /// About how much working space each reading thread takes.
     pub(crate) scratch: u64,
+    /// For the columns of one job. A cloud leaves it out, and the job adds it.
+    pub(crate) unpacker: Option<Arc<Unpacker>>,
 }
 
 impl Facts {
     pub(crate) fn in_memory(size: Size) -> Self {
-        Self { size, crs: None, once: false, nanoseconds: 1.5, scratch: 0 }
+        Self { size, crs: None, once: false, nanoseconds: 1.5, scratch: 0, unpacker: None }
     }
 
     /// As many of `threads` as the cloud can keep busy for this many nanoseconds each.
@@ -119,6 +126,17 @@ pub trait Part: Send {
     /// The arithmetic of the request's `column`.
     fn decode(&self, _column: usize) -> Decode {
         Decode::PLAIN
+    }
+
+    /// In place of any read, writes the part as `unpacker` takes it. `None` if it must be read after all, which
+    /// also reports any fault.
+    fn pack(&mut self, _unpacker: &Unpacker, _out: &mut [u8]) -> Option<Packet> {
+        None
+    }
+
+    /// Answers a fault that the unpacker found in this part's packet, as a failed read would.
+    fn blame(&self, fault: u32) -> Result<()> {
+        Err(Error::input(format!("a part cannot be decoded (fault {fault})")))
     }
 
     /// Calls `take` with the whole of each column, if they already lie in memory as a read would write them.

@@ -11,6 +11,7 @@ mod skipped;
 mod source;
 mod spool;
 mod synthetic;
+mod unpacker;
 mod values;
 
 pub use arrays::{Columns, IntoColumn};
@@ -27,4 +28,7 @@ pub use skipped::{BadFile, BadLine, BadLines, Skipped};
 pub use source::{Fill, Source};
 pub(crate) use spool::Spool;
 pub use synthetic::Synthetic;
+#[cfg(feature = "laz")]
+pub(crate) use unpacker::Cargo;
+pub(crate) use unpacker::{Packet, UNPACK_ENTRY, Unpacker};
 pub(crate) use values::Unscaled;

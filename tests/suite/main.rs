@@ -9,6 +9,7 @@ mod command;
 mod e57_files;
 mod every_format;
 mod examples;
+mod gpu_laz;
 mod kernels;
 mod large_grids;
 mod las_files;

@@ -83,9 +83,18 @@ fn walk(codec: &Codec, file: &Span, points: u64) -> Result<Vec<Chunk>> {
 
 /// The layered chunk at `start`, as it describes itself. It lies within `file`.
 pub(super) fn layered(codec: &Codec, file: &Span, start: u64) -> Result<Chunk> {
+    Ok(layered_with_head(codec, file, start)?.0)
+}
+
+/// With the words that describe it: its points, and then the bytes of each layer.
+pub(super) fn layered_with_head(codec: &Codec, file: &Span, start: u64) -> Result<(Chunk, Vec<u8>)> {
     let sizes_at = start + codec.stride as u64;
     let head = file.load(sizes_at, 4 * (1 + codec.layers))?;
     let layers: u64 = (1..=codec.layers).map(|layer| u64::from(number::<u32>(&head, 4 * layer))).sum();
     let chunk = Chunk { start, end: sizes_at + head.len() as u64 + layers, points: number::<u32>(&head, 0).into() };
-    if chunk.end > file.end || chunk.points == 0 { Err(damaged("its layers do not fit in it")) } else { Ok(chunk) }
+    if chunk.end > file.end || chunk.points == 0 {
+        Err(damaged("its layers do not fit in it"))
+    } else {
+        Ok((chunk, head))
+    }
 }

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::laz::Codec;
-use super::{Las, chunks};
+use super::{Las, Packable, chunks};
 use crate::error::Result;
 use crate::format::Reader;
 use crate::format::input::{Span, number};
@@ -93,10 +93,11 @@ impl Octree {
                 (low..=high).contains(&(f64::from(stored) * scale + offset)).then_some(())?;
             }
         }
+        let skipped_points = skipped.iter().map(|start| nodes[start].points).sum();
         Some(Narrowed {
             skipped_nodes: skipped.len() as u64,
-            skipped_points: skipped.iter().map(|start| nodes[start].points).sum(),
-            reader: Box::new(SomeNodes { las, codec, skipped }),
+            skipped_points,
+            reader: Box::new(SomeNodes { las, codec, skipped, skipped_points }),
         })
     }
 }
@@ -106,11 +107,16 @@ struct SomeNodes<'a> {
     codec: &'a Codec,
     /// Where the chunks that are not read begin.
     skipped: HashSet<u64>,
+    skipped_points: u64,
 }
 
 impl Reader for SomeNodes<'_> {
     fn parts(&self, fields: Vec<usize>, _: usize) -> Result<Parts<'_>> {
         let file = self.las.input.open()?.part(self.las.start, u64::MAX);
-        self.codec.deal(file, self.las.points, self.las.picker(&fields), |chunk| !self.skipped.contains(&chunk.start))
+        self.codec.deal(self.las, file, &fields, |chunk| !self.skipped.contains(&chunk.start))
+    }
+
+    fn packable(&self, fields: &[usize]) -> Option<Packable> {
+        Some(self.las.packable(fields)?.share(1.0 - self.skipped_points as f64 / self.las.points as f64))
     }
 }

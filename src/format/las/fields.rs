@@ -52,20 +52,25 @@ const EXTRA_TYPES: [Dtype; 10] = [U8, I8, U16, I16, U32, I32, U64, I64, F32, F64
 const MOST_UNDECLARED: usize = 64;
 
 pub(super) fn of(header: &LasHeader) -> Result<Vec<(Field, Slice)>> {
-    let modern = header.format >= 6;
-    let common = COMMON.iter().map(|&(name, dtype, places)| {
-        let (at, kind) = places[usize::from(modern)];
-        (Field::new(name, dtype), Slice { at, kind })
-    });
-    let mut fields: Vec<_> = common.collect();
+    let standard = standard(header.format).into_iter().map(|(name, dtype, slice)| (Field::new(name, dtype), slice));
+    let mut fields: Vec<_> = standard.collect();
     for (axis, (field, _)) in fields[..3].iter_mut().enumerate() {
         let [low, high] = header.ranges[axis];
         field.scale = Some(header.scales[axis]);
         field.range = (low <= high && (high - low).is_finite()).then_some([low, high]);
     }
-    fields[SCAN_ANGLE].0.scale = modern.then_some(Scale { scale: 0.006, offset: 0.0 });
+    fields[SCAN_ANGLE].0.scale = (header.format >= 6).then_some(Scale { scale: 0.006, offset: 0.0 });
+    fields.extend(extra_bytes(header)?);
+    Ok(fields)
+}
 
-    let [time, colour, infrared] = OPTIONAL[usize::from(header.format)];
+/// The fields that every file of this point format has. They come before any extra ones.
+pub(super) fn standard(format: u8) -> Vec<(&'static str, Dtype, Slice)> {
+    let common = COMMON.iter().map(|&(name, dtype, places)| {
+        let (at, kind) = places[usize::from(format >= 6)];
+        (name, dtype, Slice { at, kind })
+    });
+    let [time, colour, infrared] = OPTIONAL[usize::from(format)];
     let optional = [
         ("gps_time", F64, time, 0),
         ("red", U16, colour, 0),
@@ -74,12 +79,9 @@ pub(super) fn of(header: &LasHeader) -> Result<Vec<(Field, Slice)>> {
         ("nir", U16, infrared, 0),
     ];
     let present = optional.into_iter().filter(|&(_, _, at, _)| at > 0);
-    fields.extend(
-        present
-            .map(|(name, dtype, at, within)| (Field::new(name, dtype), Slice { at: at + within, kind: Kind::Whole })),
-    );
-    fields.extend(extra_bytes(header)?);
-    Ok(fields)
+    common
+        .chain(present.map(|(name, dtype, at, within)| (name, dtype, Slice { at: at + within, kind: Kind::Whole })))
+        .collect()
 }
 
 /// Some writers add a record for each extra field, and others add a whole new list without removing the old one. So the

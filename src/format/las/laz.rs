@@ -2,22 +2,24 @@
 
 use std::io::{self, BufReader, Seek};
 use std::ops::Range;
+use std::sync::Arc;
 
 use laz::record::{LayeredPointRecordDecompressor, RecordDecompressor, SequentialPointRecordDecompressor};
 use laz::{DecompressionSelection as Layers, LazItemType, LazVlr};
 
-use super::Las;
 use super::chunks::{self, Chunk};
 use super::copc::Octree;
 use super::header::{LasHeader, RECORD_SIZES};
 use super::old_colour::OldColour;
+use super::packet::{FAULTS, Packing};
 use super::shallow::Shallow;
+use super::{Las, Packable};
 use crate::error::{Error, Result};
-use crate::format::Header;
 use crate::format::input::{Span, damaged, guarded, number};
 use crate::format::records::Picker;
+use crate::format::{Header, Reader};
 use crate::human;
-use crate::points::{Batch, Filled, Part, Parts};
+use crate::points::{Batch, Filled, Packet, Part, Parts, Unpacker};
 
 /// No coder gets a point into less of a byte than this, so a count beyond it is a lie.
 const MOST_POINTS_A_BYTE: u64 = 10_000;
@@ -32,6 +34,8 @@ pub(super) struct Codec {
     pub chunk_points: Option<u64>,
     /// How many each chunk has, or 0 where points are coded whole.
     pub layers: usize,
+    /// `None` if only the CPU can decode it.
+    pub packing: Option<Packing>,
 }
 
 impl Las {
@@ -42,7 +46,7 @@ impl Las {
             let empty = las.end.saturating_sub(las.start) < 2 * las.stride as u64 + 64;
             return if empty { Ok(()) } else { Err(damaged("it holds compressed points, but its header counts none")) };
         }
-        let codec = Codec::new(las)?;
+        let mut codec = Codec::new(las)?;
         // Found now, so that a cut-off file is refused before any work. They are not kept, so memory stays flat.
         let chunks = chunks::find(&codec, &file, las.points)?;
         if chunks.iter().any(|chunk| chunk.points / MOST_POINTS_A_BYTE > chunk.end.saturating_sub(chunk.start)) {
@@ -57,6 +61,7 @@ impl Las {
         if self.octree.is_some() {
             header.format = header.format.replace("LAZ", "COPC");
         }
+        codec.packing = Packing::new(&codec, &codec.vlr, las.format, &file, &chunks);
         self.codec = Some(codec);
         Ok(())
     }
@@ -84,6 +89,7 @@ impl Codec {
             chunked,
             chunk_points: (chunked && chunk_points != u32::MAX && chunk_points != 0).then_some(chunk_points.into()),
             layers: layers.sum(),
+            packing: None,
             vlr,
         };
         let first = codec.vlr.items().first().map(|item| item.item_type());
@@ -96,13 +102,13 @@ impl Codec {
 
     pub(super) fn deal<'a>(
         &'a self,
+        las: &Las,
         file: Span,
-        points: u64,
-        picker: Picker,
+        fields: &[usize],
         wanted: impl Fn(&Chunk) -> bool + Send + 'a,
     ) -> Result<Parts<'a>> {
-        let chunks = chunks::find(self, &file, points)?;
-        let count = chunks.len();
+        let chunks = chunks::find(self, &file, las.points)?;
+        let (count, picker, packable) = (chunks.len(), las.picker(fields), las.packable(fields).map(Arc::new));
         Ok(Box::new(chunks.into_iter().enumerate().filter(move |(_, chunk)| wanted(chunk)).map(
             move |(number, chunk)| {
                 let decoding = Decoding {
@@ -112,8 +118,16 @@ impl Codec {
                     number,
                     last: number + 1 == count,
                 };
-                Ok(Box::new(Compressed { decoding, picker: picker.clone(), left: 0..chunk.points, decoder: None })
-                    as Box<dyn Part>)
+                let (picker, packable, left) = (picker.clone(), packable.clone(), 0..chunk.points);
+                Ok(Box::new(Compressed {
+                    decoding: Some(decoding),
+                    number,
+                    chunk,
+                    picker,
+                    packable,
+                    left,
+                    decoder: None,
+                }) as Box<dyn Part>)
             },
         )))
     }
@@ -141,8 +155,12 @@ impl Codec {
 type Decoder = Box<dyn RecordDecompressor<Shallow<BufReader<Span>>> + Send>;
 
 struct Compressed<'a> {
-    decoding: Decoding<'a>,
+    /// `None` once it is packed: thousands of packets are in flight, and must not hold their files open.
+    decoding: Option<Decoding<'a>>,
+    number: usize,
+    chunk: Chunk,
     picker: Picker,
+    packable: Option<Arc<Packable>>,
     left: Range<u64>,
     /// Made on the first read, by the thread that decodes.
     decoder: Option<Decoder>,
@@ -200,18 +218,18 @@ impl Decoding<'_> {
         // A sound pointwise chunk ends exactly where the next begins.
         let whole = first == self.chunk.points && self.codec.layers == 0 && !self.last;
         if whole && decoder.get_mut().stream_position()? != self.chunk.end {
-            return Err(io::Error::other("its points end before its bytes do"));
+            return Err(io::Error::other(FAULTS[1]));
         }
         Ok(())
     }
 
     fn fault(&self, cause: impl std::fmt::Display) -> Error {
-        damaged(format!(
-            "chunk {}, at byte {}, cannot be decoded: {cause}",
-            self.number,
-            human::count(self.chunk.start)
-        ))
+        fault(self.number, &self.chunk, cause)
     }
+}
+
+fn fault(number: usize, chunk: &Chunk, cause: impl std::fmt::Display) -> Error {
+    damaged(format!("chunk {number}, at byte {}, cannot be decoded: {cause}", human::count(chunk.start)))
 }
 
 impl Part for Compressed<'_> {
@@ -220,16 +238,31 @@ impl Part for Compressed<'_> {
     }
 
     fn read(&mut self, out: &mut Batch<'_>) -> Result<Filled> {
-        let Self { decoding, picker, left, decoder } = self;
+        let Self { decoding, picker, left, decoder, .. } = self;
+        let decoding = decoding.as_ref().expect("a part that was packed is not read");
         let decoder = match decoder {
             Some(decoder) => decoder,
             none => none.insert(decoding.start(decoding.chunk.start, picker)?),
         };
         picker.read(left, out, |first, records| {
             guarded(|| decoding.decode(decoder, picker, first, records)).map_err(|cause| match cause.kind() {
-                io::ErrorKind::UnexpectedEof => decoding.fault("its bytes end before its points do"),
+                io::ErrorKind::UnexpectedEof => decoding.fault(FAULTS[0]),
                 _ => decoding.fault(cause),
             })
         })
+    }
+
+    fn pack(&mut self, unpacker: &Unpacker, out: &mut [u8]) -> Option<Packet> {
+        let layers = self.packable.as_ref().filter(|packable| packable.suits(unpacker))?.layers();
+        let Decoding { codec, file, chunk, last, .. } = self.decoding.as_ref()?;
+        // The file may have changed since the plan was made.
+        let points = (chunk.points <= unpacker.cargo.longest).then_some(chunk.points as usize)?;
+        let bytes = codec.packing.as_ref()?.pack(codec, (file, chunk, *last), layers, out)?;
+        self.decoding = None;
+        Some(Packet { bytes, points })
+    }
+
+    fn blame(&self, found: u32) -> Result<()> {
+        Err(fault(self.number, &self.chunk, FAULTS[(found as usize - 1).min(FAULTS.len() - 1)]))
     }
 }

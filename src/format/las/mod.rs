@@ -11,10 +11,16 @@ mod laz;
 #[cfg(feature = "laz")]
 mod old_colour;
 #[cfg(feature = "laz")]
+mod packet;
+#[cfg(feature = "laz")]
 mod shallow;
 pub(super) mod stored;
+#[cfg(feature = "laz")]
+mod unpacker;
 
 use header::LasHeader;
+#[cfg(feature = "laz")]
+pub(super) use unpacker::Packable;
 
 use super::input::cut_off;
 use super::records::{Picker, Slice};
@@ -84,13 +90,17 @@ impl Las {
 
 impl Reader for Las {
     fn parts(&self, fields: Vec<usize>, part_points: usize) -> Result<Parts<'_>> {
-        let picker = self.picker(&fields);
         let file = self.input.open()?.part(self.start, u64::MAX);
         #[cfg(feature = "laz")]
         if let Some(codec) = &self.codec {
-            return codec.deal(file, self.points, picker, |_| true);
+            return codec.deal(self, file, &fields, |_| true);
         }
-        Ok(picker.deal(file, self.points, part_points))
+        Ok(self.picker(&fields).deal(file, self.points, part_points))
+    }
+
+    #[cfg(feature = "laz")]
+    fn packable(&self, fields: &[usize]) -> Option<Packable> {
+        Packable::new(self.codec.as_ref()?.packing.as_ref()?, fields)
     }
 
     fn las(&self) -> Option<&Input> {

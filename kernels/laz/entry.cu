@@ -1,0 +1,21 @@
+// The entry point that decodes LAZ: a block of one warp for each chunk.
+
+static_assert(sizeof(laz::Packet) == GF_LAZ_HEAD_BYTES, "the host writes another packet");
+static_assert(sizeof(laz::PointwiseModels) == GF_LAZ_POINTWISE_BYTES, "the host plans for other models");
+static_assert(laz::CHANNELS * laz::CHANNEL_BYTES == GF_LAZ_LAYERED_BYTES, "the host plans for other models");
+
+extern "C" __global__ void __launch_bounds__(laz::LANES, GF_LAZ_WARPS) gf_unpack(const gf::Unpacking launch) {
+    const gf::Parcel parcel = launch.parcels[blockIdx.x];
+    const laz::Packet& packet = *reinterpret_cast<const laz::Packet*>(launch.packets + parcel.start);
+    u8* const scratch = launch.scratch + u64(blockIdx.x) * GF_SCRATCH_BYTES;
+    laz::Fault fault = laz::SENSELESS;
+    if (GF_LAZ_LAYERED && packet.format >= 6) {
+        laz::Channel resting[laz::CHANNELS];
+        laz::Layered decoder = {{}, packet, scratch, resting};
+        fault = laz::unpack(decoder, launch, parcel);
+    } else if (GF_LAZ_POINTWISE) {
+        laz::Pointwise decoder = {packet, *reinterpret_cast<laz::PointwiseModels*>(scratch)};
+        fault = laz::unpack(decoder, launch, parcel);
+    }
+    if (laz::lane() == 0) launch.parcels[blockIdx.x].fault = fault;
+}

@@ -1,0 +1,120 @@
+//! Gathers slots into loads for a source's unpacker. A load is thousands of packets, since each decodes slowly and all
+//! decode at once. Parts that cannot be packed travel in the same loads, as columns.
+
+use super::fill::{Filling, Full};
+use super::intake::{Intake, with_fillers};
+use super::{Device, Order, Ring, Stream};
+use crate::error::Result;
+use crate::plan::{LoadShape, PARCEL_ALIGN};
+use crate::points::{Decode, Layout, Part, Parts};
+
+/// What one slot held, now in a bay on the device.
+pub(crate) struct Parcel<'a> {
+    pub points: usize,
+    pub first_index: u64,
+    pub decodes: Vec<Decode>,
+    pub content: Content<'a>,
+}
+
+/// Places are in the memory that holds the bays.
+pub(crate) enum Content<'a> {
+    Packet { start: usize, part: Box<dyn Part + 'a> },
+    Columns { starts: Vec<usize> },
+}
+
+/// What is done with the loads.
+pub(crate) trait Unloader {
+    /// Is told of each slot's points as they set out. An error stops the pass.
+    fn advance(&mut self, points: usize) -> Result<()>;
+
+    /// Queues the work for a load on [`Stream::Compute`], which sees it whole. The next load's copies overlap that.
+    fn start(&mut self, load: &[Parcel<'_>]) -> Result<()>;
+
+    /// Is called for each load before the next is started.
+    fn check(&mut self, load: Vec<Parcel<'_>>) -> Result<()>;
+}
+
+/// `bays` begins with one bay for each of the ring's stages. Returns the number of points, and leaves the device idle.
+pub(crate) fn stream_loads<D: Device>(
+    device: &D,
+    ring: &mut Ring<D>,
+    (bays, shape): (&D::Memory, LoadShape),
+    parts: Parts<'_>,
+    filling: Filling<'_>,
+    order: Order,
+    unloader: &mut impl Unloader,
+) -> Result<u64> {
+    let Ring { shape: ring_shape, pinned, copied, stages, .. } = ring;
+    with_fillers(device, (*ring_shape, pinned, copied), parts, filling, order, |intake| {
+        let mut loader = Loader { device, bays, shape, slot: filling.layout, waiting: intake.next()?, loaded: 0 };
+        let mut running = None;
+        for (bay, stage) in stages.iter().enumerate().cycle() {
+            if loader.waiting.is_none() {
+                break;
+            }
+            device.wait(Stream::Copy, &stage.consumed)?;
+            let load = loader.fill(bay, intake, unloader)?;
+            device.record(&stage.filled, Stream::Copy)?;
+            running.take().map_or(Ok(()), |earlier| unloader.check(earlier))?;
+            device.wait(Stream::Compute, &stage.filled)?;
+            unloader.start(&load)?;
+            device.record(&stage.consumed, Stream::Compute)?;
+            running = Some(load);
+        }
+        running.map_or(Ok(()), |last| unloader.check(last)).map(|()| loader.loaded)
+    })
+}
+
+struct Loader<'a, 's, D: Device> {
+    device: &'a D,
+    bays: &'a D::Memory,
+    shape: LoadShape,
+    slot: &'a Layout,
+    /// The next slot. `None` when there are no more.
+    waiting: Option<Full<'s>>,
+    loaded: u64,
+}
+
+impl<'s, D: Device> Loader<'_, 's, D> {
+    /// Queues the copies of as many slots as the bay and the unpacker have room for. The plan leaves room for any one.
+    fn fill(
+        &mut self,
+        bay: usize,
+        intake: &mut Intake<'s, D>,
+        unloader: &mut impl Unloader,
+    ) -> Result<Vec<Parcel<'s>>> {
+        let (mut load, mut room) = (Vec::new(), self.shape);
+        while let Some(full) = self.waiting.take() {
+            let points = full.filled.points;
+            let (spans, packets): (Vec<_>, _) = match &full.packed {
+                Some((bytes, _)) => (std::iter::once(0..*bytes).collect(), 1),
+                None => ((0..self.slot.dtypes.len()).map(|column| self.slot.span(column, 0..points)).collect(), 0),
+            };
+            let bytes: usize = spans.iter().map(|span| span.len().next_multiple_of(PARCEL_ALIGN)).sum();
+            if packets > room.packets || packets * points > room.points || bytes > room.bytes {
+                assert!(!load.is_empty(), "a load has room for any one slot");
+                self.waiting = Some(full);
+                break;
+            }
+            let mut starts = Vec::new();
+            for span in spans {
+                let start = (bay + 1) * self.shape.bytes - room.bytes;
+                room.bytes -= span.len().next_multiple_of(PARCEL_ALIGN);
+                // SAFETY: the intake keeps the slot until the copy is done.
+                unsafe { self.device.upload(&full.slot.bytes[span], self.bays, start)? };
+                starts.push(start);
+            }
+            (room.packets, room.points) = (room.packets - packets, room.points - packets * points);
+            intake.sent(full.slot)?;
+            let content = match full.packed {
+                Some((_, part)) => Content::Packet { start: starts[0], part },
+                None => Content::Columns { starts },
+            };
+            load.push(Parcel { points, first_index: self.loaded, decodes: full.decodes, content });
+            self.loaded += points as u64;
+            unloader.advance(points)?;
+            self.waiting = intake.next()?;
+        }
+        Ok(load)
+    }
+}

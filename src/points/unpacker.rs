@@ -1,0 +1,69 @@
+//! A decoding stage that a source may bring, so that its parts can travel to a GPU as they are stored.
+
+/// The function that an unpacker's code is entered by.
+pub(crate) const UNPACK_ENTRY: &str = "gf_unpack";
+
+/// A kernel that turns packets into some of a cloud's columns, and what a plan must know of it.
+#[derive(Debug)]
+pub struct Unpacker {
+    /// It keeps to kernels/unpack.cuh.
+    pub(crate) code: String,
+    /// What the source calls each column. A part that holds others under those places is not packed.
+    pub(crate) fields: Vec<&'static str>,
+    /// The working space for each packet in flight, in bytes.
+    pub(crate) scratch: usize,
+    /// How many packets one of a GPU's processors works on at once.
+    pub(crate) warps: usize,
+    pub(crate) cargo: Cargo,
+}
+
+/// The parts of a cloud that can be packed.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Cargo {
+    pub packets: u64,
+    pub points: u64,
+    /// An estimate.
+    pub bytes: u64,
+    /// The most points in one packet.
+    pub longest: u64,
+    /// Roughly how long one host thread would take over them all, in nanoseconds.
+    pub host_work: f64,
+    /// The same for one warp that has a processor to itself.
+    pub warp_work: f64,
+}
+
+impl Cargo {
+    #[cfg(feature = "laz")]
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self {
+            packets: self.packets + other.packets,
+            points: self.points + other.points,
+            bytes: self.bytes + other.bytes,
+            longest: self.longest.max(other.longest),
+            host_work: self.host_work + other.host_work,
+            warp_work: self.warp_work + other.warp_work,
+        }
+    }
+
+    /// Roughly how long the host's threads take over them, in nanoseconds. Each works on one at a time.
+    pub(crate) fn host_time(&self, threads: usize) -> f64 {
+        self.host_work / self.packets.min(threads as u64) as f64
+    }
+
+    /// Roughly how long a GPU takes over them, in nanoseconds. Each load lasts as long as its longest packet, and
+    /// longer as the processors fill up.
+    pub(crate) fn device_time(&self, at_once: usize, processors: usize) -> f64 {
+        /// A full processor does the work of this many lone warps.
+        const OVERLAP: f64 = 16.0;
+        let longest = self.warp_work * self.longest as f64 / self.points as f64;
+        self.packets.div_ceil(at_once as u64) as f64 * longest + self.warp_work / OVERLAP / processors as f64
+    }
+}
+
+/// A part as it is stored.
+#[derive(Clone, Copy, Debug)]
+pub struct Packet {
+    pub(crate) bytes: usize,
+    /// From 1 to its cargo's `longest`.
+    pub(crate) points: usize,
+}
