@@ -61,8 +61,7 @@ impl KernelCache {
     }
 
     fn get_or_make(&self, key: &str, make: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
-        let name: String = Sha256::digest(key).iter().map(|byte| format!("{byte:02x}")).collect();
-        let path = self.folder.join(name).with_extension(EXTENSION);
+        let path = self.folder.join(crate::text::digest(key.as_bytes())).with_extension(EXTENSION);
         if let Some(content) = read(&path, key) {
             return Ok(content);
         }

@@ -41,6 +41,7 @@ mod stats;
 mod grid;
 
 mod plan;
+mod state;
 
 mod order;
 mod pipeline;

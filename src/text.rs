@@ -22,3 +22,9 @@ pub(crate) fn escape_xml(text: &str) -> String {
         .replace('"', "&quot;")
         .replace(char::is_control, " ")
 }
+
+/// The SHA-256 of some bytes, in hexadecimal.
+pub(crate) fn digest(bytes: &[u8]) -> String {
+    use sha2::Digest;
+    sha2::Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}

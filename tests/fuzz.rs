@@ -13,15 +13,18 @@ mod support {
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::panic::catch_unwind;
 use std::path::Path;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fastrand::Rng;
-use gridfold::{Files, Job, ReadOptions, Session};
+use gridfold::{Files, Grid, Job, ReadOptions, Session};
 use support::samples::{RAW, cloud, every_format};
 
 /// The files are a few kilobytes, so this leaves room only for the readers' fixed buffers.
 const LARGEST_ALLOWED: usize = 32 << 20;
 static LARGEST: AtomicUsize = AtomicUsize::new(0);
+/// The tests share the allocator, so they take turns.
+static TURN: Mutex<()> = Mutex::new(());
 
 struct Watched;
 
@@ -82,9 +85,13 @@ fn read(path: &Path, options: &ReadOptions, indexed: bool) -> gridfold::Result<(
     Session::cpu().threads(1).run(&job, &files).map(drop)
 }
 
+fn rounds() -> u64 {
+    std::env::var("GRIDFOLD_FUZZ").map_or(150, |rounds| rounds.parse().unwrap())
+}
+
 #[test]
 fn no_change_to_a_file_causes_a_panic_or_a_large_allocation() {
-    let rounds = std::env::var("GRIDFOLD_FUZZ").map_or(150, |rounds| rounds.parse().unwrap());
+    let (_turn, rounds) = (TURN.lock(), rounds());
     let (folder, mut faults) = (tempfile::tempdir().unwrap(), Vec::new());
     for (name, sound) in every_format(&cloud(24)) {
         let (path, mut refused) = (folder.path().join(name), 0);
@@ -109,6 +116,75 @@ fn no_change_to_a_file_causes_a_panic_or_a_large_allocation() {
             faults.extend((largest > LARGEST_ALLOWED).then(|| format!("{name}, seed {seed}: {largest} bytes at once")));
         }
         assert!(refused > 0, "no change to {name} was noticed");
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+/// A state with one frame changed, and lengths and checksums that hide it.
+fn changed_state(sound: &[u8], random: &mut Rng) -> Vec<u8> {
+    const NUMBERS: [&str; 8] =
+        ["0", "1", "2", "64", "4000", "268435456", "4611686018427387904", "18446744073709551615"];
+    let ((head, mut rest), mut frames) = (sound.split_at(16), Vec::new());
+    while let Some((length, after)) = rest.split_first_chunk() {
+        let (content, after) = after.split_at(u32::from_le_bytes(*length) as usize);
+        frames.push(content.to_vec());
+        rest = &after[4..];
+    }
+    // Most changes to JSON only break it, so numbers are also swapped for others.
+    let header = &mut frames[0];
+    let starts: Vec<_> =
+        (1..header.len()).filter(|&at| header[at].is_ascii_digit() && !header[at - 1].is_ascii_digit()).collect();
+    let start = starts[random.usize(..starts.len())];
+    let digits = header[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+    match random.usize(..4) {
+        frame @ 0..2 => change(&mut frames[frame], random),
+        _ => drop(header.splice(start..start + digits, NUMBERS[random.usize(..NUMBERS.len())].bytes())),
+    }
+    let (mut bytes, mut covered) = (head.to_vec(), head.to_vec());
+    for frame in frames {
+        let framed = [&(frame.len() as u32).to_le_bytes()[..], &frame].concat();
+        covered.extend(&framed);
+        bytes.extend(framed.into_iter().chain(crc32fast::hash(&covered).to_le_bytes()));
+    }
+    bytes
+}
+
+/// Returns the bytes that the state's planes took, which do not come from the allocator.
+fn read_state(bytes: &[u8], sound: &[u8]) -> gridfold::Result<u64> {
+    let grid = Grid::from_bytes(bytes)?;
+    let taken = grid.report().memory.host_bytes;
+    let again = Grid::from_bytes(&grid.to_bytes()?).expect("what was written can be read");
+    for grid in Grid::merge([again, Grid::from_bytes(sound)?]).into_iter().chain([grid]) {
+        if grid.geometry().shape().into_iter().fold(1, usize::saturating_mul) < 10_000 {
+            grid.names().into_iter().try_for_each(|name| grid.array(name).map(drop))?;
+        }
+    }
+    Ok(taken)
+}
+
+#[test]
+fn no_change_to_a_state_causes_a_panic_or_a_large_allocation() {
+    let states: [&[u8]; 4] = [
+        include_bytes!("states/1/exact.gridfold"),
+        include_bytes!("states/1/floats.gridfold"),
+        include_bytes!("states/1/voxels.gridfold"),
+        include_bytes!("states/1/kernel.gridfold"),
+    ];
+    let (_turn, mut faults) = (TURN.lock(), Vec::new());
+    for (number, sound) in states.into_iter().enumerate() {
+        let mut outcomes = [0; 2];
+        for seed in 0..4 * rounds() {
+            let bytes = changed_state(sound, &mut Rng::with_seed(seed));
+            LARGEST.store(0, Ordering::Relaxed);
+            let Ok(read) = catch_unwind(|| read_state(&bytes, sound)) else {
+                faults.push(format!("state {number}, seed {seed}: a panic"));
+                continue;
+            };
+            outcomes[usize::from(read.is_ok())] += 1;
+            let largest = LARGEST.load(Ordering::Relaxed).max(read.unwrap_or(0) as usize);
+            faults.extend((largest > 1 << 20).then(|| format!("state {number}, seed {seed}: {largest} bytes at once")));
+        }
+        assert!(outcomes.iter().all(|&count| count > 0), "state {number} was refused and read {outcomes:?} times");
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }

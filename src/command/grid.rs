@@ -25,7 +25,7 @@ Each takes an expression over columns, and an optional condition: mean(intensity
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Options {
-    /// Where to write: .tif, .png, .npy, .npz, .csv, .parquet, or - for CSV on standard output. Repeat it for several
+    /// Where to write: .tif, .png, .npy, .npz, .csv, .parquet, .gridfold, or - for CSV on standard output. Repeat it for several
     #[arg(short, long, value_name = "FILE", required_unless_present_any = ["dry_run", "report"])]
     output: Vec<PathBuf>,
     /// The type of the values in .tif, .npy and .npz: f32, f64, u8 to u64, or i8 to i64
@@ -48,7 +48,7 @@ pub fn run(options: &Options) -> Result<()> {
     let (job, outputs, bar) = common.prepare(&options.output)?;
     let job = options.bands.add_to(job.fill(options.fill).first_index(options.first_index), &outputs)?;
     let outputs = options.dtype.into_iter().fold(outputs, Outputs::dtype);
-    outputs.accept_grid(job.axis_names()?.len())?;
+    outputs.accept_job(&job)?;
     let (points, mut session) = common.open(&outputs)?;
     if common.dry_run {
         return session.plan(&job, &points).inspect(|_| drop(bar)).and_then(terminal::print);

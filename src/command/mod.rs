@@ -6,6 +6,7 @@ mod devices;
 mod grid;
 mod info;
 mod inputs;
+mod merge;
 mod options;
 mod run;
 mod terminal;
@@ -21,6 +22,7 @@ const EXAMPLES: &str = "Examples:
   gridfold grid synthetic:50M --cell 1 -o surface.png
   gridfold grid tiles/ --cell 0.5 --stat 'dtm=min(z where classification == 2)' -o dtm.tif
   gridfold thin scan.laz --cell 0.25 --keep highest -o thin.laz
+  gridfold merge north.gridfold south.gridfold -o all.tif
   gridfold info scan.laz
 
 Exit status: 0 done, 1 the job failed, 2 wrong usage, 130 interrupted.";
@@ -37,6 +39,7 @@ struct Arguments {
 enum Command {
     Grid(Box<grid::Options>),
     Thin(Box<thin::Options>),
+    Merge(Box<merge::Options>),
     Info(Box<info::Options>),
     Bench(Box<bench::Options>),
     Cache(cache::Options),
@@ -56,6 +59,7 @@ fn dispatch(command: Command) -> Result<()> {
     match command {
         Command::Grid(options) => grid::run(&options),
         Command::Thin(options) => thin::run(&options),
+        Command::Merge(options) => merge::run(&options),
         Command::Bench(options) => bench::run(&options),
         Command::Cache(options) => cache::run(&options),
         Command::Info(options) => info::run(&options),

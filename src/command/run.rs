@@ -63,11 +63,16 @@ impl Common {
 
     /// `made` ends the first line.
     pub fn sum_up(&self, report: &Report, crs: Option<&Crs>, made: &str, notes: &[String], started: Instant) {
-        if !self.quiet {
-            terminal::say(summary(report, crs, made, started.elapsed().as_secs_f64()));
-        }
-        report.notes.iter().chain(notes).for_each(|note| terminal::say(format_args!("note: {note}")));
+        sum_up(self.quiet, report, crs, made, notes, started);
     }
+}
+
+/// Notes are shown even if `quiet`.
+pub fn sum_up(quiet: bool, report: &Report, crs: Option<&Crs>, made: &str, notes: &[String], started: Instant) {
+    if !quiet {
+        terminal::say(summary(report, crs, made, started.elapsed().as_secs_f64()));
+    }
+    report.notes.iter().chain(notes).for_each(|note| terminal::say(format_args!("note: {note}")));
 }
 
 /// Giving a GPU back takes a moment, which `write` hides.

@@ -73,6 +73,11 @@ impl GeoKeys {
             .filter(|_| self.short(MODEL) == Some(USER_DEFINED))
     }
 
+    /// The keys as they were stated.
+    pub(crate) fn rows(&self) -> &[[u16; 4]] {
+        &self.keys
+    }
+
     /// The directory for a raster whose pixels are areas.
     pub(crate) fn directory(&self) -> Vec<u16> {
         let mut keys = vec![[RASTER_TYPE, 0, 1, 1]];

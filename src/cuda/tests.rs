@@ -42,7 +42,7 @@ fn everything() -> Program {
         .unwrap();
     program.filter =
         Some(program.bind(&parse_expression("not (x % 2 in (0, -1) or y <= 1e999 and y != x / 3)").unwrap()).unwrap());
-    Statistics::compile(&parse_statistics(&text.join(",")).unwrap(), &mut program, None).unwrap();
+    Statistics::compile(&parse_statistics(&text.join(",")).unwrap(), &[], &mut program, None).unwrap();
     program
 }
 

@@ -1,5 +1,7 @@
 //! An expression as it was typed, before its names mean anything.
 
+use std::fmt;
+
 use super::operators::Operator;
 use super::term::Term;
 use crate::error::{Error, Result};
@@ -30,6 +32,11 @@ pub(crate) struct Named {
 type Resolver<'a, L> = dyn FnMut(&str, Option<&Call>) -> Result<Term<L>> + 'a;
 
 impl Syntax {
+    /// The condition that all of these hold, if there are any.
+    pub(crate) fn all_of(conditions: &[Self]) -> Option<Self> {
+        conditions.iter().cloned().reduce(|a, b| Self::Apply(Operator::symbol("&&", 2), vec![a, b]))
+    }
+
     /// Makes a term of this. `resolve` gives the meaning of each name, and of each call that is not to a function.
     pub(crate) fn bind<L>(&self, resolve: &mut Resolver<'_, L>) -> Result<Term<L>> {
         let (operator, operands) = match self {
@@ -42,6 +49,38 @@ impl Syntax {
             },
         };
         Ok(Term::Apply(operator, operands.iter().map(|operand| operand.bind(resolve)).collect::<Result<_>>()?))
+    }
+}
+
+/// One spelling, whatever spaces and brackets were typed. Saved states are compared by it, so it must not change.
+impl fmt::Display for Syntax {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => write!(f, "{number}"),
+            Self::Name(name) => {
+                let bare = !name.starts_with(char::is_numeric) && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+                if bare { f.write_str(name) } else { write!(f, "\"{}\"", name.replace('"', "\"\"")) }
+            }
+            Self::Apply(operator, operands) => {
+                let is_logic = ["&&", "||"].contains(&operator.name);
+                for (at, operand) in operands.iter().enumerate() {
+                    match (operands.len(), at) {
+                        (1, _) => f.write_str(operator.name)?,
+                        (_, 0) => {}
+                        _ => write!(f, " {} ", operator.name)?,
+                    }
+                    let bracketed = matches!(operand, Self::Apply(inner, _) if !(is_logic && inner == operator));
+                    let [open, close] = if bracketed { ["(", ")"] } else { ["", ""] };
+                    f.write_str(open).and_then(|()| operand.fmt(f)).and_then(|()| f.write_str(close))?;
+                }
+                Ok(())
+            }
+            Self::Call(Call { name, arguments, condition }) => {
+                let arguments = arguments.iter().map(Self::to_string).collect::<Vec<_>>().join(", ");
+                let condition = condition.as_ref().map(|when| format!(" where {when}")).unwrap_or_default();
+                write!(f, "{}({})", name.to_lowercase(), (arguments + &condition).trim_start())
+            }
+        }
     }
 }
 

@@ -24,6 +24,22 @@ impl<L> Term<L> {
         }
     }
 
+    /// The same tree with other leaves, which are made from left to right.
+    pub(crate) fn map<M>(&self, leaf: &mut dyn FnMut(&L) -> M) -> Term<M> {
+        match self {
+            Self::Number(number) => Term::Number(*number),
+            Self::Leaf(own) => Term::Leaf(leaf(own)),
+            Self::Apply(operator, operands) => {
+                // A loop, since an iterator's frames would deepen the recursion.
+                let mut mapped = Vec::with_capacity(operands.len());
+                for operand in operands {
+                    mapped.push(operand.map(leaf));
+                }
+                Term::Apply(operator, mapped)
+            }
+        }
+    }
+
     /// A C++ expression of type `double`. No text that a user typed is in it.
     pub(crate) fn code(&self, leaf: &dyn Fn(&L) -> String) -> String {
         match self {

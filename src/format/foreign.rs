@@ -34,6 +34,7 @@ const FOREIGN: &[Foreign] = &[
     it_is("compressed with bzip2", Start(b"BZh9"), UNPACK),
     it_is("compressed with xz", Start(b"\xfd7zXZ"), UNPACK),
     it_is("a 7-Zip archive", Start(b"7z\xbc\xaf"), UNPACK),
+    it_is("a saved state", Start(b"\x89gridfold"), "`gridfold merge` reads it"),
     it_is("HDF5", Start(b"\x89HDF"), CONVERT),
     it_is("a TIFF raster", Start(b"II*\0"), "`gdal_translate -of XYZ` makes points of it"),
     it_is("a PDF document", Start(b"%PDF-"), CONVERT),

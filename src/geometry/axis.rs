@@ -19,7 +19,7 @@ pub struct Axis {
 }
 
 impl Axis {
-    pub(super) fn new(name: &str, low: BigRational, step: BigRational, cells: usize, closed: bool) -> Self {
+    pub(crate) fn new(name: &str, low: BigRational, step: BigRational, cells: usize, closed: bool) -> Self {
         Self { name: name.to_owned(), low, step, cells, closed }
     }
 
@@ -53,7 +53,15 @@ impl Axis {
         Self { low: &self.low + &self.step * BigInt::from(first), cells, closed: false, ..self.clone() }
     }
 
-    pub(super) fn step(&self) -> &BigRational {
+    pub(crate) fn low(&self) -> &BigRational {
+        &self.low
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    pub(crate) fn step(&self) -> &BigRational {
         &self.step
     }
 

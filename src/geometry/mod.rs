@@ -24,6 +24,10 @@ pub struct Geometry {
 }
 
 impl Geometry {
+    pub(crate) fn new(axes: Vec<Axis>) -> Self {
+        Self { axes }
+    }
+
     /// The axes, `x` first.
     pub fn axes(&self) -> &[Axis] {
         &self.axes

@@ -35,14 +35,22 @@ impl State {
                 continue;
             };
             let cell = |place: [usize; 3]| {
-                (0..3).rev().fold(0, |cell, axis| cell * self.shape[axis] + place[axis] - self.start[axis])
+                (0..3).rev().try_fold(0, |cell, axis| {
+                    let along = place[axis].checked_sub(self.start[axis]).filter(|&along| along < self.shape[axis])?;
+                    Some(cell * self.shape[axis] + along)
+                })
             };
             let mut values = vec![vec![0.0; keys.len()]; bands];
             values
                 .iter_mut()
                 .enumerate()
                 .for_each(|(band, out)| self.evaluate(band, &piece.planes, number * PAGE, out, evaluator));
-            return Page { cells: keys.iter().map(|&key| cell(piece.place_of(key))).collect(), values };
+            let cells = || keys.iter().map(|&key| cell(piece.place_of(key)));
+            // The cells of a halo are not the grid's.
+            for values in values.iter_mut().filter(|_| self.placement.halo != [0; 3]) {
+                *values = cells().zip(&*values).filter_map(|(cell, &value)| cell.and(Some(value))).collect();
+            }
+            return Page { cells: cells().flatten().collect(), values };
         }
         Page::default()
     }

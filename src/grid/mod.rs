@@ -1,6 +1,7 @@
 //! The result of a job.
 
 mod fill;
+mod kept;
 mod listing;
 mod piece;
 mod report;
@@ -9,6 +10,7 @@ mod thinned;
 
 use std::sync::OnceLock;
 
+pub(crate) use kept::Placement;
 pub(crate) use listing::Page;
 use ndarray::{ArrayView2, ArrayViewD};
 pub(crate) use piece::{Piece, Stored};
@@ -32,7 +34,7 @@ use crate::kernel::Op;
 pub struct Grid {
     pub(crate) state: State,
     crs: Option<Crs>,
-    report: Report,
+    pub(crate) report: Report,
     arrays: Vec<OnceLock<Pages>>,
     pub(crate) threads: usize,
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::Placement;
 use super::piece::{Found, Piece};
 use crate::error::Result;
 use crate::expr::{BLOCK, Evaluator};
@@ -18,7 +19,7 @@ const RESIDENT: usize = 1 << 21;
 pub(crate) struct State {
     /// In order.
     pub(super) pieces: Vec<Piece>,
-    pub(super) statistics: Statistics,
+    pub(crate) statistics: Statistics,
     geometry: Geometry,
     measure: f64,
     /// The grid's shape, and its place among the cells that the pieces' windows are of.
@@ -27,7 +28,8 @@ pub(crate) struct State {
     /// Each band's value in a cell that was given nothing.
     pub(crate) empty: Vec<f64>,
     /// Holes are closed from this many cells around.
-    pub(super) fill: usize,
+    pub(crate) fill: usize,
+    pub(crate) placement: Placement,
     read: AtomicUsize,
 }
 
@@ -51,6 +53,7 @@ impl State {
             start,
             empty: Vec::new(),
             fill,
+            placement: Placement::default(),
             read: AtomicUsize::new(0),
         };
         let mut empty = vec![0.0; state.bands().len()];
@@ -143,11 +146,17 @@ impl State {
         self.have_read(out.len());
     }
 
-    fn have_read(&self, cells: usize) {
+    pub(super) fn have_read(&self, cells: usize) {
         if self.pieces.len() > 1 && self.read.fetch_add(cells, Relaxed) >= RESIDENT {
             self.read.store(0, Relaxed);
             self.pieces.iter().for_each(Piece::page_out);
         }
+    }
+
+    /// The piece whose window has this cell.
+    pub(super) fn piece_at(&self, place: [usize; 3]) -> &Piece {
+        let not_after = |piece: &Piece| piece.window.start().iter().rev().le(place.iter().rev());
+        &self.pieces[self.pieces.partition_point(not_after) - 1]
     }
 
     /// The `count` cells from `first` on, cut at the end of each row and piece. Each run is counted from `first`.
@@ -157,8 +166,7 @@ impl State {
             let cell = Some(first + done).filter(|_| done < count)?;
             let [x, y, z] = [cell % width, cell / width % height, cell / width / height];
             let place = [x + self.start[0], y + self.start[1], z + self.start[2]];
-            let not_after = |piece: &Piece| piece.window.start().iter().rev().le(place.iter().rev());
-            let piece = &self.pieces[self.pieces.partition_point(not_after) - 1];
+            let piece = self.piece_at(place);
             let length = (count - done).min(width - x).min(piece.window.0[0].end - place[0]);
             done += length;
             Some((done - length..done, piece, piece.find(place, length)))

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::backend::{Folding, Planned};
+use super::merging::placement;
 use super::{Job, Session};
 use crate::error::{Error, ErrorKind, Result};
 use crate::geometry::Window;
@@ -92,7 +93,8 @@ impl Accumulator {
         let Folded { planes, tally } = open.folding.snapshot(&mut self.session, &open.task)?;
         let (plan, geometry) = (&open.planned.plan, &open.planned.plan.geometry);
         let piece = Piece { window: Window::whole(&geometry.shape()), planes, cells: open.task.dense() };
-        let state = State::new(vec![piece], open.statistics.clone(), geometry.clone(), &[], self.job.fill)?;
+        let mut state = State::new(vec![piece], open.statistics.clone(), geometry.clone(), &[], self.job.fill)?;
+        state.placement = placement(&open.task.program, geometry, &tally, self.job.first_index);
         let report = Report::new(tally, geometry, plan, 1, self.started, open.statistics.notes.clone());
         Ok(Grid::new(state, open.facts.crs.clone(), report, self.session.settings.threads()))
     }
@@ -131,7 +133,7 @@ impl Open {
             _ => Err(Error::new(ErrorKind::Memory, "it has too many cells")),
         });
         let fitted = fitted.map_err(|error| error.under("an accumulator's grid must fit in memory at once"))?;
-        let task = Task::new(&program, &geometry, &extent, false)?;
+        let task = Task::new(&program, &geometry, &extent, job.tracks_range(&program, &geometry))?;
         Ok(Self {
             folding: Folding::new(session, &task, &fitted)?,
             schema,

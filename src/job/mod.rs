@@ -5,6 +5,7 @@ mod backend;
 mod closure;
 mod map;
 mod measuring;
+mod merging;
 mod passes;
 mod raw;
 mod session;
@@ -26,7 +27,7 @@ pub use thin::Keep;
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::exact::SINGLE_WHOLE_LIMIT;
-use crate::expr::{Named, Syntax, Term, parse_expression, parse_statistics};
+use crate::expr::{Named, Syntax, parse_expression, parse_statistics};
 use crate::geometry::{Division, Geometry, Spec};
 use crate::ground::Ground;
 use crate::kernel::{Kernel, Program, Tally};
@@ -237,14 +238,13 @@ impl Job {
         if statistics.is_empty() {
             statistics = parse_statistics("max(z)")?;
         }
-        let statistics = Statistics::compile(&statistics, &mut program, facts.size.exactly())?;
+        let statistics = Statistics::compile(&statistics, &self.filters, &mut program, facts.size.exactly())?;
         Ok((program, statistics))
     }
 
     fn filtering_program(&self, schema: Vec<Column>) -> Result<Program> {
         let mut program = Program::new(schema, &self.axis_names()?)?;
-        let filters = self.filters.iter().map(|filter| program.bind(filter)).collect::<Result<Vec<_>>>()?;
-        program.filter = filters.into_iter().reduce(|a, b| Term::apply("&&", [a, b]));
+        program.filter = Syntax::all_of(&self.filters).map(|filter| program.bind(&filter)).transpose()?;
         Ok(program)
     }
 

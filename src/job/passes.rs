@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use super::backend::{Folding, Planned};
+use super::merging::placement;
 use super::{Job, Session};
 use crate::error::{Error, ErrorKind, Result};
 use crate::geometry::{Geometry, Window};
@@ -128,7 +129,7 @@ impl Run<'_> {
         let (mut total, mut found) = (None::<Tally>, None);
         while let Some(window) = windows.pop_front() {
             let extent = planned.storage.extent(&window);
-            let task = Task::new(&self.program, stored, &extent, self.job.spec.bounds.is_none())?;
+            let task = Task::new(&self.program, stored, &extent, self.job.tracks_range(&self.program, stored))?;
             let Folded { planes, tally } = match (
                 self.pass(&task, &extent, Some(planned)),
                 task.overflowed().then(|| window.halves()).flatten(),
@@ -139,7 +140,8 @@ impl Run<'_> {
                 }
                 (folded, _) => folded?,
             };
-            let geometry = if task.track_range { self.job.holding(&self.program, &tally)? } else { stored.clone() };
+            let geometry =
+                if self.job.spec.bounds.is_none() { self.job.holding(&self.program, &tally)? } else { stored.clone() };
             // A grid that was guessed too large is cropped, unless that would waste whole passes.
             let start = geometry.place_in(stored).filter(|_| planned.storage.passes() == 1 || geometry == *stored);
             let Some(start) = start.filter(|_| host::with_threads(threads, || task.program.kept_every_digit(&planes)))
@@ -155,7 +157,9 @@ impl Run<'_> {
             pieces.push(self.keep(task.into_piece(window, planes), alone, planned)?);
         }
         let ((geometry, start), tally) = found.zip(total).expect("a plan has a window");
-        Ok(Outcome::Done(State::new(pieces, self.statistics.clone(), geometry, &start, self.job.fill)?.into(), tally))
+        let mut state = State::new(pieces, self.statistics.clone(), geometry, &start, self.job.fill)?;
+        state.placement = placement(&self.program, state.geometry(), &tally, self.job.first_index);
+        Ok(Outcome::Done(state.into(), tally))
     }
 
     /// Makes a piece ready to be read, and gets it out of the next one's way.

@@ -24,7 +24,7 @@ pub(crate) use op::{Fold, Op, with_fold};
 pub(crate) mod folds {
     pub(crate) use super::op::{Add, AddFloat, AddSignedWide, AddSquares, AddWide, Max, Or, Pick};
 }
-pub(crate) use pragma::{Merge, UserPlane};
+pub(crate) use pragma::{Declarations, Merge, UserPlane};
 pub(crate) use program::{Bag, Feed, Field, Plane, Program, Rank};
 pub(crate) use sending::Placing;
 pub(crate) use tally::Tally;

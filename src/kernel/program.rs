@@ -211,6 +211,23 @@ impl Program {
             || self.user.as_ref().is_some_and(|user| user.uses_index)
     }
 
+    /// The same, but for picks of the last point, which need only the points' order.
+    pub(crate) fn values_index(&self) -> bool {
+        let mut others = self.clone();
+        for plane in self.keyed_by_index() {
+            if let Feed::Pick { key, .. } = &mut others.planes[plane].feed {
+                *key = Term::Number(0.0);
+            }
+        }
+        others.reads_index()
+    }
+
+    /// The planes that pick the last point.
+    pub(crate) fn keyed_by_index(&self) -> Vec<usize> {
+        let is_last = |&at: &usize| matches!(self.planes[at].feed, Feed::Pick { key: Term::Leaf(Field::Index), .. });
+        (0..self.planes.len()).filter(is_last).collect()
+    }
+
     pub(crate) fn filter_reads_index(&self) -> bool {
         self.filter.iter().any(|filter| filter.leaves().contains(&&Field::Index))
     }

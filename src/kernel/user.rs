@@ -28,6 +28,8 @@ use crate::human;
 pub struct Kernel {
     pub(crate) name: String,
     code: Arc<str>,
+    /// Of the source, whatever its line endings.
+    pub(crate) digest: String,
     pub(crate) declared: Declarations,
     pub(crate) tables: Vec<Option<Arc<[f64]>>>,
 }
@@ -36,7 +38,9 @@ impl Kernel {
     /// Reads the source's pragmas. `name` is what errors call it. It is compiled when it first runs.
     pub fn new(name: &str, source: &str) -> Result<Self> {
         let (declared, code) = pragma::read(name, source)?;
-        Ok(Self { name: name.into(), code: code.into(), tables: vec![None; declared.tables.len()], declared })
+        let lines = source.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let digest = crate::text::digest(lines.trim().as_bytes());
+        Ok(Self { name: name.into(), code: code.into(), digest, tables: vec![None; declared.tables.len()], declared })
     }
 
     /// The kernel in a file.

@@ -24,7 +24,9 @@ use crate::expr::Evaluator;
 use crate::format::Files;
 use crate::grid::Grid;
 use crate::host;
+use crate::job::Job;
 use crate::points::Dtype;
+use crate::state;
 use crate::timeline::Timeline;
 
 struct Writer {
@@ -41,6 +43,7 @@ const WRITERS: &[Writer] = &[
     Writer { extensions: &["npy"], axes: 1, write: npy::write },
     Writer { extensions: &["npz"], axes: 1, write: npy::write_archive },
     CSV,
+    Writer { extensions: &[state::EXTENSION], axes: 1, write: |grid, _, sink| state::write(grid, sink) },
     #[cfg(feature = "parquet")]
     Writer { extensions: &["parquet"], axes: 1, write: parquet::write },
 ];
@@ -124,7 +127,16 @@ impl Outputs {
         }
     }
 
-    /// Writes a grid as `.tif`, `.png`, `.npy`, `.npz`, `.csv` or `.parquet`. Returns notes that a user should see.
+    /// Fails unless each output is in a format that can hold the grid of this job.
+    pub fn accept_job(&self, job: &Job) -> Result<()> {
+        self.accept_grid(job.axis_names()?.len())?;
+        self.results().filter(|target| target.extension() == state::EXTENSION).try_for_each(|target| {
+            job.expect_mergeable().map_err(|error| error.under(format!("cannot write {}", target.path.display())))
+        })
+    }
+
+    /// Writes a grid as `.tif`, `.png`, `.npy`, `.npz`, `.csv`, `.parquet` or `.gridfold`.
+    /// Returns notes that a user should see.
     pub fn write(&self, grid: &Grid) -> Result<Vec<String>> {
         self.accept_grid(grid.geometry().axes().len())?;
         let write = |extension: &str, sink: &mut Sink| (writer_for(extension).write)(grid, self.dtype, sink);

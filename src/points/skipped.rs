@@ -1,6 +1,6 @@
-//! The account of what a read left out.
+//! The account of what a read left out. Saved states carry it as it is, so a new field needs a default.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::human;
 
@@ -8,7 +8,7 @@ use crate::human;
 const NAMED: usize = 5;
 
 /// What was not read: because it lies outside the bounds, or because it is damaged and that was allowed.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Skipped {
     /// Whole files outside the bounds.
@@ -24,7 +24,7 @@ pub struct Skipped {
 }
 
 /// A file that could not be read.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct BadFile {
     /// Where it is.
@@ -34,7 +34,7 @@ pub struct BadFile {
 }
 
 /// The lines of one file that could not be read.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct BadLines {
     /// Where the file is.
@@ -46,7 +46,7 @@ pub struct BadLines {
 }
 
 /// A line that could not be read.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct BadLine {
     /// Its number, from 1.

@@ -5,13 +5,15 @@ use super::subject::Subject;
 use crate::error::{Error, Result};
 use crate::expr::{Call, Operator, Syntax, Term};
 use crate::human;
-use crate::kernel::{Program, Rank};
+use crate::kernel::{Declarations, Program, Rank};
 
 pub(super) struct Aggregate {
     pub name: &'static str,
     pub yields: Yields,
     /// What its second argument is, if it has one.
     pub second: Option<&'static str>,
+    /// Whether it needs every value of a cell, so that its state has no bound.
+    unbounded: bool,
     pub build: fn(&mut Subject<'_>) -> Result<Term<Reading>>,
 }
 
@@ -29,7 +31,11 @@ pub(super) enum Yields {
 }
 
 const fn plain(name: &'static str, yields: Yields, build: fn(&mut Subject<'_>) -> Result<Term<Reading>>) -> Aggregate {
-    Aggregate { name, yields, second: None, build }
+    Aggregate { name, yields, second: None, unbounded: false, build }
+}
+
+const fn ranked(name: &'static str, yields: Yields, build: fn(&mut Subject<'_>) -> Result<Term<Reading>>) -> Aggregate {
+    Aggregate { unbounded: true, ..plain(name, yields, build) }
 }
 
 #[rustfmt::skip]
@@ -49,10 +55,10 @@ const AGGREGATES: &[Aggregate] = &[
     plain("last", Yields::Value, |of| of.last()),
     Aggregate { second: Some("key"), ..plain("max_by", Yields::Value, |of| of.pick(of.second.clone())) },
     Aggregate { second: Some("key"), ..plain("min_by", Yields::Value, |of| of.pick(Term::apply("-", [of.second.clone()]))) },
-    plain("median", Yields::Level, |of| of.ranked(Rank::Quantile(0.5))),
-    Aggregate { second: Some("fraction"), ..plain("quantile", Yields::Level, |of| of.quantile()) },
-    plain("mode", Yields::Value, |of| of.ranked(Rank::Mode)),
-    plain("distinct", Yields::Count, |of| Ok(Term::apply("fillnan", [of.ranked(Rank::Distinct)?, Term::Number(0.0)]))),
+    ranked("median", Yields::Level, |of| of.ranked(Rank::Quantile(0.5))),
+    Aggregate { second: Some("fraction"), ..ranked("quantile", Yields::Level, |of| of.quantile()) },
+    ranked("mode", Yields::Value, |of| of.ranked(Rank::Mode)),
+    ranked("distinct", Yields::Count, |of| Ok(Term::apply("fillnan", [of.ranked(Rank::Distinct)?, Term::Number(0.0)]))),
 ];
 
 /// `p95(v)` as `quantile(v, 0.95)`.
@@ -64,6 +70,21 @@ pub(super) fn spell_out(name: &str, call: Option<&Call>) -> Option<Call> {
     }
     call.arguments.push(Syntax::Number(f64::from(percent) / 100.0));
     Some(Call { name: "quantile".into(), ..call })
+}
+
+/// Whether a statistic has an aggregate with no bounded state. A kernel's own names come before the aggregates'.
+pub(crate) fn is_unbounded(statistic: &Syntax, kernel: Option<&Declarations>) -> bool {
+    let is_kernels = |name: &str| {
+        kernel.is_some_and(|kernel| {
+            kernel.planes.iter().any(|plane| plane.name == name) || kernel.params.iter().any(|(other, _)| other == name)
+        })
+    };
+    let term = statistic.bind(&mut |name, call| {
+        let listed =
+            AGGREGATES.iter().any(|aggregate| aggregate.unbounded && aggregate.name.eq_ignore_ascii_case(name));
+        Ok(Term::Leaf((listed || spell_out(name, call).is_some()) && (call.is_some() || !is_kernels(name))))
+    });
+    term.is_ok_and(|term| term.leaves().contains(&&true))
 }
 
 /// The aggregate called `name`, which stands alone or is `called`.

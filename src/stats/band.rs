@@ -2,9 +2,10 @@
 
 use super::aggregates::{self, Yields};
 use super::reading::Reading;
+use super::recipe::Recipe;
 use super::subject::Subject;
 use crate::error::{Error, Result};
-use crate::expr::{Named, Term};
+use crate::expr::{Named, Syntax, Term};
 use crate::kernel::{Feed, Field, Op, Plane, Program};
 use crate::points::{Column, Dtype};
 
@@ -16,24 +17,36 @@ pub(crate) struct Statistics {
     pub presence: usize,
     /// What a user should know of how they are computed.
     pub notes: Vec<String>,
+    pub recipe: Recipe,
+    /// The planes that pick the last point.
+    pub keyed_by_index: Vec<usize>,
+    /// The first band that has no bounded state.
+    pub unbounded: Option<String>,
 }
 
 /// One output band.
 #[derive(Clone, Debug)]
 pub(crate) struct Band {
     pub name: String,
+    /// As [`Syntax`] spells it.
+    pub statistic: String,
     pub term: Term<Reading>,
     /// The finest difference that the band's inputs store: 1 for counts, 0 for `f64`, infinite for `f32`.
-    step: f64,
+    pub step: f64,
     /// Whether the band's values are input values, untouched.
-    verbatim: bool,
+    pub verbatim: bool,
     /// Whether they are made from `z` alone and are in its unit, so that a picture can shade them.
     pub is_height: bool,
 }
 
 impl Statistics {
     /// Adds the planes of `statistics` to `program`. `points` is the size of the cloud, if that is certain.
-    pub(crate) fn compile(statistics: &[Named], program: &mut Program, points: Option<u64>) -> Result<Self> {
+    pub(crate) fn compile(
+        statistics: &[Named],
+        filters: &[Syntax],
+        program: &mut Program,
+        points: Option<u64>,
+    ) -> Result<Self> {
         let mut names: Vec<String> = program.axis_columns().iter().map(|column| column.name().to_owned()).collect();
         let mut bands = Vec::new();
         for statistic in statistics {
@@ -70,7 +83,11 @@ impl Statistics {
         };
         let mut notes: Vec<_> = program.planes.iter().filter_map(inexact).map(note).collect();
         notes.dedup();
-        Ok(Self { bands, presence, notes })
+        let is_ranked = |reading: &&Reading| matches!(reading, Reading::Extreme { plane, .. } if matches!(program.planes[*plane].feed, Feed::Ranked { .. }));
+        let unbounded =
+            bands.iter().find(|band| band.term.leaves().iter().any(is_ranked)).map(|band| band.name.clone());
+        let (recipe, keyed_by_index) = (Recipe::new(program, filters), program.keyed_by_index());
+        Ok(Self { bands, presence, notes, recipe, keyed_by_index, unbounded })
     }
 }
 
@@ -92,7 +109,14 @@ impl Band {
             (aggregate.build)(&mut subject)
         })?;
         let verbatim = of_column && matches!(term, Term::Leaf(_));
-        Ok(Self { name: statistic.name.clone(), term, step, verbatim, is_height })
+        Ok(Self {
+            name: statistic.name.clone(),
+            statistic: statistic.syntax.to_string(),
+            term,
+            step,
+            verbatim,
+            is_height,
+        })
     }
 
     /// Whether an `f32` keeps every count, index and stored digit of these values of the band.

@@ -4,7 +4,10 @@ mod aggregates;
 mod band;
 mod moments;
 mod reading;
+mod recipe;
 mod subject;
 
+pub(crate) use aggregates::is_unbounded;
 pub(crate) use band::{Band, Statistics};
-pub(crate) use reading::Cells;
+pub(crate) use reading::{Cells, Counter, Moments, Reading, Sums};
+pub(crate) use recipe::Recipe;

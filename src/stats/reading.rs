@@ -58,24 +58,29 @@ impl Reading {
 /// The number of values is `all` less `missing`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Counter {
-    pub(super) all: usize,
-    pub(super) missing: Option<usize>,
+    pub all: usize,
+    pub missing: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Sums {
-    Whole { plane: usize, denominator: i128 },
+    /// Of numerators that are no further from zero than `largest`.
+    Whole {
+        plane: usize,
+        denominator: i128,
+        largest: u64,
+    },
     Float(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Moments {
-    pub(super) counter: Counter,
-    pub(super) sums: Sums,
+    pub counter: Counter,
+    pub sums: Sums,
     /// Of the same kind as the sums.
-    pub(super) squares: usize,
+    pub squares: usize,
     /// The sum of the squares' high words, if they can have any.
-    pub(super) high_squares: Option<usize>,
+    pub high_squares: Option<usize>,
 }
 
 /// A run of consecutive cells.
@@ -88,7 +93,7 @@ pub(crate) struct Cells<'a> {
 impl Cells<'_> {
     /// The total of an integer sum, as two's complement.
     #[inline]
-    fn whole(&self, plane: usize, cell: usize) -> i128 {
+    pub(crate) fn whole(&self, plane: usize, cell: usize) -> i128 {
         match &self.planes[plane] {
             (Op::Add32, states) => states.cast::<u32>()[cell].into(),
             (Op::Add64, states) => states.cast::<i64>()[cell].into(),
@@ -97,26 +102,26 @@ impl Cells<'_> {
     }
 
     #[inline]
-    fn float(&self, plane: usize, cell: usize) -> [f64; 2] {
+    pub(crate) fn float(&self, plane: usize, cell: usize) -> [f64; 2] {
         self.planes[plane].1.cast()[cell]
     }
 
     #[inline]
-    fn count(&self, counter: Counter, cell: usize) -> i128 {
+    pub(crate) fn count(&self, counter: Counter, cell: usize) -> i128 {
         self.whole(counter.all, cell) - counter.missing.map_or(0, |plane| self.whole(plane, cell))
     }
 
     /// The sum divided by `count`, which is not zero.
     fn share(&self, sums: Sums, count: i128, cell: usize) -> f64 {
         match sums {
-            Sums::Whole { plane, denominator } => quotient(self.whole(plane, cell), count * denominator),
+            Sums::Whole { plane, denominator, .. } => quotient(self.whole(plane, cell), count * denominator),
             Sums::Float(plane) => moments::total(self.float(plane, cell)) / count as i64 as f64,
         }
     }
 
     fn variance(&self, of: Moments, count: i128, cell: usize) -> f64 {
         match of.sums {
-            Sums::Whole { plane, denominator } => {
+            Sums::Whole { plane, denominator, .. } => {
                 let squares = [self.whole(of.squares, cell), of.high_squares.map_or(0, |high| self.whole(high, cell))];
                 moments::whole_variance(count, self.whole(plane, cell), squares.map(|half| half as u128), denominator)
             }

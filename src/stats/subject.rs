@@ -143,7 +143,11 @@ impl<'a> Subject<'a> {
             false if column.dtype() == Dtype::U64 => Op::AddWide,
             false => Op::AddSignedWide,
         };
-        Ok(Sums::Whole { plane: self.plane(op, Feed::Whole(input))?, denominator: denominator as i128 })
+        Ok(Sums::Whole {
+            plane: self.plane(op, Feed::Whole(input))?,
+            denominator: denominator as i128,
+            largest: magnitude as u64,
+        })
     }
 
     pub(super) fn mean(&mut self) -> Result<Term<Reading>> {

@@ -1,0 +1,58 @@
+//! `gridfold merge`.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::Args;
+
+use super::options::up_to;
+use super::run::{closing, sum_up};
+use super::terminal;
+use crate::{Dtype, Outputs, Result, Session, human};
+
+const EXAMPLES: &str = "Examples:
+  gridfold grid north/ --cell 0.5 --stat max,mean,count -o north.gridfold
+  gridfold grid south/ --cell 0.5 --stat max,mean,count -o south.gridfold
+  gridfold merge north.gridfold south.gridfold -o all.tif";
+
+/// Merge saved states into the grid of all their points
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Options {
+    /// The .gridfold files of consecutive parts of one cloud, in order
+    #[arg(required = true, value_name = "STATE")]
+    states: Vec<PathBuf>,
+    /// Where to write: .tif, .png, .npy, .npz, .csv, .parquet, .gridfold, or - for CSV on standard output. Repeat it for several
+    #[arg(short, long, value_name = "FILE", required_unless_present = "report")]
+    output: Vec<PathBuf>,
+    /// The type of the values in .tif, .npy and .npz: f32, f64, u8 to u64, or i8 to i64
+    #[arg(long, value_name = "TYPE")]
+    dtype: Option<Dtype>,
+    /// Write the account of all the parts' points as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// About how much of the merged grid to hold in RAM, such as 512MiB. The rest waits in temporary files
+    #[arg(long, value_name = "SIZE", value_parser = human::parse_bytes)]
+    memory: Option<u64>,
+    /// Threads that write the outputs [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = up_to(1024))]
+    threads: Option<usize>,
+    /// Print no summary
+    #[arg(short, long)]
+    quiet: bool,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let (started, cancel) = (Instant::now(), terminal::cancel_on_signal());
+    let outputs = options.report.iter().try_fold(Outputs::new(&options.output)?, Outputs::report)?.cancel(&cancel);
+    let outputs = options.dtype.into_iter().fold(outputs, Outputs::dtype);
+    // The axes are not yet known, and every format can show three.
+    outputs.accept_grid(3)?;
+    options.states.iter().try_for_each(|state| outputs.spare_file(state))?;
+    let session = options.memory.into_iter().fold(Session::cpu(), Session::memory);
+    let session = options.threads.into_iter().fold(session, Session::threads);
+    let grid = session.merge_files(&options.states, &cancel)?;
+    let notes = closing(session, || outputs.write(&grid))?;
+    sum_up(options.quiet, grid.report(), grid.crs(), &grid.names().join(", "), &notes, started);
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! What a saved state keeps of a grid: its occupied cells, those of its halo included, and its place in a larger cloud.
+
+use super::State;
+use super::piece::Stored;
+use crate::host::Pages;
+use crate::kernel::Op;
+
+/// How a grid's points lie among those of other parts.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Placement {
+    /// The runs of indexes that they have, ascending and apart.
+    pub indexes: Vec<[u64; 2]>,
+    /// How many cells past each end of an axis they can reach. The planes hold those cells too.
+    pub halo: [usize; 3],
+    /// Whether some were below each axis, and above it. This is known only where there is a halo.
+    pub points_beyond: [[bool; 2]; 3],
+}
+
+/// A piece's planes, and some slots in them.
+type Slots<'a> = (&'a [(Op, Pages)], Vec<usize>);
+
+impl State {
+    pub(crate) fn op(&self, plane: usize) -> Op {
+        self.pieces[0].planes[plane].0
+    }
+
+    /// How many cells the planes have room for.
+    pub(crate) fn slots(&self) -> u64 {
+        self.pieces.iter().map(|piece| (piece.planes[0].1.len() / piece.planes[0].0.size()) as u64).sum()
+    }
+
+    /// Adds the next few occupied cells to `cells`, which may have `most`, and says where they are. They are numbered
+    /// in the grid with its halo, and ascend. `position` begins at zero, and the result is `None` at the end.
+    pub(crate) fn kept(&self, position: &mut u64, cells: &mut Vec<u64>, most: usize) -> Option<Slots<'_>> {
+        let (halo, room) = (self.placement.halo, most - cells.len());
+        let shape: [usize; 3] = std::array::from_fn(|axis| self.shape[axis] + 2 * halo[axis]);
+        let slots = match self.pieces[0].cells {
+            Stored::Dense { .. } => self.kept_in_row(position, cells, room, shape),
+            Stored::Sparse { .. } => self.kept_by_key(position, cells, room, shape),
+        }?;
+        self.have_read(slots.1.len());
+        Some(slots)
+    }
+
+    /// The position counts the keys of all pieces.
+    fn kept_by_key(
+        &self,
+        position: &mut u64,
+        cells: &mut Vec<u64>,
+        room: usize,
+        shape: [usize; 3],
+    ) -> Option<Slots<'_>> {
+        let mut first = *position as usize;
+        for piece in &self.pieces {
+            let Stored::Sparse { keys } = &piece.cells else { continue };
+            let keys = keys.cast::<u64>();
+            if first >= keys.len() {
+                first -= keys.len();
+                continue;
+            }
+            let slots = first..keys.len().min(first + room);
+            let number = |place: [usize; 3]| {
+                let along = |axis: usize| place[axis] + self.placement.halo[axis] - self.start[axis];
+                ((along(2) * shape[1] + along(1)) * shape[0] + along(0)) as u64
+            };
+            cells.extend(keys[slots.clone()].iter().map(|&key| number(piece.place_of(key))));
+            *position += slots.len() as u64;
+            return Some((&piece.planes, slots.collect()));
+        }
+        None
+    }
+
+    /// The position is a cell. One beyond all windows is in the margin of the nearest.
+    fn kept_in_row(
+        &self,
+        position: &mut u64,
+        cells: &mut Vec<u64>,
+        room: usize,
+        shape: [usize; 3],
+    ) -> Option<Slots<'_>> {
+        let (cell, halo) =
+            (Some(*position as usize).filter(|&cell| cell < shape.iter().product())?, self.placement.halo);
+        let own = [cell % shape[0], cell / shape[0] % shape[1], cell / shape[0] / shape[1]];
+        // Among the windows' cells, but with the halo added so that nothing is negative.
+        let place: [usize; 3] = std::array::from_fn(|axis| own[axis] + self.start[axis]);
+        let ends = self.pieces.last()?.window.0.clone().map(|cells| cells.end);
+        let piece =
+            self.piece_at(std::array::from_fn(|axis| place[axis].saturating_sub(halo[axis]).min(ends[axis] - 1)));
+        let Stored::Dense { margins } = piece.cells else { return None };
+        let (start, size) = (piece.window.start(), piece.window.shape());
+        let first = (0..3).rev().fold(0, |slot, axis| {
+            slot * (size[axis] + 2 * margins[axis]) + place[axis] + margins[axis] - halo[axis] - start[axis]
+        });
+        let end = piece.window.0[0].end;
+        let length = (shape[0] - own[0]).min(if end == ends[0] { usize::MAX } else { end + halo[0] - place[0] });
+
+        let (op, presence) = &piece.planes[self.statistics.presence];
+        let states =
+            presence.cast::<u32>()[first * op.size() / 4..].chunks_exact(op.size() / 4).zip(first..first + length);
+        let occupied = states.filter(|(words, _)| words.iter().any(|&word| word != 0));
+        let slots: Vec<usize> = occupied.map(|(_, slot)| slot).take(room).collect();
+        cells.extend(slots.iter().map(|slot| (cell + slot - first) as u64));
+        *position += if slots.len() == room { slots[room - 1] + 1 - first } else { length } as u64;
+        Some((&piece.planes, slots))
+    }
+}

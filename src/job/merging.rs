@@ -1,0 +1,58 @@
+//! What jobs and sessions do for states that are to be merged.
+
+use std::path::Path;
+
+use super::{Job, Session};
+use crate::cancel::Cancel;
+use crate::error::Result;
+use crate::geometry::Geometry;
+use crate::grid::{Grid, Placement};
+use crate::kernel::{Program, Tally};
+use crate::state::{self, Merger, Part};
+use crate::stats;
+
+impl Session {
+    /// Merges `.gridfold` files as [`Grid::merge`] does, holding only the result and one block of one file. What does
+    /// not fit in the session's memory waits in temporary files.
+    pub fn merge_files(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>, cancel: &Cancel) -> Result<Grid> {
+        let parts = paths.into_iter().map(|path| cancel.check().and_then(|()| Part::open(path.as_ref())));
+        self.merger(cancel).merge(parts.collect::<Result<_>>()?)
+    }
+
+    pub(super) fn merger(&self, cancel: &Cancel) -> Merger {
+        Merger { memory: self.cpu_site().host.limit, threads: Some(self.settings.threads()), cancel: cancel.clone() }
+    }
+}
+
+impl Job {
+    /// Fails if the job's grid could not be saved as a state or merged: it has a quantile, `mode` or `distinct`.
+    pub fn expect_mergeable(&self) -> Result<()> {
+        let declared = self.kernel.as_ref().map(|kernel| &kernel.declared);
+        let mut statistics = self.statistics.iter().chain(declared.iter().flat_map(|declared| &declared.bands));
+        match statistics.find(|statistic| stats::is_unbounded(&statistic.syntax, declared)) {
+            Some(statistic) => Err(state::unbounded(&statistic.name)),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether a pass must find the points' range: for the grid itself, or for its [`placement`].
+    pub(super) fn tracks_range(&self, program: &Program, geometry: &Geometry) -> bool {
+        self.spec.bounds.is_none() || halo(program, geometry) != [0; 3]
+    }
+}
+
+/// Of the points of a tally, which begin at the index `first`.
+pub(super) fn placement(program: &Program, geometry: &Geometry, tally: &Tally, first: u64) -> Placement {
+    let (halo, mut points_beyond) = (halo(program, geometry), [[false; 2]; 3]);
+    let ranges = tally.ranges(program.axes.len()).filter(|_| halo != [0; 3] && tally.outside > 0).unwrap_or_default();
+    for (at, (axis, range)) in geometry.axes().iter().zip(ranges).enumerate() {
+        let [low, high] = range.map(|end| end / program.axis_columns()[at].exact().map_or(1.0, |exact| exact.0));
+        points_beyond[at] = [low < axis.edge(0), high >= axis.edge(axis.cells())];
+    }
+    Placement { indexes: vec![[first, first.saturating_add(tally.read)]], halo, points_beyond }
+}
+
+fn halo(program: &Program, geometry: &Geometry) -> [usize; 3] {
+    let reaches = |at: usize| geometry.axes().get(at).map(|axis| program.spread_and_reach(axis));
+    std::array::from_fn(|at| reaches(at).map_or(0, |(spread, reach)| spread + reach))
+}

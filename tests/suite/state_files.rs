@@ -1,0 +1,81 @@
+//! The `.gridfold` format: files of every version still open, and damaged ones do not.
+
+use gridfold::{ErrorKind, Grid};
+
+use crate::support::{Folder, assert_says};
+
+/// The files in tests/states/1 were written by the first release, with the options in jobs.txt. They must never change.
+macro_rules! version_1 {
+    ($($name:literal),*) => {
+        [$(($name, include_bytes!(concat!("../states/1/", $name)).as_slice())),*]
+    };
+}
+
+#[rustfmt::skip]
+const VERSION_1: [(&str, &[u8]); 12] = version_1!(
+    "jobs.txt", "points.csv", "points.las", "planes.cu",
+    "exact.gridfold", "floats.gridfold", "voxels.gridfold", "kernel.gridfold",
+    "exact.csv", "floats.csv", "voxels.csv", "kernel.csv"
+);
+
+fn fixtures() -> Folder {
+    let folder = Folder::new();
+    VERSION_1.iter().for_each(|(name, bytes)| drop(folder.write(name, bytes)));
+    folder
+}
+
+#[test]
+fn version_1_opens_whole_and_merges_with_new_states() {
+    let folder = fixtures();
+    let text = |name: &str| String::from_utf8(folder.read(name)).unwrap();
+    for (name, options) in text("jobs.txt").lines().map(|line| line.split_once(' ').unwrap()) {
+        assert_eq!(folder.run(&format!("gridfold merge {name}.gridfold -o -")), text(&format!("{name}.csv")));
+
+        let (grid, input) = ("gridfold grid --device cpu", options.split(' ').next().unwrap());
+        folder.run(&format!("{grid} {} -o new.gridfold", options.replace("--first-index 40", "--first-index 46")));
+        let merged = folder.run(&format!("gridfold merge {name}.gridfold new.gridfold -o -"));
+        assert_eq!(merged, folder.run(&format!("{grid} {input} {options} -o -")), "{name}");
+    }
+    let [exact, floats] = ["exact.gridfold", "floats.gridfold"].map(|name| Grid::open(folder.path(name)).unwrap());
+    assert_says(exact.crs().unwrap().wkt().unwrap(), &["Lambert"]);
+    assert_eq!(floats.crs().unwrap(), &"EPSG:2154+5720".parse().unwrap());
+    assert_eq!((floats.report().points.used, floats.report().points.outside), (5, 1));
+    assert_eq!((floats.geometry().cell(), floats.geometry().shape()), (vec![0.5, 1.0], vec![6, 2]));
+}
+
+#[test]
+fn any_changed_lost_or_added_byte_is_noticed() {
+    let sound = fixtures().read("exact.gridfold");
+    for at in 0..sound.len() {
+        let mut changed = sound.clone();
+        changed[at] ^= 1 << (at % 8);
+        for bytes in [&changed, &sound[..at], &[&sound[..], &sound[at..]].concat()] {
+            assert_eq!(Grid::from_bytes(bytes).unwrap_err().kind(), ErrorKind::Input);
+        }
+    }
+}
+
+#[test]
+fn a_damaged_or_newer_file_is_refused_by_name() {
+    let folder = fixtures();
+    let sound = folder.read("exact.gridfold");
+    let with = |at: usize, bytes: &[u8]| [&sound[..at], bytes, &sound[at + bytes.len()..]].concat();
+    let cases = [
+        (with(12, &[2]), "version 2, from a newer gridfold"),
+        (with(16, &[0xff; 4]), "ends too soon"),
+        (with(sound.len() - 20, b"?"), "checksum"),
+        (sound[..sound.len() - 8].into(), "ends too soon"),
+        (Vec::new(), "ends too soon"),
+        (sound.iter().copied().filter(|&byte| byte != b'\r').collect(), "binary mode"),
+        (folder.read("points.las"), "not a gridfold state"),
+    ];
+    folder.write("old.tif", "older");
+    for (bytes, phrase) in cases {
+        folder.write("bad.gridfold", bytes);
+        let said = folder.expect(1, "gridfold merge exact.gridfold bad.gridfold -o old.tif").1;
+        assert_says(said, &["cannot read bad.gridfold", phrase, "help: "]);
+        assert_eq!(folder.read("old.tif"), b"older");
+    }
+    assert_says(folder.expect(1, "gridfold merge none.gridfold -o -").1, &["none.gridfold", "no such file"]);
+    assert_says(folder.expect(1, "gridfold merge . -o -").1, &["it is a folder"]);
+}
