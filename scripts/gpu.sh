@@ -29,7 +29,7 @@ step_test() {
 step_sanitize() {
     compute-sanitizer --tool memcheck --leak-check no --error-exitcode 1 "$bundle/suite" --quiet --test-threads 4 \
         arrays:: examples:: kernels::every kernels::maps kernels::reach large_grids::order large_grids::more_occupied \
-        las_files::chunks properties::threads raw_kernels:: statistics::
+        gpu_laz::damage gpu_laz::what las_files::chunks properties::threads raw_kernels:: statistics::
     compute-sanitizer --tool memcheck --leak-check full --error-exitcode 1 "$bundle/gridfold" \
         grid synthetic:3000001 --cell 3 --stat count,max,std --device cuda --report /dev/null
 }
