@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::geometry::Window;
 use crate::grid::{Counts, Grid, MemoryUse, Piece, Placement, Report, State, Stored};
 use crate::host::{self, Pages};
+use crate::kernel::Tally;
 
 /// Planes this small are held whole, without asking what memory there is.
 const SMALL: f64 = (1 << 20) as f64;
@@ -194,6 +195,7 @@ fn report(header: &Header, host_bytes: u64, started: Instant) -> Report {
         points: Counts { read: header.points.read(), used, outside, filtered, invalid },
         kept: None,
         off_ground: None,
+        decoded: Tally::default().into(),
         skipped: header.skipped.clone(),
         grid: (&header.geometry()).into(),
         device: "cpu".into(),
