@@ -176,7 +176,9 @@ pub(crate) fn spawn<'scope, R: Send + 'scope>(
     scope: &'scope std::thread::Scope<'scope, '_>,
     work: impl FnOnce() -> R + Send + 'scope,
 ) -> Result<std::thread::ScopedJoinHandle<'scope, R>> {
-    let thread = std::thread::Builder::new().name("gridfold".into()).spawn_scoped(scope, work);
+    /// Only address space, unless the `laz` crate recurses on a damaged chunk.
+    const STACK: usize = 32 << 20;
+    let thread = std::thread::Builder::new().name("gridfold".into()).stack_size(STACK).spawn_scoped(scope, work);
     thread.map_err(|cause| {
         Error::new(ErrorKind::Memory, "cannot start a thread").because(cause).help("use fewer threads")
     })

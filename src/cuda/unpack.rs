@@ -87,7 +87,6 @@ impl<F: FnMut(&Segment<'_, Context>) -> Result<()>> Unloader for Unloading<'_, F
     }
 
     fn start(&mut self, load: &[Parcel<'_>]) -> Result<()> {
-        let Unpack { plan, memory, .. } = self.unpack;
         let mut rows = 0;
         self.entries.clear();
         for parcel in load {
@@ -101,10 +100,19 @@ impl<F: FnMut(&Segment<'_, Context>) -> Result<()>> Unloader for Unloading<'_, F
                 rows += parcel.points as u64;
             }
         }
-        if rows > 0 {
-            self.unpack.launch(&self.entries)?;
-        }
         self.unpacked += rows;
+        if rows > 0 { self.unpack.launch(&self.entries) } else { Ok(()) }
+    }
+
+    fn finish(&mut self, load: &[Parcel<'_>]) -> Result<()> {
+        let Unpack { plan, memory, .. } = self.unpack;
+        memory.read(plan.parcels, bytemuck::cast_slice_mut(&mut self.entries))?;
+        let parts = load.iter().filter_map(|parcel| match &parcel.content {
+            Content::Packet { part, .. } => Some(part),
+            Content::Columns { .. } => None,
+        });
+        let mut faulty = parts.zip(&self.entries).filter(|(_, entry)| entry.fault != 0);
+        faulty.try_for_each(|(part, entry)| part.blame(entry.fault))?;
 
         let is_packet = |parcel: &Parcel<'_>| matches!(parcel.content, Content::Packet { .. });
         let mut row = 0;
@@ -131,17 +139,5 @@ impl<F: FnMut(&Segment<'_, Context>) -> Result<()>> Unloader for Unloading<'_, F
             }
         }
         Ok(())
-    }
-
-    fn check(&mut self, load: Vec<Parcel<'_>>) -> Result<()> {
-        self.unpack.memory.read(self.unpack.plan.parcels, bytemuck::cast_slice_mut(&mut self.entries))?;
-        let parts = load.into_iter().filter_map(|parcel| match parcel.content {
-            Content::Packet { part, .. } => Some(part),
-            Content::Columns { .. } => None,
-        });
-        parts
-            .zip(&self.entries)
-            .filter(|(_, entry)| entry.fault != 0)
-            .try_for_each(|(part, entry)| part.blame(entry.fault))
     }
 }

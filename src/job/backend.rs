@@ -121,6 +121,8 @@ impl Session {
             Fitted::Gpu(plan) => (plan.transfer.segment.capacity, plan.transfer.ring.fillers, plan.table(&needs)),
             Fitted::Cpu(plan) => (plan.layout.capacity, plan.threads, plan.table(&needs)),
         };
+        let asked = self.settings.decoder == Decoder::Gpu && facts.unpacker.is_some() && extent.slots.is_some();
+        let unpacked = asked.then(|| "LAZ is decoded on the CPU, which alone can number the occupied cells".into());
         let plan = Plan {
             device: gpu.map_or("cpu".into(), Gpu::name),
             geometry: geometry.clone(),
@@ -130,7 +132,11 @@ impl Session {
             threads,
             buffers,
             context_bytes: gpu.map(|gpu| gpu.taken_at_start),
-            notes: why.into_iter().chain(self.settings.tuning(gpu.map_or("cpu", Gpu::describe)).1).collect(),
+            notes: why
+                .into_iter()
+                .chain(unpacked)
+                .chain(self.settings.tuning(gpu.map_or("cpu", Gpu::describe)).1)
+                .collect(),
         };
         Ok(Planned { site, storage, plan })
     }

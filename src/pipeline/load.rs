@@ -3,6 +3,7 @@
 
 use super::fill::{Filling, Full};
 use super::intake::{Intake, with_fillers};
+use super::ring::Stage;
 use super::{Device, Order, Ring, Stream};
 use crate::error::Result;
 use crate::plan::{LoadShape, PARCEL_ALIGN};
@@ -27,41 +28,46 @@ pub(crate) trait Unloader {
     /// Is told of each slot's points as they set out. An error stops the pass.
     fn advance(&mut self, points: usize) -> Result<()>;
 
-    /// Queues the work for a load on [`Stream::Compute`], which sees it whole. The next load's copies overlap that.
+    /// Queues the unpacking of a load on [`Stream::Compute`], which sees it whole. The next load's copies overlap that.
+    /// It must queue little, for a full queue would hold up the thread that gathers.
     fn start(&mut self, load: &[Parcel<'_>]) -> Result<()>;
 
-    /// Is called for each load before the next is started.
-    fn check(&mut self, load: Vec<Parcel<'_>>) -> Result<()>;
+    /// Queues the rest of the work for a load, before the next is started.
+    fn finish(&mut self, load: &[Parcel<'_>]) -> Result<()>;
 }
 
 /// `bays` begins with one bay for each of the ring's stages. Returns the number of points, and leaves the device idle.
-pub(crate) fn stream_loads<D: Device>(
+pub(crate) fn stream_loads<D: Device, U: Unloader>(
     device: &D,
     ring: &mut Ring<D>,
     (bays, shape): (&D::Memory, LoadShape),
     parts: Parts<'_>,
     filling: Filling<'_>,
     order: Order,
-    unloader: &mut impl Unloader,
+    unloader: &mut U,
 ) -> Result<u64> {
     let Ring { shape: ring_shape, pinned, copied, stages, .. } = ring;
     with_fillers(device, (*ring_shape, pinned, copied), parts, filling, order, |intake| {
         let mut loader = Loader { device, bays, shape, slot: filling.layout, waiting: intake.next()?, loaded: 0 };
-        let mut running = None;
+        let mut running: Option<(Vec<_>, &Stage<D>)> = None;
+        let finish = |unloader: &mut U, running: Option<(Vec<_>, &Stage<D>)>| {
+            let Some((load, stage)) = running else { return Ok(()) };
+            unloader.finish(&load).and_then(|()| device.record(&stage.consumed, Stream::Compute))
+        };
         for (bay, stage) in stages.iter().enumerate().cycle() {
             if loader.waiting.is_none() {
                 break;
             }
+            finish(unloader, running.take_if(|_| stages.len() == 1))?;
             device.wait(Stream::Copy, &stage.consumed)?;
             let load = loader.fill(bay, intake, unloader)?;
             device.record(&stage.filled, Stream::Copy)?;
-            running.take().map_or(Ok(()), |earlier| unloader.check(earlier))?;
+            finish(unloader, running.take())?;
             device.wait(Stream::Compute, &stage.filled)?;
             unloader.start(&load)?;
-            device.record(&stage.consumed, Stream::Compute)?;
-            running = Some(load);
+            running = Some((load, stage));
         }
-        running.map_or(Ok(()), |last| unloader.check(last)).map(|()| loader.loaded)
+        finish(unloader, running).map(|()| loader.loaded)
     })
 }
 

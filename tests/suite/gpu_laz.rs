@@ -185,7 +185,8 @@ fn a_limit_is_obeyed_and_a_small_job_stays_on_the_cpu() {
     session.run(&job, &files).unwrap();
     let on_device = session.held().into_iter().filter(|row| row.place == Place::Device);
     assert!(on_device.filter(|row| !row.name.starts_with("kernel")).all(|row| row.bytes == 0));
-    assert_says(gpu(Decoder::Gpu).memory(1 << 20).run(&job, &files).unwrap_err(), &["memory"]);
+    let sparse = gpu(Decoder::Gpu).run(&Job::cell(5.0), &files).unwrap();
+    assert_says(sparse.report().notes.concat(), &["decoded on the CPU"]);
     assert_says(Session::cpu().decode(Decoder::Gpu).run(&job, &files).unwrap_err(), &["cannot decode on a GPU"]);
 
     let small = open(&folder, &[compress(&restless(6, 1000, 1), 3, Chunks::Of(1000))]);
@@ -214,11 +215,13 @@ fn damage_is_found_or_decodes_as_on_the_cpu() {
     }
     let (folder, mut random, mut outcomes) = (Folder::new(), Rng::with_seed(7), [0; 2]);
     let (mut ours, mut theirs) = (gpu(Decoder::Gpu), gpu(Decoder::Cpu));
+    let rounds =
+        std::env::var("GRIDFOLD_FUZZ").map_or(if on_real_gpu() { 150 } else { 40 }, |rounds| rounds.parse().unwrap());
     for format in [3, 8] {
         let sound = compress(&restless(format, 120, 5), version_for(format), Chunks::Of(40));
         let (start, job) = (points_start(&sound) + 8, every_field(&open(&folder, std::slice::from_ref(&sound))));
         let end = number::<u64>(&sound, start - 8) as usize;
-        for _ in 0..if on_real_gpu() { 150 } else { 40 } {
+        for _ in 0..rounds {
             let (mut file, at) = (sound.clone(), random.usize(start..end));
             let length = [1, 1, 1, 4, 300][random.usize(..5)].min(end - at);
             match random.u8(..4) {
@@ -239,6 +242,19 @@ fn damage_is_found_or_decodes_as_on_the_cpu() {
         }
     }
     assert!(outcomes.iter().all(|&count| count > 5), "{outcomes:?}");
+}
+
+#[test]
+fn an_erased_layer_of_times_is_an_error() {
+    let (folder, mut file) = (Folder::new(), compress(&restless(6, 3000, 1), 3, Chunks::Of(3000)));
+    let end = number::<u64>(&file, points_start(&file)) as usize;
+    let times = number::<u32>(&file, points_start(&file) + 8 + 66) as usize;
+    file[end - times..end].fill(0xff);
+    patch(&mut file, end - times + 3, 0xfeu8);
+    let (files, job) = (open(&folder, &[file]), everywhere().stat("max(gps_time)").unwrap());
+    for mut session in std::iter::once(Session::cpu()).chain(has_gpu().then(|| gpu(Decoder::Gpu))) {
+        assert_says(session.run(&job, &files).unwrap_err(), &["0.laz", "chunk 0", "makes no sense"]);
+    }
 }
 
 #[test]

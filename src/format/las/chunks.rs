@@ -74,7 +74,7 @@ fn table(codec: &Codec, file: &Span, stated: i64) -> Result<Option<Vec<Chunk>>> 
 fn walk(codec: &Codec, file: &Span, points: u64) -> Result<Vec<Chunk>> {
     let (mut chunks, mut start, mut found) = (Vec::new(), file.at + 8, 0);
     while found < points {
-        let chunk = layered(codec, file, start).map_err(|_| cut_off(points, found))?;
+        let (chunk, _) = layered(codec, file, start).map_err(|_| cut_off(points, found))?;
         (start, found) = (chunk.end, found + chunk.points);
         chunks.push(chunk);
     }
@@ -82,12 +82,9 @@ fn walk(codec: &Codec, file: &Span, points: u64) -> Result<Vec<Chunk>> {
 }
 
 /// The layered chunk at `start`, as it describes itself. It lies within `file`.
-pub(super) fn layered(codec: &Codec, file: &Span, start: u64) -> Result<Chunk> {
-    Ok(layered_with_head(codec, file, start)?.0)
-}
-
-/// With the words that describe it: its points, and then the bytes of each layer.
-pub(super) fn layered_with_head(codec: &Codec, file: &Span, start: u64) -> Result<(Chunk, Vec<u8>)> {
+///
+/// With it come the words that describe it: its points, and then the bytes of each layer.
+pub(super) fn layered(codec: &Codec, file: &Span, start: u64) -> Result<(Chunk, Vec<u8>)> {
     let sizes_at = start + codec.stride as u64;
     let head = file.load(sizes_at, 4 * (1 + codec.layers))?;
     let layers: u64 = (1..=codec.layers).map(|layer| u64::from(number::<u32>(&head, 4 * layer))).sum();

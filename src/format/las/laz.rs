@@ -11,8 +11,8 @@ use super::chunks::{self, Chunk};
 use super::copc::Octree;
 use super::header::{LasHeader, RECORD_SIZES};
 use super::old_colour::OldColour;
-use super::packet::{FAULTS, Packing};
-use super::shallow::Shallow;
+use super::packet::{FAULTS, Packing, TIME_LAYER};
+use super::shallow::{Shallow, is_erased};
 use super::{Las, Packable};
 use crate::error::{Error, Result};
 use crate::format::input::{Span, damaged, guarded, number};
@@ -182,14 +182,21 @@ impl Decoding<'_> {
         let unsupported = |cause| damaged(format!("its compression is not supported: {cause}"));
         if self.codec.layers > 0 {
             // The decoder allocates whatever the layers' sizes say, so they are checked first.
-            let stated = chunks::layered(self.codec, &self.file, start)
+            let (stated, head) = chunks::layered(self.codec, &self.file, start)
                 .map_err(|_| self.fault("its layers do not fit in it"))?;
             if stated.points < self.chunk.points {
                 return Err(self.fault(format!("it holds {} points, not {}", stated.points, self.chunk.points)));
             }
+            let (layers, size) = (self.codec.layers_of(picker), |layer| number::<u32>(&head, 4 * (layer + 1)) as usize);
+            let before = self.codec.stride + head.len() + (0..TIME_LAYER).map(size).sum::<usize>();
+            if layers.should_decompress_gps_time()
+                && is_erased(&self.file.load(start + before as u64, size(TIME_LAYER))?)
+            {
+                return Err(self.fault(FAULTS[2]));
+            }
             let mut decoder = LayeredPointRecordDecompressor::new(bytes);
             decoder.set_fields_from(items).map_err(unsupported)?;
-            decoder.set_selection(self.codec.layers_of(picker));
+            decoder.set_selection(layers);
             return Ok(Box::new(decoder));
         }
         let mut decoder = SequentialPointRecordDecompressor::new(bytes);

@@ -5,10 +5,12 @@ use laz::{LazItemType, LazVlr};
 use super::chunks::{self, Chunk};
 use super::header::RECORD_SIZES;
 use super::laz::Codec;
+use super::shallow::is_erased;
 use crate::format::input::{Span, number};
 
 /// `laz::LAYERS` in kernels/laz/packet.cuh: those of a point, then its colour and its infrared.
 pub(super) const LAYERS: usize = 11;
+pub(super) const TIME_LAYER: usize = 8;
 /// A longer chunk would keep a whole load waiting.
 const MOST_POINTS: u64 = 1 << 18;
 
@@ -120,7 +122,8 @@ impl Packing {
             from += sizes[first..end].iter().sum::<u64>();
         }
         packet[packet.len() - 1] = 0;
-        Some(packet.len())
+        let times = &packet[starts[TIME_LAYER] as usize..starts[TIME_LAYER + 1] as usize];
+        (!is_erased(times)).then_some(packet.len())
     }
 }
 
@@ -136,7 +139,7 @@ fn layer_sizes(codec: &Codec, format: u8, file: &Span, chunk: &Chunk) -> Option<
         sizes[0] = chunk.end.min(file.end).checked_sub(chunk.start + codec.stride as u64)?;
         return Some(sizes);
     }
-    let (stated, head) = chunks::layered_with_head(codec, file, chunk.start).ok()?;
+    let (stated, head) = chunks::layered(codec, file, chunk.start).ok()?;
     let standard = match format {
         7 => LAYERS - 1,
         8 | 10 => LAYERS,
