@@ -66,21 +66,21 @@ pub use bench::{Bench, BenchReport, Limits, Setting, Stage};
 pub use cache::KernelCache;
 pub use cancel::Cancel;
 pub use crs::Crs;
-pub use cuda::{DeviceInfo, devices};
+pub use cuda::{DeviceInfo, devices, search_for_nvrtc_in};
 pub use error::{Error, ErrorKind, Result};
 pub use format::{FileInfo, Files, ReadOptions, RecordLayout};
 pub use geometry::{Axis, Geometry};
 pub use grid::{Counts, Decoded, Grid, GridReport, MemoryUse, Report, Thinned};
 pub use ground::Ground;
-pub use job::{Accumulator, Fields, Job, Keep, Map, Progress, Reduced, Reducer, Session};
+pub use job::{Accumulator, Fields, Job, Keep, Map, Outline, Progress, Reduced, Reducer, Session};
 pub use kernel::Kernel;
 /// The version of ndarray that this crate's arrays are from.
 pub use ndarray;
 pub use output::Outputs;
 pub use plan::{Allocation, Decoder, Place, Plan};
 pub use points::{BadFile, BadLine, BadLines, Skipped};
-pub use points::{Column, Columns, Dtype, Element, Fill, IntoColumn, Points, Segments, Source, Synthetic};
-pub use raw::{Argument, Arguments, Buffer, DeviceSlice, LaunchShape, RawKernel, Segment, Segmentation};
+pub use points::{Column, Columns, Dtype, Element, Fill, IntoColumn, Points, Segments, Source, Synthetic, Values};
+pub use raw::{Argument, Arguments, Buffer, DeviceSlice, LaunchShape, Lease, RawKernel, Segment, Segmentation};
 pub use timeline::Timeline;
 
 /// Runs the README's example as a test.

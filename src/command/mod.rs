@@ -16,6 +16,8 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+pub use terminal::hide_caught_panics;
+
 use crate::{ErrorKind, Result};
 
 const EXAMPLES: &str = "Examples:

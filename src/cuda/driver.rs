@@ -8,9 +8,19 @@ use cudarc::driver::sys::{self, CUdevice, CUdevice_attribute as Attribute, CUres
 use crate::error::{Error, ErrorKind, Result};
 
 const OUT_OF_MEMORY: u32 = 2;
+const NOT_INITIALIZED: u32 = 3;
 const NO_DEVICE: u32 = 100;
 /// Illegal address, timeout, assertion, and the hardware's other exceptions. After one, every call fails.
 const FAULTS: [u32; 9] = [700, 702, 710, 714, 715, 716, 717, 718, 719];
+
+const SPAWN: &str =
+    "start new processes without a fork: in Python, with multiprocessing's `spawn` or `forkserver` method";
+
+fn forked() -> Error {
+    Error::new(ErrorKind::Device, "CUDA cannot be used after a fork")
+        .because("this process was forked from one that had already started the driver")
+        .help(SPAWN)
+}
 
 /// `doing` completes "the GPU failed to ...".
 pub(super) fn check(result: CUresult, doing: &str) -> Result<()> {
@@ -63,8 +73,9 @@ pub(super) struct Card {
 
 impl Driver {
     pub(super) fn start() -> Result<Self> {
-        static DRIVER: OnceLock<Result<Driver>> = OnceLock::new();
-        DRIVER.get_or_init(Self::load).clone()
+        static DRIVER: OnceLock<(Result<Driver>, u32)> = OnceLock::new();
+        let (driver, process) = DRIVER.get_or_init(|| (Self::load(), std::process::id()));
+        driver.clone().and_then(|driver| if *process == std::process::id() { Ok(driver) } else { Err(forked()) })
     }
 
     fn load() -> Result<Self> {
@@ -80,6 +91,11 @@ impl Driver {
                 return Err(
                     missing("the NVIDIA driver sees no device").help("check CUDA_VISIBLE_DEVICES, or use the CPU")
                 );
+            }
+            // That is what the driver says if another library started it before the fork.
+            if started as u32 == NOT_INITIALIZED {
+                check(started, "start")
+                    .map_err(|error| error.because("CUDA cannot be used after a fork").help(SPAWN))?;
             }
             check(started, "start")?;
             let version = fetch(0, "state its version", |out| sys::cuDriverGetVersion(out))?;

@@ -90,6 +90,11 @@ impl Gpu {
         Ok((for_points.insert(ring(kept_points, points)?), for_results.as_mut()))
     }
 
+    /// Leaves staging buffers to the leases that are still alive, so that no later job writes to them.
+    pub(crate) fn give_up_leased(&mut self) {
+        self.rings[0].take_if(|ring| Arc::strong_count(&ring.staging) > 1);
+    }
+
     /// Frees the rings, unless the limit has room for them beside this many more bytes.
     pub(crate) fn make_way(&mut self, room: Room, bytes: u64) {
         if self.ring_bytes() + bytes > room.bytes() {

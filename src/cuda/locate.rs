@@ -2,6 +2,7 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 const VARIABLE: &str = "GRIDFOLD_NVRTC";
 
@@ -22,6 +23,13 @@ const FOLDERS: [&str; 8] = [
     "Lib/site-packages/nvidia/cu*/bin/x86_64",
 ];
 
+static ADDED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// Looks for NVRTC in this folder before the usual places. `GRIDFOLD_NVRTC` still overrides them all.
+pub fn search_for_nvrtc_in(folder: impl Into<PathBuf>) {
+    ADDED.lock().unwrap_or_else(PoisonError::into_inner).push(folder.into());
+}
+
 /// Files to try, best first. A bare name is left to the system's own search.
 pub(super) fn candidates() -> Box<dyn Iterator<Item = PathBuf>> {
     let within = |folder: PathBuf| NAMES.map(|name| folder.join(name)).into_iter().filter(|path| path.is_file());
@@ -36,7 +44,8 @@ pub(super) fn candidates() -> Box<dyn Iterator<Item = PathBuf>> {
     let user = dirs::home_dir().map(|home| home.join(".local"));
     let roots = named.chain(own).chain(user).chain(["/usr/local/cuda", "/opt/cuda", "/usr"].map(PathBuf::from));
     let folders = roots.flat_map(|root| FOLDERS.into_iter().flat_map(move |folder| matching(&root, folder)));
-    Box::new(NAMES.into_iter().map(PathBuf::from).chain(folders.flat_map(within)))
+    let added = ADDED.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    Box::new(added.into_iter().flat_map(within).chain(NAMES.map(PathBuf::from)).chain(folders.flat_map(within)))
 }
 
 /// The library of built-in headers that lies beside an NVRTC.

@@ -106,7 +106,7 @@ impl Drop for Pinned {
 }
 
 pub(crate) struct Event {
-    raw: CUevent,
+    pub(super) raw: CUevent,
     context: Context,
 }
 

@@ -61,6 +61,11 @@ impl Axis {
         self.closed
     }
 
+    /// Some of its cells, each holding the same points as before.
+    pub(super) fn part(&self, cells: std::ops::Range<usize>) -> Self {
+        Self { closed: self.closed && cells.end == self.cells, ..self.over(cells.start as i64, cells.len()) }
+    }
+
     pub(crate) fn step(&self) -> &BigRational {
         &self.step
     }

@@ -1,5 +1,7 @@
 //! From what the user asked for, and the points' range where that is needed, to a geometry.
 
+use std::ops::Range;
+
 use num_bigint::BigInt;
 use num_rational::BigRational;
 use num_traits::{One, ToPrimitive};
@@ -26,6 +28,8 @@ pub(crate) struct Spec {
     pub bounds: Option<Vec<f64>>,
     pub origin: Option<Vec<f64>>,
     pub axes: Option<Vec<String>>,
+    /// The cells that are wanted along each axis, of those that the bounds give.
+    pub tile: Option<Vec<Range<usize>>>,
 }
 
 impl Spec {
@@ -98,7 +102,11 @@ impl Spec {
                 }
             }
         });
-        Some(Geometry { axes: axes.collect() })
+        let wanted = |(at, axis): (usize, Axis)| match self.tile.as_ref().and_then(|tile| tile.get(at)) {
+            Some(cells) => axis.part(cells.clone()),
+            None => axis,
+        };
+        Some(Geometry { axes: axes.enumerate().map(wanted).collect() })
     }
 
     /// The geometry for points with these finite ranges, each in its column's domain.

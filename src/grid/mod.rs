@@ -3,6 +3,7 @@
 mod fill;
 mod kept;
 mod listing;
+mod owned;
 mod piece;
 mod report;
 mod state;

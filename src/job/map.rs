@@ -1,8 +1,9 @@
 //! Streams arrays through an expression or a kernel, and back into host memory.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::Session;
+use super::{Progress, Session};
 use crate::cancel::Cancel;
 use crate::cpu;
 use crate::error::{Error, Result};
@@ -21,9 +22,10 @@ use crate::points::{Cloud, Element, InPlace, Points, Results};
 /// assert_eq!(heights, [2.0, 4.5]);
 /// # Ok::<(), gridfold::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Map {
     rule: Rule,
+    progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
     cancel: Cancel,
 }
 
@@ -36,22 +38,38 @@ enum Rule {
 impl Map {
     /// An expression over columns, worked in `f64`.
     pub fn expr(expression: &str) -> Result<Self> {
-        Ok(Self { rule: Rule::Expression(parse_expression(expression)?), cancel: Cancel::new() })
+        Ok(Self::new(Rule::Expression(parse_expression(expression)?)))
     }
 
     /// A kernel with the function `__device__ T map(const Point& p, const Params& params)`.
     pub fn kernel(kernel: Kernel) -> Result<Self> {
         kernel.expect_function("map", "__device__ double map(const Point& p, const Params& params)")?;
         match kernel.declared.planes.is_empty() {
-            true => Ok(Self { rule: Rule::Kernel(kernel), cancel: Cancel::new() }),
+            true => Ok(Self::new(Rule::Kernel(kernel))),
             false => Err(Error::usage(format!("{} declares planes, which a map does not have", kernel.name))),
         }
+    }
+
+    fn new(rule: Rule) -> Self {
+        Self { rule, progress: None, cancel: Cancel::new() }
+    }
+
+    /// As [`Job::progress`](crate::Job::progress).
+    #[must_use]
+    pub fn progress(self, watch: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        Self { progress: Some(Arc::new(watch)), ..self }
     }
 
     /// Lets another thread stop it.
     #[must_use]
     pub fn cancel(self, cancel: &Cancel) -> Self {
         Self { cancel: cancel.clone(), ..self }
+    }
+}
+
+impl std::fmt::Debug for Map {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Map").field("rule", &self.rule).finish_non_exhaustive()
     }
 }
 
@@ -99,7 +117,10 @@ impl Session {
         })?;
         let (mapping, read) = (Mapping { program: &program, term: &term, results }, AtomicU64::new(0));
         let advance = |points| {
-            read.fetch_add(points, Ordering::Relaxed);
+            let points = read.fetch_add(points, Ordering::Relaxed) + points;
+            map.progress
+                .iter()
+                .for_each(|watch| watch(Progress { pass: 1, points, total: Some(results.points as u64) }));
             map.cancel.check()
         };
         let feeding = Feeding { cloud, first_index: 0, advance: &advance, timeline: None };

@@ -6,6 +6,7 @@ mod closure;
 mod map;
 mod measuring;
 mod merging;
+mod outline;
 mod passes;
 mod raw;
 mod session;
@@ -20,6 +21,7 @@ pub use accumulator::Accumulator;
 pub(crate) use backend::Fitted;
 pub use closure::{Fields, Reduced, Reducer};
 pub use map::Map;
+pub use outline::Outline;
 pub use session::Session;
 pub(crate) use settings::{Choices, save as save_settings};
 pub use thin::Keep;
@@ -95,7 +97,7 @@ impl Job {
     }
 
     fn new(division: Division) -> Self {
-        let spec = Spec { division, bounds: None, origin: None, axes: None };
+        let spec = Spec { division, bounds: None, origin: None, axes: None, tile: None };
         Self {
             spec,
             statistics: Vec::new(),
@@ -115,7 +117,7 @@ impl Job {
     /// The area to cover: the low end of each axis, then the high end of each. Without it, the grid holds every point.
     #[must_use]
     pub fn bounds(mut self, bounds: impl Into<Vec<f64>>) -> Self {
-        self.spec.bounds = Some(bounds.into());
+        (self.spec.bounds, self.spec.tile) = (Some(bounds.into()), None);
         self
     }
 

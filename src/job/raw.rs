@@ -50,9 +50,12 @@ impl Session {
         let ring = gpu.ring(transfer.ring)?;
         let scratch = context.allocate("scratch", how.scratch)?;
         let parts = cloud.parts(&program.request(transfer.slot.capacity))?;
-        pipeline::stream(&context, ring, &transfer, parts, Order::Input, None, |segment| {
-            each(&Segment::new(segment, &schema, &scratch))
-        })
+        let staging = ring.staging.clone();
+        let streamed = pipeline::stream(&context, ring, &transfer, parts, Order::Input, None, move |segment| {
+            each(&Segment::new(segment, &staging, &schema, &scratch))
+        });
+        gpu.give_up_leased();
+        streamed
     }
 
     /// Every buffer that [`segments`](Self::segments) would allocate.
@@ -71,9 +74,13 @@ impl Session {
         if names.is_empty() {
             return Err(Error::usage("the points have no columns"));
         }
-        let (device, chosen) = (site.gpu.expect("a GPU's site has its room"), how.points.or(site.tuning.segment));
+        let (device, chosen) =
+            (site.gpu.expect("a GPU's site has its room"), how.points.or(self.settings.chosen.segment));
         let halved = |&points: &usize| (chosen.is_none() && points > 1024).then_some(points / 2);
-        let sizes = std::iter::successors(Some(chosen.unwrap_or(USUAL_SEGMENT)), halved);
+        let sizes = std::iter::successors(
+            Some(chosen.or(how.at_most).or(site.tuning.segment).unwrap_or(USUAL_SEGMENT)),
+            halved,
+        );
         let (dtypes, facts) = (program.dtypes(), cloud.facts());
         let transfers = sizes
             .flat_map(|points| Transfer::choices(&dtypes, &facts, Tuning { segment: Some(points), ..site.tuning }));

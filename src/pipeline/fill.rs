@@ -51,6 +51,8 @@ pub(super) fn fill<'a, 'p: 'a>(
             let (filled, bytes) = match pack_or_read(part.as_mut(), unpacker.take(), &mut batch) {
                 Ok(done) => done,
                 Err(error) => {
+                    // A source may be waiting, under the dealer's lock, for its parts to be dropped.
+                    drop(part);
                     dealer.fail(number, error);
                     return alarm.raise();
                 }

@@ -1,5 +1,7 @@
 //! The buffers and events that the pipeline goes round.
 
+use std::sync::Arc;
+
 use super::Device;
 use crate::error::Result;
 use crate::plan::RingShape;
@@ -9,8 +11,8 @@ pub(crate) struct Ring<D: Device> {
     pub(super) pinned: D::Pinned,
     /// For each slot, the end of the last copy to or from it.
     pub(super) copied: Vec<D::Event>,
-    /// All the staging buffers, one after another.
-    pub(super) staging: D::Memory,
+    /// All the staging buffers, one after another. A lease shares them.
+    pub staging: Arc<D::Memory>,
     pub(super) stages: Vec<Stage<D>>,
 }
 
@@ -24,7 +26,7 @@ impl<D: Device> Ring<D> {
         let stage = |_| Ok(Stage { filled: device.event()?, consumed: device.event()? });
         Ok(Self {
             shape,
-            staging: device.allocate("staging buffers", shape.stages * shape.stage_bytes)?,
+            staging: device.allocate("staging buffers", shape.stages * shape.stage_bytes)?.into(),
             pinned: device.pin("slots", shape.slots * shape.slot_bytes)?,
             copied: (0..shape.slots).map(|_| device.event()).collect::<Result<_>>()?,
             stages: (0..shape.stages).map(stage).collect::<Result<_>>()?,

@@ -93,7 +93,11 @@ pub(crate) fn read_in_threads<W: Send>(
                     return Ok(());
                 }
             };
-            read_all().unwrap_or_else(|error| dealer.fail(number, error));
+            if let Err(error) = read_all() {
+                // A source may be waiting, under the dealer's lock, for its parts to be dropped.
+                drop(part);
+                dealer.fail(number, error);
+            }
         }
         worker
     })?;

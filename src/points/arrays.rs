@@ -5,7 +5,8 @@ use std::ops::{Deref, Range};
 use ndarray::{Array1, ArrayView1, ArrayView2, ArrayViewMut1, Axis, CowArray, Ix1, s};
 
 use super::cloud::Borrower;
-use super::{Batch, Cloud, Column, Element, Facts, Filled, Part, Parts, Request, Size, spans};
+use super::{Batch, Cloud, Column, Dtype, Element, Facts, Filled, Part, Parts, Request, Size, spans};
+use crate::crs::Crs;
 use crate::error::{Error, Result};
 use crate::human;
 
@@ -23,6 +24,7 @@ pub struct Columns<'a> {
     columns: Vec<Column>,
     values: Vec<Box<dyn Values + 'a>>,
     len: usize,
+    crs: Option<Crs>,
 }
 
 /// What can be a column: a slice, an array, a `Vec`, or a one-dimensional ndarray of any stride.
@@ -77,20 +79,30 @@ impl<'a> Columns<'a> {
     }
 
     /// Adds a column.
-    pub fn with<C: IntoColumn<'a>>(mut self, name: &str, values: C) -> Result<Self> {
-        let values = values.into_column();
+    pub fn with(self, name: &str, values: impl IntoColumn<'a>) -> Result<Self> {
+        self.with_values(name, values.into_column())
+    }
+
+    /// Adds a column that is stored in a way of your own.
+    pub fn with_values(mut self, name: &str, values: impl Values + 'a) -> Result<Self> {
         if self.columns.iter().any(|column| column.name() == name) {
             return Err(Error::usage(format!("there are two columns named `{name}`")));
         }
-        if let Some(first) = self.columns.first().filter(|_| values.len() != self.len) {
-            let (has, needs) = (human::count(values.len() as u64), human::count(self.len as u64));
+        if let Some(first) = self.columns.first().filter(|_| values.count() != self.len) {
+            let (has, needs) = (human::count(values.count() as u64), human::count(self.len as u64));
             return Err(Error::usage("the columns differ in length")
                 .because(format!("`{name}` has {has} values, but `{}` has {needs}", first.name())));
         }
-        self.len = values.len();
-        self.columns.push(Column::new(name, C::Element::DTYPE));
+        self.len = values.count();
+        self.columns.push(Column::new(name, values.dtype()));
         self.values.push(Box::new(values));
         Ok(self)
+    }
+
+    /// States the coordinate reference system of `x` and `y`, which outputs then carry.
+    #[must_use]
+    pub fn crs(self, crs: Crs) -> Self {
+        Self { crs: Some(crs), ..self }
     }
 
     /// The number of points.
@@ -118,7 +130,7 @@ impl Cloud for Columns<'_> {
     }
 
     fn facts(&self) -> Facts {
-        Facts::in_memory(Size::Exactly(self.len as u64))
+        Facts { crs: self.crs.clone(), ..Facts::in_memory(Size::Exactly(self.len as u64)) }
     }
 
     fn parts(&self, request: &Request) -> Result<Parts<'_>> {
@@ -126,22 +138,40 @@ impl Cloud for Columns<'_> {
     }
 }
 
-/// One column with its type erased.
-trait Values: Send + Sync {
+/// A column in memory, in any layout: in chunks, unaligned, or in another byte order. See [`Columns::with_values`].
+pub trait Values: Send + Sync {
+    /// The type that the values are given as.
+    fn dtype(&self) -> Dtype;
+
+    /// How many there are.
+    fn count(&self) -> usize;
+
+    /// Some rows, if they already lie one after another as that type, and are aligned for it.
     fn contiguous(&self, rows: Range<usize>) -> Option<&[u8]>;
-    fn copy_to(&self, rows: Range<usize>, out: &mut [u8]);
+
+    /// Writes some rows to `out`, which is aligned for the type and has just the room.
+    fn copy_to(&self, rows: Range<usize>, out: &mut [u8]) -> Result<()>;
 }
 
 impl<T: Element> Values for CowArray<'_, T, Ix1> {
+    fn dtype(&self) -> Dtype {
+        T::DTYPE
+    }
+
+    fn count(&self) -> usize {
+        self.len()
+    }
+
     fn contiguous(&self, rows: Range<usize>) -> Option<&[u8]> {
         self.as_slice().map(|all| bytemuck::cast_slice(&all[rows]))
     }
 
-    fn copy_to(&self, rows: Range<usize>, out: &mut [u8]) {
+    fn copy_to(&self, rows: Range<usize>, out: &mut [u8]) -> Result<()> {
         match self.contiguous(rows.clone()) {
             Some(bytes) => out.copy_from_slice(bytes),
             None => ArrayViewMut1::from(bytemuck::cast_slice_mut::<u8, T>(out)).assign(&self.slice(s![rows])),
         }
+        Ok(())
     }
 }
 
@@ -160,7 +190,7 @@ impl<'a, Owner: Deref<Target = Columns<'a>> + Send> Part for Rows<Owner> {
         let (start, filled) = Filled::take(&mut self.left, out);
         let rows = start as usize..start as usize + filled.points;
         for (place, &column) in self.wanted.iter().enumerate() {
-            self.owner.values[column].copy_to(rows.clone(), out.raw(place, 0..filled.points));
+            self.owner.values[column].copy_to(rows.clone(), out.raw(place, 0..filled.points))?;
         }
         Ok(filled)
     }

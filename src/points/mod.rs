@@ -14,7 +14,7 @@ mod synthetic;
 mod unpacker;
 mod values;
 
-pub use arrays::{Columns, IntoColumn};
+pub use arrays::{Columns, IntoColumn, Values};
 pub(crate) use batch::{Batch, Layout};
 pub use cloud::Points;
 pub(crate) use cloud::{Borrower, Cloud, Dealer, Facts, Filled, Part, Parts, Request, Size, spans};

@@ -5,6 +5,7 @@ use std::iter;
 use std::sync::{Arc, Mutex};
 
 use super::{Cloud, Column, Columns, Dtype, Facts, Parts, Request, Size};
+use crate::crs::Crs;
 use crate::error::{Error, Result};
 
 type Rest<'a> = Box<dyn Iterator<Item = Result<Columns<'a>>> + Send + 'a>;
@@ -23,6 +24,7 @@ type Rest<'a> = Box<dyn Iterator<Item = Result<Columns<'a>>> + Send + 'a>;
 /// ```
 pub struct Segments<'a> {
     columns: Vec<Column>,
+    crs: Option<Crs>,
     rest: Mutex<Option<Rest<'a>>>,
 }
 
@@ -44,9 +46,13 @@ impl<'a> Segments<'a> {
     fn start(mut rest: Rest<'a>) -> Result<Self> {
         let Some(first) = rest.next().transpose()? else {
             let columns = ["x", "y", "z"].map(|name| Column::new(name, Dtype::F64)).to_vec();
-            return Ok(Self { columns, rest: Mutex::new(Some(Box::new(iter::empty()))) });
+            return Ok(Self { columns, crs: None, rest: Mutex::new(Some(Box::new(iter::empty()))) });
         };
-        Ok(Self { columns: first.schema(), rest: Mutex::new(Some(Box::new(iter::once(Ok(first)).chain(rest)))) })
+        Ok(Self {
+            columns: first.schema(),
+            crs: first.facts().crs,
+            rest: Mutex::new(Some(Box::new(iter::once(Ok(first)).chain(rest)))),
+        })
     }
 
     fn check(&self, number: usize, segment: Columns<'a>) -> Result<Columns<'a>> {
@@ -66,7 +72,7 @@ impl Cloud for Segments<'_> {
     }
 
     fn facts(&self) -> Facts {
-        Facts { once: true, ..Facts::in_memory(Size::Unknown) }
+        Facts { once: true, crs: self.crs.clone(), ..Facts::in_memory(Size::Unknown) }
     }
 
     fn parts(&self, request: &Request) -> Result<Parts<'_>> {

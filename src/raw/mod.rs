@@ -2,8 +2,10 @@
 
 mod buffer;
 mod kernel;
+mod lease;
 mod segment;
 
 pub use buffer::Buffer;
 pub use kernel::{Argument, Arguments, LaunchShape, RawKernel};
+pub use lease::Lease;
 pub use segment::{DeviceSlice, Segment, Segmentation};

@@ -1,8 +1,9 @@
 //! A segment of points on the GPU, as a raw kernel's caller sees it.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
-use super::{Arguments, LaunchShape, RawKernel};
+use super::{Arguments, LaunchShape, Lease, RawKernel};
 use crate::cuda::{Context, Memory};
 use crate::error::Result;
 use crate::pipeline::{self, Stream};
@@ -13,6 +14,7 @@ use crate::points::{Column, Element, find_column};
 pub struct Segmentation {
     pub(crate) columns: Vec<String>,
     pub(crate) points: Option<usize>,
+    pub(crate) at_most: Option<usize>,
     pub(crate) scratch: usize,
 }
 
@@ -29,6 +31,12 @@ impl Segmentation {
         Self { points: Some(points.clamp(1, 1 << 31)), ..self }
     }
 
+    /// Where no exact number is set, segments have this many points, or fewer if memory is short.
+    #[must_use]
+    pub fn at_most(self, points: usize) -> Self {
+        Self { at_most: Some(points.clamp(1, 1 << 31)), ..self }
+    }
+
     /// Asks for working space, which the plan counts. It is not cleared, and lasts for the whole loop.
     #[must_use]
     pub fn scratch(self, bytes: usize) -> Self {
@@ -39,6 +47,7 @@ impl Segmentation {
 /// Consecutive points in a staging buffer. Kernels may overwrite them; the buffer is refilled afterwards.
 pub struct Segment<'a> {
     staged: &'a pipeline::Segment<'a, Context>,
+    staging: &'a Arc<Memory>,
     columns: &'a [Column],
     scratch: &'a Memory,
 }
@@ -59,8 +68,13 @@ impl<T> DeviceSlice<'_, T> {
 }
 
 impl<'a> Segment<'a> {
-    pub(crate) fn new(staged: &'a pipeline::Segment<'a, Context>, columns: &'a [Column], scratch: &'a Memory) -> Self {
-        Self { staged, columns, scratch }
+    pub(crate) fn new(
+        staged: &'a pipeline::Segment<'a, Context>,
+        staging: &'a Arc<Memory>,
+        columns: &'a [Column],
+        scratch: &'a Memory,
+    ) -> Self {
+        Self { staged, staging, columns, scratch }
     }
 
     /// The number of points, which is never zero.
@@ -94,6 +108,11 @@ impl<'a> Segment<'a> {
     /// The `CUstream` on which another CUDA library must queue its work on this segment.
     pub fn stream(&self) -> usize {
         self.scratch.context().stream(Stream::Compute).addr()
+    }
+
+    /// A handle that can outlive the loop, for a library or a language that cannot borrow.
+    pub fn lease(&self) -> Lease {
+        Lease { staging: self.staging.clone(), columns: self.columns.to_vec(), offsets: self.staged.offsets.clone() }
     }
 
     /// Queues a kernel with a thread for each point. [`RawKernel::launch`] takes any other shape.

@@ -87,6 +87,8 @@ int cuDevicePrimaryCtxRelease_v2(int) {
 int cuCtxPushCurrent_v2(void*) { return ++pushed, SUCCESS; }
 int cuCtxPopCurrent_v2(void**) { return --pushed, SUCCESS; }
 
+int cuCtxSynchronize() { UNLESS_FAULTED; return SUCCESS; }
+
 int cuStreamCreate(void** stream, unsigned) { UNLESS_FAULTED; return ++handles, *stream = &handles, SUCCESS; }
 int cuStreamDestroy_v2(void*) { IN_CONTEXT; return --handles, SUCCESS; }
 int cuStreamSynchronize(void*) { UNLESS_FAULTED; return SUCCESS; }

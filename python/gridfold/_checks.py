@@ -1,0 +1,81 @@
+"""Checks of single arguments, whose errors name the argument."""
+
+from __future__ import annotations
+
+import difflib
+import numbers
+import os
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .errors import UsageError
+
+Path: TypeAlias = str | os.PathLike[str]
+
+
+def wrong(name: str, wanted: str, value: object) -> UsageError:
+    return UsageError(f"`{name}` must be {wanted}, not {value!r:.80}")
+
+
+def nearest(name: str, known: Collection[str]) -> str:
+    """A line of help for a name that is not known."""
+    guess = difflib.get_close_matches(name, known, n=1)
+    return f"\n  help: {f'did you mean `{guess[0]}`? ' if guess else ''}There are: {', '.join(known)}"
+
+
+def expect_only(options: Iterable[str], known: Collection[str]) -> None:
+    for name in options:
+        if name not in known:
+            raise UsageError(f"there is no option `{name}` here{nearest(name, sorted(known))}")
+
+
+def number(name: str, value: Any) -> float:
+    """An f32 means the decimal that it prints as, as any size or origin does."""
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        raise wrong(name, "a number", value)
+    return float(str(value) if isinstance(value, np.floating) else value)
+
+
+def whole(name: str, value: Any, least: int, most: int) -> int:
+    """A float will do, as in 1e6."""
+    if not (isinstance(value, numbers.Real) and least <= float(value) <= most and float(value).is_integer()):
+        raise wrong(name, f"a whole number from {least} to {most:,}", value)
+    return int(float(value))
+
+
+def several(value: Any) -> list[Any]:
+    """The items of a sequence, or else the one value."""
+    if isinstance(value, np.ndarray):
+        return list(value.ravel())
+    return [value] if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable) else list(value)
+
+
+def text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise wrong(name, "a string", value)
+    return value
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def path(name: str, value: Any) -> str:
+    if not is_path(value):
+        raise wrong(name, "a path", value)
+    return os.path.expanduser(os.fsdecode(value))
+
+
+def mapping(name: str, value: Any) -> list[tuple[str, Any]]:
+    if not isinstance(value, Mapping):
+        raise wrong(name, "a dictionary", value)
+    return [(text(f"a key of {name}", key), item) for key, item in value.items()]
+
+
+def crs(value: Any) -> str:
+    """Takes a code, WKT, or the objects of pyproj and rasterio."""
+    if hasattr(value, "to_wkt"):
+        return str(value.to_wkt())
+    return f"EPSG:{value}" if isinstance(value, numbers.Integral) else text("crs", value)

@@ -1,0 +1,94 @@
+"""The result of a job."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _checks as check
+from . import _native, _views
+from ._checks import Path
+
+if TYPE_CHECKING:
+    import xarray
+    from matplotlib.axes import Axes
+
+
+class Grid(Mapping[str, NDArray[np.float64]]):
+    """Named bands over one set of cells.
+
+    `grid[name]` is a float64 array, indexed `[y, x]` (voxels `[z, y, x]`), both ascending. It is made when it is first
+    asked for. It is yours to change, but `save` writes what the job found.
+    """
+
+    # A mapping's own `==` would compare the arrays.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __init__(self, native: _native.Grid) -> None:
+        self._native = native
+        self._geometry = native.geometry()
+        self._names = native.names()
+        self._arrays: dict[str, NDArray[np.float64]] = {}
+
+    def __getitem__(self, name: str) -> NDArray[np.float64]:
+        if name not in self._names:
+            raise KeyError(f"there is no band {name!r}; there are: {', '.join(self._names)}")
+        if name not in self._arrays:
+            shape = [cells for _, cells, _ in reversed(self._geometry.axes())]
+            self._arrays[name] = self._native.values(name).reshape(shape)
+        return self._arrays[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __repr__(self) -> str:
+        shape = " × ".join(f"{cells:,}" for _, cells, _ in self._geometry.axes())
+        return f"<gridfold.Grid: {shape} cells of {', '.join(self._names)}>"
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        """What became of the points, where the cells are, and what the run took: the JSON of `--report`."""
+        return dict(json.loads(self._native.report()))
+
+    @property
+    def crs(self) -> str | None:
+        """The coordinate reference system of `x` and `y`, as WKT or `EPSG:N`."""
+        return self._native.crs()
+
+    @property
+    def centres(self) -> dict[str, NDArray[np.float64]]:
+        """The centres of the cells along each axis, `x` first."""
+        return _views.centres(self._geometry)
+
+    def save(self, *paths: Path, dtype: DTypeLike | None = None) -> None:
+        """Writes files, all or none. Each name ends in .tif, .png, .npy, .npz, .csv, .parquet or .gridfold.
+
+        `dtype` is the type of the values in .tif, .npy and .npz.
+        """
+        if not paths:
+            raise check.wrong("paths", "one path or more", paths)
+        kind = None if dtype is None else dtype if isinstance(dtype, str) else np.dtype(dtype).name
+        for note in self._native.save([check.path("paths", path) for path in paths], kind):
+            warnings.warn(note, stacklevel=2)
+
+    def to_xarray(self) -> xarray.Dataset:
+        """The bands as a dataset, with the cells' centres for coordinates. It shares their memory."""
+        return _views.dataset(self, self._geometry, self.crs)
+
+    def plot(self, band: str | None = None, *, ax: Axes | None = None, **style: Any) -> Axes:
+        """Draws a band, by default the first, with Matplotlib. `style` goes to `imshow`, or for one axis `stairs`."""
+        name = self._names[0] if band is None else band
+        return _views.plot(name, self[name], self._geometry, ax, style)

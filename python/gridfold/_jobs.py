@@ -1,0 +1,142 @@
+"""Jobs in one call. Each opens a session of its own, and has given everything back when it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _native, _specs
+from ._checks import Path
+from ._grid import Grid
+from ._inputs import Points
+from ._results import BenchReport, DeviceInfo, Plan, Thinned
+from ._session import Session
+from .options import GridOptions, JobOptions, MapOptions, ThinOptions, Watcher
+
+
+def grid(
+    points: Points, *, progress: Watcher = None, timeline: Path | None = None, **options: Unpack[GridOptions]
+) -> Grid:
+    """Folds points into a grid of statistics.
+
+    Args:
+        points: A dictionary of arrays, `(x, y, z)`, an N×3 or structured array, a pandas, Polars or Arrow table, paths
+            or `Files`; or a list or generator of those. Arrays are read where they lie.
+        cell: The cell size, or one for each axis. Three make voxels.
+        shape: In place of `cell`, how many cells to divide each axis into, `x` first.
+        bounds: All the low ends, then all the high ends. Without them, the grid holds every point.
+        origin: A point where cell edges cross. The default is zero, or the low corner of the bounds.
+        axes: One to three columns to bin on, in place of `x` and `y`.
+        stats: The bands: `{"top": "max(z)"}`, `["count", "p95(z)"]` or one string. The default is `max(z)`.
+        where: Use only the points for which this expression holds.
+        radius: Count each point in every cell whose centre is this near.
+        fill: Close holes from values up to this many cells away.
+        ground: A GeoTIFF of the ground, which gives each point a `height` column.
+        kernel: A fold kernel in CUDA C++, as its source or its path.
+        params: The kernel's parameters, by name.
+        tables: The kernel's look-up tables, by name: numbers, or a file of them.
+        first_index: The `index` of the first point, for a part of a larger cloud.
+        crs: The system that the points are in: an EPSG code, WKT, or an object of pyproj or rasterio.
+        progress: `True`, `False`, or a function of a `Progress`. The default is a bar in terminals and notebooks.
+        timeline: A file for when each segment was filled, copied and folded, as JSON that Perfetto opens.
+        device: This, `memory`, `threads`, `segment`, `buffers` and `narrow` are those of `Session`.
+
+    Example:
+        >>> grid(([0.2, 0.7, 1.5], [0.1, 0.9, 0.5], [3, 5, 4]), cell=1, stats={"top": "max(z)"})["top"]
+        array([[5., 4.]])
+    """
+    job, machine = _specs.split(options, GridOptions)
+    with Session(**machine) as session:
+        return session.grid(points, progress=progress, timeline=timeline, **job)
+
+
+def thin(
+    points: Points,
+    *,
+    keep: str = "nearest",
+    output: Path | Sequence[Path] = (),
+    scale: float | None = None,
+    progress: Watcher = None,
+    **options: Unpack[ThinOptions],
+) -> Thinned:
+    """Finds one point to keep in each cell or voxel, and returns their indexes, ascending.
+
+    Args:
+        points: As for `grid`.
+        keep: `nearest` (to the centre), `highest`, `lowest`, `first`, `last`, `random`, `random(SEED)`, `max(EXPR)`,
+            `min(EXPR)` or `centroid`. The earliest point wins a tie.
+        output: Also write the kept points, as .las, .laz, .ply, .csv, .parquet or .npy.
+        scale: The step of x, y and z in LAS output. The default is that of LAS inputs, or else 0.001.
+        progress: As for `grid`.
+        options: Those of `grid` about cells, `where`, `ground`, `crs` and the session.
+
+    Example:
+        >>> thin(([0.2, 0.7, 1.5], [0.1, 0.9, 0.5], [3, 5, 4]), cell=1, keep="highest").tolist()
+        [1, 2]
+    """
+    job, machine = _specs.split(options, ThinOptions)
+    with Session(**machine) as session:
+        return session.thin(points, keep=keep, output=output, scale=scale, progress=progress, **job)
+
+
+def map(
+    points: Points,
+    expression: str | None = None,
+    *,
+    out: NDArray[Any] | None = None,
+    dtype: DTypeLike = np.float64,
+    progress: Watcher = None,
+    **options: Unpack[MapOptions],
+) -> NDArray[Any]:
+    """Gives each point a number, by an expression or by a `kernel` with a `map` function.
+
+    Args:
+        points: As for `grid`.
+        expression: Arithmetic over the columns, worked in float64.
+        out: The array for the results, which may be a memory map or one of the columns. After an error it may hold
+            some of them.
+        dtype: Their type, if there is no `out`. An integer type truncates, saturates, and makes 0 of NaN.
+        progress: As for `grid`.
+        options: Those of `grid` about kernels and the session.
+
+    Example:
+        >>> map({"z": [12.0, 15.5], "ground": [10, 11]}, "z - ground")
+        array([2. , 4.5])
+    """
+    job, machine = _specs.split(options, MapOptions)
+    with Session(**machine) as session:
+        return session.map(points, expression, out=out, dtype=dtype, progress=progress, **job)
+
+
+def plan(points: Points, *, keep: str | None = None, **options: Unpack[GridOptions]) -> Plan:
+    """What `grid` would do and take, or with `keep`, what `thin` would.
+
+    If neither the job nor the headers give bounds, this reads the points.
+    """
+    job, machine = _specs.split(options, GridOptions)
+    with Session(**machine) as session:
+        return session.plan(points, keep=keep, **job)
+
+
+def bench(
+    points: Points = None,
+    *,
+    segments: Sequence[int] = (),
+    buffers: Sequence[int] = (),
+    threads: Sequence[int] = (),
+    repeats: int = 5,
+    device: str = "auto",
+    memory: int | str | None = None,
+    **options: Unpack[JobOptions],
+) -> BenchReport:
+    """Finds the fastest segment size for a job on this machine, and what limits it. See `Session.bench`."""
+    with Session(device=device, memory=memory) as session:
+        return session.bench(points, segments=segments, buffers=buffers, threads=threads, repeats=repeats, **options)
+
+
+def devices() -> list[DeviceInfo]:
+    """The CPU, then each GPU, with what is missing for it. This starts the driver, but takes no GPU memory."""
+    return [DeviceInfo(*fields) for fields in _native.devices()]

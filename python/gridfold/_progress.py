@@ -1,0 +1,64 @@
+"""A bar for a job that takes a while."""
+
+from __future__ import annotations
+
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from . import _checks as check
+from .options import Progress, Watcher
+
+#: A job that is over in this many seconds shows nothing.
+DELAY = 0.5
+
+
+@contextmanager
+def watching(progress: Watcher) -> Iterator[Callable[[int, int, int | None], object] | None]:
+    """What the native module is to call, on the caller's thread."""
+    if callable(progress):
+        yield lambda *fields: progress(Progress(*fields))
+    elif not isinstance(progress, bool | None):
+        raise check.wrong("progress", "True, False or a function", progress)
+    elif progress or (progress is None and _somebody_is_looking()):
+        bar = _Bar(0 if progress else DELAY)
+        try:
+            yield bar.show
+        finally:
+            bar.close()
+    else:
+        yield None
+
+
+def _somebody_is_looking() -> bool:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return hasattr(shell, "kernel") or bool(getattr(sys.stderr, "isatty", bool)())
+
+
+class _Bar:
+    def __init__(self, delay: float) -> None:
+        self._due = time.monotonic() + delay
+        self._pass = 0
+        self._drawn: Any = None
+
+    def show(self, pass_number: int, points: int, total: int | None) -> None:
+        if time.monotonic() < self._due:
+            return
+        if pass_number != self._pass:
+            with warnings.catch_warnings():
+                # In a notebook with no widgets it warns, and then draws with text.
+                warnings.simplefilter("ignore")
+                from tqdm.auto import tqdm
+            self.close()
+            self._pass = pass_number
+            self._drawn = tqdm(
+                desc=f"pass {pass_number}", initial=points, total=total, unit="pt", unit_scale=True, leave=False
+            )
+        self._drawn.update(points - self._drawn.n)
+
+    def close(self) -> None:
+        if self._drawn is not None:
+            self._drawn.close()

@@ -1,0 +1,59 @@
+"""Bands as xarray and Matplotlib show them. Neither is imported until it is needed."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Mapping
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._native import Geometry
+from .errors import UsageError
+
+if TYPE_CHECKING:
+    import xarray
+    from matplotlib.axes import Axes
+
+
+def optional(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as cause:
+        raise ImportError(f"this needs {module}\n  help: install gridfold with its `{extra}` extra") from cause
+
+
+def centres(geometry: Geometry) -> dict[str, NDArray[np.float64]]:
+    return {name: geometry.centres(at) for at, (name, _, _) in enumerate(geometry.axes())}
+
+
+def dataset(bands: Mapping[str, Any], geometry: Geometry, crs: str | None) -> xarray.Dataset:
+    coordinates = centres(geometry)
+    if clash := next((name for name in coordinates if name in bands), None):
+        raise UsageError(f"xarray cannot have both a band and an axis named `{clash}`\n  help: rename the band")
+    dimensions, attributes = list(reversed(coordinates)), {} if crs is None else {"crs": crs}
+    variables = {name: (dimensions, values, attributes) for name, values in bands.items()}
+    made: xarray.Dataset = optional("xarray", "xarray").Dataset(variables, coordinates, attributes)
+    return made
+
+
+def plot(name: str, values: NDArray[np.float64], geometry: Geometry, ax: Axes | None, style: dict[str, Any]) -> Axes:
+    axes = [
+        (axis, geometry.edge(at, 0), geometry.edge(at, cells)) for at, (axis, cells, _) in enumerate(geometry.axes())
+    ]
+    if len(axes) > 2:
+        raise UsageError("voxels cannot be drawn as one picture\n  help: draw a layer, with `.to_xarray().isel(z=0)`")
+    drawn: Axes = optional("matplotlib.pyplot", "plot").subplots()[1] if ax is None else ax
+    drawn.set_xlabel(axes[0][0])
+    if len(axes) == 1:
+        drawn.stairs(values, np.linspace(*axes[0][1:], len(values) + 1), **style)
+        drawn.set_ylabel(name)
+        return drawn
+    (across, left, right), (up, bottom, top) = axes
+    usual: dict[str, Any] = {"aspect": "equal" if (across, up) == ("x", "y") else "auto"}
+    picture = drawn.imshow(values, origin="lower", extent=(left, right, bottom, top), **(usual | style))
+    drawn.set_ylabel(up)
+    drawn.figure.colorbar(picture, ax=drawn, label=name)
+    return drawn

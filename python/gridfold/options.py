@@ -1,0 +1,89 @@
+"""The keyword arguments of jobs. Each is the command's option of the same name, and `None` is as good as none."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypedDict
+
+from numpy.typing import ArrayLike
+
+from ._checks import Path
+
+__all__ = [
+    "CellOptions",
+    "GridOptions",
+    "JobOptions",
+    "KernelOptions",
+    "MapOptions",
+    "Progress",
+    "SessionOptions",
+    "ThinOptions",
+]
+
+
+class Progress(NamedTuple):
+    """How far a job has got."""
+
+    #: Which read of the input this is, from 1.
+    pass_number: int
+    #: The points that this pass has read.
+    points: int
+    #: How many there are, if that is known. For text it is an estimate.
+    total: int | None
+
+
+#: `True` draws a bar and `False` none. The default is a bar in terminals and notebooks, for jobs that take a while.
+Watcher = bool | Callable[[Progress], object] | None
+
+
+class CellOptions(TypedDict, total=False):
+    """Where the cells are, and which points count."""
+
+    cell: float | Sequence[float] | None
+    shape: int | Sequence[int] | None
+    bounds: Sequence[float] | None
+    origin: float | Sequence[float] | None
+    axes: str | Sequence[str] | None
+    where: str | Sequence[str] | None
+    ground: Path | None
+    crs: Any
+
+
+class KernelOptions(TypedDict, total=False):
+    """A user's kernel."""
+
+    kernel: Path | None
+    params: Mapping[str, float] | None
+    tables: Mapping[str, ArrayLike | Path] | None
+
+
+class JobOptions(CellOptions, KernelOptions, total=False):
+    """What to compute."""
+
+    stats: str | Sequence[str] | Mapping[str, str] | None
+    radius: float | None
+    fill: int | None
+    first_index: int | None
+
+
+class SessionOptions(TypedDict, total=False):
+    """Where to compute it. None of these changes an answer."""
+
+    device: str | None
+    memory: int | str | None
+    threads: int | None
+    segment: int | None
+    buffers: int | None
+    narrow: bool | None
+
+
+class GridOptions(JobOptions, SessionOptions, total=False):
+    """All the options of `grid`."""
+
+
+class ThinOptions(CellOptions, SessionOptions, total=False):
+    """All the options of `thin`."""
+
+
+class MapOptions(KernelOptions, SessionOptions, total=False):
+    """All the options of `map`."""

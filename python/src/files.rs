@@ -1,0 +1,55 @@
+//! Files of points.
+
+use std::sync::Arc;
+
+use gridfold::{Crs, ReadOptions};
+use pyo3::prelude::*;
+
+#[pyclass(frozen, module = "gridfold._native")]
+pub struct Files(pub Arc<gridfold::Files>);
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Reading {
+    crs: Option<String>,
+    columns: Vec<String>,
+    decimal_comma: Option<bool>,
+    raw: Option<String>,
+    skip_bad: bool,
+    read_all: bool,
+}
+
+impl Reading {
+    pub fn options(self) -> gridfold::Result<ReadOptions> {
+        let options = ReadOptions::new().columns(self.columns).skip_bad(self.skip_bad).read_all(self.read_all);
+        let options = self.decimal_comma.into_iter().fold(options, ReadOptions::decimal_comma);
+        let options = self.raw.map(|raw| raw.parse()).transpose()?.into_iter().fold(options, ReadOptions::raw);
+        Ok(self.crs.map(|crs| crs.parse()).transpose()?.into_iter().fold(options, ReadOptions::crs))
+    }
+}
+
+/// In the form that pyproj and rasterio read, where there is one.
+pub fn crs_text(crs: &Crs) -> String {
+    crs.wkt().map(String::from).or_else(|| crs.epsg().map(|code| format!("EPSG:{code}"))).unwrap_or(crs.to_string())
+}
+
+#[pymethods]
+impl Files {
+    fn columns(&self) -> Vec<(&str, String)> {
+        let value_type =
+            |column: &gridfold::Column| if column.is_scaled() { gridfold::Dtype::F64 } else { column.dtype() };
+        self.0.columns().iter().map(|column| (column.name(), value_type(column).to_string())).collect()
+    }
+
+    fn crs(&self) -> Option<String> {
+        self.0.crs().map(crs_text)
+    }
+
+    fn range(&self, column: &str) -> Option<(f64, f64)> {
+        self.0.range(column).map(Into::into)
+    }
+
+    fn inputs(&self) -> Vec<(std::ffi::OsString, Option<u64>)> {
+        self.0.inputs().into_iter().map(|input| (input.path.into(), input.points)).collect()
+    }
+}

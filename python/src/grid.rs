@@ -1,0 +1,69 @@
+//! The result of a job.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use gridfold::Outputs;
+use numpy::PyArray1;
+use numpy::ndarray::ArrayViewMut1;
+use pyo3::prelude::*;
+
+use crate::background;
+use crate::error::Outcome;
+use crate::files::crs_text;
+use crate::geometry::Geometry;
+
+#[pyclass(frozen, module = "gridfold._native")]
+pub struct Grid {
+    grid: Arc<gridfold::Grid>,
+    /// What it was made from, which an output must not replace.
+    inputs: Option<Arc<gridfold::Files>>,
+}
+
+/// The memory behind a band's array.
+#[pyclass(module = "gridfold._native")]
+struct Band(Box<dyn AsMut<[f64]> + Send + Sync>);
+
+impl Grid {
+    pub fn new(grid: gridfold::Grid, inputs: Option<Arc<gridfold::Files>>) -> Self {
+        Self { grid: grid.into(), inputs }
+    }
+}
+
+#[pymethods]
+impl Grid {
+    fn names(&self) -> Vec<&str> {
+        self.grid.names()
+    }
+
+    fn geometry(&self) -> Geometry {
+        Geometry(self.grid.geometry().clone())
+    }
+
+    fn crs(&self) -> Option<String> {
+        self.grid.crs().map(crs_text)
+    }
+
+    fn report(&self) -> String {
+        crate::reports::json(self.grid.report())
+    }
+
+    /// A new array, with the cells in one line.
+    fn values<'py>(&self, py: Python<'py>, name: String) -> Outcome<Bound<'py, PyArray1<f64>>> {
+        let grid = self.grid.clone();
+        let owner = Bound::new(py, Band(background::run(py, move |_| grid.to_values(&name))?))?;
+        let mut band = owner.borrow_mut();
+        let values = ArrayViewMut1::from((*band.0).as_mut());
+        // SAFETY: the array keeps `owner` alive, and a `Band` has no method that could touch or move its values.
+        Ok(unsafe { PyArray1::borrow_from_array(&values, owner.clone().into_any()) })
+    }
+
+    fn save(&self, py: Python<'_>, paths: Vec<PathBuf>, dtype: Option<String>) -> Outcome<Vec<String>> {
+        let (grid, inputs) = (self.grid.clone(), self.inputs.clone());
+        background::run(py, move |control| {
+            let outputs = Outputs::new(paths)?.cancel(&control.cancel);
+            inputs.iter().try_for_each(|inputs| outputs.spare(inputs))?;
+            dtype.map(|dtype| dtype.parse()).transpose()?.into_iter().fold(outputs, Outputs::dtype).write(&grid)
+        })
+    }
+}

@@ -1,0 +1,223 @@
+//! A session, and every kind of job that it runs.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use gridfold::{Bench, Dtype, Element, Keep, Map, Outputs, Points, Segmentation, Timeline, human};
+use numpy::{IntoPyArray, PyArray1, PyUntypedArray};
+use pyo3::prelude::*;
+
+use crate::arrays::Writable;
+use crate::background::{self, Control, lock};
+use crate::error::{Outcome, usage};
+use crate::grid::Grid;
+use crate::input::Input;
+use crate::job::{Job, KernelSpec};
+use crate::reports::{self, BenchReport};
+use crate::segments::Segments;
+
+/// Python takes some hundreds of microseconds to launch a kernel, and a segment of this many points ten times as long
+/// to arrive.
+const USUAL_SEGMENT: usize = 1 << 23;
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Settings {
+    device: String,
+    memory: Option<String>,
+    threads: Option<usize>,
+    segment: Option<usize>,
+    buffers: Option<usize>,
+    narrow: Option<bool>,
+}
+
+impl Settings {
+    pub fn open(self) -> gridfold::Result<gridfold::Session> {
+        use gridfold::Session;
+        let memory = self.memory.as_deref().map(human::parse_bytes).transpose()?;
+        let session = memory.into_iter().fold(self.device.parse()?, Session::memory);
+        let session = self.threads.into_iter().fold(session, Session::threads);
+        let session = self.segment.into_iter().fold(session, Session::segment);
+        let session = self.buffers.into_iter().fold(session, Session::buffers);
+        Ok(self.narrow.into_iter().fold(session, Session::narrow))
+    }
+}
+
+#[derive(FromPyObject)]
+enum Rule {
+    Expression(String),
+    Kernel(KernelSpec),
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Sweep {
+    segments: Vec<usize>,
+    buffers: Vec<usize>,
+    threads: Vec<usize>,
+    repeats: usize,
+}
+
+/// The indexes, the centroids by column, the report, and the writers' notes.
+type Thinned<'py> = (Bound<'py, PyArray1<i64>>, Vec<(&'static str, Bound<'py, PyArray1<f64>>)>, String, Vec<String>);
+
+#[pyclass(frozen, module = "gridfold._native")]
+pub struct Session(Arc<Mutex<gridfold::Session>>);
+
+impl Session {
+    fn fold<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        input: Input,
+        progress: Option<Py<PyAny>>,
+        work: impl FnOnce(&mut gridfold::Session, &dyn Points, &Control) -> gridfold::Result<T> + Send + 'static,
+    ) -> Outcome<T> {
+        let session = self.0.clone();
+        background::fold(py, input, progress, move |points, control| work(&mut lock(&session), points, control))
+    }
+}
+
+#[pymethods]
+impl Session {
+    #[new]
+    fn new(py: Python<'_>, settings: Settings) -> Outcome<Self> {
+        background::run(py, move |_| Ok(Self(Arc::new(Mutex::new(settings.open()?)))))
+    }
+
+    fn grid(
+        &self,
+        py: Python<'_>,
+        job: &Job,
+        input: Input,
+        progress: Option<Py<PyAny>>,
+        timeline: Option<PathBuf>,
+    ) -> Outcome<Grid> {
+        let (job, inputs) = (job.0.clone(), input.files());
+        self.fold(py, input, progress, move |session, points, control| {
+            let (mut job, mut outputs) = (control.apply(job), Outputs::new(None::<PathBuf>)?);
+            if let Some(path) = timeline {
+                let timeline = Timeline::new();
+                (job, outputs) = (job.timeline(&timeline), outputs.timeline(path, &timeline)?);
+                inputs.iter().try_for_each(|inputs| outputs.spare(inputs))?;
+            }
+            let grid = session.run(&job, points)?;
+            outputs.write(&grid).map(|_| Grid::new(grid, inputs))
+        })
+    }
+
+    #[expect(clippy::too_many_arguments, reason = "they are Python's")]
+    fn thin<'py>(
+        &self,
+        py: Python<'py>,
+        job: &Job,
+        keep: &str,
+        input: Input,
+        progress: Option<Py<PyAny>>,
+        paths: Vec<PathBuf>,
+        scale: Option<f64>,
+    ) -> Outcome<Thinned<'py>> {
+        let (job, keep, inputs) = (job.0.clone(), keep.parse::<Keep>()?, input.files());
+        let (indexes, thinned, notes) = self.fold(py, input, progress, move |session, points, control| {
+            let outputs = scale.into_iter().fold(Outputs::new(&paths)?.cancel(&control.cancel), Outputs::scale);
+            if !paths.is_empty() {
+                inputs.iter().try_for_each(|inputs| outputs.spare(inputs))?;
+                outputs.accept_points(points)?;
+            }
+            let thinned = session.thin(&control.apply(job), &keep, points)?;
+            let notes = if paths.is_empty() { Vec::new() } else { outputs.write_points(&thinned, points)? };
+            Ok((bytemuck::cast_slice::<_, i64>(thinned.indexes()).to_vec(), thinned, notes))
+        })?;
+        let centroid = |name| Some((name, PyArray1::from_slice(py, thinned.centroids(name)?)));
+        let centroids = ["x", "y", "z"].into_iter().filter_map(centroid).collect();
+        Ok((indexes.into_pyarray(py), centroids, reports::json(thinned.report()), notes))
+    }
+
+    fn plan(&self, py: Python<'_>, job: &Job, keep: Option<&str>, input: Input) -> Outcome<String> {
+        let (job, keep) = (job.0.clone(), keep.map(str::parse::<Keep>).transpose()?);
+        let plan = self.fold(py, input, None, move |session, points, control| match keep {
+            Some(keep) => session.plan_thin(&control.apply(job), &keep, points),
+            None => session.plan(&control.apply(job), points),
+        })?;
+        Ok(reports::plan(&plan))
+    }
+
+    /// With `in_place`, `out` is the one column, of that name, and `input` is not read.
+    fn map(
+        &self,
+        py: Python<'_>,
+        rule: Rule,
+        input: Input,
+        out: &Bound<'_, PyUntypedArray>,
+        in_place: Option<String>,
+        progress: Option<Py<PyAny>>,
+    ) -> Outcome<()> {
+        let map = match rule {
+            Rule::Expression(expression) => Map::expr(&expression)?,
+            Rule::Kernel(kernel) => Map::kernel(kernel.kernel()?)?,
+        };
+        let mut out = Writable::new(out)?;
+        let typed = match out.dtype {
+            Dtype::U8 => map_as::<u8>,
+            Dtype::I8 => map_as::<i8>,
+            Dtype::U16 => map_as::<u16>,
+            Dtype::I16 => map_as::<i16>,
+            Dtype::U32 => map_as::<u32>,
+            Dtype::I32 => map_as::<i32>,
+            Dtype::U64 => map_as::<u64>,
+            Dtype::I64 => map_as::<i64>,
+            Dtype::F32 => map_as::<f32>,
+            Dtype::F64 => map_as::<f64>,
+            other => return Err(usage(format!("a map cannot write {other}")).into()),
+        };
+        self.fold(py, input, progress, move |session, points, control| {
+            let map = map.cancel(&control.cancel).progress(control.watcher());
+            typed(session, &map, points, in_place.as_deref(), &mut out)
+        })
+    }
+
+    /// With `sample`, made-up points take the place of `input`.
+    fn bench(&self, py: Python<'_>, job: &Job, input: Input, sample: bool, sweep: Sweep) -> Outcome<BenchReport> {
+        let Sweep { segments, buffers, threads, repeats } = sweep;
+        let (job, bench) = (job.0.clone(), Bench::new().segments(segments).buffers(buffers).threads(threads));
+        self.fold(py, input, None, move |session, points, control| {
+            let sample = sample.then(|| Bench::sample(session)).transpose()?;
+            let points = sample.as_ref().map_or(points, |sample| sample);
+            session.bench(&bench.repeats(repeats), &job.cancel(&control.cancel), points).map(BenchReport)
+        })
+    }
+
+    fn segments(&self, input: Input, columns: Vec<String>, points: Option<usize>) -> Outcome<Segments> {
+        let how = points.into_iter().fold(Segmentation::of(columns).at_most(USUAL_SEGMENT), Segmentation::points);
+        Segments::start(self.0.clone(), input, how)
+    }
+
+    fn held(&self, py: Python<'_>) -> Outcome<String> {
+        let session = self.0.clone();
+        background::run(py, move |_| Ok(reports::json(&lock(&session).held())))
+    }
+
+    /// With `wait` false, a job that is still stopping is left to give its memory back when it has.
+    fn release(&self, py: Python<'_>, wait: bool) -> Outcome<()> {
+        let session = self.0.clone();
+        if !wait && session.try_lock().is_err() {
+            return Ok(background::leave(move || lock(&session).release())?);
+        }
+        background::run(py, move |_| {
+            lock(&session).release();
+            Ok(())
+        })
+    }
+}
+
+fn map_as<T: Element>(
+    session: &mut gridfold::Session,
+    map: &Map,
+    points: &dyn Points,
+    in_place: Option<&str>,
+    out: &mut Writable,
+) -> gridfold::Result<()> {
+    match in_place {
+        Some(name) => session.map_in_place(map, name, out.values::<T>()),
+        None => session.map(map, points, out.values::<T>()),
+    }
+}

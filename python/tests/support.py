@@ -1,0 +1,84 @@
+"""Made-up points, a naive reference that shares no code with the product, and the emulated GPU."""
+
+import ctypes
+import functools
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+
+PROJECT = Path(__file__).parents[2]
+REQUIRE_GPU = os.environ.get("GRIDFOLD_TEST_GPU", "0") != "0"
+HAS_COMPILER = shutil.which("c++") is not None
+STATS = {"top": "max(z)", "n": "count"}
+BOUNDS = (0, 0, 16, 12)
+
+
+def cloud(points=5000, seed=0):
+    """Eighths, so that every numeric type and every sum is exact."""
+    random = np.random.default_rng(seed)
+    return {name: random.integers(0, 8 * end, points) / 8 for name, end in zip("xyz", (16, 12, 100), strict=True)}
+
+
+def expect_top_and_count(grid, points):
+    x, y, z = (np.asarray(points[name], float) for name in "xyz")
+    cells = np.floor(y).astype(int), np.floor(x).astype(int)
+    top, count = np.full((12, 16), np.nan), np.zeros((12, 16))
+    np.fmax.at(top, cells, z)
+    np.add.at(count, cells, 1)
+    np.testing.assert_array_equal(grid["top"], top)
+    np.testing.assert_array_equal(grid["n"], count)
+
+
+def batches(points, size):
+    for start in range(0, len(points["x"]), size):
+        yield {name: values[start : start + size] for name, values in points.items()}
+
+
+def records(points):
+    return np.rec.fromarrays(list(points.values()), names=list(points)).view(np.ndarray)
+
+
+def python(source, *, variables=None, folder=None):
+    """Runs a program in a new process, and returns what it printed."""
+    words, environment = [sys.executable, "-c", textwrap.dedent(source)], os.environ | (variables or {})
+    done = subprocess.run(words, env=environment, cwd=folder, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@functools.cache
+def has_gpu():
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return False
+    return driver.cuInit(0) == 0
+
+
+def install_emulator(folder):
+    if sys.platform != "linux" or not HAS_COMPILER:
+        return None
+    shutil.copytree(PROJECT / "tests/emulator", folder, dirs_exist_ok=True)
+    for source, library in ("driver.cpp", "libcuda.so"), ("nvrtc.cpp", "libnvrtc.so.12"):
+        options = ["-std=c++17", "-O1", "-shared", "-fPIC", "-U_FORTIFY_SOURCE", f"-Wl,-soname,{library}"]
+        subprocess.run(["c++", *options, f'-DFOLDER="{folder}"', source, "-o", library, "-ldl"], cwd=folder, check=True)
+    os.environ["GRIDFOLD_NVRTC"] = str(folder)
+    # Once loaded, it answers to its bare name.
+    ctypes.CDLL(str(folder / "libcuda.so"))
+    return folder
+
+
+def fetch(view):
+    """A copy on the host of a segment's column. The emulator's device memory is the host's."""
+    if has_gpu():
+        import cupy
+
+        return cupy.asarray(view).get()
+    described = view.__cuda_array_interface__
+    dtype = np.dtype(described["typestr"])
+    return np.frombuffer(ctypes.string_at(described["data"][0], described["shape"][0] * dtype.itemsize), dtype)
