@@ -12,7 +12,7 @@ from . import _native, _nvrtc
 from ._accumulator import Accumulator
 from ._files import Files
 from ._grid import Grid
-from ._jobs import bench, devices, grid, map, plan, thin
+from ._jobs import bench, devices, grid, map, merge, plan, thin
 from ._results import Allocation, BenchReport, DeviceInfo, Plan, Thinned
 from ._segments import DeviceArray, Segment
 from ._session import Session
@@ -44,6 +44,7 @@ __all__ = [
     "devices",
     "grid",
     "map",
+    "merge",
     "plan",
     "thin",
 ]

@@ -6,7 +6,7 @@ import json
 import warnings
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -36,6 +36,23 @@ class Grid(Mapping[str, NDArray[np.float64]]):
         self._geometry = native.geometry()
         self._names = native.names()
         self._arrays: dict[str, NDArray[np.float64]] = {}
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        """Reads a .gridfold file, as `save` writes it."""
+        return cls(_native.Grid.merge_files([check.path("path", path)], None))
+
+    @classmethod
+    def from_bytes(cls, state: bytes) -> Self:
+        """The grid that `to_bytes` was called on."""
+        return cls(_native.Grid.from_bytes(state))
+
+    def to_bytes(self) -> bytes:
+        """The content of a .gridfold file, which is also how a grid is pickled. One with a quantile has none."""
+        return self._native.to_bytes()
+
+    def __reduce__(self) -> tuple[object, tuple[bytes]]:
+        return type(self).from_bytes, (self.to_bytes(),)
 
     def __getitem__(self, name: str) -> NDArray[np.float64]:
         if name not in self._names:

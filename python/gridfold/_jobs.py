@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from . import _checks as check
 from . import _native, _specs
 from ._checks import Path
 from ._grid import Grid
@@ -109,6 +110,24 @@ def map(
     job, machine = _specs.split(options, MapOptions)
     with Session(**machine) as session:
         return session.map(points, expression, out=out, dtype=dtype, progress=progress, **job)
+
+
+def merge(grids: Iterable[Grid | Path], *, memory: int | str | None = None) -> Grid:
+    """The grid of one job over all the points of these, taken as consecutive parts of one cloud in the order given.
+
+    They must have the same cell size, edges, axes, statistics and filter, and no quantile, `mode` or `distinct`.
+
+    Args:
+        grids: Grids, or the paths of .gridfold files.
+        memory: If all are paths, about how much of the result to hold in RAM. The rest waits in temporary files.
+    """
+    parts = check.several(grids)
+    if not parts:
+        raise check.wrong("grids", "one grid or more", parts)
+    if all(check.is_path(part) for part in parts):
+        limit = _specs.session({"memory": memory})["memory"]
+        return Grid(_native.Grid.merge_files([check.path("grids", part) for part in parts], limit))
+    return Grid(_native.Grid.merge([(part if isinstance(part, Grid) else Grid.open(part))._native for part in parts]))
 
 
 def plan(points: Points, *, keep: str | None = None, **options: Unpack[GridOptions]) -> Plan:

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use gridfold::Outputs;
+use gridfold::{Outputs, Session, human};
 use numpy::PyArray1;
 use numpy::ndarray::ArrayViewMut1;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 
 use crate::background;
 use crate::error::Outcome;
@@ -32,6 +33,28 @@ impl Grid {
 
 #[pymethods]
 impl Grid {
+    #[staticmethod]
+    fn merge(py: Python<'_>, grids: Vec<PyRef<'_, Self>>) -> Outcome<Self> {
+        let grids: Vec<_> = grids.iter().map(|each| each.grid.clone()).collect();
+        background::run(py, move |_| Ok(Self::new(gridfold::Grid::merge(grids)?, None)))
+    }
+
+    #[staticmethod]
+    fn merge_files(py: Python<'_>, paths: Vec<PathBuf>, memory: Option<&str>) -> Outcome<Self> {
+        let session = memory.map(human::parse_bytes).transpose()?.into_iter().fold(Session::cpu(), Session::memory);
+        background::run(py, move |control| Ok(Self::new(session.merge_files(paths, &control.cancel)?, None)))
+    }
+
+    #[staticmethod]
+    fn from_bytes(py: Python<'_>, bytes: PyBackedBytes) -> Outcome<Self> {
+        background::run(py, move |_| Ok(Self::new(gridfold::Grid::from_bytes(&bytes)?, None)))
+    }
+
+    fn to_bytes(&self, py: Python<'_>) -> Outcome<Vec<u8>> {
+        let grid = self.grid.clone();
+        background::run(py, move |_| grid.to_bytes())
+    }
+
     fn names(&self) -> Vec<&str> {
         self.grid.names()
     }

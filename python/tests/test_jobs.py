@@ -1,6 +1,7 @@
 """Each kind of job, and what it returns."""
 
 import json
+import pickle
 import subprocess
 import sys
 
@@ -173,6 +174,25 @@ def test_the_accumulator(device):
         accumulator.push(POINTS)
     with pytest.raises(gridfold.UsageError, match="bounds"):
         gridfold.Accumulator(cell=1)
+
+
+def test_states_merge_from_memory_files_and_pickles(tmp_path):
+    options = {"cell": 1, "stats": {**STATS, "first": "first"}, "crs": 2154}
+    whole, parts = gridfold.grid(POINTS, **options), [gridfold.grid(part, **options) for part in batches(POINTS, 2499)]
+    paths = [tmp_path / f"{at}.gridfold" for at in range(3)]
+    for part, path in zip(parts, paths, strict=True):
+        part.save(path)
+    for given in parts, paths, [paths[0], *parts[1:]], pickle.loads(pickle.dumps(parts)):
+        merged = gridfold.merge(given)
+        np.testing.assert_array_equal(list(merged.values()), list(whole.values()))
+        assert (merged.crs, merged.report["points"]) == ("EPSG:2154", whole.report["points"])
+    with pytest.raises(gridfold.Error, match="cell"):
+        gridfold.merge([whole, gridfold.grid(POINTS, **options | {"cell": 2})])
+    with pytest.raises(gridfold.Error, match="median"):
+        gridfold.grid(POINTS, cell=1, stats="median").to_bytes()
+    paths[0].write_bytes(paths[0].read_bytes()[:-20])
+    with pytest.raises(gridfold.InputError, match="0.gridfold"):
+        gridfold.Grid.open(paths[0])
 
 
 def test_a_plan_is_what_the_job_takes(device):

@@ -14,6 +14,7 @@ mod merge;
 mod part;
 mod plane;
 
+use std::borrow::Borrow;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -61,8 +62,8 @@ impl Grid {
     /// assert_eq!(all.band("mean")?, ndarray::array![[1.5, 7.0]]);
     /// # Ok::<(), gridfold::Error>(())
     /// ```
-    pub fn merge(grids: impl IntoIterator<Item = Self>) -> Result<Self> {
-        let part = |(grid, number): (Self, u64)| Part::of_grid(format!("grid {number}"), grid);
+    pub fn merge<G: Borrow<Self>>(grids: impl IntoIterator<Item = G>) -> Result<Self> {
+        let part = |(grid, number): (G, u64)| Part::of_grid(format!("grid {number}"), grid);
         Merger::default().merge(grids.into_iter().zip(1..).map(part).collect::<Result<_>>()?)
     }
 }

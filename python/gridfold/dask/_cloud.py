@@ -1,0 +1,130 @@
+"""Files and Dask's collections as a list of consecutive parts."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from .. import _checks as check
+from .. import _inputs
+from .._files import Files
+from .._tables import Table, table
+from ..errors import UsageError
+
+
+class Unopened:
+    """A file, unopened, so that it can travel to a worker."""
+
+    def __init__(self, path: str, options: dict[str, Any]) -> None:
+        self.path, self.options = path, options
+
+
+def points_of(parts: list[Any]) -> _inputs.Points:
+    """On a worker: consecutive parts as the points of one job."""
+    if not isinstance(parts[0], Unopened):
+        return parts
+    return Files([part.path for part in parts], **parts[0].options)
+
+
+@dataclass
+class Cloud:
+    """Points that are not here."""
+
+    #: Files, or a frame, an array, or a dictionary of arrays of Dask's.
+    whole: Any
+    #: Points with the same columns, which cost nothing to have.
+    sample: Any
+
+    @property
+    def files(self) -> Files | None:
+        return self.whole if isinstance(self.whole, Files) else None
+
+    def parts(self, columns: list[str]) -> list[Any]:
+        """Each is `Unopened`, or a delayed table with at least these columns."""
+        if files := self.files:
+            inputs = files._native.inputs()
+            paths = [path for path, count in inputs if count != 0] or [inputs[0][0]]
+            return [Unopened(_from_anywhere(path), files._options) for path in paths]
+        if isinstance(self.whole, da.Array):
+            whole = self.whole.rechunk({1: -1}) if self.whole.ndim == 2 else self.whole
+            return list(whole.to_delayed().ravel())
+        if isinstance(self.whole, dict):
+            blocks = [array.to_delayed(optimize_graph=False) for array in _aligned({c: self.whole[c] for c in columns})]
+            return [dask.delayed(dict)(list(zip(columns, each, strict=True))) for each in zip(*blocks, strict=True)]
+        return list(self.whole[[name for name in self.whole.columns if str(name) in columns]].to_delayed())
+
+    def empty(self) -> dict[str, Any]:
+        """A table of no points, with these columns."""
+        if files := self.files:
+            return {name: np.empty(0, dtype) for name, dtype in files.columns.items()}
+        return {name: values[0] for name, values in self.sample.numeric().columns}
+
+
+def cloud(points: Any, crs: str | None) -> Cloud:
+    if isinstance(points, tuple | list) and 0 < len(points) <= 3 and all(map(dask.is_dask_collection, points)):
+        points = dict(zip("xyz", points, strict=False))
+    if isinstance(points, Mapping) and any(map(dask.is_dask_collection, points.values())):
+        arrays = {str(name): _array(values) for name, values in points.items()}
+        return Cloud(arrays, _table({name: _none_of(array) for name, array in arrays.items()}))
+    if isinstance(points, da.Array):
+        return Cloud(points, _table(_none_of(points)))
+    if dask.is_dask_collection(points) and hasattr(points, "columns"):
+        return Cloud(points, _table(points._meta))
+    if isinstance(points, Files):
+        if points._options["skip_bad"]:
+            raise UsageError(
+                "`skip_bad` cannot be spread over workers"
+                "\n  help: `gridfold info --scan --skip-bad` names the bad files; leave those out"
+            )
+        files = points if crs is None else Files(points._inputs, **{**points._options, "crs": crs})
+    elif check.is_path(points) or (
+        isinstance(points, Iterable) and table(points) is None and all(map(check.is_path, points := list(points)))
+    ):
+        files = Files(points, crs=crs)
+    else:
+        raise UsageError(
+            "the points are neither files, nor Dask's arrays or frame"
+            "\n  help: gridfold.grid takes points that are in this process"
+        )
+    return Cloud(files, files)
+
+
+def _from_anywhere(path: str) -> str:
+    """What is no file, such as `synthetic:1M`, is left as it is."""
+    return os.path.abspath(path) if os.path.exists(path) else path
+
+
+def _table(points: Any) -> Table:
+    made = table(points)
+    assert made is not None
+    return made
+
+
+def _none_of(array: Any) -> Any:
+    return np.empty((0, *array.shape[1:]) if array.ndim else (), array.dtype)
+
+
+def _array(values: Any) -> Any:
+    return values.to_dask_array() if hasattr(values, "to_dask_array") else da.asarray(values)
+
+
+def _aligned(arrays: dict[str, Any]) -> list[Any]:
+    """With the chunks of the first. Where their sizes are not known, each part checks its own."""
+    (first_name, first), *_ = arrays.items()
+    unknown = any(math.isnan(array.shape[0]) for array in arrays.values())
+    for name, array in arrays.items():
+        if unknown and array.numblocks != first.numblocks:
+            raise UsageError(f"`{name}` is not in the chunks of `{first_name}`\n  help: call `.compute_chunk_sizes()`")
+        if not unknown and len(array) != len(first):
+            raise UsageError(
+                f"the columns differ in length\n  `{name}` has {len(array):,} values, "
+                f"but `{first_name}` has {len(first):,}"
+            )
+    return [array if unknown else array.rechunk(first.chunks) for array in arrays.values()]

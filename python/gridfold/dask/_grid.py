@@ -1,0 +1,166 @@
+"""Chooses between merging and tiles, and finds out what either needs to know."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
+
+import dask
+import distributed
+
+from .. import _checks as check
+from .. import _inputs, _native, _specs, _views
+from .._grid import Grid
+from .._specs import Spec
+from ..errors import InputError, UsageError
+from ..options import GridOptions
+from . import _tree, _work
+from ._cloud import Cloud, cloud
+from ._tiles import Tiling
+from ._work import Survey, Work
+from ._worker import Machines
+
+if TYPE_CHECKING:
+    import xarray
+
+#: A grid whose state has more bytes than this is made in tiles.
+MOST_MERGED = 256 << 20
+
+
+@overload
+def grid(points: Any, *, tile: Literal[False], client: Any = None, **options: Unpack[GridOptions]) -> Grid: ...
+@overload
+def grid(points: Any, *, tile: int, client: Any = None, **options: Unpack[GridOptions]) -> xarray.Dataset: ...
+@overload
+def grid(
+    points: Any, *, tile: None = None, client: Any = None, **options: Unpack[GridOptions]
+) -> Grid | xarray.Dataset: ...
+def grid(
+    points: Any, *, tile: int | None = None, client: Any = None, **options: Unpack[GridOptions]
+) -> Grid | xarray.Dataset:
+    """As `gridfold.grid`, on a cluster. The exact statistics have the same bits as on one machine.
+
+    A small grid is computed now, by merging the states of the parts, and is a `Grid`. One of over 256 MiB, or with a
+    quantile, `mode` or `distinct`, is a lazy `xarray.Dataset` of tiles, so that no machine holds it all.
+
+    Args:
+        points: Paths or `Files` that every machine sees under the same names; a Dask frame; a Dask array, N×3 or
+            structured; or a dictionary or tuple of Dask arrays.
+        tile: `False` always merges. `True` always makes tiles, and a number makes them that many cells a side.
+        client: The default is the current `distributed.Client`, or with none, Dask's threads.
+        options: Those of `gridfold.grid`. With the default `device`, a worker uses a GPU if it has one. `memory` is
+            for each worker, and `threads` defaults to the worker's own.
+    """
+    job, machine = _specs.split(options, GridOptions)
+    spec, client = _portable(_specs.job(job)), client or _current_client()
+    side = None if isinstance(tile, bool | None) else check.whole("tile", tile, 1, 2**31)
+    _specs.session(machine)
+    native = _native.Job(spec)
+    spread = _Spread(Work(spec, native.axes(), Machines(machine, client)), native, cloud(points, spec["crs"]), client)
+    if tile is False and not spread.outline["merges"]:
+        raise UsageError("quantiles, `mode` and `distinct` have no state that merges\n  help: leave `tile` out")
+    if tile is False or (tile is None and spread.outline["merges"] and spread.state_bytes() <= MOST_MERGED):
+        return spread.merged()
+    return spread.tiled(side)
+
+
+class _Spread:
+    """One job on one cloud. The parts are surveyed at most once, and only if that is needed."""
+
+    def __init__(self, work: Work, job: _native.Job, points: Cloud, client: Any) -> None:
+        self.work, self.job, self.cloud = work, job, points
+        self.compute: Callable[..., Any] = lambda *tasks: dask.compute(*tasks, scheduler=client)
+        self.outline = job.outline(_inputs.opened(points.sample))
+        self.parts = points.parts(self.outline["columns"])
+        self.surveys: list[Survey] = []
+
+    def state_bytes(self) -> int:
+        """Headers are believed here, since a wrong one only makes for the slower of the two ways."""
+        files = self.cloud.files
+        stated = [found for axis in self.work.axes if files and (found := files.range(axis))]
+        if self.work.spec["shape"]:
+            shape = self.work.spec["shape"]
+        else:
+            sound = len(stated) == len(self.work.axes) and all(0 <= high - low < math.inf for low, high in stated)
+            if not sound and not self.work.spec["bounds"]:
+                self.survey()
+            shape = [cells for _, cells, _ in self.job.geometry(stated).axes()]
+        return int(math.prod(shape) * self.outline["cell_bytes"])
+
+    def merged(self) -> Grid:
+        unbounded = not self.work.spec["bounds"]
+        if self.outline["reads_index"] or (unbounded and self.work.spec["shape"]):
+            self.survey()
+        try:
+            return self._merge()
+        except InputError:
+            # With no bounds, a part that has no valid point cannot tell where its grid is.
+            if self.work.spec["bounds"]:
+                raise
+        self.survey()
+        return self._merge()
+
+    def _merge(self) -> Grid:
+        return Grid.from_bytes(*self.compute(_tree.state(self.work, self.parts, self.first_indexes())))
+
+    def tiled(self, side: int | None) -> xarray.Dataset:
+        self.survey()
+        geometry, files = self.job.geometry([]), self.cloud.files
+        tiling = Tiling(
+            self.work, self.outline, geometry, self.parts, self.surveys, self.first_indexes(), self.cloud.empty()
+        )
+        crs = files.crs if files else self.work.spec["crs"]
+        return _views.dataset(tiling.bands(side), geometry, crs if self.work.axes[:2] == ["x", "y"] else None)
+
+    def first_indexes(self) -> list[int]:
+        """Unless `index` is a value, merging in order is enough, and all parts can begin at the same one."""
+        counts = [survey.points for survey in self.surveys] if self.outline["reads_index"] else [0] * len(self.parts)
+        return list(itertools.accumulate(counts, initial=self.work.spec["first_index"]))
+
+    def survey(self) -> None:
+        """Finds what each part holds, and gives a job with no bounds those of all the points."""
+        if self.surveys:
+            return
+        self.surveys = list(self.compute(*(dask.delayed(_work.survey)(self.work, part) for part in self.parts)))
+        if self.work.spec["bounds"]:
+            return
+        by_axis = zip(*(survey.ranges for survey in self.surveys if survey.ranges), strict=True)
+        ranges = [(min(low for low, _ in each), max(high for _, high in each)) for each in by_axis]
+        if not ranges:
+            raise InputError(
+                "cannot tell where the grid is\n  no point has finite coordinates"
+                "\n  help: give bounds to get an empty grid"
+            )
+        origin = self.work.spec["origin"]
+        if not self.work.spec["shape"]:
+            # Bounds inside the outermost cells give just those cells, however their edges round.
+            geometry, origin = self.job.geometry(ranges), origin or [0.0] * len(ranges)
+            ranges = [
+                (geometry.edge(at, 0) + size / 4, geometry.edge(at, cells) - size / 4)
+                for at, (_, cells, size) in enumerate(geometry.axes())
+            ]
+        self.work = self.work.changed(
+            bounds=[*(low for low, _ in ranges), *(high for _, high in ranges)], origin=origin
+        )
+        self.job = _native.Job(self.work.spec)
+
+
+def _current_client() -> Any:
+    try:
+        return distributed.get_client()
+    except ValueError:
+        return None
+
+
+def _portable(spec: Spec) -> Spec:
+    """With paths that do not depend on this process's folder, and a kernel's source in place of its path."""
+    if (kernel := spec["kernel"]) is not None:
+        _native.Job(spec | {"ground": None})
+        if kernel["source"] is None:
+            with open(kernel["name"], encoding="utf-8-sig", errors="replace") as file:
+                kernel["source"] = file.read()
+        kernel["tables"] = [(name, os.path.abspath(t) if isinstance(t, str) else t) for name, t in kernel["tables"]]
+    return spec | {"ground": spec["ground"] and os.path.abspath(spec["ground"])}

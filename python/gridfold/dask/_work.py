@@ -1,0 +1,82 @@
+"""A job as it travels to the workers, and the tasks that they run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _specs
+from .._columns import Unreadable
+from .._grid import Grid
+from .._jobs import merge
+from .._specs import Spec
+from .._tables import table
+from ..errors import UsageError
+from ._cloud import points_of
+from ._worker import Machines
+
+#: Beyond any coordinate, but with a finite width.
+EVERYWHERE = 1e290
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one part holds."""
+
+    points: int
+    #: Along each axis, of the points that are not invalid. It is empty if all are.
+    ranges: list[tuple[float, float]]
+
+
+class Work:
+    """It is not a dataclass, since Dask would take one apart to look for tasks in it."""
+
+    def __init__(self, spec: Spec, axes: list[str], machines: Machines) -> None:
+        self.spec, self.axes, self.machines = spec, axes, machines
+
+    def changed(self, **changes: Any) -> Work:
+        return Work(self.spec | changes, self.axes, self.machines)
+
+    def run(self, parts: list[Any], device: str | None = None) -> Grid:
+        with self.machines.session(device) as session:
+            return session._grid(points_of(parts), self.spec)
+
+
+def survey(work: Work, part: Any) -> Survey:
+    """On the CPU, which is as quick at this as the points can be read."""
+    count = len(work.axes)
+    ends = [f"{end}({_specs.quoted(axis)})" for axis in work.axes for end in ("min", "max")]
+    options = {"shape": [1] * count, "bounds": [-EVERYWHERE] * count + [EVERYWHERE] * count, "axes": work.axes}
+    spec = _specs.job({**options, "stats": ends, "ground": work.spec["ground"], "crs": work.spec["crs"]})
+    grid = work.changed(**spec).run([part], "cpu")
+    found, counts = [band.item() for band in grid.values()], grid.report["points"]
+    return Survey(counts["read"], list(zip(found[::2], found[1::2], strict=True)) if counts["used"] else [])
+
+
+def fold(work: Work, *parts: Any) -> bytes:
+    return work.run(list(parts)).to_bytes()
+
+
+def combine(*states: bytes) -> bytes:
+    return merge([Grid.from_bytes(state) for state in states]).to_bytes()
+
+
+def tile(work: Work, wanted: tuple[slice, ...], *parts: Any) -> NDArray[np.float64]:
+    """All the bands, one after another."""
+    return np.stack([band[wanted] for band in work.run(list(parts)).values()])
+
+
+def cut(part: Any, columns: list[str], column: str, low: float, high: float) -> dict[str, NDArray[Any]]:
+    """The points of a table in a closed range, in their order."""
+    whole, arrays = table(part), {}
+    assert whole is not None
+    for name, values in whole.columns:
+        if name in columns:
+            if isinstance(values, Unreadable):
+                raise UsageError(values.why)
+            arrays[name] = values[0] if len(values) == 1 else np.concatenate(values)
+    inside = np.flatnonzero((arrays[column] >= np.float64(low)) & (arrays[column] <= np.float64(high)))
+    return {name: values[inside] for name, values in arrays.items()}

@@ -1,0 +1,210 @@
+"""A cluster gives the bits that one machine gives."""
+
+import os
+import signal
+import sys
+import time
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import gridfold
+import gridfold.dask
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from distributed import Client, LocalCluster
+from gridfold.dask._worker import Machines
+from support import BOUNDS, batches, cloud, records
+
+# In scan order, so that parts have different extents; and with few heights, so that picks have ties.
+POINTS = dict(pd.DataFrame(cloud(6000)).sort_values("y", kind="stable").items())
+POINTS = {name: values.to_numpy() for name, values in POINTS.items()}
+POINTS |= {"z": POINTS["z"] // 25, "intensity": np.random.default_rng(1).integers(0, 999, 6000, "u2")}
+EXACT = "count, max, first(intensity), last(intensity), max_by(intensity, z), mean(intensity), std(intensity)"
+JOBS = {
+    "no bounds": {"cell": 0.7},
+    "bounds that cut parts off": {"cell": 0.3, "bounds": (2.1, 3, 20, 7)},
+    "an origin and a filter": {"cell": (1, 0.5), "origin": (0.3, -0.1), "where": "z > 0"},
+    "a shape": {"shape": (7, 9)},
+    "the index": {"cell": 1, "stats": "min(index), max_by(index, z)", "first_index": 100},
+    "a radius": {"cell": 1, "radius": 1.7},
+    "filled holes": {"cell": 0.5, "where": "intensity < 30", "fill": 2},
+    "voxels": {"cell": (2, 2, 1)},
+    "a histogram": {"axes": "intensity", "shape": 30},
+}
+
+
+def expect_same(found, expected):
+    assert list(found) == list(expected)
+    if isinstance(found, xr.Dataset):
+        assert all(dask.is_dask_collection(band) for band in found.values())
+        found = found.compute()
+        xr.testing.assert_identical(found, expected.to_xarray())
+    else:
+        assert (found.report["points"], found.report["grid"]) == (expected.report["points"], expected.report["grid"])
+    for name, band in expected.items():
+        assert np.asarray(found[name]).tobytes() == band.tobytes(), name
+
+
+def frame(partitions=11):
+    return dd.from_pandas(pd.DataFrame(POINTS).assign(label="tree"), npartitions=partitions)
+
+
+@pytest.fixture(scope="module")
+def tiles(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiles")
+    for at, batch in enumerate(batches(POINTS, 500)):
+        gridfold.thin(batch, cell=(0.1, 0.1, 0.1), output=folder / f"{at:02}.laz", crs=2154)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0", host="127.0.0.1") as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as client:
+        client.wait_for_workers(2)
+        yield client
+
+
+@pytest.mark.parametrize("tile", [None, 8])
+@pytest.mark.parametrize("job", JOBS)
+def test_every_job_on_files_and_frames(job, tile, tiles):
+    options = {"stats": EXACT, "device": "cpu", **JOBS[job]}
+    for spread, whole in (tiles, tiles), (frame(), POINTS):
+        found = gridfold.dask.grid(spread, tile=tile, **options)
+        assert isinstance(found, xr.Dataset if tile else gridfold.Grid)
+        expect_same(found, gridfold.grid(whole, **options))
+
+
+@pytest.mark.parametrize("tile", [False, True])
+def test_every_collection(tile):
+    xyz = [POINTS[name] for name in "xyz"]
+    uneven = {name: da.from_array(values, chunks=900 + at) for at, (name, values) in enumerate(POINTS.items())}
+    options = {"cell": 1, "stats": "count, last(x)", "device": "cpu"}
+    for points in (
+        da.from_array(np.column_stack(xyz), chunks=(999, 1)),
+        da.from_array(records(POINTS), chunks=999),
+        uneven | {"z": POINTS["z"]},
+        tuple(uneven[name] for name in "xyz"),
+        {name: frame()[name] for name in "xyz"},
+        xr.Dataset({name: ("point", values) for name, values in uneven.items()}),
+    ):
+        expect_same(gridfold.dask.grid(points, tile=tile, **options), gridfold.grid(POINTS, **options))
+
+
+@pytest.mark.parametrize("tile", [False, 3])
+def test_parts_with_no_valid_point_and_tiles_with_no_part(tile):
+    x = np.array([0.5, 1.5, np.nan, np.nan, 20.5, 21.5])
+    spread = da.concatenate([da.from_array(np.column_stack([x, x, x]), chunks=2), da.zeros((0, 3))])
+    options = {"cell": 1, "stats": "count, max", "device": "cpu"}
+    expect_same(gridfold.dask.grid(spread, tile=tile, **options), gridfold.grid((x, x, x), **options))
+
+
+@pytest.mark.parametrize("tile", [False, 5])
+def test_a_kernel_with_reach_has_no_seams(tile, device, compiler, tmp_path):
+    (tmp_path / "spread.cu").write_text(
+        "#pragma gridfold reach(2)\n#pragma gridfold plane(n, u32, add)\n"
+        "__device__ void fold(const Point& p, Cell cell, const Params&) { cell.offset(2, -2).n.add(1); }"
+    )
+    options = {"cell": 1, "kernel": tmp_path / "spread.cu"}
+    found = gridfold.dask.grid(frame(3), tile=tile, device=device, **options)
+    expect_same(found, gridfold.grid(POINTS, device="cpu", **options))
+
+
+def test_quantiles_and_large_grids_are_lazy_tiles(tiles, client):
+    options = {"cell": 1, "stats": "median(intensity), p95, distinct(z)", "device": "cpu"}
+    expect_same(gridfold.dask.grid(tiles, **options), gridfold.grid(tiles, **options))
+    large = gridfold.dask.grid(tiles, cell=0.0005, stats="count", device="cpu")["count"]
+    assert large.nbytes > 5e9 and large.data.chunksize == (4096, 4096)
+    corner = gridfold.grid(tiles, cell=0.0005, bounds=(0, 0, 0.5, 0.5), stats="count")["count"]
+    assert corner.sum() > 0 and np.array_equal(large[:1000, :1000], corner)
+
+
+def fatal_once(part, marker):
+    if not marker.exists():
+        marker.write_text(str(os.getpid()))
+        os.kill(os.getpid(), signal.SIGKILL if os.name == "posix" else signal.SIGTERM)
+    return part
+
+
+@pytest.mark.parametrize("tile", [False, 8])
+def test_a_worker_that_is_killed_midway_changes_nothing(tile, client, tmp_path):
+    """Tiles have surveyed the parts by the time that the marker goes, so the death comes while they are computed."""
+    marker, before = tmp_path / "died", set(client.run(os.getpid).values())
+    parts = [dask.delayed(pd.DataFrame)(batch) for batch in batches(POINTS, 250)]
+    parts[14] = dask.delayed(fatal_once)(parts[14], marker)
+    spread = dd.from_delayed(parts, meta=pd.DataFrame(POINTS)[:0])
+    options = {"cell": 0.5, "bounds": BOUNDS, "stats": EXACT, "device": "cpu"}
+    if tile:
+        marker.touch()
+    found, expected = gridfold.dask.grid(spread, tile=tile, **options), gridfold.grid(POINTS, **options)
+    if tile:
+        marker.unlink()
+    expect_same(found, expected)
+    assert int(marker.read_text()) in before
+    if not tile:
+        for name, grid in ("found", found), ("expected", expected):
+            grid.save(tmp_path / f"{name}.tif")
+        assert (tmp_path / "found.tif").read_bytes() == (tmp_path / "expected.tif").read_bytes()
+
+
+def test_workers_that_see_the_same_gpus_take_one_each(monkeypatch):
+    class Three:
+        def run(self, *_, **__):
+            return {"a": ("0", ("north", "")), "b": ("1", ("north", "")), "c": ("2", ("south", ""))}
+
+    found = [gridfold.DeviceInfo(name, "", None) for name in ("cpu", "cuda:0", "cuda:1")]
+    monkeypatch.setattr("gridfold.dask._worker.devices", lambda: found)
+    assert [Machines({}, Three())._device(name) for name in "012"] == ["cuda:0", "cuda:1", "cuda:0"]
+    assert Machines({"device": "cpu"}, Three())._device("1") == "cpu"
+    del found[1:]
+    assert [Machines({"device": device}, Three())._device("1") for device in ("auto", "cuda")] == ["cpu", "cuda"]
+
+
+def held():
+    return sum(
+        row.bytes for session in sys.modules["gridfold.dask._worker"]._sessions.values() for row in session.held()
+    )
+
+
+def test_a_worker_uses_its_gpu_and_gives_it_back_when_idle(tiles, with_gpu):
+    own = {
+        "n_workers": 1,
+        "threads_per_worker": 2,
+        "dashboard_address": "127.0.0.1:0",
+        "host": "127.0.0.1",
+        "env": with_gpu,
+    }
+    with LocalCluster(**own) as cluster, Client(cluster, set_as_default=False) as client:
+        found = gridfold.dask.grid(tiles, cell=1, client=client)
+        expect_same(found, gridfold.grid(tiles, cell=1, device="cpu"))
+        [opened] = client.run(lambda: list(sys.modules["gridfold.dask._worker"]._sessions)).values()
+        assert len(opened) == 1 and "cuda:0" in opened[0]
+        deadline = time.monotonic() + 60
+        while any(client.run(held).values()):
+            assert time.monotonic() < deadline
+            time.sleep(0.2)
+
+
+def test_errors_come_back_from_workers(tiles, client, tmp_path):
+    (tmp_path / "short.laz").write_bytes((tiles / "00.laz").read_bytes()[:-900])
+    with pytest.raises(gridfold.InputError, match="short.laz"):
+        gridfold.dask.grid([tiles, tmp_path / "short.laz"], cell=1)
+    for points, options, words in [
+        (frame(), {"stats": "max(label)"}, "`label` is not numeric"),
+        (frame(), {"stats": "max(lable)"}, "did you mean `label`"),
+        (frame(), {"stats": "median", "tile": False}, "no state that merges"),
+        (frame(), {"cell": 1e-6, "tile": 2}, "tiles of 2 cells"),
+        ((da.zeros(3), da.zeros(4), da.zeros(3)), {}, "differ in length"),
+        (POINTS, {}, "neither files"),
+        (gridfold.Files(tiles, skip_bad=True), {}, "skip_bad"),
+    ]:
+        with pytest.raises(gridfold.UsageError, match=words):
+            gridfold.dask.grid(points, **{"cell": 1, **options})
