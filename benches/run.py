@@ -14,6 +14,7 @@ from harness import HEADING, Bench, Row, as_json
 
 SUITES = [
     "cpu_arrays",
+    "cpu_dask",
     "cpu_files",
     "cpu_formats",
     "cpu_jobs",
@@ -23,6 +24,7 @@ SUITES = [
     "gpu_laz",
     "gpu_segments",
     "gpu_memory",
+    "gpu_python",
 ]
 
 

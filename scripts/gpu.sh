@@ -2,11 +2,11 @@
 # Builds, tests and benchmarks on a machine with a GPU.
 #
 #   scripts/gpu.sh                    all of the steps below
-#   scripts/gpu.sh build              puts the programs in bundle/; this step alone needs Rust, and needs no GPU
+#   scripts/gpu.sh build              puts the programs and a wheel in bundle/; only this needs Rust, and it needs no GPU
 #   scripts/gpu.sh test sanitize      any steps, in order
 #   SUITES=gpu_arrays scripts/gpu.sh bench
 #
-# `sanitize` needs compute-sanitizer. `bench` needs Python with NumPy, CuPy, Numba and torch.
+# `sanitize` needs compute-sanitizer. `python` and `bench` need Python with pytest, tqdm, NumPy, CuPy, Numba and torch.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 bundle=$PWD/bundle
@@ -19,6 +19,23 @@ step_build() {
         while read -r program; do
             strip -o "$bundle/$(basename "$program" | sed 's/-[0-9a-f]\{16\}$//')" "$program"
         done
+    rm -f "$bundle"/gridfold-*.whl
+    python3 -m pip wheel --quiet --no-deps --wheel-dir "$bundle" .
+}
+
+# Puts the wheel where Python finds it, until this script ends.
+install_wheel() {
+    [ -z "${site:-}" ] || return 0
+    site=$(mktemp -d)
+    trap 'rm -rf "$site"' EXIT
+    python3 -m pip install --quiet --no-index --no-deps --target "$site" "$bundle"/gridfold-*.whl
+    export PYTHONPATH=$site${PYTHONPATH:+:$PYTHONPATH}
+}
+
+# These are the Python tests that depend on the driver. The rest need Dask and Polars too.
+step_python() {
+    install_wheel
+    python3 -m pytest --quiet --tb=short -p no:cacheprovider python/tests/test_{gpu,segments,process}.py
 }
 
 step_test() {
@@ -35,11 +52,12 @@ step_sanitize() {
 }
 
 step_bench() {
+    install_wheel
     # shellcheck disable=SC2086
     python3 benches/run.py ${SUITES:-gpu} --programs "$bundle"
 }
 
-[ $# -gt 0 ] || set -- build test sanitize bench
+[ $# -gt 0 ] || set -- build test python sanitize bench
 for step in "$@"; do
     echo "== $step"
     "step_$step"

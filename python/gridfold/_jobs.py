@@ -43,7 +43,7 @@ def grid(
         crs: The system that the points are in: an EPSG code, WKT, or an object of pyproj or rasterio.
         progress: `True`, `False`, or a function of a `Progress`. The default is a bar in terminals and notebooks.
         timeline: A file for when each segment was filled, copied and folded, as JSON that Perfetto opens.
-        device: This, `memory`, `threads`, `segment`, `buffers` and `narrow` are those of `Session`.
+        device: This, `memory`, `threads`, `segment`, `buffers`, `narrow` and `decode` are those of `Session`.
 
     Example:
         >>> grid(([0.2, 0.7, 1.5], [0.1, 0.9, 0.5], [3, 5, 4]), cell=1, stats={"top": "max(z)"})["top"]
@@ -147,12 +147,14 @@ def bench(
     buffers: Sequence[int] = (),
     threads: Sequence[int] = (),
     repeats: int = 5,
-    device: str = "auto",
+    device: str | None = None,
     memory: int | str | None = None,
+    narrow: bool | None = None,
+    decode: str | None = None,
     **options: Unpack[JobOptions],
 ) -> BenchReport:
     """Finds the fastest segment size for a job on this machine, and what limits it. See `Session.bench`."""
-    with Session(device=device, memory=memory) as session:
+    with Session(device=device, memory=memory, narrow=narrow, decode=decode) as session:
         return session.bench(points, segments=segments, buffers=buffers, threads=threads, repeats=repeats, **options)
 
 

@@ -40,6 +40,7 @@ class Session:
         segment: Points per segment.
         buffers: Staging buffers on a GPU.
         narrow: Whether the host finds the cells, and sends a GPU those in place of the coordinates.
+        decode: Where LAZ is decompressed in a job on a GPU: `auto` (the default), `cpu` or `gpu`.
     """
 
     def __init__(self, **options: Unpack[SessionOptions]) -> None:

@@ -76,6 +76,7 @@ def session(options: Mapping[str, Any]) -> Spec:
         "segment": _one(options, "segment", segment),
         "buffers": _one(options, "buffers", buffers),
         "narrow": _one(options, "narrow", lambda _, narrow: bool(narrow)),
+        "decode": check.text("decode", options.get("decode", "auto")),
     }
 
 

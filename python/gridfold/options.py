@@ -75,6 +75,7 @@ class SessionOptions(TypedDict, total=False):
     segment: int | None
     buffers: int | None
     narrow: bool | None
+    decode: str | None
 
 
 class GridOptions(JobOptions, SessionOptions, total=False):

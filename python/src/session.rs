@@ -29,17 +29,19 @@ pub struct Settings {
     segment: Option<usize>,
     buffers: Option<usize>,
     narrow: Option<bool>,
+    decode: String,
 }
 
 impl Settings {
     pub fn open(self) -> gridfold::Result<gridfold::Session> {
         use gridfold::Session;
+        let decoder = self.decode.parse()?;
         let memory = self.memory.as_deref().map(human::parse_bytes).transpose()?;
         let session = memory.into_iter().fold(self.device.parse()?, Session::memory);
         let session = self.threads.into_iter().fold(session, Session::threads);
         let session = self.segment.into_iter().fold(session, Session::segment);
         let session = self.buffers.into_iter().fold(session, Session::buffers);
-        Ok(self.narrow.into_iter().fold(session, Session::narrow))
+        Ok(self.narrow.into_iter().fold(session, Session::narrow).decode(decoder))
     }
 }
 

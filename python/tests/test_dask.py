@@ -174,14 +174,10 @@ def held():
     )
 
 
-def test_a_worker_uses_its_gpu_and_gives_it_back_when_idle(tiles, with_gpu):
-    own = {
-        "n_workers": 1,
-        "threads_per_worker": 2,
-        "dashboard_address": "127.0.0.1:0",
-        "host": "127.0.0.1",
-        "env": with_gpu,
-    }
+def test_a_worker_uses_its_gpu_and_gives_it_back_when_idle(tiles, with_gpu, monkeypatch):
+    for name, value in with_gpu.items():
+        monkeypatch.setenv(name, value)
+    own = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
     with LocalCluster(**own) as cluster, Client(cluster, set_as_default=False) as client:
         found = gridfold.dask.grid(tiles, cell=1, client=client)
         expect_same(found, gridfold.grid(tiles, cell=1, device="cpu"))

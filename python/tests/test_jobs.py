@@ -211,6 +211,13 @@ def test_bench(tmp_path):
     assert json.loads((tmp_path / "sweep.json").read_text()) == dict(report)
 
 
+def test_laz_is_decoded_where_it_is_told(cuda, tmp_path):
+    gridfold.thin(POINTS, cell=0.5, output=tmp_path / "points.laz")
+    for side in "cpu", "gpu":
+        report = gridfold.grid(tmp_path / "points.laz", cell=1, device=cuda, decode=side).report
+        assert report["decoded"][side] == report["points"]["read"] > 0
+
+
 def test_devices(cuda):
     cpu, gpu, *_ = gridfold.devices()
     assert (cpu.name, cpu.problem, gpu.name, gpu.problem) == ("cpu", None, "cuda:0", None)

@@ -1,0 +1,129 @@
+"""The Python package on a GPU, beside the Rust library and the loops that users write today."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import gridfold
+import numpy as np
+from harness import Array, Bench, Row, best, same
+
+SIDE = 1024
+JOB: dict[str, Any] = {"cell": 1 / SIDE, "bounds": (0, 0, 1, 1), "stats": "max"}
+#: The points are this many copies of the first of the worker's, which leaves their maxima as they were.
+COPIES = 10
+MIB = 2**20
+
+
+def repeated(column: Array) -> Array:
+    whole = np.empty((COPIES, len(column)), column.dtype)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(partial(np.copyto, src=column), whole))
+    return whole.ravel()
+
+
+def beside_rust(bench: Bench, columns: list[Array], expected: Array) -> Iterator[Row]:
+    """The two take turns. This comes before any other library has opened a CUDA context here."""
+    points, millions = tuple(columns), len(columns[0]) / 1e6
+
+    def rust_from_cold() -> Array:
+        bench.ask("fold", device="cuda", stat="max")
+        bench.ask("close")
+        return expected
+
+    with gridfold.Session(device="cuda") as gpu:
+        turns = [
+            (best(lambda: gpu.grid(points, **JOB)["max"], 1), bench.rate(1, device="cuda", stat="max"))
+            for _ in range(8)
+        ]
+    ours, theirs = millions / min(seconds for (seconds, _), _ in turns), max(rate for _, rate in turns)
+    agrees = all(same(grid, expected) for (_, grid), _ in turns)
+    yield Row("`Session.grid`, max, f32, 1024²", ours, "Rust", theirs, target=0.95, agrees=agrees)
+
+    bench.ask("close")
+    cold = [
+        (best(lambda: gridfold.grid(points, device="cuda", **JOB)["max"], 1), best(rust_from_cold, 1)[0])
+        for _ in range(3)
+    ]
+    ours, theirs = millions / min(seconds for (seconds, _), _ in cold), millions / min(seconds for _, seconds in cold)
+    agrees = all(same(grid, expected) for (_, grid), _ in cold)
+    yield Row("`gridfold.grid`, opening and closing the GPU", ours, "Rust", theirs, target=0.95, agrees=agrees)
+
+
+def beside_numba(columns: list[Array], expected: Array) -> Iterator[Row]:
+    import gpu_loops
+    from numba import cuda
+
+    def through_segments(gpu: gridfold.Session, on_default_stream: bool) -> Array:
+        grid = cuda.to_device(np.zeros((SIDE, SIDE), np.float32))
+        for segment in gpu.segments(tuple(columns)):
+            stream = 0 if on_default_stream else cuda.external_stream(segment.stream)
+            gpu_loops.NUMBA_KERNEL[(len(segment) + 255) // 256, 256, stream](*segment, grid)
+        return np.asarray(grid.copy_to_host())
+
+    millions = len(columns[0]) / 1e6
+    loops = {size: best(partial(gpu_loops.numba_loop, columns, SIDE, size), 2) for size in gpu_loops.SEGMENTS}
+    size, (theirs, their_grid) = min(loops.items(), key=lambda loop: loop[1][0])
+    peer = f"preallocated buffers of {size // 10**6}M points"
+    with gridfold.Session(device="cuda") as gpu:
+        for on_default_stream, where in (False, "the segment's stream"), (True, "the default stream"):
+            ours, grid = best(partial(through_segments, gpu, on_default_stream), 5)
+            work, agrees = (
+                f"Numba max z through `segments`, on {where}",
+                same(grid, their_grid) and same(grid, expected),
+            )
+            yield Row(work, millions / ours, peer, millions / theirs, target=5, agrees=agrees)
+
+
+def beside_cupy(signal: Array) -> Iterator[Row]:
+    import cupy as cp
+
+    def power(pieces: Any) -> Array:
+        total = cp.zeros(SIDE // 2 + 1)
+        for piece in pieces():
+            total += (abs(cp.fft.rfft(cp.asarray(piece).reshape(-1, SIDE))) ** 2).sum(0, "f8")
+        return np.asarray(total.get())
+
+    step = 2**23
+    signal = signal[: len(signal) // SIDE * SIDE]
+    theirs, expected = best(partial(power, lambda: (signal[at : at + step] for at in range(0, len(signal), step))), 2)
+    with gridfold.Session(device="cuda") as gpu:
+        ours, found = best(partial(power, lambda: (each["v"] for each in gpu.segments({"v": signal}, segment=step))))
+    agrees = bool(np.allclose(found, expected, rtol=1e-9)) and not gpu.held()
+    millions = len(signal) / 1e6
+    yield Row(
+        "CuPy FFTs of 1,024 through `segments`", millions / ours, "`cupy.asarray`", millions / theirs, agrees=agrees
+    )
+
+
+def beside_torch(columns: list[Array], expected: Array) -> Iterator[Row]:
+    import torch
+
+    def taken() -> float:
+        torch.cuda.synchronize()
+        return float(-torch.cuda.mem_get_info()[0] / MIB)
+
+    theirs = torch.arange(2**27, device="cuda")
+    total = theirs.sum().item()
+    gridfold.grid("synthetic:1k", device="cuda", **JOB)
+    before = taken()
+    with gridfold.Session(device="cuda", segment=2**23) as gpu:
+        grid, during = gpu.grid(tuple(columns), **JOB)["max"], taken()
+    after, agrees = taken(), same(grid, expected) and theirs.sum().item() == total
+    work = "Memory held after a job beside 1 GiB of torch tensors"
+    yield Row(work, after - before, "during it", during - before, "MiB", 0.02, agrees, lower_is_better=True)
+
+
+def suite(bench: Bench) -> Iterator[Row]:
+    few = bench.points(1e8)
+    bench.ask("make", points=COPIES * few, double=False, scan=False)
+    columns, expected = list(map(repeated, bench.arrays(few))), bench.grid(device="cuda", stat="max", points=few)
+    yield from beside_rust(bench, columns, expected)
+    bench.close()
+    columns = [column[: 4 * few] for column in columns]
+    yield from beside_numba(columns, expected)
+    yield from beside_cupy(columns[2])
+    yield from beside_torch(columns, expected)
