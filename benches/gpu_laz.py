@@ -60,7 +60,7 @@ def format_6(tiles: Survey) -> Iterator[Row]:
 
 
 def choice_of_device(tiles: Survey) -> Iterator[Row]:
-    for count in (1, 10, 40, 80, 160, 320):
+    for count in (1, 10, 35, 55, 80, 160):
         paths = (tiles.paths * TIMES)[:count]
         runs = {device: tiles.grid(paths, "--device", device) for device in ("cpu", "cuda", "auto")}
         (cpu, expected), (gpu, _), (auto, found) = runs.values()

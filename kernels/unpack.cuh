@@ -1,10 +1,13 @@
-// What a kernel that unpacks packets into columns is launched with: one warp, as one block, for each packet.
+// What a kernel that unpacks packets into columns is launched with: a warp for each packet.
 //
 // The source that brings the kernel defines:
 //   GF_COLUMN_COUNT   how many columns it writes
 //   GF_SCRATCH_BYTES  the working space of one warp
 
 namespace gf {
+
+// Each block takes some of a processor's shared memory, used or not, and the driver may leave room for only eight.
+constexpr u32 WARPS_A_BLOCK = 4;
 
 // As in src/cuda/unpack.rs.
 struct Parcel {
@@ -16,6 +19,7 @@ struct Parcel {
 };
 
 struct Unpacking {
+    u64 count;
     Parcel* parcels;
     const u8* packets;
     u8* scratch;

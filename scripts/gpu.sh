@@ -42,11 +42,13 @@ step_test() {
     "$bundle/suite" --quiet
 }
 
-# The tests that start other processes, or have faults on purpose, are left out.
+# Between them these tests launch each of our kernels. Those that start processes or fault on purpose are left out.
 step_sanitize() {
+    local each_kernel=(arrays:: examples:: gpu_laz::each gpu_laz::what kernels::every kernels::maps kernels::reach
+        large_grids::order large_grids::more_occupied raw_kernels:: statistics::)
     compute-sanitizer --tool memcheck --leak-check no --error-exitcode 1 "$bundle/suite" --quiet --test-threads 4 \
-        arrays:: examples:: kernels::every kernels::maps kernels::reach large_grids::order large_grids::more_occupied \
-        gpu_laz::damage gpu_laz::what las_files::chunks properties::threads raw_kernels:: statistics::
+        "${each_kernel[@]}" gpu_laz::damage las_files::chunks properties::threads
+    compute-sanitizer --tool racecheck --error-exitcode 1 "$bundle/suite" --quiet --test-threads 4 "${each_kernel[@]}"
     compute-sanitizer --tool memcheck --leak-check full --error-exitcode 1 "$bundle/gridfold" \
         grid synthetic:3000001 --cell 3 --stat count,max,std --device cuda --report /dev/null
 }

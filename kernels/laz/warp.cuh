@@ -8,7 +8,7 @@ namespace laz {
 
 constexpr u32 LANES = 32, ALL_LANES = ~0u;
 
-__device__ inline u32 lane() { return threadIdx.x; }
+__device__ inline u32 lane() { return threadIdx.x % LANES; }
 
 // An array of up to 32 words, one in each lane. Indexes wrap round.
 template <class T>

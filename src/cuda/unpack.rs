@@ -8,6 +8,9 @@ use crate::pipeline::{self, Content, Device, Filling, Order, Parcel, Segment, Un
 use crate::plan::{Feeding, PARCEL_BYTES, Transfer, Unpacking};
 use crate::points::{Parts, UNPACK_ENTRY, Unpacker};
 
+/// As in kernels/unpack.cuh.
+const WARPS_A_BLOCK: u32 = 4;
+
 /// `gf::Parcel` in kernels/unpack.cuh.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -62,9 +65,10 @@ impl Unpack {
         let Self { memory, plan, .. } = self;
         memory.write(plan.parcels, bytemuck::cast_slice(entries))?;
         let columns = plan.decoded.offsets.iter().map(|offset| plan.columns + offset);
-        let words: Vec<_> =
-            [plan.parcels, 0, plan.scratch].into_iter().chain(columns).map(|at| memory.address(at, 0)).collect();
-        let shape = Shape { blocks: [entries.len() as u32, 1, 1], threads: [32, 1, 1], shared_bytes: 0 };
+        let addresses = [plan.parcels, 0, plan.scratch].into_iter().chain(columns).map(|at| memory.address(at, 0));
+        let words: Vec<_> = [entries.len() as u64].into_iter().chain(addresses).collect();
+        let blocks = [(entries.len() as u32).div_ceil(WARPS_A_BLOCK), 1, 1];
+        let shape = Shape { blocks, threads: [32 * WARPS_A_BLOCK, 1, 1], shared_bytes: 0 };
         // SAFETY: the words are a `gf::Unpacking`, and a load has no more packets or points than the plan has room for.
         unsafe { self.module.launch_with(0, shape, &words) }
     }

@@ -16,7 +16,7 @@ use crate::plan::{
 use crate::points::Facts;
 
 /// What opening a GPU and closing it again takes, and what a job takes on one that is open.
-const COLD_START_SECONDS: f64 = 0.8;
+const COLD_START_SECONDS: f64 = 0.5;
 const WARM_START_SECONDS: f64 = 0.003;
 /// PCIe 4, which is between the oldest links and the newest.
 const LINK_BYTES_A_NANOSECOND: f64 = 22.0;

@@ -6,8 +6,8 @@ use std::rc::Rc;
 use super::simulator::{Guard, Simulator};
 use super::*;
 use crate::error::{Error, ErrorKind, Result};
-use crate::plan::{RingShape, Transfer};
-use crate::points::{Batch, Cloud, Columns, Dtype, Filled, Layout, Part, Request};
+use crate::plan::{LoadShape, PARCEL_ALIGN, RingShape, Transfer};
+use crate::points::{Batch, Cloud, Columns, Dtype, Filled, Layout, Packet, Part, Request, Unpacker};
 
 const POINTS: u32 = 1009;
 
@@ -156,5 +156,78 @@ fn results_return_while_later_ones_are_made() {
     assert!((0..20).all(|seed| produce(seed, None)));
     for stream in [Stream::Compute, Stream::Return] {
         assert!(!(0..50).all(|seed| produce(seed, Some(Guard::Wait(stream)))), "{stream:?}");
+    }
+}
+
+/// Three numbers in a row. Packed, it is only the first.
+struct Triple(u32);
+
+impl Part for Triple {
+    fn count(&mut self) -> Result<u64> {
+        Ok(3)
+    }
+
+    fn read(&mut self, out: &mut Batch<'_>) -> Result<Filled> {
+        out.raw(0, 0..3).copy_from_slice(bytemuck::bytes_of(&[self.0, self.0 + 1, self.0 + 2]));
+        Ok(Filled { points: 3, more: false })
+    }
+
+    fn pack(&mut self, _: &Unpacker, out: &mut [u8]) -> Option<Packet> {
+        out[..4].copy_from_slice(&self.0.to_ne_bytes());
+        (!self.0.is_multiple_of(5)).then_some(Packet { bytes: 4, points: 3 })
+    }
+}
+
+struct Collector<'a> {
+    device: &'a Simulator,
+    bays: &'a <Simulator as Device>::Memory,
+    shape: LoadShape,
+    seen: Rc<RefCell<Vec<u32>>>,
+}
+
+impl Unloader for Collector<'_> {
+    fn advance(&mut self, _: usize) -> Result<()> {
+        Ok(())
+    }
+
+    fn start(&mut self, load: &[Parcel<'_>]) -> Result<()> {
+        let packets = load.iter().filter(|parcel| matches!(parcel.content, Content::Packet { .. })).count();
+        assert!(packets <= self.shape.packets && 3 * packets <= self.shape.points);
+        Ok(())
+    }
+
+    fn finish(&mut self, load: &[Parcel<'_>]) -> Result<()> {
+        let places = load.iter().flat_map(|parcel| match &parcel.content {
+            Content::Packet { start, .. } => [0, 1, 2].map(|more| (*start, more)),
+            Content::Columns { starts } => [0, 4, 8].map(|at| (starts[0] + at, 0)),
+        });
+        let (places, bays, seen): (Vec<_>, _, _) = (places.collect(), self.bays.0.clone(), self.seen.clone());
+        self.device.launch(move || {
+            let number = |at: usize| bytemuck::pod_read_unaligned::<u32>(&bays.borrow()[at..at + 4]);
+            seen.borrow_mut().extend(places.into_iter().map(|(at, more)| number(at).wrapping_add(more)));
+        })
+    }
+}
+
+#[test]
+fn loads_bring_packets_and_columns_in_order() {
+    let in_order = |seed: u64, guard, stages, [packets, points, parcels]: [usize; 3]| {
+        let (device, layout) = (Simulator::new(seed, guard, None), Layout::new(&[Dtype::U32], 3));
+        let shape = LoadShape { packets, points, bytes: parcels * PARCEL_ALIGN };
+        let ring = RingShape { fillers: 3, slots: 6, slot_bytes: layout.bytes, stages, stage_bytes: 0 };
+        let (mut ring, bays) = (Ring::new(&device, ring).unwrap(), device.allocate("", stages * shape.bytes).unwrap());
+        let unpacker =
+            Unpacker { code: String::new(), fields: vec![], scratch: 0, warps: 1, cargo: Default::default() };
+        let filling = Filling { layout: &layout, unpacker: Some(&unpacker), timeline: None };
+        let parts = Box::new((0..300).step_by(3).map(|first| Ok(Box::new(Triple(first)) as Box<dyn Part>)));
+        let mut collector = Collector { device: &device, bays: &bays, shape, seen: Rc::default() };
+        let read = stream_loads(&device, &mut ring, (&bays, shape), parts, filling, Order::Input, &mut collector);
+        read.unwrap() == 300 && collector.seen.take().into_iter().eq(0..300)
+    };
+    for (seed, room) in (0..).zip([[1, 3, 1], [2, 99, 9], [9, 10, 9], [9, 99, 4], [999, 999, 999]]) {
+        assert!((1..4).all(|stages| in_order(seed, None, stages, room)), "{room:?}");
+    }
+    for guard in [Guard::Wait(Stream::Copy), Guard::Wait(Stream::Compute), Guard::Reached] {
+        assert!(!(0..50).all(|seed| in_order(seed, Some(guard), 2, [2, 99, 9])), "{guard:?}");
     }
 }

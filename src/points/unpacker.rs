@@ -54,7 +54,7 @@ impl Cargo {
     /// longer as the processors fill up.
     pub(crate) fn device_time(&self, at_once: usize, processors: usize) -> f64 {
         /// A full processor does the work of this many lone warps.
-        const OVERLAP: f64 = 16.0;
+        const OVERLAP: f64 = 21.0;
         let longest = self.warp_work * self.longest as f64 / self.points as f64;
         self.packets.div_ceil(at_once as u64) as f64 * longest + self.warp_work / OVERLAP / processors as f64
     }

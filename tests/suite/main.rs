@@ -19,6 +19,7 @@ mod outputs;
 mod parquet_files;
 mod ply_pcd_files;
 mod properties;
+mod random_jobs;
 mod raw_kernels;
 mod reference;
 mod sessions;

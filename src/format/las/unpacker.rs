@@ -54,8 +54,10 @@ const LAYER_COSTS: [(usize, f64); LAYERS] = [
 const CHANNELS: usize = 4;
 /// The symbols a point in formats 0 to 3.
 const POINTWISE_SYMBOLS: [f64; 4] = [10.0, 12.5, 14.0, 16.5];
-/// The nanoseconds that a symbol takes on a host thread, and in a warp that has a processor to itself.
-const HOST_SYMBOL: f64 = 40.0;
+/// The nanoseconds that a host thread takes over a symbol, and over each byte besides, since dense data is full of
+/// branches that cannot be predicted. Then those of a symbol in a warp that has a processor to itself.
+const HOST_SYMBOL: f64 = 38.0;
+const HOST_BYTE: f64 = 45.0;
 const WARP_SYMBOL: f64 = 220.0;
 
 /// Some standard fields of one file, which a GPU can decode.
@@ -77,12 +79,13 @@ impl Packable {
             None => read().map(|layer| LAYER_COSTS[layer].1).sum(),
         };
         let Packing { packets, points, longest, density, .. } = *packing;
+        let bytes = read().map(|layer| density[layer]).sum::<f64>();
         let cargo = Cargo {
             packets,
             points,
             longest,
-            bytes: (read().map(|layer| density[layer]).sum::<f64>() * points as f64) as u64,
-            host_work: points as f64 * symbols * HOST_SYMBOL,
+            bytes: (points as f64 * bytes) as u64,
+            host_work: points as f64 * (symbols * HOST_SYMBOL + bytes * HOST_BYTE),
             warp_work: points as f64 * symbols * WARP_SYMBOL,
         };
         Some(Self { fields, layered, cargo })
@@ -115,7 +118,6 @@ impl Packable {
         let scratch = (usize::from(pointwise) * POINTWISE).max(usize::from(layered) * layered_bytes);
         // Each layer's stream takes five registers, and fewer warps leave more for each.
         let warps = if layered && layers.count_ones() > 4 { 16 } else { 32 };
-        let warps = std::env::var("GF_WARPS").map_or(warps, |warps| warps.parse().unwrap());
         let columns =
             first.fields.iter().enumerate().map(|(at, (name, dtype))| format!("EACH({at}, {dtype}, {name}) "));
         let definitions = [

@@ -3,6 +3,7 @@
 mod flat;
 mod held;
 mod planes;
+mod triple;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -103,7 +104,9 @@ pub(super) struct Picker {
 
 impl Picker {
     pub(super) fn piece_points(&self) -> usize {
-        (PIECE / self.stride).max(1)
+        // Whole cache lines of each column, where records are short enough.
+        let fit = PIECE / self.stride;
+        if fit >= 64 { fit / 64 * 64 } else { fit.max(1) }
     }
 
     /// Takes what fits in `out` off the front of `left`. `get` gives the records from a number on, a piece at a time.
@@ -125,9 +128,13 @@ impl Picker {
             let points = start..filled.points.min(start + each);
             let records = &mut out.scratch[..points.len() * self.stride];
             get(first + start as u64, records)?;
+            let together = triple::extract(&self.slices, records, self.stride, (out.bytes, out.layout), start);
             for (column, slice) in self.slices.iter().enumerate() {
-                let values = &mut out.bytes[out.layout.span(column, points.clone())];
-                slice.extract(records, self.stride, out.layout.dtypes[column], values);
+                let done = if column < 3 { together } else { 0 };
+                let values = &mut out.bytes[out.layout.span(column, points.start + done..points.end)];
+                if !values.is_empty() {
+                    slice.extract(&records[done * self.stride..], self.stride, out.layout.dtypes[column], values);
+                }
             }
         }
         Ok(filled)
