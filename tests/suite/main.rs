@@ -13,6 +13,7 @@ mod gpu_laz;
 mod kernels;
 mod large_grids;
 mod las_files;
+mod manual;
 mod memory;
 mod merging;
 mod outputs;

@@ -262,7 +262,7 @@ fn statistics_with_no_bounded_state_are_refused_before_the_work() {
     }
     let kernel = Kernel::new("k.cu", "#pragma gridfold plane(mode, u32, max)").unwrap();
     Job::cell(1.0).kernel(kernel).stat("mode + 1").unwrap().expect_mergeable().unwrap();
-    assert_says(Grid::merge([]).unwrap_err(), &["nothing to merge"]);
+    assert_says(Grid::merge(Vec::<Grid>::new()).unwrap_err(), &["nothing to merge"]);
 
     let folder = Folder::new();
     let said = folder.expect(2, "gridfold grid synthetic:9000G --cell 1 --stat median -o a.gridfold").1;
