@@ -44,9 +44,10 @@ impl Pages {
         const BLOCK: usize = 1 << 16;
         let spool = || {
             let mut file = tempfile::tempfile()?;
+            let skips_zeros = holes_stay_free(&file);
             for block in bytes.chunks(BLOCK) {
                 match block.iter().fold(0, |any, byte| any | byte) {
-                    0 => file.seek_relative(block.len() as i64)?,
+                    0 if skips_zeros => file.seek_relative(block.len() as i64)?,
                     _ => file.write_all(block)?,
                 }
             }
@@ -98,6 +99,18 @@ impl DerefMut for Pages {
     fn deref_mut(&mut self) -> &mut [u8] {
         &mut self.map[..self.len]
     }
+}
+
+/// On tmpfs, reading a hole through a mapping fills it, and where there is no room that is a SIGBUS and not an error.
+#[cfg(target_os = "linux")]
+fn holes_stay_free(file: &std::fs::File) -> bool {
+    const TMPFS: rustix::fs::FsWord = 0x0102_1994;
+    rustix::fs::fstatfs(file).is_ok_and(|system| system.f_type != TMPFS)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn holes_stay_free(_: &std::fs::File) -> bool {
+    true
 }
 
 pub(crate) fn cannot_spool(cause: io::Error) -> Error {

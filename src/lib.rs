@@ -28,6 +28,7 @@ mod timeline;
 mod cache;
 mod crs;
 mod host;
+mod target;
 
 mod points;
 

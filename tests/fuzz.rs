@@ -5,6 +5,7 @@
 #[path = "suite/support"]
 #[allow(dead_code, reason = "the rest of it serves the other tests")]
 mod support {
+    pub mod frames;
     pub mod laszip;
     pub mod samples;
     pub mod survey;
@@ -124,12 +125,7 @@ fn no_change_to_a_file_causes_a_panic_or_a_large_allocation() {
 fn changed_state(sound: &[u8], random: &mut Rng) -> Vec<u8> {
     const NUMBERS: [&str; 8] =
         ["0", "1", "2", "64", "4000", "268435456", "4611686018427387904", "18446744073709551615"];
-    let ((head, mut rest), mut frames) = (sound.split_at(16), Vec::new());
-    while let Some((length, after)) = rest.split_first_chunk() {
-        let (content, after) = after.split_at(u32::from_le_bytes(*length) as usize);
-        frames.push(content.to_vec());
-        rest = &after[4..];
-    }
+    let mut frames = support::frames::split(sound);
     // Most changes to JSON only break it, so numbers are also swapped for others.
     let header = &mut frames[0];
     let starts: Vec<_> =
@@ -140,13 +136,7 @@ fn changed_state(sound: &[u8], random: &mut Rng) -> Vec<u8> {
         frame @ 0..2 => change(&mut frames[frame], random),
         _ => drop(header.splice(start..start + digits, NUMBERS[random.usize(..NUMBERS.len())].bytes())),
     }
-    let (mut bytes, mut covered) = (head.to_vec(), head.to_vec());
-    for frame in frames {
-        let framed = [&(frame.len() as u32).to_le_bytes()[..], &frame].concat();
-        covered.extend(&framed);
-        bytes.extend(framed.into_iter().chain(crc32fast::hash(&covered).to_le_bytes()));
-    }
-    bytes
+    support::frames::join(sound, frames)
 }
 
 /// Returns the bytes that the state's planes took, which do not come from the allocator.
@@ -164,11 +154,12 @@ fn read_state(bytes: &[u8], sound: &[u8]) -> gridfold::Result<u64> {
 
 #[test]
 fn no_change_to_a_state_causes_a_panic_or_a_large_allocation() {
-    let states: [&[u8]; 4] = [
+    let states: [&[u8]; 5] = [
         include_bytes!("states/1/exact.gridfold"),
         include_bytes!("states/1/floats.gridfold"),
         include_bytes!("states/1/voxels.gridfold"),
         include_bytes!("states/1/kernel.gridfold"),
+        include_bytes!("states/1/unfinished.checkpoint"),
     ];
     let (_turn, mut faults) = (TURN.lock(), Vec::new());
     for (number, sound) in states.into_iter().enumerate() {

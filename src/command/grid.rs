@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use clap::Args;
 
+use super::checkpoint::Checkpoint;
 use super::options::Bands;
 use super::run::{Common, closing};
 use super::terminal;
@@ -41,11 +42,14 @@ pub struct Options {
     common: Common,
     #[command(flatten)]
     bands: Bands,
+    #[command(flatten)]
+    checkpoint: Checkpoint,
 }
 
 pub fn run(options: &Options) -> Result<()> {
     let (started, common) = (Instant::now(), &options.common);
-    let (job, outputs, bar) = common.prepare(&options.output)?;
+    let (job, outputs, bar) = common.prepare(&options.output, options.checkpoint.is_given())?;
+    let job = options.checkpoint.add_to(job, &outputs)?;
     let job = options.bands.add_to(job.fill(options.fill).first_index(options.first_index), &outputs)?;
     let outputs = options.dtype.into_iter().fold(outputs, Outputs::dtype);
     outputs.accept_job(&job)?;
@@ -55,7 +59,8 @@ pub fn run(options: &Options) -> Result<()> {
     }
     let grid = session.run(&job, &points)?;
     drop(bar);
-    let notes = closing(session, || outputs.write(&grid))?;
+    let mut notes = closing(session, || outputs.write(&grid))?;
+    notes.extend(options.checkpoint.finish());
     common.sum_up(grid.report(), grid.crs(), &grid.names().join(", "), &notes, started);
     Ok(())
 }

@@ -53,7 +53,7 @@ fn scanned(files: &Files, axes: &[&'static str]) -> Result<Extent> {
     let (bar, first) = (Bar::new(false), axes.first().copied().unwrap_or(files.columns()[0].name()));
     let job = Job::shape([1]).axes([first]).bounds([-1e290, 1e290]).stat("count")?;
     let job = axes.iter().try_fold(job, |job, axis| job.stat(&format!("min({axis}), max({axis})")))?;
-    let grid = Session::cpu().run(&job.cancel(&terminal::cancel_on_signal()).progress(bar.watcher()), files)?;
+    let grid = Session::cpu().run(&job.cancel(&terminal::cancel_on_signal(false)).progress(bar.watcher()), files)?;
     let end = |which, axis| -> Result<f64> { Ok(grid.array(&format!("{which}({axis})"))?[0]) };
     let mut ranges =
         axes.iter().map(|&axis| Ok((axis, [end("min", axis)?, end("max", axis)?]))).collect::<Result<Vec<_>>>()?;

@@ -43,7 +43,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let (started, cancel) = (Instant::now(), terminal::cancel_on_signal());
+    let (started, cancel) = (Instant::now(), terminal::cancel_on_signal(false));
     let outputs = options.report.iter().try_fold(Outputs::new(&options.output)?, Outputs::report)?.cancel(&cancel);
     let outputs = options.dtype.into_iter().fold(outputs, Outputs::dtype);
     // The axes are not yet known, and every format can show three.

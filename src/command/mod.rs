@@ -2,6 +2,7 @@
 
 mod bench;
 mod cache;
+mod checkpoint;
 mod devices;
 mod grid;
 mod info;

@@ -39,8 +39,9 @@ pub struct Common {
 
 impl Common {
     /// The job and its outputs, which are checked before anything is read.
-    pub fn prepare(&self, paths: &[PathBuf]) -> Result<(Job, Outputs, Bar)> {
-        let (cancel, bar, timeline) = (terminal::cancel_on_signal(), Bar::new(self.quiet), Timeline::new());
+    pub fn prepare(&self, paths: &[PathBuf], has_checkpoint: bool) -> Result<(Job, Outputs, Bar)> {
+        let (cancel, bar, timeline) =
+            (terminal::cancel_on_signal(has_checkpoint), Bar::new(self.quiet), Timeline::new());
         let mut job = self.cells.job(None)?.cancel(&cancel).progress(bar.watcher());
         let mut outputs = self.report.iter().try_fold(Outputs::new(paths)?, Outputs::report)?.cancel(&cancel);
         if let Some(path) = &self.timeline {

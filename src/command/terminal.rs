@@ -30,14 +30,23 @@ pub fn say(line: impl Display) {
 }
 
 /// Ctrl-C or SIGTERM raises the flag, so that the job cleans up. One that is stuck on a pipe is ended a moment later.
-pub fn cancel_on_signal() -> Cancel {
+/// One that `has_checkpoint` is given as long as it takes to save, unless it is asked again.
+pub fn cancel_on_signal(has_checkpoint: bool) -> Cancel {
     const GRACE: Duration = Duration::from_secs(3);
     let cancel = Cancel::new();
-    let raised = cancel.clone();
+    let (raised, mut first) = (cancel.clone(), None);
     // With no handler the signal just ends the process, which spoils no output.
     let _ = ctrlc::set_handler(move || {
         raised.cancel();
-        std::thread::sleep(GRACE);
+        if !has_checkpoint {
+            std::thread::sleep(GRACE);
+        } else if first.is_none() {
+            first = Some(Instant::now());
+            return say("stopping, which may take a moment so that the checkpoint can be saved");
+        } else if first.is_some_and(|first| first.elapsed() < GRACE) {
+            // Some programs signal both a process and its group.
+            return;
+        }
         // Drafts of outputs are only deleted by the writer, which can take longer.
         let deadline = Instant::now() + 10 * GRACE;
         while WRITING.try_lock().is_err() && Instant::now() < deadline {

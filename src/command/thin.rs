@@ -26,13 +26,17 @@ pub struct Options {
     /// The step of x, y and z in LAS output [default: that of LAS inputs, else 0.001]
     #[arg(long, value_name = "STEP")]
     scale: Option<f64>,
+    /// It is taken only so that the refusal can say why.
+    #[arg(long, hide = true)]
+    checkpoint: Option<PathBuf>,
     #[command(flatten)]
     common: Common,
 }
 
 pub fn run(options: &Options) -> Result<()> {
     let (started, common) = (Instant::now(), &options.common);
-    let (job, outputs, bar) = common.prepare(&options.output)?;
+    let (job, outputs, bar) = common.prepare(&options.output, false)?;
+    let job = options.checkpoint.iter().fold(job, |job, path| job.checkpoint(path));
     let outputs = options.scale.into_iter().fold(outputs, Outputs::scale);
     let (points, mut session) = common.open(&outputs)?;
     outputs.accept_points(&points)?;

@@ -5,8 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use crate::error::{Error, Result};
 use crate::points::BadLine;
 
-/// How many of a file's bad lines are named. All are counted.
-const NAMED: usize = 20;
+const NAMED: usize = crate::points::BadLines::NAMED;
 
 /// Either fails the read, or keeps the account of the latest one.
 pub(super) struct BadLines {

@@ -37,8 +37,7 @@ pub struct Files {
     notes: Vec<String>,
     /// The inputs that were left out because they could not be opened.
     unopened: Vec<(PathBuf, Error)>,
-    skip_bad: bool,
-    read_all: bool,
+    options: ReadOptions,
 }
 
 /// What one input's header says.
@@ -86,8 +85,7 @@ impl Files {
             None => common_crs(&sources, &mut notes)?,
         };
         notes.extend(gather_notes(&sources));
-        let ReadOptions { skip_bad, read_all, .. } = *options;
-        Ok(Self { schema: union(&sources), sources, crs, lists, notes, unopened, skip_bad, read_all })
+        Ok(Self { schema: union(&sources), sources, crs, lists, notes, unopened, options: options.clone() })
     }
 
     /// Every column that any input has. A job can use those that all have.
@@ -141,8 +139,42 @@ impl Files {
 
     /// Every file that is read, lists of inputs included.
     pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.input_paths().chain(self.lists.iter().map(PathBuf::as_path))
+    }
+
+    /// The same without the lists.
+    pub(crate) fn input_paths(&self) -> impl Iterator<Item = &Path> {
         let unopened = self.unopened.iter().map(|(path, _)| path);
-        self.sources.iter().map(|source| &source.path).chain(unopened).chain(&self.lists).map(PathBuf::as_path)
+        self.sources.iter().map(|source| &source.path).chain(unopened).map(PathBuf::as_path)
+    }
+
+    pub(crate) fn options(&self) -> &ReadOptions {
+        &self.options
+    }
+
+    /// Whether another process could open the same points: none came through a pipe.
+    pub(crate) fn can_be_read_again(&self) -> bool {
+        self.sources.iter().all(|source| !source.piped)
+    }
+
+    /// Whether a file that is in use has failed, which spoils the read that is under way.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.in_use().any(|source| source.failure.get().is_some())
+    }
+
+    /// Leaves out the files that an earlier run found to be bad.
+    pub(crate) fn set_aside_again(&self, bad_files: &[BadFile]) {
+        for bad in bad_files {
+            for source in self.sources.iter().filter(|source| source.path.display().to_string() == bad.path) {
+                source.failure.get_or_init(|| Error::input(&bad.reason));
+                source.set_aside();
+            }
+        }
+    }
+
+    /// Makes [`skipped`](Self::skipped) tell only of lines that are read from now on, even before a read has ended.
+    pub(crate) fn forget_bad_lines(&self) {
+        self.sources.iter().filter_map(|source| source.reader.bad_lines()).for_each(|lines| lines.forget());
     }
 
     fn in_use(&self) -> impl Iterator<Item = &Source> {
@@ -187,7 +219,7 @@ impl Files {
     ) -> Result<Parts<'a>> {
         let columns: Vec<_> = request.columns.iter().map(|&column| self.schema[column].clone()).collect();
         self.holding_points().try_for_each(|source| source.places(&columns).map(drop))?;
-        let (failures, part_points) = (Arc::new(Failures::new(self.skip_bad)), request.part_points);
+        let (failures, part_points) = (Arc::new(Failures::new(self.options.skip_bad)), request.part_points);
         let (at_end, sources): (_, Vec<_>) = (failures.clone(), chosen.iter().map(|&(source, _)| source).collect());
         let parts =
             chosen.into_iter().flat_map(move |(source, reader)| source.parts(reader, &columns, part_points, &failures));
@@ -236,7 +268,7 @@ impl Cloud for Files {
     }
 
     fn within(&self, ranges: &[(usize, [f64; 2])]) -> Option<Box<dyn Cloud + '_>> {
-        if self.read_all { None } else { Some(Box::new(Near::new(self, ranges)?)) }
+        if self.options.read_all { None } else { Some(Box::new(Near::new(self, ranges)?)) }
     }
 
     /// With no sound input left, there is no answer to give.

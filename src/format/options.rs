@@ -20,6 +20,19 @@ impl ReadOptions {
         Self::default()
     }
 
+    /// Each by what errors call it, with its value if it was given.
+    pub(crate) fn spelt(&self) -> [(&'static str, Option<String>); 6] {
+        let Self { crs, columns, decimal_comma, raw, skip_bad, read_all } = self;
+        [
+            ("CRS", crs.as_ref().map(Crs::to_string)),
+            ("columns", Some(columns.join(",")).filter(|names| !names.is_empty())),
+            ("decimal mark", decimal_comma.map(|comma| if comma { "comma" } else { "point" }.into())),
+            ("raw layout", raw.as_ref().map(|layout| format!("{layout:?}"))),
+            ("bad inputs", skip_bad.then(|| "--skip-bad".into())),
+            ("inputs outside the bounds", read_all.then(|| "--read-all".into())),
+        ]
+    }
+
     /// Takes every input to be in this system, whatever it states. No coordinate is changed.
     #[must_use]
     pub fn crs(self, crs: Crs) -> Self {

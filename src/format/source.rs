@@ -16,6 +16,7 @@ pub(super) struct Source {
     pub path: PathBuf,
     pub header: Header,
     pub reader: Box<dyn Reader>,
+    pub piped: bool,
     /// Why a read of it failed, where bad files are skipped.
     pub failure: OnceLock<Error>,
     set_aside: AtomicBool,
@@ -36,7 +37,8 @@ impl Source {
             Ok((header, reader))
         });
         let (header, reader) = settled.map_err(|error| error.reading(&path))?;
-        Ok(Self { path, header, reader, failure: OnceLock::new(), set_aside: AtomicBool::new(false) })
+        let piped = matches!(input, Named::File(named) if named.as_os_str() == "-" || !named.is_file());
+        Ok(Self { path, header, reader, piped, failure: OnceLock::new(), set_aside: AtomicBool::new(false) })
     }
 
     pub(super) fn is_set_aside(&self) -> bool {

@@ -81,6 +81,14 @@ impl Directory {
         self.taken.load(Relaxed).min(self.keys.len())
     }
 
+    /// A copy of what [`into_keys`](Self::into_keys) would give. No thread may be assigning.
+    pub(crate) fn keys_so_far(&self) -> Result<Pages> {
+        // SAFETY: the pages live as long as `self`.
+        let (keys, mut copy) = (unsafe { &*self.keys }, Pages::zeroed(self.len() * size_of::<u64>())?);
+        copy.cast_mut::<u64>().iter_mut().zip(keys).for_each(|(copy, key)| *copy = key.load(Relaxed));
+        Ok(copy)
+    }
+
     /// The key of each slot that was taken.
     pub(crate) fn into_keys(mut self) -> Pages {
         self.pages.truncate(self.len() * size_of::<u64>());

@@ -28,6 +28,10 @@ impl Ground {
         Ok(Self { path: path.into(), raster: Raster::read(path).map_err(|error| error.reading(path))?.into() })
     }
 
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// The cloud with one more column.
     pub(crate) fn over<'a>(&'a self, cloud: &'a dyn Cloud) -> Result<Heights<'a>> {
         if let Some((ours, theirs)) =

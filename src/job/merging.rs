@@ -15,7 +15,11 @@ impl Session {
     /// Merges `.gridfold` files as [`Grid::merge`] does, holding only the result and one block of one file. What does
     /// not fit in the session's memory waits in temporary files.
     pub fn merge_files(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>, cancel: &Cancel) -> Result<Grid> {
-        let parts = paths.into_iter().map(|path| cancel.check().and_then(|()| Part::open(path.as_ref())));
+        const HELD_OPEN: usize = 16;
+        let parts = paths.into_iter().enumerate().map(|(number, path)| {
+            let part = cancel.check().and_then(|()| Part::open(path.as_ref()))?;
+            Ok(if number < HELD_OPEN { part } else { part.closed() })
+        });
         self.merger(cancel).merge(parts.collect::<Result<_>>()?)
     }
 

@@ -2,7 +2,9 @@
 
 mod accumulator;
 mod backend;
+mod checkpoint;
 mod closure;
+mod legs;
 mod map;
 mod measuring;
 mod merging;
@@ -14,8 +16,10 @@ mod settings;
 mod thin;
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 pub use accumulator::Accumulator;
 pub(crate) use backend::Fitted;
@@ -60,6 +64,8 @@ pub struct Job {
     radius: Option<f64>,
     fill: usize,
     first_index: u64,
+    checkpoint: Option<PathBuf>,
+    checkpoint_every: Duration,
     /// Whether the cells will only be listed, and never looked up, so that their order does not matter.
     only_listed: bool,
     timeline: Option<Timeline>,
@@ -107,6 +113,8 @@ impl Job {
             radius: None,
             fill: 0,
             first_index: 0,
+            checkpoint: None,
+            checkpoint_every: Duration::from_secs(300),
             only_listed: false,
             timeline: None,
             progress: None,
@@ -182,6 +190,24 @@ impl Job {
         self
     }
 
+    /// Makes [`Session::run`] save its work in this file, at intervals and when it is cancelled, and resume from the
+    /// file if it is there. It refuses one that is of other inputs or options.
+    ///
+    /// The points must be [`Files`](crate::Files), and the job must read them once. The file stays after the run:
+    /// delete it when the result is safe.
+    #[must_use]
+    pub fn checkpoint(mut self, path: impl Into<PathBuf>) -> Self {
+        self.checkpoint = Some(path.into());
+        self
+    }
+
+    /// How long the job works between two saves of its [`checkpoint`](Self::checkpoint). The default is five minutes.
+    #[must_use]
+    pub fn checkpoint_every(mut self, interval: Duration) -> Self {
+        self.checkpoint_every = interval;
+        self
+    }
+
     /// Records when each stage is busy.
     #[must_use]
     pub fn timeline(mut self, timeline: &Timeline) -> Self {
@@ -252,6 +278,7 @@ impl Job {
 
     /// For a `user` of the job that takes only its cells and its filter.
     fn expect_only_cells(&self, user: &str) -> Result<()> {
+        self.expect_no_checkpoint(user)?;
         match self.statistics.is_empty() && self.kernel.is_none() && self.radius.is_none() && self.fill == 0 {
             true => Ok(()),
             false => Err(Error::usage(format!("{user} takes no statistics, kernel, radius or fill"))
@@ -259,9 +286,19 @@ impl Job {
         }
     }
 
-    /// A ground model is applied by the loop over passes, which this `user` of the job does not go through.
+    /// A ground model and a checkpoint belong to the loop over passes, which this `user` of the job does not go through.
     fn expect_no_ground(&self, user: &str) -> Result<()> {
+        self.expect_no_checkpoint(user)?;
         if self.ground.is_none() { Ok(()) } else { Err(Error::usage(format!("{user} takes no ground model"))) }
+    }
+
+    fn expect_no_checkpoint(&self, user: &str) -> Result<()> {
+        match self.checkpoint {
+            None => Ok(()),
+            Some(_) => Err(Error::usage(format!("{user} cannot have a checkpoint"))
+                .because("checkpoints are for jobs that make a grid of statistics in one read of their files")
+                .help("split the area with bounds, so that each job is short")),
+        }
     }
 
     /// The grid for the range that a pass found.

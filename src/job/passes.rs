@@ -4,14 +4,15 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use super::backend::{Folding, Planned};
+use super::checkpoint::Checkpoint;
 use super::merging::placement;
 use super::{Job, Session};
 use crate::error::{Error, ErrorKind, Result};
 use crate::geometry::{Geometry, Window};
 use crate::grid::{Grid, Piece, Report, State};
 use crate::ground::Heights;
-use crate::host;
-use crate::kernel::{Program, Tally};
+use crate::host::{self, Pages};
+use crate::kernel::{Op, Program, Tally};
 use crate::plan::{Extent, Feeding, Folded, Plan, Task};
 use crate::points::{Cloud, Facts, Scaling, Spool};
 use crate::stats::Statistics;
@@ -21,14 +22,15 @@ const LONGEST_GUESS: usize = 1 << 22;
 
 /// One job on one cloud.
 pub(super) struct Run<'a> {
-    session: &'a mut Session,
-    job: &'a Job,
+    pub session: &'a mut Session,
+    pub job: &'a Job,
     /// The user's points, and the same as they are read: with heights, or from a spool.
     source: &'a dyn Cloud,
-    heights: Option<&'a Heights<'a>>,
+    pub heights: Option<&'a Heights<'a>>,
     cloud: &'a dyn Cloud,
-    facts: Facts,
-    program: Program,
+    pub facts: Facts,
+    pub program: Program,
+    pub checkpoint: Option<Checkpoint<'a>>,
     statistics: Statistics,
     passes: u32,
     notes: Vec<String>,
@@ -58,6 +60,7 @@ impl Run<'_> {
             .map_or(Ok(cloud.schema()), |ground| ground.over(cloud).map(|heights| heights.schema()))?;
         let (program, statistics) =
             job.compile(schema, &facts, &|column| (column < own_columns).then(|| cloud.stated_range(column))?)?;
+        let checkpoint = Checkpoint::open(session, job, cloud, (&program, &statistics))?;
         let bounded = job.spec.bounded(&program.axis_columns());
         let near = bounded.as_ref().and_then(|geometry| near(cloud, &program, geometry));
         let source = near.as_deref().unwrap_or(cloud);
@@ -80,6 +83,7 @@ impl Run<'_> {
             cloud,
             facts: facts_for(cloud, &program),
             program,
+            checkpoint,
             statistics,
             passes,
             notes,
@@ -100,12 +104,23 @@ impl Run<'_> {
                 Err(_) if run.source.set_aside_failures() => run.facts = facts_for(run.cloud, &run.program),
                 folded => break folded?,
             }
+            // The earlier points may be of a file that has now been left out.
+            run.checkpoint.iter_mut().for_each(|checkpoint| checkpoint.earlier = None);
         };
-        let notes = [run.notes, run.statistics.notes].concat();
-        let mut report = Report::new(tally, state.geometry(), &plan, run.passes, run.started, notes);
-        report.add_skipped(run.source.skipped());
-        report.add_off_ground(run.heights.and_then(Heights::off_ground));
-        Ok(Grid::new(*state, run.facts.crs, report, run.session.settings.threads()))
+        let (mut skipped, mut off_ground) = (run.source.skipped(), run.heights.and_then(Heights::off_ground));
+        let mut grid = run.grid(*state, tally, &plan);
+        if let Some(checkpoint) = &run.checkpoint {
+            grid = checkpoint.join(grid, &mut skipped, &mut off_ground)?;
+        }
+        grid.report.add_skipped(skipped);
+        grid.report.add_off_ground(off_ground);
+        Ok(grid)
+    }
+
+    pub(super) fn grid(&self, state: State, tally: Tally, plan: &Plan) -> Grid {
+        let notes = [&self.notes[..], &self.statistics.notes].concat();
+        let report = Report::new(tally, state.geometry(), plan, self.passes, self.started, notes);
+        Grid::new(state, self.facts.crs.clone(), report, self.session.settings.threads())
     }
 
     fn fold_verified(&mut self) -> Result<(Box<State>, Tally, Plan)> {
@@ -124,7 +139,7 @@ impl Run<'_> {
     }
 
     fn fold_windows(&mut self, planned: &Planned) -> Result<Outcome> {
-        let (stored, threads) = (&planned.plan.geometry, self.session.settings.threads());
+        let stored = &planned.plan.geometry;
         let (mut windows, mut pieces) = (VecDeque::from(planned.storage.windows()), Vec::new());
         let (mut total, mut found) = (None::<Tally>, None);
         while let Some(window) = windows.pop_front() {
@@ -140,12 +155,8 @@ impl Run<'_> {
                 }
                 (folded, _) => folded?,
             };
-            let geometry =
-                if self.job.spec.bounds.is_none() { self.job.holding(&self.program, &tally)? } else { stored.clone() };
-            // A grid that was guessed too large is cropped, unless that would waste whole passes.
-            let start = geometry.place_in(stored).filter(|_| planned.storage.passes() == 1 || geometry == *stored);
-            let Some(start) = start.filter(|_| host::with_threads(threads, || task.program.kept_every_digit(&planes)))
-            else {
+            let geometry = self.geometry_of(planned, &tally)?;
+            let Some(start) = self.verify(&task, planned, &geometry, &planes) else {
                 return Ok(Outcome::Misled(geometry));
             };
             // A point that is outside one window may be in another.
@@ -157,13 +168,51 @@ impl Run<'_> {
             pieces.push(self.keep(task.into_piece(window, planes), alone, planned)?);
         }
         let ((geometry, start), tally) = found.zip(total).expect("a plan has a window");
-        let mut state = State::new(pieces, self.statistics.clone(), geometry, &start, self.job.fill)?;
-        state.placement = placement(&self.program, state.geometry(), &tally, self.job.first_index);
-        Ok(Outcome::Done(state.into(), tally))
+        Ok(Outcome::Done(self.state(pieces, geometry, &start, &tally)?.into(), tally))
+    }
+
+    /// The grid of the points in a tally. If a resumed job met none, that of the earlier ones serves.
+    pub(super) fn geometry_of(&self, planned: &Planned, tally: &Tally) -> Result<Geometry> {
+        if self.job.spec.bounds.is_some() {
+            return Ok(planned.plan.geometry.clone());
+        }
+        let earlier = self.checkpoint.as_ref().and_then(|checkpoint| checkpoint.earlier.as_ref());
+        self.job.holding(&self.program, tally).or_else(|error| Ok(earlier.ok_or(error)?.grid.geometry().clone()))
+    }
+
+    /// Where a grid begins among the planned cells, unless the headers misled the plan.
+    pub(super) fn verify(
+        &self,
+        task: &Task,
+        planned: &Planned,
+        geometry: &Geometry,
+        planes: &[(Op, Pages)],
+    ) -> Option<Vec<usize>> {
+        let (stored, threads) = (&planned.plan.geometry, self.session.settings.threads());
+        // A grid that was guessed too large is cropped, unless that would waste whole passes.
+        let start = geometry.place_in(stored).filter(|_| planned.storage.passes() == 1 || geometry == stored);
+        start.filter(|_| host::with_threads(threads, || task.program.kept_every_digit(planes)))
+    }
+
+    pub(super) fn state(
+        &self,
+        pieces: Vec<Piece>,
+        geometry: Geometry,
+        start: &[usize],
+        tally: &Tally,
+    ) -> Result<State> {
+        let mut state = State::new(pieces, self.statistics.clone(), geometry, start, self.job.fill)?;
+        state.placement = placement(&self.program, state.geometry(), tally, self.first_index());
+        Ok(state)
+    }
+
+    /// Of the first point that this run folds.
+    fn first_index(&self) -> u64 {
+        self.job.first_index + self.checkpoint.as_ref().map_or(0, Checkpoint::points)
     }
 
     /// Makes a piece ready to be read, and gets it out of the next one's way.
-    fn keep(&self, mut piece: Piece, alone: bool, planned: &Planned) -> Result<Piece> {
+    pub(super) fn keep(&self, mut piece: Piece, alone: bool, planned: &Planned) -> Result<Piece> {
         if !self.job.only_listed {
             host::with_threads(self.session.settings.threads(), || piece.sort())?;
         }
@@ -176,13 +225,16 @@ impl Run<'_> {
 
     /// From the bounds, else the headers if they can be believed, else a survey.
     fn first_plan(&mut self) -> Result<Planned> {
-        if let Some(geometry) = self.job.spec.bounded(&self.program.axis_columns()) {
-            return self.plan_for(&geometry);
-        }
-        match self.guess().map(|guess| self.plan_for(&guess)) {
-            Some(Err(error)) if matches!(error.kind(), ErrorKind::Memory | ErrorKind::Usage) => {}
-            Some(planned) => return planned,
-            None => {}
+        let mut planned = match self.job.spec.bounded(&self.program.axis_columns()) {
+            Some(geometry) => Some(self.plan_for(&geometry)?),
+            None => match self.guess().map(|guess| self.plan_for(&guess)) {
+                Some(Err(error)) if matches!(error.kind(), ErrorKind::Memory | ErrorKind::Usage) => None,
+                planned => planned.transpose()?,
+            },
+        };
+        self.expect_one_pass(planned.as_mut())?;
+        if let Some(planned) = planned {
+            return Ok(planned);
         }
         let tally = self.pass(&Task::survey(&self.program), &Extent::default(), None)?.tally;
         self.plan_for(&self.job.holding(&self.program, &tally)?)
@@ -219,11 +271,14 @@ impl Run<'_> {
         let advance = self.job.watcher(self.passes, self.facts.size.about());
         let feeding = Feeding {
             cloud: self.cloud,
-            first_index: self.job.first_index,
+            first_index: self.first_index(),
             advance: &advance,
             timeline: self.job.timeline.as_ref(),
         };
-        folding.feed(self.session, task, &feeding)?;
+        match planned {
+            Some(planned) => self.feed_in_legs(&mut folding, (task, extent, planned), &feeding)?,
+            None => folding.feed(self.session, task, &feeding)?,
+        }
         folding.finish(self.session, task)
     }
 }

@@ -8,7 +8,6 @@ mod npy;
 mod parquet;
 mod png;
 mod points;
-mod target;
 mod values;
 
 use std::io::{self, Write};
@@ -16,7 +15,6 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use serde::Serialize;
-use target::{Sink, Target};
 
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
@@ -27,6 +25,7 @@ use crate::host;
 use crate::job::Job;
 use crate::points::Dtype;
 use crate::state;
+use crate::target::{Draft, Sink, Target};
 use crate::timeline::Timeline;
 
 struct Writer {
@@ -43,7 +42,7 @@ const WRITERS: &[Writer] = &[
     Writer { extensions: &["npy"], axes: 1, write: npy::write },
     Writer { extensions: &["npz"], axes: 1, write: npy::write_archive },
     CSV,
-    Writer { extensions: &[state::EXTENSION], axes: 1, write: |grid, _, sink| state::write(grid, sink) },
+    Writer { extensions: &[state::EXTENSION], axes: 1, write: |grid, _, sink| state::write(grid, None, sink) },
     #[cfg(feature = "parquet")]
     Writer { extensions: &["parquet"], axes: 1, write: parquet::write },
 ];
@@ -176,7 +175,7 @@ impl Outputs {
         let (streams, files): (Vec<_>, Vec<_>) =
             (0..self.targets.len()).partition(|&at| self.targets[at].0.is_stream());
         let drafts = files.into_iter().chain(streams).map(draft).collect::<Result<Vec<_>>>()?;
-        drafts.into_iter().try_for_each(target::Draft::publish)
+        drafts.into_iter().try_for_each(Draft::publish)
     }
 
     fn results(&self) -> impl Iterator<Item = &Target> {

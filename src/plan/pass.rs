@@ -55,6 +55,13 @@ impl Task {
         Piece { window, planes, cells: Stored::Sparse { keys: directory.into_keys() } }
     }
 
+    /// The same for a snapshot, after which the task goes on.
+    pub(crate) fn piece_so_far(&self, window: Window, mut planes: Vec<(Op, Pages)>) -> Result<Piece> {
+        let Some(directory) = &self.directory else { return Ok(Piece { window, planes, cells: self.dense() }) };
+        planes.iter_mut().for_each(|(op, plane)| plane.truncate(directory.len() * op.size()));
+        Ok(Piece { window, planes, cells: Stored::Sparse { keys: directory.keys_so_far()? } })
+    }
+
     /// How the cells are numbered, when the host finds them.
     pub(crate) fn host_placing(&self) -> Placing {
         if self.directory.is_some() { Placing::Sparse } else { Placing::Host }

@@ -23,7 +23,7 @@ impl Room {
         self.bytes().checked_sub(needed).ok_or(Shortfall { room: self, needed })
     }
 
-    pub(super) fn describe(self) -> String {
+    pub(crate) fn describe(self) -> String {
         match self.limit.filter(|&limit| limit <= self.free) {
             Some(limit) => format!("the memory limit leaves {}", human::bytes(limit)),
             None if self.place == Place::Device => format!("the GPU has {} free", human::bytes(self.free)),

@@ -55,7 +55,25 @@ pub struct BadLine {
     pub reason: String,
 }
 
+impl BadLines {
+    /// How many of a file's bad lines are named. All are counted.
+    pub(crate) const NAMED: usize = 20;
+}
+
 impl Skipped {
+    /// Adds the bad lines of an `earlier` read, which stopped where this one began.
+    pub(crate) fn follow(&mut self, earlier: &Self) {
+        let mut later = std::mem::replace(&mut self.bad_lines, earlier.bad_lines.clone()).into_iter().peekable();
+        if let Some(last) = self.bad_lines.last_mut()
+            && let Some(rest) = later.next_if(|next| next.path == last.path)
+        {
+            last.count += rest.count;
+            last.first.extend(rest.first);
+            last.first.truncate(BadLines::NAMED);
+        }
+        self.bad_lines.extend(later);
+    }
+
     /// The same in a few sentences, or in none if nothing was left out.
     pub fn notes(&self) -> Vec<String> {
         let some = |count: u64, what| format!("{} {what}{}", human::count(count), if count == 1 { "" } else { "s" });

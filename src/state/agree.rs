@@ -31,6 +31,10 @@ pub(super) fn agree(parts: &[Part<'_>]) -> Result<(Header, Vec<Fit>)> {
     parts[1..].iter().try_for_each(|part| expect_alike(first, part))?;
     let (mut header, mut fits) = (first.header.clone(), Vec::from_iter(parts.iter().map(|_| Fit::default())));
     header.notes = parts.iter().flat_map(|part| &part.header.notes).cloned().collect();
+    let unfinished = parts.iter().filter(|part| part.header.checkpoint.is_some());
+    header
+        .notes
+        .extend(unfinished.map(|part| format!("{} is a checkpoint, with only some of its job's points", part.name)));
     for step in [join_axes, join_planes, join_indexes] {
         step(parts, &mut header, &mut fits)?;
     }

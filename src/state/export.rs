@@ -66,6 +66,7 @@ pub(super) fn describe(grid: &Grid) -> Result<(Header, Export)> {
         off_ground,
         skipped: grid.report().skipped.clone(),
         notes: statistics.notes.clone(),
+        checkpoint: None,
     };
     Ok((header, export))
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::formula::Formula;
 use super::frames::damaged;
 use super::plane::Plane;
+use super::resume::Resume;
 use crate::crs::{self, GeoKeys};
 use crate::error::Result;
 use crate::geometry::{self, Geometry, padded};
@@ -33,6 +34,8 @@ pub(super) struct Header {
     pub off_ground: Option<u64>,
     pub skipped: Skipped,
     pub notes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<Resume>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -110,6 +113,7 @@ impl Header {
             ),
             ("points", header.points.read() <= MOST_POINTS && header.off_ground.unwrap_or(0) <= MOST_POINTS),
             ("skipped", lines.chain(others).fold(0, u64::saturating_add) <= MOST_POINTS),
+            ("checkpoint", header.checkpoint.as_ref().is_none_or(|resume| (1..=1 << 40).contains(&resume.part_points))),
             ("crs", header.crs.as_ref().is_none_or(|crs| crs.restore().is_some())),
         ];
         match checks.into_iter().find(|(_, sound)| !sound) {

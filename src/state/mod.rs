@@ -13,6 +13,7 @@ mod import;
 mod merge;
 mod part;
 mod plane;
+mod resume;
 
 use std::borrow::Borrow;
 use std::io::{self, Write};
@@ -21,6 +22,7 @@ use std::path::Path;
 pub(crate) use export::unbounded;
 pub(crate) use merge::Merger;
 pub(crate) use part::Part;
+pub(crate) use resume::{Resume, Stamp};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::grid::Grid;
@@ -36,7 +38,7 @@ impl Grid {
     /// The content of a `.gridfold` file. A grid with a quantile, `mode` or `distinct` has none.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        write(self, &mut bytes).map_err(|cause| {
+        write(self, None, &mut bytes).map_err(|cause| {
             cause.downcast().unwrap_or_else(|cause| Error::new(ErrorKind::Output, cause.to_string()))
         })?;
         Ok(bytes)
@@ -69,10 +71,10 @@ impl Grid {
 }
 
 /// Writes a state file, holding one block of it at a time.
-pub(crate) fn write(grid: &Grid, out: impl Write) -> io::Result<()> {
+pub(crate) fn write(grid: &Grid, checkpoint: Option<Resume>, out: impl Write) -> io::Result<()> {
     let (header, export) = export::describe(grid).map_err(io::Error::other)?;
     let (mut file, mut position) = (frames::Writer::new(out)?, 0);
-    file.frame(&serde_json::to_vec(&header)?)?;
+    file.frame(&serde_json::to_vec(&header::Header { checkpoint, ..header })?)?;
     while let Some(block) = export.block(&grid.state, &mut position) {
         file.frame(&block.encode())?;
     }

@@ -10,6 +10,7 @@ use super::export::{Export, describe};
 use super::frames::{Mark, OVERHEAD, damaged};
 use super::header::Header;
 use super::plane::Plane;
+use super::resume::Resume;
 use crate::error::{Error, Result};
 use crate::grid::Grid;
 
@@ -30,8 +31,8 @@ enum Content<'a> {
 }
 
 enum Store<'a> {
-    /// With its length. It is opened for each read, so that there can be any number.
-    File(PathBuf, u64),
+    /// With its length. While it is held open, it does not matter if another file takes its name.
+    File(PathBuf, u64, Option<File>),
     Bytes(Cow<'a, [u8]>),
 }
 
@@ -46,9 +47,12 @@ pub(super) struct Position {
 impl<'a> Part<'a> {
     /// Reads only the header, unless the file is a pipe.
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        let store = path.metadata().and_then(|facts| match facts.is_file() {
-            true => Ok(Store::File(path.into(), facts.len())),
-            false => std::fs::read(path).map(|bytes| Store::Bytes(bytes.into())),
+        let store = File::open(path).and_then(|mut file| {
+            let (facts, mut bytes) = (file.metadata()?, Vec::new());
+            match facts.is_file() {
+                true => Ok(Store::File(path.into(), facts.len(), Some(file))),
+                false => file.read_to_end(&mut bytes).map(|_| Store::Bytes(bytes.into())),
+            }
         });
         Self::stored(path.display().to_string(), store.map_err(|cause| unreadable(cause).reading(path))?)
     }
@@ -68,6 +72,19 @@ impl<'a> Part<'a> {
             start: Position::default(),
             content: Content::Grid(Box::new(grid), export),
         })
+    }
+
+    /// Makes it open its file for each read, so that there can be any number of parts.
+    pub(crate) fn closed(mut self) -> Self {
+        if let Content::Stored(Store::File(.., held)) = &mut self.content {
+            *held = None;
+        }
+        self
+    }
+
+    /// What makes it a checkpoint, if it is one.
+    pub(crate) fn take_resume(&mut self) -> Option<Resume> {
+        self.header.checkpoint.take()
     }
 
     fn stored(name: String, store: Store<'a>) -> Result<Self> {
@@ -127,7 +144,7 @@ impl<'a> Part<'a> {
 impl Store<'_> {
     fn length(&self) -> u64 {
         match self {
-            Self::File(_, length) => *length,
+            Self::File(_, length, _) => *length,
             Self::Bytes(bytes) => bytes.len() as u64,
         }
     }
@@ -135,8 +152,8 @@ impl Store<'_> {
     fn read_from(&self, offset: u64) -> Result<Box<dyn Read + '_>> {
         match self {
             Self::Bytes(bytes) => Ok(Box::new(&bytes[offset as usize..])),
-            Self::File(path, _) => {
-                let mut file = File::open(path).map_err(unreadable)?;
+            Self::File(path, _, held) => {
+                let mut file = held.as_ref().map_or_else(|| File::open(path), File::try_clone).map_err(unreadable)?;
                 file.seek(SeekFrom::Start(offset)).map_err(unreadable)?;
                 Ok(Box::new(file))
             }

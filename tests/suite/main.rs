@@ -5,6 +5,7 @@
 
 mod array_files;
 mod arrays;
+mod checkpoints;
 mod command;
 mod e57_files;
 mod every_format;
@@ -16,6 +17,7 @@ mod las_files;
 mod manual;
 mod memory;
 mod merging;
+mod mishaps;
 mod outputs;
 mod parquet_files;
 mod ply_pcd_files;

@@ -195,6 +195,13 @@ fn tiles_have_no_seam_whether_cut_by_points_or_by_bounds() {
 }
 
 #[test]
+fn the_longest_statistic_can_be_saved() {
+    let job = Job::cell(1000.0).stat(&format!("n={}-count", "1+".repeat(1020))).unwrap();
+    let parts = [2, 3].map(|points| through_bytes(run(&job, &Synthetic::new(points))));
+    assert_eq!(totals(&Grid::merge(parts).unwrap()), [1015.0]);
+}
+
+#[test]
 fn parts_that_use_index_must_not_overlap() {
     let points = Synthetic::new(10);
     for job in [Job::cell(500.0).stat("max_by(index, z)"), Job::cell(500.0).filter("index % 2 == 0")] {

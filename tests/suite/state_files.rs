@@ -12,10 +12,10 @@ macro_rules! version_1 {
 }
 
 #[rustfmt::skip]
-const VERSION_1: [(&str, &[u8]); 12] = version_1!(
+const VERSION_1: [(&str, &[u8]); 13] = version_1!(
     "jobs.txt", "points.csv", "points.las", "planes.cu",
     "exact.gridfold", "floats.gridfold", "voxels.gridfold", "kernel.gridfold",
-    "exact.csv", "floats.csv", "voxels.csv", "kernel.csv"
+    "exact.csv", "floats.csv", "voxels.csv", "kernel.csv", "unfinished.checkpoint"
 );
 
 fn fixtures() -> Folder {
@@ -41,6 +41,15 @@ fn version_1_opens_whole_and_merges_with_new_states() {
     assert_eq!(floats.crs().unwrap(), &"EPSG:2154+5720".parse().unwrap());
     assert_eq!((floats.report().points.used, floats.report().points.outside), (5, 1));
     assert_eq!((floats.geometry().cell(), floats.geometry().shape()), (vec![0.5, 1.0], vec![6, 2]));
+}
+
+#[test]
+fn a_checkpoint_of_version_1_resumes() {
+    let (folder, job) = (fixtures(), "gridfold grid synthetic:20 synthetic:480 --cell 100 --stat count,last -o -");
+    assert!((1..500).contains(&Grid::open(folder.path("unfinished.checkpoint")).unwrap().report().points.read));
+    let (out, said) = folder.expect(0, &format!("{job} --checkpoint unfinished.checkpoint"));
+    assert_says(said, &["500 points used", "resumed from"]);
+    assert_eq!(out, folder.run(job));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod emulator;
+pub mod frames;
 pub mod laszip;
 pub mod samples;
 pub mod survey;
