@@ -57,9 +57,9 @@ def beside_numba(columns: list[Array], expected: Array) -> Iterator[Row]:
     import gpu_loops
     from numba import cuda
 
-    def through_segments(gpu: gridfold.Session, on_default_stream: bool) -> Array:
+    def through_segments(gpu: gridfold.Session, on_default_stream: bool, size: int | None = None) -> Array:
         grid = cuda.to_device(np.zeros((SIDE, SIDE), np.float32))
-        for segment in gpu.segments(tuple(columns)):
+        for segment in gpu.segments(tuple(columns), segment=size):
             stream = 0 if on_default_stream else cuda.external_stream(segment.stream)
             gpu_loops.NUMBA_KERNEL[(len(segment) + 255) // 256, 256, stream](*segment, grid)
         return np.asarray(grid.copy_to_host())
@@ -76,6 +76,10 @@ def beside_numba(columns: list[Array], expected: Array) -> Iterator[Row]:
                 same(grid, their_grid) and same(grid, expected),
             )
             yield Row(work, millions / ours, peer, millions / theirs, target=5, agrees=agrees)
+        for size in 2**20, 2**22, 2**26:
+            ours, grid = best(partial(through_segments, gpu, False, size), 2)
+            work = f"The same, in segments of {size:,}"
+            yield Row(work, millions / ours, peer, millions / theirs, agrees=same(grid, expected))
 
 
 def beside_cupy(signal: Array) -> Iterator[Row]:

@@ -9,6 +9,23 @@ from numpy.typing import NDArray
 
 from ._tables import Table
 
+__all__ = [
+    "Accumulator",
+    "BenchReport",
+    "Files",
+    "Geometry",
+    "Grid",
+    "Job",
+    "Lease",
+    "Segments",
+    "Session",
+    "VERSION",
+    "command",
+    "devices",
+    "open_files",
+    "search_for_nvrtc_in",
+]
+
 _Input: TypeAlias = Table | Files | Iterator[Table]
 _Spec: TypeAlias = dict[str, Any]
 _Watch: TypeAlias = Callable[[int, int, int | None], object] | None

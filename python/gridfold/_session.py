@@ -170,7 +170,8 @@ class Session:
         Args:
             points: As for `gridfold.grid`.
             columns: Those to send. The default is all that are numeric. Scaled columns arrive as float64.
-            segment: The points in every segment but the last. The default is 8,388,608, or fewer if memory is short.
+            segment: The points in every segment but the last. The default is the greatest power of two that fits in
+                256 MiB, or fewer if memory is short.
         """
         names = [check.text("columns", name) for name in check.several(columns)]
         size = None if segment is None else _specs.segment("segment", segment)

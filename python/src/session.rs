@@ -16,9 +16,9 @@ use crate::job::{Job, KernelSpec};
 use crate::reports::{self, BenchReport};
 use crate::segments::Segments;
 
-/// Python takes some hundreds of microseconds to launch a kernel, and a segment of this many points ten times as long
-/// to arrive.
-const USUAL_SEGMENT: usize = 1 << 23;
+/// Python takes some hundreds of microseconds to launch a kernel, and a segment of this size several milliseconds to
+/// arrive.
+const SEGMENT_BYTES: usize = 256 << 20;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -189,7 +189,7 @@ impl Session {
     }
 
     fn segments(&self, input: Input, columns: Vec<String>, points: Option<usize>) -> Outcome<Segments> {
-        let how = points.into_iter().fold(Segmentation::of(columns).at_most(USUAL_SEGMENT), Segmentation::points);
+        let how = points.into_iter().fold(Segmentation::of(columns).bytes(SEGMENT_BYTES), Segmentation::points);
         Segments::start(self.0.clone(), input, how)
     }
 

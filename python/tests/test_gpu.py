@@ -5,6 +5,7 @@ With no GPU or without a library, these are skipped. GRIDFOLD_TEST_GPU=1 makes e
 
 import contextlib
 import importlib
+import runpy
 
 import gridfold
 import numpy as np
@@ -133,7 +134,7 @@ def test_quick_work_waits_for_a_large_copy(torch):
     """torch ignores the stream that the array interface names, and the end of a segment is the last to arrive."""
     values = np.arange(5 * 2**23, dtype=np.int32)
     with gridfold.Session(device="cuda") as gpu:
-        ends = [torch.as_tensor(each["v"], device="cuda")[-1].clone() for each in gpu.segments({"v": values})]
+        ends = [torch.as_tensor(each["v"], device="cuda")[-1].clone() for each in gpu.segments({"v": values}, segment=2**23)]
     assert [end.item() for end in ends] == values[2**23 - 1 :: 2**23].tolist()
 
 
@@ -177,3 +178,10 @@ def test_an_array_that_is_kept_outlives_the_session(cupy, protocol):
     np.testing.assert_array_equal(kept.get(), RAMP[2**20 :])
     del kept
     assert gpu.held() == []
+
+
+def test_the_example_in_the_docs(cupy, numba, tmp_path):
+    first, *rest = support.examples("docs/python.md")
+    [own_kernels] = [block for block in rest if "numba" in block]
+    (tmp_path / "example.py").write_text(first[: first.index("result.save")] + own_kernels)
+    assert runpy.run_path(str(tmp_path / "example.py"))["gpu"].held() == []

@@ -34,8 +34,8 @@ def test_every_point_arrives_in_order(gpu, size, form):
 
 
 def test_the_default_segment_is_large_but_fits_the_limit(cuda):
-    points = {"z": np.broadcast_to(np.uint8(1), 9_000_000)}
-    for memory, sizes in (None, [2**23, 9_000_000 - 2**23]), ("10MiB", [2**22, 2**22, 9_000_000 - 2**23]):
+    points = dict.fromkeys("xyz", np.broadcast_to(1.0, 9_000_000))
+    for memory, sizes in (None, [2**23, 9_000_000 - 2**23]), ("200MiB", [2**22, 2**22, 9_000_000 - 2**23]):
         with gridfold.Session(device=cuda, memory=memory) as gpu:
             assert [len(segment) for segment in gpu.segments(points)] == sizes
 

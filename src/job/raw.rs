@@ -76,9 +76,11 @@ impl Session {
         }
         let (device, chosen) =
             (site.gpu.expect("a GPU's site has its room"), how.points.or(self.settings.chosen.segment));
+        let each: usize = program.dtypes().iter().map(|dtype| dtype.size()).sum();
+        let within = |bytes: usize| 1 << (bytes / each).clamp(1, 1 << 31).ilog2();
         let halved = |&points: &usize| (chosen.is_none() && points > 1024).then_some(points / 2);
         let sizes = std::iter::successors(
-            Some(chosen.or(how.at_most).or(site.tuning.segment).unwrap_or(USUAL_SEGMENT)),
+            Some(chosen.or(how.bytes.map(within)).or(site.tuning.segment).unwrap_or(USUAL_SEGMENT)),
             halved,
         );
         let (dtypes, facts) = (program.dtypes(), cloud.facts());

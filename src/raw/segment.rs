@@ -14,7 +14,7 @@ use crate::points::{Column, Element, find_column};
 pub struct Segmentation {
     pub(crate) columns: Vec<String>,
     pub(crate) points: Option<usize>,
-    pub(crate) at_most: Option<usize>,
+    pub(crate) bytes: Option<usize>,
     pub(crate) scratch: usize,
 }
 
@@ -31,10 +31,11 @@ impl Segmentation {
         Self { points: Some(points.clamp(1, 1 << 31)), ..self }
     }
 
-    /// Where no exact number is set, segments have this many points, or fewer if memory is short.
+    /// Where no number of points is set, takes the greatest power of two that fits in this many bytes, or fewer if memory
+    /// is short.
     #[must_use]
-    pub fn at_most(self, points: usize) -> Self {
-        Self { at_most: Some(points.clamp(1, 1 << 31)), ..self }
+    pub fn bytes(self, bytes: usize) -> Self {
+        Self { bytes: Some(bytes), ..self }
     }
 
     /// Asks for working space, which the plan counts. It is not cleared, and lasts for the whole loop.
