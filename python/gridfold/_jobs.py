@@ -19,7 +19,13 @@ from .options import GridOptions, JobOptions, MapOptions, ThinOptions, Watcher
 
 
 def grid(
-    points: Points, *, progress: Watcher = None, timeline: Path | None = None, **options: Unpack[GridOptions]
+    points: Points,
+    *,
+    progress: Watcher = None,
+    timeline: Path | None = None,
+    checkpoint: Path | None = None,
+    checkpoint_every: float | None = None,
+    **options: Unpack[GridOptions],
 ) -> Grid:
     """Folds points into a grid of statistics.
 
@@ -43,6 +49,9 @@ def grid(
         crs: The system that the points are in: an EPSG code, WKT, or an object of pyproj or rasterio.
         progress: `True`, `False`, or a function of a `Progress`. The default is a bar in terminals and notebooks.
         timeline: A file for when each segment was filled, copied and folded, as JSON that Perfetto opens.
+        checkpoint: A file to save the work in, at intervals and on Ctrl-C, and to resume from if it is there. The
+            points must be files. It stays afterwards: delete it when the result is safe.
+        checkpoint_every: The seconds between saves. The default is 300.
         device: This, `memory`, `threads`, `segment`, `buffers`, `narrow` and `decode` are those of `Session`.
 
     Example:
@@ -51,7 +60,14 @@ def grid(
     """
     job, machine = _specs.split(options, GridOptions)
     with Session(**machine) as session:
-        return session.grid(points, progress=progress, timeline=timeline, **job)
+        return session.grid(
+            points,
+            progress=progress,
+            timeline=timeline,
+            checkpoint=checkpoint,
+            checkpoint_every=checkpoint_every,
+            **job,
+        )
 
 
 def thin(

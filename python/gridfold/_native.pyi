@@ -1,6 +1,7 @@
 """The native module, whose source is in ../src. Reports and plans cross as JSON."""
 
 from collections.abc import Callable, Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeAlias, final
 
@@ -106,7 +107,14 @@ class Segments:
 @final
 class Session:
     def __new__(cls, settings: _Spec) -> Session: ...
-    def grid(self, job: Job, input: _Input, progress: _Watch, timeline: str | None) -> Grid: ...
+    def grid(
+        self,
+        job: Job,
+        input: _Input,
+        progress: _Watch,
+        timeline: str | None,
+        checkpoint: tuple[str, timedelta | None] | None,
+    ) -> Grid: ...
     def thin(
         self, job: Job, keep: str, input: _Input, progress: _Watch, paths: list[str], scale: float | None
     ) -> tuple[NDArray[np.int64], list[tuple[str, NDArray[np.float64]]], str, list[str]]: ...

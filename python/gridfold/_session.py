@@ -66,15 +66,25 @@ class Session:
         return f"<gridfold.Session on {self._spec['device']}{', closed' if self._closed else ''}>"
 
     def grid(
-        self, points: Points, *, progress: Watcher = None, timeline: Path | None = None, **options: Unpack[JobOptions]
+        self,
+        points: Points,
+        *,
+        progress: Watcher = None,
+        timeline: Path | None = None,
+        checkpoint: Path | None = None,
+        checkpoint_every: float | None = None,
+        **options: Unpack[JobOptions],
     ) -> Grid:
         """As `gridfold.grid`."""
-        return self._grid(points, _specs.job(options), progress, timeline)
-
-    def _grid(self, points: Points, spec: _specs.Spec, progress: Watcher = False, timeline: Path | None = None) -> Grid:
+        spec, saving = _specs.job(options), _specs.checkpoint(checkpoint, checkpoint_every)
         job, trace = _native.Job(spec), None if timeline is None else check.path("timeline", timeline)
         with self._turn() as native, watching(progress) as watch:
-            return Grid(native.grid(job, _inputs.opened(points, spec["crs"]), watch, trace))
+            return Grid(native.grid(job, _inputs.opened(points, spec["crs"]), watch, trace, saving))
+
+    def _run(self, points: Points, spec: _specs.Spec) -> Grid:
+        """For a job whose options were checked in another process."""
+        with self._turn() as native:
+            return Grid(native.grid(_native.Job(spec), _inputs.opened(points, spec["crs"]), None, None, None))
 
     def thin(
         self,
@@ -256,4 +266,4 @@ def _count(native: _native.Session, points: Input) -> int:
     if None not in counts:
         return sum(count or 0 for count in counts)
     counting = _specs.job({"shape": 1, "axes": points.columns()[0][0], "bounds": (0, 1), "stats": "count"})
-    return int(Grid(native.grid(_native.Job(counting), points, None, None)).report["points"]["read"])
+    return int(Grid(native.grid(_native.Job(counting), points, None, None, None)).report["points"]["read"])

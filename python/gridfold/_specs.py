@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from datetime import timedelta
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -78,6 +79,15 @@ def session(options: Mapping[str, Any]) -> Spec:
         "narrow": _one(options, "narrow", lambda _, narrow: bool(narrow)),
         "decode": check.text("decode", options.get("decode", "auto")),
     }
+
+
+def checkpoint(path: object, every: object) -> tuple[str, timedelta | None] | None:
+    if path is None and every is not None:
+        raise UsageError("`checkpoint_every` is given, and there is no file to save to\n  help: give `checkpoint`")
+    if every is not None and not 0 <= check.number("checkpoint_every", every) < 1e9:
+        raise check.wrong("checkpoint_every", "a number of seconds", every)
+    interval = None if every is None else timedelta(seconds=check.number("checkpoint_every", every))
+    return None if path is None else (check.path("checkpoint", path), interval)
 
 
 def threads(name: str, value: object) -> int:

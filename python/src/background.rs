@@ -1,7 +1,7 @@
 //! Runs the library on a thread of its own. The caller's thread waits without the GIL, and wakes to do what only it can:
 //! handle signals, show progress, and run a generator.
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -34,6 +34,7 @@ pub fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 pub struct Control {
     pub cancel: Cancel,
     latest: Arc<Mutex<Option<Progress>>>,
+    must_end: Arc<AtomicBool>,
 }
 
 impl Control {
@@ -46,6 +47,11 @@ impl Control {
                 *latest = Some(now);
             }
         }
+    }
+
+    /// Has the caller wait for the work after one Ctrl-C, since it has something to save. A second still gets out.
+    pub fn insist_on_ending(&self) {
+        self.must_end.store(true, Ordering::Relaxed);
     }
 
     pub fn apply(&self, job: gridfold::Job) -> gridfold::Job {
@@ -138,7 +144,8 @@ impl<T: Send + 'static> Background<T> {
             let error = PyErr::from(raised);
             let interrupted = !error.is_instance_of::<PyException>(py);
             unblock(interrupted);
-            self.stop(py, interrupted.then_some(GRACE)).err().unwrap_or(error).into()
+            let hurried = interrupted && !self.control.must_end.load(Ordering::Relaxed);
+            self.stop(py, hurried.then_some(GRACE)).err().unwrap_or(error).into()
         })
     }
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use gridfold::{Bench, Dtype, Element, Keep, Map, Outputs, Points, Segmentation, Timeline, human};
 use numpy::{IntoPyArray, PyArray1, PyUntypedArray};
@@ -93,6 +94,7 @@ impl Session {
         input: Input,
         progress: Option<Py<PyAny>>,
         timeline: Option<PathBuf>,
+        checkpoint: Option<(PathBuf, Option<Duration>)>,
     ) -> Outcome<Grid> {
         let (job, inputs) = (job.0.clone(), input.files());
         self.fold(py, input, progress, move |session, points, control| {
@@ -101,6 +103,10 @@ impl Session {
                 let timeline = Timeline::new();
                 (job, outputs) = (job.timeline(&timeline), outputs.timeline(path, &timeline)?);
                 inputs.iter().try_for_each(|inputs| outputs.spare(inputs))?;
+            }
+            if let Some((path, every)) = checkpoint {
+                job = every.into_iter().fold(job.checkpoint(path), gridfold::Job::checkpoint_every);
+                control.insist_on_ending();
             }
             let grid = session.run(&job, points)?;
             outputs.write(&grid).map(|_| Grid::new(grid, inputs))

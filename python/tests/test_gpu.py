@@ -134,7 +134,9 @@ def test_quick_work_waits_for_a_large_copy(torch):
     """torch ignores the stream that the array interface names, and the end of a segment is the last to arrive."""
     values = np.arange(5 * 2**23, dtype=np.int32)
     with gridfold.Session(device="cuda") as gpu:
-        ends = [torch.as_tensor(each["v"], device="cuda")[-1].clone() for each in gpu.segments({"v": values}, segment=2**23)]
+        ends = [
+            torch.as_tensor(each["v"], device="cuda")[-1].clone() for each in gpu.segments({"v": values}, segment=2**23)
+        ]
     assert [end.item() for end in ends] == values[2**23 - 1 :: 2**23].tolist()
 
 

@@ -243,6 +243,8 @@ def test_devices(cuda):
         ({"params": {"floor": 1}}, ValueError, "give `kernel`"),
         ({"kernel": PROJECT / "missing.cu"}, OSError, "missing.cu"),
         ({"crs": "the usual"}, ValueError, "not a CRS"),
+        ({"checkpoint_every": 5}, ValueError, "give `checkpoint`"),
+        ({"decode": "fast"}, ValueError, "no decoder"),
         ({"progress": "yes"}, TypeError, "`progress`"),
     ],
 )

@@ -66,6 +66,20 @@ except KeyboardInterrupt:
             child.kill()
 
 
+def test_an_interrupted_job_resumes_from_its_checkpoint(tmp_path):
+    options = {"cell": 100, "stats": "count, last", "device": "cpu", "checkpoint": tmp_path / "saved"}
+
+    def interrupt(progress):
+        if progress.points:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        gridfold.grid("synthetic:100M", progress=interrupt, **options)
+    assert 0 < gridfold.Grid.open(tmp_path / "saved")["count"].sum() < 10**8
+    resumed = gridfold.grid("synthetic:100M", checkpoint_every=60, **options)
+    assert resumed["count"].sum() == 10**8 and any("resum" in note for note in resumed.report["notes"])
+
+
 def test_progress_reaches_the_end():
     seen = []
     gridfold.grid(POINTS, cell=1, progress=seen.append)

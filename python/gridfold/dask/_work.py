@@ -42,7 +42,7 @@ class Work:
 
     def run(self, parts: list[Any], device: str | None = None) -> Grid:
         with self.machines.session(device) as session:
-            return session._grid(points_of(parts), self.spec)
+            return session._run(points_of(parts), self.spec)
 
 
 def survey(work: Work, part: Any) -> Survey:
