@@ -24,13 +24,46 @@ pub(super) fn identity(text: &str) -> Option<Identity> {
     let stated = conversion.children.iter().filter(|child| child.keyword == "PARAMETER");
     let mut parameters: Vec<f64> = stated.filter_map(Node::number).collect();
     parameters.sort_by(f64::total_cmp);
+    let heights = root.find(&VERTICAL);
     Some(Identity {
         name: system.values.first().map(|name| name.replace(char::is_control, " ")),
         code: system.code(),
-        vertical_code: root.find(&VERTICAL).and_then(Node::code),
+        vertical_code: heights.and_then(Node::code),
         unit: if geographic { Some(Unit::Degree) } else { system.linear_unit() },
+        vertical_unit: heights.and_then(Node::linear_unit),
+        projection: None,
         parameters,
     })
+}
+
+/// The code, the datum's code and the unit of a vertical system in WKT 1.
+pub(super) fn vertical(text: &str) -> Option<(u32, Option<u16>, Option<Unit>)> {
+    let system = parse(text)?.children.pop()?;
+    let datum = system.child(&["VERT_DATUM"]).and_then(|datum| datum.code()?.try_into().ok());
+    Some((system.code()?, datum, system.linear_unit()))
+}
+
+/// The text less its spacing, and less every node with one of these keywords.
+pub(super) fn without(text: &str, keywords: &[&str]) -> String {
+    // For each open bracket, where its node begins in `kept` if that is to go.
+    let (mut kept, mut open, mut quoted) = (String::new(), Vec::new(), false);
+    for c in text.chars() {
+        quoted ^= c == '"';
+        match c {
+            _ if quoted => kept.push(c),
+            '[' | '(' => {
+                let before = kept.trim_end_matches(char::is_alphabetic).strip_suffix(',').map(str::len);
+                open.push(before.filter(|&comma| keywords.contains(&kept[comma + 1..].to_uppercase().as_str())));
+                kept.push(c);
+            }
+            ']' | ')' => match open.pop().flatten() {
+                Some(start) => kept.truncate(start),
+                None => kept.push(c),
+            },
+            _ => kept.extend(Some(c).filter(|c| !c.is_whitespace())),
+        }
+    }
+    kept
 }
 
 /// A nameless node that holds whatever stands at the top. Unclosed brackets are closed at the end.

@@ -14,8 +14,6 @@ use crate::plan::Place;
 
 /// How the ledger's lines for compiled code begin.
 pub(super) const KERNEL: &str = "kernel";
-/// More shared memory than this must be asked for.
-const USUAL_SHARED: u32 = 48 << 10;
 
 pub(crate) struct Module {
     raw: CUmodule,
@@ -91,15 +89,24 @@ impl Module {
         let launch = || unsafe {
             sys::cuLaunchKernel(function, bx, by, bz, tx, ty, tz, shared_bytes, stream, arguments, null_mut())
         };
-        if shared_bytes > USUAL_SHARED {
-            let most = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-            // SAFETY: the function is live.
-            context.call("give a kernel its shared memory", || unsafe {
-                sys::cuFuncSetAttribute(function, most, shared_bytes as i32)
-            })?;
+        if shared_bytes > 0 {
+            self.allow_shared(function, shared_bytes)?;
         }
         context.suspects().insert(self.name.clone());
         context.queue(Stream::Compute, "kernel", "launch a kernel", launch)
+    }
+
+    /// A function may take 48 KiB less its own static shared memory, until it asks for more.
+    fn allow_shared(&self, function: CUfunction, bytes: u32) -> Result<()> {
+        const DOING: &str = "give a kernel its shared memory";
+        let most = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the function is live, and the pointer is to a live local.
+        let allowed = self.context().fetch(0, DOING, |out| unsafe { sys::cuFuncGetAttribute(out, most, function) })?;
+        if bytes <= allowed as u32 {
+            return Ok(());
+        }
+        // SAFETY: the function is live.
+        self.context().call(DOING, || unsafe { sys::cuFuncSetAttribute(function, most, bytes as i32) })
     }
 }
 

@@ -43,7 +43,7 @@ fn token(first: char, rest: &str) -> std::result::Result<(Token, usize), (String
         return number.map_err(|_| ("this is not a number".into(), "write numbers like 2, 0.5 or 1e-3"));
     }
     if first.is_alphabetic() || first == '_' {
-        let word = &rest[..rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len())];
+        let word = &rest[..word_length(rest)];
         let keyword = KEYWORDS.iter().find(|(keyword, _)| word.eq_ignore_ascii_case(keyword));
         return Ok((keyword.map_or_else(|| Token::Word(word.into()), |(_, symbol)| Token::Symbol(symbol)), word.len()));
     }
@@ -69,6 +69,17 @@ fn token(first: char, rest: &str) -> std::result::Result<(Token, usize), (String
                 _ => "a name with unusual characters goes in double quotes",
             },
         )),
+    }
+}
+
+/// A percentile such as `p99.9` is the only word with a point in it.
+fn word_length(text: &str) -> usize {
+    let digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
+    let length = text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len());
+    let is_percentile = length > 1 && text.strip_prefix(['p', 'P']).is_some_and(|rest| digits(rest) == length - 1);
+    match text[length..].strip_prefix('.').map(digits) {
+        Some(places @ 1..) if is_percentile => length + 1 + places,
+        _ => length,
     }
 }
 

@@ -52,8 +52,8 @@ pub(super) fn common_crs(sources: &[Source], notes: &mut Vec<String>) -> Result<
     for (path, crs) in sources.iter().filter_map(|source| Some((source.path.as_path(), source.header.crs.as_ref()?))) {
         if let Some((other_path, other)) = kinds.iter().find(|(_, other)| !crs.agrees_with(other)) {
             return Err(Error::input("the inputs are in different coordinate reference systems")
-                .because(format!("{} is in {other}", other_path.display()))
-                .because(format!("{} is in {crs}", path.display()))
+                .because(format!("{} is in {}", other_path.display(), other.in_full()))
+                .because(format!("{} is in {}", path.display(), crs.in_full()))
                 .help("reproject one of them; or, if they really are in one system, name it with --crs"));
         }
         if kinds.iter().all(|(_, other)| *other != crs) {

@@ -75,7 +75,12 @@ impl Expansion {
         if paths.is_empty() {
             return Err(Error::input("no file matches it").help("check the pattern; `**/` also looks in folders below"));
         }
+        // `**/*` matches each folder and also what is in it, which must not be read twice.
+        if paths.iter().any(|path| !path.is_dir()) && pattern.contains("**") {
+            paths.retain(|path| !path.is_dir());
+        }
         paths.sort();
+        paths.dedup();
         paths.iter().try_for_each(|path| self.add_one(path))
     }
 

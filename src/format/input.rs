@@ -78,6 +78,9 @@ pub(super) fn cut_off(promised: u64, found: u64) -> Error {
     Error::input(format!("the header promises {promised} points, but the file ends after {found}")).help(INCOMPLETE)
 }
 
+/// The note on a file that holds more points than it says.
+pub(super) const SURPLUS: &str = "has more bytes than its header's count of points needs; they were not read";
+
 pub(super) const INCOMPLETE: &str = "the download or the copy may be incomplete; --skip-bad goes on without this file";
 
 /// The error for a file whose content contradicts its format.

@@ -38,8 +38,8 @@ impl Ground {
             self.raster.crs.as_ref().zip(cloud.facts().crs).filter(|(ours, theirs)| !ours.agrees_with(theirs))
         {
             return Err(Error::input("the ground and the points are in different coordinate reference systems")
-                .because(format!("{} is in {ours}", self.path.display()))
-                .because(format!("the points are in {theirs}"))
+                .because(format!("{} is in {}", self.path.display(), ours.in_full()))
+                .because(format!("the points are in {}", theirs.in_full()))
                 .help("reproject the raster; or, if they really are in one system, give the raster's with --crs"));
         }
         Heights::new(cloud, &self.raster)

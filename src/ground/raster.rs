@@ -48,6 +48,7 @@ impl Raster {
             return Err(Error::new(ErrorKind::Memory, format!("it takes {} in memory", human::bytes(bytes as u64)))
                 .help("use a ground with larger cells"));
         }
+        refuse_pictures(&mut tiff)?;
         let directory = tiff.get_tag_u16_vec(Tag::GeoKeyDirectoryTag).unwrap_or_default();
         let (corner, cell) = place(&mut tiff, &directory)?;
         let doubles = tiff.get_tag_f64_vec(Tag::GeoDoubleParamsTag).unwrap_or_default();
@@ -88,7 +89,7 @@ impl Raster {
                     *out = firsts
                         .next()
                         .copied()
-                        .filter(|&value| value != nodata)
+                        .filter(|&value| !is_nodata(value, nodata))
                         .map_or(f64::NAN, |value| value * scale + offset)
                 });
             }
@@ -119,12 +120,28 @@ impl Raster {
     }
 }
 
+/// Writers round the ends of `f32`'s range when they state one as nodata.
+fn is_nodata(value: f64, nodata: f64) -> bool {
+    value == nodata || value.abs() > 3.4e38 && nodata.abs() > 3.4e38
+}
+
 /// The first band's scale or offset, from GDAL's notes.
 fn stated(notes: &str, role: &str) -> Option<f64> {
     let mut items = notes.split("<Item").filter_map(|item| item.split_once('>'));
     let (_, rest) =
         items.find(|(tag, _)| tag.contains(r#"sample="0""#) && tag.contains(&format!(r#"role="{role}""#)))?;
     rest.split('<').next()?.trim().parse().ok()
+}
+
+/// The decoder leaves narrow samples packed, and inverts those of a picture whose zero is white.
+fn refuse_pictures(tiff: &mut Tiff) -> Result<()> {
+    let bits = tiff.get_tag_u16_vec(Tag::BitsPerSample).ok().and_then(|bits| bits.first().copied()).unwrap_or(1);
+    let what = match tiff.get_tag_u32(Tag::PhotometricInterpretation) {
+        _ if !bits.is_multiple_of(8) => format!("its values are {bits} bits wide"),
+        Ok(0) => "it is a picture in which zero is white".into(),
+        _ => return Ok(()),
+    };
+    Err(Error::input(what).help("`gdal_translate -ot Float32 -co PHOTOMETRIC=MINISBLACK` makes plain numbers of it"))
 }
 
 /// Masked cells have values that mean nothing.

@@ -12,6 +12,14 @@ const MOST_PARAMS: usize = 32;
 /// What these headers offer a kernel is always there, and NVRTC does not have them.
 const PROVIDED: [&str; 10] =
     ["math.h", "cmath", "stdint.h", "cstdint", "float.h", "cfloat", "stdio.h", "cstdio", "cuda.h", "cuda_runtime.h"];
+/// The keywords of C++17, and the types and macros that every kernel has.
+const RESERVED: &str = "alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t char32_t
+    class compl const const_cast constexpr continue decltype default delete do double dynamic_cast else enum explicit
+    export extern false float for friend goto if inline int long mutable namespace new noexcept not not_eq nullptr
+    operator or or_eq private protected public register reinterpret_cast return short signed sizeof static static_assert
+    static_cast struct switch template this thread_local throw true try typedef typeid typename union unsigned using
+    virtual void volatile wchar_t while xor xor_eq
+    u8 i8 u16 i16 u32 i32 u64 i64 f32 f64 Point Cell Params NAN INFINITY NULL M_PI FLT_MAX DBL_MAX";
 
 /// How two partial grids merge.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,21 +53,32 @@ pub(super) fn read(name: &str, source: &str) -> Result<(Declarations, String)> {
     let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     let quoted = name.replace('\\', "\\\\").replace('"', "\\\"").replace(char::is_control, " ");
     let (mut found, mut code) = (Declarations::default(), format!("#line 1 \"{quoted}\"\n"));
-    for ((line, bare), number) in source.lines().zip(without_comments(&source).lines()).zip(1..) {
+    let bare = without_comments(&source);
+    // A pragma whose last line ended in a backslash, and the line on which it began.
+    let mut unfinished: Option<(String, usize)> = None;
+    // The empty line at the end finishes any that the source does not.
+    for ((line, bare), number) in source.lines().zip(bare.lines()).chain([("", "")]).zip(1..) {
         let directive = bare.trim().strip_prefix('#').unwrap_or_default().trim_start();
-        let header = directive.strip_prefix("include").map(|header| header.trim_matches([' ', '<', '>']));
-        let pragma = directive.strip_prefix("pragma").and_then(|rest| rest.trim_start().strip_prefix("gridfold"));
-        if let Some(pragma) = pragma {
-            found.add(pragma.trim()).map_err(|cause| {
-                cause.under(format!("cannot understand {name}:{number}")).into_kind(ErrorKind::Kernel)
-            })?;
+        let header = directive.strip_prefix("include").map(|header| header.trim_matches([' ', '\t', '<', '>']));
+        let begun = directive.strip_prefix("pragma").and_then(|rest| rest.trim_start().strip_prefix("gridfold"));
+        let pragma = match unfinished.take() {
+            Some((start, number)) => Some((start + bare, number)),
+            None => begun.map(|pragma| (pragma.to_owned(), number)),
+        };
+        if let Some((pragma, number)) = &pragma {
+            match pragma.trim_end().strip_suffix('\\') {
+                Some(start) => unfinished = Some((start.into(), *number)),
+                None => found.add(pragma.trim()).map_err(|cause| {
+                    cause.under(format!("cannot understand {name}:{number}")).into_kind(ErrorKind::Kernel)
+                })?,
+            }
         }
         // Only the directive goes: a comment that opens beside it may run on.
         let blank = pragma.is_some() || header.is_some_and(|header| PROVIDED.contains(&header));
         code.extend(line.chars().zip(bare.chars()).map(|(typed, bare)| if blank && bare != ' ' { ' ' } else { typed }));
         code.push('\n');
     }
-    Ok((found, code + "\n"))
+    Ok((found, code))
 }
 
 /// The same text, with a space for each character of a comment.
@@ -143,6 +162,10 @@ impl Declarations {
 }
 
 fn identifier(name: &str) -> Result<String> {
+    if RESERVED.split_whitespace().any(|word| word == name) {
+        return Err(Error::usage(format!("`{name}` cannot be a name in C++, where it has a meaning already"))
+            .help(format!("write {name}_, which also finds a column named `{name}`")));
+    }
     match name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     {
         true => Ok(name.into()),

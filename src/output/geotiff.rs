@@ -176,8 +176,9 @@ impl Raster<'_> {
         directory.write_tag(Tag::ModelPixelScaleTag, &[x.cell(), y.cell(), 0.0][..])?;
         directory.write_tag(Tag::ModelTiepointTag, &[0.0, 0.0, 0.0, x.edge(0), y.edge(y.cells()), 0.0][..])?;
         // With any key at all, GDAL would make up a nameless system for a grid that has none.
-        let Some(keys) = self.grid.crs().map(|crs| crs.keys()) else { return Ok(()) };
-        directory.write_tag(Tag::Unknown(GeoKeys::DIRECTORY_TAG), keys.directory().as_slice())?;
+        let Some(keys) = self.grid.crs().map(|crs| crs.keys().for_raster()) else { return Ok(()) };
+        // Under revision 1.0, GDAL ignores the vertical system.
+        directory.write_tag(Tag::Unknown(GeoKeys::DIRECTORY_TAG), keys.directory(1).as_slice())?;
         if !keys.doubles.is_empty() {
             directory.write_tag(Tag::Unknown(GeoKeys::DOUBLES_TAG), keys.doubles.as_slice())?;
         }

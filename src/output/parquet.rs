@@ -51,7 +51,7 @@ pub(super) struct Table<W: Write + Send> {
 impl<W: Write + Send> Table<W> {
     /// No two columns have one name. The CRS goes under the file's `crs` key, as WKT or an EPSG code.
     pub(super) fn new(sink: W, columns: &[(&str, Dtype)], crs: Option<&Crs>) -> io::Result<Self> {
-        let crs = crs.and_then(|crs| crs.wkt().map(String::from).or(crs.epsg().map(|code| format!("EPSG:{code}"))));
+        let crs = crs.and_then(Crs::to_text);
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_dictionary_page_size_limit(1 << 17)

@@ -63,12 +63,13 @@ const AGGREGATES: &[Aggregate] = &[
 
 /// `p95(v)` as `quantile(v, 0.95)`.
 pub(super) fn spell_out(name: &str, call: Option<&Call>) -> Option<Call> {
-    let percent = name.strip_prefix(['p', 'P'])?.parse::<u8>().ok().filter(|&percent| percent <= 100)?;
+    let digits = name.strip_prefix(['p', 'P']).filter(|rest| rest.chars().all(|c| c.is_ascii_digit() || c == '.'))?;
+    let percent = digits.parse::<f64>().ok().filter(|&percent| percent <= 100.0)?;
     let mut call = call.cloned().unwrap_or(Call { name: String::new(), arguments: Vec::new(), condition: None });
     if call.arguments.is_empty() {
         call.arguments.push(Syntax::Name("z".into()));
     }
-    call.arguments.push(Syntax::Number(f64::from(percent) / 100.0));
+    call.arguments.push(Syntax::Number(percent / 100.0));
     Some(Call { name: "quantile".into(), ..call })
 }
 

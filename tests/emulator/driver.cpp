@@ -151,12 +151,24 @@ int cuModuleGetFunction(void** function, void* module, const char* name) {
     return (*function = dlsym(module, name)) ? SUCCESS : NOT_FOUND;
 }
 
-int cuFuncSetAttribute(void*, int, int value) { return size_t(value) <= sizeof emulator_shared ? SUCCESS : INVALID_VALUE; }
+// The dynamic shared memory that each function may take. All are treated as having 16 KiB of their own.
+static int& allowed_shared(void* function) {
+    static std::map<void*, int> allowed;
+    return allowed.emplace(function, 32 << 10).first->second;
+}
+
+int cuFuncGetAttribute(int* value, int, void* function) { IN_CONTEXT; return *value = allowed_shared(function), SUCCESS; }
+
+int cuFuncSetAttribute(void* function, int, int value) {
+    IN_CONTEXT;
+    return size_t(value) <= sizeof emulator_shared ? (allowed_shared(function) = value, SUCCESS) : INVALID_VALUE;
+}
 
 int cuLaunchKernel(void (*function)(void**), unsigned bx, unsigned by, unsigned bz, unsigned tx, unsigned ty, unsigned tz,
                    unsigned shared, void*, void** arguments, void**) {
     UNLESS_FAULTED;
-    if (!(bx && by && bz && tx && ty && tz) || tx * ty * tz > fibres::MOST || shared > sizeof emulator_shared) return INVALID_VALUE;
+    if (!(bx && by && bz && tx && ty && tz) || tx * ty * tz > fibres::MOST) return INVALID_VALUE;
+    if (shared > unsigned(allowed_shared((void*)function))) return INVALID_VALUE;
     fibres::launch(function, arguments, {bx, by, bz}, {tx, ty, tz});
     return SUCCESS;
 }

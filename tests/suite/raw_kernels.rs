@@ -58,7 +58,8 @@ fn kernels_have_their_own_shape_shared_memory_and_scratch() {
     out.upload(array![9.0, 9.0, 9.0, 9.0, 9.0].view()).unwrap();
     // SAFETY: these are the kernels' parameters, and the scratch holds a segment.
     let launched = gpu.segments(&files, &how, |segment| unsafe {
-        let shape = LaunchShape::new([1; 3], [64, 1, 1]).shared_bytes(64 << 10);
+        let shape =
+            LaunchShape::new([1; 3], [64, 1, 1]).shared_bytes(if segment.len() == 3 { 40 << 10 } else { 64 << 10 });
         reverse.launch(shape, (segment.column::<f64>("z")?, segment.len() as i32, segment.scratch()))?;
         segment.launch(&place, (segment.scratch(), segment.len(), segment.first_index(), &mut out, 0.0))
     });

@@ -45,6 +45,19 @@ pub(super) fn find(codec: &Codec, file: &Span, points: u64) -> Result<Vec<Chunk>
     if left > 0 { Err(cut_off(points, points - left)) } else { Ok(chunks) }
 }
 
+/// Whether the file has points after those of `last`. Pointwise chunks have no count, so only whole ones are seen.
+pub(super) fn has_more(codec: &Codec, file: &Span, last: &Chunk) -> Result<bool> {
+    let points_at = |start| layered(codec, file, start).map_or(0, |(stated, _)| stated.points);
+    // Some writers end with an empty chunk.
+    let holds_any = |chunk: &Chunk| match codec.layers {
+        0 => chunk.end - chunk.start >= codec.stride as u64,
+        _ => points_at(chunk.start) > 0,
+    };
+    let listed = if codec.chunked { table(codec, file, number(&file.load(file.at, 8)?, 0))? } else { None };
+    let later = listed.iter().flatten().any(|chunk| chunk.start >= last.end && chunk.points > 0 && holds_any(chunk));
+    Ok(later || codec.layers > 0 && points_at(last.start) > last.points)
+}
+
 /// `None` if the table is missing, or does not describe this file.
 fn table(codec: &Codec, file: &Span, stated: i64) -> Result<Option<Vec<Chunk>>> {
     let first = file.at + 8;

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::header::{LasHeader, RECORD_SIZES, text};
+use super::header::{LasHeader, RECORD_SIZES, Record, text};
 use crate::error::Result;
 use crate::format::Field;
 use crate::format::input::{damaged, number};
 use crate::format::records::{Kind, Slice};
-use crate::points::Dtype::{self, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
+use crate::points::Dtype::{self, F32, F64, I16, I32, U8, U16};
 use crate::points::{Column, Decode, Scale};
 
 type Place = (usize, Kind);
@@ -47,7 +47,6 @@ const OPTIONAL: [[usize; 3]; 11] = [
 ];
 
 const SCAN_ANGLE: usize = 7;
-const EXTRA_TYPES: [Dtype; 10] = [U8, I8, U16, I16, U32, I32, U64, I64, F32, F64];
 /// Padding can be long, and is no column that anyone wants.
 const MOST_UNDECLARED: usize = 64;
 
@@ -100,14 +99,14 @@ fn descriptions(header: &LasHeader) -> Vec<&[u8; 192]> {
 }
 
 /// An array gives `name_0`, `name_1` and so on. Bytes that nothing declares are `extra_0`, `extra_1` and so on.
-fn extra_bytes(header: &LasHeader) -> Result<Vec<(Field, Slice)>> {
+pub(super) fn extra_bytes(header: &LasHeader) -> Result<Vec<(Field, Slice)>> {
     let first = RECORD_SIZES[usize::from(header.format)];
     let (mut fields, mut at) = (Vec::new(), first);
     for entry in descriptions(header) {
         let (code, options, name) = (usize::from(entry[2]), entry[3], text(&entry[4..36]));
         let (dtype, count, options) = match code {
             0 => (U8, usize::from(options), 0),
-            1..=30 => (EXTRA_TYPES[(code - 1) % 10], code.div_ceil(10), options),
+            1..=30 => (Record::EXTRA_TYPES[(code - 1) % 10], code.div_ceil(10), options),
             _ => break,
         };
         // Tools that drop the extra bytes often leave their description behind.

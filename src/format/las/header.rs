@@ -3,15 +3,13 @@
 use crate::crs::{Crs, GeoKeys};
 use crate::error::{Error, Result};
 use crate::format::input::{Span, damaged, number};
-use crate::points::Scale;
+use crate::points::{Dtype, Scale};
 
-/// The header's size in 1.0 to 1.2, in 1.3, and in 1.4. Version 1.5 adds nothing that is read here.
-const SIZES: [usize; 3] = [227, 235, 375];
+/// The header's size in 1.0 to 1.2, and then in 1.3, 1.4 and 1.5.
+const SIZES: [usize; 4] = [227, 235, 375, 393];
 /// The size of a record of each point format, without extra bytes.
 pub(super) const RECORD_SIZES: [usize; 11] = [20, 28, 26, 34, 57, 63, 30, 36, 38, 59, 67];
 
-const PROJECTION: &str = "LASF_Projection";
-const WKT_RECORD: u16 = 2112;
 /// Larger records hold waveforms or indexes, which nothing here reads.
 const LARGEST_RECORD: u64 = 1 << 20;
 
@@ -21,6 +19,10 @@ pub(super) struct LasHeader {
     pub compressed: bool,
     pub stride: usize,
     pub points: u64,
+    /// The older count, where it is set and says otherwise.
+    pub rival_count: Option<u64>,
+    /// What was taken from standard GPS time, in millions of seconds. `None` for seconds of the week.
+    pub time_offset: Option<u16>,
     /// Where the points begin, and where something else does or the file ends.
     pub start: u64,
     pub end: u64,
@@ -28,6 +30,8 @@ pub(super) struct LasHeader {
     pub ranges: [[f64; 2]; 3],
     prefers_wkt: bool,
     pub records: Vec<Record>,
+    /// The users and ids of the records that were too large to keep.
+    pub passed_over: Vec<(String, u16)>,
 }
 
 /// A variable-length record.
@@ -38,6 +42,17 @@ pub(crate) struct Record {
     pub description: String,
     pub extended: bool,
     pub data: Vec<u8>,
+}
+
+impl Record {
+    /// The user of the records that state a CRS, and the id of the one that is WKT.
+    pub(crate) const PROJECTION: &str = "LASF_Projection";
+    pub(crate) const WKT: u16 = 2112;
+    /// The type of extra bytes that each code stands for, from 1.
+    pub(crate) const EXTRA_TYPES: [Dtype; 10] = {
+        use Dtype::*;
+        [U8, I8, U16, I16, U32, I32, U64, I64, F32, F64]
+    };
 }
 
 impl LasHeader {
@@ -51,8 +66,8 @@ impl LasHeader {
             return Err(damaged(format!("its header is {size} bytes long, and puts the points at byte {start}")));
         }
         // What this version or this writer lacks reads as zero.
-        head = file.load(0, SIZES[usize::from(minor.clamp(2, 4) - 2)].min(size.into()))?;
-        head.resize(SIZES[2], 0);
+        head = file.load(0, SIZES[usize::from(minor.max(2) - 2)].min(size.into()))?;
+        head.resize(SIZES[3], 0);
 
         let (format, stride) = (head[104] & 0x3F, usize::from(number::<u16>(&head, 105)));
         let least = *RECORD_SIZES
@@ -73,22 +88,27 @@ impl LasHeader {
         let extended_count = if extended >= start { number::<u32>(&head, 243) } else { 0 };
         let encoding = number::<u16>(&head, 6);
         let after = [(extended, extended_count > 0), (waveforms, encoding & 2 != 0 && waveforms >= start)];
-        let mut records = read_records(&file.part(size.into(), start), number(&head, 100), false)?;
-        records.extend(read_records(&file.part(extended, file.end), extended_count, true)?);
+        let mut passed_over = Vec::new();
+        let mut records = read_records(&file.part(size.into(), start), number(&head, 100), false, &mut passed_over)?;
+        records.extend(read_records(&file.part(extended, file.end), extended_count, true, &mut passed_over)?);
+        let (count, legacy_count) = (number::<u64>(&head, 247), u64::from(number::<u32>(&head, 107)));
         Ok(Self {
             minor_version: minor,
             format,
             compressed: head[104] & 0xC0 != 0,
             stride,
-            points: Some(number::<u64>(&head, 247))
-                .filter(|&points| points > 0)
-                .unwrap_or(number::<u32>(&head, 107).into()),
+            points: if count > 0 { count } else { legacy_count },
+            rival_count: Some(legacy_count)
+                .filter(|&legacy| legacy > 0 && legacy != count && (1..1 << 32).contains(&count)),
+            time_offset: (encoding & 1 != 0)
+                .then(|| if minor >= 5 && encoding & 64 != 0 { number(&head, 391) } else { 1000 }),
             start,
             end: after.into_iter().filter(|&(_, present)| present).map(|(at, _)| at).fold(file.end, u64::min),
             scales,
             ranges: [0, 16, 32].map(|at| [number(&head, 187 + at), number(&head, 179 + at)]),
             prefers_wkt: encoding & 16 != 0 || format >= 6,
             records,
+            passed_over,
         })
     }
 
@@ -105,12 +125,13 @@ impl LasHeader {
 
     pub(super) fn crs(&self) -> Option<Crs> {
         let wkt = || {
-            let mut records = self.records_of(PROJECTION, WKT_RECORD).chain(self.records_of("liblas", WKT_RECORD));
+            let mut records =
+                [Record::PROJECTION, "liblas"].into_iter().flat_map(|user| self.records_of(user, Record::WKT));
             records.find_map(|record| Crs::from_wkt(&text(record)))
         };
         let keys = || {
             let [directory, doubles, text] = [GeoKeys::DIRECTORY_TAG, GeoKeys::DOUBLES_TAG, GeoKeys::TEXT_TAG]
-                .map(|id| self.record(PROJECTION, id).unwrap_or_default());
+                .map(|id| self.record(Record::PROJECTION, id).unwrap_or_default());
             GeoKeys::parse(directory, doubles, text).map(Crs::from_keys)
         };
         if self.prefers_wkt { wkt().or_else(keys) } else { keys().or_else(wkt) }
@@ -123,7 +144,7 @@ pub(super) fn text(bytes: &[u8]) -> String {
 }
 
 /// Writers miscount their records, so this stops at the first that does not fit in `area`.
-fn read_records(area: &Span, count: u32, extended: bool) -> Result<Vec<Record>> {
+fn read_records(area: &Span, count: u32, extended: bool, passed_over: &mut Vec<(String, u16)>) -> Result<Vec<Record>> {
     let (mut records, mut at, head_size) = (Vec::new(), area.at, if extended { 60 } else { 54 });
     for _ in 0..count {
         if area.end.saturating_sub(at) < head_size {
@@ -135,10 +156,13 @@ fn read_records(area: &Span, count: u32, extended: bool) -> Result<Vec<Record>> 
         if length > area.end - at {
             break;
         }
-        if length <= LARGEST_RECORD {
+        let (user, id) = (text(&head[2..18]), number(&head, 18));
+        if length > LARGEST_RECORD {
+            passed_over.push((user, id));
+        } else {
             records.push(Record {
-                user: text(&head[2..18]),
-                id: number(&head, 18),
+                user,
+                id,
                 description: text(&head[head.len() - 32..]),
                 extended,
                 data: area.load(at, length as usize)?,

@@ -15,7 +15,7 @@ use super::packet::{FAULTS, Packing, TIME_LAYER};
 use super::shallow::{Shallow, is_erased};
 use super::{Las, Packable};
 use crate::error::{Error, Result};
-use crate::format::input::{Span, damaged, guarded, number};
+use crate::format::input::{SURPLUS, Span, damaged, guarded, number};
 use crate::format::records::Picker;
 use crate::format::{Header, Reader};
 use crate::human;
@@ -51,6 +51,9 @@ impl Las {
         let chunks = chunks::find(&codec, &file, las.points)?;
         if chunks.iter().any(|chunk| chunk.points / MOST_POINTS_A_BYTE > chunk.end.saturating_sub(chunk.start)) {
             return Err(damaged(format!("it is too small to hold {} points", human::count(las.points))));
+        }
+        if chunks.last().map_or(Ok(false), |last| chunks::has_more(&codec, &file, last))? {
+            header.notes.push(SURPLUS.into());
         }
         let largest = chunks.iter().map(|chunk| chunk.end - chunk.start).max().filter(|_| codec.layers > 0);
         header.scratch += (1 << 20) + largest.unwrap_or(0);

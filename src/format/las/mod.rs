@@ -22,11 +22,15 @@ use header::LasHeader;
 #[cfg(feature = "laz")]
 pub(super) use unpacker::Packable;
 
-use super::input::cut_off;
+use super::input::{SURPLUS, cut_off};
 use super::records::{Picker, Slice};
 use super::{Header, Input, Opened, ReadOptions, Reader};
 use crate::error::Result;
+use crate::human;
 use crate::points::{Parts, Size};
+
+/// The point formats whose files may hold waveforms after the points.
+const WAVEFORM_FORMATS: [u8; 4] = [4, 5, 9, 10];
 
 struct Las {
     input: Input,
@@ -69,9 +73,13 @@ pub(super) fn open(input: Input, _: &ReadOptions) -> Result<Opened> {
             // A writer that was stopped, or that wrote to a pipe, leaves the count unset.
             reader.points = room;
             header.notes.push("has a header that counts no points; all of its records were read".into());
-        } else if room > las.points && las.format < 4 {
-            header.notes.push("has more bytes than its header's count of points needs; they were not read".into());
+        } else if room > las.points && !WAVEFORM_FORMATS.contains(&las.format) {
+            header.notes.push(SURPLUS.into());
         }
+    }
+    if let Some(legacy) = las.rival_count {
+        let (legacy, points) = (human::count(legacy), human::count(las.points));
+        header.notes.push(format!("has a header that counts both {points} and {legacy} points; {points} were read"));
     }
     header.size = Size::Exactly(reader.points);
     Ok((header, Box::new(reader)))

@@ -4,10 +4,12 @@ use std::path::Path;
 
 use super::header::LasHeader;
 pub(crate) use super::header::Record;
+use super::{WAVEFORM_FORMATS, fields};
 use crate::crs::Crs;
 use crate::error::Result;
-use crate::format::{Input, Reader, number};
-use crate::points::{Parts, Scale};
+use crate::format::records::Slice;
+use crate::format::{Field, Input, Reader, number};
+use crate::points::{Dtype, Parts, Scale};
 
 pub(crate) struct StoredLas<'a> {
     pub path: &'a Path,
@@ -17,7 +19,11 @@ pub(crate) struct StoredLas<'a> {
     pub stride: usize,
     pub scales: [Scale; 3],
     pub records: Vec<Record>,
+    /// The users and ids of the records that were too large to keep.
+    pub passed_over: Vec<(String, u16)>,
     pub crs: Option<Crs>,
+    time_offset: Option<u16>,
+    extra_bytes: Vec<(String, Dtype, Option<Scale>, Slice)>,
     reader: &'a dyn Reader,
 }
 
@@ -27,6 +33,7 @@ impl<'a> StoredLas<'a> {
             let file = input.open()?;
             let las = LasHeader::read(&file)?;
             let head = file.load(0, number::<u16>(&file.load(94, 2)?, 0).into())?;
+            let meaning = |(field, slice): (Field, _)| (field.name.into(), field.dtype, field.scale, slice);
             Ok(Self {
                 path,
                 head,
@@ -34,11 +41,28 @@ impl<'a> StoredLas<'a> {
                 stride: las.stride,
                 scales: las.scales,
                 crs: las.crs(),
+                time_offset: las.time_offset,
+                extra_bytes: fields::extra_bytes(&las)?.into_iter().map(meaning).collect(),
                 records: las.records,
+                passed_over: las.passed_over,
                 reader,
             })
         };
         read().map_err(|error: crate::error::Error| error.reading(path))
+    }
+
+    /// Whether a record means the same in both, but for its coordinates and its time.
+    pub(crate) fn has_records_like(&self, other: &Self) -> bool {
+        (self.format, self.stride, &self.extra_bytes) == (other.format, other.stride, &other.extra_bytes)
+    }
+
+    /// Whether both count GPS time from one start, or have none.
+    pub(crate) fn has_times_like(&self, other: &Self) -> bool {
+        self.time_offset == other.time_offset || [0, 2].contains(&self.format)
+    }
+
+    pub(crate) fn has_waveforms(&self) -> bool {
+        WAVEFORM_FORMATS.contains(&self.format)
     }
 
     /// Parts whose reads fill the start of a batch with whole records.

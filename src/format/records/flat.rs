@@ -2,7 +2,7 @@
 
 use super::{Kind, Picker, Slice};
 use crate::error::{Error, Result};
-use crate::format::input::cut_off;
+use crate::format::input::{SURPLUS, cut_off};
 use crate::format::{Field, Header, Input, Opened, Reader, check_columns, names};
 use crate::human;
 use crate::points::{Dtype, Parts, Size};
@@ -69,7 +69,7 @@ impl Flat {
         }
         let mut header = Header::new(format, record.fields.clone(), Size::Exactly(points));
         if room > points && is_last {
-            header.notes.push("has more bytes than its header's count of points needs; they were not read".into());
+            header.notes.push(SURPLUS.into());
         }
         Ok((header, Box::new(Self { input, start, points, record })))
     }

@@ -8,8 +8,9 @@ use crate::format::{Record, number};
 use crate::output::Sink;
 use crate::points::{Column, Decode, Dtype, Scale};
 
-const PROJECTION: &str = "LASF_Projection";
+const STANDARD_TIME_BIT: u8 = 1;
 const WKT_BIT: u8 = 16;
+const WEEK: f64 = 604_800.0;
 
 /// What a file is, but for its points.
 pub(super) struct Outline {
@@ -19,6 +20,8 @@ pub(super) struct Outline {
     pub stride: usize,
     pub scales: [Scale; 3],
     pub records: Vec<Record>,
+    /// Whether the points' times must show if they are seconds of the week, since no header has said.
+    pub infers_time: bool,
 }
 
 pub(super) fn record(user: &str, id: u16, data: Vec<u8>) -> Record {
@@ -49,25 +52,31 @@ pub(super) fn stored(value: f64, scale: Scale, axis: usize) -> Result<i32> {
 }
 
 impl Outline {
-    /// Formats 6 and up must have WKT. Returns a note if there is none to give them.
+    /// Formats 6 and up must have WKT. Returns a note if there is none to give them, or it says too little.
     pub(super) fn state_system(&mut self, crs: &Crs) -> Option<String> {
-        self.records.retain(|record| record.user != PROJECTION && record.user != "liblas");
-        let (keys, wkt) = (crs.keys(), if self.format >= 6 { crs.to_wkt() } else { crs.wkt() });
-        let records = match wkt {
-            Some(wkt) => vec![(2112, [wkt.as_bytes(), b"\0"].concat())],
+        self.records.retain(|record| record.user != Record::PROJECTION && record.user != "liblas");
+        let (keys, wkt) = (crs.keys(), crs.to_wkt().filter(|_| self.format >= 6 || crs.wkt().is_some()));
+        let records = match &wkt {
+            Some((wkt, _)) => vec![(Record::WKT, [wkt.as_bytes(), b"\0"].concat())],
             None => vec![
-                (GeoKeys::DIRECTORY_TAG, bytemuck::cast_slice(&keys.directory()).to_vec()),
+                (GeoKeys::DIRECTORY_TAG, bytemuck::cast_slice(&keys.directory(0)).to_vec()),
                 (GeoKeys::DOUBLES_TAG, bytemuck::cast_slice(&keys.doubles).to_vec()),
                 (GeoKeys::TEXT_TAG, keys.text.clone()),
             ],
         };
         self.records.extend(
-            records.into_iter().filter(|(_, data)| !data.is_empty()).map(|(id, data)| record(PROJECTION, id, data)),
+            records
+                .into_iter()
+                .filter(|(_, data)| !data.is_empty())
+                .map(|(id, data)| record(Record::PROJECTION, id, data)),
         );
         self.head[6] = self.head[6] & !WKT_BIT | if wkt.is_some() && self.head[25] >= 4 { WKT_BIT } else { 0 };
-        (self.format >= 6 && wkt.is_none()).then(|| {
-            "the CRS is written as GeoTIFF keys, which some readers ignore in this format; --crs takes WKT".into()
-        })
+        let how = match wkt {
+            None if self.format >= 6 => "as GeoTIFF keys, which some readers ignore in this format",
+            Some((_, false)) => "without its vertical part",
+            _ => return None,
+        };
+        Some(format!("the CRS is written {how}; --crs takes WKT"))
     }
 
     fn is_modern(&self) -> bool {
@@ -116,8 +125,9 @@ impl<'a> Writer<'a> {
                 (*least, *greatest) = (value.min(*least), value.max(*greatest));
             }
             self.by_return[usize::from(record[14] & if modern { 15 } else { 7 })] += 1;
-            if modern {
-                self.times = [self.times[0].min(number(record, 22)), self.times[1].max(number(record, 22))];
+            // A time of zero is no time.
+            if let Some(time) = modern.then(|| number::<f64>(record, 22)).filter(|&time| time != 0.0) {
+                self.times = [self.times[0].min(time), self.times[1].max(time)];
             }
         }
         #[cfg(feature = "laz")]
@@ -168,8 +178,12 @@ impl<'a> Writer<'a> {
             put(head, 247, points);
             put(head, 255, std::array::from_fn::<_, 15, _>(|at| self.by_return[at + 1]));
         }
-        if head[25] >= 5 && head.len() >= 391 && points > 0 {
-            put(head, 375, [self.times[1], self.times[0]]);
+        let [earliest, latest] = if self.times[0] <= self.times[1] { self.times } else { [0.0; 2] };
+        if head[25] >= 5 && head.len() >= 391 {
+            put(head, 375, [latest, earliest]);
+        }
+        if self.outline.infers_time && !(earliest >= 0.0 && latest <= WEEK) {
+            self.outline.head[6] |= STANDARD_TIME_BIT;
         }
         Ok(())
     }

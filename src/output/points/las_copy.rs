@@ -31,26 +31,13 @@ pub(super) fn common_scales(inputs: &[StoredLas<'_>], chosen: Option<f64>) -> Re
             Error::input(format!("{} and {} {what}", first.path.display(), input.path.display()))
                 .help("thin them apart, or write .parquet or .ply")
         };
-        let extra_bytes = |input: &StoredLas<'_>| {
-            let described = input
-                .records
-                .iter()
-                .rfind(|record| record.user == "LASF_Spec" && record.id == 4)
-                .map(|record| record.data.clone());
-            // Each file may state its own least and greatest value, and its own words.
-            described
-                .unwrap_or_default()
-                .chunks_exact(192)
-                .map(|entry| [&entry[2..3], &entry[4..64], &entry[112..160]].concat())
-                .collect::<Vec<_>>()
-        };
-        if (input.format, input.stride) != (first.format, first.stride) || extra_bytes(input) != extra_bytes(first) {
+        if !input.has_records_like(first) {
             return Err(unlike(format!(
                 "have different records: point formats {} and {}, with their extra bytes",
                 first.format, input.format
             )));
         }
-        if input.head[6] & 1 != first.head[6] & 1 && ![0, 2].contains(&input.format) {
+        if !input.has_times_like(first) {
             return Err(unlike("count GPS time from different starts".into()));
         }
         let whole = |ratio: BigRational| {
@@ -82,11 +69,25 @@ pub(super) fn write(
     sink: &mut Sink,
 ) -> io::Result<Vec<String>> {
     let ((scales, rescales), first) = (common_scales(inputs, scale).map_err(io::Error::other)?, &inputs[0]);
-    let records = first.records.iter().filter(|record| !describes_layout(record)).cloned().collect();
-    let mut outline = Outline { head: first.head.clone(), format: first.format, stride: first.stride, scales, records };
+    let mut records: Vec<_> =
+        first.records.iter().filter(|record| !describes_layout(&record.user, record.id)).cloned().collect();
+    if inputs.len() > 1 {
+        records.iter_mut().for_each(forget_ranges);
+    }
+    let mut outline = Outline {
+        head: first.head.clone(),
+        format: first.format,
+        stride: first.stride,
+        scales,
+        records,
+        infers_time: false,
+    };
     let mut notes =
         Vec::from_iter(crs.filter(|crs| Some(crs) != first.crs.as_ref()).and_then(|crs| outline.state_system(&crs)));
-    if [4, 5, 9, 10].contains(&first.format) {
+    for (user, id) in first.passed_over.iter().filter(|(user, id)| !describes_layout(user, *id)) {
+        notes.push(format!("the record `{user}` {id} of {} is too large, and was not copied", first.path.display()));
+    }
+    if first.has_waveforms() {
         notes.push("the points keep their places in the waveform data, which is not copied".into());
         outline.head[6] &= !2;
         outline.head.get_mut(227..235).filter(|_| first.head[25] >= 3).into_iter().for_each(|start| start.fill(0));
@@ -126,11 +127,20 @@ pub(super) fn write(
 }
 
 /// Compression, indexes and waveforms belong to the input's own bytes, and would be false of the output.
-fn describes_layout(record: &Record) -> bool {
-    matches!(
-        (record.user.as_str(), record.id),
-        ("laszip encoded" | "copc" | "entwine", _) | ("LAStools", 30) | ("LASF_Spec", 65535)
-    )
+fn describes_layout(user: &str, id: u16) -> bool {
+    matches!((user, id), ("laszip encoded" | "copc" | "entwine", _) | ("LAStools", 30) | ("LASF_Spec", 65535))
+}
+
+/// The least and greatest extra values of one input are not those of the others.
+fn forget_ranges(record: &mut Record) {
+    const HAS_RANGE: u8 = 0b110;
+    if (record.user.as_str(), record.id) == ("LASF_Spec", 4) {
+        // With type 0, the options are a count of bytes.
+        for entry in record.data.chunks_exact_mut(192).filter(|entry| entry[2] != 0) {
+            entry[3] &= !HAS_RANGE;
+            entry[64..112].fill(0);
+        }
+    }
 }
 
 /// A part whose errors name its file.

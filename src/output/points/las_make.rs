@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use super::kept::{Picker, Rows, Table, value};
 use super::las::{Outline, Writer, put, put_text, record, stored};
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::Record;
 use crate::human;
 use crate::output::Sink;
 use crate::points::{Dtype, Scale};
@@ -51,6 +52,11 @@ pub(super) fn write(
             "coordinates were rounded to steps of {scale}, which is coarse beside the cells; --scale makes them finer"
         ));
     }
+    // Returns are numbered from 1, so a cloud that says nothing of them has only single ones.
+    let (mut blank, returns) = (vec![0; stride], 112..120);
+    if !slots.iter().any(|slot| matches!(slot, Slot::Bits(at, _) if returns.contains(at))) {
+        blank[returns.start / 8] = 0x11;
+    }
     // The offsets are round numbers near the first point, so nothing can be written until that has been read.
     let (scales, mut sink, mut writer) = (OnceLock::new(), Some(sink), None);
     let mut open = |scales: [Scale; 3]| {
@@ -71,7 +77,7 @@ pub(super) fn write(
             Scale { scale, offset: if offset.is_finite() { offset + 0.0 } else { 0.0 } }
         };
         let scales = *scales.get_or_init(|| std::array::from_fn(near));
-        let mut records = vec![0; rows.numbers.len() * stride];
+        let mut records = blank.repeat(rows.numbers.len());
         for (((column, bytes), &slot), &dtype) in table.columns.iter().zip(&rows.columns).zip(&slots).zip(&dtypes) {
             let each = |(row, record)| fill(record, slot, (column.name(), bytes, dtype), row, scales);
             records.chunks_exact_mut(stride).enumerate().try_for_each(each).map_err(io::Error::other)?;
@@ -86,7 +92,6 @@ pub(super) fn write(
 }
 
 fn outline(table: &Table<'_>) -> (Outline, Vec<Slot>) {
-    use Dtype::*;
     let mut unused = FIELDS.to_vec();
     let mut claim = |name: &str| {
         unused.iter().position(|(field, _)| human::plain(field) == human::plain(name)).map(|at| unused.remove(at).1)
@@ -103,10 +108,8 @@ fn outline(table: &Table<'_>) -> (Outline, Vec<Slot>) {
         slots.push(field.unwrap_or(Slot::Extra(stride)));
         if field.is_none() {
             let mut entry = [0; 192];
-            entry[2] = [U8, I8, U16, I16, U32, I32, U64, I64, F32, F64]
-                .iter()
-                .position(|dtype| *dtype == column.dtype())
-                .map_or(0, |at| at as u8 + 1);
+            entry[2] =
+                Record::EXTRA_TYPES.iter().position(|dtype| *dtype == column.dtype()).map_or(0, |at| at as u8 + 1);
             put_text(&mut entry[4..36], column.name());
             described.extend(entry);
             stride += column.dtype().size();
@@ -119,7 +122,7 @@ fn outline(table: &Table<'_>) -> (Outline, Vec<Slot>) {
     put_text(&mut head[26..58], "EXTRACTION");
     put(&mut head, 94, 375u16);
     let records = (!described.is_empty()).then(|| record("LASF_Spec", 4, described)).into_iter().collect();
-    let outline = Outline { head, format, stride, scales: [Scale::ONE; 3], records };
+    let outline = Outline { head, format, stride, scales: [Scale::ONE; 3], records, infers_time: true };
     (outline, slots)
 }
 

@@ -92,7 +92,7 @@ impl Outputs {
         }
         let table = Table::new(points).map_err(io::Error::other)?;
         let mut notes = table.notes.clone();
-        let keeps_system = |crs: &Crs| extension.starts_with("la") || extension == "parquet" && crs.to_wkt().is_some();
+        let keeps_system = |crs: &Crs| extension.starts_with("la") || extension == "parquet" && crs.to_text().is_some();
         if table.crs.as_ref().is_some_and(|crs| !keeps_system(crs)) && ["ply", "parquet"].contains(&extension) {
             notes.push(format!(
                 "the .{extension} file does not carry the CRS; give it again with --crs when it is read"
