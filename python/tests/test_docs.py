@@ -71,5 +71,13 @@ def test_the_docs(tmp_path, compiler):
     assert {"top.tif", "thin.laz", "first.gridfold"} <= {path.name for path in tmp_path.iterdir()}
 
 
+@pytest.mark.parametrize(("page", "blocks"), [("README.md", 1), ("docs/compare.md", 2)])
+def test_the_examples_on_other_pages(page, blocks, tmp_path):
+    ours = [block for block in examples(page) if "import gridfold" in block]
+    assert len(ours) == blocks
+    for block in ours:
+        python(block, folder=tmp_path)
+
+
 if __name__ == "__main__":
     LISTING.write_text("".join(f"{line}\n" for line in listing()))

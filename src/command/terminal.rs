@@ -35,8 +35,7 @@ pub fn cancel_on_signal(has_checkpoint: bool) -> Cancel {
     const GRACE: Duration = Duration::from_secs(3);
     let cancel = Cancel::new();
     let (raised, mut first) = (cancel.clone(), None);
-    // With no handler the signal just ends the process, which spoils no output.
-    let _ = ctrlc::set_handler(move || {
+    on_signal(move || {
         raised.cancel();
         if !has_checkpoint {
             std::thread::sleep(GRACE);
@@ -55,6 +54,21 @@ pub fn cancel_on_signal(has_checkpoint: bool) -> Cancel {
         std::process::exit(INTERRUPTED.into());
     });
     cancel
+}
+
+/// With no handler a signal just ends the process, which spoils no output.
+fn on_signal(handle: impl FnMut() + Send + 'static) {
+    // The handler takes hang-ups too, which a job under `nohup` must go on ignoring.
+    #[cfg(unix)]
+    // SAFETY: ignoring a signal runs no code.
+    let ignore_hang_ups = || unsafe { libc::signal(libc::SIGHUP, libc::SIG_IGN) };
+    #[cfg(unix)]
+    let were_ignored = ignore_hang_ups() == libc::SIG_IGN;
+    let _ = ctrlc::set_handler(handle);
+    #[cfg(unix)]
+    if were_ignored {
+        ignore_hang_ups();
+    }
 }
 
 /// The decoders of LAZ, E57 and Parquet panic on some damaged files. The library turns that into an error, which is all that need be shown.

@@ -1,7 +1,10 @@
 // Stands in for NVRTC: it builds CUDA C++ with the host's compiler, for driver.cpp to run.
+#include <spawn.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <cstring>
 #include <fstream>
 #include <iterator>
@@ -34,6 +37,16 @@ string with_shared_memory(string source) {
     return source;
 }
 
+// Not `system`, which has the whole process ignore Ctrl-C while it waits.
+int run(const string& command) {
+    const char* words[] = {"sh", "-c", command.c_str(), nullptr};
+    pid_t child;
+    int status = -1;
+    if (posix_spawnp(&child, "sh", nullptr, nullptr, (char**)words, environ) != 0) return status;
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR) {}
+    return status;
+}
+
 }  // namespace
 
 extern "C" {
@@ -60,7 +73,7 @@ int nvrtcCompileProgram(Program* program, int, const char**) {
     std::ofstream(stem + ".cpp") << program->source;
     const string command = "c++ -std=c++17 -O1 -w -shared -fPIC -fno-gnu-unique -fno-strict-aliasing -ffp-contract=off -include '" FOLDER
         "/device.h' '" + stem + ".cpp' '" FOLDER "/libcuda.so' -o '" + stem + ".so' 2> '" + stem + ".log'";
-    const int status = system(command.c_str());
+    const int status = run(command);
     take_file(stem + ".cpp");
     program->log = take_file(stem + ".log");
     const string library = take_file(stem + ".so");

@@ -113,7 +113,8 @@ fn ctrl_c_and_sigterm_save_a_checkpoint() {
     for (device, signal, every) in devices().into_iter().flat_map(cases) {
         let (folder, bounded) = (Folder::new(), format!("{JOB} --bounds 0,0,1000,1000"));
         folder.run("mkfifo list");
-        let line = bounded.replace("synthetic:300k", "@list");
+        // With no cache, the first signals are likely to come while the kernel is compiled.
+        let line = format!("env GRIDFOLD_CACHE=list {}", bounded.replace("synthetic:300k", "@list"));
         let mut job = start(
             &folder,
             &format!("{line} --device {device} --checkpoint saved --checkpoint-every {every} -o out.csv"),
@@ -132,6 +133,22 @@ fn ctrl_c_and_sigterm_save_a_checkpoint() {
         assert_says(String::from_utf8_lossy(&ended.stderr), &["interrupted", &says, "resume"]);
         let unbroken = bounded.replace("300k", &points.to_string()) + " --device cpu -o -";
         assert!(folder.run("gridfold merge saved -o -") == folder.run(&unbroken));
+    }
+}
+
+#[test]
+fn a_hang_up_stops_a_job_unless_it_is_under_nohup() {
+    for (prefix, status) in [("env --default-signal=HUP", 130), ("nohup", 0)] {
+        let folder = Folder::new();
+        folder.run("mkfifo list");
+        let line = format!("{prefix} {} --device cpu -o out.csv", JOB.replace("synthetic:300k", "@list"));
+        let (job, mut list) = (start(&folder, &line), File::create(folder.path("list")).unwrap());
+        folder.run(&format!("kill -HUP {}", job.id()));
+        let inputs = if status == 0 { "synthetic:3M" } else { "synthetic:9000G" };
+        std::io::Write::write_all(&mut list, inputs.as_bytes()).unwrap();
+        drop(list);
+        assert_eq!(job.wait_with_output().unwrap().status.code(), Some(status));
+        assert_eq!(folder.path("out.csv").exists(), status == 0);
     }
 }
 

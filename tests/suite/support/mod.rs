@@ -91,12 +91,13 @@ impl Folder {
         names
     }
 
-    /// A shell line in which `gridfold` is the program under test.
+    /// A shell line in which `gridfold` is the program under test. Processor time is limited, so that an endless job
+    /// that misses its signal fails its test.
     pub fn command(&self, line: &str) -> Command {
         let built = Path::new(env!("CARGO_BIN_EXE_gridfold")).parent().unwrap();
         let programs = std::env::var_os("GRIDFOLD_TEST_PROGRAMS").map_or(built.into(), PathBuf::from);
         let mut command = Command::new("sh");
-        command.args(["-c", line]).current_dir(self.0.path());
+        command.args(["-c", &format!("ulimit -t 300; {line}")]).current_dir(self.0.path());
         command.env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()));
         if let Some(emulator) = (!on_real_gpu()).then(emulator::folder).flatten() {
             command.env("LD_LIBRARY_PATH", emulator);
