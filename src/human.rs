@@ -1,16 +1,16 @@
-//! Numbers and names as people read and type them.
+//! Numbers as people read and type them.
 
 use crate::error::{Error, Result};
 
 /// `1234567` as `1,234,567`.
-pub fn count(n: impl Into<u128>) -> String {
+pub(crate) fn count(n: impl Into<u128>) -> String {
     let digits = n.into().to_string();
     let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
     groups.join(",")
 }
 
 /// A number of bytes in the largest binary unit that it fills: `1.5 GiB`.
-pub fn bytes(n: impl Into<u128>) -> String {
+pub(crate) fn bytes(n: impl Into<u128>) -> String {
     const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
     let n = n.into();
     match (n.max(1).ilog2() as usize / 10).min(UNITS.len() - 1) {
@@ -20,14 +20,14 @@ pub fn bytes(n: impl Into<u128>) -> String {
 }
 
 /// Points a second: `3.2 Gpt/s`.
-pub fn rate(points_a_second: f64) -> String {
+pub(crate) fn rate(points_a_second: f64) -> String {
     let units = [(1e9, "G"), (1e6, "M"), (1e3, "k")];
     let (size, prefix) = units.into_iter().find(|&(size, _)| points_a_second >= size).unwrap_or((1.0, ""));
     format!("{:.*} {prefix}pt/s", if points_a_second < 10.0 * size { 2 } else { 1 }, points_a_second / size)
 }
 
 /// Reads a count such as `250000`, `1e6` or `2.5M`. The suffixes are `k`, `M` and `G`.
-pub fn parse_count(text: &str) -> Result<u64> {
+pub(crate) fn parse_count(text: &str) -> Result<u64> {
     with_unit(text, &[("k", 1_000), ("m", 1_000_000), ("g", 1_000_000_000)])
         .ok_or_else(|| Error::usage(format!("`{text}` is not a count")).help("write it like 250000, 500k, 50M or 2G"))
 }
@@ -54,24 +54,6 @@ fn with_unit(text: &str, units: &[(&str, u64)]) -> Option<u64> {
     let value = number.trim().parse::<f64>().ok()? * unit as f64;
     let whole_enough = unit > 1 || value.fract() == 0.0;
     (whole_enough && (0.0..u64::MAX as f64).contains(&value)).then(|| value.round() as u64)
-}
-
-/// A name without its case, spaces and underscores, which is how names are matched.
-pub(crate) fn plain(name: &str) -> String {
-    name.chars().filter(|&c| c != '_' && !c.is_whitespace()).flat_map(char::to_lowercase).collect()
-}
-
-/// The error for a name that is none of `known`. It lists them and suggests the nearest.
-pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
-    let known: Vec<_> = known.into_iter().collect();
-    let error = Error::usage(format!("there is no {what} named `{name}`"));
-    let distance = |other: &&&str| strsim::damerau_levenshtein(&plain(name), &plain(other));
-    match known.iter().min_by_key(distance) {
-        Some(nearest) => {
-            error.because(format!("the {what}s are {}", known.join(", "))).help(format!("did you mean `{nearest}`?"))
-        }
-        None => error.because(format!("there are no {what}s")),
-    }
 }
 
 #[cfg(test)]

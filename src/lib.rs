@@ -1,7 +1,7 @@
 //! Folds more points than fit in GPU memory into a grid.
 //!
 //! A [`Job`] says what to compute, a [`Session`] runs it on the CPU or a GPU, and the result is a [`Grid`]. Points come
-//! from memory ([`Columns`]), an iterator ([`Segments`]) or disk ([`Files`]).
+//! from memory ([`Columns`]), an iterator ([`Batches`]) or disk ([`Files`]).
 //!
 //! ```
 //! use gridfold::{Columns, Job, Session};
@@ -20,7 +20,10 @@ mod error;
 
 mod cancel;
 mod exact;
+// Public only for the Python package, as `command` is.
+#[doc(hidden)]
 pub mod human;
+mod naming;
 
 mod text;
 mod timeline;
@@ -56,14 +59,16 @@ mod ground;
 mod raw;
 
 mod job;
+
 mod output;
 
 mod bench;
 
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod command;
 
-pub use bench::{Bench, BenchReport, Limits, Setting, Stage};
+pub use bench::{Bench, BenchLimits, BenchReport, BenchSetting, BenchStage};
 pub use cache::KernelCache;
 pub use cancel::Cancel;
 pub use crs::Crs;
@@ -80,7 +85,7 @@ pub use ndarray;
 pub use output::Outputs;
 pub use plan::{Allocation, Decoder, Place, Plan};
 pub use points::{BadFile, BadLine, BadLines, Skipped};
-pub use points::{Column, Columns, Dtype, Element, Fill, IntoColumn, Points, Segments, Source, Synthetic, Values};
+pub use points::{Batches, Column, Columns, Dtype, Element, Fill, IntoColumn, Points, Source, Synthetic, Values};
 pub use raw::{Argument, Arguments, Buffer, DeviceSlice, LaunchShape, Lease, RawKernel, Segment, Segmentation};
 pub use timeline::Timeline;
 

@@ -16,6 +16,11 @@ fn is_public(visibility: &Visibility) -> bool {
     matches!(visibility, Visibility::Public(_))
 }
 
+/// What only the Python package calls is `#[doc(hidden)]`, and is no promise.
+fn is_hidden(attributes: &[Attribute]) -> bool {
+    attributes.iter().any(|attribute| attribute.meta.require_list().is_ok_and(|list| list.path.is_ident("doc")))
+}
+
 fn names_in(tree: &UseTree) -> Vec<String> {
     match tree {
         UseTree::Path(path) => names_in(&path.tree),
@@ -93,7 +98,7 @@ fn lines(item: Item, exported: &dyn Fn(&str) -> bool) -> Vec<String> {
             block.attrs.clear();
             let members = std::mem::take(&mut block.items).into_iter();
             let with = |member| match member {
-                ImplItem::Fn(mut function) if is_public(&function.vis) => {
+                ImplItem::Fn(mut function) if is_public(&function.vis) && !is_hidden(&function.attrs) => {
                     (function.attrs, function.block.stmts) = Default::default();
                     Some(show(syn::ItemImpl { items: vec![function.into()], ..block.clone() }.into()))
                 }
@@ -128,7 +133,11 @@ fn library() -> BTreeSet<String> {
         }
         let items = parse(&path);
         let shadows = |name: &str| {
-            items.iter().any(|item| matches!(item, Item::Struct(own) if own.ident == name && !is_public(&own.vis)))
+            items.iter().any(|item| match item {
+                Item::Struct(own) => own.ident == name && !is_public(&own.vis),
+                Item::Trait(own) => own.ident == name && !is_public(&own.vis),
+                _ => false,
+            })
         };
         let exported = |name: &str| exported.iter().any(|other| other == name) && !shadows(name);
         listing.extend(items.iter().flat_map(|item| lines(item.clone(), &exported)));

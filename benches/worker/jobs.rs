@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use gridfold::{Bench, Columns, Files, Job, Kernel, Map, Outputs, Points, Segments, Session};
+use gridfold::{Batches, Bench, Columns, Files, Job, Kernel, Map, Outputs, Points, Session};
 use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::json;
@@ -66,7 +66,7 @@ impl Jobs {
             (self.session(&Setup { device: device.into(), ..Setup::default() })?, arrays.heights_and_room()?);
         out.par_chunks_mut(1 << 20).for_each(|run| run.fill(0.0));
         let started = Instant::now();
-        session.map(&Map::expr("z + 1")?, &Columns::new().with("z", z)?, out)?;
+        session.map(&Map::expression("z + 1")?, &Columns::new().with("z", z)?, out)?;
         let seconds = started.elapsed().as_secs_f64();
         Ok(json!({"seconds": seconds, "right": out.par_iter().zip(z).all(|(found, z)| *found == z + 1.0)}))
     }
@@ -104,7 +104,7 @@ impl Work {
             (None, Some(times)) => {
                 arrays.heights_and_room()?;
                 let (arrays, points) = (&*arrays, self.points);
-                Box::new(Segments::try_new((1..=times).map(move |time| arrays.columns(points, time == times)))?)
+                Box::new(Batches::try_new((1..=times).map(move |time| arrays.columns(points, time == times)))?)
             }
         })
     }

@@ -1,6 +1,6 @@
 //! Steps after each of which benches/gpu_memory.py asks the driver how much memory is taken.
 
-use gridfold::{Accumulator, Cancel, Columns, Error, ErrorKind, Job, LaunchShape, Segments, Session, Synthetic};
+use gridfold::{Accumulator, Batches, Cancel, Columns, Error, ErrorKind, Job, LaunchShape, Session, Synthetic};
 use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::json;
@@ -87,7 +87,7 @@ fn sum_rows(session: &mut Session, array: &mut Vec<u32>, seed: u32) -> Answer {
         .zip(&numbers)
         .map(|(values, numbers)| Columns::new().with("row", numbers)?.with("value", values));
     let grid = session
-        .run(&Job::cell(1.0).axes(["row"]).bounds([0.0, 17.0]).stat("total=sum(value)")?, &Segments::try_new(rows)?)?;
+        .run(&Job::cell(1.0).axes(["row"]).bounds([0.0, 17.0]).stat("total=sum(value)")?, &Batches::try_new(rows)?)?;
     let expected: Vec<_> =
         array.par_chunks(ROW).map(|row| row.iter().map(|&value| u64::from(value)).sum::<u64>() as f64).collect();
     Ok(json!({"right": grid.array("total")?.iter().eq(&expected)}))
@@ -110,7 +110,7 @@ fn churn(session: &mut Session, number: usize) -> gridfold::Result<u32> {
         }
         5 => {
             let good = Columns::xyz(vec![1f32; 1 << 20], vec![1f32; 1 << 20], vec![1f32; 1 << 20]);
-            session.run(&job, &Segments::try_new([good, Err(Error::new(ErrorKind::Input, "on purpose"))])?)
+            session.run(&job, &Batches::try_new([good, Err(Error::new(ErrorKind::Input, "on purpose"))])?)
         }
         _ => return session.run(&job, &Synthetic::new(1 << 22)).map(|_| 0),
     };

@@ -58,6 +58,22 @@ def text(name: str, value: object) -> str:
     return value
 
 
+def names(name: str, value: Any) -> list[str]:
+    """One string has commas between them, as in the command."""
+    if isinstance(value, str):
+        return [each.strip() for each in value.split(",")]
+    return [text(name, each) for each in several(value)]
+
+
+def dtype(value: Any) -> np.dtype[Any]:
+    """Strings are NumPy's, in which `u8` has 8 bytes."""
+    try:
+        kind: np.dtype[Any] = np.dtype(value)
+    except TypeError:
+        raise wrong("dtype", "a NumPy type, such as 'float32' or 'uint16'", value) from None
+    return kind
+
+
 def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 

@@ -48,7 +48,7 @@ class Files:
         self._inputs = [check.path("inputs", each) for each in check.several(inputs)]
         self._options: dict[str, Any] = {
             "crs": None if crs is None else check.crs(crs),
-            "columns": columns.split(",") if isinstance(columns, str) else [check.text("columns", c) for c in columns],
+            "columns": check.names("columns", columns),
             "decimal": decimal,
             "raw": None if raw is None else check.text("raw", raw),
             "skip_bad": bool(skip_bad),

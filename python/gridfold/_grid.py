@@ -97,7 +97,7 @@ class Grid(Mapping[str, NDArray[np.float64]]):
         """
         if not paths:
             raise check.wrong("paths", "one path or more", paths)
-        kind = None if dtype is None else dtype if isinstance(dtype, str) else np.dtype(dtype).name
+        kind = None if dtype is None else check.dtype(dtype).name
         for note in self._native.save([check.path("paths", path) for path in paths], kind):
             warnings.warn(note, stacklevel=2)
 

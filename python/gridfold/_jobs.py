@@ -159,7 +159,7 @@ def plan(points: Points, *, keep: str | None = None, **options: Unpack[GridOptio
 def bench(
     points: Points = None,
     *,
-    segments: Sequence[int] = (),
+    segment: Sequence[int] = (),
     buffers: Sequence[int] = (),
     threads: Sequence[int] = (),
     repeats: int = 5,
@@ -171,7 +171,7 @@ def bench(
 ) -> BenchReport:
     """Finds the fastest segment size for a job on this machine, and what limits it. See `Session.bench`."""
     with Session(device=device, memory=memory, narrow=narrow, decode=decode) as session:
-        return session.bench(points, segments=segments, buffers=buffers, threads=threads, repeats=repeats, **options)
+        return session.bench(points, segment=segment, buffers=buffers, threads=threads, repeats=repeats, **options)
 
 
 def devices() -> list[DeviceInfo]:

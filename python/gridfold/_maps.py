@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,21 +12,38 @@ from numpy.typing import NDArray
 from . import _checks as check
 from ._inputs import Input
 from ._tables import Table
+from .errors import UsageError
 
 
-def write(points: Input, out: NDArray[Any], run: Callable[[NDArray[Any], str | None], None]) -> None:
-    """`run` is given the array to write to, and the name of the column that it also is, if it is one."""
+def write(points: Input, out: NDArray[Any], run: Callable[[Input, NDArray[Any], str | None], None]) -> None:
+    """`run` is given the points, the array to write to, and the name of the column that it also is, if it is one."""
     if not (isinstance(out, np.ndarray) and out.ndim == 1 and out.dtype.kind in "buif" and out.flags.writeable):
         raise check.wrong("out", "a writable array of numbers in one dimension", out)
-    columns = points.numeric().columns if isinstance(points, Table) else []
-    chunks = [chunk for _, values in columns if isinstance(values, list) for chunk in values]
+    chunks = _chunks(points) if isinstance(points, Table) else []
     written = np.dtype(np.float64 if out.dtype.char in "?eg" else out.dtype).newbyteorder("=")
     plain = out.flags.c_contiguous and out.flags.aligned and out.dtype == written
-    if plain and not any(np.may_share_memory(out, chunk) for chunk in chunks):
-        run(out, None)
-    elif plain and len(chunks) == 1 and chunks[0].__array_interface__ == out.__array_interface__:
-        run(out, columns[0][0])
+    if plain and isinstance(points, Iterator):
+        run(map(partial(_apart_from, out), points), out, None)
+    elif plain and not any(np.may_share_memory(out, chunk) for _, chunk in chunks):
+        run(points, out, None)
+    elif plain and len(chunks) == 1 and chunks[0][1].__array_interface__ == out.__array_interface__:
+        run(points, out, chunks[0][0])
     else:
         results = np.empty(len(out), written)
-        run(results, None)
-        out[:] = results
+        run(points, results, None)
+        out[:] = np.nan_to_num(results, copy=False) if out.dtype == bool else results
+
+
+def _chunks(points: Table) -> list[tuple[str, NDArray[Any]]]:
+    return [(name, chunk) for name, values in points.columns if isinstance(values, list) for chunk in values]
+
+
+def _apart_from(out: NDArray[Any], batch: Table) -> Table:
+    """Earlier results may already have replaced the values of a batch that overlaps them."""
+    for name, chunk in _chunks(batch):
+        if np.may_share_memory(out, chunk):
+            raise UsageError(
+                f"the column `{name}` of a batch shares memory with `out`"
+                "\n  help: give the arrays whole or as a list, or write to another array"
+            )
+    return batch

@@ -20,13 +20,14 @@ from .errors import UsageError
 DLPACK_CUDA = 2
 #: As DLPack numbers them. Zero is the default stream too, to CUDA and to many callers.
 NO_ORDERING, DEFAULT_STREAM = -1, 1
+DEFAULT_STREAMS = {0, DEFAULT_STREAM}
 
 
 class _Turn:
     """One segment's time in its buffer, which its views share."""
 
     def __init__(self, stream: int) -> None:
-        self.ordered = {NO_ORDERING, 0, DEFAULT_STREAM, stream}
+        self.stream = stream
         self.met_other_streams = False
         self.refilled = False
 
@@ -64,7 +65,7 @@ class DeviceArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        self._use_on(*_current_streams(self._lease.ordinal))
+        self._use_on(set(_current_streams(self._lease.ordinal)) - DEFAULT_STREAMS)
         return {
             "version": 3,
             "shape": self.shape,
@@ -87,19 +88,18 @@ class DeviceArray:
     ) -> object:
         if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
             raise BufferError("a segment is only lent where it is, on its GPU; make the copy with your own library")
-        self._use_on(DEFAULT_STREAM if stream is None else int(stream))
+        self._use_on({int(stream or DEFAULT_STREAM)} - {NO_ORDERING})
         return self._lease.dlpack(self._name, max_version is not None and max_version[0] >= 1)
 
-    def _use_on(self, *streams: int) -> None:
+    def _use_on(self, streams: set[int]) -> None:
         if self._turn.refilled:
             raise UsageError(
                 f"this view of `{self._name}` is from an earlier segment, and its buffer has been refilled"
                 "\n  help: copy what you want to keep before the loop goes on"
             )
-        for stream in set(streams) - self._turn.ordered:
+        for stream in streams - {self._turn.stream}:
             self._lease.hand_to(stream)
-            self._turn.ordered.add(stream)
-            self._turn.met_other_streams = True
+            self._turn.met_other_streams |= stream not in DEFAULT_STREAMS
 
 
 class Segment:
@@ -112,7 +112,7 @@ class Segment:
     columns: list[str]
     #: The index of its first point in the whole cloud.
     first_index: int
-    #: The `CUstream` on which work costs no waiting. It lasts as long as the session is open.
+    #: The `CUstream` on which work costs no waiting. It lasts until the session is released or closed.
     stream: int
 
     def __init__(self, lease: _native.Lease, turn: _Turn) -> None:

@@ -128,8 +128,8 @@ class Session:
         rule = kernel or check.text("expression", expression)
         with self._turn() as native, watching(progress) as watch:
             opened = _inputs.opened(points)
-            results = np.empty(_count(native, opened), dtype) if out is None else out
-            _maps.write(opened, results, lambda into, in_place: native.map(rule, opened, into, in_place, watch))
+            results = np.empty(_count(native, opened), check.dtype(dtype)) if out is None else out
+            _maps.write(opened, results, lambda source, into, in_place: native.map(rule, source, into, in_place, watch))
         return results
 
     def plan(self, points: Points, *, keep: str | None = None, **options: Unpack[JobOptions]) -> Plan:
@@ -142,7 +142,7 @@ class Session:
         self,
         points: Points = None,
         *,
-        segments: Sequence[int] = (),
+        segment: Sequence[int] = (),
         buffers: Sequence[int] = (),
         threads: Sequence[int] = (),
         repeats: int = 5,
@@ -152,7 +152,7 @@ class Session:
 
         Args:
             points: Arrays or files. The default is made-up points in memory.
-            segments: The sizes to try. The default is a range that suits the device.
+            segment: The sizes to try. The default is a range that suits the device.
             buffers: Numbers of staging buffers to try on a GPU.
             threads: Numbers of host threads to try.
             repeats: How often each setting is timed.
@@ -160,7 +160,7 @@ class Session:
         """
         job = _native.Job(_specs.job(options if options.get("shape") is not None else {"cell": 1, **options}))
         sweep = {
-            "segments": [_specs.segment("segments", each) for each in check.several(segments)],
+            "segments": [_specs.segment("segment", each) for each in check.several(segment)],
             "buffers": [_specs.buffers("buffers", each) for each in check.several(buffers)],
             "threads": [_specs.threads("threads", each) for each in check.several(threads)],
             "repeats": check.whole("repeats", repeats, 1, 1000),
@@ -183,7 +183,7 @@ class Session:
             segment: The points in every segment but the last. The default is the greatest power of two that fits in
                 256 MiB, or fewer if memory is short.
         """
-        names = [check.text("columns", name) for name in check.several(columns)]
+        names = check.names("columns", columns)
         size = None if segment is None else _specs.segment("segment", segment)
         opened = _inputs.opened(points)
 

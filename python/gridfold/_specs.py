@@ -38,7 +38,7 @@ def job(options: Mapping[str, Any], kind: type = JobOptions) -> Spec:
         "shape": _each(options, "shape", lambda name, cells: check.whole(name, cells, 1, 2**53)),
         "bounds": _each(options, "bounds", check.number),
         "origin": _each(options, "origin", check.number),
-        "axes": _each(options, "axes", check.text),
+        "axes": _one(options, "axes", check.names),
         "stats": _statistics(options.get("stats", ())),
         "filters": _each(options, "where", check.text) or [],
         "radius": _one(options, "radius", check.number),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
-use gridfold::{Columns, Dtype, Points, Segments, Values};
+use gridfold::{Batches, Columns, Dtype, Points, Values};
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
@@ -150,6 +150,6 @@ impl Source {
             last_read = Some(read);
             Some(Ok(columns))
         };
-        work(&Segments::try_new(std::iter::from_fn(next).fuse())?)
+        work(&Batches::try_new(std::iter::from_fn(next).fuse())?)
     }
 }

@@ -160,7 +160,7 @@ impl Session {
         progress: Option<Py<PyAny>>,
     ) -> Outcome<()> {
         let map = match rule {
-            Rule::Expression(expression) => Map::expr(&expression)?,
+            Rule::Expression(expression) => Map::expression(&expression)?,
             Rule::Kernel(kernel) => Map::kernel(kernel.kernel()?)?,
         };
         let mut out = Writable::new(out)?;
@@ -186,7 +186,7 @@ impl Session {
     /// With `sample`, made-up points take the place of `input`.
     fn bench(&self, py: Python<'_>, job: &Job, input: Input, sample: bool, sweep: Sweep) -> Outcome<BenchReport> {
         let Sweep { segments, buffers, threads, repeats } = sweep;
-        let (job, bench) = (job.0.clone(), Bench::new().segments(segments).buffers(buffers).threads(threads));
+        let (job, bench) = (job.0.clone(), Bench::new().segment(segments).buffers(buffers).threads(threads));
         self.fold(py, input, None, move |session, points, control| {
             let sample = sample.then(|| Bench::sample(session)).transpose()?;
             let points = sample.as_ref().map_or(points, |sample| sample);

@@ -107,6 +107,29 @@ def test_parts_with_no_valid_point_and_tiles_with_no_part(tile):
     expect_same(gridfold.dask.grid(spread, tile=tile, **options), gridfold.grid((x, x, x), **options))
 
 
+def test_tiles_of_arrays_with_a_column_that_is_not_used():
+    x, options = np.arange(8) + 0.5, {"cell": 1, "stats": "count", "device": "cpu"}
+    spread = da.from_array(np.column_stack([x, x, x]), chunks=(3, 3))
+    expect_same(gridfold.dask.grid(spread, tile=4, **options), gridfold.grid((x, x, x), **options))
+
+
+def test_a_tile_with_no_part_knows_the_files_own_names(tmp_path):
+    (path := tmp_path / "far.csv").write_text("Easting,Northing,Elevation\n0.5,0.5,3\n1.5,0.5,4\n")
+    options = {"cell": 1, "bounds": (0, 0, 9, 9), "stats": "median(elevation)", "device": "cpu"}
+    expect_same(gridfold.dask.grid(path, tile=3, **options), gridfold.grid(path, **options))
+
+
+def test_series_with_nulls():
+    whole = pd.DataFrame({"x": [0.5, 0.5, 1.5], "y": 0.5, "z": pd.array([1, None, None], "Int64")})
+    spread, options = dd.from_pandas(whole, npartitions=2), {"cell": 1, "stats": "max, count", "device": "cpu"}
+    expect_same(gridfold.dask.grid({name: spread[name] for name in "xyz"}, **options), gridfold.grid(whole, **options))
+
+
+def test_parts_are_surveyed_on_the_cpu_whoever_is_to_decode_them(tiles):
+    with Machines({"decode": "gpu"}, None).session("cpu") as session:
+        assert session.grid(tiles, cell=1).report["decoded"]["gpu"] == 0
+
+
 @pytest.mark.parametrize("tile", [False, 5])
 def test_a_kernel_with_reach_has_no_seams(tile, device, compiler, tmp_path):
     (tmp_path / "spread.cu").write_text(

@@ -46,7 +46,8 @@ def listing():
                 continue
             made_by_users = "__init__" in vars(thing) and not dataclasses.is_dataclass(thing)
             made_by_users = made_by_users and "_native" not in signature(thing)
-            yield f"{path}{signature(thing) if made_by_users else ''} < {', '.join(b.__name__ for b in thing.__bases__)}"
+            bases = ", ".join(base.__name__ for base in thing.__bases__)
+            yield f"{path}{signature(thing) if made_by_users else ''} < {bases}"
             yield from (f"{path}.{member}" for member in members(thing))
 
 

@@ -206,9 +206,21 @@ def test_bad_points(points, words, device):
 
 
 def test_bad_batches_and_files(tmp_path):
-    with pytest.raises(gridfold.InputError, match=r"segment 1 does not have(.|\n)*f32"):
+    with pytest.raises(gridfold.InputError, match=r"batch 1\n.*does not have(.|\n)*f32"):
         gridfold.grid(iter([rows(POINTS), rows(POINTS).astype("f4")]), cell=1)
     with pytest.raises(gridfold.InputError, match="no points"):
         gridfold.grid(iter([]), cell=1)
     with pytest.raises(OSError, match="missing.laz"):
         gridfold.grid(tmp_path / "missing.laz", cell=1)
+
+
+@pytest.mark.parametrize("bounds", [BOUNDS, None])
+def test_a_null_changes_the_type_only_of_its_own_column(bounds):
+    def reader():
+        tables = [pa.table({**rows, "kind": pa.array([kind] * 2500, pa.uint8())}) for rows, kind in halves]
+        return pa.concat_tables(tables).to_reader()
+
+    halves = list(zip(batches(POINTS, 2500), [1, None], strict=True))
+    expect_top_and_count(gridfold.grid(reader(), cell=1, bounds=bounds, stats=STATS), POINTS)
+    with pytest.raises(gridfold.InputError, match=r"kind \(f64\)(.|\n)*nulls"):
+        gridfold.grid(reader(), cell=1, bounds=bounds, stats="max(kind)")

@@ -148,6 +148,18 @@ def test_maps_onto_their_own_input(device):
     np.testing.assert_array_equal([alone[1:], beside[1:], shifted[1:]], [z[1:] + 1, (z - x)[1:], z[:-1]])
 
 
+def test_types_are_spelt_as_numpy_spells_them(tmp_path):
+    grid = gridfold.grid(POINTS, cell=1, stats="count")
+    for dtype in "i8", "u2", "f4", "float64":
+        grid.save(tmp_path / "a.npy", dtype=dtype)
+        assert np.load(tmp_path / "a.npy").dtype == gridfold.map(POINTS, "z", dtype=dtype).dtype == np.dtype(dtype)
+    assert gridfold.map({"z": [np.nan, 0, 2, np.inf]}, "z", dtype=bool).tolist() == [False, False, True, True]
+
+
+def test_one_string_names_several_columns():
+    assert gridfold.grid(POINTS, cell=4, axes="x, z", stats="count").report["grid"]["axes"] == ["x", "z"]
+
+
 def test_maps_of_files_and_bad_maps(tmp_path):
     (tmp_path / "points.csv").write_text("x,y,z\n1,2,3\n4,5,6\n")
     assert gridfold.map(tmp_path / "points.csv", "x + z").tolist() == [4, 10]
@@ -156,6 +168,8 @@ def test_maps_of_files_and_bad_maps(tmp_path):
         (POINTS, {"out": np.broadcast_to(0.0, 5000)}, "writable"),
         (POINTS, {"kernel": SCALED}, "either"),
         (batches(POINTS, 9), {}, "give `out`"),
+        (iter([{"z": (z := np.zeros(9))[::-1]}]), {"out": z}, "shares memory"),
+        (POINTS, {"dtype": "f32"}, "NumPy type"),
     ]:
         with pytest.raises(gridfold.UsageError, match=words):
             gridfold.map(points, "z", **options)
@@ -205,7 +219,7 @@ def test_a_plan_is_what_the_job_takes(device):
 
 
 def test_bench(tmp_path):
-    report = gridfold.bench(POINTS, segments=[100, 1000], repeats=1, device="cpu", stats="mean")
+    report = gridfold.bench(POINTS, segment=[100, 1000], repeats=1, device="cpu", stats="mean")
     assert {100, 1000} <= {setting["segment"] for setting in report["settings"]} and "recommended" in str(report)
     report.save(tmp_path / "sweep.json")
     assert json.loads((tmp_path / "sweep.json").read_text()) == dict(report)

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::clouds::Replay;
-use super::report::{Baseline, Limits, Machine};
+use super::report::{Baseline, BenchLimits, Machine};
 use super::{GUESSED_SEGMENT, expect_same};
 use crate::cuda;
 use crate::error::Result;
@@ -16,7 +16,11 @@ use crate::plan::Plan;
 use crate::points::{Batch, Dealer, Layout, Parts, Points};
 
 /// The plan of the session's present settings, its number of staging buffers, and each stage's rate under it.
-pub(super) fn measure(session: &mut Session, job: &Job, cloud: &dyn Points) -> Result<(Plan, Option<usize>, Limits)> {
+pub(super) fn measure(
+    session: &mut Session,
+    job: &Job,
+    cloud: &dyn Points,
+) -> Result<(Plan, Option<usize>, BenchLimits)> {
     let (task, fitted, plan) = session.first_pass(job, cloud)?;
     let (buffers, limits) = match fitted {
         Fitted::Cpu(fitted) => {
@@ -25,7 +29,11 @@ pub(super) fn measure(session: &mut Session, job: &Job, cloud: &dyn Points) -> R
             let resident = session.run(job, &Replay::new(cloud, &request, &fitted.layout.dtypes, points)?)?;
             (
                 None,
-                Limits { read, copy: None, kernel: resident.report().points.read as f64 / resident.report().seconds },
+                BenchLimits {
+                    read,
+                    copy: None,
+                    kernel: resident.report().points.read as f64 / resident.report().seconds,
+                },
             )
         }
         Fitted::Gpu(fitted) => {
@@ -37,7 +45,7 @@ pub(super) fn measure(session: &mut Session, job: &Job, cloud: &dyn Points) -> R
             let (gpu, piece) = (session.gpu()?, transfer.slot.capacity.min(transfer.segment.capacity));
             let bytes = transfer.slot.dtypes.iter().map(|dtype| dtype.size()).sum::<usize>();
             let copy = Some(gpu.link_rate(piece * bytes)? / bytes as f64);
-            let limits = Limits {
+            let limits = BenchLimits {
                 read: read_rate(parts()?, &transfer.slot, transfer.ring.fillers)?,
                 copy,
                 kernel: gpu.kernel_rate(&task, &fitted, parts()?)?,

@@ -8,7 +8,7 @@ mod report;
 use std::time::Instant;
 
 use clouds::Prefix;
-pub use report::{BenchReport, Limits, Setting, Stage};
+pub use report::{BenchLimits, BenchReport, BenchSetting, BenchStage};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::Evaluator;
@@ -46,7 +46,7 @@ impl Bench {
 
     /// These segment sizes instead.
     #[must_use]
-    pub fn segments(self, points: impl Into<Vec<usize>>) -> Self {
+    pub fn segment(self, points: impl Into<Vec<usize>>) -> Self {
         Self { segments: points.into(), ..self }
     }
 
@@ -127,7 +127,7 @@ impl Session {
         let mut settings = Vec::new();
         for (choices, times) in all.iter().zip(times).filter(|(_, times)| !times.is_empty()) {
             choose(&mut session, choices);
-            settings.push(Setting::new(*choices, read, times, limits::measure(&mut session, &job, &cloud)?));
+            settings.push(BenchSetting::new(*choices, read, times, limits::measure(&mut session, &job, &cloud)?));
         }
         session.settings.chosen = base;
         let machine = limits::machine(&mut session, expected.report())?;

@@ -9,7 +9,7 @@ use embedded_graphics::prelude::*;
 use embedded_graphics::primitives::{Circle, Line, PrimitiveStyle};
 use embedded_graphics::text::{Alignment, Text};
 
-use super::{BenchReport, Setting};
+use super::{BenchReport, BenchSetting};
 use crate::human;
 
 const SIZE: [u32; 2] = [760, 440];
@@ -78,13 +78,13 @@ pub(super) fn of(report: &BenchReport) -> Plot {
             .extend([(level(rate), GREY), (Mark::Label(Point::new(right, last), Alignment::Right, name.into()), GREY)]);
     }
 
-    let kind = |setting: &Setting| (setting.choices.buffers, setting.choices.threads);
+    let kind = |setting: &BenchSetting| (setting.choices.buffers, setting.choices.threads);
     let mut kinds: Vec<_> = settings.iter().map(kind).collect();
     kinds.sort_unstable();
     kinds.dedup();
     for ((series, &colour), row) in kinds.iter().zip(SERIES.iter().cycle()).zip(1..) {
         let own: Vec<_> = settings.iter().filter(|setting| kind(setting) == *series).collect();
-        let at = |setting: &Setting, share: f64| {
+        let at = |setting: &BenchSetting, share: f64| {
             Point::new(x(setting.segment), y(setting.rate * (1.0 + share * setting.spread)))
         };
         marks.extend(own.windows(2).map(|pair| (Mark::Line(at(pair[0], 0.0), at(pair[1], 0.0), 2), colour)));

@@ -26,7 +26,7 @@ pub struct BenchReport {
     /// How many points each run read.
     pub points: u64,
     /// By segment size.
-    pub settings: Vec<Setting>,
+    pub settings: Vec<BenchSetting>,
     /// The place in `settings` of the one that takes least memory, among those within noise of the fastest.
     pub recommended: usize,
     /// The rate of the slowest stage, with each stage at its best.
@@ -53,7 +53,7 @@ pub(super) struct Baseline {
 /// One setting, and how it did.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct Setting {
+pub struct BenchSetting {
     /// Points per segment.
     pub segment: usize,
     /// Staging buffers, on a GPU.
@@ -69,9 +69,9 @@ pub struct Setting {
     /// What the plan allocates.
     pub memory: MemoryUse,
     /// Each stage's rate, alone.
-    pub limits: Limits,
+    pub limits: BenchLimits,
     /// The slowest of them.
-    pub bottleneck: Stage,
+    pub bottleneck: BenchStage,
     #[serde(skip)]
     pub(super) choices: Choices,
 }
@@ -79,7 +79,7 @@ pub struct Setting {
 /// The rate of each stage when nothing else runs.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
-pub struct Limits {
+pub struct BenchLimits {
     /// The host's threads filling buffers.
     pub read: f64,
     /// The link, on a GPU.
@@ -93,30 +93,34 @@ pub struct Limits {
 #[serde(rename_all = "lowercase")]
 #[allow(missing_docs)]
 #[non_exhaustive]
-pub enum Stage {
+pub enum BenchStage {
     Read,
     Copy,
     Kernel,
 }
 
-impl Limits {
-    fn stages(self) -> [(Stage, f64); 3] {
-        [(Stage::Read, self.read), (Stage::Copy, self.copy.unwrap_or(f64::INFINITY)), (Stage::Kernel, self.kernel)]
+impl BenchLimits {
+    fn stages(self) -> [(BenchStage, f64); 3] {
+        [
+            (BenchStage::Read, self.read),
+            (BenchStage::Copy, self.copy.unwrap_or(f64::INFINITY)),
+            (BenchStage::Kernel, self.kernel),
+        ]
     }
 }
 
-impl Setting {
+impl BenchSetting {
     /// There is at least one of `seconds`.
     pub(super) fn new(
         choices: Choices,
         points: u64,
         mut seconds: Vec<f64>,
-        (plan, buffers, limits): (Plan, Option<usize>, Limits),
+        (plan, buffers, limits): (Plan, Option<usize>, BenchLimits),
     ) -> Self {
         seconds.sort_by(f64::total_cmp);
         let [fastest, rate, slowest] = [0, seconds.len() / 2, seconds.len() - 1].map(|at| points as f64 / seconds[at]);
         let bottleneck =
-            limits.stages().into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(Stage::Read, |(stage, _)| stage);
+            limits.stages().into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(BenchStage::Read, |(stage, _)| stage);
         let (segment, threads, default) = (plan.segment_points, plan.threads, choices == Choices::default());
         Self {
             segment,
@@ -138,7 +142,12 @@ impl Setting {
 }
 
 impl BenchReport {
-    pub(super) fn new(machine: Machine, points: u64, mut settings: Vec<Setting>, baselines: Vec<Baseline>) -> Self {
+    pub(super) fn new(
+        machine: Machine,
+        points: u64,
+        mut settings: Vec<BenchSetting>,
+        baselines: Vec<Baseline>,
+    ) -> Self {
         settings.sort_by_key(|setting| (setting.segment, setting.buffers, setting.threads));
         let fastest = settings.iter().max_by(|a, b| a.rate.total_cmp(&b.rate));
         let enough = fastest.map_or(0.0, |fastest| fastest.rate * (1.0 - fastest.spread.clamp(LEAST_NOISE, 0.1)));
@@ -168,7 +177,7 @@ impl BenchReport {
             out,
             "setting,segment,buffers,threads,rate,spread,share_of_limit,device_bytes,pinned_bytes,host_bytes,bottleneck"
         )?;
-        for (at, setting @ Setting { segment, buffers, threads, rate, spread, memory, bottleneck, .. }) in
+        for (at, setting @ BenchSetting { segment, buffers, threads, rate, spread, memory, bottleneck, .. }) in
             self.settings.iter().enumerate()
         {
             let (name, buffers) =
@@ -184,7 +193,7 @@ impl BenchReport {
         })
     }
 
-    fn marks(&self, at: usize, setting: &Setting) -> Vec<&'static str> {
+    fn marks(&self, at: usize, setting: &BenchSetting) -> Vec<&'static str> {
         [(setting.default, "default"), (at == self.recommended, "recommended")]
             .into_iter()
             .filter_map(|(is, mark)| is.then_some(mark))
@@ -194,7 +203,7 @@ impl BenchReport {
 
 impl Outputs {
     /// Fails unless each output is one that a benchmark can be written as: `.json`, `.csv`, `.svg` or `.png`.
-    pub fn accept_bench(&self) -> Result<()> {
+    pub(crate) fn accept_bench(&self) -> Result<()> {
         self.accept(&EXTENSIONS)
     }
 
@@ -210,7 +219,7 @@ impl Outputs {
     }
 }
 
-impl fmt::Display for Stage {
+impl fmt::Display for BenchStage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{self:?}").to_lowercase())
     }

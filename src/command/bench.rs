@@ -58,7 +58,7 @@ pub fn run(options: &Options) -> Result<()> {
         false => Box::new(Bench::sample(&mut session)?),
     };
     let bench = Bench::new()
-        .segments(&*options.segment)
+        .segment(&*options.segment)
         .buffers(&*options.buffers)
         .threads(&*options.threads)
         .repeats(options.repeats);

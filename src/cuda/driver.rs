@@ -11,7 +11,7 @@ const OUT_OF_MEMORY: u32 = 2;
 const NOT_INITIALIZED: u32 = 3;
 const NO_DEVICE: u32 = 100;
 /// Illegal address, timeout, assertion, and the hardware's other exceptions. After one, every call fails.
-const FAULTS: [u32; 10] = [700, 702, 710, 714, 715, 716, 717, 718, 719, 721];
+const FAULTS: [u32; 11] = [226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721];
 
 const SPAWN: &str =
     "start new processes without a fork: in Python, with multiprocessing's `spawn` or `forkserver` method";

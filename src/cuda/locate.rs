@@ -55,11 +55,13 @@ pub(super) fn builtins_beside(nvrtc: &Path) -> Vec<PathBuf> {
     folder.into_iter().flat_map(|folder| patterns.map(|pattern| matching(folder, pattern))).flatten().collect()
 }
 
-pub(super) fn remedy() -> String {
+/// For a driver of this major version. Version 12 of NVRTC suits later drivers too, and more cards than 13 does.
+pub(super) fn remedy(driver: i32) -> String {
+    let major = driver.clamp(11, 12);
     match chosen() {
         Some(path) => format!("{VARIABLE} is {}; unset it, or point it to {} or its folder", path.display(), NAMES[1]),
         None => format!(
-            "run `pip install nvidia-cuda-nvrtc-cu12`, install the CUDA toolkit, or set {VARIABLE} to its folder"
+            "run `pip install nvidia-cuda-nvrtc-cu{major}`, install the CUDA toolkit, or set {VARIABLE} to its folder"
         ),
     }
 }

@@ -11,6 +11,10 @@ use super::locate;
 use crate::cache;
 use crate::error::{Error, ErrorKind, Result};
 
+/// Pascal is the first to add an `f64` atomically.
+const OLDEST: i32 = 60;
+const DOES_NOT_COMPILE: c_int = 6;
+
 type Program = *mut c_void;
 type GetSize = unsafe extern "C" fn(Program, *mut usize) -> c_int;
 type GetBytes = unsafe extern "C" fn(Program, *mut u8) -> c_int;
@@ -32,6 +36,11 @@ pub(super) struct Nvrtc {
 impl Nvrtc {
     /// The first one found that suits a driver of this major version, and a card of this architecture.
     pub(super) fn find(driver: i32, architecture: i32) -> Result<&'static Self> {
+        if architecture < OLDEST {
+            return Err(Error::new(ErrorKind::Device, "the GPU is too old")
+                .because(format!("it is sm_{architecture}, and the kernels need sm_{OLDEST} (Pascal) or later"))
+                .help("use the CPU"));
+        }
         // Never unloaded: it keeps state of its own, and loading takes tens of milliseconds.
         static LOADED: Mutex<Vec<&'static Nvrtc>> = Mutex::new(Vec::new());
         let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
@@ -58,7 +67,7 @@ impl Nvrtc {
                 "{path} is version {major}.{minor}, too new for a CUDA {driver} driver or an sm_{architecture} card"
             ))
         };
-        Err(loaded.iter().fold(error, unsuitable).help(locate::remedy()))
+        Err(loaded.iter().fold(error, unsuitable).help(locate::remedy(driver)))
     }
 
     fn load(path: &Path) -> Option<Self> {
@@ -136,12 +145,14 @@ impl Nvrtc {
             succeeded(create(&mut program, source.as_ptr(), c"kernel.cu".as_ptr(), 0, null(), null()))?;
             let built = (|| {
                 entries.iter().try_for_each(|entry| succeeded(add_name(program, entry.as_ptr())))?;
-                if compile(program, options.len() as c_int, options.as_ptr()) != 0 {
+                let status = compile(program, options.len() as c_int, options.as_ptr());
+                if let Err(failed) = succeeded(status) {
                     let log = self.read(program, "ProgramLog")?;
-                    let log = String::from_utf8_lossy(&log);
-                    return Err(
-                        Error::new(ErrorKind::Kernel, "the compiler says:").because(log.trim_end_matches(['\0', '\n']))
-                    );
+                    let error = match status {
+                        DOES_NOT_COMPILE => Error::new(ErrorKind::Kernel, "the compiler says:"),
+                        _ => failed.help(locate::remedy(self.version.0)),
+                    };
+                    return Err(error.because(String::from_utf8_lossy(&log).trim_end_matches(['\0', '\n'])));
                 }
                 let symbol = |entry: &CString| {
                     let mut name = null();
@@ -177,7 +188,8 @@ impl Nvrtc {
         // SAFETY: the caller vouches for the type, and the library is never unloaded.
         let found = unsafe { self.library.get::<F>(name) };
         found.map(|found| *found).map_err(|_| {
-            Error::new(ErrorKind::Device, format!("{} has no {name}", self.path.display())).help(locate::remedy())
+            Error::new(ErrorKind::Device, format!("{} has no {name}", self.path.display()))
+                .help(locate::remedy(self.version.0))
         })
     }
 }

@@ -81,7 +81,7 @@ fn every_kernel_compiles() {
     let sources = sources.chain(laz_decoders().map(|source| (source, crate::points::UNPACK_ENTRY)));
     let sources: Vec<_> = sources.chain([(ORDER_CODE.into(), "gf_quantile")]).collect();
 
-    let mut architectures: Vec<_> = nvrtc.architectures.iter().copied().filter(|&known| known >= 61).collect();
+    let mut architectures: Vec<_> = nvrtc.architectures.iter().copied().filter(|&known| known >= 60).collect();
     if std::env::var_os("GRIDFOLD_TEST_ARCHITECTURES").is_none() {
         architectures.drain(1..architectures.len() - 1);
     }

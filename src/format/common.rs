@@ -7,8 +7,8 @@ use super::Field;
 use super::source::Source;
 use crate::crs::Crs;
 use crate::error::{Error, Result};
-use crate::human;
 use crate::points::{Column, Dtype, Scale, Size};
+use crate::{human, naming};
 
 /// A column that the inputs store in different types is `f64`.
 pub(super) fn union(sources: &[Source]) -> Vec<Column> {
@@ -17,7 +17,7 @@ pub(super) fn union(sources: &[Source]) -> Vec<Column> {
     for header in
         sources.iter().map(|source| &source.header).filter(|header| !any_points || header.size != Size::Exactly(0))
     {
-        let plain: Vec<_> = header.fields.iter().map(|field| human::plain(&field.name)).collect();
+        let plain: Vec<_> = header.fields.iter().map(|field| naming::plain(&field.name)).collect();
         for (at, field) in header.fields.iter().enumerate() {
             // Within one file, `R` and `r` are two columns.
             let key = (plain[at].clone(), plain[..at].contains(&plain[at]).then_some(&field.name));

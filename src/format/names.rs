@@ -2,7 +2,7 @@
 
 use super::Field;
 use crate::error::{Error, Result};
-use crate::human;
+use crate::naming;
 
 /// The usual names of each coordinate, without case or spacing. Of two in one file, the earlier here wins.
 const USUAL: [&[&str]; 3] = [
@@ -13,7 +13,7 @@ const USUAL: [&[&str]; 3] = [
 
 /// Whether these names hold both an `x` and a `y`.
 pub(super) fn has_coordinates<'a>(names: impl Iterator<Item = &'a str> + Clone) -> bool {
-    USUAL[..2].iter().all(|usual| names.clone().any(|name| usual.contains(&human::plain(name).as_str())))
+    USUAL[..2].iter().all(|usual| names.clone().any(|name| usual.contains(&naming::plain(name).as_str())))
 }
 
 /// The name of column `at` of a file that names none.
@@ -40,7 +40,7 @@ pub(super) fn settle(fields: &mut [Field], given: &[String]) -> Result<Vec<Strin
     apply_given(fields, given)?;
     let mut notes = Vec::new();
     for usual in USUAL {
-        let plain: Vec<_> = fields.iter().map(|field| human::plain(&field.name)).collect();
+        let plain: Vec<_> = fields.iter().map(|field| naming::plain(&field.name)).collect();
         let exact = fields.iter().position(|field| field.name == usual[0]);
         let mut found = usual.iter().filter_map(|name| plain.iter().position(|other| other == name));
         let Some(first) = exact.or_else(|| found.next()) else { continue };
@@ -63,11 +63,11 @@ fn apply_given(fields: &mut [Field], given: &[String]) -> Result<()> {
     let place = |(at, entry): (usize, &'_ String)| {
         let (name, old) = entry.split_once('=').map_or((entry.as_str(), None), |(name, old)| (name, Some(old.trim())));
         let called =
-            |old| fields.iter().position(|field| field.name == old || human::plain(&field.name) == human::plain(old));
+            |old| fields.iter().position(|field| field.name == old || naming::plain(&field.name) == naming::plain(old));
         let place = match old {
             None => at,
             Some(old) => (called(old).or_else(|| old.parse::<usize>().ok()?.checked_sub(1)))
-                .ok_or_else(|| human::unknown("column", old, fields.iter().map(|field| &*field.name)))?,
+                .ok_or_else(|| naming::unknown("column", old, fields.iter().map(|field| &*field.name)))?,
         };
         if place >= fields.len() {
             return Err(Error::usage(format!(
@@ -87,7 +87,7 @@ fn apply_given(fields: &mut [Field], given: &[String]) -> Result<()> {
     }
     for (place, name) in &renames {
         let taken = |at: &usize| {
-            renames.iter().all(|(other, _)| other != at) && human::plain(&fields[*at].name) == human::plain(name)
+            renames.iter().all(|(other, _)| other != at) && naming::plain(&fields[*at].name) == naming::plain(name)
         };
         for at in (0..fields.len()).filter(taken).collect::<Vec<_>>() {
             fields[at].name = format!("column{}", at + 1).into();

@@ -9,7 +9,7 @@ use super::expand::Named;
 use super::part::{Conversion, FilePart};
 use super::{Header, Input, ReadOptions, Reader, check_columns, names, synthetic};
 use crate::error::{Error, ErrorKind, Result};
-use crate::human;
+use crate::naming;
 use crate::points::{Column, Part, Parts};
 
 pub(super) struct Source {
@@ -51,7 +51,7 @@ impl Source {
 
     pub(super) fn place(&self, column: &Column) -> Option<usize> {
         let names = || self.header.fields.iter().map(|field| &field.name);
-        let plainly = || names().position(|name| human::plain(name) == human::plain(column.name()));
+        let plainly = || names().position(|name| naming::plain(name) == naming::plain(column.name()));
         names().position(|name| name == column.name()).or_else(plainly)
     }
 

@@ -25,8 +25,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::expr::Evaluator;
 use crate::geometry::{Geometry, Window};
 use crate::host::{self, Pages};
-use crate::human;
 use crate::kernel::Op;
+use crate::{human, naming};
 
 /// Named bands over one geometry, with the account of the run that made them.
 ///
@@ -57,7 +57,7 @@ impl Grid {
 
     /// Whether the first two axes are `x` and `y`.
     pub(crate) fn is_map(&self) -> bool {
-        matches!(self.geometry().axes(), [x, y, ..] if x.name() == "x" && y.name() == "y")
+        matches!(self.geometry().axes(), [x, y, ..] if naming::plain(x.name()) == "x" && naming::plain(y.name()) == "y")
     }
 
     /// Where the cells are.
@@ -92,7 +92,7 @@ impl Grid {
     /// A band of a grid with any number of axes, indexed last axis first: `[z, y, x]`.
     pub fn array(&self, name: &str) -> Result<ArrayViewD<'_, f64>> {
         let band = self.names().iter().position(|other| *other == name);
-        let band = band.ok_or_else(|| human::unknown("band", name, self.names()))?;
+        let band = band.ok_or_else(|| naming::unknown("band", name, self.names()))?;
         let values = match self.arrays[band].get() {
             Some(values) => values,
             None => {

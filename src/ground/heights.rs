@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::raster::Raster;
 use crate::error::Result;
-use crate::human;
+use crate::naming;
 use crate::points::{Batch, Cloud, Column, Decode, Dtype, Facts, Filled, Layout, Part, Parts, Request, find_column};
 
 const NAME: &str = "height";
@@ -37,7 +37,7 @@ impl Cloud for Heights<'_> {
     fn schema(&self) -> Vec<Column> {
         let own =
             self.schema.iter().cloned().map(|column| {
-                if human::plain(column.name()) == NAME { column.renamed("stored_height") } else { column }
+                if naming::plain(column.name()) == NAME { column.renamed("stored_height") } else { column }
             });
         own.chain([Column::new(NAME, Dtype::F64)]).collect()
     }

@@ -2,14 +2,15 @@
 
 use std::time::Instant;
 
-use super::backend::{Folding, Planned};
+use super::backend::Planned;
+use super::folding::Folding;
 use super::merging::placement;
 use super::{Job, Session};
 use crate::error::{Error, ErrorKind, Result};
 use crate::geometry::Window;
 use crate::grid::{Grid, Piece, Report, State};
 use crate::plan::{Feeding, Folded, Task};
-use crate::points::{Cloud, Column, Facts, Points, Size};
+use crate::points::{Cloud, Column, Facts, Points, Size, Skipped, expect_alike};
 use crate::stats::Statistics;
 
 /// Folds points as they arrive, and gives the grid so far whenever it is asked. The planes stay on the device.
@@ -41,6 +42,7 @@ struct Open {
     planned: Planned,
     folding: Folding,
     points: u64,
+    skipped: Skipped,
 }
 
 impl Accumulator {
@@ -62,12 +64,9 @@ impl Accumulator {
             Some(open) => open,
             none => none.insert(Open::new(&mut self.session, &self.job, points)?),
         };
-        if schema_of(points) != open.schema {
-            let list = |schema: &[Column]| schema.iter().map(Column::to_string).collect::<Vec<_>>().join(", ");
-            return Err(Error::usage("this batch does not have the first one's columns, or its scales")
-                .because(format!("it has {}", list(&points.schema())))
-                .help(format!("give every batch {}, in that order", list(&open.schema))));
-        }
+        let (first, read) = ((&*open.schema, open.facts.crs.as_ref()), open.task.program.request(0).columns);
+        expect_alike(first, (&schema_of(points), points.facts().crs.as_ref()), &read)
+            .map_err(|error| error.under("cannot use this batch"))?;
         let (watch, read) = (self.job.watcher(1, points.facts().size.about()), std::sync::atomic::AtomicU64::new(0));
         let advance = |count| watch(count).map(|()| _ = read.fetch_add(count, std::sync::atomic::Ordering::Relaxed));
         let feeding = Feeding {
@@ -80,6 +79,9 @@ impl Accumulator {
         open.folding.feed(&mut self.session, &open.task, &feeding)?;
         self.spoilt = false;
         open.points += read.into_inner();
+        let Skipped { bad_files, bad_lines, .. } = points.skipped();
+        open.skipped.bad_files.extend(bad_files);
+        open.skipped.bad_lines.extend(bad_lines);
         Ok(())
     }
 
@@ -95,7 +97,8 @@ impl Accumulator {
         let piece = Piece { window: Window::whole(&geometry.shape()), planes, cells: open.task.dense() };
         let mut state = State::new(vec![piece], open.statistics.clone(), geometry.clone(), &[], self.job.fill)?;
         state.placement = placement(&open.task.program, geometry, &tally, self.job.first_index);
-        let report = Report::new(tally, geometry, plan, 1, self.started, open.statistics.notes.clone());
+        let mut report = Report::new(tally, geometry, plan, 1, self.started, open.statistics.notes.clone());
+        report.add_skipped(open.skipped.clone());
         Ok(Grid::new(state, open.facts.crs.clone(), report, self.session.settings.threads()))
     }
 
@@ -142,6 +145,7 @@ impl Open {
             statistics,
             planned,
             points: 0,
+            skipped: Skipped::default(),
         })
     }
 }

@@ -4,8 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-use super::backend::{Folding, Planned};
+use super::backend::Planned;
 use super::checkpoint::refusal;
+use super::folding::Folding;
 use super::passes::Run;
 use crate::error::{Error, ErrorKind, Result};
 use crate::geometry::{Division, Window};

@@ -18,7 +18,7 @@ use crate::points::{Cloud, Element, InPlace, Points, Results};
 /// # use gridfold::{Columns, Map, Session};
 /// let mut heights = [0.0f32; 2];
 /// let points = Columns::new().with("z", &[12.0, 15.5])?.with("ground", &[10.0, 11.0])?;
-/// Session::cpu().map(&Map::expr("z - ground")?, &points, &mut heights)?;
+/// Session::cpu().map(&Map::expression("z - ground")?, &points, &mut heights)?;
 /// assert_eq!(heights, [2.0, 4.5]);
 /// # Ok::<(), gridfold::Error>(())
 /// ```
@@ -37,7 +37,7 @@ enum Rule {
 
 impl Map {
     /// An expression over columns, worked in `f64`.
-    pub fn expr(expression: &str) -> Result<Self> {
+    pub fn expression(expression: &str) -> Result<Self> {
         Ok(Self::new(Rule::Expression(parse_expression(expression)?)))
     }
 

@@ -30,7 +30,7 @@ impl Session {
 
 impl Job {
     /// Fails if the job's grid could not be saved as a state or merged: it has a quantile, `mode` or `distinct`.
-    pub fn expect_mergeable(&self) -> Result<()> {
+    pub(crate) fn expect_mergeable(&self) -> Result<()> {
         let declared = self.kernel.as_ref().map(|kernel| &kernel.declared);
         let mut statistics = self.statistics.iter().chain(declared.iter().flat_map(|declared| &declared.bands));
         match statistics.find(|statistic| stats::is_unbounded(&statistic.syntax, declared)) {

@@ -3,7 +3,7 @@
 mod accumulator;
 mod backend;
 mod checkpoint;
-mod closure;
+mod folding;
 mod legs;
 mod map;
 mod measuring;
@@ -11,6 +11,7 @@ mod merging;
 mod outline;
 mod passes;
 mod raw;
+mod reduce;
 mod session;
 mod settings;
 mod thin;
@@ -23,21 +24,21 @@ use std::time::Duration;
 
 pub use accumulator::Accumulator;
 pub(crate) use backend::Fitted;
-pub use closure::{Fields, Reduced, Reducer};
 pub use map::Map;
 pub use outline::Outline;
+pub use reduce::{Fields, Reduced, Reducer};
 pub use session::Session;
 pub(crate) use settings::{Choices, save as save_settings};
 pub use thin::Keep;
 
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
-use crate::exact::SINGLE_WHOLE_LIMIT;
+use crate::exact::{SINGLE_WHOLE_LIMIT, WHOLE_LIMIT};
 use crate::expr::{Named, Syntax, parse_expression, parse_statistics};
 use crate::geometry::{Division, Geometry, Spec};
 use crate::ground::Ground;
 use crate::kernel::{Kernel, Program, Tally};
-use crate::points::{Column, Facts};
+use crate::points::{Cloud, Column, Facts};
 use crate::stats::Statistics;
 use crate::timeline::Timeline;
 
@@ -230,6 +231,7 @@ impl Job {
     }
 
     /// The columns that are binned on. It fails if the options about cells contradict each other.
+    #[doc(hidden)]
     pub fn axis_names(&self) -> Result<Vec<&str>> {
         self.spec.axis_names()
     }
@@ -270,7 +272,15 @@ impl Job {
         Ok((program, statistics))
     }
 
+    /// The cloud's columns, and then any that the job adds.
+    fn schema_over(&self, cloud: &dyn Cloud) -> Result<Vec<Column>> {
+        self.ground.as_ref().map_or(Ok(cloud.schema()), |ground| ground.over(cloud).map(|heights| heights.schema()))
+    }
+
     fn filtering_program(&self, schema: Vec<Column>) -> Result<Program> {
+        if self.first_index as f64 >= WHOLE_LIMIT {
+            return Err(Error::usage("the first index must be below 2^53").because("larger indexes are not exact"));
+        }
         let mut program = Program::new(schema, &self.axis_names()?)?;
         program.filter = Syntax::all_of(&self.filters).map(|filter| program.bind(&filter)).transpose()?;
         Ok(program)

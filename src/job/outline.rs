@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Job;
 use crate::error::{Error, Result};
 use crate::geometry::Geometry;
-use crate::points::{Cloud, Column, Dtype, Points, find_column};
+use crate::points::{Column, Dtype, Points, find_column};
 
 /// What a job needs of its points, and what it keeps of them. It is worked out without reading any.
 #[derive(Clone, Debug)]
@@ -28,11 +28,7 @@ pub struct Outline {
 impl Job {
     /// What the job needs of points with these columns.
     pub fn outline(&self, points: &dyn Points) -> Result<Outline> {
-        let own = points.schema();
-        let schema = self
-            .ground
-            .as_ref()
-            .map_or(Ok(own.clone()), |ground| ground.over(points).map(|heights| heights.schema()))?;
+        let (own, schema) = (points.schema(), self.schema_over(points)?);
         let (program, statistics) = self.compile(schema, &points.facts(), &|_| None)?;
         let mut places = program.request(0).columns;
         if places.contains(&own.len()) {

@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use super::backend::{Folding, Planned};
+use super::backend::Planned;
 use super::checkpoint::Checkpoint;
+use super::folding::Folding;
 use super::merging::placement;
 use super::{Job, Session};
 use crate::error::{Error, ErrorKind, Result};
@@ -54,10 +55,7 @@ impl Run<'_> {
     ) -> Result<T> {
         let (started, facts, notes) = (Instant::now(), cloud.facts(), cloud.notes());
         let own_columns = cloud.schema().len();
-        let schema = job
-            .ground
-            .as_ref()
-            .map_or(Ok(cloud.schema()), |ground| ground.over(cloud).map(|heights| heights.schema()))?;
+        let schema = job.schema_over(cloud)?;
         let (program, statistics) =
             job.compile(schema, &facts, &|column| (column < own_columns).then(|| cloud.stated_range(column))?)?;
         let checkpoint = Checkpoint::open(session, job, cloud, (&program, &statistics))?;
@@ -92,21 +90,14 @@ impl Run<'_> {
     }
 
     pub(super) fn plan(mut run: Run<'_>) -> Result<Plan> {
-        let Planned { mut plan, .. } = run.first_plan()?;
+        let Planned { mut plan, .. } = run.without_bad_files(Run::first_plan)?;
         plan.passes += run.passes;
         plan.notes.extend(run.notes);
         Ok(plan)
     }
 
     pub(super) fn fold(mut run: Run<'_>) -> Result<Grid> {
-        let (state, tally, plan) = loop {
-            match run.fold_verified() {
-                Err(_) if run.source.set_aside_failures() => run.facts = facts_for(run.cloud, &run.program),
-                folded => break folded?,
-            }
-            // The earlier points may be of a file that has now been left out.
-            run.checkpoint.iter_mut().for_each(|checkpoint| checkpoint.earlier = None);
-        };
+        let (state, tally, plan) = run.without_bad_files(Run::fold_verified)?;
         let (mut skipped, mut off_ground) = (run.source.skipped(), run.heights.and_then(Heights::off_ground));
         let mut grid = run.grid(*state, tally, &plan);
         if let Some(checkpoint) = &run.checkpoint {
@@ -115,6 +106,18 @@ impl Run<'_> {
         grid.report.add_skipped(skipped);
         grid.report.add_off_ground(off_ground);
         Ok(grid)
+    }
+
+    /// Does `step` again each time that files fail, if those may be left out.
+    fn without_bad_files<T>(&mut self, step: fn(&mut Self) -> Result<T>) -> Result<T> {
+        loop {
+            match step(self) {
+                Err(_) if self.source.set_aside_failures() => self.facts = facts_for(self.cloud, &self.program),
+                done => return done,
+            }
+            // The earlier points may be of a file that has now been left out.
+            self.checkpoint.iter_mut().for_each(|checkpoint| checkpoint.earlier = None);
+        }
     }
 
     pub(super) fn grid(&self, state: State, tally: Tally, plan: &Plan) -> Grid {

@@ -8,8 +8,9 @@ use super::{Job, Session};
 use crate::error::{Error, Result};
 use crate::expr::{Call, Evaluator, Named, Syntax, parse_expression, parse_statistics};
 use crate::grid::Thinned;
-use crate::points::Points;
-use crate::{host, human};
+use crate::kernel::OWN_INDEX;
+use crate::points::{Points, find_column};
+use crate::{host, naming};
 
 /// Which point of a cell is kept. The earliest wins a tie.
 ///
@@ -23,15 +24,8 @@ pub struct Keep {
     centroid: bool,
 }
 
-const RULES: [(&str, &str); 7] = [
-    ("nearest", "nearest(index)"),
-    ("highest", "max_by(index, z)"),
-    ("lowest", "min_by(index, z)"),
-    ("first", "min(index)"),
-    ("last", "max(index)"),
-    ("random", "max_by(index, random(index, 0))"),
-    ("centroid", "min(index)"),
-];
+const RULES: [&str; 9] =
+    ["nearest", "highest", "lowest", "first", "last", "random", "centroid", "max(EXPR)", "min(EXPR)"];
 
 impl Default for Keep {
     fn default() -> Self {
@@ -43,26 +37,29 @@ impl FromStr for Keep {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let unknown = |name: &str| {
-            human::unknown("rule", name, RULES.map(|(name, _)| name).into_iter().chain(["max(EXPR)", "min(EXPR)"]))
+        let of_index = |name: &str, second: Option<Syntax>, condition| {
+            let arguments = [Syntax::Name(OWN_INDEX.into())].into_iter().chain(second).collect();
+            Syntax::Call(Call { name: name.into(), arguments, condition })
         };
-        let call = |name: &str, second, condition| {
-            Syntax::Call(Call { name: name.into(), arguments: vec![Syntax::Name("index".into()), second], condition })
+        let (name, mut arguments, condition) = match parse_expression(text)? {
+            Syntax::Name(name) => (name, Vec::new(), None),
+            Syntax::Call(Call { name, arguments, condition }) if arguments.len() == 1 => (name, arguments, condition),
+            _ => return Err(naming::unknown("rule", text, RULES)),
         };
-        let index = match parse_expression(text)? {
-            Syntax::Name(name) => parse_expression(
-                RULES.iter().find(|(rule, _)| rule.eq_ignore_ascii_case(&name)).ok_or_else(|| unknown(&name))?.1,
-            )?,
-            Syntax::Call(Call { name, mut arguments, condition }) if arguments.len() == 1 => {
-                match (name.to_lowercase().as_str(), arguments.remove(0)) {
-                    ("max", key) => call("max_by", key, condition),
-                    ("min", key) => call("min_by", key, condition),
-                    ("random", seed @ Syntax::Number(_)) => call("max_by", call("random", seed, None), condition),
-                    _ => return Err(unknown(text)),
-                }
-            }
-            _ => return Err(unknown(text)),
+        let (z, random) = (Some(Syntax::Name("z".into())), |seed| Some(of_index("random", Some(seed), None)));
+        let (aggregate, key) = match (name.to_lowercase().as_str(), arguments.pop()) {
+            ("nearest", None) => ("nearest", None),
+            ("highest", None) => ("max_by", z),
+            ("lowest", None) => ("min_by", z),
+            ("first" | "centroid", None) => ("min", None),
+            ("last", None) => ("max", None),
+            ("random", None) => ("max_by", random(Syntax::Number(0.0))),
+            ("random", Some(seed @ Syntax::Number(_))) => ("max_by", random(seed)),
+            ("max", key @ Some(_)) => ("max_by", key),
+            ("min", key @ Some(_)) => ("min_by", key),
+            _ => return Err(naming::unknown("rule", text.trim(), RULES)),
         };
+        let index = of_index(aggregate, key, condition);
         Ok(Self { index, centroid: text.trim().eq_ignore_ascii_case("centroid") })
     }
 }
@@ -123,7 +120,7 @@ impl Job {
     fn thinning(&self, keep: &Keep, points: &dyn Points) -> Result<(Self, Vec<&'static str>)> {
         let schema = points.schema();
         self.expect_only_cells("thinning")?;
-        let has = |name: &&str| keep.centroid && schema.iter().any(|column| column.name() == *name);
+        let has = |name: &&str| keep.centroid && find_column(&schema, name).is_ok();
         let averaged: Vec<_> = ["x", "y", "z"].into_iter().filter(has).collect();
         let mut statistics = vec![Named { name: "the kept index".into(), syntax: keep.index.clone() }];
         averaged

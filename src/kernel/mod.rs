@@ -25,7 +25,7 @@ pub(crate) mod folds {
     pub(crate) use super::op::{Add, AddFloat, AddSignedWide, AddSquares, AddWide, Max, Or, Pick};
 }
 pub(crate) use pragma::{Declarations, Merge, UserPlane};
-pub(crate) use program::{Bag, Feed, Field, Plane, Program, Rank};
+pub(crate) use program::{Bag, Feed, Field, OWN_INDEX, Plane, Program, Rank};
 pub(crate) use sending::Placing;
 pub(crate) use tally::Tally;
 pub use user::Kernel;

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::{Named, parse_expression};
-use crate::human;
+use crate::naming;
 use crate::points::Dtype;
 
 const PRAGMAS: [&str; 6] = ["columns", "param", "table", "plane", "band", "reach"];
@@ -138,7 +138,7 @@ impl Declarations {
                 return Err(Error::usage(format!("`{kind}` has the wrong number of arguments"))
                     .help("the forms are param(NAME, DEFAULT), table(NAME), plane(NAME, TYPE, OPERATION), band(NAME, EXPR) and reach(N)"));
             }
-            (kind, _) => return Err(human::unknown("pragma", kind, PRAGMAS)),
+            (kind, _) => return Err(naming::unknown("pragma", kind, PRAGMAS)),
         }
         if self.params.len() + 2 * self.tables.len() > MOST_PARAMS {
             return Err(Error::usage(format!("a kernel has room for {MOST_PARAMS} parameters, and a table takes two"))
@@ -179,9 +179,9 @@ fn plane(name: String, dtype: &str, merge: &str) -> Result<UserPlane> {
     const MERGES: [(&str, Merge); 5] =
         [("add", Merge::Add), ("min", Merge::Min), ("max", Merge::Max), ("or", Merge::Or), ("pick", Merge::Pick)];
     let dtype: Dtype =
-        if TYPES.contains(&dtype) { dtype.parse()? } else { return Err(human::unknown("type", dtype, TYPES)) };
+        if TYPES.contains(&dtype) { dtype.parse()? } else { return Err(naming::unknown("type", dtype, TYPES)) };
     let found = MERGES.iter().find(|(other, _)| *other == merge).map(|&(_, merge)| merge);
-    match found.ok_or_else(|| human::unknown("operation", merge, MERGES.map(|(name, _)| name)))? {
+    match found.ok_or_else(|| naming::unknown("operation", merge, MERGES.map(|(name, _)| name)))? {
         Merge::Or if dtype.is_float() => Err(Error::usage("`or` needs an integer type").help("use u32 or u64")),
         merge => Ok(UserPlane { name, dtype, merge }),
     }

@@ -8,8 +8,11 @@ use crate::exact::SINGLE_WHOLE_LIMIT;
 use crate::expr::{Operator, Syntax, Term};
 use crate::geometry::Axis;
 use crate::host::Pages;
-use crate::human;
+use crate::naming;
 use crate::points::{Column, Dtype, Request, find_column};
+
+/// The name of a point's index that no column can take, as one can take `index`.
+pub(crate) const OWN_INDEX: &str = "\0index";
 
 /// These keep a launch's arguments within the 4 KiB that every GPU takes.
 const MAX_INPUTS: usize = 48;
@@ -280,11 +283,12 @@ impl Program {
     /// Resolves an expression over columns, and reads those that it names.
     pub(crate) fn bind(&mut self, syntax: &Syntax) -> Result<Term<Field>> {
         syntax.bind(&mut |name, call| match (call, self.input(name)) {
+            (None, _) if name == OWN_INDEX => Ok(Term::Leaf(Field::Index)),
             (Some(_), _) if ["min", "max"].contains(&name) => Err(Error::usage(format!("`{name}` is an aggregate"))
                 .because("an aggregate cannot be in a condition or in another aggregate")
                 .help(format!("`f{name}(a, b)` compares two values"))),
-            (Some(_), _) => Err(human::unknown("function", name, Operator::function_names())),
-            (None, Err(_)) if human::plain(name) == "index" => Ok(Term::Leaf(Field::Index)),
+            (Some(_), _) => Err(naming::unknown("function", name, Operator::function_names())),
+            (None, Err(_)) if naming::plain(name) == "index" => Ok(Term::Leaf(Field::Index)),
             (None, Err(_)) if name == "pi" => Ok(Term::Number(std::f64::consts::PI)),
             (None, input) => Ok(Term::Leaf(Field::Value(input?))),
         })

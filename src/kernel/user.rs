@@ -7,7 +7,7 @@ use super::pragma::{self, Declarations, Merge, UserPlane};
 use super::{Feed, Op, Plane, Program};
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::{Named, Syntax};
-use crate::human;
+use crate::naming;
 
 /// A few lines of CUDA C++ that fold one point into its cell, or map it to a number. The same source runs on the CPU,
 /// where a C++ compiler is installed. docs/kernels.md describes the language.
@@ -24,6 +24,9 @@ use crate::human;
 /// let job = Job::cell(1.0).kernel(kernel.param("floor", 2.5)?);
 /// # Ok::<(), gridfold::Error>(())
 /// ```
+///
+/// A kernel is trusted like any code that a program links. On the CPU it runs in this process, where a stray pointer or
+/// an integer division by zero is as fatal as in C++.
 #[derive(Clone, Debug)]
 pub struct Kernel {
     pub(crate) name: String,
@@ -52,7 +55,7 @@ impl Kernel {
     pub fn param(mut self, name: &str, value: f64) -> Result<Self> {
         let params = &mut self.declared.params;
         let at = params.iter().position(|(other, _)| other == name);
-        let at = at.ok_or_else(|| human::unknown("parameter", name, params.iter().map(|(name, _)| name.as_str())))?;
+        let at = at.ok_or_else(|| naming::unknown("parameter", name, params.iter().map(|(name, _)| name.as_str())))?;
         params[at].1 = value;
         Ok(self)
     }
@@ -60,7 +63,7 @@ impl Kernel {
     /// Gives a look-up table its values. This needs no recompile.
     pub fn table(mut self, name: &str, values: impl Into<Vec<f64>>) -> Result<Self> {
         let names = || self.declared.tables.iter().map(String::as_str);
-        let at = names().position(|other| other == name).ok_or_else(|| human::unknown("table", name, names()))?;
+        let at = names().position(|other| other == name).ok_or_else(|| naming::unknown("table", name, names()))?;
         self.tables[at] = Some(values.into().into());
         Ok(self)
     }

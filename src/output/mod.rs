@@ -107,7 +107,7 @@ impl Outputs {
     }
 
     /// Fails if an output would replace this file, such as a kernel's source.
-    pub fn spare_file(&self, input: impl AsRef<Path>) -> Result<()> {
+    pub(crate) fn spare_file(&self, input: impl AsRef<Path>) -> Result<()> {
         self.spare_paths([input.as_ref()].into_iter())
     }
 
@@ -116,7 +116,7 @@ impl Outputs {
     }
 
     /// Fails unless each output is in a format that can show a grid with this many axes.
-    pub fn accept_grid(&self, axes: usize) -> Result<()> {
+    pub(crate) fn accept_grid(&self, axes: usize) -> Result<()> {
         self.accept(&WRITERS.iter().flat_map(|writer| writer.extensions).copied().collect::<Vec<_>>())?;
         match self.results().find(|target| axes < writer_for(&target.extension()).axes) {
             Some(target) => Err(Error::usage(format!("cannot write {}", target.path.display()))
@@ -127,7 +127,7 @@ impl Outputs {
     }
 
     /// Fails unless each output is in a format that can hold the grid of this job.
-    pub fn accept_job(&self, job: &Job) -> Result<()> {
+    pub(crate) fn accept_job(&self, job: &Job) -> Result<()> {
         self.accept_grid(job.axis_names()?.len())?;
         self.results().filter(|target| target.extension() == state::EXTENSION).try_for_each(|target| {
             job.expect_mergeable().map_err(|error| error.under(format!("cannot write {}", target.path.display())))

@@ -61,26 +61,24 @@ impl Part for Narrowed<'_> {
         let state = idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
         let (mut reader, mut placer) =
             state.map_or_else(|| Reader::new(layout).map(|reader| (reader, Placer::new(task))), Ok)?;
-        let (mut filled, mut written) = (Filled { points: 0, more: true }, 0);
+        let (mut filled, mut written, uncached) = (Filled { points: 0, more: true }, 0, host::Uncached);
         // A part that lends itself is no longer than the request asked, which is one slot.
         while filled.more && filled.points + reader.capacity() <= out.capacity() {
             let (points, more) = reader.visit(self.part.as_mut(), self.first, filled.points == 0, &mut |rows| {
                 placer.place(task, &rows)?;
                 let span = written..written + rows.len();
-                for (column, &input) in sent.iter().enumerate() {
-                    host::copy_past_cache(rows.stored(input), out.raw(column, span.clone()));
+                let columns = sent.iter().map(|&input| rows.stored(input));
+                let cells = bytemuck::cast_slice(&placer.home.cells.0[..rows.len()]);
+                for (column, bytes) in columns.chain([cells]).enumerate() {
+                    // SAFETY: each span is written once, and `out` is ours until this returns.
+                    unsafe { uncached.copy(bytes, out.raw(column, span.clone())) };
                 }
-                host::copy_past_cache(
-                    bytemuck::cast_slice(&placer.home.cells.0[..rows.len()]),
-                    out.raw(sent.len(), span),
-                );
                 written += rows.len();
                 Ok(())
             })?;
             self.first += points as u64;
             filled = Filled { points: filled.points + points, more };
         }
-        host::finish_copies();
         idle.lock().unwrap_or_else(PoisonError::into_inner).push((reader, placer));
         Ok(filled)
     }

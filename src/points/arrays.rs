@@ -197,7 +197,13 @@ impl<'a, Owner: Deref<Target = Columns<'a>> + Send> Part for Rows<Owner> {
 
     fn lend(&self, take: &mut Borrower<'_>) -> Option<Result<()>> {
         let rows = self.left.start as usize..self.left.end as usize;
-        let columns = self.wanted.iter().map(|&column| self.owner.values[column].contiguous(rows.clone()));
+        let columns = self.wanted.iter().map(|&column| {
+            // Anyone can implement `Values`, and what is lent is trusted for its length.
+            let size = self.owner.columns[column].dtype().size();
+            let is_sound =
+                |bytes: &&[u8]| bytes.len() == rows.len() * size && bytes.as_ptr().addr().is_multiple_of(size);
+            self.owner.values[column].contiguous(rows.clone()).filter(is_sound)
+        });
         Some(take(&columns.collect::<Option<Vec<_>>>()?))
     }
 }

@@ -7,8 +7,10 @@ use super::{Batch, Column, Decode, Packet, Skipped, Unpacker};
 use crate::crs::Crs;
 use crate::error::{Error, Result};
 
-/// Anything that a job can read: [`Columns`](crate::Columns), [`Segments`](crate::Segments),
+/// Anything that a job can read: [`Columns`](crate::Columns), [`Batches`](crate::Batches),
 /// [`Synthetic`](crate::Synthetic), [`Files`](crate::Files), or your own [`Source`](crate::Source).
+///
+/// It has no public methods. Those of its hidden supertrait may change in any release.
 pub trait Points: Cloud {}
 
 impl<T: Cloud> Points for T {}

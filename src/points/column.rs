@@ -9,7 +9,7 @@ use super::{Dtype, Element};
 use crate::error::{Error, Result};
 use crate::exact::{WHOLE_LIMIT, decimal, nearest};
 use crate::host::vectorised;
-use crate::human;
+use crate::naming;
 
 /// A named column of a cloud.
 #[derive(Clone, Debug, PartialEq)]
@@ -106,12 +106,12 @@ impl std::fmt::Display for Column {
 /// The place of the column called `name`. An exact spelling wins over one that differs in case or spacing.
 pub(crate) fn find_column(columns: &[Column], name: &str) -> Result<usize> {
     let names = || columns.iter().map(Column::name);
-    let wanted = human::plain(name);
+    let wanted = naming::plain(name);
     let found = names().position(|other| other == name);
     found
-        .or_else(|| names().position(|other| human::plain(other) == wanted))
-        .or_else(|| columns.iter().position(|column| column.aliases.iter().any(|alias| human::plain(alias) == wanted)))
-        .ok_or_else(|| human::unknown("column", name, names()))
+        .or_else(|| names().position(|other| naming::plain(other) == wanted))
+        .or_else(|| columns.iter().position(|column| column.aliases.iter().any(|alias| naming::plain(alias) == wanted)))
+        .ok_or_else(|| naming::unknown("column", name, names()))
 }
 
 /// A file's rule for one column: `value = stored * scale + offset`, both finite and meant as decimals.

@@ -22,13 +22,13 @@ pub enum Dtype {
 }
 
 /// A Rust type that a column can hold: an integer of 8 to 64 bits, `f32` or `f64`.
-pub trait Element: sealed::Widen + PartialOrd + bytemuck::Pod + Send + Sync {
+pub trait Element: sealed::Widen + Copy + PartialOrd + Send + Sync {
     /// The matching [`Dtype`].
     const DTYPE: Dtype;
 }
 
 mod sealed {
-    pub trait Widen {
+    pub trait Widen: bytemuck::Pod {
         fn widen(self) -> f64;
     }
 }

@@ -2,12 +2,12 @@
 
 mod arrays;
 mod batch;
+mod batches;
 mod cloud;
 mod column;
 mod dtype;
 mod relay;
 mod results;
-mod segments;
 mod skipped;
 mod source;
 mod spool;
@@ -17,6 +17,8 @@ mod values;
 
 pub use arrays::{Columns, IntoColumn, Values};
 pub(crate) use batch::{Batch, Layout};
+pub use batches::Batches;
+pub(crate) use batches::expect_alike;
 pub use cloud::Points;
 pub(crate) use cloud::{Borrower, Cloud, Dealer, Facts, Filled, Part, Parts, Request, Size, spans};
 pub use column::Column;
@@ -25,7 +27,6 @@ pub(crate) use dtype::with_type;
 pub use dtype::{Dtype, Element};
 pub(crate) use relay::{Bookmark, Relay};
 pub(crate) use results::{InPlace, Results};
-pub use segments::Segments;
 pub use skipped::{BadFile, BadLine, BadLines, Skipped};
 pub use source::{Fill, Source};
 pub(crate) use spool::Spool;

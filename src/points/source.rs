@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 ///
 /// Many threads ask for ranges at once, and write straight into the buffers that the device copies from. A job with no
 /// bounds asks for each range twice. For points that come only once, or only in order, use
-/// [`Segments`](crate::Segments).
+/// [`Batches`](crate::Batches).
 pub trait Source: Sync {
     /// The names and types of the columns.
     fn columns(&self) -> Vec<Column>;

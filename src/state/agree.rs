@@ -13,7 +13,7 @@ use super::plane::Plane;
 use crate::error::{Error, ErrorKind, Result};
 use crate::exact::nearest;
 use crate::geometry::padded;
-use crate::human;
+use crate::{human, naming};
 
 /// Where one part goes in the merged state.
 #[derive(Default)]
@@ -61,7 +61,7 @@ fn expect_alike(a: &Part<'_>, b: &Part<'_>) -> Result<()> {
         |header: &Header, show: &dyn Fn(&Axis) -> String| Vec::from_iter(header.axes.iter().map(show)).join(", ");
     let any_axis =
         |differs: &dyn Fn(&Axis, &Axis) -> bool| ours.axes.iter().zip(&theirs.axes).any(|(a, b)| differs(a, b));
-    if ours.axes.len() != theirs.axes.len() || any_axis(&|a, b| human::plain(&a.name) != human::plain(&b.name)) {
+    if ours.axes.len() != theirs.axes.len() || any_axis(&|a, b| naming::plain(&a.name) != naming::plain(&b.name)) {
         return Err(unlike("their axes", &|header| axes(header, &|axis| axis.name.clone())));
     }
     let shaped = any_axis(&|a, b| a.closed || b.closed);
@@ -85,7 +85,7 @@ fn expect_alike(a: &Part<'_>, b: &Part<'_>) -> Result<()> {
         return Err(with_remedy(error, "give every part the same --origin"));
     }
     let bands = |header: &Header| {
-        let spell = |band: &super::header::Band| match human::plain(&band.name) == human::plain(&band.statistic) {
+        let spell = |band: &super::header::Band| match naming::plain(&band.name) == naming::plain(&band.statistic) {
             true => band.statistic.clone(),
             false => format!("{}={}", band.name.replace(' ', ""), band.statistic),
         };

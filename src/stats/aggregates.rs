@@ -4,8 +4,8 @@ use super::reading::Reading;
 use super::subject::Subject;
 use crate::error::{Error, Result};
 use crate::expr::{Call, Operator, Syntax, Term};
-use crate::human;
 use crate::kernel::{Declarations, Program, Rank};
+use crate::naming;
 
 pub(super) struct Aggregate {
     pub name: &'static str,
@@ -64,12 +64,13 @@ const AGGREGATES: &[Aggregate] = &[
 /// `p95(v)` as `quantile(v, 0.95)`.
 pub(super) fn spell_out(name: &str, call: Option<&Call>) -> Option<Call> {
     let digits = name.strip_prefix(['p', 'P']).filter(|rest| rest.chars().all(|c| c.is_ascii_digit() || c == '.'))?;
-    let percent = digits.parse::<f64>().ok().filter(|&percent| percent <= 100.0)?;
+    // Dividing by 100 would round twice.
+    let share = format!("{digits}e-2").parse::<f64>().ok().filter(|&share| share <= 1.0)?;
     let mut call = call.cloned().unwrap_or(Call { name: String::new(), arguments: Vec::new(), condition: None });
     if call.arguments.is_empty() {
         call.arguments.push(Syntax::Name("z".into()));
     }
-    call.arguments.push(Syntax::Number(percent / 100.0));
+    call.arguments.push(Syntax::Number(share));
     Some(Call { name: "quantile".into(), ..call })
 }
 
@@ -94,13 +95,13 @@ pub(super) fn find(name: &str, called: bool, program: &Program) -> Result<&'stat
         let planes = program.user.iter().flat_map(|user| &user.kernel.declared.planes).map(|plane| plane.name.as_str());
         let mut names: Vec<&str> = AGGREGATES.iter().map(|aggregate| aggregate.name).chain(["p95"]).collect();
         if called {
-            human::unknown("function", name, [names, Operator::function_names().collect()].concat())
+            naming::unknown("function", name, [names, Operator::function_names().collect()].concat())
         } else if program.clone().bind(&Syntax::Name(name.into())).is_ok() {
             Error::usage(format!("`{name}` has a value for each point, not for each cell"))
                 .help(format!("put it in an aggregate, such as mean({name})"))
         } else {
             names.extend(planes);
-            human::unknown("aggregate", name, names)
+            naming::unknown("aggregate", name, names)
         }
     })
 }

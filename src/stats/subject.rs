@@ -77,7 +77,7 @@ impl<'a> Subject<'a> {
     }
 
     pub(super) fn is_z(&self) -> bool {
-        self.input().is_some_and(|input| self.program.column(input).name() == "z")
+        self.input().is_some_and(|input| crate::naming::plain(self.program.column(input).name()) == "z")
     }
 
     /// The finest difference that the value's columns store.

@@ -1,10 +1,11 @@
 //! Points from memory, and the library's own surface.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use gridfold::ndarray::{Array2, ShapeBuilder, array, s};
-use gridfold::{Cancel, Columns, ErrorKind, Job, Segments, Session, Synthetic};
+use gridfold::{Accumulator, Batches, Cancel, Columns, Dtype, ErrorKind, Job, Session, Synthetic, Values};
 
 use crate::support::{assert_says, bits, sessions, totals};
 
@@ -101,7 +102,7 @@ fn a_shape_follows_numpy() {
 }
 
 #[test]
-fn segments_stream_with_bounds_and_are_spooled_without() {
+fn batches_stream_with_bounds_and_are_spooled_without() {
     let strips = || {
         (0..40u32).map(|strip| {
             Columns::xyz(vec![strip; strip as usize], vec![0u8; strip as usize], vec![1.5; strip as usize])
@@ -109,11 +110,11 @@ fn segments_stream_with_bounds_and_are_spooled_without() {
     };
     for mut session in sessions() {
         for (job, passes) in [(Job::cell(20.0), 3), (Job::cell(20.0).bounds([0.0, 0.0, 40.0, 1.0]), 1)] {
-            let grid = session.run(&job.stat("count").unwrap(), &Segments::try_new(strips()).unwrap()).unwrap();
+            let grid = session.run(&job.stat("count").unwrap(), &Batches::try_new(strips()).unwrap()).unwrap();
             assert_eq!((totals(&grid), grid.report().passes), (vec![190.0, 590.0], passes));
         }
-        let unlike = Segments::try_new(strips().chain([Columns::xyz(vec![1.0], vec![1.0], vec![1.0])])).unwrap();
-        assert_says(session.run(&Job::cell(20.0), &unlike).unwrap_err(), &["segment 40", "x (f64)"]);
+        let unlike = Batches::try_new(strips().chain([Columns::xyz(vec![1.0], vec![1.0], vec![1.0])])).unwrap();
+        assert_says(session.run(&Job::cell(20.0), &unlike).unwrap_err(), &["batch 40", "x (f64)"]);
     }
 }
 
@@ -165,4 +166,59 @@ fn mistakes_are_explained() {
         let error = session.memory(1 << 20).run(&Job::cell(1e-6).bounds([0.0, 0.0, 1e5, 1e5]), &points).unwrap_err();
         assert_says(error, &["100,000,000,000 × 100,000,000,000 cells", "use a cell of"]);
     }
+}
+
+#[test]
+fn batches_in_different_systems_are_refused() {
+    let batch = |code: &str| Columns::xyz(&[0.5], &[0.5], &[1.0]).unwrap().crs(code.parse().unwrap());
+    let (batches, job) = (|| ["EPSG:32631", "EPSG:32632"].map(batch), one_cell("count"));
+    let mut accumulator = Accumulator::new(Session::cpu(), &job).unwrap();
+    let pushed = batches().iter().try_for_each(|batch| accumulator.push(batch));
+    for error in [pushed.unwrap_err(), Session::cpu().run(&job, &Batches::new(batches())).unwrap_err()] {
+        assert_says(error, &["EPSG:32632", "the first is in"]);
+    }
+}
+
+/// It lends every row, whichever are asked for.
+struct Careless(Vec<f64>);
+
+impl Values for Careless {
+    fn dtype(&self) -> Dtype {
+        Dtype::F64
+    }
+
+    fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    fn contiguous(&self, _: Range<usize>) -> Option<&[u8]> {
+        Some(bytemuck::cast_slice(&self.0))
+    }
+
+    fn copy_to(&self, rows: Range<usize>, out: &mut [u8]) -> gridfold::Result<()> {
+        out.copy_from_slice(bytemuck::cast_slice(&self.0[rows]));
+        Ok(())
+    }
+}
+
+#[test]
+fn a_column_that_lends_the_wrong_rows_is_copied() {
+    let add = |points: Columns<'static>, name| points.with_values(name, Careless(vec![0.5; 999])).unwrap();
+    let points = ["x", "y", "z"].into_iter().fold(Columns::new(), add);
+    assert_eq!(totals(&Session::cpu().segment(100).run(&one_cell("count"), &points).unwrap()), [999.0]);
+}
+
+#[test]
+fn an_index_that_would_round_is_refused() {
+    let job = one_cell("last").first_index(1 << 53);
+    assert_says(Session::cpu().run(&job, &Synthetic::new(9)).unwrap_err(), &["below 2^53"]);
+}
+
+#[test]
+fn a_percentile_may_have_decimals() {
+    let z = Vec::from_iter((0..=1000).map(f64::from));
+    let points = Columns::xyz(vec![0.5; 1001], vec![0.5; 1001], z).unwrap();
+    let [typed, spelt] = ["p99.9, p0.5(z)", "quantile(z, 0.999), quantile(z, 0.005)"]
+        .map(|stats| totals(&Session::cpu().run(&one_cell(stats), &points).unwrap()));
+    assert_eq!((&typed, typed[1]), (&spelt, 5.0));
 }

@@ -150,3 +150,10 @@ fn a_gpu_without_its_compiler_says_how_to_get_one() {
         assert_says(said, &["needs NVRTC"]);
     }
 }
+
+#[test]
+fn a_pattern_that_matches_folders_and_their_files_reads_each_once() {
+    let folder = Folder::new();
+    ["in/a.csv", "in/deep/b.csv"].into_iter().for_each(|name| drop(folder.write(name, TWO)));
+    assert_says(folder.expect(0, "gridfold grid 'in/**/*' --cell 9 -o -").1, &["4 points used"]);
+}

@@ -88,6 +88,7 @@ fn mistakes_in_a_kernel_name_its_file_and_line() {
         ("plane(n, f32, or)", "integer"),
         ("param(a b, 1)", "name in C++"),
         ("reach(-1)", "whole number"),
+        ("columns(z, \\\n class)", "write class_"),
     ] {
         let error = Kernel::new("k.cu", &format!("\r\n#pragma gridfold {pragma}")).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Kernel);
@@ -132,9 +133,9 @@ fn maps_write_beside_or_in_place() {
     for session in sessions() {
         let (mut session, points) = (session.threads(4).segment(4999), Columns::new().with("v", &values).unwrap());
         let (mut in_place, mut bytes, mut wide) = (values.clone(), vec![0u8; values.len()], vec![0u64; values.len()]);
-        session.map_in_place(&Map::expr("v + 1").unwrap(), "v", &mut in_place).unwrap();
+        session.map_in_place(&Map::expression("v + 1").unwrap(), "v", &mut in_place).unwrap();
         assert!(in_place.iter().zip(&values).all(|(found, value)| *found == value + 1.0));
-        session.map(&Map::expr("sqrt(v - 1) * 9").unwrap(), &points, &mut bytes).unwrap();
+        session.map(&Map::expression("sqrt(v - 1) * 9").unwrap(), &points, &mut bytes).unwrap();
         assert!(
             bytes.iter().zip(&values).all(|(&found, &value)| found == ((f64::from(value) - 1.0).sqrt() * 9.0) as u8)
         );

@@ -1,6 +1,6 @@
 //! Grids that are folded in passes, or stored only where they have points.
 
-use gridfold::{Columns, Job, Segments, Session, Synthetic};
+use gridfold::{Batches, Columns, Job, Session, Synthetic};
 use proptest::prelude::*;
 
 use crate::properties::{cloud, columns, files, seeded};
@@ -75,7 +75,7 @@ fn order_statistics_outgrow_the_limit_in_one_read() {
 
 #[test]
 fn a_stream_is_spooled_if_its_grid_takes_passes() {
-    let strips = Segments::try_new((0..300).map(|row| Columns::xyz(vec![row], vec![row], vec![row]))).unwrap();
+    let strips = Batches::try_new((0..300).map(|row| Columns::xyz(vec![row], vec![row], vec![row]))).unwrap();
     let grid = Session::cpu().memory(100 << 10).run(&Job::cell(1.0).bounds([0.0, 0.0, 300.0, 300.0]), &strips).unwrap();
     assert_eq!(grid.band("max(z)").unwrap().diag().to_vec(), Vec::from_iter((0..300).map(f64::from)));
 }

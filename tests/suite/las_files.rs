@@ -254,3 +254,17 @@ fn a_long_run_of_one_byte_in_a_chunk_is_an_error() {
     bytes[length / 10..length / 2].fill(0xFF);
     assert_says(summarise(&[&folder.write("bad.laz", bytes)], "count").unwrap_err(), &["bad.laz", "chunk 0"]);
 }
+
+#[test]
+fn a_header_that_counts_too_few_points_gets_a_note() {
+    let folder = Folder::new();
+    for compressed in [false, true] {
+        let survey = Survey { format: 6, compressed, ..PLAIN };
+        let (mut short, mut rival) = (survey.write(survey.scatter(50_100)), survey.write(survey.scatter(100)));
+        patch(&mut short, 247, 50_000u64);
+        patch(&mut rival, 107, 60u32);
+        for (bytes, phrase) in [(short, "more bytes than its header"), (rival, "both 100 and 60 points")] {
+            assert_says(Files::open([folder.write("a.laz", bytes)]).unwrap().notes().join("\n"), &[phrase]);
+        }
+    }
+}

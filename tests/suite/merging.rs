@@ -260,15 +260,13 @@ fn statistics_with_no_bounded_state_are_refused_before_the_work() {
     for statistic in ["median", "p95(z) - min", "quantile(z, 0.1)", "MODE(classification)", "distinct(x)"] {
         let job = Job::cell(100.0).stat(&format!("count, q={statistic}")).unwrap();
         let grid = run(&job, &Synthetic::new(9));
-        for error in
-            [job.expect_mergeable().err(), grid.to_bytes().err(), Grid::merge([grid]).err()].map(Option::unwrap)
-        {
+        for error in [grid.to_bytes().err(), Grid::merge([grid]).err()].map(Option::unwrap) {
             assert_eq!(error.kind(), ErrorKind::Usage);
             assert_says(error, &["`q`", "tiles", "--bounds"]);
         }
     }
     let kernel = Kernel::new("k.cu", "#pragma gridfold plane(mode, u32, max)").unwrap();
-    Job::cell(1.0).kernel(kernel).stat("mode + 1").unwrap().expect_mergeable().unwrap();
+    assert!(Job::cell(1.0).kernel(kernel).stat("mode + 1").unwrap().outline(&Synthetic::new(9)).unwrap().merges);
     assert_says(Grid::merge(Vec::<Grid>::new()).unwrap_err(), &["nothing to merge"]);
 
     let folder = Folder::new();

@@ -129,8 +129,8 @@ fn ctrl_c_and_sigterm_save_a_checkpoint() {
 
         // It is the state of exactly as many points as it says.
         let points = gridfold::Grid::open(folder.path("saved")).unwrap().report().points.read;
-        let says = format!("saved holds its first {} points", gridfold::human::count(points));
-        assert_says(String::from_utf8_lossy(&ended.stderr), &["interrupted", &says, "resume"]);
+        let said = String::from_utf8_lossy(&ended.stderr).replace(',', "");
+        assert_says(said, &["interrupted", &format!("saved holds its first {points} points"), "resume"]);
         let unbroken = bounded.replace("300k", &points.to_string()) + " --device cpu -o -";
         assert!(folder.run("gridfold merge saved -o -") == folder.run(&unbroken));
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gridfold::{Files, Grid, Job, ReadOptions, Session};
+use gridfold::{Accumulator, Files, Grid, Job, ReadOptions, Reducer, Session};
 
 use crate::support::laszip::{self, Chunks, patch};
 use crate::support::samples::{cloud, every_format, headed};
@@ -104,6 +104,29 @@ fn a_stray_quote_costs_only_its_line() {
 }
 
 #[test]
+fn an_accumulator_reports_the_bad_lines_of_each_batch() {
+    let (folder, mut accumulator) = (Folder::new(), Accumulator::new(Session::cpu(), &corner()).unwrap());
+    for name in ["a.csv", "b.csv"] {
+        let path = folder.write(name, "x,y,z\n1,1,1\n2,?,2\n3,3,3\n");
+        accumulator.push(&Files::open_with([path], &ReadOptions::new().skip_bad(true)).unwrap()).unwrap();
+    }
+    let lines = accumulator.snapshot().unwrap().report().skipped.bad_lines.clone();
+    assert_eq!(Vec::from_iter(lines.iter().map(|file| file.first[0].line)), [3, 3]);
+}
+
+#[derive(Debug, Default)]
+struct Nothing;
+
+impl Reducer for Nothing {
+    type Point = (f64,);
+    const COLUMNS: &[&str] = &["z"];
+
+    fn fold(&mut self, _: (f64,), _: u64) {}
+
+    fn merge(&mut self, _: Self) {}
+}
+
+#[test]
 fn bad_files_are_left_out_whole_in_one_more_pass() {
     let folder = Folder::new();
     let (_, mut late) = every_format(&cloud(40_000)).into_iter().find(|(name, _)| *name == "a.e57").unwrap();
@@ -112,17 +135,21 @@ fn bad_files_are_left_out_whole_in_one_more_pass() {
     let good = PLAIN.of(&tile(0.0, 900));
     let files = [("1.e57", &late[..]), ("2.las", &good[..]), ("3.las", &good[..500]), ("4.e57", &late[..])];
     let paths = files.map(|(name, bytes)| folder.write(name, bytes));
+    let skipping = || Files::open_with(&paths, &ReadOptions::new().skip_bad(true)).unwrap();
+    assert_eq!(Session::cpu().reduce::<Nothing>(&corner(), &skipping()).unwrap().points.read, 900);
     let job = corner().stat("max(index)").unwrap();
     let expected = Session::cpu().run(&job, &Files::open([&paths[1]]).unwrap()).unwrap();
     for session in sessions() {
-        let files = Files::open_with(&paths, &ReadOptions::new().skip_bad(true)).unwrap();
-        let grid = session.threads(3).run(&job, &files).unwrap();
+        let grid = session.threads(3).run(&job, &skipping()).unwrap();
         assert_eq!((bits(&grid), grid.report().points), (bits(&expected), expected.report().points));
         assert_eq!((grid.report().passes, grid.report().skipped.bad_files.len()), (2, 3));
     }
     let (report, said) = folder.expect(0, "gridfold grid . --cell 10 --skip-bad --report -");
     assert_says(said, &["1.e57: the page at byte", "3.las: the header promises 900", "3 bad files"]);
     assert_says(report, &["bad_files", "4.e57"]);
+    // With no box to go by, a plan reads the points too.
+    folder.write("no box.csv", "x,y,z\n1,1,1\n");
+    assert_says(folder.run("gridfold grid 1.e57 2.las 'no box.csv' --cell 10 --skip-bad --dry-run"), &["planes"]);
 
     assert_says(folder.expect(1, "gridfold grid 1.e57 3.las --cell 10 --skip-bad -o -").1, &["checksum"]);
     folder.write("cut.csv", "");

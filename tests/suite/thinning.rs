@@ -125,3 +125,50 @@ fn centroids_move_and_no_points_make_an_empty_file() {
         assert_eq!(summarise(&[&folder.path("none.laz"), &folder.path("none.npy")], "count").unwrap(), [0.0]);
     }
 }
+
+#[test]
+fn a_column_named_index_changes_no_choice() {
+    let plain = || Columns::xyz(&[0.5, 0.6, 1.5, 1.6, 1.7], &[0.5; 5], &[1.0, 9.0, 2.0, 8.0, 3.0]).unwrap();
+    let thin = |rule: &str, points| Session::cpu().thin(&Job::cell(1.0), &rule.parse().unwrap(), &points).unwrap();
+    for name in ["index", "Index"] {
+        let numbered = || plain().with(name, &[7u8, 3, 3, 0, 90]).unwrap();
+        for rule in ["nearest", "highest", "lowest", "first", "last", "random", "random(3)", "centroid", "max(z)"] {
+            assert_eq!(thin(rule, numbered()).indexes(), thin(rule, plain()).indexes(), "{rule}");
+        }
+        assert_eq!(thin("min(index)", numbered()).indexes(), [1, 3]);
+    }
+}
+
+#[test]
+fn axes_in_capitals_keep_their_system_and_their_centroids() {
+    let (folder, job) = (Folder::new(), Job::cell(1.0));
+    let named = [("X", [0.25, 0.75]), ("Y", [0.5, 0.5]), ("Z", [1.0, 3.0])].into_iter();
+    let points = named.fold(Columns::new(), |points, (name, values)| points.with(name, values.to_vec()).unwrap());
+    let points = points.crs("EPSG:2154".parse().unwrap());
+    assert_eq!(Session::cpu().run(&job, &points).unwrap().crs().unwrap().epsg(), Some(2154));
+    let kept = Session::cpu().thin(&job, &"centroid".parse().unwrap(), &points).unwrap();
+    Outputs::new([folder.path("a.csv")]).unwrap().write_points(&kept, &points).unwrap();
+    assert_eq!(folder.read("a.csv"), b"X,Y,Z\n0.5,0.5,2\n");
+}
+
+#[test]
+fn written_points_never_replace_their_input() {
+    let (folder, scan) = (Folder::new(), PLAIN.of(&[[0.5; 3], [0.6; 3]]));
+    let path = folder.write("scan.las", &scan);
+    let points = Files::open([&path]).unwrap();
+    let kept = Session::cpu().thin(&Job::cell(1.0), &Default::default(), &points).unwrap();
+    assert_says(Outputs::new([path]).unwrap().write_points(&kept, &points).unwrap_err(), &["replace the input"]);
+    assert_eq!(folder.read("scan.las"), scan);
+}
+
+#[test]
+fn las_from_a_table_has_single_returns_and_says_how_time_is_counted() {
+    let folder = Folder::new();
+    for (time, standard) in [("400000.5", false), ("300000000.5", true)] {
+        folder.write("a.csv", format!("x,y,z,gps_time\n1,2,3,{time}\n"));
+        folder.run("gridfold thin a.csv --cell 1 -o a.las");
+        let (header, points) = read(folder.read("a.las"));
+        assert_eq!(header.gps_time_type().is_standard(), standard);
+        assert_eq!((points[0].return_number, points[0].number_of_returns), (1, 1));
+    }
+}

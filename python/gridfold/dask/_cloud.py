@@ -11,9 +11,11 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _checks as check
 from .. import _inputs
+from .._columns import Unreadable
 from .._files import Files
 from .._tables import Table, table
 from ..errors import UsageError
@@ -33,6 +35,17 @@ def points_of(parts: list[Any]) -> _inputs.Points:
     return Files([part.path for part in parts], **parts[0].options)
 
 
+def only(part: Any, columns: list[str]) -> dict[str, NDArray[Any]]:
+    """On a worker: these columns of a table."""
+    arrays = {}
+    for name, values in _table(part).columns:
+        if name in columns:
+            if isinstance(values, Unreadable):
+                raise UsageError(values.why)
+            arrays[name] = values[0] if len(values) == 1 else np.concatenate(values)
+    return arrays
+
+
 @dataclass
 class Cloud:
     """Points that are not here."""
@@ -47,14 +60,14 @@ class Cloud:
         return self.whole if isinstance(self.whole, Files) else None
 
     def parts(self, columns: list[str]) -> list[Any]:
-        """Each is `Unopened`, or a delayed table with at least these columns."""
+        """Each is `Unopened`, or a delayed table with just these columns."""
         if files := self.files:
             inputs = files._native.inputs()
             paths = [path for path, count in inputs if count != 0] or [inputs[0][0]]
             return [Unopened(_from_anywhere(path), files._options) for path in paths]
         if isinstance(self.whole, da.Array):
             whole = self.whole.rechunk({1: -1}) if self.whole.ndim == 2 else self.whole
-            return list(whole.to_delayed().ravel())
+            return [dask.delayed(only)(block, columns) for block in whole.to_delayed().ravel()]
         if isinstance(self.whole, dict):
             blocks = [array.to_delayed(optimize_graph=False) for array in _aligned({c: self.whole[c] for c in columns})]
             return [dask.delayed(dict)(list(zip(columns, each, strict=True))) for each in zip(*blocks, strict=True)]
@@ -112,7 +125,10 @@ def _none_of(array: Any) -> Any:
 
 
 def _array(values: Any) -> Any:
-    return values.to_dask_array() if hasattr(values, "to_dask_array") else da.asarray(values)
+    if not hasattr(values, "to_dask_array"):
+        return da.asarray(values)
+    may_have_nulls = not isinstance(values.dtype, np.dtype) and values.dtype.kind in "buif"
+    return (values.astype("Float64").astype(np.float64) if may_have_nulls else values).to_dask_array()
 
 
 def _aligned(arrays: dict[str, Any]) -> list[Any]:

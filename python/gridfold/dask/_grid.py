@@ -106,11 +106,19 @@ class _Spread:
     def _merge(self) -> Grid:
         return Grid.from_bytes(*self.compute(_tree.state(self.work, self.parts, self.first_indexes())))
 
+    def _nothing(self) -> Any:
+        """Points for a tile that none reach. Where an empty table lacks a name that the job uses, a part serves."""
+        try:
+            self.job.outline(_inputs.opened(empty := self.cloud.empty()))
+        except UsageError:
+            return min(zip(self.surveys, self.parts, strict=True), key=lambda each: each[0].points)[1]
+        return empty
+
     def tiled(self, side: int | None) -> xarray.Dataset:
         self.survey()
         geometry, files = self.job.geometry([]), self.cloud.files
         tiling = Tiling(
-            self.work, self.outline, geometry, self.parts, self.surveys, self.first_indexes(), self.cloud.empty()
+            self.work, self.outline, geometry, self.parts, self.surveys, self.first_indexes(), self._nothing()
         )
         crs = files.crs if files else self.work.spec["crs"]
         return _views.dataset(tiling.bands(side), geometry, crs if self.work.axes[:2] == ["x", "y"] else None)

@@ -33,7 +33,7 @@ class Tiling:
     surveys: list[Survey]
     first_indexes: list[int]
     #: For a tile that no part reaches.
-    empty: dict[str, Any]
+    empty: Any
     _axes: list[tuple[str, int, float]] = field(init=False)
 
     def __post_init__(self) -> None:

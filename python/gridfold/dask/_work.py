@@ -9,13 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _specs
-from .._columns import Unreadable
 from .._grid import Grid
 from .._jobs import merge
 from .._specs import Spec
-from .._tables import table
-from ..errors import UsageError
-from ._cloud import points_of
+from ._cloud import only, points_of
 from ._worker import Machines
 
 #: Beyond any coordinate, but with a finite width.
@@ -71,12 +68,6 @@ def tile(work: Work, wanted: tuple[slice, ...], *parts: Any) -> NDArray[np.float
 
 def cut(part: Any, columns: list[str], column: str, low: float, high: float) -> dict[str, NDArray[Any]]:
     """The points of a table in a closed range, in their order."""
-    whole, arrays = table(part), {}
-    assert whole is not None
-    for name, values in whole.columns:
-        if name in columns:
-            if isinstance(values, Unreadable):
-                raise UsageError(values.why)
-            arrays[name] = values[0] if len(values) == 1 else np.concatenate(values)
+    arrays = only(part, columns)
     inside = np.flatnonzero((arrays[column] >= np.float64(low)) & (arrays[column] <= np.float64(high)))
     return {name: values[inside] for name, values in arrays.items()}

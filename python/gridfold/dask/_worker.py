@@ -42,6 +42,8 @@ class Machines:
         worker = _worker()
         options = {"threads": worker and worker.state.nthreads, **self._options}
         options["device"] = device or self._device(str(worker.name) if worker else "")
+        if device == "cpu":
+            options.pop("decode", None)
         key = repr((os.getpid(), sorted(options.items())))
         with _lock:
             if key not in _sessions:

@@ -37,9 +37,10 @@ fn transpose(records: &[u8], stride: usize, columns: [&mut [u8]; 3], past_cache:
     use std::arch::x86_64::*;
     let [x, y, z] = columns.map(|column| column.as_chunks_mut::<16>().0);
     assert!(x.is_empty() || (4 * x.len() - 1) * stride + 16 <= records.len());
+    let _fence = crate::host::Uncached;
     for (group, ((x, y), z)) in x.iter_mut().zip(y).zip(z).enumerate() {
         // SAFETY: every x86-64 has SSE2, the loads are within what was asserted, and streaming stores are aligned and
-        // fenced below.
+        // fenced on return.
         unsafe {
             let load = |record: usize| _mm_loadu_si128(records.as_ptr().add((4 * group + record) * stride).cast());
             let [a, b, c, d] = [load(0), load(1), load(2), load(3)];
@@ -53,7 +54,6 @@ fn transpose(records: &[u8], stride: usize, columns: [&mut [u8]; 3], past_cache:
             }
         }
     }
-    crate::host::finish_copies();
 }
 
 #[cfg(not(target_arch = "x86_64"))]

@@ -9,7 +9,7 @@ use crate::cancel::Cancel;
 use crate::crs::Crs;
 use crate::error::{Error, Result};
 use crate::grid::Thinned;
-use crate::points::{Batch, Cloud, Column, Dtype, Layout, Part, Points, Request, Unscaled, with_type};
+use crate::points::{Batch, Cloud, Column, Dtype, Layout, Part, Points, Request, Unscaled, find_column, with_type};
 
 pub(super) const PART: usize = 1 << 16;
 const AT_ONCE: usize = 1 << 12;
@@ -98,6 +98,11 @@ impl Picker<'_> {
     }
 }
 
+/// Which of `x`, `y` and `z` one of the columns is, however it is spelt.
+fn axis_of(columns: &[Column], column: &Column) -> Option<&'static str> {
+    ["x", "y", "z"].into_iter().find(|axis| find_column(columns, axis).is_ok_and(|at| columns[at] == *column))
+}
+
 fn changed() -> Error {
     Error::input("these are not the points that were thinned")
         .help("the inputs must not change until the output is written")
@@ -135,7 +140,7 @@ impl<'a> Table<'a> {
         if !begins_with_numbers(&places) {
             let (numeric, text): (Vec<_>, Vec<_>) = places
                 .into_iter()
-                .partition(|&place| begins_with_numbers(&[place]) || ["x", "y", "z"].contains(&schema[place].name()));
+                .partition(|&place| begins_with_numbers(&[place]) || axis_of(&schema, &schema[place]).is_some());
             notes = text
                 .into_iter()
                 .map(|place| format!("the column `{}` begins with text, and was not written", schema[place].name()))
@@ -160,7 +165,9 @@ impl<'a> Table<'a> {
             self.cloud.parts(&Request { columns: self.places.clone(), part_points: PART }).map_err(io::Error::other)?;
         let with_centroids = |mut rows: Rows, ()| {
             for (column, bytes) in self.columns.iter().zip(&mut rows.columns) {
-                let Some(means) = picker.thinned.centroids(column.name()) else { continue };
+                let Some(means) = axis_of(&self.columns, column).and_then(|axis| picker.thinned.centroids(axis)) else {
+                    continue;
+                };
                 let means = means[rows.numbers.clone()]
                     .iter()
                     .map(|&mean| if column.dtype().is_float() { mean } else { mean.round() });

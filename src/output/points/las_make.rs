@@ -7,7 +7,7 @@ use super::kept::{Picker, Rows, Table, value};
 use super::las::{Outline, Writer, put, put_text, record, stored};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::Record;
-use crate::human;
+use crate::naming;
 use crate::output::Sink;
 use crate::points::{Dtype, Scale};
 
@@ -94,7 +94,7 @@ pub(super) fn write(
 fn outline(table: &Table<'_>) -> (Outline, Vec<Slot>) {
     let mut unused = FIELDS.to_vec();
     let mut claim = |name: &str| {
-        unused.iter().position(|(field, _)| human::plain(field) == human::plain(name)).map(|at| unused.remove(at).1)
+        unused.iter().position(|(field, _)| naming::plain(field) == naming::plain(name)).map(|at| unused.remove(at).1)
     };
     let fields: Vec<_> = table.columns.iter().map(|column| claim(column.name())).collect();
     let furthest =

@@ -39,8 +39,10 @@ impl Outputs {
     }
 
     /// Fails unless each output is in a format of points, and these points can be written in it with nothing lost.
+    /// It is for failing before the work; [`write_points`](Self::write_points) checks the same.
     pub fn accept_points(&self, points: &dyn Points) -> Result<()> {
         self.accept(EXTENSIONS)?;
+        as_files(points).map_or(Ok(()), |files| self.spare(files))?;
         if self.scale.is_some_and(|scale| !(scale > 0.0 && scale.is_normal())) {
             return Err(Error::usage("the scale must be a positive number"));
         }
@@ -113,5 +115,9 @@ impl Outputs {
 }
 
 fn as_las(points: &dyn Points) -> Option<Result<Vec<crate::format::StoredLas<'_>>>> {
-    points.as_any()?.downcast_ref::<Files>()?.as_las()
+    as_files(points)?.as_las()
+}
+
+fn as_files(points: &dyn Points) -> Option<&Files> {
+    points.as_any()?.downcast_ref()
 }

@@ -2,7 +2,8 @@
 
 use ndarray::ArrayD;
 
-use super::backend::{Folding, Site};
+use super::backend::Site;
+use super::folding::Folding;
 use super::{Job, Session};
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::Term;
@@ -73,6 +74,15 @@ impl Session {
     /// filter. Each thread has a grid of its own, and there are as many as the memory allows.
     pub fn reduce<R: Reducer>(&mut self, job: &Job, points: &dyn Points) -> Result<Reduced<R>> {
         job.expect_only_cells("a reducer").and(job.expect_no_ground("a reducer"))?;
+        loop {
+            match self.reduce_once(job, points) {
+                Err(_) if points.set_aside_failures() => {}
+                done => return done,
+            }
+        }
+    }
+
+    fn reduce_once<R: Reducer>(&mut self, job: &Job, points: &dyn Points) -> Result<Reduced<R>> {
         let mut program = job.filtering_program(points.schema())?;
         let dtypes = <R::Point as sealed::Fields>::DTYPES;
         if dtypes.len() != R::COLUMNS.len() {

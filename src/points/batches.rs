@@ -1,0 +1,114 @@
+//! Points that arrive from an iterator, a batch at a time.
+
+use std::fmt::Display;
+use std::iter;
+use std::sync::{Arc, Mutex};
+
+use super::{Cloud, Column, Columns, Dtype, Facts, Parts, Request, Size};
+use crate::crs::Crs;
+use crate::error::{Error, Result};
+
+type Rest<'a> = Box<dyn Iterator<Item = Result<Columns<'a>>> + Send + 'a>;
+
+/// An iterator of [`Columns`], read as one cloud. Every batch has the first one's columns, in any length.
+///
+/// It serves one job. If that job has no bounds, the columns that it uses are spooled to a temporary file,
+/// because they are read twice.
+///
+/// ```
+/// # use gridfold::{Columns, Job, Batches, Session};
+/// let strips = (0..4).map(|strip| Columns::xyz(vec![f64::from(strip)], vec![0.0], vec![1.0]));
+/// let grid = Session::cpu().run(&Job::cell(2.0).stat("count")?, &Batches::try_new(strips)?)?;
+/// assert_eq!(grid.band("count")?, ndarray::array![[2.0, 2.0]]);
+/// # Ok::<(), gridfold::Error>(())
+/// ```
+pub struct Batches<'a> {
+    columns: Vec<Column>,
+    crs: Option<Crs>,
+    rest: Mutex<Option<Rest<'a>>>,
+}
+
+impl<'a> Batches<'a> {
+    /// Takes the first batch now, to learn the columns.
+    pub fn new(batches: impl IntoIterator<Item = Columns<'a>, IntoIter: Send + 'a>) -> Self {
+        Self::start(Box::new(batches.into_iter().map(Ok))).expect("these batches cannot fail")
+    }
+
+    /// Like [`new`](Self::new), for batches that can fail to arrive. A failure ends the job.
+    pub fn try_new<E: Display>(
+        batches: impl IntoIterator<Item = std::result::Result<Columns<'a>, E>, IntoIter: Send + 'a>,
+    ) -> Result<Self> {
+        Self::start(Box::new(batches.into_iter().enumerate().map(|(number, batch)| {
+            batch.map_err(|cause| Error::input(format!("cannot get batch {number}")).because(cause))
+        })))
+    }
+
+    fn start(mut rest: Rest<'a>) -> Result<Self> {
+        let Some(first) = rest.next().transpose()? else {
+            let columns = ["x", "y", "z"].map(|name| Column::new(name, Dtype::F64)).to_vec();
+            return Ok(Self { columns, crs: None, rest: Mutex::new(Some(Box::new(iter::empty()))) });
+        };
+        Ok(Self {
+            columns: first.schema(),
+            crs: first.facts().crs,
+            rest: Mutex::new(Some(Box::new(iter::once(Ok(first)).chain(rest)))),
+        })
+    }
+}
+
+/// Fails unless a later batch can join the first. Only the columns that are `read` must keep their types.
+pub(crate) fn expect_alike(
+    first: (&[Column], Option<&Crs>),
+    later: (&[Column], Option<&Crs>),
+    read: &[usize],
+) -> Result<()> {
+    let ((wanted, first_crs), (columns, crs)) = (first, later);
+    let names = |columns: &[Column]| Vec::from_iter(columns.iter().map(Column::name).map(String::from));
+    if names(columns) != names(wanted) {
+        return Err(Error::input("it does not have the first one's columns")
+            .because(format!("it has {}", names(columns).join(", ")))
+            .help(format!("give every batch {}, in that order", names(wanted).join(", "))));
+    }
+    if let Some(&at) = read.iter().find(|&&at| columns[at] != wanted[at]) {
+        return Err(Error::input("it does not have the first one's types and scales")
+            .because(format!("it has {}, and the first has {}", columns[at], wanted[at]))
+            .help("give the column one type in every batch; integers that have nulls arrive as f64"));
+    }
+    match first_crs.zip(crs).filter(|(first, later)| !first.agrees_with(later)) {
+        Some((first, later)) => Err(Error::input("it is not in the first one's coordinate reference system")
+            .because(format!("it is in {}, and the first is in {}", later.in_full(), first.in_full()))
+            .help("reproject it")),
+        None => Ok(()),
+    }
+}
+
+impl<'a> Cloud for Batches<'a> {
+    fn schema(&self) -> Vec<Column> {
+        self.columns.clone()
+    }
+
+    fn facts(&self) -> Facts {
+        Facts { once: true, crs: self.crs.clone(), ..Facts::in_memory(Size::Unknown) }
+    }
+
+    fn parts(&self, request: &Request) -> Result<Parts<'_>> {
+        let rest = self.rest.lock().ok().and_then(|mut rest| rest.take()).ok_or_else(|| {
+            Error::usage("these batches have already been read").help("make new `Batches` for each job")
+        })?;
+        let request = request.clone();
+        Ok(Box::new(rest.enumerate().flat_map(move |(number, batch)| -> Parts<'_> {
+            let checked = |batch: Columns<'a>| {
+                let alike = expect_alike(
+                    (&self.columns, self.crs.as_ref()),
+                    (&batch.schema(), batch.facts().crs.as_ref()),
+                    &request.columns,
+                );
+                alike.map(|()| batch).map_err(|error| error.under(format!("cannot use batch {number}")))
+            };
+            match batch.and_then(checked) {
+                Ok(batch) => Columns::deal(Arc::new(batch), &request),
+                Err(error) => Box::new(iter::once(Err(error))),
+            }
+        })))
+    }
+}
