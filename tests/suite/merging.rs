@@ -265,7 +265,7 @@ fn statistics_with_no_bounded_state_are_refused_before_the_work() {
             assert_says(error, &["`q`", "tiles", "--bounds"]);
         }
     }
-    let kernel = Kernel::new("k.cu", "#pragma gridfold plane(mode, u32, max)").unwrap();
+    let kernel = Kernel::new("k.cu", "#pragma gridfold plane(mode, u32, max)\nvoid fold();").unwrap();
     assert!(Job::cell(1.0).kernel(kernel).stat("mode + 1").unwrap().outline(&Synthetic::new(9)).unwrap().merges);
     assert_says(Grid::merge(Vec::<Grid>::new()).unwrap_err(), &["nothing to merge"]);
 

@@ -136,7 +136,7 @@ fn bad_files_are_left_out_whole_in_one_more_pass() {
     let files = [("1.e57", &late[..]), ("2.las", &good[..]), ("3.las", &good[..500]), ("4.e57", &late[..])];
     let paths = files.map(|(name, bytes)| folder.write(name, bytes));
     let skipping = || Files::open_with(&paths, &ReadOptions::new().skip_bad(true)).unwrap();
-    assert_eq!(Session::cpu().reduce::<Nothing>(&corner(), &skipping()).unwrap().points.read, 900);
+    assert_eq!(Session::cpu().reduce::<Nothing>(&Job::cell(10.0), &skipping()).unwrap().points.read, 900);
     let job = corner().stat("max(index)").unwrap();
     let expected = Session::cpu().run(&job, &Files::open([&paths[1]]).unwrap()).unwrap();
     for session in sessions() {
