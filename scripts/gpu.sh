@@ -3,10 +3,10 @@
 #
 #   scripts/gpu.sh                    all of the steps below
 #   scripts/gpu.sh build              puts the programs and a wheel in bundle/; only this needs Rust, and it needs no GPU
-#   scripts/gpu.sh test sanitize      any steps, in order
+#   scripts/gpu.sh test memcheck      any steps, in order
 #   SUITES=gpu_arrays scripts/gpu.sh bench
 #
-# `sanitize` needs compute-sanitizer. `python` and `bench` need Python with pytest, tqdm, NumPy, CuPy, Numba and torch.
+# `memcheck` and `racecheck` need compute-sanitizer. `python` and `bench` need pytest, tqdm, NumPy, CuPy, Numba and torch.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 bundle=$PWD/bundle
@@ -43,14 +43,18 @@ step_test() {
 }
 
 # Between them these tests launch each of our kernels. Those that start processes or fault on purpose are left out.
-step_sanitize() {
-    local each_kernel=(arrays:: examples:: gpu_laz::each gpu_laz::what kernels::every kernels::maps kernels::reach
-        large_grids::order large_grids::more_occupied raw_kernels:: statistics::)
-    compute-sanitizer --tool memcheck --leak-check no --error-exitcode 1 "$bundle/suite" --quiet --test-threads 4 \
+each_kernel=(arrays:: examples:: gpu_laz::each gpu_laz::what kernels::every kernels::maps kernels::reach
+    large_grids::order large_grids::more_occupied raw_kernels:: statistics::)
+
+step_memcheck() {
+    compute-sanitizer --tool memcheck --leak-check no --error-exitcode 1 "$bundle/suite" --test-threads 4 \
         "${each_kernel[@]}" gpu_laz::damage las_files::chunks properties::threads
-    compute-sanitizer --tool racecheck --error-exitcode 1 "$bundle/suite" --quiet --test-threads 4 "${each_kernel[@]}"
     compute-sanitizer --tool memcheck --leak-check full --error-exitcode 1 "$bundle/gridfold" \
         grid synthetic:3000001 --cell 3 --stat count,max,std --device cuda --report /dev/null
+}
+
+step_racecheck() {
+    compute-sanitizer --tool racecheck --error-exitcode 1 "$bundle/suite" --test-threads 4 "${each_kernel[@]}"
 }
 
 step_bench() {
@@ -59,7 +63,7 @@ step_bench() {
     python3 benches/run.py ${SUITES:-gpu} --programs "$bundle"
 }
 
-[ $# -gt 0 ] || set -- build test python sanitize bench
+[ $# -gt 0 ] || set -- build test python memcheck racecheck bench
 for step in "$@"; do
     echo "== $step"
     "step_$step"
