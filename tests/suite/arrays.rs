@@ -171,7 +171,7 @@ fn mistakes_are_explained() {
 #[test]
 fn batches_in_different_systems_are_refused() {
     let batch = |code: &str| Columns::xyz(&[0.5], &[0.5], &[1.0]).unwrap().crs(code.parse().unwrap());
-    let (batches, job) = (|| ["EPSG:32631", "EPSG:32632"].map(batch), one_cell("count").bounds([0.0, 0.0, 1.0, 1.0]));
+    let (batches, job) = (|| ["EPSG:32631", "EPSG:32632"].map(batch), one_cell("count").bounds([0.0, 1.0]));
     let mut accumulator = Accumulator::new(Session::cpu(), &job).unwrap();
     let pushed = batches().iter().try_for_each(|batch| accumulator.push(batch));
     for error in [pushed.unwrap_err(), Session::cpu().run(&job, &Batches::new(batches())).unwrap_err()] {

@@ -105,7 +105,8 @@ fn every_field_of_every_format_is_the_crates() {
     if !has_gpu() {
         return;
     }
-    let (folder, mut session, points) = (Folder::new(), gpu(Decoder::Gpu), if on_real_gpu() { 150_000 } else { 1200 });
+    // Many more would make a chunk too large for a slot.
+    let (folder, mut session, points) = (Folder::new(), gpu(Decoder::Gpu), if on_real_gpu() { 80_000 } else { 1200 });
     for format in [0, 1, 2, 3, 6, 7, 8, 9, 10] {
         let las = restless(format, points, format.into());
         let sizes = [1, 1, 2, 31, 32, 33, 65, points / 2, 0];
@@ -235,7 +236,8 @@ fn damage_is_found_or_decodes_as_on_the_cpu() {
             let chunk = |outcome: Result<Grid>| {
                 outcome.map(|grid| bits(&grid)).map_err(|error| {
                     assert_says(&error, &["0.laz", "chunk ", "--skip-bad"]);
-                    error.to_string().split("decoded").next().map(String::from)
+                    // A run of bytes can spoil two chunks, and either may be found first.
+                    error.to_string().split("decoded").next().filter(|_| length == 1).map(String::from)
                 })
             };
             assert_eq!(chunk(found), chunk(expected), "format {format}, {length} bytes at {at}");
