@@ -171,7 +171,7 @@ impl FromStr for Crs {
 
     fn from_str(text: &str) -> Result<Self> {
         let codes = text.to_ascii_uppercase().replace("EPSG:", "");
-        let codes: Option<Vec<u16>> = codes.split('+').map(|code| code.trim().parse().ok()).collect();
+        let codes: Option<Vec<u16>> = codes.split('+').map(|code| code.trim().parse::<u16>().ok()).collect();
         match codes.as_deref() {
             Some(&[code]) => GeoKeys::for_code(code, None).map(Self::from_keys),
             Some(&[code, vertical]) => GeoKeys::for_code(code, Some(vertical)).map(Self::from_keys),

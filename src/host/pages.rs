@@ -17,6 +17,7 @@ pub(crate) struct Pages {
     map: MmapMut,
     len: usize,
     /// Whether a temporary file is behind it.
+    #[cfg_attr(not(unix), allow(dead_code))]
     spooled: bool,
 }
 

@@ -22,7 +22,6 @@ use crate::expr::Evaluator;
 use crate::format::Files;
 use crate::grid::Grid;
 use crate::host;
-use crate::job::Job;
 use crate::points::Dtype;
 use crate::state;
 use crate::target::{Draft, Sink, Target};
@@ -107,6 +106,7 @@ impl Outputs {
     }
 
     /// Fails if an output would replace this file, such as a kernel's source.
+    #[cfg(feature = "cli")]
     pub(crate) fn spare_file(&self, input: impl AsRef<Path>) -> Result<()> {
         self.spare_paths([input.as_ref()].into_iter())
     }
@@ -127,7 +127,8 @@ impl Outputs {
     }
 
     /// Fails unless each output is in a format that can hold the grid of this job.
-    pub(crate) fn accept_job(&self, job: &Job) -> Result<()> {
+    #[cfg(feature = "cli")]
+    pub(crate) fn accept_job(&self, job: &crate::job::Job) -> Result<()> {
         self.accept_grid(job.axis_names()?.len())?;
         self.results().filter(|target| target.extension() == state::EXTENSION).try_for_each(|target| {
             job.expect_mergeable().map_err(|error| error.under(format!("cannot write {}", target.path.display())))

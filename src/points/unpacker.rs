@@ -9,6 +9,7 @@ pub struct Unpacker {
     /// It keeps to kernels/unpack.cuh.
     pub(crate) code: String,
     /// What the source calls each column. A part that holds others under those places is not packed.
+    #[cfg_attr(not(feature = "laz"), allow(dead_code))]
     pub(crate) fields: Vec<&'static str>,
     /// The working space for each packet in flight, in bytes.
     pub(crate) scratch: usize,

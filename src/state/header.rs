@@ -180,7 +180,7 @@ impl Crs {
         let head = [1, 1, 0, keys.len().try_into().ok()?];
         let directory: Vec<_> = [head].iter().chain(keys).flatten().flat_map(|word| word.to_le_bytes()).collect();
         let doubles: Vec<_> = doubles.iter().flat_map(|double| double.0.to_le_bytes()).collect();
-        let text = text.chars().map(|byte| byte.try_into().ok()).collect::<Option<Vec<u8>>>()?;
+        let text = text.chars().map(|byte| u8::try_from(byte).ok()).collect::<Option<Vec<u8>>>()?;
         GeoKeys::parse(&directory, &doubles, &text).map(crs::Crs::from_keys)
     }
 }

@@ -52,3 +52,11 @@ fn every_command_in_the_manual_runs() {
     }
     assert!(commands >= 15, "{commands}");
 }
+
+#[test]
+fn the_rust_in_the_manual_is_from_an_example_that_runs() {
+    let unindented = |code: &str| code.lines().map(str::trim).collect::<String>();
+    let example = unindented(include_str!("../../examples/04_raw_kernel.rs"));
+    let quoted = Vec::from_iter(blocks(include_str!("../../docs/kernels.md"), "rust").map(unindented));
+    assert!(!quoted.is_empty() && quoted.iter().all(|block| example.contains(block)), "{quoted:?}");
+}

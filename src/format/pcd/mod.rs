@@ -60,8 +60,8 @@ fn read_header(preamble: &mut Preamble) -> Result<(Vec<PcdField>, u64, String)> 
         match words.next().unwrap_or_default().to_ascii_uppercase().as_str() {
             "FIELDS" | "COLUMNS" => names = words.map(String::from).collect(),
             "TYPE" => types = words.map(str::to_ascii_lowercase).collect(),
-            "SIZE" => sizes = words.map(|word| preamble.count(word)).collect::<Result<_>>()?,
-            "COUNT" => counts = words.map(|word| preamble.count(word)).collect::<Result<_>>()?,
+            "SIZE" => sizes = words.map(|word| preamble.count::<u8>(word)).collect::<Result<_>>()?,
+            "COUNT" => counts = words.map(|word| preamble.count::<u16>(word)).collect::<Result<_>>()?,
             "WIDTH" => width = Some(preamble.count(words.next().unwrap_or_default())?),
             "HEIGHT" => height = preamble.count(words.next().unwrap_or_default())?,
             "POINTS" => points = Some(preamble.count(words.next().unwrap_or_default())?),
