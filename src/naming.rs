@@ -1,5 +1,8 @@
 //! How a name that a user typed is matched, and what is said when it is not.
 
+use std::collections::HashSet;
+use std::path::Path;
+
 use crate::error::Error;
 
 /// A name without its case, spaces and underscores, which is how names are matched.
@@ -7,15 +10,47 @@ pub(crate) fn plain(name: &str) -> String {
     name.chars().filter(|&c| c != '_' && !c.is_whitespace()).flat_map(char::to_lowercase).collect()
 }
 
-/// The error for a name that is none of `known`. It lists them and suggests the nearest.
+/// The error for a name that is none of `known`. It lists them, and suggests one that is near.
 pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
     let known: Vec<_> = known.into_iter().collect();
     let error = Error::usage(format!("there is no {what} named `{name}`"));
-    let distance = |other: &&&str| strsim::damerau_levenshtein(&plain(name), &plain(other));
-    match known.iter().min_by_key(distance) {
-        Some(nearest) => {
-            error.because(format!("the {what}s are {}", known.join(", "))).help(format!("did you mean `{nearest}`?"))
-        }
-        None => error.because(format!("there are no {what}s")),
+    if known.is_empty() {
+        return error.because(format!("there are no {what}s"));
+    }
+    let help = nearest(name, &known).map_or("use one of those".into(), |near| format!("did you mean `{near}`?"));
+    error.because(format!("the {what}s are {}", known.join(", "))).help(help)
+}
+
+/// One that a slip or an abbreviation would explain. A wild guess would be believed.
+pub(crate) fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
+    let name = plain(name);
+    let slips = |other: &str| strsim::damerau_levenshtein(&name, &plain(other));
+    let near = known.iter().copied().filter(|other| {
+        let other_name = plain(other);
+        let (short, long) = if name.len() < other_name.len() { (&name, &other_name) } else { (&other_name, &name) };
+        2 * slips(other) <= name.len().min(5) || short.len() >= 3 && long.contains(short.as_str())
+    });
+    near.min_by_key(|other| slips(other))
+}
+
+/// A note on the first of these files that is named twice, by any path.
+pub(crate) fn repeated<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Option<String> {
+    let mut seen = HashSet::new();
+    let mut files = paths.into_iter().filter(|path| path.is_file());
+    let again = files.find(|path| path.canonicalize().is_ok_and(|place| !seen.insert(place)))?;
+    Some(format!("{} is named more than once, and its points count each time", again.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_near_name_is_suggested() {
+        let known = ["x", "y", "z", "intensity", "classification", "gps_time", "max", "u32"];
+        let guesses =
+            ["zz", "intensty", "class", "time", "maks", "height", "double", "q"].map(|name| nearest(name, &known));
+        assert_eq!(guesses[..5], ["z", "intensity", "classification", "gps_time", "max"].map(Some));
+        assert_eq!(guesses[5..], [None; 3]);
     }
 }

@@ -15,7 +15,7 @@ const EXAMPLES: &str = "Examples:
   gridfold grid synthetic:50M --cell 1 -o surface.png
   gridfold grid tiles/ --cell 0.5 -o survey.tif \\
       --stat 'dsm=max(z)' --stat 'dtm=min(z where classification == 2)' --stat density
-  gridfold grid tiles/ --cell 10 --ground dtm.tif --stat 'p95(height), count(where height > 2)/count' -o canopy.tif
+  gridfold grid tiles/ --cell 10 --ground dtm.tif --stat 'p95(height), count(where height > 2)/count(height)' -o canopy.tif
   gridfold grid scan.laz --cell 1 --kernel weighted.cu --param floor=2.5 -o out.tif
 
 Aggregates: count density min max range sum mean var std first last nearest max_by min_by
@@ -61,6 +61,9 @@ pub fn run(options: &Options) -> Result<()> {
     drop(bar);
     let mut notes = closing(session, || outputs.write(&grid))?;
     notes.extend(options.checkpoint.finish());
+    let empty =
+        |name| format!("`{name}` has no value in any cell; `--axes COLUMN --stat count` shows a column's values");
+    notes.extend(grid.empty_bands().into_iter().map(empty));
     common.sum_up(grid.report(), grid.crs(), &grid.names().join(", "), &notes, started);
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! `gridfold merge`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::Args;
@@ -19,7 +19,7 @@ const EXAMPLES: &str = "Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Options {
-    /// The .gridfold files of consecutive parts of one cloud, in order
+    /// The .gridfold files of consecutive parts of one cloud, in order, or quoted globs
     #[arg(required = true, value_name = "STATE")]
     states: Vec<PathBuf>,
     /// Where to write: .tif, .png, .npy, .npz, .csv, .parquet, .gridfold, or - for CSV on standard output. Repeat it for several
@@ -48,11 +48,21 @@ pub fn run(options: &Options) -> Result<()> {
     let outputs = options.dtype.into_iter().fold(outputs, Outputs::dtype);
     // The axes are not yet known, and every format can show three.
     outputs.accept_grid(3)?;
-    options.states.iter().try_for_each(|state| outputs.spare_file(state))?;
+    let states = Vec::from_iter(options.states.iter().flat_map(|state| matching(state)));
+    states.iter().try_for_each(|state| outputs.spare_file(state))?;
     let session = options.memory.into_iter().fold(Session::cpu(), Session::memory);
     let session = options.threads.into_iter().fold(session, Session::threads);
-    let grid = session.merge_files(&options.states, &cancel)?;
+    let grid = session.merge_files(&states, &cancel)?;
     let notes = closing(session, || outputs.write(&grid))?;
     sum_up(options.quiet, grid.report(), grid.crs(), &grid.names().join(", "), &notes, started);
     Ok(())
+}
+
+/// The files that a glob matches, sorted by name. Anything else is itself.
+fn matching(state: &Path) -> Vec<PathBuf> {
+    let pattern = state.to_str().filter(|_| !state.exists());
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let matches = pattern.and_then(|pattern| glob::glob_with(pattern, options).ok()).into_iter().flatten();
+    let found = Vec::from_iter(matches.map(|found| found.unwrap_or_else(|unreadable| unreadable.path().into())));
+    if found.is_empty() { vec![state.into()] } else { found }
 }

@@ -12,7 +12,7 @@ use crate::{Crs, Files, Ground, Job, Outputs, Report, Result, Session, Timeline,
 
 #[derive(Args)]
 pub struct Common {
-    /// A GeoTIFF of the ground, which gives each point a `height` column
+    /// A GeoTIFF of the ground, which gives each point a `height` column. Of several bands, `dtm` or else the first
     #[arg(long, value_name = "FILE")]
     ground: Option<PathBuf>,
     /// Write the account of the run as JSON

@@ -85,6 +85,7 @@ impl Files {
             None => common_crs(&sources, &mut notes)?,
         };
         notes.extend(gather_notes(&sources));
+        notes.extend(crate::naming::repeated(sources.iter().map(|source| source.path.as_path())));
         Ok(Self { schema: union(&sources), sources, crs, lists, notes, unopened, options: options.clone() })
     }
 

@@ -60,6 +60,23 @@ impl Grid {
         matches!(self.geometry().axes(), [x, y, ..] if naming::plain(x.name()) == "x" && naming::plain(y.name()) == "y")
     }
 
+    /// Those that are NaN in every cell, though some cells have points.
+    #[cfg(feature = "cli")]
+    pub(crate) fn empty_bands(&self) -> Vec<&str> {
+        use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+        let names = self.names();
+        let has_value = Vec::from_iter(names.iter().map(|_| AtomicBool::new(self.report.points.used == 0)));
+        let all_have_one = |evaluator: &mut Evaluator, page| {
+            for (values, found) in self.state.page(page, names.len(), evaluator).values.iter().zip(&has_value) {
+                found.fetch_or(values.iter().any(|value| !value.is_nan()), Relaxed);
+            }
+            has_value.iter().all(|found| found.load(Relaxed))
+        };
+        let pages = (0..self.state.pages()).into_par_iter();
+        host::with_threads(self.threads, || pages.map_init(Evaluator::default, all_have_one).any(|all| all));
+        names.into_iter().zip(has_value).filter_map(|(name, found)| (!found.into_inner()).then_some(name)).collect()
+    }
+
     /// Where the cells are.
     pub fn geometry(&self) -> &Geometry {
         self.state.geometry()

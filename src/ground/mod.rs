@@ -12,8 +12,9 @@ use raster::Raster;
 use crate::error::{Error, Result};
 use crate::points::Cloud;
 
-/// The first band of a GeoTIFF, in memory, as the ground under points. See [`Job::ground`](crate::Job::ground).
+/// A GeoTIFF, in memory, as the ground under points. See [`Job::ground`](crate::Job::ground).
 ///
+/// Of several bands it is the one named `dtm`, `ground`, `terrain` or `dem`, or else the first.
 /// It is interpolated between the four nearest cells' centres, from those of them that have a value.
 #[derive(Clone)]
 pub struct Ground {
@@ -30,6 +31,15 @@ impl Ground {
 
     pub(crate) fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// What a user should know, in a job that reads `height` or does not.
+    pub(crate) fn note(&self, is_read: bool) -> Option<String> {
+        let path = self.path.display();
+        match is_read {
+            true => self.raster.chosen.as_ref().map(|band| format!("the ground is {band} of {path}")),
+            false => Some(format!("{path} changes nothing, since the job does not use `height`")),
+        }
     }
 
     /// The cloud with one more column.

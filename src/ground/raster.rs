@@ -11,14 +11,19 @@ use tiff::tags::Tag;
 use crate::crs::{Crs, GeoKeys};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{self, Pages};
-use crate::human;
+use crate::{human, naming};
 
 const GDAL_METADATA: u16 = 42112;
+
+/// The names by which a band is known to be the ground, in a file that has several.
+const GROUND_NAMES: [&str; 4] = ["dtm", "ground", "terrain", "dem"];
 
 type Tiff = Decoder<BufReader<File>>;
 
 pub(super) struct Raster {
     pub crs: Option<Crs>,
+    /// Which band was read, if there was a choice.
+    pub chosen: Option<String>,
     width: usize,
     height: usize,
     /// The west and north edges, and a cell's size along each.
@@ -55,38 +60,50 @@ impl Raster {
         let text = tiff.get_tag_ascii_string(Tag::GeoAsciiParamsTag).unwrap_or_default();
         let crs = GeoKeys::parse(bytemuck::cast_slice(&directory), bytemuck::cast_slice(&doubles), text.as_bytes())
             .map(Crs::from_keys);
-        let mut raster = Self { crs, width, height, corner, cell, values: Pages::zeroed(bytes)? };
-        raster.read_values(&mut tiff).map_err(not_understood)?;
+        let notes = tiff.get_tag_ascii_string(Tag::Unknown(GDAL_METADATA)).unwrap_or_default();
+        let bands = tiff.get_tag_u32(Tag::SamplesPerPixel).unwrap_or(1).min(u16::MAX.into()) as usize;
+        let name = |band| stated(&notes, band, "description");
+        let is_ground = |&band: &usize| name(band).is_some_and(|name| GROUND_NAMES.contains(&&*naming::plain(name)));
+        let band = (0..bands).find(is_ground).unwrap_or(0);
+        let named = name(band).map(|name| format!(" (`{name}`)")).unwrap_or_default();
+        let chosen = (bands > 1).then(|| format!("band {} of {bands}{named}", band + 1));
+        let mut raster = Self { crs, chosen, width, height, corner, cell, values: Pages::zeroed(bytes)? };
+        raster.read_values(&mut tiff, &notes, band).map_err(not_understood)?;
         refuse_mask(&mut tiff).map(|()| raster)
     }
 
-    fn read_values(&mut self, tiff: &mut Tiff) -> std::result::Result<(), TiffError> {
+    fn read_values(&mut self, tiff: &mut Tiff, notes: &str, band: usize) -> std::result::Result<(), TiffError> {
         let nodata: f64 = tiff
             .get_tag_ascii_string(Tag::GdalNodata)
             .ok()
             .and_then(|text| text.trim().parse().ok())
             .unwrap_or(f64::NAN);
-        let notes = tiff.get_tag_ascii_string(Tag::Unknown(GDAL_METADATA)).unwrap_or_default();
-        let (scale, offset) = (stated(&notes, "scale").unwrap_or(1.0), stated(&notes, "offset").unwrap_or(0.0));
+        let number = |role| stated(notes, band, role).and_then(|text| text.parse().ok());
+        let (scale, offset) = (number("scale").unwrap_or(1.0), number("offset").unwrap_or(0.0));
         let lengths =
             tiff.get_tag_u64_vec(Tag::TileByteCounts).or_else(|_| tiff.get_tag_u64_vec(Tag::StripByteCounts))?;
         let (chunk_width, chunk_height) = tiff.chunk_dimensions();
         let across = self.width.div_ceil(chunk_width.max(1) as usize);
-        // Where bands lie apart, the first one's chunks come first.
-        for chunk in 0..across * self.height.div_ceil(chunk_height.max(1) as usize) {
+        let chunks = across * self.height.div_ceil(chunk_height.max(1) as usize);
+        let bands_lie_apart = tiff.get_tag_u32(Tag::PlanarConfiguration).is_ok_and(|layout| layout == 2);
+        let (first_chunk, first_sample) = if bands_lie_apart { (band * chunks, 0) } else { (0, band) };
+        for chunk in 0..chunks {
             let (columns, rows) = tiff.chunk_data_dimensions(chunk as u32);
             // A sparse file leaves out the chunks that have no values.
-            let (samples, nodata) = if lengths.get(chunk) == Some(&0) {
+            let (samples, nodata) = if lengths.get(first_chunk + chunk) == Some(&0) {
                 (Vec::new(), nodata)
             } else {
-                widened(tiff.read_chunk(chunk as u32)?, nodata)
+                widened(tiff.read_chunk((first_chunk + chunk) as u32)?, nodata)
             };
             let (left, top) = (chunk % across * chunk_width as usize, chunk / across * chunk_height as usize);
-            let mut firsts = samples.iter().step_by((samples.len() / (columns as usize * rows as usize).max(1)).max(1));
+            let mut own = samples
+                .iter()
+                .skip(first_sample)
+                .step_by((samples.len() / (columns as usize * rows as usize).max(1)).max(1));
             for row in top..top + rows as usize {
                 let out = &mut self.values.cast_mut()[row * self.width + left..][..columns as usize];
                 out.iter_mut().for_each(|out| {
-                    *out = firsts
+                    *out = own
                         .next()
                         .copied()
                         .filter(|&value| !is_nodata(value, nodata))
@@ -125,12 +142,12 @@ fn is_nodata(value: f64, nodata: f64) -> bool {
     value == nodata || value.abs() > 3.4e38 && nodata.abs() > 3.4e38
 }
 
-/// The first band's scale or offset, from GDAL's notes.
-fn stated(notes: &str, role: &str) -> Option<f64> {
+/// A band's description, scale or offset, from GDAL's notes.
+fn stated<'a>(notes: &'a str, band: usize, role: &str) -> Option<&'a str> {
+    let (band, role) = (format!(r#"sample="{band}""#), format!(r#"role="{role}""#));
     let mut items = notes.split("<Item").filter_map(|item| item.split_once('>'));
-    let (_, rest) =
-        items.find(|(tag, _)| tag.contains(r#"sample="0""#) && tag.contains(&format!(r#"role="{role}""#)))?;
-    rest.split('<').next()?.trim().parse().ok()
+    let (_, rest) = items.find(|(tag, _)| tag.contains(&band) && tag.contains(&role))?;
+    rest.split('<').next().map(str::trim)
 }
 
 /// The decoder leaves narrow samples packed, and inverts those of a picture whose zero is white.

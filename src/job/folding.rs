@@ -3,7 +3,7 @@
 use super::backend::Fitted;
 use super::session::Session;
 use crate::error::{Error, ErrorKind, Result};
-use crate::kernel::Target;
+use crate::kernel::{Kernel, Target};
 use crate::plan::{Feeding, Folded, Task};
 use crate::{cpu, cuda};
 
@@ -15,6 +15,10 @@ pub(super) enum Folding {
 
 impl Folding {
     pub(super) fn new(session: &mut Session, task: &Task, fitted: &Fitted) -> Result<Self> {
+        Self::compiled(session, task, fitted).map_err(Kernel::advise)
+    }
+
+    fn compiled(session: &mut Session, task: &Task, fitted: &Fitted) -> Result<Self> {
         Ok(match fitted {
             Fitted::Gpu(plan) => Self::Gpu(cuda::Folding::new(session.gpu()?, task, plan)?.into()),
             Fitted::Cpu(plan) => {

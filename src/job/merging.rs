@@ -9,18 +9,21 @@ use crate::geometry::Geometry;
 use crate::grid::{Grid, Placement};
 use crate::kernel::{Program, Tally};
 use crate::state::{self, Merger, Part};
-use crate::stats;
+use crate::{naming, stats};
 
 impl Session {
     /// Merges `.gridfold` files as [`Grid::merge`] does, holding only the result and one block of one file. What does
     /// not fit in the session's memory waits in temporary files.
     pub fn merge_files(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>, cancel: &Cancel) -> Result<Grid> {
         const HELD_OPEN: usize = 16;
-        let parts = paths.into_iter().enumerate().map(|(number, path)| {
+        let paths = Vec::from_iter(paths);
+        let parts = paths.iter().enumerate().map(|(number, path)| {
             let part = cancel.check().and_then(|()| Part::open(path.as_ref()))?;
             Ok(if number < HELD_OPEN { part } else { part.closed() })
         });
-        self.merger(cancel).merge(parts.collect::<Result<_>>()?)
+        let mut grid = self.merger(cancel).merge(parts.collect::<Result<_>>()?)?;
+        grid.report.notes.extend(naming::repeated(paths.iter().map(AsRef::as_ref)));
+        Ok(grid)
     }
 
     pub(super) fn merger(&self, cancel: &Cancel) -> Merger {

@@ -60,7 +60,10 @@ pub(super) fn read(name: &str, source: &str) -> Result<(Declarations, String)> {
     for ((line, bare), number) in source.lines().zip(bare.lines()).chain([("", "")]).zip(1..) {
         let directive = bare.trim().strip_prefix('#').unwrap_or_default().trim_start();
         let header = directive.strip_prefix("include").map(|header| header.trim_matches([' ', '\t', '<', '>']));
-        let begun = directive.strip_prefix("pragma").and_then(|rest| rest.trim_start().strip_prefix("gridfold"));
+        let placed = |number, cause: Error| {
+            cause.under(format!("cannot understand {name}:{number}")).into_kind(ErrorKind::Kernel)
+        };
+        let begun = directive.strip_prefix("pragma").map_or(Ok(None), ours).map_err(|cause| placed(number, cause))?;
         let pragma = match unfinished.take() {
             Some((start, number)) => Some((start + bare, number)),
             None => begun.map(|pragma| (pragma.to_owned(), number)),
@@ -68,9 +71,7 @@ pub(super) fn read(name: &str, source: &str) -> Result<(Declarations, String)> {
         if let Some((pragma, number)) = &pragma {
             match pragma.trim_end().strip_suffix('\\') {
                 Some(start) => unfinished = Some((start.into(), *number)),
-                None => found.add(pragma.trim()).map_err(|cause| {
-                    cause.under(format!("cannot understand {name}:{number}")).into_kind(ErrorKind::Kernel)
-                })?,
+                None => found.add(pragma.trim()).map_err(|cause| placed(*number, cause))?,
             }
         }
         // Only the directive goes: a comment that opens beside it may run on.
@@ -79,6 +80,19 @@ pub(super) fn read(name: &str, source: &str) -> Result<(Declarations, String)> {
         code.push('\n');
     }
     Ok((found, code))
+}
+
+/// What follows `gridfold` in a pragma. A compiler would pass over one that was meant to have that word.
+fn ours(pragma: &str) -> Result<Option<&str>> {
+    let pragma = pragma.trim_start();
+    let (word, rest) = pragma.split_at(pragma.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(pragma.len()));
+    match word {
+        "gridfold" => Ok(Some(rest)),
+        _ if PRAGMAS.contains(&word) || naming::nearest(word, &["gridfold"]).is_some() => {
+            Err(Error::usage(format!("no compiler knows `#pragma {word}`")).help("begin it with #pragma gridfold"))
+        }
+        _ => Ok(None),
+    }
 }
 
 /// The same text, with a space for each character of a comment.

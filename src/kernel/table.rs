@@ -6,30 +6,23 @@ pub(super) fn parse(text: &str) -> Result<Vec<f64>> {
     let text = text.replace("\r\n", "\n");
     let lines: Vec<_> =
         text.split(['\n', '\r']).map(without_comment).zip(1..).filter(|(line, _)| !line.is_empty()).collect();
-    let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    let split_number = |line: &str| {
-        line.trim_matches('"')
-            .split_once(',')
-            .is_some_and(|(whole, rest)| digits(whole.trim_start_matches('-')) && digits(rest))
-    };
-    let one_to_a_line =
-        lines.len() > 1 && lines.iter().all(|(line, _)| split_number(line) || !line.contains([',', '.']));
-    if let Some((line, number)) =
-        lines.iter().find(|(line, _)| split_number(line) && (one_to_a_line || line.starts_with('"')))
-    {
-        return Err(Error::input(format!("`{line}` on line {number} may be one number or two"))
-            .help("use points as decimal marks, or put a space after each comma"));
-    }
     let mut values = Vec::new();
-    for (line, number) in lines {
+    for &(line, number) in &lines {
+        let before = values.len();
         for field in line.split(',').map(str::trim) {
             for word in field.split_whitespace().chain(field.is_empty().then_some("")) {
                 let wrong = |_| {
                     Error::input(format!("line {number} has `{word:.40}`, which is not a number"))
-                        .help("write nan for a gap")
+                        .help("use points as decimal marks, write nan for a gap, and put # before any title")
                 };
-                values.push(word.trim_matches('"').parse().map_err(wrong)?);
+                let bare = word.strip_prefix('"').and_then(|word| word.strip_suffix('"')).unwrap_or(word);
+                values.push(bare.parse().map_err(wrong)?);
             }
+        }
+        if lines.len() > 1 && values.len() > before + 1 {
+            return Err(Error::input(format!("line {number} has several numbers: `{line:.40}`"))
+                .because("a table is one row or one column, whose places are the indexes")
+                .help("leave out any column of indexes, and write numbers with no commas in them"));
         }
     }
     if values.is_empty() { Err(Error::input("it has no numbers")) } else { Ok(values) }
@@ -49,8 +42,12 @@ mod tests {
 
     #[test]
     fn no_number_is_lost_or_split() {
-        assert_eq!(parse("# gains\r\n1,2,3,\r\"0.5\" 7 # last\n").unwrap(), [1.0, 2.0, 3.0, 0.5, 7.0]);
-        for text in ["0,5\n1\n2000,5", "\"0,5\"", "1\n#N/A\n2", "1,,2", "# nothing", "gain\n1"] {
+        for text in ["# gains\r\n1,2, \"0.5\" 7, # last\n", "1,\r2\n\n\"0.5\"\r\n7"] {
+            assert_eq!(parse(text).unwrap(), [1.0, 2.0, 0.5, 7.0]);
+        }
+        for text in
+            ["0,5\n1\n2000,5", "\"0,5\"", "1\n#N/A\n2", "1,,2", "# nothing", "gain\n1", "0,0.5\n1,1.25", "2\n1,005.5"]
+        {
             assert!(parse(text).is_err(), "{text}");
         }
     }

@@ -68,7 +68,7 @@ impl Kernel {
         Ok(self)
     }
 
-    /// Gives a look-up table the numbers in a text file, with commas, spaces or new lines between. `#` begins a comment.
+    /// Gives a look-up table the numbers in a text file, in one row or one column. `#` begins a comment.
     pub fn table_file(self, name: &str, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         self.table(name, super::table::parse(&crate::text::read(path)?).map_err(|error| error.reading(path))?)
@@ -96,6 +96,30 @@ impl Kernel {
         pragma::without_comments(self.code.split_once('\n').unwrap_or_default().1)
             .split(|c: char| !c.is_alphanumeric() && c != '_')
             .any(|other| other == word)
+    }
+
+    /// Adds a remedy to a compiler's error, if it is one of the usual mistakes.
+    pub(crate) fn advise(error: Error) -> Error {
+        const REMEDIES: [([&str; 2], &str); 4] = [
+            (
+                ["no member", "Point"],
+                "list each column that it reads, `x` and `y` too, in #pragma gridfold columns(...)",
+            ),
+            (["no member", "Params"], "declare it with #pragma gridfold param(NAME, DEFAULT) or table(NAME)"),
+            (["no member", "Cell"], "declare it with #pragma gridfold plane(NAME, TYPE, OPERATION)"),
+            (["operator", "gf::"], "a plane is only written to, and by a call, such as cell.total.add(v)"),
+        ];
+        let said = error.to_string();
+        // NVRTC gives the operands' types on the line after.
+        let lines = Vec::from_iter(said.lines());
+        let complaints = lines.iter().enumerate().filter(|(_, line)| line.contains("error"));
+        let mut complaints =
+            complaints.map(|(at, line)| match lines.get(at + 1).filter(|next| next.contains("operand types")) {
+                Some(next) => format!("{line}{next}"),
+                None => line.to_string(),
+            });
+        let remedy = |line: String| REMEDIES.iter().find(|(words, _)| words.iter().all(|word| line.contains(word)));
+        complaints.find_map(remedy).into_iter().fold(error, |error, (_, remedy)| error.help(*remedy))
     }
 
     /// Fails unless the source has a function of this name.

@@ -158,13 +158,20 @@ fn most(least: usize, greatest: usize, fits: impl Fn(usize) -> bool) -> Option<u
 /// `wanted` is a number of cells that would do.
 fn too_large(geometry: &Geometry, cell_bytes: f64, limit: &str, wanted: f64) -> Error {
     let shape: Vec<_> = geometry.shape().into_iter().map(|cells| human::count(cells as u64)).collect();
+    let span = |axis: &crate::geometry::Axis| {
+        format!("`{}` from {} to {}", axis.name(), axis.edge(0), axis.edge(axis.cells()))
+    };
     Error::new(ErrorKind::Memory, "the grid is too large for memory")
         .because(format!(
             "{} cells need {}; {limit}",
             shape.join(" × "),
             human::bytes((geometry.cells() * cell_bytes) as u128)
         ))
-        .help(format!("use a cell of {} or more, or smaller bounds", geometry.cell_for(wanted)))
+        .because(Vec::from_iter(geometry.axes().iter().map(span)).join(", "))
+        .help(format!(
+            "use a cell of {} or more, or smaller bounds, which go XMIN,YMIN,XMAX,YMAX",
+            geometry.cell_for(wanted)
+        ))
 }
 
 impl fmt::Display for Storage {

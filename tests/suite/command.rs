@@ -157,3 +157,36 @@ fn a_pattern_that_matches_folders_and_their_files_reads_each_once() {
     ["in/a.csv", "in/deep/b.csv"].into_iter().for_each(|name| drop(folder.write(name, TWO)));
     assert_says(folder.expect(0, "gridfold grid 'in/**/*' --cell 9 -o -").1, &["4 points used"]);
 }
+
+#[test]
+fn what_was_probably_not_meant_gets_a_note() {
+    let folder = Folder::new();
+    folder.write("in.csv", TWO);
+    folder.run("gridfold grid in.csv --cell 1 -o a.gridfold -o dtm.tif");
+    for (line, note) in [
+        ("grid in.csv ./in.csv --cell 1", "./in.csv is named more than once"),
+        ("merge '*.gridfold' a.gridfold", "a.gridfold is named more than once"),
+        ("grid in.csv --cell 1 --stat 'max, none=min(z where z < -99)'", "`none` has no value in any cell"),
+        ("grid in.csv --cell 1 --ground dtm.tif", "dtm.tif changes nothing"),
+    ] {
+        let said = folder.expect(0, &format!("gridfold {line} -q -o -")).1;
+        assert!(said.contains(note) && said.lines().count() == 1, "{said}");
+    }
+    assert_says(folder.expect(2, "gridfold grid in.csv --cell 1 --stat 'max(height)' -o -").1, &["--ground"]);
+}
+
+#[test]
+fn of_a_grounds_bands_the_terrain_is_taken() {
+    let folder = Folder::new();
+    // The second point is in another tile of the GeoTIFF.
+    folder.write("in.csv", "x,y,z\n0.5,0.5,3\n0.5,0.5,10\n700.5,600.5,5\n700.5,600.5,6\n");
+    for (bands, heights, note) in
+        [("dsm=max,DTM=min", "7\n1", "band 2 of 2 (`DTM`)"), ("a=max,b=min", "0\n0", "band 1 of 2")]
+    {
+        folder.run(&format!("gridfold grid in.csv --cell 1 --stat {bands} -o g.tif"));
+        let (out, said) =
+            folder.expect(0, "gridfold grid in.csv --cell 1 --ground g.tif --stat 'max(height)' -o - | cut -d, -f3");
+        assert_eq!(out, format!("max(height)\n{heights}\n"));
+        assert_says(said, &[note]);
+    }
+}

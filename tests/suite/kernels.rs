@@ -81,6 +81,9 @@ fn mistakes_in_a_kernel_name_its_file_and_line() {
         );
         assert_says(error(fold("#pragma gridfold columns(intensty)")), &["did you mean `intensity`"]);
         assert_says(error(fold("#pragma gridfold table(gain)")), &["--table gain="]);
+        assert_says(error(fold("cell.n.add(p.x);")), &["`x` and `y` too"]);
+        assert_says(error(fold("cell.n += 1;")), &["cell.total.add(v)"]);
+        assert_says(error(fold("cell.m.add(1);")), &["plane(NAME"]);
         assert_says(error(kernel("// fold")), &["no function named `fold`"]);
     }
     for (pragma, phrase) in [
@@ -94,6 +97,10 @@ fn mistakes_in_a_kernel_name_its_file_and_line() {
         assert_eq!(error.kind(), ErrorKind::Kernel);
         assert_says(error, &["k.cu:2", phrase]);
     }
+    for pragma in ["#pragma gridfld band(a, n)", "#pragma plane(n, u32, add)"] {
+        assert_says(Kernel::new("k.cu", pragma).unwrap_err(), &["k.cu:1", "begin it with #pragma gridfold"]);
+    }
+    Kernel::new("k.cu", "#pragma unroll\n#pragma once\n#pragma GCC ivdep\n#pragma omp simd").unwrap();
 }
 
 #[test]
