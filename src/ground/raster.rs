@@ -96,10 +96,9 @@ impl Raster {
                 widened(tiff.read_chunk((first_chunk + chunk) as u32)?, nodata)
             };
             let (left, top) = (chunk % across * chunk_width as usize, chunk / across * chunk_height as usize);
-            let mut own = samples
-                .iter()
-                .skip(first_sample)
-                .step_by((samples.len() / (columns as usize * rows as usize).max(1)).max(1));
+            // The decoder leaves the padding below a later band's last tiles.
+            let step = if bands_lie_apart { 1 } else { samples.len() / (columns as usize * rows as usize).max(1) };
+            let mut own = samples.iter().skip(first_sample).step_by(step.max(1));
             for row in top..top + rows as usize {
                 let out = &mut self.values.cast_mut()[row * self.width + left..][..columns as usize];
                 out.iter_mut().for_each(|out| {

@@ -107,7 +107,7 @@ fn mistakes_in_a_kernel_name_its_file_and_line() {
 fn the_command_takes_kernels_parameters_and_tables() {
     let folder = Folder::new();
     folder.write("in.csv", "x,y,z\n0,0,2\n");
-    folder.write("gain.txt", "\u{feff}# by height\r\n1, 10,\r\n100\r\n");
+    folder.write("gain.txt", "\u{feff}# by height\r\n1,\r\n10,\r\n100\r\n");
     let source = "#pragma gridfold columns(z)\n#pragma gridfold param(add, 0)\n#pragma gridfold table(gain)\n#pragma gridfold plane(v, f64, add)
         #pragma gridfold band(twice, 2 * v + add)
         __device__ void fold(const Point& p, Cell cell, const Params& params) { cell.v.add(params.gain[p.z]); }";
