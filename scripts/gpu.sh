@@ -46,15 +46,20 @@ step_test() {
 each_kernel=(arrays:: examples:: gpu_laz::each gpu_laz::what kernels::every kernels::maps kernels::reach
     large_grids::order large_grids::more_occupied raw_kernels:: statistics::)
 
+# It can crash when it follows threads into the C++ compilers that they start.
+check() {
+    compute-sanitizer --target-processes application-only --error-exitcode 1 "$@"
+}
+
 step_memcheck() {
-    compute-sanitizer --tool memcheck --leak-check no --error-exitcode 1 "$bundle/suite" --test-threads 4 \
+    check --tool memcheck --leak-check no "$bundle/suite" --test-threads 4 \
         "${each_kernel[@]}" gpu_laz::damage las_files::chunks properties::threads
-    compute-sanitizer --tool memcheck --leak-check full --error-exitcode 1 "$bundle/gridfold" \
+    check --tool memcheck --leak-check full "$bundle/gridfold" \
         grid synthetic:3000001 --cell 3 --stat count,max,std --device cuda --report /dev/null
 }
 
 step_racecheck() {
-    compute-sanitizer --tool racecheck --error-exitcode 1 "$bundle/suite" --test-threads 4 "${each_kernel[@]}"
+    check --tool racecheck "$bundle/suite" --test-threads 4 "${each_kernel[@]}"
 }
 
 step_bench() {
