@@ -138,7 +138,7 @@ pub struct Machine {
     /// The most that the job may allocate on its device (on the CPU, in RAM), such as 512MiB
     #[arg(long, value_name = "SIZE", value_parser = human::parse_bytes)]
     memory: Option<u64>,
-    /// Whether the host finds the cells and sends a GPU those [default: where that saves 40% of the bytes]
+    /// Whether the host finds the cells and sends a GPU those [default: where that should be quicker]
     #[arg(long, value_name = "true|false", hide_possible_values = true)]
     narrow: Option<bool>,
     /// Where LAZ is decompressed, in a job that can run on a GPU

@@ -92,7 +92,7 @@ impl Session {
     }
 
     /// Whether the host finds each point's cell and sends a GPU that in place of the coordinates. The default is to do
-    /// so where that saves two fifths of the bytes.
+    /// so where that should be quicker.
     #[must_use]
     pub fn narrow(mut self, narrow: bool) -> Self {
         self.settings.narrow = Some(narrow);

@@ -181,11 +181,16 @@ impl GpuPlan {
     }
 }
 
-/// The host finds the cells where that saves two fifths of the bytes or more. A smaller saving, such as the third for
-/// `f32` heights, does not repay the fillers' extra work.
+/// The host finds the cells where that saves two fifths of the bytes or more. A third, as for `f32` heights, repays the
+/// fillers' extra work only if they are many and have nothing else to do.
 fn placing(needs: &Needs<'_>) -> Placing {
+    const MANY_THREADS: usize = 12;
+    const IN_MEMORY: f64 = 2.0;
     let bytes = |placing| needs.program.sent_dtypes(placing).iter().map(|dtype| dtype.size()).sum::<usize>();
-    match needs.tuning.narrow.unwrap_or_else(|| bytes(Placing::Host) * 5 <= bytes(Placing::Device) * 3) {
+    let (narrow, plain) = (bytes(Placing::Host), bytes(Placing::Device));
+    let idle =
+        needs.tuning.threads >= MANY_THREADS && needs.facts.nanoseconds <= IN_MEMORY && needs.program.filter.is_none();
+    match needs.tuning.narrow.unwrap_or(narrow * 5 <= plain * 3 || idle && narrow * 3 <= plain * 2) {
         _ if needs.extent.slots.is_some() => Placing::Sparse,
         true => Placing::Host,
         false => Placing::Device,

@@ -126,3 +126,16 @@ fn a_fault_names_its_kernel() {
         assert_eq!(folder.names(), ["trap.cu"]);
     }
 }
+
+#[test]
+fn many_idle_threads_send_cells_for_a_smaller_saving() {
+    if !has_gpu() {
+        return;
+    }
+    let column = vec![0.5f32; 1 << 19];
+    let (points, job) = (Columns::xyz(&column, &column, &column).unwrap(), Job::cell(1.0).bounds([0.0, 0.0, 1.0, 1.0]));
+    let segment = |session: Session| { session }.plan(&job, &points).unwrap().segment_points;
+    let gpu = |threads| Session::cuda(0).unwrap().threads(threads);
+    let [plain, narrow] = [false, true].map(|narrow| segment(gpu(4).narrow(narrow)));
+    assert_eq!(([4, 16].map(|threads| segment(gpu(threads))), plain < narrow), ([plain, narrow], true));
+}
