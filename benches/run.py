@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import importlib.metadata
+import platform
 import subprocess
 import sys
 import tempfile
@@ -28,6 +30,18 @@ SUITES = [
 ]
 
 
+PEERS = ("boost-histogram", "cupy", "dask", "datashader", "laspy", "numba", "polars", "pyarrow", "scipy", "torch")
+
+
+def machine() -> str:
+    """The processor, and the versions of the peers that are installed."""
+    described = Path("/proc/cpuinfo")
+    lines = described.read_text().splitlines() if described.exists() else []
+    processor = next((line.split(": ")[1] for line in lines if line.startswith("model name")), platform.machine())
+    installed = {f"{each.name} {each.version}" for each in importlib.metadata.distributions()}
+    return ", ".join([processor, *sorted(name for name in installed if name.startswith(PEERS))])
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="+", metavar="SUITE", help=f"cpu, gpu, or any of {', '.join(SUITES)}")
@@ -48,6 +62,7 @@ def main() -> int:
         bench = Bench(options.programs.resolve(), options.scratch or Path(temporary), options.tiles, options.scale)
         bench.scratch.mkdir(parents=True, exist_ok=True)
         subprocess.run([bench.programs / "gridfold", "devices"], check=True)
+        print(machine(), flush=True)
         for name in chosen:
             module, started = importlib.import_module(name), time.monotonic()
             print(f"\n{module.__doc__}\n\n{HEADING}", flush=True)
