@@ -17,20 +17,32 @@ pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item 
     if known.is_empty() {
         return error.because(format!("there are no {what}s"));
     }
-    let help = nearest(name, &known).map_or("use one of those".into(), |near| format!("did you mean `{near}`?"));
-    error.because(format!("the {what}s are {}", known.join(", "))).help(help)
+    let guess = nearest(name, &known).map_or("one of those".into(), |near| format!("`{near}`"));
+    error.because(format!("the {what}s are {}", known.join(", "))).help(format!("did you mean {guess}?"))
+}
+
+/// The same for a column. The nearest is always suggested, since files name their columns in every way.
+pub(crate) fn unknown_column(name: &str, known: &[&str]) -> Error {
+    let error = unknown("column", name, known.iter().copied());
+    let least_unlike = || known.iter().copied().min_by_key(|other| slips(name, other));
+    let guess = nearest(name, known).or_else(least_unlike);
+    let error = guess.into_iter().fold(error, |error, guess| error.help(format!("did you mean `{guess}`?")));
+    if plain(name) == "height" { error.because("--ground FILE would add it") } else { error }
+}
+
+fn slips(name: &str, other: &str) -> usize {
+    strsim::damerau_levenshtein(&plain(name), &plain(other))
 }
 
 /// One that a slip or an abbreviation would explain. A wild guess would be believed.
 pub(crate) fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
     let name = plain(name);
-    let slips = |other: &str| strsim::damerau_levenshtein(&name, &plain(other));
     let near = known.iter().copied().filter(|other| {
         let other_name = plain(other);
         let (short, long) = if name.len() < other_name.len() { (&name, &other_name) } else { (&other_name, &name) };
-        2 * slips(other) <= name.len().min(5) || short.len() >= 3 && long.contains(short.as_str())
+        2 * slips(&name, other) <= name.len().min(5) || short.len() >= 3 && long.contains(short.as_str())
     });
-    near.min_by_key(|other| slips(other))
+    near.min_by_key(|other| slips(&name, other))
 }
 
 /// A note on the first of these files that is named twice, by any path.
@@ -52,5 +64,7 @@ mod tests {
             ["zz", "intensty", "class", "time", "maks", "height", "double", "q"].map(|name| nearest(name, &known));
         assert_eq!(guesses[..5], ["z", "intensity", "classification", "gps_time", "max"].map(Some));
         assert_eq!(guesses[5..], [None; 3]);
+        assert!(unknown("type", "double", known).to_string().ends_with("did you mean one of those?"));
+        assert!(unknown_column("q", &known).to_string().ends_with("did you mean `x`?"));
     }
 }

@@ -111,10 +111,7 @@ pub(crate) fn find_column(columns: &[Column], name: &str) -> Result<usize> {
     found
         .or_else(|| names().position(|other| naming::plain(other) == wanted))
         .or_else(|| columns.iter().position(|column| column.aliases.iter().any(|alias| naming::plain(alias) == wanted)))
-        .ok_or_else(|| match naming::unknown("column", name, names()) {
-            error if wanted == "height" => error.help("--ground FILE adds it, as `z` less a terrain model"),
-            error => error,
-        })
+        .ok_or_else(|| naming::unknown_column(name, &Vec::from_iter(names())))
 }
 
 /// A file's rule for one column: `value = stored * scale + offset`, both finite and meant as decimals.
