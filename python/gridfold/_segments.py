@@ -26,8 +26,7 @@ DEFAULT_STREAMS = {0, DEFAULT_STREAM}
 class _Turn:
     """One segment's time in its buffer, which its views share."""
 
-    def __init__(self, stream: int) -> None:
-        self.stream = stream
+    def __init__(self) -> None:
         self.met_other_streams = False
         self.refilled = False
 
@@ -97,7 +96,7 @@ class DeviceArray:
                 f"this view of `{self._name}` is from an earlier segment, and its buffer has been refilled"
                 "\n  help: copy what you want to keep before the loop goes on"
             )
-        for stream in streams - {self._turn.stream}:
+        for stream in streams - {self._lease.stream}:
             self._lease.hand_to(stream)
             self._turn.met_other_streams |= stream not in DEFAULT_STREAMS
 
@@ -171,7 +170,7 @@ def _next(native: _native.Segments, last: _Turn | None) -> Segment | None:
         last.refilled = True
     lease = native.advance()
     if lease is not None:
-        return Segment(lease, _Turn(lease.stream))
+        return Segment(lease, _Turn())
     if last is not None:
         last.refilled = False
     return None
