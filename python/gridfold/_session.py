@@ -265,5 +265,5 @@ def _count(native: _native.Session, points: Input) -> int:
     counts = [count for _, count in points.inputs()]
     if None not in counts:
         return sum(count or 0 for count in counts)
-    counting = _specs.job({"shape": 1, "axes": points.columns()[0][0], "bounds": (0, 1), "stats": "count"})
+    counting = _specs.job({"shape": 1, "axes": [points.columns()[0][0]], "bounds": (0, 1), "stats": "count"})
     return int(Grid(native.grid(_native.Job(counting), points, None, None, None)).report["points"]["read"])

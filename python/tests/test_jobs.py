@@ -163,6 +163,8 @@ def test_one_string_names_several_columns():
 def test_maps_of_files_and_bad_maps(tmp_path):
     (tmp_path / "points.csv").write_text("x,y,z\n1,2,3\n4,5,6\n")
     assert gridfold.map(tmp_path / "points.csv", "x + z").tolist() == [4, 10]
+    (tmp_path / "comma.csv").write_text('"row, from 0",x,y,z\n0,1,2,3\n1,4,5,6\n')
+    assert gridfold.map(tmp_path / "comma.csv", "x + z").tolist() == [4, 10]
     for points, options, words in [
         (POINTS, {"out": np.empty(3)}, "room for 3"),
         (POINTS, {"out": np.broadcast_to(0.0, 5000)}, "writable"),
