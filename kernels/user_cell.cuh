@@ -97,9 +97,12 @@ struct Cell {
         return Cell(gf_target.shifted(dx, dy, dz));
     }
 
+    // The centres are there only in a job that was planned for them.
+#if GF_USES_CENTRES
     // NaN for a cell past the edge, or an axis that the grid lacks.
     __device__ double centre(int axis) const {
         const bool known = gf_target.cell != gf::NO_CELL && 0 <= axis && axis < gf::AXES;
         return known ? gf_target.sink->launch.rulers[axis].centres[gf_target.place.along[axis]] : gf::from_bits(0x7ff8ull << 48);
     }
+#endif
 };

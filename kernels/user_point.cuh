@@ -2,13 +2,19 @@
 //
 //   GF_COLUMNS(EACH)  EACH(name, type, value)
 //   GF_PARAMS(EACH)   EACH(name, type, value), for numbers and tables alike
+//   GF_USES_INDEX     1 if the kernel's text shows that it reads `p.index`
 
 #define GF_MEMBER(NAME, T, VALUE) T NAME;
 #define GF_VALUE(NAME, T, VALUE) VALUE,
 
 struct Point {
     GF_COLUMNS(GF_MEMBER)
+#if GF_USES_INDEX
     u64 index;
+#else
+    // Indexes are right only in a job that was planned for them, so an unforeseen use must not compile.
+    u64 gf_unplanned;
+#endif
 };
 
 struct Params {

@@ -36,12 +36,14 @@ struct Detail {
     headline: String,
     causes: Vec<String>,
     help: Option<String>,
+    /// Whether the machine failed, and not the input that it was reading.
+    is_of_machine: bool,
 }
 
 impl Error {
     /// An error with only a headline.
     pub fn new(kind: ErrorKind, headline: impl Into<String>) -> Self {
-        Self(Box::new(Detail { kind, headline: headline.into(), causes: Vec::new(), help: None }))
+        Self(Box::new(Detail { kind, headline: headline.into(), causes: Vec::new(), help: None, is_of_machine: false }))
     }
 
     /// Which kind of failure this is.
@@ -75,6 +77,16 @@ impl Error {
         self
     }
 
+    pub(crate) fn of_machine(mut self) -> Self {
+        self.0.is_of_machine = true;
+        self
+    }
+
+    /// Whether an input is to blame, so that a job may go on without it.
+    pub(crate) fn blames_input(&self) -> bool {
+        self.0.kind == ErrorKind::Input && !self.0.is_of_machine
+    }
+
     /// Names the input that this is about.
     pub(crate) fn reading(self, path: &Path) -> Self {
         self.under(format!("cannot read {}", path.display()))
@@ -95,12 +107,12 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.headline)?;
+        f.write_str(&printable(&self.0.headline))?;
         for line in self.0.causes.iter().flat_map(|cause| cause.lines()) {
-            write!(f, "\n  {line}")?;
+            write!(f, "\n  {}", printable(line))?;
         }
         match &self.0.help {
-            Some(help) => write!(f, "\n  help: {help}"),
+            Some(help) => write!(f, "\n  help: {}", printable(help)),
             None => Ok(()),
         }
     }
@@ -114,3 +126,15 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// One line of text, with escapes for the characters that a terminal would obey. Names in files can hold any.
+pub(crate) fn printable(line: &str) -> String {
+    let is_obeyed = |letter: char| {
+        let reorders_text = matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        letter.is_control() && letter != '\t' || reorders_text
+    };
+    // In this spelling an escape is also valid JSON.
+    line.chars()
+        .map(|letter| if is_obeyed(letter) { format!("\\u{:04x}", u32::from(letter)) } else { letter.into() })
+        .collect()
+}

@@ -43,6 +43,20 @@ pub(crate) fn quotient(numerator: i128, denominator: i128) -> f64 {
     }
 }
 
+/// The `f64` nearest to `digits / 10^places`.
+#[cfg(feature = "parquet")]
+#[inline]
+pub(crate) fn nearest_decimal(digits: i128, places: i32) -> f64 {
+    use std::io::Write;
+    if digits.unsigned_abs() >> 53 == 0 && (0..=15).contains(&places) {
+        return digits as i64 as f64 / 10i64.pow(places as u32) as f64;
+    }
+    // A parser rounds once, and is far quicker than a division of big numbers.
+    let mut text = std::io::Cursor::new([0; 64]);
+    write!(text, "{digits}e{}", -i64::from(places)).expect("the numbers fit");
+    fast_float2::parse(&text.get_ref()[..text.position() as usize]).unwrap_or(f64::NAN)
+}
+
 /// A rounded sum, and what the rounding lost.
 #[inline(always)]
 pub(crate) fn two_sum(a: f64, b: f64) -> (f64, f64) {

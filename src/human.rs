@@ -2,9 +2,16 @@
 
 use crate::error::{Error, Result};
 
+/// Sums and products of a file's claims stop here, so a number this large is not the true one.
+const SATURATED: u128 = u64::MAX as u128;
+
 /// `1234567` as `1,234,567`.
 pub(crate) fn count(n: impl Into<u128>) -> String {
-    let digits = n.into().to_string();
+    let n = n.into();
+    if n >= SATURATED {
+        return "over 10¹⁹".into();
+    }
+    let digits = n.to_string();
     let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
     groups.join(",")
 }
@@ -14,6 +21,7 @@ pub(crate) fn bytes(n: impl Into<u128>) -> String {
     const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
     let n = n.into();
     match (n.max(1).ilog2() as usize / 10).min(UNITS.len() - 1) {
+        _ if n >= SATURATED => "over 15 EiB".into(),
         0 => format!("{n} B"),
         unit => format!("{:.1} {}", n as f64 / 1024f64.powi(unit as i32), UNITS[unit]),
     }

@@ -25,7 +25,8 @@ mod exact;
 pub mod human;
 mod naming;
 
-mod text;
+#[doc(hidden)]
+pub mod text;
 mod timeline;
 
 mod cache;

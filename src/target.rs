@@ -1,14 +1,33 @@
 //! A place to write. A file is written beside its place and then renamed, so it appears whole or not at all.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::io::{self, BufWriter, IsTerminal, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use same_file::Handle;
 use tempfile::NamedTempFile;
 
 use crate::cancel::Cancel;
 use crate::error::{Error, ErrorKind, Result};
+
+/// The drafts that this process has on disk.
+static DRAFTS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+fn drafts() -> MutexGuard<'static, Vec<PathBuf>> {
+    DRAFTS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Deletes every draft and ends the process, without waiting for their writers. No set of outputs is left half published.
+#[cfg(feature = "cli")]
+pub(crate) fn exit_without_drafts(status: i32) -> ! {
+    let drafts = drafts();
+    for path in drafts.iter() {
+        // If it stays, the next writer of that file deletes it.
+        let _ = fs::remove_file(path);
+    }
+    std::process::exit(status)
+}
 
 pub(crate) struct Target {
     /// As the user gave it.
@@ -23,7 +42,8 @@ impl Target {
     pub(crate) fn new(path: &Path) -> Result<Self> {
         let mut target = Self { path: path.into(), place: None, durable: false };
         let existing = path.metadata().ok();
-        if path == Path::new("-") || existing.as_ref().is_some_and(|facts| !facts.is_file() && !facts.is_dir()) {
+        let is_special = existing.as_ref().is_some_and(|facts| !facts.is_file() && !facts.is_dir());
+        if path == Path::new("-") || is_special || descriptor(path).is_some() {
             return Ok(target);
         }
         if existing.as_ref().is_some_and(|facts| facts.is_dir() || facts.permissions().readonly()) {
@@ -58,7 +78,12 @@ impl Target {
     }
 
     pub(crate) fn spare(&self, input: &Path) -> Result<()> {
+        let is_standard_input = |place: &Path| {
+            let handles = Handle::stdin().and_then(|input| Ok((input, Handle::from_path(place)?)));
+            handles.is_ok_and(|(input, place)| input == place)
+        };
         let replaces = |place: &PathBuf| match input.exists() {
+            _ if input == Path::new("-") => place.is_file() && is_standard_input(place),
             true => place.is_file() && input.is_file() && same_file::is_same_file(place, input).unwrap_or(false),
             false => resolve(input).is_ok_and(|input| input == *place),
         };
@@ -74,9 +99,12 @@ impl Target {
     pub(crate) fn draft(&self, cancel: &Cancel, write: impl FnOnce(&mut Sink) -> io::Result<()>) -> Result<Draft<'_>> {
         let attempt = || {
             let (file, temporary) = match &self.place {
-                Some(place) => beside(place).and_then(|draft| Ok((Some(draft.as_file().try_clone()?), Some(draft))))?,
+                Some(place) => {
+                    let temporary = Temporary::beside(place)?;
+                    (Some(temporary.file.as_file().try_clone()?), Some(temporary))
+                }
                 None if self.path == Path::new("-") => (None, None),
-                None => (Some(File::options().write(true).open(&self.path)?), None),
+                None => (Some(open_stream(&self.path)?), None),
             };
             let mut sink = BufWriter::with_capacity(1 << 16, Outlet { file, cancel: cancel.clone() });
             write(&mut sink)?;
@@ -119,6 +147,27 @@ impl Target {
             _ => error,
         }
     }
+}
+
+/// The number of the open file that a path such as `/dev/stdout` or `/dev/fd/3` stands for.
+fn descriptor(path: &Path) -> Option<i32> {
+    const MOST_LINKS: usize = 8;
+    let descriptors = Path::new("/dev/fd").canonicalize().ok()?;
+    let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+    let mut links = std::iter::successors(Some(path.to_owned()), follow).take(MOST_LINKS);
+    let entry = links
+        .find(|link| link.parent().and_then(|folder| folder.canonicalize().ok()).as_ref() == Some(&descriptors))?;
+    entry.file_name()?.to_str()?.parse().ok().filter(|_| entry.exists())
+}
+
+/// A file that the shell redirected to is written through the shell's own descriptor, and so from where that has got to.
+fn open_stream(path: &Path) -> io::Result<File> {
+    #[cfg(unix)]
+    if let Some(number) = descriptor(path) {
+        // SAFETY: the descriptor was just seen to be open, and is only duplicated.
+        return Ok(unsafe { std::os::fd::BorrowedFd::borrow_raw(number) }.try_clone_to_owned()?.into());
+    }
+    File::options().write(true).open(path)
 }
 
 /// Where a file is or would be, past any links.
@@ -164,19 +213,51 @@ fn beside(place: &Path) -> io::Result<NamedTempFile> {
     make(6)
 }
 
+/// A draft's file, which is listed in [`DRAFTS`] while it lives.
+struct Temporary {
+    file: NamedTempFile,
+    _listing: Listing,
+}
+
+struct Listing(PathBuf);
+
+impl Temporary {
+    fn beside(place: &Path) -> io::Result<Self> {
+        let mut drafts = drafts();
+        let file = beside(place)?;
+        drafts.push(file.path().into());
+        Ok(Self { _listing: Listing(file.path().into()), file })
+    }
+}
+
+impl Drop for Listing {
+    fn drop(&mut self) {
+        drafts().retain(|path| *path != self.0);
+    }
+}
+
 pub(crate) struct Draft<'a> {
     target: &'a Target,
-    temporary: Option<NamedTempFile>,
+    temporary: Option<Temporary>,
 }
 
 impl Draft<'_> {
     pub(crate) fn publish(self) -> Result<()> {
-        match self.temporary.zip(self.target.place.as_ref()) {
-            Some((temporary, place)) => {
-                temporary.persist(place).map(drop).map_err(|failed| self.target.failure(failed.error))
-            }
-            None => Ok(()),
+        Self::publish_together(vec![self])
+    }
+
+    /// A signal cannot end the process between one of them and the next.
+    pub(crate) fn publish_together(all: Vec<Self>) -> Result<()> {
+        let on_disk = all.into_iter().filter_map(|draft| Some((draft.target, draft.temporary?)));
+        // The listings take the lock when they are dropped, so they are declared before it.
+        let (files, _listings): (Vec<_>, Vec<_>) =
+            on_disk.map(|(target, Temporary { file, _listing })| ((target, file), _listing)).unzip();
+        let _lock = drafts();
+        for (target, file) in files {
+            let place = target.place.as_ref().expect("a target with a draft on disk has a place");
+            file.persist(place).map_err(|failed| target.failure(failed.error))?;
         }
+        Ok(())
     }
 }
 
@@ -185,13 +266,21 @@ pub(crate) type Sink = BufWriter<Outlet>;
 /// A file, or else standard output.
 pub(crate) struct Outlet {
     file: Option<File>,
-    cancel: Cancel,
+    pub cancel: Cancel,
 }
 
 impl Write for Outlet {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.cancel.check().map_err(io::Error::other)?;
-        self.file.as_mut().map_or_else(|| io::stdout().write(bytes), |file| file.write(bytes))
+        match &mut self.file {
+            Some(file) => file.write(bytes),
+            // The names of columns can hold anything, and a terminal would obey it.
+            None if io::stdout().is_terminal() => {
+                let harmless = bytes.iter().map(|&byte| if byte < b' ' && byte != b'\n' { b'?' } else { byte });
+                io::stdout().write(&Vec::from_iter(harmless))
+            }
+            None => io::stdout().write(bytes),
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -52,6 +52,14 @@ def several(value: Any) -> list[Any]:
     return [value] if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable) else list(value)
 
 
+def steps(value: Any) -> list[float]:
+    """The steps of x, y and z, from one number or three."""
+    given = [number("scale", step) for step in several(value)]
+    if len(given) not in (1, 3):
+        raise wrong("scale", "one number, or three", value)
+    return given * (3 // len(given))
+
+
 def text(name: str, value: object) -> str:
     if not isinstance(value, str):
         raise wrong(name, "a string", value)

@@ -40,7 +40,7 @@ class Grid(Mapping[str, NDArray[np.float64]]):
     @classmethod
     def open(cls, path: Path) -> Self:
         """Reads a .gridfold file, as `save` writes it."""
-        return cls(_native.Grid.merge_files([check.path("path", path)], None))
+        return cls(_native.Grid.merge_files([check.path("path", path)], None, None))
 
     @classmethod
     def from_bytes(cls, state: bytes) -> Self:
@@ -82,7 +82,7 @@ class Grid(Mapping[str, NDArray[np.float64]]):
 
     @property
     def crs(self) -> str | None:
-        """The coordinate reference system of `x` and `y`, as WKT or `EPSG:N`."""
+        """The coordinate reference system of `x` and `y` with any vertical one, as WKT, `EPSG:N` or `EPSG:N+M`."""
         return self._native.crs()
 
     @property
@@ -101,9 +101,15 @@ class Grid(Mapping[str, NDArray[np.float64]]):
         for note in self._native.save([check.path("paths", path) for path in paths], kind):
             warnings.warn(note, stacklevel=2)
 
-    def to_xarray(self) -> xarray.Dataset:
-        """The bands as a dataset, with the cells' centres for coordinates. It shares their memory."""
-        return _views.dataset(self, self._geometry, self.crs)
+    def to_xarray(self, *, north_up: bool = False) -> xarray.Dataset:
+        """The bands as a dataset, with the cells' centres for coordinates and NaN for nodata. It shares their memory.
+
+        `y` ascends, unless `north_up` makes it descend as in a GeoTIFF, which `rio.to_raster` needs.
+        """
+        if north_up and len(self._geometry.axes()) < 2:
+            raise check.wrong("north_up", "False for a grid with one axis", north_up)
+        dataset = _views.dataset(self, self._geometry, self.crs)
+        return dataset.isel({list(self.centres)[1]: slice(None, None, -1)}) if north_up else dataset
 
     def plot(self, band: str | None = None, *, ax: Axes | None = None, **style: Any) -> Axes:
         """Draws a band, by default the first, with Matplotlib. `style` goes to `imshow`, or for one axis `stairs`."""

@@ -75,7 +75,7 @@ def thin(
     *,
     keep: str = "nearest",
     output: Path | Sequence[Path] = (),
-    scale: float | None = None,
+    scale: float | Sequence[float] | None = None,
     progress: Watcher = None,
     **options: Unpack[ThinOptions],
 ) -> Thinned:
@@ -86,7 +86,8 @@ def thin(
         keep: `nearest` (to the centre), `highest`, `lowest`, `first`, `last`, `random`, `random(SEED)`, `max(EXPR)`,
             `min(EXPR)` or `centroid`. The earliest point wins a tie.
         output: Also write the kept points, as .las, .laz, .ply, .csv, .parquet or .npy.
-        scale: The step of x, y and z in LAS output. The default is that of LAS inputs, or else 0.001.
+        scale: The step that x, y and z are rounded to in LAS output, or one for each. The default is that of LAS
+            inputs; else 0.001, or 1e-7 for degrees.
         progress: As for `grid`.
         options: Those of `grid` about cells, `where`, `ground`, `crs` and the session.
 
@@ -128,7 +129,7 @@ def map(
         return session.map(points, expression, out=out, dtype=dtype, progress=progress, **job)
 
 
-def merge(grids: Iterable[Grid | Path], *, memory: int | str | None = None) -> Grid:
+def merge(grids: Iterable[Grid | Path], *, memory: int | str | None = None, crs: Any = None) -> Grid:
     """The grid of one job over all the points of these, taken as consecutive parts of one cloud in the order given.
 
     They must have the same cell size, edges, axes, statistics and filter, and no quantile, `mode` or `distinct`.
@@ -136,14 +137,17 @@ def merge(grids: Iterable[Grid | Path], *, memory: int | str | None = None) -> G
     Args:
         grids: Grids, or the paths of .gridfold files.
         memory: If all are paths, about how much of the result to hold in RAM. The rest waits in temporary files.
+        crs: Take the grids to be in this system, whatever they state.
     """
+    system = None if crs is None else check.crs(crs)
     parts = check.several(grids)
     if not parts:
         raise check.wrong("grids", "one grid or more", parts)
     if all(check.is_path(part) for part in parts):
         limit = _specs.session({"memory": memory})["memory"]
-        return Grid(_native.Grid.merge_files([check.path("grids", part) for part in parts], limit))
-    return Grid(_native.Grid.merge([(part if isinstance(part, Grid) else Grid.open(part))._native for part in parts]))
+        return Grid(_native.Grid.merge_files([check.path("grids", part) for part in parts], limit, system))
+    opened = [part if isinstance(part, Grid) else Grid.open(part) for part in parts]
+    return Grid(_native.Grid.merge([part._native for part in opened], system))
 
 
 def plan(points: Points, *, keep: str | None = None, **options: Unpack[GridOptions]) -> Plan:

@@ -92,19 +92,19 @@ class Session:
         *,
         keep: str = "nearest",
         output: Path | Sequence[Path] = (),
-        scale: float | None = None,
+        scale: float | Sequence[float] | None = None,
         progress: Watcher = None,
         **options: Unpack[CellOptions],
     ) -> Thinned:
         """As `gridfold.thin`."""
         spec, paths = _specs.job(options, CellOptions), [check.path("output", path) for path in check.several(output)]
-        job, step = _native.Job(spec), None if scale is None else check.number("scale", scale)
+        job, steps = _native.Job(spec), None if scale is None else check.steps(scale)
         with self._turn() as native, watching(progress) as watch:
             opened, notes = _inputs.opened(points, spec["crs"]), []
             if paths and isinstance(opened, Table):
                 left_out, opened = set(opened.names()) - set(opened.numeric().names()), opened.numeric()
                 notes = [f"the column `{name}` is not numeric, and was not written" for name in sorted(left_out)]
-            indexes, centroids, report, more = native.thin(job, check.text("keep", keep), opened, watch, paths, step)
+            indexes, centroids, report, more = native.thin(job, check.text("keep", keep), opened, watch, paths, steps)
         for note in notes + more:
             warnings.warn(note, stacklevel=2)
         thinned = indexes.view(Thinned)

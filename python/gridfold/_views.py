@@ -34,7 +34,8 @@ def dataset(bands: Mapping[str, Any], geometry: Geometry, crs: str | None) -> xa
     if clash := next((name for name in coordinates if name in bands), None):
         raise UsageError(f"xarray cannot have both a band and an axis named `{clash}`\n  help: rename the band")
     dimensions, attributes = list(reversed(coordinates)), {} if crs is None else {"crs": crs}
-    variables = {name: (dimensions, values, attributes) for name, values in bands.items()}
+    # rioxarray and NetCDF take a variable's nodata from its encoding.
+    variables = {name: (dimensions, values, attributes, {"_FillValue": np.nan}) for name, values in bands.items()}
     made: xarray.Dataset = optional("xarray", "xarray").Dataset(variables, coordinates, attributes)
     return made
 

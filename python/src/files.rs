@@ -28,11 +28,6 @@ impl Reading {
     }
 }
 
-/// In the form that pyproj and rasterio read, where there is one.
-pub fn crs_text(crs: &Crs) -> String {
-    crs.wkt().map(String::from).or_else(|| crs.epsg().map(|code| format!("EPSG:{code}"))).unwrap_or(crs.to_string())
-}
-
 #[pymethods]
 impl Files {
     fn columns(&self) -> Vec<(&str, String)> {
@@ -42,7 +37,7 @@ impl Files {
     }
 
     fn crs(&self) -> Option<String> {
-        self.0.crs().map(crs_text)
+        self.0.crs().map(Crs::to_text)
     }
 
     fn range(&self, column: &str) -> Option<(f64, f64)> {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use gridfold::{Outputs, Session, human};
+use gridfold::{Crs, Outputs, Session, human};
 use numpy::PyArray1;
 use numpy::ndarray::ArrayViewMut1;
 use pyo3::prelude::*;
@@ -11,7 +11,6 @@ use pyo3::pybacked::PyBackedBytes;
 
 use crate::background;
 use crate::error::Outcome;
-use crate::files::crs_text;
 use crate::geometry::Geometry;
 
 #[pyclass(frozen, module = "gridfold._native")]
@@ -34,15 +33,29 @@ impl Grid {
 #[pymethods]
 impl Grid {
     #[staticmethod]
-    fn merge(py: Python<'_>, grids: Vec<PyRef<'_, Self>>) -> Outcome<Self> {
+    fn merge(py: Python<'_>, grids: Vec<PyRef<'_, Self>>, crs: Option<&str>) -> Outcome<Self> {
         let grids: Vec<_> = grids.iter().map(|each| each.grid.clone()).collect();
-        background::run(py, move |_| Ok(Self::new(gridfold::Grid::merge(grids)?, None)))
+        let crs: Option<Crs> = crs.map(str::parse).transpose()?;
+        background::run(py, move |_| {
+            let merged = match &crs {
+                Some(crs) => gridfold::Grid::merge_in(grids, crs),
+                None => gridfold::Grid::merge(grids),
+            };
+            Ok(Self::new(merged?, None))
+        })
     }
 
     #[staticmethod]
-    fn merge_files(py: Python<'_>, paths: Vec<PathBuf>, memory: Option<&str>) -> Outcome<Self> {
+    fn merge_files(py: Python<'_>, paths: Vec<PathBuf>, memory: Option<&str>, crs: Option<&str>) -> Outcome<Self> {
         let session = memory.map(human::parse_bytes).transpose()?.into_iter().fold(Session::cpu(), Session::memory);
-        background::run(py, move |control| Ok(Self::new(session.merge_files(paths, &control.cancel)?, None)))
+        let crs: Option<Crs> = crs.map(str::parse).transpose()?;
+        background::run(py, move |control| {
+            let merged = match &crs {
+                Some(crs) => session.merge_files_in(paths, crs, &control.cancel),
+                None => session.merge_files(paths, &control.cancel),
+            };
+            Ok(Self::new(merged?, None))
+        })
     }
 
     #[staticmethod]
@@ -64,7 +77,7 @@ impl Grid {
     }
 
     fn crs(&self) -> Option<String> {
-        self.grid.crs().map(crs_text)
+        self.grid.crs().map(Crs::to_text)
     }
 
     fn report(&self) -> String {
@@ -74,7 +87,7 @@ impl Grid {
     /// A new array, with the cells in one line.
     fn values<'py>(&self, py: Python<'py>, name: String) -> Outcome<Bound<'py, PyArray1<f64>>> {
         let grid = self.grid.clone();
-        let owner = Bound::new(py, Band(background::run(py, move |_| grid.to_values(&name))?))?;
+        let owner = Bound::new(py, Band(background::run(py, move |control| grid.to_values(&name, &control.cancel))?))?;
         let mut band = owner.borrow_mut();
         let values = ArrayViewMut1::from((*band.0).as_mut());
         // SAFETY: the array keeps `owner` alive, and a `Band` has no method that could touch or move its values.

@@ -39,7 +39,7 @@ mod _native {
         geometry::Geometry,
         grid::Grid,
         job::Job,
-        open_files,
+        open_files, read_text,
         reports::BenchReport,
         search_for_nvrtc_in,
         segments::{Lease, Segments},
@@ -61,6 +61,11 @@ mod _native {
 #[pyfunction]
 fn open_files(py: Python<'_>, inputs: Vec<PathBuf>, reading: files::Reading) -> error::Outcome<files::Files> {
     background::run(py, move |_| Ok(files::Files(gridfold::Files::open_with(inputs, &reading.options()?)?.into())))
+}
+
+#[pyfunction]
+fn read_text(path: PathBuf) -> error::Outcome<String> {
+    Ok(gridfold::text::read(&path)?)
 }
 
 #[pyfunction]

@@ -122,11 +122,11 @@ impl Session {
         input: Input,
         progress: Option<Py<PyAny>>,
         paths: Vec<PathBuf>,
-        scale: Option<f64>,
+        scales: Option<[f64; 3]>,
     ) -> Outcome<Thinned<'py>> {
         let (job, keep, inputs) = (job.0.clone(), keep.parse::<Keep>()?, input.files());
         let (indexes, thinned, notes) = self.fold(py, input, progress, move |session, points, control| {
-            let outputs = scale.into_iter().fold(Outputs::new(&paths)?.cancel(&control.cancel), Outputs::scale);
+            let outputs = scales.into_iter().fold(Outputs::new(&paths)?.cancel(&control.cancel), Outputs::scales);
             if !paths.is_empty() {
                 inputs.iter().try_for_each(|inputs| outputs.spare(inputs))?;
                 outputs.accept_points(points)?;

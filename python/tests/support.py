@@ -69,12 +69,12 @@ def install_emulator(folder):
     if sys.platform != "linux" or not HAS_COMPILER:
         return None
     shutil.copytree(PROJECT / "tests/emulator", folder, dirs_exist_ok=True)
-    for source, library in ("driver.cpp", "libcuda.so"), ("nvrtc.cpp", "libnvrtc.so.12"):
+    for source, library in ("driver.cpp", "libcuda.so.1"), ("nvrtc.cpp", "libnvrtc.so.12"):
         options = ["-std=c++17", "-O1", "-shared", "-fPIC", "-U_FORTIFY_SOURCE", f"-Wl,-soname,{library}"]
         subprocess.run(["c++", *options, f'-DFOLDER="{folder}"', source, "-o", library, "-ldl"], cwd=folder, check=True)
     os.environ["GRIDFOLD_NVRTC"] = str(folder)
     # Once loaded, it answers to its bare name.
-    ctypes.CDLL(str(folder / "libcuda.so"))
+    ctypes.CDLL(str(folder / "libcuda.so.1"))
     return folder
 
 

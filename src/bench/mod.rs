@@ -10,6 +10,7 @@ use std::time::Instant;
 use clouds::Prefix;
 pub use report::{BenchLimits, BenchReport, BenchSetting, BenchStage};
 
+use crate::cancel::Cancel;
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::Evaluator;
 use crate::grid::Grid;
@@ -155,7 +156,7 @@ fn expect_same(expected: &Grid, found: &Grid) -> Result<()> {
     let (bands, evaluator) = (expected.names().len(), &mut Evaluator::default());
     let near = |(a, b): (&f64, &f64)| a == b || a.is_nan() && b.is_nan() || (a - b).abs() <= 1e-9 * a.abs().max(1e-3);
     let same_page = |page| {
-        let [a, b] = [expected, found].map(|grid| grid.state.page(page, bands, evaluator));
+        let [a, b] = [expected, found].map(|grid| grid.state.page(page, bands, evaluator, &Cancel::new()));
         a.cells == b.cells && a.values.iter().flatten().zip(b.values.iter().flatten()).all(near)
     };
     match expected.report().points == found.report().points && (0..expected.state.pages()).all(same_page) {

@@ -52,7 +52,7 @@ pub fn run(options: &Options) -> Result<()> {
     let job = options.checkpoint.add_to(job, &outputs)?;
     let job = options.bands.add_to(job.fill(options.fill).first_index(options.first_index), &outputs)?;
     let outputs = options.dtype.into_iter().fold(outputs, Outputs::dtype);
-    outputs.accept_job(&job)?;
+    let job = outputs.accept_job(job)?;
     let (points, mut session) = common.open(&outputs)?;
     if common.dry_run {
         return session.plan(&job, &points).inspect(|_| drop(bar)).and_then(terminal::print);
@@ -63,7 +63,7 @@ pub fn run(options: &Options) -> Result<()> {
     notes.extend(options.checkpoint.finish());
     let empty =
         |name| format!("`{name}` has no value in any cell; `--axes COLUMN --stat count` shows a column's values");
-    notes.extend(grid.empty_bands().into_iter().map(empty));
+    notes.extend(grid.empty_bands(outputs.cancel_flag()).into_iter().map(empty));
     common.sum_up(grid.report(), grid.crs(), &grid.names().join(", "), &notes, started);
     Ok(())
 }

@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::inputs::Inputs;
 use super::terminal::{self, Bar};
-use crate::{Files, Job, Result, Session, human};
+use crate::error::printable;
+use crate::{Crs, Dtype, Files, Job, Result, Session, human};
 
 /// Show the inputs' columns, point count, bounds and CRS
 #[derive(Args)]
@@ -37,7 +38,7 @@ pub fn run(options: &Options) -> Result<()> {
         .collect();
     let extent = stated(&files, &axes).filter(|_| !options.scan).map_or_else(|| scanned(&files, &axes), Ok)?;
     terminal::print(if options.json { as_json(&files, &extent) } else { for_people(&files, &extent) })?;
-    files.notes().iter().chain(&files.skipped().notes()).for_each(|note| terminal::say(format_args!("note: {note}")));
+    files.notes().iter().chain(&files.skipped().notes()).for_each(|note| terminal::note(note));
     Ok(())
 }
 
@@ -78,24 +79,37 @@ fn for_people(files: &Files, extent: &Extent) -> String {
         ("points", human::count(extent.points)),
     ];
     let source = if extent.scanned { "" } else { " (as the header states)" };
-    rows.extend(extent.ranges.iter().map(|&(axis, [low, high])| (axis, format!("{low} to {high}{source}"))));
-    let unit = |crs: &crate::Crs| crs.unit().map(|unit| format!(", in {unit}")).unwrap_or_default();
-    rows.push(("CRS", files.crs().map_or("none stated".into(), |crs| format!("{crs}{}", unit(crs)))));
+    for &(axis, range) in &extent.ranges {
+        let is_single = files.columns().iter().any(|column| column.name() == axis && column.dtype() == Dtype::F32);
+        let [low, high] = range.map(|end| if is_single { (end as f32).to_string() } else { end.to_string() });
+        rows.push((axis, format!("{low} to {high}{source}")));
+    }
+    rows.push(("CRS", files.crs().map_or("none stated".into(), Crs::in_full)));
     rows.extend(
         columns.chunks(4).enumerate().map(|(at, some)| (if at == 0 { "columns" } else { "" }, some.join(", "))),
     );
-    rows.into_iter().map(|(name, value)| format!("{name:<8} {value}\n")).collect()
+    rows.into_iter().map(|(name, value)| format!("{name:<8} {}\n", printable(&value))).collect()
 }
 
 fn as_json(files: &Files, extent: &Extent) -> String {
     let input = |input: crate::FileInfo| json!({"path": input.path.to_string_lossy(), "format": input.format, "points": input.points});
     let column = |column: &crate::Column| json!({"name": column.name(), "type": column.dtype().to_string(), "scaled": column.is_scaled()});
+    let crs = |crs: &Crs| {
+        json!({
+            "name": crs.to_string(),
+            "epsg": crs.epsg(),
+            "unit": crs.unit(),
+            "vertical_unit": crs.vertical_unit(),
+            "wkt": crs.wkt(),
+            "text": crs.to_text(),
+        })
+    };
     let described = json!({
         "inputs": files.inputs().into_iter().map(input).collect::<Vec<_>>(),
         "points": extent.points,
         "bounds": extent.ranges.iter().map(|&(axis, range)| (axis.to_owned(), json!(range))).collect::<serde_json::Map<_, _>>(),
         "scanned": extent.scanned,
-        "crs": files.crs().map(|crs| json!({"name": crs.to_string(), "epsg": crs.epsg(), "unit": crs.unit(), "wkt": crs.wkt()})),
+        "crs": files.crs().map(crs),
         "skipped": files.skipped(),
         "columns": files.columns().iter().map(column).collect::<Vec<_>>(),
     });

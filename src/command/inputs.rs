@@ -4,16 +4,12 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
-use crate::{Crs, Error, ErrorKind, Files, ReadOptions, RecordLayout, Result};
+use crate::{Crs, Files, ReadOptions, RecordLayout, Result};
 
-/// A code, WKT, or a file of WKT.
-fn crs(text: &str) -> Result<Crs> {
-    if !Path::new(text).is_file() {
-        return text.parse();
-    }
-    let content = std::fs::read(text)
-        .map_err(|cause| Error::new(ErrorKind::Input, format!("cannot read {text}")).because(cause))?;
-    String::from_utf8_lossy(&content).trim_start_matches('\u{feff}').trim().parse()
+/// A code, WKT or PROJJSON, or a file of one.
+pub fn crs(text: &str) -> Result<Crs> {
+    let path = Path::new(text);
+    if path.is_file() { crate::text::read(path)?.parse() } else { text.parse() }
 }
 
 #[derive(Clone, Copy, ValueEnum)]

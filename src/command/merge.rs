@@ -1,5 +1,6 @@
 //! `gridfold merge`.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -8,7 +9,7 @@ use clap::Args;
 use super::options::up_to;
 use super::run::{closing, sum_up};
 use super::terminal;
-use crate::{Dtype, Outputs, Result, Session, human};
+use crate::{Crs, Dtype, Outputs, Result, Session, format, human};
 
 const EXAMPLES: &str = "Examples:
   gridfold grid north/ --cell 0.5 --stat max,mean,count -o north.gridfold
@@ -28,6 +29,9 @@ pub struct Options {
     /// The type of the values in .tif, .npy and .npz: f32, f64, u8 to u64, or i8 to i64
     #[arg(long, value_name = "TYPE")]
     dtype: Option<Dtype>,
+    /// Take the states to be in this CRS, whatever they state: EPSG:2154, WKT, or a file of WKT
+    #[arg(long, value_parser = super::inputs::crs)]
+    crs: Option<Crs>,
     /// Write the account of all the parts' points as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -48,21 +52,24 @@ pub fn run(options: &Options) -> Result<()> {
     let outputs = options.dtype.into_iter().fold(outputs, Outputs::dtype);
     // The axes are not yet known, and every format can show three.
     outputs.accept_grid(3)?;
-    let states = Vec::from_iter(options.states.iter().flat_map(|state| matching(state)));
+    let states = options.states.iter().map(|state| matching(state)).collect::<Result<Vec<_>>>()?.concat();
     states.iter().try_for_each(|state| outputs.spare_file(state))?;
     let session = options.memory.into_iter().fold(Session::cpu(), Session::memory);
     let session = options.threads.into_iter().fold(session, Session::threads);
-    let grid = session.merge_files(&states, &cancel)?;
+    let grid = match &options.crs {
+        Some(crs) => session.merge_files_in(&states, crs, &cancel)?,
+        None => session.merge_files(&states, &cancel)?,
+    };
     let notes = closing(session, || outputs.write(&grid))?;
     sum_up(options.quiet, grid.report(), grid.crs(), &grid.names().join(", "), &notes, started);
     Ok(())
 }
 
-/// The files that a glob matches, sorted by name. Anything else is itself.
-fn matching(state: &Path) -> Vec<PathBuf> {
-    let pattern = state.to_str().filter(|_| !state.exists());
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let matches = pattern.and_then(|pattern| glob::glob_with(pattern, options).ok()).into_iter().flatten();
-    let found = Vec::from_iter(matches.map(|found| found.unwrap_or_else(|unreadable| unreadable.path().into())));
-    if found.is_empty() { vec![state.into()] } else { found }
+/// The files that a glob matches, each once. Anything else is itself.
+fn matching(state: &Path) -> Result<Vec<PathBuf>> {
+    let Some(pattern) = state.to_str().filter(|_| !state.exists()) else { return Ok(vec![state.into()]) };
+    let mut found = format::matches(pattern).map_err(|error| error.reading(state))?;
+    let mut seen = HashSet::new();
+    found.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
+    Ok(if found.is_empty() { vec![state.into()] } else { found })
 }

@@ -9,9 +9,9 @@ use crate::{Error, ErrorKind, Job, Kernel, Outputs, Result, Session, human};
 
 /// Numbers with commas between. A list of its own type, so that clap takes it as one value.
 #[derive(Clone)]
-pub struct List<T>(Vec<T>);
+pub struct List<T>(pub Vec<T>);
 
-fn numbers(text: &str) -> Result<List<f64>> {
+pub fn numbers(text: &str) -> Result<List<f64>> {
     let number = |word: &str| {
         word.trim().parse().map_err(|_| {
             Error::new(ErrorKind::Usage, format!("`{word}` is not a number"))

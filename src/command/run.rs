@@ -73,12 +73,11 @@ pub fn sum_up(quiet: bool, report: &Report, crs: Option<&Crs>, made: &str, notes
     if !quiet {
         terminal::say(summary(report, crs, made, started.elapsed().as_secs_f64()));
     }
-    report.notes.iter().chain(notes).for_each(|note| terminal::say(format_args!("note: {note}")));
+    report.notes.iter().chain(notes).for_each(|note| terminal::note(note));
 }
 
 /// Giving a GPU back takes a moment, which `write` hides.
 pub fn closing<T>(session: Session, write: impl FnOnce() -> T) -> T {
-    let _writing = terminal::WRITING.lock();
     std::thread::scope(|scope| {
         scope.spawn(|| drop(session));
         write()
@@ -86,8 +85,8 @@ pub fn closing<T>(session: Session, write: impl FnOnce() -> T) -> T {
 }
 
 fn summary(report: &Report, crs: Option<&Crs>, made: &str, seconds: f64) -> String {
-    let (points, shape) =
-        (report.points, Vec::from_iter(report.grid.shape.iter().map(|&cells| human::count(cells as u64))));
+    let points = report.points;
+    let shape = Vec::from_iter(report.grid.shape.iter().map(|&cells| human::count(cells as u64)));
     let mut sizes: Vec<_> = report.grid.cell.iter().map(f64::to_string).collect();
     if sizes.iter().all(|size| *size == sizes[0]) {
         sizes.truncate(1);

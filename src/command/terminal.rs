@@ -2,21 +2,18 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
-use crate::{Cancel, Error, ErrorKind, Progress, Result, human};
+use crate::error::printable;
+use crate::{Cancel, Error, ErrorKind, Progress, Result, human, target};
 
 pub const INTERRUPTED: u8 = 130;
 
-/// Held while outputs are written.
-pub static WRITING: Mutex<()> = Mutex::new(());
-
 /// To standard output. A reader that has gone is no error.
 pub fn print(text: impl Display) -> Result<()> {
-    match write!(io::stdout(), "{text}").and_then(|()| io::stdout().flush()) {
+    match write!(io::stdout(), "{}", printable_lines(text)).and_then(|()| io::stdout().flush()) {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::new(ErrorKind::Output, "cannot write to standard output").because(cause))
         }
@@ -26,10 +23,19 @@ pub fn print(text: impl Display) -> Result<()> {
 
 /// A line to standard error. If that is closed, there is nobody to tell.
 pub fn say(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{}", printable_lines(line));
 }
 
-/// Ctrl-C or SIGTERM raises the flag, so that the job cleans up. One that is stuck on a pipe is ended a moment later.
+/// On one line, whatever the names in it hold.
+pub fn note(note: &str) {
+    say(format_args!("note: {}", printable(note)));
+}
+
+fn printable_lines(text: impl Display) -> String {
+    Vec::from_iter(text.to_string().split('\n').map(printable)).join("\n")
+}
+
+/// Ctrl-C or SIGTERM raises the flag, so that the job cleans up. One that is stuck, as on a pipe, is ended a moment later.
 /// One that `has_checkpoint` is given as long as it takes to save, unless it is asked again.
 pub fn cancel_on_signal(has_checkpoint: bool) -> Cancel {
     const GRACE: Duration = Duration::from_secs(3);
@@ -46,12 +52,7 @@ pub fn cancel_on_signal(has_checkpoint: bool) -> Cancel {
             // Some programs signal both a process and its group.
             return;
         }
-        // Drafts of outputs are only deleted by the writer, which can take longer.
-        let deadline = Instant::now() + 10 * GRACE;
-        while WRITING.try_lock().is_err() && Instant::now() < deadline {
-            std::thread::sleep(GRACE / 100);
-        }
-        std::process::exit(INTERRUPTED.into());
+        target::exit_without_drafts(INTERRUPTED.into());
     });
     cancel
 }

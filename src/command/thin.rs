@@ -5,13 +5,22 @@ use std::time::Instant;
 
 use clap::Args;
 
+use super::options::numbers;
 use super::run::{Common, closing};
 use super::terminal;
-use crate::{Keep, Outputs, Result, human};
+use crate::{Error, ErrorKind, Keep, Outputs, Result, human};
 
 const EXAMPLES: &str = "Examples:
   gridfold thin scan.laz --cell 0.25 --keep highest -o thin.laz
   gridfold thin tiles/ --cell 0.1,0.1,0.1 --keep 'max(intensity)' -o voxels.ply";
+
+fn scales(text: &str) -> Result<[f64; 3]> {
+    match numbers(text)?.0[..] {
+        [step] => Ok([step; 3]),
+        [x, y, z] => Ok([x, y, z]),
+        _ => Err(Error::new(ErrorKind::Usage, "it takes one step, or one for each of x, y and z")),
+    }
+}
 
 /// Keep one point in each cell or voxel
 #[derive(Args)]
@@ -23,9 +32,9 @@ pub struct Options {
     /// nearest (to the centre), highest, lowest, first, last, random, random(SEED), max(EXPR), min(EXPR) or centroid
     #[arg(long, value_name = "RULE", default_value = "nearest")]
     keep: Keep,
-    /// The step of x, y and z in LAS output [default: that of LAS inputs, else 0.001]
-    #[arg(long, value_name = "STEP")]
-    scale: Option<f64>,
+    /// Round x, y and z to this step in LAS output, or each to its own [default: that of LAS inputs; else 0.001, or 1e-7 for degrees]
+    #[arg(long, value_name = "STEP[,SY,SZ]", value_parser = scales)]
+    scale: Option<[f64; 3]>,
     /// It is taken only so that the refusal can say why.
     #[arg(long, hide = true)]
     checkpoint: Option<PathBuf>,
@@ -37,7 +46,7 @@ pub fn run(options: &Options) -> Result<()> {
     let (started, common) = (Instant::now(), &options.common);
     let (job, outputs, bar) = common.prepare(&options.output, false)?;
     let job = options.checkpoint.iter().fold(job, |job, path| job.checkpoint(path));
-    let outputs = options.scale.into_iter().fold(outputs, Outputs::scale);
+    let outputs = options.scale.into_iter().fold(outputs, Outputs::scales);
     let (points, mut session) = common.open(&outputs)?;
     outputs.accept_points(&points)?;
     if common.dry_run {

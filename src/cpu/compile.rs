@@ -1,16 +1,16 @@
 //! Builds a user's kernel with the system's C++ compiler, and loads it.
 
-use std::ffi::{OsString, c_void};
+use std::ffi::{OsStr, OsString, c_void};
 use std::fs;
 use std::process::{Command, Stdio};
 
 use libloading::Library;
 
-use crate::cache;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::cannot_spool;
-use crate::kernel::ENTRY;
+use crate::kernel::{ENTRY, Kernel};
 use crate::plan::{Allocation, Place};
+use crate::{cache, text};
 
 /// Contraction is off so that results agree with the GPU's.
 const FLAGS: [&str; 8] = [
@@ -36,8 +36,9 @@ pub(crate) struct Compiled {
 }
 
 impl Compiled {
-    /// `name` is what the user calls it.
-    pub(crate) fn new(name: &str, source: &str) -> Result<Self> {
+    /// `source` is the whole program, of which `kernel` is a part.
+    pub(crate) fn new(kernel: &Kernel, source: &str) -> Result<Self> {
+        let name = &kernel.name;
         let (compiler, version) = compiler().ok_or_else(|| {
             Error::new(ErrorKind::Kernel, format!("cannot run {name} on the CPU"))
                 .because("no C++ compiler was found")
@@ -46,21 +47,22 @@ impl Compiled {
         let folder = tempfile::tempdir().map_err(cannot_spool)?;
         let (code, library) =
             (folder.path().join("kernel.cpp"), folder.path().join(libloading::library_filename("kernel")));
-        let image = cache::get_or_make(&format!("{version} {} {FLAGS:?}\n{source}", std::env::consts::ARCH), || {
-            fs::write(&code, source).map_err(cannot_spool)?;
-            let built = Command::new(&compiler[0])
-                .args(&compiler[1..])
-                .args(FLAGS)
-                .arg(&code)
-                .arg("-o")
-                .arg(&library)
-                .stdin(Stdio::null())
-                .output();
+        fs::write(&code, source).map_err(cannot_spool)?;
+        let run = |arguments: &[&OsStr]| {
+            let mut command = Command::new(&compiler[0]);
+            command.args(&compiler[1..]).args(FLAGS).arg(&code).args(arguments).stdin(Stdio::null());
             let failure = || Error::new(ErrorKind::Kernel, format!("{name} does not compile"));
-            match built.map_err(|cause| failure().because(cause))? {
-                built if built.status.success() => fs::read(&library).map_err(cannot_spool),
-                built => Err(failure().because(String::from_utf8_lossy(&built.stderr).trim_end())),
+            match command.output().map_err(|cause| failure().because(cause))? {
+                done if done.status.success() => Ok(done.stdout),
+                done => Err(failure().because(text::decode(&done.stderr).trim_end())),
             }
+        };
+        // The headers that only the compiler can find may have changed too. Its preprocessor gives their text.
+        let preprocessed = if kernel.has_foreign_headers() { run(&["-E", "-P"].map(OsStr::new))? } else { Vec::new() };
+        let key = format!("{version} {} {FLAGS:?} {}\n{source}", std::env::consts::ARCH, text::digest(&preprocessed));
+        let image = cache::get_or_make(&key, || {
+            run(&["-o".as_ref(), library.as_ref()])?;
+            fs::read(&library).map_err(cannot_spool)
         })?;
         fs::write(&library, &image).map_err(cannot_spool)?;
         let unloadable = |cause: libloading::Error| {

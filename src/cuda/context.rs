@@ -7,9 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use cudarc::driver::sys::{self, CUcontext, CUresult, CUstream};
-
 use super::driver::{Card, check, fetch};
+use super::sys::{self, CUcontext, CUresult, CUstream};
 use super::trace::Trace;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::Stream;
@@ -144,7 +143,7 @@ impl Shared {
     fn within(&self, call: impl FnOnce() -> CUresult) -> CUresult {
         // SAFETY: the context is retained.
         let pushed = unsafe { sys::cuCtxPushCurrent_v2(self.raw) };
-        if pushed as u32 != 0 {
+        if pushed != sys::SUCCESS {
             return pushed;
         }
         let result = call();

@@ -3,13 +3,9 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::OnceLock;
 
-use cudarc::driver::sys::{self, CUdevice, CUdevice_attribute as Attribute, CUresult};
-
+use super::sys::{self, CUdevice, CUresult};
 use crate::error::{Error, ErrorKind, Result};
 
-const OUT_OF_MEMORY: u32 = 2;
-const NOT_INITIALIZED: u32 = 3;
-const NO_DEVICE: u32 = 100;
 /// Illegal address, timeout, assertion, and the hardware's other exceptions. After one, every call fails.
 const FAULTS: [u32; 11] = [226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721];
 
@@ -24,7 +20,7 @@ fn forked() -> Error {
 
 /// `doing` completes "the GPU failed to ...".
 pub(super) fn check(result: CUresult, doing: &str) -> Result<()> {
-    if result as u32 == 0 {
+    if result == sys::SUCCESS {
         return Ok(());
     }
     let mut text = std::ptr::null();
@@ -33,11 +29,10 @@ pub(super) fn check(result: CUresult, doing: &str) -> Result<()> {
         sys::cuGetErrorString(result, &mut text);
         if text.is_null() { "unknown".into() } else { CStr::from_ptr(text).to_string_lossy() }
     };
-    let error = |kind| {
-        Error::new(kind, format!("the GPU failed to {doing}")).because(format!("{text} (CUDA error {})", result as u32))
-    };
-    Err(match result as u32 {
-        OUT_OF_MEMORY => error(ErrorKind::Memory)
+    let error =
+        |kind| Error::new(kind, format!("the GPU failed to {doing}")).because(format!("{text} (CUDA error {result})"));
+    Err(match result {
+        sys::OUT_OF_MEMORY => error(ErrorKind::Memory)
             .help("other programs may hold its memory; set a lower memory limit, or use the CPU"),
         code if FAULTS.contains(&code) => error(ErrorKind::Kernel)
             .because("a fault spoils the CUDA context for this whole process, other libraries' work included")
@@ -49,6 +44,33 @@ pub(super) fn check(result: CUresult, doing: &str) -> Result<()> {
 /// What an output argument holds after a call that succeeded.
 pub(super) fn fetch<T>(mut value: T, doing: &str, call: impl FnOnce(&mut T) -> CUresult) -> Result<T> {
     check(call(&mut value), doing).map(|()| value)
+}
+
+/// Starts the driver, once, and gives its status.
+fn initialise() -> CUresult {
+    static STATUS: OnceLock<CUresult> = OnceLock::new();
+    // SAFETY: it takes no pointer.
+    *STATUS.get_or_init(|| unsafe { sys::cuInit(0) })
+}
+
+/// Why this machine has no GPU at all, and the remedy. `None` if it has one, even one that fails.
+fn absence() -> Option<(&'static str, &'static str)> {
+    const INSTALL: &str = "install the driver, or use the CPU";
+    if !sys::is_installed() {
+        return Some(("the NVIDIA driver (libcuda) was not found", INSTALL));
+    }
+    match initialise() {
+        sys::STUB_LIBRARY => {
+            Some(("the libcuda that was found is the CUDA toolkit's stub, not the NVIDIA driver", INSTALL))
+        }
+        sys::NO_DEVICE => Some(("the NVIDIA driver sees no device", "check CUDA_VISIBLE_DEVICES, or use the CPU")),
+        _ => None,
+    }
+}
+
+/// Whether there is no GPU, so that the CPU's taking a job needs no explaining.
+pub(crate) fn is_absent() -> bool {
+    absence().is_some()
 }
 
 /// Proof that the driver is loaded and started.
@@ -69,6 +91,8 @@ pub(super) struct Card {
     pub architecture: i32,
     pub processors: usize,
     pub memory: u64,
+    /// Whether its memory is the host's, as on Jetson.
+    pub is_integrated: bool,
 }
 
 impl Driver {
@@ -79,25 +103,16 @@ impl Driver {
     }
 
     fn load() -> Result<Self> {
-        let missing = |why: &str| Error::new(ErrorKind::Device, "there is no GPU to use").because(why);
-        // SAFETY: this loads the system's own driver. cudarc would panic later if there were none.
-        if !unsafe { sys::is_culib_present() } {
-            return Err(missing("the NVIDIA driver (libcuda) was not found").help("install the driver, or use the CPU"));
+        if let Some((why, remedy)) = absence() {
+            return Err(Error::new(ErrorKind::Device, "there is no GPU to use").because(why).help(remedy));
         }
-        // SAFETY: the driver is present, and each pointer is to a live local.
-        unsafe {
-            let started = sys::cuInit(0);
-            if started as u32 == NO_DEVICE {
-                return Err(
-                    missing("the NVIDIA driver sees no device").help("check CUDA_VISIBLE_DEVICES, or use the CPU")
-                );
-            }
+        check(initialise(), "start").map_err(|error| match initialise() {
             // That is what the driver says if another library started it before the fork.
-            if started as u32 == NOT_INITIALIZED {
-                check(started, "start")
-                    .map_err(|error| error.because("CUDA cannot be used after a fork").help(SPAWN))?;
-            }
-            check(started, "start")?;
+            sys::NOT_INITIALIZED => error.because("CUDA cannot be used after a fork").help(SPAWN),
+            _ => error.help("check the driver with nvidia-smi, or use the CPU"),
+        })?;
+        // SAFETY: the driver is started, and each pointer is to a live local.
+        unsafe {
             let version = fetch(0, "state its version", |out| sys::cuDriverGetVersion(out))?;
             let devices = fetch(0, "list its devices", |out| sys::cuDeviceGetCount(out))?;
             Ok(Self { version: (version / 1000, version % 1000 / 10), devices: devices as usize })
@@ -120,10 +135,11 @@ impl Driver {
                 ordinal,
                 handle,
                 name: CStr::from_ptr(name.as_ptr()).to_string_lossy().into_owned(),
-                architecture: 10 * attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
-                    + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
-                processors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+                architecture: 10 * attribute(sys::COMPUTE_CAPABILITY_MAJOR)?
+                    + attribute(sys::COMPUTE_CAPABILITY_MINOR)?,
+                processors: attribute(sys::MULTIPROCESSOR_COUNT)? as usize,
                 memory: fetch(0, DOING, |out| sys::cuDeviceTotalMem_v2(out, handle))? as u64,
+                is_integrated: attribute(sys::INTEGRATED)? != 0,
             })
         }
     }

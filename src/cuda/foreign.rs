@@ -1,8 +1,7 @@
 //! Orders our work with that of other libraries in the same context.
 
-use cudarc::driver::sys::{self, CUstream};
-
 use super::Context;
+use super::sys::{self, CUstream};
 use crate::error::Result;
 use crate::pipeline::Device;
 

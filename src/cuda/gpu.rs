@@ -16,11 +16,6 @@ use crate::points::{Decode, Layout};
 /// Left free for the driver, which rounds allocations up and loads kernels lazily.
 const MARGIN: u64 = 32 << 20;
 
-/// Whether this machine has a GPU at all, usable or not.
-pub(crate) fn is_present() -> bool {
-    Driver::start().is_ok()
-}
-
 pub(crate) struct Gpu {
     pub context: Context,
     nvrtc: &'static Nvrtc,
@@ -58,13 +53,19 @@ impl Gpu {
         self.context.card().processors
     }
 
+    pub(crate) fn is_integrated(&self) -> bool {
+        self.context.card().is_integrated
+    }
+
     /// What the next job may take. The rings count as free, since that job reuses or replaces them.
     pub(crate) fn room(&self, limit: Option<u64>) -> Result<Room> {
         let rings = self.ring_bytes();
         let counted =
             self.context.held().into_iter().filter(|row| row.place == Place::Device && !row.name.starts_with(KERNEL));
         let others = counted.map(|row| row.bytes).sum::<u64>() - rings;
-        let free = (self.context.memory()?.0 + rings).saturating_sub(MARGIN);
+        // The driver of an integrated GPU counts the page cache as taken, though the kernel gives it up on demand.
+        let unused = if self.is_integrated() { host::available_memory() } else { self.context.memory()?.0 };
+        let free = (unused + rings).saturating_sub(MARGIN);
         Ok(Room { place: Place::Device, free, limit: limit.map(|limit| limit.saturating_sub(others)) })
     }
 

@@ -6,9 +6,8 @@ use std::ffi::c_void;
 use std::ops::{Deref, DerefMut};
 use std::ptr::null_mut;
 
-use cudarc::driver::sys::{self, CUevent, CUresult};
-
 use super::context::{Context, Entry};
+use super::sys::{self, CUevent};
 use crate::error::Result;
 use crate::human;
 use crate::pipeline::{Device, Stream};
@@ -177,8 +176,8 @@ impl Device for Context {
         self.fetch(true, "run its queue", |reached| {
             // SAFETY: the handle is live.
             let result = unsafe { sys::cuEventQuery(event.raw) };
-            *reached = result as u32 != CUresult::CUDA_ERROR_NOT_READY as u32;
-            if *reached { result } else { CUresult::CUDA_SUCCESS }
+            *reached = result != sys::NOT_READY;
+            if *reached { result } else { sys::SUCCESS }
         })
     }
 

@@ -13,6 +13,7 @@ mod module;
 mod nvrtc;
 mod order;
 mod probe;
+mod sys;
 #[cfg(test)]
 mod tests;
 mod trace;
@@ -20,8 +21,9 @@ mod unpack;
 
 pub(crate) use context::{Context, Remembered};
 pub use devices::{DeviceInfo, devices};
+pub(crate) use driver::is_absent;
 pub(crate) use fold::Folding;
-pub(crate) use gpu::{Gpu, is_present};
+pub(crate) use gpu::Gpu;
 pub use locate::search_for_nvrtc_in;
 pub(crate) use memory::Memory;
 pub(crate) use module::{Module, Shape};

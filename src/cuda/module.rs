@@ -4,10 +4,9 @@ use std::ffi::{CString, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use cudarc::driver::sys::{self, CUfunction, CUmodule};
-
 use super::context::{Context, Entry};
 use super::nvrtc::Image;
+use super::sys::{self, CUfunction, CUmodule};
 use crate::error::Result;
 use crate::pipeline::{Device, Stream};
 use crate::plan::Place;
@@ -99,7 +98,7 @@ impl Module {
     /// A function may take 48 KiB less its own static shared memory, until it asks for more.
     fn allow_shared(&self, function: CUfunction, bytes: u32) -> Result<()> {
         const DOING: &str = "give a kernel its shared memory";
-        let most = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        let most = sys::MAX_DYNAMIC_SHARED_SIZE_BYTES;
         // SAFETY: the function is live, and the pointer is to a live local.
         let allowed = self.context().fetch(0, DOING, |out| unsafe { sys::cuFuncGetAttribute(out, most, function) })?;
         if bytes <= allowed as u32 {

@@ -2,9 +2,8 @@
 
 use std::ptr::null_mut;
 
-use cudarc::driver::sys::{self, CUevent, CUresult};
-
 use super::Context;
+use super::sys::{self, CUevent, CUresult};
 use crate::error::Result;
 use crate::pipeline::{Device, Stream};
 use crate::timeline::{MOST_SPANS, Timeline, Track};

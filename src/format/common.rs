@@ -5,8 +5,8 @@ use std::path::Path;
 
 use super::Field;
 use super::source::Source;
-use crate::crs::Crs;
-use crate::error::{Error, Result};
+use crate::crs::{CommonCrs, Crs};
+use crate::error::Result;
 use crate::points::{Column, Dtype, Scale, Size};
 use crate::{human, naming};
 
@@ -47,24 +47,12 @@ fn column(fields: &[&Field]) -> Column {
 }
 
 pub(super) fn common_crs(sources: &[Source], notes: &mut Vec<String>) -> Result<Option<Crs>> {
-    // Agreement is not transitive where one file says less than another, so each is held against every kind so far.
-    let mut kinds: Vec<(&Path, &Crs)> = Vec::new();
-    for (path, crs) in sources.iter().filter_map(|source| Some((source.path.as_path(), source.header.crs.as_ref()?))) {
-        if let Some((other_path, other)) = kinds.iter().find(|(_, other)| !crs.agrees_with(other)) {
-            return Err(Error::input("the inputs are in different coordinate reference systems")
-                .because(format!("{} is in {}", other_path.display(), other.in_full()))
-                .because(format!("{} is in {}", path.display(), crs.in_full()))
-                .help("reproject one of them; or, if they really are in one system, name it with --crs"));
-        }
-        if kinds.iter().all(|(_, other)| *other != crs) {
-            kinds.push((path, crs));
-        }
+    let mut common = CommonCrs::default();
+    for source in sources {
+        common.admit(source.path.display(), source.header.crs.as_ref())?;
     }
-    let first = kinds.first().map(|&(_, crs)| crs.clone());
-    if let (Some(crs), Some(silent)) = (&first, sources.iter().find(|source| source.header.crs.is_none())) {
-        notes.push(format!("inputs that state no CRS, such as {}, were taken to be in {crs}", silent.path.display()));
-    }
-    Ok(first)
+    notes.extend(common.notes("inputs"));
+    Ok(common.crs().cloned())
 }
 
 /// One sentence for each thing that is said, however many files say it.

@@ -7,15 +7,15 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::bad_lines::reason;
 use super::common::{common_crs, gather_notes, union};
 use super::expand::{Expansion, Named};
+use super::left_out::{LeftOut, reason};
 use super::near::Near;
 use super::source::{Failures, Source};
-use super::{Header, ReadOptions, Reader, StoredLas};
+use super::{Header, ReadOptions, Reader, Spools, StoredLas, copies};
 use crate::crs::Crs;
-use crate::error::{Error, ErrorKind, Result};
-use crate::points::{BadFile, BadLines, Cloud, Column, Facts, Parts, Request, Size, Skipped};
+use crate::error::{Error, Result};
+use crate::points::{BadFile, BadLine, BadLines, Cloud, Column, Facts, Parts, Request, Size, Skipped};
 
 /// Files of points, read as one cloud in the order given.
 ///
@@ -33,7 +33,8 @@ pub struct Files {
     sources: Vec<Source>,
     schema: Vec<Column>,
     crs: Option<Crs>,
-    lists: Vec<PathBuf>,
+    /// The files that are no inputs, but must not be replaced either: lists of inputs, and copies of them.
+    unread: Vec<PathBuf>,
     notes: Vec<String>,
     /// The inputs that were left out because they could not be opened.
     unopened: Vec<(PathBuf, Error)>,
@@ -62,31 +63,31 @@ impl Files {
 
     /// Like [`open`](Self::open), with options.
     pub fn open_with(inputs: impl IntoIterator<Item = impl AsRef<Path>>, options: &ReadOptions) -> Result<Self> {
-        let mut expansion = Expansion { raw: options.raw.is_some(), ..Expansion::default() };
+        let mut expansion = Expansion::new(options);
         inputs.into_iter().try_for_each(|input| expansion.add(input.as_ref()))?;
         let Expansion { inputs, lists, mut notes, .. } = expansion;
+        let spools = Spools::default();
         if inputs.is_empty() {
             return Err(Error::usage("there are no inputs"));
         }
         // Collected first, so that the error is that of the earliest input.
-        let opened: Vec<_> = inputs.par_iter().map(|input| Source::open(input, options)).collect();
+        let opened: Vec<_> = inputs.par_iter().map(|input| Source::open(input, options, &spools)).collect();
         let skips = options.skip_bad && opened.iter().any(Result::is_ok);
         let (mut sources, mut unopened) = (Vec::new(), Vec::new());
         for (input, opened) in inputs.into_iter().zip(opened) {
             match (opened, input) {
-                (Err(error), Named::File(path)) if skips && error.kind() == ErrorKind::Input => {
-                    unopened.push((path, error))
-                }
+                (Err(error), Named::File { path, .. }) if skips && error.blames_input() => unopened.push((path, error)),
                 (opened, _) => sources.push(opened?),
             }
         }
+        let unread = [lists, copies::leave_out(&mut sources, &mut notes)].concat();
         let crs = match &options.crs {
             Some(crs) => Some(crs.clone()),
             None => common_crs(&sources, &mut notes)?,
         };
         notes.extend(gather_notes(&sources));
         notes.extend(crate::naming::repeated(sources.iter().map(|source| source.path.as_path())));
-        Ok(Self { schema: union(&sources), sources, crs, lists, notes, unopened, options: options.clone() })
+        Ok(Self { schema: union(&sources), sources, crs, unread, notes, unopened, options: options.clone() })
     }
 
     /// Every column that any input has. A job can use those that all have.
@@ -120,30 +121,36 @@ impl Files {
         &self.notes
     }
 
-    /// What [`ReadOptions::skip_bad`] has left out: every bad file so far, and the bad lines of the latest read.
+    /// What [`ReadOptions::skip_bad`] has left out: every bad file so far, and the bad lines of the latest read. Also
+    /// that read's rows of totals.
     pub fn skipped(&self) -> Skipped {
         let unopened = self.unopened.iter().map(|(path, error)| (path, error));
         let set_aside = self.sources.iter().filter(|source| source.is_set_aside());
         let bad_files = unopened.chain(set_aside.filter_map(|source| Some((&source.path, source.failure.get()?))));
-        let bad_lines = self.in_use().filter_map(|source| {
-            let (count, first) = source.reader.bad_lines()?.found();
-            (count > 0).then(|| BadLines { path: source.path.display().to_string(), count, first })
-        });
+        let lines = |account: fn(&LeftOut) -> (u64, Vec<BadLine>)| {
+            let of_file = |source: &Source| {
+                let (count, first) = account(source.reader.left_out()?);
+                (count > 0).then(|| BadLines { path: source.path.display().to_string(), count, first })
+            };
+            self.in_use().filter_map(of_file).collect()
+        };
         Skipped {
             bad_files: bad_files
                 .map(|(path, error)| BadFile { path: path.display().to_string(), reason: reason(error) })
                 .collect(),
-            bad_lines: bad_lines.collect(),
+            bad_lines: lines(LeftOut::bad_lines),
+            total_rows: lines(LeftOut::total_rows),
             ..Skipped::default()
         }
     }
 
-    /// Every file that is read, lists of inputs included.
+    /// Every file that an output must not replace. Standard input is `-`.
     pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.input_paths().chain(self.lists.iter().map(PathBuf::as_path))
+        let streams = self.sources.iter().filter_map(|source| source.stream.as_ref());
+        self.input_paths().chain(streams.chain(&self.unread).map(PathBuf::as_path))
     }
 
-    /// The same without the lists.
+    /// The inputs, in order, and then those that could not be opened.
     pub(crate) fn input_paths(&self) -> impl Iterator<Item = &Path> {
         let unopened = self.unopened.iter().map(|(path, _)| path);
         self.sources.iter().map(|source| &source.path).chain(unopened).map(PathBuf::as_path)
@@ -155,7 +162,7 @@ impl Files {
 
     /// Whether another process could open the same points: none came through a pipe.
     pub(crate) fn can_be_read_again(&self) -> bool {
-        self.sources.iter().all(|source| !source.piped)
+        self.sources.iter().all(|source| source.stream.is_none())
     }
 
     /// Whether a file that is in use has failed, which spoils the read that is under way.
@@ -175,7 +182,7 @@ impl Files {
 
     /// Makes [`skipped`](Self::skipped) tell only of lines that are read from now on, even before a read has ended.
     pub(crate) fn forget_bad_lines(&self) {
-        self.sources.iter().filter_map(|source| source.reader.bad_lines()).for_each(|lines| lines.forget());
+        self.sources.iter().filter_map(|source| source.reader.left_out()).for_each(|lines| lines.forget());
     }
 
     fn in_use(&self) -> impl Iterator<Item = &Source> {
@@ -220,11 +227,23 @@ impl Files {
     ) -> Result<Parts<'a>> {
         let columns: Vec<_> = request.columns.iter().map(|&column| self.schema[column].clone()).collect();
         self.holding_points().try_for_each(|source| source.places(&columns).map(drop))?;
-        let (failures, part_points) = (Arc::new(Failures::new(self.options.skip_bad)), request.part_points);
-        let (at_end, sources): (_, Vec<_>) = (failures.clone(), chosen.iter().map(|&(source, _)| source).collect());
-        let parts =
-            chosen.into_iter().flat_map(move |(source, reader)| source.parts(reader, &columns, part_points, &failures));
-        Ok(Box::new(parts.chain(iter::once_with(move || at_end.finish(&sources)).flatten().map(Err))))
+        let (sources, readers): (Vec<_>, Vec<_>) = chosen.into_iter().unzip();
+        let (mut readers, part_points) = (readers.into_iter(), request.part_points);
+        Ok(self.deal_each(sources, move |source, failures| {
+            source.parts(readers.next().expect("each source has a reader"), &columns, part_points, failures)
+        }))
+    }
+
+    /// The parts that `parts_of` gives for each source in turn, and then the error of any that failed and was passed.
+    pub(super) fn deal_each<'a>(
+        &'a self,
+        sources: Vec<&'a Source>,
+        mut parts_of: impl FnMut(&'a Source, &Arc<Failures>) -> Parts<'a> + Send + 'a,
+    ) -> Parts<'a> {
+        let failures = Arc::new(Failures::new(self.options.skip_bad));
+        let at_end = failures.clone();
+        let parts = sources.clone().into_iter().flat_map(move |source| parts_of(source, &failures));
+        Box::new(parts.chain(iter::once_with(move || at_end.finish(&sources)).flatten().map(Err)))
     }
 }
 

@@ -58,7 +58,7 @@ const FOREIGN: &[Foreign] = &[
 
 /// Fails if `head` is the start of one of the formats above.
 pub(super) fn refuse(head: &[u8], extension: &str) -> Result<()> {
-    let text = String::from_utf8_lossy(head).to_lowercase();
+    let text = crate::text::decode(head).to_lowercase();
     let lines = text.split(['\n', '\r']).map(|line| line.split_whitespace().collect::<Vec<_>>());
     let lines: Vec<_> = lines.filter(|words| words.first().is_some_and(|word| !word.starts_with('#'))).collect();
     let matches = |foreign: &&Foreign| match foreign.mark {

@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use super::spool::Spools;
 use crate::error::{Error, ErrorKind, Result};
 use crate::human;
 
@@ -13,42 +14,70 @@ pub(super) struct Input {
     pub path: PathBuf,
     /// When it was first looked at.
     pub length: u64,
-    /// The copy of a pipe, in a temporary file with no name.
-    spool: Option<Arc<File>>,
+    /// For a pipe or a gzipped file, the temporary file that holds its content, and where that begins.
+    spool: Option<(Arc<File>, u64)>,
+    pub machine_fault: MachineFault,
+}
+
+/// The system's latest refusal to open or read an input, for a reason that is not the input's.
+///
+/// Decoders report whatever stops them as damage. This lets the caller see what really happened.
+#[derive(Clone, Debug, Default)]
+pub(super) struct MachineFault(Arc<Mutex<Option<Error>>>);
+
+impl MachineFault {
+    fn note(&self, cause: &io::Error) {
+        if is_of_machine(cause) {
+            *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(machine_failed(cause));
+        }
+    }
+
+    /// The fault if there has been one, and else `error`.
+    pub(super) fn or(&self, error: Error) -> Error {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone().unwrap_or(error)
+    }
 }
 
 impl Input {
     /// `-` is standard input.
-    pub(super) fn new(path: &Path) -> Result<Self> {
+    pub(super) fn new(path: &Path, spools: &Spools) -> Result<Self> {
+        let mut input = Self { path: path.into(), length: 0, spool: None, machine_fault: MachineFault::default() };
         if path == Path::new("-") {
-            return Self::spooled("standard input".into(), io::stdin().lock());
+            input.path = "standard input".into();
+            return input.spooled(io::stdin().lock(), spools);
         }
         let facts = path.metadata().map_err(unreadable)?;
         match facts.is_file() {
-            true => Ok(Self { path: path.into(), length: facts.len(), spool: None }),
-            false => Self::spooled(path.into(), File::open(path).map_err(unreadable)?),
+            true => Ok(Self { length: facts.len(), ..input }),
+            false => input.spooled(File::open(path).map_err(unreadable)?, spools),
         }
     }
 
-    /// Copies all of `pipe`, so that it can be read by position and more than once.
-    pub(super) fn spooled(path: PathBuf, mut pipe: impl Read) -> Result<Self> {
-        let mut copy = || {
-            let mut file = tempfile::tempfile()?;
-            Ok(Self { length: io::copy(&mut pipe, &mut file)?, path: path.clone(), spool: Some(Arc::new(file)) })
-        };
-        copy().map_err(|cause: io::Error| match cause.raw_os_error() {
-            None => unreadable(cause),
-            // This is no fault of the input's, so it must not be skipped as a bad one.
-            Some(_) => {
-                Error::new(ErrorKind::Output, format!("cannot spool it in {}: {cause}", std::env::temp_dir().display()))
-                    .help("set TMPDIR to a folder with room")
-            }
-        })
+    /// The same input with a copy of `content` for its bytes, so that it can be read by position and more than once.
+    pub(super) fn spooled(&self, content: impl Read, spools: &Spools) -> Result<Self> {
+        let (file, bytes) = spools.add(content)?;
+        Ok(Self { length: bytes.end - bytes.start, spool: Some((file, bytes.start)), ..self.clone() })
     }
 
     pub(super) fn open(&self) -> Result<Span> {
-        let file = self.spool.clone().map_or_else(|| File::open(&self.path).map(Arc::new), Ok).map_err(unreadable)?;
-        Ok(Span { file, at: 0, end: self.length })
+        let (file, start) = match &self.spool {
+            Some(spool) => spool.clone(),
+            None => {
+                let opened = File::open(&self.path).inspect_err(|cause| self.machine_fault.note(cause));
+                (Arc::new(opened.map_err(unreadable)?), 0)
+            }
+        };
+        Ok(Span { file, start, at: 0, end: self.length, machine_fault: self.machine_fault.clone() })
+    }
+
+    pub(super) fn is_gzipped(&self) -> Result<bool> {
+        Ok(self.head(2)? == b"\x1f\x8b")
+    }
+
+    /// The bytes, unzipped if they are gzipped.
+    pub(super) fn unzipped(&self) -> Result<Box<dyn Read + Send>> {
+        let file = self.open()?;
+        Ok(if self.is_gzipped()? { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) })
     }
 
     /// Up to `length` bytes from the start.
@@ -64,12 +93,30 @@ pub(super) fn extension(path: &Path) -> String {
 
 pub(super) fn unreadable(cause: io::Error) -> Error {
     match cause.kind() {
+        _ if is_of_machine(&cause) => machine_failed(&cause),
         io::ErrorKind::NotFound => Error::input("there is no such file or folder").help("check the name"),
         io::ErrorKind::UnexpectedEof => Error::input(format!("it ends too soon: {cause}")).help(INCOMPLETE),
         io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => damaged(cause),
         io::ErrorKind::OutOfMemory => Error::new(ErrorKind::Memory, cause.to_string()),
         _ => Error::input(cause),
     }
+}
+
+/// Whether the system failed for a reason that says nothing of the file, such as too many open files or a lost disk.
+fn is_of_machine(cause: &io::Error) -> bool {
+    use io::ErrorKind::{
+        Interrupted, InvalidFilename, InvalidInput, IsADirectory, NotADirectory, NotFound, PermissionDenied,
+    };
+    let is_about_the_file = [NotFound, PermissionDenied, IsADirectory, NotADirectory, InvalidFilename, InvalidInput];
+    // A read that was interrupted is tried again.
+    cause.raw_os_error().is_some() && !is_about_the_file.contains(&cause.kind()) && cause.kind() != Interrupted
+}
+
+fn machine_failed(cause: &io::Error) -> Error {
+    let kind = if cause.kind() == io::ErrorKind::OutOfMemory { ErrorKind::Memory } else { ErrorKind::Input };
+    Error::new(kind, format!("the system failed to read it: {cause}"))
+        .help("the file may well be sound; check the disk or the network, and the limit on open files (ulimit -n)")
+        .of_machine()
 }
 
 /// The error for a file that holds fewer points than it says.
@@ -101,13 +148,16 @@ pub(super) fn guarded<T, E: From<io::Error>>(
 #[derive(Clone, Debug)]
 pub(super) struct Span {
     file: Arc<File>,
+    /// Where the input begins in the file. Every other place is counted from there.
+    start: u64,
     pub at: u64,
     pub end: u64,
+    machine_fault: MachineFault,
 }
 
 impl Span {
     pub(super) fn part(&self, at: u64, end: u64) -> Self {
-        Self { file: self.file.clone(), at, end: end.min(self.end) }
+        Self { at, end: end.min(self.end), ..self.clone() }
     }
 
     /// Fills `out` from byte `at` of the file.
@@ -140,9 +190,10 @@ impl Read for Span {
             return Ok(0);
         }
         #[cfg(unix)]
-        let count = std::os::unix::fs::FileExt::read_at(&*self.file, &mut out[..wanted], self.at)?;
+        let read = std::os::unix::fs::FileExt::read_at(&*self.file, &mut out[..wanted], self.start + self.at);
         #[cfg(windows)]
-        let count = std::os::windows::fs::FileExt::seek_read(&*self.file, &mut out[..wanted], self.at)?;
+        let read = std::os::windows::fs::FileExt::seek_read(&*self.file, &mut out[..wanted], self.start + self.at);
+        let count = read.inspect_err(|cause| self.machine_fault.note(cause))?;
         if count == 0 {
             return Err(io::Error::other(format!(
                 "it shrank while it was being read, at byte {}",

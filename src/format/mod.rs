@@ -1,14 +1,16 @@
 //! Files of points. A format is one module, and one line in [`FORMATS`].
 
-mod bad_lines;
 mod common;
+mod copies;
 #[cfg(feature = "e57")]
 mod e57;
 mod expand;
 mod files;
 mod foreign;
+mod gaps;
 mod input;
 mod las;
+mod left_out;
 mod names;
 mod near;
 mod npy;
@@ -16,6 +18,7 @@ mod options;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod part;
+mod pattern;
 mod pcd;
 mod ply;
 mod preamble;
@@ -23,16 +26,22 @@ mod raw;
 mod reader;
 mod records;
 mod source;
+mod spool;
 mod synthetic;
 mod text;
 
 pub use files::{FileInfo, Files};
+pub(crate) use gaps::WithGaps;
 use input::Input;
 pub(crate) use input::number;
-pub(crate) use las::stored::{Record, StoredLas};
+pub(crate) use las::PointFormat;
+pub(crate) use las::stored::{ExtraBytes, Record, StoredLas};
 pub use options::ReadOptions;
+#[cfg(feature = "cli")]
+pub(crate) use pattern::matches;
 pub use raw::RecordLayout;
 use reader::{Field, Header, Opened, Reader};
+use spool::Spools;
 
 use crate::error::{Error, Result};
 
@@ -80,7 +89,7 @@ fn by_extension(extension: &str) -> Option<&'static Format> {
     FORMATS.iter().find(|format| format.extensions.contains(&extension))
 }
 
-fn open(input: Input, options: &ReadOptions) -> Result<Opened> {
+fn open(input: Input, options: &ReadOptions, spools: &Spools) -> Result<Opened> {
     let (head, extension) = (input.head(HEAD)?, input::extension(&input.path));
     if head.is_empty() {
         return Err(Error::input("it is empty").help("the download or the program that wrote it may have failed"));
@@ -95,13 +104,10 @@ fn open(input: Input, options: &ReadOptions) -> Result<Opened> {
     }
     let head = text::decoded_head(&input, HEAD)?;
     if let Some(format) = by_content(&head) {
-        return (format.open)(Input::spooled(input.path.clone(), text::content(&input)?.0)?, options);
+        return (format.open)(input.spooled(text::content(&input)?, spools)?, options);
     }
     if let Some(layout) = layout.filter(|_| !text::is_plain(&head)) {
-        return raw::open(
-            Input::spooled(input.path.clone(), flate2::read::MultiGzDecoder::new(input.open()?))?,
-            layout,
-        );
+        return raw::open(input.spooled(input.unzipped()?, spools)?, layout);
     }
     let misnamed = by_extension(&extension)
         .map(|Format { name, .. }| format!("it is named as {name}, but does not begin as {name} does"));

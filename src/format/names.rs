@@ -16,6 +16,21 @@ pub(super) fn has_coordinates<'a>(names: impl Iterator<Item = &'a str> + Clone) 
     USUAL[..2].iter().all(|usual| names.clone().any(|name| usual.contains(&naming::plain(name).as_str())))
 }
 
+/// Which of x (0), y (1) and z (2) this is a usual name of.
+pub(super) fn axis_named(name: &str) -> Option<usize> {
+    USUAL.iter().position(|usual| usual.contains(&naming::plain(name).as_str()))
+}
+
+pub(super) fn is_coordinate(name: &str) -> bool {
+    axis_named(name).is_some()
+}
+
+/// The field that has the usual name of x (0), y (1) or z (2).
+#[cfg(feature = "parquet")]
+pub(super) fn coordinate(fields: &[Field], axis: usize) -> Option<&Field> {
+    USUAL[axis].iter().find_map(|usual| fields.iter().find(|field| naming::plain(&field.name) == *usual))
+}
+
 /// The name of column `at` of a file that names none.
 pub(super) fn unnamed(at: usize) -> String {
     USUAL.get(at).map_or_else(|| format!("column{}", at + 1), |usual| usual[0].into())
@@ -62,8 +77,11 @@ pub(super) fn settle(fields: &mut [Field], given: &[String]) -> Result<Vec<Strin
 fn apply_given(fields: &mut [Field], given: &[String]) -> Result<()> {
     let place = |(at, entry): (usize, &'_ String)| {
         let (name, old) = entry.split_once('=').map_or((entry.as_str(), None), |(name, old)| (name, Some(old.trim())));
-        let called =
-            |old| fields.iter().position(|field| field.name == old || naming::plain(&field.name) == naming::plain(old));
+        let called = |old| {
+            let is_old = |name: &str| naming::plain(name) == naming::plain(old);
+            let by_name = fields.iter().position(|field| is_old(&field.name));
+            by_name.or_else(|| fields.iter().position(|field| field.alias.as_deref().is_some_and(is_old)))
+        };
         let place = match old {
             None => at,
             Some(old) => (called(old).or_else(|| old.parse::<usize>().ok()?.checked_sub(1)))
@@ -97,7 +115,7 @@ fn apply_given(fields: &mut [Field], given: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn rename(field: &mut Field, name: &str) {
+pub(super) fn rename(field: &mut Field, name: &str) {
     if field.name != name {
         field.alias = Some(std::mem::replace(&mut field.name, name.to_owned().into()));
     }

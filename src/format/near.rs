@@ -140,8 +140,8 @@ impl Cloud for Near<'_> {
     }
 
     fn skipped(&self) -> Skipped {
-        let Skipped { bad_files, bad_lines, .. } = self.files.skipped();
-        let mut skipped = Skipped { bad_files, bad_lines, ..self.outside.clone() };
+        let mut skipped = self.outside.clone();
+        skipped.add_from_inputs(&self.files.skipped());
         for narrowed in self.kept.iter().filter(|(source, _)| source.is_set_aside()).flat_map(|(_, narrowed)| narrowed)
         {
             skipped.outside_nodes -= narrowed.skipped_nodes;

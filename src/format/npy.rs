@@ -5,11 +5,12 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::input::{cut_off, damaged, number};
-use super::records::{Flat, Kind, Planes, Record, Slice};
-use super::{Header, Input, Opened, ReadOptions, Reader, check_columns, names, text};
+use super::input::{Span, cut_off, damaged, number};
+use super::records::{Flat, Kind, PIECE, Planes, Record, Slice};
+use super::{Header, Input, Opened, ReadOptions, Reader, check_columns, names};
 use crate::error::{Error, Result};
 use crate::points::{Dtype, Parts, Size};
+use crate::text;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 const LONGEST_HEADER: usize = 1 << 20;
@@ -36,7 +37,7 @@ pub(super) fn open(input: Input, _: &ReadOptions) -> Result<Opened> {
         return Err(damaged(format!("its header claims to be {length} bytes long")));
     }
     let Description { descr, fortran_order, shape } =
-        serde_json::from_str(&as_json(&text::string(&file.load(at, length)?)))
+        serde_json::from_str(&as_json(&text::decode(&file.load(at, length)?)))
             .map_err(|cause| damaged(format!("its header is not understood: {cause}")))?;
     let (start, mut record) = (at + length as u64, Record::default());
 
@@ -45,9 +46,14 @@ pub(super) fn open(input: Input, _: &ReadOptions) -> Result<Opened> {
         if record.fields.is_empty() {
             return Err(not_numbers("its fields"));
         }
+        let stride = record.stride;
+        for (field, slice) in record.fields.iter_mut().zip(&mut record.slices) {
+            (field.dtype, slice.kind) = whole_unless_nat(&file.part(start, file.end), stride, (field.dtype, *slice))?;
+        }
         return Flat::open("NPY, structured".into(), input, start, product(&shape), record, true);
     };
     let (dtype, kind) = scalar(code)?.1.ok_or_else(|| not_numbers(&format!("its values, of type `{code:.20}`,")))?;
+    let (dtype, kind) = whole_unless_nat(&file.part(start, file.end), dtype.size(), (dtype, Slice { at: 0, kind }))?;
     let (points, columns, by_column, note) = match *shape.as_slice() {
         [] => return Err(Error::input("it holds a single number").help("save an array with a row for each point")),
         [points] => (points, 1, false, None),
@@ -75,6 +81,20 @@ pub(super) fn open(input: Input, _: &ReadOptions) -> Result<Opened> {
     };
     header.notes.extend(note);
     Ok((header, reader))
+}
+
+/// The type to read a field as. Times stay integers, with all their digits, unless one is NaT. Only a read can tell.
+fn whole_unless_nat(records: &Span, stride: usize, (dtype, slice): (Dtype, Slice)) -> Result<(Dtype, Kind)> {
+    let Kind::Time { big_endian } = slice.kind else { return Ok((dtype, slice.kind)) };
+    let nat = if big_endian { i64::MIN.to_be_bytes() } else { i64::MIN.to_le_bytes() };
+    let piece = PIECE.next_multiple_of(stride);
+    for at in (records.at..records.end).step_by(piece) {
+        let bytes = records.load(at, piece.min((records.end - at) as usize))?;
+        if bytes.chunks_exact(stride).any(|record| record[slice.at..].starts_with(&nat)) {
+            return Ok((dtype, slice.kind));
+        }
+    }
+    Ok((Dtype::I64, if big_endian { Kind::Swapped } else { Kind::Whole }))
 }
 
 fn product(shape: &[u64]) -> u64 {
@@ -138,7 +158,7 @@ fn scalar(code: &str) -> Result<(usize, Option<(Dtype, Kind)>)> {
     Ok(match (letter, size) {
         ("f", 2) => (size, Some((Dtype::F32, Kind::Half { big_endian }))),
         ("b", 1) => (size, Some((Dtype::U8, kind))),
-        ("M" | "m", 8) => (size, Some((Dtype::I64, kind))),
+        ("M" | "m", 8) => (size, Some((Dtype::F64, Kind::Time { big_endian }))),
         ("f" | "i" | "u", _) => (size, format!("{letter}{}", 8 * size).parse().ok().map(|dtype| (dtype, kind))),
         ("U", _) => (4 * size, None),
         _ => (size, None),

@@ -15,6 +15,9 @@ pub struct ReadOptions {
 }
 
 impl ReadOptions {
+    /// What [`spelt`](Self::spelt) calls the CRS.
+    pub(crate) const CRS: &str = "CRS";
+
     /// Everything is told from the files.
     pub fn new() -> Self {
         Self::default()
@@ -24,7 +27,7 @@ impl ReadOptions {
     pub(crate) fn spelt(&self) -> [(&'static str, Option<String>); 6] {
         let Self { crs, columns, decimal_comma, raw, skip_bad, read_all } = self;
         [
-            ("CRS", crs.as_ref().map(Crs::to_string)),
+            (Self::CRS, crs.as_ref().map(Crs::to_text)),
             ("columns", Some(columns.join(",")).filter(|names| !names.is_empty())),
             ("decimal mark", decimal_comma.map(|comma| if comma { "comma" } else { "point" }.into())),
             ("raw layout", raw.as_ref().map(|layout| format!("{layout:?}"))),

@@ -6,9 +6,8 @@ use std::iter::Peekable;
 use std::str::FromStr;
 
 use super::input::{INCOMPLETE, Span, damaged, unreadable};
-use super::text;
 use crate::error::{Error, Result};
-use crate::human;
+use crate::{human, text};
 
 const LONGEST: u64 = 1 << 20;
 
@@ -48,7 +47,7 @@ impl Preamble {
             return Err(Error::input(format!("it ends at line {}, before `{last}`", self.lines)).help(INCOMPLETE));
         }
         self.lines += 1;
-        Ok(text::string(&line).trim_start_matches('\u{feff}').trim().to_owned())
+        Ok(text::decode(&line).trim().to_owned())
     }
 
     /// A whole number on the line that was just read.

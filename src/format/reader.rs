@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::bad_lines::BadLines;
+use super::left_out::LeftOut;
 use crate::crs::Crs;
 use crate::error::Result;
 use crate::points::{Dtype, Parts, Scale, Size};
@@ -31,7 +31,7 @@ pub(super) trait Reader: Send + Sync {
     }
 
     /// For text, the account of the lines that the latest read left out.
-    fn bad_lines(&self) -> Option<&BadLines> {
+    fn left_out(&self) -> Option<&LeftOut> {
         None
     }
 }

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::expand::Named;
+use super::input::MachineFault;
 use super::part::{Conversion, FilePart};
-use super::{Header, Input, ReadOptions, Reader, check_columns, names, synthetic};
-use crate::error::{Error, ErrorKind, Result};
+use super::{Header, Input, ReadOptions, Reader, Spools, check_columns, names, synthetic};
+use crate::error::{Error, Result};
 use crate::naming;
 use crate::points::{Column, Part, Parts};
 
@@ -16,19 +17,25 @@ pub(super) struct Source {
     pub path: PathBuf,
     pub header: Header,
     pub reader: Box<dyn Reader>,
-    pub piped: bool,
+    /// For a pipe or standard input, the name that it was given by.
+    pub stream: Option<PathBuf>,
+    /// As in [`Named::File`].
+    pub group: Option<usize>,
+    machine_fault: MachineFault,
     /// Why a read of it failed, where bad files are skipped.
     pub failure: OnceLock<Error>,
     set_aside: AtomicBool,
 }
 
 impl Source {
-    pub(super) fn open(input: &Named, options: &ReadOptions) -> Result<Self> {
-        let (path, opened) = match *input {
-            Named::Synthetic(points) => (format!("synthetic:{points}").into(), Ok(synthetic::open(points))),
-            Named::File(ref path) => {
-                let input = Input::new(path).map_err(|error| error.reading(path))?;
-                (input.path.clone(), super::open(input, options))
+    pub(super) fn open(input: &Named, options: &ReadOptions, spools: &Spools) -> Result<Self> {
+        let (path, machine_fault, opened) = match *input {
+            Named::Synthetic(points) => {
+                (format!("synthetic:{points}").into(), MachineFault::default(), Ok(synthetic::open(points)))
+            }
+            Named::File { ref path, .. } => {
+                let input = Input::new(path, spools).map_err(|error| error.reading(path))?;
+                (input.path.clone(), input.machine_fault.clone(), super::open(input, options, spools))
             }
         };
         let settled = opened.and_then(|(mut header, reader)| {
@@ -36,9 +43,21 @@ impl Source {
             header.notes.extend(names::settle(&mut header.fields, &options.columns)?);
             Ok((header, reader))
         });
-        let (header, reader) = settled.map_err(|error| error.reading(&path))?;
-        let piped = matches!(input, Named::File(named) if named.as_os_str() == "-" || !named.is_file());
-        Ok(Self { path, header, reader, piped, failure: OnceLock::new(), set_aside: AtomicBool::new(false) })
+        let (header, reader) = settled.map_err(|error| machine_fault.or(error).reading(&path))?;
+        let (stream, group) = match input {
+            Named::File { path, group } => ((path.as_os_str() == "-" || !path.is_file()).then(|| path.clone()), *group),
+            Named::Synthetic(_) => (None, None),
+        };
+        Ok(Self {
+            path,
+            header,
+            reader,
+            stream,
+            group,
+            machine_fault,
+            failure: OnceLock::new(),
+            set_aside: false.into(),
+        })
     }
 
     pub(super) fn is_set_aside(&self) -> bool {
@@ -115,8 +134,8 @@ impl Failures {
 
     /// `Ok` if the read can go on for now.
     pub(super) fn meet(&self, source: &Source, error: Error) -> Result<()> {
-        let error = error.reading(&source.path);
-        if !self.skip_bad || error.kind() != ErrorKind::Input {
+        let error = source.machine_fault.or(error).reading(&source.path);
+        if !self.skip_bad || !error.blames_input() {
             return Err(error);
         }
         let all_dealt = self.all_dealt.lock().unwrap_or_else(PoisonError::into_inner);

@@ -17,6 +17,9 @@ pub(crate) use ruler::{Ruler, Stretch};
 pub(crate) use spec::{Division, Spec};
 pub(crate) use window::{Window, padded};
 
+use crate::error::{Error, ErrorKind, Result};
+use crate::human;
+
 /// The cells of a grid: one to three axes, `x` first.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Geometry {
@@ -58,8 +61,39 @@ impl Geometry {
         crate::exact::nearest(&self.axes.iter().map(Axis::step).product())
     }
 
+    /// Such as `1,000 × 500`.
+    pub(crate) fn describe_shape(&self) -> String {
+        Vec::from_iter(self.axes.iter().map(|axis| human::count(axis.cells() as u64))).join(" × ")
+    }
+
+    /// The bytes of every cell at this many each. It is an error for them to be more than `limit`.
+    pub(crate) fn expect_dense(&self, limit: u64, each: usize, what: &str) -> Result<usize> {
+        let bytes = self.cells() * each as f64;
+        if bytes <= limit as f64 {
+            return Ok(bytes as usize);
+        }
+        let (shape, bytes, most) = (self.describe_shape(), human::bytes(bytes as u128), human::bytes(limit));
+        let error = Error::new(ErrorKind::Memory, format!("the grid is too large for {what}"))
+            .because(format!("{shape} cells take {bytes}, and the limit is {most}"));
+        Err(self.with_remedy(error, limit as f64 / each as f64, ", or write .csv, which lists only occupied cells"))
+    }
+
+    /// Adds to the error for a grid that is too large. `wanted` is a number of cells that would do.
+    pub(crate) fn with_remedy(&self, error: Error, wanted: f64, alternative: &str) -> Error {
+        const STRAY: &str =
+            "if a stray point, such as one at 0,0, stretches it, give bounds, which go XMIN,YMIN,XMAX,YMAX";
+        // An axis with too many cells to count has lost its far end.
+        if self.shape().contains(&usize::MAX) {
+            return error.help(format!("{STRAY}; else use a larger cell{alternative}"));
+        }
+        let span = |axis: &Axis| format!("`{}` from {} to {}", axis.name(), axis.edge(0), axis.edge(axis.cells()));
+        error
+            .because(Vec::from_iter(self.axes.iter().map(span)).join(", "))
+            .help(format!("{STRAY}; else use a cell of {} or more{alternative}", self.cell_for(wanted)))
+    }
+
     /// A round cell size that would make no more than `wanted` cells.
-    pub(crate) fn cell_for(&self, wanted: f64) -> f64 {
+    fn cell_for(&self, wanted: f64) -> f64 {
         let (shape, cell) = (self.shape(), self.cell());
         let cells_at = |size: f64| {
             shape.iter().zip(&cell).map(|(&cells, cell)| (cells as f64 * cell / size).ceil()).product::<f64>()

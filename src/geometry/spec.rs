@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use num_bigint::BigInt;
 use num_rational::BigRational;
-use num_traits::{One, ToPrimitive};
+use num_traits::{One, Signed, ToPrimitive};
 
 use super::{Axis, Geometry};
 use crate::error::{Error, Result};
@@ -98,7 +98,9 @@ impl Spec {
                 Division::Shape(counts) => divided(column, low, high, counts[at]),
                 Division::Cell(sizes) => {
                     let lattice = self.lattice(sizes, at, low.clone());
-                    lattice.axis(column, lattice.steps(&low).floor(), lattice.steps(&high).ceil())
+                    let first = lattice.steps_to_bound(&low).floor();
+                    let end = lattice.steps_to_bound(&high).ceil().max(&first + BigRational::one());
+                    lattice.axis(column, first, end)
                 }
             }
         });
@@ -157,6 +159,13 @@ struct Lattice {
 impl Lattice {
     fn steps(&self, place: &BigRational) -> BigRational {
         (place - &self.origin) / &self.step
+    }
+
+    /// A bound that was computed in floats, such as `0.1 * 3`, can miss by a few bits the edge that it is meant to be.
+    fn steps_to_bound(&self, bound: &BigRational) -> BigRational {
+        let steps = self.steps(bound);
+        let rounding = binary(4.0 * f64::EPSILON) * (bound.abs() + self.origin.abs());
+        if (self.edge(&steps.round()) - bound).abs() <= rounding { steps.round() } else { steps }
     }
 
     fn edge(&self, index: &BigRational) -> BigRational {

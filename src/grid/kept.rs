@@ -14,6 +14,8 @@ pub(crate) struct Placement {
     pub halo: [usize; 3],
     /// Whether some were below each axis, and above it. This is known only where there is a halo.
     pub points_beyond: [[bool; 2]; 3],
+    /// Whether holes are filled from the halo too. A state may have been saved with a halo too narrow for that.
+    pub fills_from_halo: bool,
 }
 
 /// A piece's planes, and some slots in them.

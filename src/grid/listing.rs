@@ -2,6 +2,7 @@
 
 use super::State;
 use super::piece::Stored;
+use crate::cancel::Cancel;
 use crate::expr::Evaluator;
 
 /// The most cells on a page.
@@ -26,9 +27,9 @@ impl State {
         self.keys().is_some()
     }
 
-    /// With the values of the first `bands`.
-    pub(crate) fn page(&self, mut number: usize, bands: usize, evaluator: &mut Evaluator) -> Page {
-        let Some(keys) = self.keys() else { return self.dense_page(number * PAGE, bands, evaluator) };
+    /// With the values of the first `bands`. Once `cancel` is raised, they may be unfinished.
+    pub(crate) fn page(&self, mut number: usize, bands: usize, evaluator: &mut Evaluator, cancel: &Cancel) -> Page {
+        let Some(keys) = self.keys() else { return self.dense_page(number * PAGE, bands, evaluator, cancel) };
         for (piece, keys) in self.pieces.iter().zip(keys) {
             let Some(keys) = keys.chunks(PAGE).nth(number) else {
                 number -= keys.len().div_ceil(PAGE);
@@ -64,7 +65,7 @@ impl State {
         if self.fill == 0 { keys.collect() } else { None }
     }
 
-    fn dense_page(&self, first: usize, bands: usize, evaluator: &mut Evaluator) -> Page {
+    fn dense_page(&self, first: usize, bands: usize, evaluator: &mut Evaluator, cancel: &Cancel) -> Page {
         let count = PAGE.min(self.cells() - first);
         let mut listed = self.occupied(first, count);
         let needed = if self.fill > 0 { count } else { listed.last().map_or(0, |last| last + 1) };
@@ -73,7 +74,7 @@ impl State {
             self.read_unfilled(band, first, values, evaluator);
             if self.fill > 0 {
                 let holes: Vec<_> = (0..count).filter(|&at| values[at].is_nan()).collect();
-                self.close_holes(band, first, values, evaluator);
+                self.close_holes(band, first, values, evaluator, cancel);
                 listed.extend(holes.into_iter().filter(|&at| !values[at].is_nan()));
             }
         }

@@ -20,13 +20,14 @@ pub use report::{Counts, Decoded, GridReport, MemoryUse, Report};
 pub(crate) use state::State;
 pub use thinned::Thinned;
 
+use crate::cancel::Cancel;
 use crate::crs::Crs;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::expr::Evaluator;
 use crate::geometry::{Geometry, Window};
 use crate::host::{self, Pages};
 use crate::kernel::Op;
-use crate::{human, naming};
+use crate::naming;
 
 /// Named bands over one geometry, with the account of the run that made them.
 ///
@@ -51,7 +52,8 @@ impl Grid {
     pub(crate) fn with_planes(&self, cells: Stored, planes: Vec<(Op, Pages)>, points: Counts) -> Result<Self> {
         let (geometry, State { statistics, fill, .. }) = (self.geometry(), &self.state);
         let piece = Piece { window: Window::whole(&geometry.shape()), planes, cells };
-        let state = State::new(vec![piece], statistics.clone(), geometry.clone(), &[], *fill)?;
+        let mut state = State::new(vec![piece], statistics.clone(), geometry.clone(), &[], *fill)?;
+        state.placement = self.state.placement.clone();
         Ok(Self::new(state, self.crs.clone(), Report { points, ..self.report.clone() }, self.threads))
     }
 
@@ -62,18 +64,21 @@ impl Grid {
 
     /// Those that are NaN in every cell, though some cells have points.
     #[cfg(feature = "cli")]
-    pub(crate) fn empty_bands(&self) -> Vec<&str> {
+    pub(crate) fn empty_bands(&self, cancel: &Cancel) -> Vec<&str> {
         use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
         let names = self.names();
         let has_value = Vec::from_iter(names.iter().map(|_| AtomicBool::new(self.report.points.used == 0)));
         let all_have_one = |evaluator: &mut Evaluator, page| {
-            for (values, found) in self.state.page(page, names.len(), evaluator).values.iter().zip(&has_value) {
+            for (values, found) in self.state.page(page, names.len(), evaluator, cancel).values.iter().zip(&has_value) {
                 found.fetch_or(values.iter().any(|value| !value.is_nan()), Relaxed);
             }
-            has_value.iter().all(|found| found.load(Relaxed))
+            has_value.iter().all(|found| found.load(Relaxed)) || cancel.check().is_err()
         };
         let pages = (0..self.state.pages()).into_par_iter();
         host::with_threads(self.threads, || pages.map_init(Evaluator::default, all_have_one).any(|all| all));
+        if cancel.check().is_err() {
+            return Vec::new();
+        }
         names.into_iter().zip(has_value).filter_map(|(name, found)| (!found.into_inner()).then_some(name)).collect()
     }
 
@@ -108,12 +113,11 @@ impl Grid {
 
     /// A band of a grid with any number of axes, indexed last axis first: `[z, y, x]`.
     pub fn array(&self, name: &str) -> Result<ArrayViewD<'_, f64>> {
-        let band = self.names().iter().position(|other| *other == name);
-        let band = band.ok_or_else(|| naming::unknown("band", name, self.names()))?;
+        let band = self.band_number(name)?;
         let values = match self.arrays[band].get() {
             Some(values) => values,
             None => {
-                let values = self.finish(band)?;
+                let values = self.finish(band, &Cancel::new())?;
                 self.arrays[band].get_or_init(|| values)
             }
         };
@@ -121,36 +125,23 @@ impl Grid {
         Ok(ArrayViewD::from_shape(shape, values.cast()).expect("a band has a value for each cell"))
     }
 
-    /// The bytes of every cell at this many each. It is an error for them to be more than `limit`.
-    pub(crate) fn expect_dense(&self, limit: u64, each: usize, what: &str) -> Result<usize> {
-        let bytes = self.state.cells().saturating_mul(each);
-        if bytes as u64 <= limit {
-            return Ok(bytes);
-        }
-        let shape: Vec<_> = self.geometry().shape().into_iter().map(|cells| human::count(cells as u64)).collect();
-        Err(Error::new(ErrorKind::Memory, format!("the grid is too large for {what}"))
-            .because(format!(
-                "{} cells take {}, and the limit is {}",
-                shape.join(" × "),
-                human::bytes(bytes as u64),
-                human::bytes(limit)
-            ))
-            .help(format!(
-                "use a cell of {} or more; or write .csv, which lists only occupied cells",
-                self.geometry().cell_for(limit as f64 / each as f64)
-            )))
+    fn band_number(&self, name: &str) -> Result<usize> {
+        let band = self.names().iter().position(|other| *other == name);
+        band.ok_or_else(|| naming::unknown("band", name, self.names()))
     }
 
-    fn finish(&self, band: usize) -> Result<Pages> {
+    fn finish(&self, band: usize, cancel: &Cancel) -> Result<Pages> {
         /// One huge page, so that no two threads fault on the same one.
         const RUN: usize = 1 << 18;
-        let mut values = Pages::zeroed(self.expect_dense(host::available_memory(), size_of::<f64>(), "an array")?)?;
+        let bytes = self.geometry().expect_dense(host::available_memory(), size_of::<f64>(), "an array")?;
+        let mut values = Pages::zeroed(bytes)?;
         let runs = values.cast_mut().par_chunks_mut(RUN).enumerate();
         host::with_threads(self.threads, || {
-            runs.for_each_init(Evaluator::default, |evaluator, (run, out)| {
-                self.state.read(band, run * RUN, out, evaluator)
-            });
-        });
+            runs.try_for_each_init(Evaluator::default, |evaluator, (run, out)| {
+                self.state.read(band, run * RUN, out, evaluator, cancel);
+                cancel.check()
+            })
+        })?;
         Ok(values)
     }
 }

@@ -69,12 +69,12 @@ impl Piece {
         }
     }
 
-    /// The `count` cells along `x` from `place`, which is in the grid that the window is of.
-    pub(super) fn find(&self, place: [usize; 3], count: usize) -> Found<'_> {
+    /// The `count` cells along `x` from `place`, which is in the grid that the window is of, or in its margin.
+    pub(super) fn find(&self, place: [isize; 3], count: usize) -> Found<'_> {
         let (start, shape) = (self.window.start(), self.window.shape());
         let number = |margins: [usize; 3]| {
             (0..3).rev().fold(0, |cell, axis| {
-                cell * (shape[axis] + 2 * margins[axis]) + place[axis] - start[axis] + margins[axis]
+                cell * (shape[axis] + 2 * margins[axis]) + (place[axis] + margins[axis] as isize) as usize - start[axis]
             })
         };
         match &self.cells {

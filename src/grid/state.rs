@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Placement;
 use super::piece::{Found, Piece};
+use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::expr::{BLOCK, Evaluator};
 use crate::geometry::{Geometry, padded};
@@ -77,25 +78,44 @@ impl State {
         self.shape.iter().product()
     }
 
-    /// Writes a band's values for the cells from `first` on.
-    pub(crate) fn read(&self, band: usize, first: usize, out: &mut [f64], evaluator: &mut Evaluator) {
+    /// Writes a band's values for the cells from `first` on. Once `cancel` is raised, they may be unfinished.
+    pub(crate) fn read(&self, band: usize, first: usize, out: &mut [f64], evaluator: &mut Evaluator, cancel: &Cancel) {
         self.read_unfilled(band, first, out, evaluator);
         if self.fill > 0 {
-            self.close_holes(band, first, out, evaluator);
+            self.close_holes(band, first, out, evaluator, cancel);
         }
     }
 
     pub(super) fn read_unfilled(&self, band: usize, first: usize, out: &mut [f64], evaluator: &mut Evaluator) {
         for (cells, piece, found) in self.runs(first, out.len()) {
-            let out = &mut out[cells];
-            match found {
-                Found::All(states) => self.evaluate(band, &piece.planes, states.start, out, evaluator),
-                Found::Some { states, keys, first } => {
-                    let mut values = vec![0.0; keys.len()];
-                    self.evaluate(band, &piece.planes, states.start, &mut values, evaluator);
-                    out.fill(self.empty[band]);
-                    keys.iter().zip(values).for_each(|(key, value)| out[(key - first) as usize] = value);
-                }
+            self.read_found(band, piece, found, &mut out[cells], evaluator);
+        }
+    }
+
+    /// Like [`read_unfilled`](Self::read_unfilled), for the cells of one row from `place` on. They may be in the halo.
+    pub(super) fn read_row(&self, band: usize, place: [isize; 3], mut out: &mut [f64], evaluator: &mut Evaluator) {
+        let ends = self.pieces[self.pieces.len() - 1].window.0.clone().map(|cells| cells.end);
+        let mut place: [isize; 3] = std::array::from_fn(|axis| place[axis] + self.start[axis] as isize);
+        while !out.is_empty() {
+            // A cell beyond all windows is in the margin of the nearest.
+            let piece = self.piece_at(std::array::from_fn(|axis| (place[axis].max(0) as usize).min(ends[axis] - 1)));
+            let end = piece.window.0[0].end;
+            let length = if end == ends[0] { out.len() } else { out.len().min((end as isize - place[0]) as usize) };
+            let (run, rest) = out.split_at_mut(length);
+            self.read_found(band, piece, piece.find(place, length), run, evaluator);
+            place[0] += length as isize;
+            out = rest;
+        }
+    }
+
+    fn read_found(&self, band: usize, piece: &Piece, found: Found<'_>, out: &mut [f64], evaluator: &mut Evaluator) {
+        match found {
+            Found::All(states) => self.evaluate(band, &piece.planes, states.start, out, evaluator),
+            Found::Some { states, keys, first } => {
+                let mut values = vec![0.0; keys.len()];
+                self.evaluate(band, &piece.planes, states.start, &mut values, evaluator);
+                out.fill(self.empty[band]);
+                keys.iter().zip(values).for_each(|(key, value)| out[(key - first) as usize] = value);
             }
         }
     }
@@ -169,7 +189,7 @@ impl State {
             let piece = self.piece_at(place);
             let length = (count - done).min(width - x).min(piece.window.0[0].end - place[0]);
             done += length;
-            Some((done - length..done, piece, piece.find(place, length)))
+            Some((done - length..done, piece, piece.find(place.map(|along| along as isize), length)))
         })
     }
 }

@@ -1,7 +1,10 @@
 //! A ground model, and the heights of points above it.
 
+mod geotiff;
 mod heights;
+mod metadata;
 mod raster;
+mod samples;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,7 +12,8 @@ use std::sync::Arc;
 pub(crate) use heights::Heights;
 use raster::Raster;
 
-use crate::error::{Error, Result};
+use crate::crs::CommonCrs;
+use crate::error::Result;
 use crate::points::Cloud;
 
 /// A GeoTIFF, in memory, as the ground under points. See [`Job::ground`](crate::Job::ground).
@@ -23,10 +27,12 @@ pub struct Ground {
 }
 
 impl Ground {
-    /// Reads a north-up GeoTIFF that is uncompressed, or compressed with Deflate, LZW or PackBits.
+    /// Reads a north-up GeoTIFF that is uncompressed, or compressed with Deflate, LZW, PackBits, ZSTD or LERC.
+    ///
+    /// Cells are empty where nodata, an alpha band or a mask says so. The `.aux.xml` and `.msk` files beside it count too.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Ok(Self { path: path.into(), raster: Raster::read(path).map_err(|error| error.reading(path))?.into() })
+        Ok(Self { path: path.into(), raster: geotiff::read(path).map_err(|error| error.reading(path))?.into() })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -44,14 +50,13 @@ impl Ground {
 
     /// The cloud with one more column.
     pub(crate) fn over<'a>(&'a self, cloud: &'a dyn Cloud) -> Result<Heights<'a>> {
-        if let Some((ours, theirs)) =
-            self.raster.crs.as_ref().zip(cloud.facts().crs).filter(|(ours, theirs)| !ours.agrees_with(theirs))
-        {
-            return Err(Error::input("the ground and the points are in different coordinate reference systems")
-                .because(format!("{} is in {}", self.path.display(), ours.in_full()))
-                .because(format!("the points are in {}", theirs.in_full()))
-                .help("reproject the raster; or, if they really are in one system, give the raster's with --crs"));
-        }
+        let mut common = CommonCrs::default();
+        common.admit(self.path.display(), self.raster.crs.as_ref())?;
+        common.admit("the cloud", cloud.facts().crs.as_ref()).map_err(|error| {
+            error
+                .under(format!("cannot use {} as the ground", self.path.display()))
+                .help("reproject the raster; or, if they really are in one system, give the raster's with --crs")
+        })?;
         Heights::new(cloud, &self.raster)
     }
 }

@@ -119,15 +119,3 @@ pub(crate) fn cannot_spool(cause: io::Error) -> Error {
         .because(cause)
         .help("set TMPDIR to a folder with room; a job with bounds and enough memory needs none")
 }
-
-/// The bytes of RAM that this process can still take, within its container's limit if it has one.
-pub(crate) fn available_memory() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
-    // A container's page cache is reclaimable, so only its resident memory is taken off.
-    let contained = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    match system.available_memory() {
-        0 => contained,
-        available => available.min(contained),
-    }
-}

@@ -6,11 +6,12 @@ use super::backend::Planned;
 use super::folding::Folding;
 use super::merging::placement;
 use super::{Job, Session};
+use crate::crs::CommonCrs;
 use crate::error::{Error, ErrorKind, Result};
 use crate::geometry::Window;
 use crate::grid::{Grid, Piece, Report, State};
 use crate::plan::{Feeding, Folded, Task};
-use crate::points::{Cloud, Column, Facts, Points, Size, Skipped, expect_alike};
+use crate::points::{Cloud, Column, Facts, Points, Size, Skipped, admit_crs, expect_alike};
 use crate::stats::Statistics;
 
 /// Folds points as they arrive, and gives the grid so far whenever it is asked. The planes stay on the device.
@@ -36,7 +37,8 @@ pub struct Accumulator {
 
 struct Open {
     schema: Vec<Column>,
-    facts: Facts,
+    crs: CommonCrs,
+    batches: u64,
     task: Task,
     statistics: Statistics,
     planned: Planned,
@@ -64,9 +66,10 @@ impl Accumulator {
             Some(open) => open,
             none => none.insert(Open::new(&mut self.session, &self.job, points)?),
         };
-        let (first, read) = ((&*open.schema, open.facts.crs.as_ref()), open.task.program.request(0).columns);
-        expect_alike(first, (&schema_of(points), points.facts().crs.as_ref()), &read)
+        expect_alike(&open.schema, &schema_of(points), &open.task.program.request(0).columns)
+            .and_then(|()| admit_crs(&mut open.crs, open.batches, points.facts().crs.as_ref()))
             .map_err(|error| error.under("cannot use this batch"))?;
+        open.batches += 1;
         let (watch, read) = (self.job.watcher(1, points.facts().size.about()), std::sync::atomic::AtomicU64::new(0));
         let advance = |count| watch(count).map(|()| _ = read.fetch_add(count, std::sync::atomic::Ordering::Relaxed));
         let feeding = Feeding {
@@ -79,9 +82,7 @@ impl Accumulator {
         open.folding.feed(&mut self.session, &open.task, &feeding)?;
         self.spoilt = false;
         open.points += read.into_inner();
-        let Skipped { bad_files, bad_lines, .. } = points.skipped();
-        open.skipped.bad_files.extend(bad_files);
-        open.skipped.bad_lines.extend(bad_lines);
+        open.skipped.add_from_inputs(&points.skipped());
         Ok(())
     }
 
@@ -99,7 +100,7 @@ impl Accumulator {
         state.placement = placement(&open.task.program, geometry, &tally, self.job.first_index);
         let mut report = Report::new(tally, geometry, plan, 1, self.started, open.statistics.notes.clone());
         report.add_skipped(open.skipped.clone());
-        Ok(Grid::new(state, open.facts.crs.clone(), report, self.session.settings.threads()))
+        Ok(Grid::new(state, open.crs.crs().cloned(), report, self.session.settings.threads()))
     }
 
     /// The session, as it is now.
@@ -140,7 +141,8 @@ impl Open {
         Ok(Self {
             folding: Folding::new(session, &task, &fitted)?,
             schema,
-            facts,
+            crs: CommonCrs::default(),
+            batches: 0,
             task,
             statistics,
             planned,

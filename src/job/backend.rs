@@ -83,7 +83,7 @@ impl Session {
             {
                 match self.gpu_site().and_then(&plan) {
                     Ok(planned) => Ok((planned, None)),
-                    Err(error) => Ok((plan(self.cpu_site())?, cuda::is_present().then(|| passed_over(&error)))),
+                    Err(error) => Ok((plan(self.cpu_site())?, (!cuda::is_absent()).then(|| passed_over(&error)))),
                 }
             }
             _ => Ok((plan(self.cpu_site())?, None)),
@@ -104,7 +104,9 @@ impl Session {
         let (settings, host) = (self.settings.clone(), Room { limit: None, ..self.cpu_site().host });
         let gpu = self.gpu()?;
         let tuning = Tuning { processors: gpu.processors(), ..settings.tuning(gpu.describe()).0 };
-        Ok(Site { gpu: Some(gpu.room(settings.memory)?), host, tuning })
+        let device = gpu.room(settings.memory)?;
+        let (device, host) = if gpu.is_integrated() { device.sharing_with(host) } else { (device, host) };
+        Ok(Site { gpu: Some(device), host, tuning })
     }
 
     pub(super) fn plan_grid(&mut self, program: &Program, geometry: &Geometry, facts: &Facts) -> Result<Planned> {
@@ -149,7 +151,7 @@ impl Session {
         let code = code();
         Ok(Some(match self.host_kernels.get(&code) {
             Some(kernel) => kernel,
-            None => self.host_kernels.keep(&code, Compiled::new(&user.kernel.name, &code)?),
+            None => self.host_kernels.keep(&code, Compiled::new(&user.kernel, &code)?),
         }))
     }
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use super::{Job, Session};
 use crate::cancel::Cancel;
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::Files;
+use crate::format::{Files, ReadOptions};
 use crate::geometry::Division;
 use crate::grid::{Grid, Report};
 use crate::human;
@@ -61,8 +61,12 @@ impl<'a> Checkpoint<'a> {
         if target.is_stream() {
             return Err(refusal(Error::usage(format!("{} is not a file", path.display())).help("choose another name")));
         }
-        let merger =
-            Merger { memory: Some(session.cpu_site().host.bytes() / SHARES), ..session.merger(&Cancel::new()) };
+        let merger = Merger {
+            memory: Some(session.cpu_site().host.bytes() / SHARES),
+            // The earlier points are of the same inputs, whatever another release made of their CRS.
+            crs: files.crs().cloned(),
+            ..session.merger(&Cancel::new())
+        };
         let mut checkpoint = Self { files, target, merger, job: identity(job, files, compiled), earlier: None };
         // An empty file holds nothing that could be lost.
         if path.metadata().is_ok_and(|facts| facts.len() > 0) {
@@ -78,8 +82,12 @@ impl<'a> Checkpoint<'a> {
                 .help("to start again, delete it or name another checkpoint")
         };
         let mut part = Part::open(path).map_err(unusable)?;
-        let saved =
+        let mut saved =
             part.take_resume().ok_or_else(|| unusable(Error::input("it is a finished state, not a checkpoint")))?;
+        // A CRS that was given is compared by its meaning, which the state has, and not by its spelling.
+        if let (Some(then), Some(now)) = (saved.options.get_mut(ReadOptions::CRS), self.files.crs()) {
+            *then = part.crs().filter(|crs| !crs.means(now)).as_ref().unwrap_or(now).to_text();
+        }
         if let Some(change) = self.job.change_since(&saved) {
             return Err(
                 unusable(Error::input(change)).help("run the job as it was; or, to start again, delete the checkpoint")

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::{Job, Session};
 use crate::cancel::Cancel;
+use crate::crs::Crs;
 use crate::error::Result;
 use crate::geometry::Geometry;
 use crate::grid::{Grid, Placement};
@@ -15,20 +16,39 @@ impl Session {
     /// Merges `.gridfold` files as [`Grid::merge`] does, holding only the result and one block of one file. What does
     /// not fit in the session's memory waits in temporary files.
     pub fn merge_files(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>, cancel: &Cancel) -> Result<Grid> {
-        const HELD_OPEN: usize = 16;
-        let paths = Vec::from_iter(paths);
-        let parts = paths.iter().enumerate().map(|(number, path)| {
-            let part = cancel.check().and_then(|()| Part::open(path.as_ref()))?;
-            Ok(if number < HELD_OPEN { part } else { part.closed() })
-        });
-        let mut grid = self.merger(cancel).merge(parts.collect::<Result<_>>()?)?;
-        grid.report.notes.extend(naming::repeated(paths.iter().map(AsRef::as_ref)));
-        Ok(grid)
+        merge_files(&self.merger(cancel), paths)
+    }
+
+    /// Like [`merge_files`](Self::merge_files), but takes every state to be in this system, whatever it states.
+    pub fn merge_files_in(
+        &self,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+        crs: &Crs,
+        cancel: &Cancel,
+    ) -> Result<Grid> {
+        merge_files(&Merger { crs: Some(crs.clone()), ..self.merger(cancel) }, paths)
     }
 
     pub(super) fn merger(&self, cancel: &Cancel) -> Merger {
-        Merger { memory: self.cpu_site().host.limit, threads: Some(self.settings.threads()), cancel: cancel.clone() }
+        Merger {
+            memory: self.cpu_site().host.limit,
+            threads: Some(self.settings.threads()),
+            cancel: cancel.clone(),
+            crs: None,
+        }
     }
+}
+
+fn merge_files(merger: &Merger, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Grid> {
+    const HELD_OPEN: usize = 16;
+    let paths = Vec::from_iter(paths);
+    let parts = paths.iter().enumerate().map(|(number, path)| {
+        let part = merger.cancel.check().and_then(|()| Part::open(path.as_ref()))?;
+        Ok(if number < HELD_OPEN { part } else { part.closed() })
+    });
+    let mut grid = merger.merge(parts.collect::<Result<_>>()?)?;
+    grid.report.notes.extend(naming::repeated(paths.iter().map(AsRef::as_ref)));
+    Ok(grid)
 }
 
 impl Job {
@@ -56,10 +76,9 @@ pub(super) fn placement(program: &Program, geometry: &Geometry, tally: &Tally, f
         let [low, high] = range.map(|end| end / program.axis_columns()[at].exact().map_or(1.0, |exact| exact.0));
         points_beyond[at] = [low < axis.edge(0), high >= axis.edge(axis.cells())];
     }
-    Placement { indexes: vec![[first, first.saturating_add(tally.read)]], halo, points_beyond }
+    Placement { indexes: vec![[first, first.saturating_add(tally.read)]], halo, points_beyond, fills_from_halo: true }
 }
 
 fn halo(program: &Program, geometry: &Geometry) -> [usize; 3] {
-    let reaches = |at: usize| geometry.axes().get(at).map(|axis| program.spread_and_reach(axis));
-    std::array::from_fn(|at| reaches(at).map_or(0, |(spread, reach)| spread + reach))
+    std::array::from_fn(|at| geometry.axes().get(at).map_or(0, |axis| program.margin(at, axis)))
 }

@@ -72,7 +72,11 @@ pub struct Job {
     timeline: Option<Timeline>,
     progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
     cancel: Cancel,
+    /// Each is given the cells and the number of bands as soon as they are known, and can refuse them.
+    grid_checks: Vec<Arc<GridCheck>>,
 }
+
+type GridCheck = dyn Fn(&Geometry, usize) -> Result<()> + Send + Sync;
 
 /// How far a job has got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,6 +124,7 @@ impl Job {
             timeline: None,
             progress: None,
             cancel: Cancel::new(),
+            grid_checks: Vec::new(),
         }
     }
 
@@ -178,6 +183,7 @@ impl Job {
     }
 
     /// Closes holes: each NaN becomes the mean of the values up to this many cells away, weighted by 1 / distance.
+    /// A `mode` takes the nearest value instead. Points past the bounds count too, so tiles have no seams.
     #[must_use]
     pub fn fill(mut self, cells: usize) -> Self {
         self.fill = cells;
@@ -230,6 +236,13 @@ impl Job {
         self
     }
 
+    /// Makes the job fail before it folds, if `check` refuses its cells and its number of bands.
+    #[cfg(feature = "cli")]
+    pub(crate) fn check_grid(mut self, check: impl Fn(&Geometry, usize) -> Result<()> + Send + Sync + 'static) -> Self {
+        self.grid_checks.push(Arc::new(check));
+        self
+    }
+
     /// The columns that are binned on. It fails if the options about cells contradict each other.
     #[doc(hidden)]
     pub fn axis_names(&self) -> Result<Vec<&str>> {
@@ -259,6 +272,7 @@ impl Job {
         let said_small = (0..schema.len()).filter(small).collect();
         let mut program = self.filtering_program(schema)?;
         (program.said_small, program.radius) = (said_small, self.radius);
+        program.fill_margin = if self.spec.bounds.is_some() { self.fill } else { 0 };
         let mut statistics = self.statistics.clone();
         if let Some(kernel) = &self.kernel {
             kernel.expect_function("fold", "__device__ void fold(const Point& p, Cell cell, const Params& params)")?;
@@ -318,6 +332,34 @@ impl Job {
             Error::input("cannot tell where the grid is").because(cause).help("give bounds to get an empty grid")
         })?;
         Ok(self.spec.holding(&program.axis_columns(), &ranges))
+    }
+
+    /// A cell is labelled with its centre, which surprises those who bin on a class or a return number.
+    fn note_on_whole_numbers(&self, program: &Program, geometry: &Geometry, tally: &Tally) -> Option<String> {
+        if self.only_listed || self.spec.origin.is_some() {
+            return None;
+        }
+        let (axes, columns) = (geometry.axes(), program.axis_columns());
+        let ranges = tally.ranges(axes.len()).unwrap_or_default();
+        let is_surprising = |at: usize| {
+            // Text has no types, so there the ends of the range must tell.
+            let seems_whole = !["x", "y", "z"].contains(&columns[at].name())
+                && ranges.get(at).is_some_and(|range| range.iter().all(|end| end.fract() == 0.0));
+            let is_whole = !columns[at].is_scaled() && (!columns[at].dtype().is_float() || seems_whole);
+            is_whole && axes[at].cell() == 1.0 && axes[at].edge(0).fract() == 0.0 && !axes[at].is_closed()
+        };
+        let axis = &axes[(0..axes.len()).find(|&at| is_surprising(at))?];
+        let origin = (0..axes.len()).map(|at| match is_surprising(at) {
+            true => -0.5,
+            false if self.spec.bounds.is_some() => axes[at].edge(0),
+            false => 0.0,
+        });
+        let (name, first) = (axis.name(), axis.edge(0));
+        Some(format!(
+            "`{name}` has whole numbers, and the cell of {first} is labelled {}; --origin {} labels it {first}",
+            first + 0.5,
+            Vec::from_iter(origin.map(|along| along.to_string())).join(","),
+        ))
     }
 
     /// What a pass tells of each run of points.

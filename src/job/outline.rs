@@ -64,7 +64,7 @@ impl Job {
     }
 
     /// Computes only these cells along each axis, of the grid that the bounds give. Tiles fit together with no seam,
-    /// even those of a [`shape`](Self::shape), but for holes that [`fill`](Self::fill) would close from across an edge.
+    /// even those of a [`shape`](Self::shape).
     pub fn tile(mut self, cells: impl Into<Vec<Range<usize>>>) -> Result<Self> {
         self.spec.tile = None;
         if self.spec.bounds.is_none() {

@@ -123,9 +123,11 @@ impl Run<'_> {
     }
 
     pub(super) fn grid(&self, state: State, tally: Tally, plan: &Plan) -> Grid {
-        let notes = [&self.notes[..], &self.statistics.notes].concat();
+        let mut notes = [&self.notes[..], &self.statistics.notes].concat();
+        notes.extend(self.job.note_on_whole_numbers(&self.program, state.geometry(), &tally));
         let report = Report::new(tally, state.geometry(), plan, self.passes, self.started, notes);
-        Grid::new(state, self.facts.crs.clone(), report, self.session.settings.threads())
+        // A source that streams may have stated more of its CRS since the job began.
+        Grid::new(state, self.source.facts().crs, report, self.session.settings.threads())
     }
 
     fn fold_verified(&mut self) -> Result<(Box<State>, Tally, Plan)> {
@@ -246,6 +248,7 @@ impl Run<'_> {
     }
 
     fn plan_for(&mut self, geometry: &Geometry) -> Result<Planned> {
+        self.job.grid_checks.iter().try_for_each(|check| check(geometry, self.statistics.bands.len()))?;
         let planned = self.session.plan_grid(&self.program, geometry, &self.facts)?;
         // The last cell along each axis shows whether its edges can be told apart.
         let last = Window(Window::whole(&geometry.shape()).0.map(|cells| cells.end - 1..cells.end));
@@ -294,10 +297,10 @@ fn facts_for(cloud: &dyn Cloud, program: &Program) -> Facts {
 
 /// The cloud less what cannot reach the grid. That would change indexes, so a job that reads them reads all.
 fn near<'c>(cloud: &'c dyn Cloud, program: &Program, geometry: &Geometry) -> Option<Box<dyn Cloud + 'c>> {
-    let ranges = geometry.axes().iter().map(|axis| {
-        let (spread, reach) = program.spread_and_reach(axis);
+    let ranges = geometry.axes().iter().enumerate().map(|(at, axis)| {
+        let margin = program.margin(at, axis);
         // One cell more than the margin covers its rounding.
-        let beyond = if spread + reach > 0 { (spread + reach + 1) as f64 * axis.cell() } else { 0.0 };
+        let beyond = if margin > 0 { (margin + 1) as f64 * axis.cell() } else { 0.0 };
         [axis.edge(0) - beyond, axis.edge(axis.cells()) + beyond]
     });
     let (own_columns, columns) = (cloud.schema().len(), program.request(0).columns);

@@ -81,13 +81,13 @@ impl Session {
         let pages = || {
             (0..state.pages())
                 .into_par_iter()
-                .map_init(Evaluator::default, |evaluator, page| state.page(page, bands, evaluator).values)
+                .map_init(Evaluator::default, |evaluator, page| state.page(page, bands, evaluator, &job.cancel).values)
         };
         let (indexes, means) = host::with_threads(grid.threads, || {
             if !keep.centroid {
                 let mut indexes: Vec<u64> = Vec::new();
                 // A page at a time, so that the indexes are never held twice.
-                for page in (0..state.pages()).map(|page| state.page(page, 1, &mut Evaluator::default())) {
+                for page in (0..state.pages()).map(|page| state.page(page, 1, &mut Evaluator::default(), &job.cancel)) {
                     indexes.extend(page.values[0].iter().filter(|index| !index.is_nan()).map(|&index| index as u64));
                 }
                 indexes.par_sort_unstable();

@@ -123,6 +123,8 @@ impl Program {
             let tables =
                 declared.tables.iter().enumerate().map(|(at, name)| format!("{name}, gf::Table, launch.tables[{at}]"));
             parts.extend([
+                format!("#define GF_USES_INDEX {}\n", u8::from(user.uses_index)),
+                format!("#define GF_USES_CENTRES {}\n", u8::from(user.uses_centres)),
                 list("GF_COLUMNS", columns),
                 list("GF_PARAMS", params.chain(tables)),
                 kernel_file!("user_point.cuh").into(),

@@ -5,12 +5,15 @@
 //! the operation. A *bag* keeps every value with its cell, for the statistics that have no bounded state.
 
 mod code;
+mod conditions;
+mod constant;
 mod key;
 mod launch;
 mod op;
 mod pragma;
 mod program;
 mod sending;
+mod source;
 mod table;
 mod tally;
 mod user;

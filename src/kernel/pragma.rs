@@ -1,6 +1,7 @@
 //! Reads the `#pragma gridfold` lines of a user's kernel.
 
-use crate::error::{Error, ErrorKind, Result};
+use super::conditions::first_word;
+use crate::error::{Error, Result};
 use crate::expr::{Named, parse_expression};
 use crate::naming;
 use crate::points::Dtype;
@@ -9,9 +10,6 @@ const PRAGMAS: [&str; 6] = ["columns", "param", "table", "plane", "band", "reach
 const MOST_REACH: usize = 256;
 /// These keep a launch's arguments within what every GPU takes.
 const MOST_PARAMS: usize = 32;
-/// What these headers offer a kernel is always there, and NVRTC does not have them.
-const PROVIDED: [&str; 10] =
-    ["math.h", "cmath", "stdint.h", "cstdint", "float.h", "cfloat", "stdio.h", "cstdio", "cuda.h", "cuda_runtime.h"];
 /// The keywords of C++17, and the types and macros that every kernel has.
 const RESERVED: &str = "alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t char32_t
     class compl const const_cast constexpr continue decltype default delete do double dynamic_cast else enum explicit
@@ -41,6 +39,8 @@ pub(crate) struct UserPlane {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Declarations {
     pub columns: Vec<String>,
+    /// Whether `index` is listed among the columns.
+    pub index: bool,
     pub params: Vec<(String, f64)>,
     pub tables: Vec<String>,
     pub planes: Vec<UserPlane>,
@@ -48,44 +48,9 @@ pub(crate) struct Declarations {
     pub reach: usize,
 }
 
-/// The declarations, and the source with them blanked out, under a `#line` that makes errors name the user's file.
-pub(super) fn read(name: &str, source: &str) -> Result<(Declarations, String)> {
-    let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-    let quoted = name.replace('\\', "\\\\").replace('"', "\\\"").replace(char::is_control, " ");
-    let (mut found, mut code) = (Declarations::default(), format!("#line 1 \"{quoted}\"\n"));
-    let bare = without_comments(&source);
-    // A pragma whose last line ended in a backslash, and the line on which it began.
-    let mut unfinished: Option<(String, usize)> = None;
-    // The empty line at the end finishes any that the source does not.
-    for ((line, bare), number) in source.lines().zip(bare.lines()).chain([("", "")]).zip(1..) {
-        let directive = bare.trim().strip_prefix('#').unwrap_or_default().trim_start();
-        let header = directive.strip_prefix("include").map(|header| header.trim_matches([' ', '\t', '<', '>']));
-        let placed = |number, cause: Error| {
-            cause.under(format!("cannot understand {name}:{number}")).into_kind(ErrorKind::Kernel)
-        };
-        let begun = directive.strip_prefix("pragma").map_or(Ok(None), ours).map_err(|cause| placed(number, cause))?;
-        let pragma = match unfinished.take() {
-            Some((start, number)) => Some((start + bare, number)),
-            None => begun.map(|pragma| (pragma.to_owned(), number)),
-        };
-        if let Some((pragma, number)) = &pragma {
-            match pragma.trim_end().strip_suffix('\\') {
-                Some(start) => unfinished = Some((start.into(), *number)),
-                None => found.add(pragma.trim()).map_err(|cause| placed(*number, cause))?,
-            }
-        }
-        // Only the directive goes: a comment that opens beside it may run on.
-        let blank = pragma.is_some() || header.is_some_and(|header| PROVIDED.contains(&header));
-        code.extend(line.chars().zip(bare.chars()).map(|(typed, bare)| if blank && bare != ' ' { ' ' } else { typed }));
-        code.push('\n');
-    }
-    Ok((found, code))
-}
-
 /// What follows `gridfold` in a pragma. A compiler would pass over one that was meant to have that word.
-fn ours(pragma: &str) -> Result<Option<&str>> {
-    let pragma = pragma.trim_start();
-    let (word, rest) = pragma.split_at(pragma.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(pragma.len()));
+pub(super) fn ours(pragma: &str) -> Result<Option<&str>> {
+    let (word, rest) = first_word(pragma);
     match word {
         "gridfold" => Ok(Some(rest)),
         _ if PRAGMAS.contains(&word) || naming::nearest(word, &["gridfold"]).is_some() => {
@@ -95,38 +60,15 @@ fn ours(pragma: &str) -> Result<Option<&str>> {
     }
 }
 
-/// The same text, with a space for each character of a comment.
-pub(super) fn without_comments(source: &str) -> String {
-    let (mut out, mut rest) = (String::new(), source);
-    while let Some(first) = rest.chars().next() {
-        let (line_end, mut escaped) = (|| rest.find('\n').unwrap_or(rest.len()), false);
-        let closes = |c: char| {
-            !std::mem::replace(&mut escaped, false)
-                && (c == first || {
-                    escaped = c == '\\';
-                    false
-                })
-        };
-        let (length, comment) = match rest.as_bytes() {
-            [b'/', b'/', ..] => (line_end(), true),
-            [b'/', b'*', ..] => (rest[2..].find("*/").map_or(rest.len(), |end| end + 4), true),
-            [b'"' | b'\'', ..] => (rest[1..line_end()].find(closes).map_or(1, |end| end + 2), false),
-            _ => (first.len_utf8(), false),
-        };
-        out.extend(rest[..length].chars().map(|c| if comment && c != '\n' { ' ' } else { c }));
-        rest = &rest[length..];
-    }
-    out
-}
-
 impl Declarations {
-    fn add(&mut self, pragma: &str) -> Result<()> {
+    pub(super) fn add(&mut self, pragma: &str) -> Result<()> {
         let parts = pragma.trim_end_matches([';', ' ']).strip_suffix(')').and_then(|pragma| pragma.split_once('('));
         let (kind, inner) = parts
             .ok_or_else(|| Error::usage("a pragma's arguments go in brackets").help("#pragma gridfold columns(z)"))?;
         let arguments: Vec<_> = inner.split(',').map(str::trim).collect();
         match (kind.trim(), arguments.as_slice()) {
             ("columns", names) => {
+                self.index |= names.contains(&"index");
                 for &name in names.iter().filter(|name| !["", "index"].contains(name)) {
                     if !self.columns.iter().any(|other| other == name) {
                         self.columns.push(identifier(name)?);

@@ -110,6 +110,8 @@ pub(crate) struct Program {
     pub user: Option<User>,
     /// If there is one, a point is folded into every cell whose centre is this near.
     pub radius: Option<f64>,
+    /// How many cells past the bounds must be complete, because holes are filled from them.
+    pub fill_margin: usize,
 }
 
 impl Program {
@@ -269,6 +271,13 @@ impl Program {
         // The slack covers rounding. A cell too many only costs time.
         let spread = self.radius.map_or(0.0, |radius| (radius / axis.cell() + 0.5 + 1e-6).floor());
         (spread.min(1e9) as usize, self.user.as_ref().map_or(0, |user| user.kernel.declared.reach))
+    }
+
+    /// How many cells past each end of the grid's axis `at` a pass folds points into.
+    pub(crate) fn margin(&self, at: usize, axis: &Axis) -> usize {
+        let (spread, reach) = self.spread_and_reach(axis);
+        // Holes are filled within a layer.
+        spread + reach + if at < 2 { self.fill_margin } else { 0 }
     }
 
     /// The planes that hold statistics of a bag.

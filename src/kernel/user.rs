@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::pragma::{self, Declarations, Merge, UserPlane};
+use super::pragma::{Declarations, Merge, UserPlane};
+use super::source::{self, Source};
 use super::{Feed, Op, Plane, Program};
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::{Named, Syntax};
@@ -30,20 +31,22 @@ use crate::naming;
 #[derive(Clone, Debug)]
 pub struct Kernel {
     pub(crate) name: String,
-    code: Arc<str>,
-    /// Of the source, whatever its line endings.
+    source: Arc<Source>,
+    /// Of its own file, whatever its line endings. Saved states have this, so its headers are no part of it.
     pub(crate) digest: String,
     pub(crate) declared: Declarations,
     pub(crate) tables: Vec<Option<Arc<[f64]>>>,
 }
 
 impl Kernel {
-    /// Reads the source's pragmas. `name` is what errors call it. It is compiled when it first runs.
+    /// Reads the source's pragmas, and the headers that it includes in quotes. It is compiled when it first runs.
+    ///
+    /// `name` is what errors call it. Headers are looked for beside a file of that name, and then in the current folder.
     pub fn new(name: &str, source: &str) -> Result<Self> {
-        let (declared, code) = pragma::read(name, source)?;
-        let lines = source.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        let digest = crate::text::digest(lines.trim().as_bytes());
-        Ok(Self { name: name.into(), code: code.into(), digest, tables: vec![None; declared.tables.len()], declared })
+        let digest = crate::text::digest(source::normalised(source).trim().as_bytes());
+        let source = Arc::new(Source::read(name, source)?);
+        let declared = source.declared.clone();
+        Ok(Self { name: name.into(), source, digest, tables: vec![None; declared.tables.len()], declared })
     }
 
     /// The kernel in a file.
@@ -76,7 +79,7 @@ impl Kernel {
 
     /// The source as a compiler should see it.
     pub(crate) fn code(&self) -> &str {
-        &self.code
+        &self.source.code
     }
 
     /// Those that it declares, or else one for each plane.
@@ -90,24 +93,23 @@ impl Kernel {
         Ok(if bands.is_empty() { planes.iter().map(plain).collect() } else { bands.clone() })
     }
 
-    /// Whether the source has this word, and so may use what it names.
-    pub(super) fn mentions(&self, word: &str) -> bool {
-        // The first line is ours, and has the file's name in it.
-        pragma::without_comments(self.code.split_once('\n').unwrap_or_default().1)
-            .split(|c: char| !c.is_alphanumeric() && c != '_')
-            .any(|other| other == word)
+    /// Whether it includes a header that was left for the compiler to find.
+    pub(crate) fn has_foreign_headers(&self) -> bool {
+        self.source.has_foreign_headers
     }
 
     /// Adds a remedy to a compiler's error, if it is one of the usual mistakes.
     pub(crate) fn advise(error: Error) -> Error {
-        const REMEDIES: [([&str; 2], &str); 4] = [
+        const REMEDIES: [(&[&str], &str); 6] = [
+            (&["no member", "Point", "index"], "list it in #pragma gridfold columns(index)"),
+            (&["no member", "Cell", "centre"], "name `centre` in the kernel's own file, or in a header beside it"),
             (
-                ["no member", "Point"],
+                &["no member", "Point"],
                 "list each column that it reads, `x` and `y` too, in #pragma gridfold columns(...)",
             ),
-            (["no member", "Params"], "declare it with #pragma gridfold param(NAME, DEFAULT) or table(NAME)"),
-            (["no member", "Cell"], "declare it with #pragma gridfold plane(NAME, TYPE, OPERATION)"),
-            (["operator", "gf::"], "a plane is only written to, and by a call, such as cell.total.add(v)"),
+            (&["no member", "Params"], "declare it with #pragma gridfold param(NAME, DEFAULT) or table(NAME)"),
+            (&["no member", "Cell"], "declare it with #pragma gridfold plane(NAME, TYPE, OPERATION)"),
+            (&["operator", "gf::"], "a plane is only written to, and by a call, such as cell.total.add(v)"),
         ];
         let said = error.to_string();
         // NVRTC gives the operands' types on the line after.
@@ -118,13 +120,17 @@ impl Kernel {
                 Some(next) => format!("{line}{next}"),
                 None => line.to_string(),
             });
-        let remedy = |line: String| REMEDIES.iter().find(|(words, _)| words.iter().all(|word| line.contains(word)));
+        let remedy = |line: String| {
+            // The file's name comes first, and could hold any of the words.
+            let complaint = line.split_once("error").unwrap_or_default().1;
+            REMEDIES.iter().find(|(words, _)| words.iter().all(|word| complaint.contains(word)))
+        };
         complaints.find_map(remedy).into_iter().fold(error, |error, (_, remedy)| error.help(*remedy))
     }
 
     /// Fails unless the source has a function of this name.
     pub(crate) fn expect_function(&self, name: &str, signature: &str) -> Result<()> {
-        match self.mentions(name) {
+        match self.source.mentions(name) || self.has_foreign_headers() {
             true => Ok(()),
             false => Err(Error::new(ErrorKind::Kernel, format!("{} has no function named `{name}`", self.name))
                 .help(format!("define {signature}"))),
@@ -165,7 +171,7 @@ impl Program {
         let planes = declared.planes.iter().enumerate().map(plane).collect::<Result<_>>()?;
         let presence =
             if self.axes.is_empty() { 0 } else { self.plane(Plane { op: Op::Max32, feed: Feed::One, when: None })? };
-        let (uses_index, uses_centres) = (kernel.mentions("index"), kernel.mentions("centre"));
+        let (uses_index, uses_centres) = (kernel.source.uses_index(), kernel.source.mentions("centre"));
         self.user = Some(User { kernel: kernel.clone(), inputs, planes, presence, tables, uses_index, uses_centres });
         Ok(())
     }

@@ -11,9 +11,10 @@ pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut Sink) -> io::Resul
     let names: Vec<_> = axes.iter().map(|axis| axis.name()).chain(grid.names()).map(text_field).collect();
     writeln!(sink, "{}", names.join(","))?;
 
+    let cancel = sink.get_ref().cancel.clone();
     let centres: Vec<_> = axes.iter().map(|axis| axis.centres()).collect();
     let rows = |number: usize, evaluator: &mut _, _: &mut _| {
-        let (page, mut text) = (state.page(number, state.bands().len(), evaluator), Vec::new());
+        let (page, mut text) = (state.page(number, state.bands().len(), evaluator, &cancel), Vec::new());
         for (at, mut cell) in page.cells.into_iter().enumerate() {
             for centres in &centres {
                 push_number(&mut text, centres[cell % centres.len()]);
@@ -24,7 +25,7 @@ pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut Sink) -> io::Resul
         }
         Ok(text)
     };
-    in_order(state.pages(), rows, |text| sink.write_all(&text))
+    in_order(state.pages(), &cancel, rows, |text| sink.write_all(&text))
 }
 
 /// In place of the last comma.

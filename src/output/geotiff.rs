@@ -9,16 +9,20 @@ use tiff::{TiffError, TiffResult};
 
 use super::values::{encode, nodata};
 use super::{Sink, deflate, in_order};
-use crate::crs::GeoKeys;
-use crate::error::{Error, ErrorKind};
+use crate::cancel::Cancel;
+use crate::crs::{Crs, GeoKeys};
+use crate::error::{Error, ErrorKind, Result};
 use crate::expr::Evaluator;
+use crate::geometry::Geometry;
 use crate::grid::Grid;
+use crate::human;
 use crate::points::Dtype;
 use crate::text::escape_xml;
 
 const TILE: usize = 256;
 /// Uncompressed. That is four million tiles, beyond which readers struggle with the table of them.
 const LARGEST: u64 = 1 << 40;
+const MOST_STORED_BLANKS: usize = 1 << 16;
 const GDAL_METADATA: u16 = 42112;
 
 enum Tile {
@@ -32,18 +36,24 @@ struct Raster<'a> {
     height: usize,
     layers: usize,
     dtype: Dtype,
+    cancel: Cancel,
+}
+
+pub(super) fn check_size(geometry: &Geometry, bands: usize, _: Option<Dtype>) -> Result<()> {
+    geometry.expect_dense(LARGEST, 4 * bands, "a GeoTIFF")?;
+    let samples = bands * geometry.shape().get(2).unwrap_or(&1);
+    if samples > u16::MAX.into() {
+        let cause = format!("it would have {} bands, and a TIFF holds 65,535", human::count(samples as u64));
+        return Err(Error::new(ErrorKind::Output, cause).help("write .npy or .csv"));
+    }
+    Ok(())
 }
 
 pub(super) fn write(grid: &Grid, dtype: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
-    grid.expect_dense(LARGEST, 4 * grid.names().len(), "a GeoTIFF").map_err(io::Error::other)?;
-    let shape = grid.geometry().shape();
-    let dtype = dtype.unwrap_or_else(|| if fits_single(grid) { Dtype::F32 } else { Dtype::F64 });
-    let raster = Raster { grid, width: shape[0], height: shape[1], layers: shape.get(2).copied().unwrap_or(1), dtype };
-    if raster.samples() > u16::MAX.into() {
-        let error =
-            Error::new(ErrorKind::Output, format!("it would have {} bands, and a TIFF holds 65,535", raster.samples()));
-        return Err(io::Error::other(error.help("write .npy or .csv")));
-    }
+    let (shape, cancel) = (grid.geometry().shape(), sink.get_ref().cancel.clone());
+    let dtype = dtype.unwrap_or_else(|| if fits_single(grid, &cancel) { Dtype::F32 } else { Dtype::F64 });
+    let layers = shape.get(2).copied().unwrap_or(1);
+    let raster = Raster { grid, width: shape[0], height: shape[1], layers, dtype, cancel };
     // The choice comes before the tiles are compressed, so it allows for their not shrinking.
     let big = raster.tiles() as f64 * (TILE * TILE * dtype.size()) as f64 > 0.9 * f64::from(u32::MAX);
     let written = if big { raster.write::<TiffKindBig>(sink) } else { raster.write::<TiffKindStandard>(sink) };
@@ -54,13 +64,14 @@ fn io_error(error: TiffError) -> io::Error {
     if let TiffError::IoError(cause) = error { cause } else { io::Error::other(error) }
 }
 
-fn fits_single(grid: &Grid) -> bool {
+/// Once `cancel` is raised, the answer means nothing.
+fn fits_single(grid: &Grid, cancel: &Cancel) -> bool {
     let (state, bands) = (&grid.state, grid.state.bands());
     if state.is_sparse() {
         let fits = |evaluator: &mut _, page| {
             bands
                 .iter()
-                .zip(state.page(page, bands.len(), evaluator).values)
+                .zip(state.page(page, bands.len(), evaluator, cancel).values)
                 .all(|(band, values)| band.fits_single(&values))
         };
         return (0..state.pages()).into_par_iter().map_init(Evaluator::default, fits).all(|fits| fits);
@@ -69,8 +80,8 @@ fn fits_single(grid: &Grid) -> bool {
     bands.iter().enumerate().all(|(number, band)| {
         let fits = |(evaluator, values): &mut (Evaluator, Vec<f64>), run: usize| {
             values.resize(RUN.min(state.cells() - run * RUN), 0.0);
-            state.read(number, run * RUN, values, evaluator);
-            band.fits_single(values)
+            state.read(number, run * RUN, values, evaluator, cancel);
+            band.fits_single(values) && cancel.check().is_ok()
         };
         (0..state.cells().div_ceil(RUN)).into_par_iter().map_init(Default::default, fits).all(|fits| fits)
     })
@@ -85,31 +96,35 @@ impl Raster<'_> {
         self.samples() * self.width.div_ceil(TILE) * self.height.div_ceil(TILE)
     }
 
+    /// GDAL reads a tile that is left out as nodata. Some other readers refuse one, so only a vast raster does that.
+    fn leaves_out_blanks(&self, band: usize) -> bool {
+        self.tiles() > MOST_STORED_BLANKS && self.grid.state.empty[band].is_nan()
+    }
+
     fn write<K: TiffKind + Send>(&self, sink: &mut Sink) -> TiffResult<()> {
         let mut encoder = TiffEncoder::<_, K>::new_generic(sink)?;
         let mut directory = encoder.image_directory()?;
         let (mut offsets, mut lengths) = (Vec::new(), Vec::new());
-        // Blank tiles of one band are all the same, so each is stored once and pointed to many times.
-        let (mut blanks, mut end) = (vec![None; self.grid.names().len()], 0);
+        // Blank tiles of one band are all the same, so that is compressed once. But each has bytes of its own in the
+        // file, since editors overwrite a tile where it lies.
+        let mut blanks: Vec<Option<Vec<u8>>> = vec![None; self.grid.names().len()];
+        let mut end = 0;
         let store = |tile: Tile| {
-            let mut write = |bytes: Vec<u8>| -> io::Result<_> {
-                let offset = directory.write_data(bytes.as_slice()).map_err(io_error)?;
-                end = offset + bytes.len() as u64;
-                Ok((offset, bytes.len() as u32))
-            };
-            let (offset, length) = match tile {
-                Tile::Compressed(bytes) => write(bytes)?,
-                Tile::Blank { band } => match blanks[band] {
-                    Some(stored) => stored,
-                    None => *blanks[band]
-                        .insert(write(self.compress(band, &vec![self.grid.state.empty[band]; TILE * TILE])?)?),
+            let bytes: &[u8] = match &tile {
+                Tile::Compressed(bytes) => bytes,
+                &Tile::Blank { band } if self.leaves_out_blanks(band) => &[],
+                &Tile::Blank { band } => match &mut blanks[band] {
+                    Some(bytes) => bytes,
+                    none => none.insert(self.compress(band, &vec![self.grid.state.empty[band]; TILE * TILE])?),
                 },
             };
+            let offset = if bytes.is_empty() { 0 } else { directory.write_data(bytes).map_err(io_error)? };
+            end = end.max(offset + bytes.len() as u64);
             offsets.push(offset);
-            lengths.push(length);
+            lengths.push(bytes.len() as u32);
             Ok(())
         };
-        in_order(self.tiles(), |tile, evaluator, values| self.tile(tile, evaluator, values), store)?;
+        in_order(self.tiles(), &self.cancel, |tile, evaluator, values| self.tile(tile, evaluator, values), store)?;
         // The standard wants what follows on an even offset.
         if end % 2 == 1 {
             directory.write_data(0u8)?;
@@ -135,7 +150,7 @@ impl Raster<'_> {
             let (inside, padding) = out.split_at_mut(if row < self.height { width } else { 0 });
             padding.fill(f64::NAN);
             if !inside.is_empty() {
-                self.grid.state.read(band, first_of(row), inside, evaluator);
+                self.grid.state.read(band, first_of(row), inside, evaluator, &self.cancel);
             }
         }
         self.compress(band, values).map(Tile::Compressed)
@@ -176,7 +191,7 @@ impl Raster<'_> {
         directory.write_tag(Tag::ModelPixelScaleTag, &[x.cell(), y.cell(), 0.0][..])?;
         directory.write_tag(Tag::ModelTiepointTag, &[0.0, 0.0, 0.0, x.edge(0), y.edge(y.cells()), 0.0][..])?;
         // With any key at all, GDAL would make up a nameless system for a grid that has none.
-        let Some(keys) = self.grid.crs().map(|crs| crs.keys().for_raster()) else { return Ok(()) };
+        let Some(keys) = self.grid.crs().map(Crs::to_raster_keys) else { return Ok(()) };
         // Under revision 1.0, GDAL ignores the vertical system.
         directory.write_tag(Tag::Unknown(GeoKeys::DIRECTORY_TAG), keys.directory(1).as_slice())?;
         if !keys.doubles.is_empty() {

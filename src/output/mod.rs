@@ -10,7 +10,7 @@ mod png;
 mod points;
 mod values;
 
-use std::io::{self, Write};
+use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -20,6 +20,7 @@ use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::expr::Evaluator;
 use crate::format::Files;
+use crate::geometry::Geometry;
 use crate::grid::Grid;
 use crate::host;
 use crate::points::Dtype;
@@ -31,19 +32,29 @@ struct Writer {
     extensions: &'static [&'static str],
     /// The fewest axes that it can show.
     axes: usize,
-    write: fn(&Grid, Option<Dtype>, &mut Sink) -> io::Result<()>,
+    /// Fails if the format cannot hold these cells in this many bands.
+    check_size: fn(&Geometry, usize, Option<Dtype>) -> Result<()>,
+    write: Write,
 }
 
-const CSV: Writer = Writer { extensions: &["csv"], axes: 1, write: csv::write };
+type Write = fn(&Grid, Option<Dtype>, &mut Sink) -> io::Result<()>;
+
+impl Writer {
+    /// For a format that holds a grid of any size.
+    const fn new(extensions: &'static [&'static str], axes: usize, write: Write) -> Self {
+        Self { extensions, axes, check_size: |_, _, _| Ok(()), write }
+    }
+}
+
 const WRITERS: &[Writer] = &[
-    Writer { extensions: &["tif", "tiff"], axes: 2, write: geotiff::write },
-    Writer { extensions: &["png"], axes: 2, write: png::write },
-    Writer { extensions: &["npy"], axes: 1, write: npy::write },
-    Writer { extensions: &["npz"], axes: 1, write: npy::write_archive },
-    CSV,
-    Writer { extensions: &[state::EXTENSION], axes: 1, write: |grid, _, sink| state::write(grid, None, sink) },
+    Writer { check_size: geotiff::check_size, ..Writer::new(&["tif", "tiff"], 2, geotiff::write) },
+    Writer::new(&["png"], 2, png::write),
+    Writer { check_size: npy::check_size, ..Writer::new(&["npy"], 1, npy::write) },
+    Writer { check_size: npy::check_size, ..Writer::new(&["npz"], 1, npy::write_archive) },
+    Writer::new(&["csv"], 1, csv::write),
+    Writer::new(&[state::EXTENSION], 1, |grid, _, sink| state::write(grid, None, sink)),
     #[cfg(feature = "parquet")]
-    Writer { extensions: &["parquet"], axes: 1, write: parquet::write },
+    Writer::new(&["parquet"], 1, parquet::write),
 ];
 
 /// Files to write a grid to. They are checked when they are named, before any work, and appear together or not at all.
@@ -59,7 +70,7 @@ const WRITERS: &[Writer] = &[
 pub struct Outputs {
     targets: Vec<(Target, Content)>,
     dtype: Option<Dtype>,
-    scale: Option<f64>,
+    scales: Option<[f64; 3]>,
     cancel: Cancel,
 }
 
@@ -73,7 +84,7 @@ enum Content {
 impl Outputs {
     /// Each path's extension chooses its format, and `-` is CSV on standard output.
     pub fn new(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
-        let outputs = Self { targets: Vec::new(), dtype: None, scale: None, cancel: Cancel::new() };
+        let outputs = Self { targets: Vec::new(), dtype: None, scales: None, cancel: Cancel::new() };
         paths.into_iter().try_fold(outputs, |outputs, path| outputs.with(path.as_ref(), Content::Result))
     }
 
@@ -98,6 +109,11 @@ impl Outputs {
     #[must_use]
     pub fn cancel(self, cancel: &Cancel) -> Self {
         Self { cancel: cancel.clone(), ..self }
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn cancel_flag(&self) -> &Cancel {
+        &self.cancel
     }
 
     /// Fails if an output would replace one of these inputs.
@@ -126,19 +142,28 @@ impl Outputs {
         }
     }
 
-    /// Fails unless each output is in a format that can hold the grid of this job.
+    /// Fails unless each output is in a format that can hold the grid of this job. Its size is not known yet, so the
+    /// job that is returned checks that before it folds.
     #[cfg(feature = "cli")]
-    pub(crate) fn accept_job(&self, job: &crate::job::Job) -> Result<()> {
+    pub(crate) fn accept_job(&self, job: crate::job::Job) -> Result<crate::job::Job> {
         self.accept_grid(job.axis_names()?.len())?;
         self.results().filter(|target| target.extension() == state::EXTENSION).try_for_each(|target| {
             job.expect_mergeable().map_err(|error| error.under(format!("cannot write {}", target.path.display())))
-        })
+        })?;
+        Ok(self.results().fold(job, |job, target| job.check_grid(self.size_check(target))))
+    }
+
+    fn size_check(&self, target: &Target) -> impl Fn(&Geometry, usize) -> Result<()> + use<> {
+        let (check, dtype) = (writer_for(&target.extension()).check_size, self.dtype);
+        let headline = format!("cannot write {}", target.path.display());
+        move |geometry, bands| check(geometry, bands, dtype).map_err(|error| error.under(&headline))
     }
 
     /// Writes a grid as `.tif`, `.png`, `.npy`, `.npz`, `.csv`, `.parquet` or `.gridfold`.
     /// Returns notes that a user should see.
     pub fn write(&self, grid: &Grid) -> Result<Vec<String>> {
         self.accept_grid(grid.geometry().axes().len())?;
+        self.results().try_for_each(|target| self.size_check(target)(grid.geometry(), grid.names().len()))?;
         let write = |extension: &str, sink: &mut Sink| (writer_for(extension).write)(grid, self.dtype, sink);
         self.write_each(grid.report(), |extension, sink| host::with_threads(grid.threads, || write(extension, sink)))?;
         let sidecars =
@@ -176,7 +201,7 @@ impl Outputs {
         let (streams, files): (Vec<_>, Vec<_>) =
             (0..self.targets.len()).partition(|&at| self.targets[at].0.is_stream());
         let drafts = files.into_iter().chain(streams).map(draft).collect::<Result<Vec<_>>>()?;
-        drafts.into_iter().try_for_each(Draft::publish)
+        Draft::publish_together(drafts)
     }
 
     fn results(&self) -> impl Iterator<Item = &Target> {
@@ -214,9 +239,14 @@ pub(crate) fn write_json(value: &impl Serialize, sink: &mut Sink) -> io::Result<
 /// `make` is given an evaluator and a buffer for values, which belong to its thread.
 fn in_order<T: Send>(
     count: usize,
+    cancel: &Cancel,
     make: impl Fn(usize, &mut Evaluator, &mut Vec<f64>) -> io::Result<T> + Sync,
     mut take: impl FnMut(T) -> io::Result<()> + Send,
 ) -> io::Result<()> {
+    let make = |piece, evaluator: &mut _, values: &mut _| {
+        cancel.check().map_err(io::Error::other)?;
+        make(piece, evaluator, values)
+    };
     let (each, mut made) = (16 * rayon::current_num_threads(), Vec::new());
     for start in (0..count).step_by(each) {
         let pieces = (start..count.min(start + each)).into_par_iter();

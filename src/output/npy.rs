@@ -7,6 +7,9 @@ use zip::write::SimpleFileOptions;
 
 use super::values::encode;
 use super::{Sink, in_order};
+use crate::cancel::Cancel;
+use crate::error::Result;
+use crate::geometry::Geometry;
 use crate::grid::Grid;
 use crate::points::Dtype;
 
@@ -14,22 +17,28 @@ use crate::points::Dtype;
 const LARGEST: u64 = 1 << 38;
 const PIECE: usize = 1 << 15;
 
+pub(super) fn check_size(geometry: &Geometry, bands: usize, dtype: Option<Dtype>) -> Result<()> {
+    geometry.expect_dense(LARGEST, bands * dtype.unwrap_or(Dtype::F64).size(), "a NumPy file").map(drop)
+}
+
 /// One array. With several bands, the band is its first index.
 pub(super) fn write(grid: &Grid, dtype: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
     let (bands, dtype) = (grid.names().len(), dtype.unwrap_or(Dtype::F64));
     let shape: Vec<_> = Some(bands).filter(|&bands| bands > 1).into_iter().chain(shape(grid)).collect();
     write_header(sink, &descriptor(dtype), &shape)?;
-    (0..bands).try_for_each(|band| write_band(grid, band, dtype, sink))
+    let cancel = sink.get_ref().cancel.clone();
+    (0..bands).try_for_each(|band| write_band(grid, band, dtype, &cancel, sink))
 }
 
 /// An array for each band, and one of the cells' centres for each axis.
 pub(super) fn write_archive(grid: &Grid, dtype: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
+    let cancel = sink.get_ref().cancel.clone();
     let (mut archive, dtype) = (ZipWriter::new(sink), dtype.unwrap_or(Dtype::F64));
     let options = SimpleFileOptions::default().large_file(grid.state.cells() >= (u32::MAX / 8 - 64) as usize);
     for (band, name) in grid.names().into_iter().enumerate() {
         archive.start_file(format!("{name}.npy"), options)?;
         write_header(&mut archive, &descriptor(dtype), &shape(grid))?;
-        write_band(grid, band, dtype, &mut archive)?;
+        write_band(grid, band, dtype, &cancel, &mut archive)?;
     }
     for axis in grid.geometry().axes() {
         archive.start_file(format!("{}.npy", axis.name()), options)?;
@@ -61,13 +70,18 @@ pub(super) fn write_header(out: &mut impl Write, descriptor: &str, shape: &[usiz
     writeln!(out, "{text:<0$}", length - 1)
 }
 
-fn write_band(grid: &Grid, band: usize, dtype: Dtype, out: &mut (impl Write + Send)) -> io::Result<()> {
-    grid.expect_dense(LARGEST, dtype.size() * grid.names().len(), "a NumPy file").map_err(io::Error::other)?;
+fn write_band(
+    grid: &Grid,
+    band: usize,
+    dtype: Dtype,
+    cancel: &Cancel,
+    out: &mut (impl Write + Send),
+) -> io::Result<()> {
     let state = &grid.state;
     let piece = |piece: usize, evaluator: &mut _, values: &mut Vec<f64>| {
         values.resize(PIECE.min(state.cells() - piece * PIECE), 0.0);
-        state.read(band, piece * PIECE, values, evaluator);
+        state.read(band, piece * PIECE, values, evaluator, cancel);
         encode(values, dtype, &state.bands()[band].name)
     };
-    in_order(state.cells().div_ceil(PIECE), piece, |bytes| out.write_all(&bytes))
+    in_order(state.cells().div_ceil(PIECE), cancel, piece, |bytes| out.write_all(&bytes))
 }

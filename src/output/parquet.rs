@@ -23,19 +23,20 @@ pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut Sink) -> io::Resul
     let (state, axes) = (&grid.state, grid.geometry().axes());
     let columns: Vec<_> =
         axes.iter().map(|axis| axis.name()).chain(grid.names()).map(|name| (name, Dtype::F64)).collect();
+    let cancel = sink.get_ref().cancel.clone();
     let mut table = Table::new(sink, &columns, grid.crs().filter(|_| grid.is_map()))?;
 
     let centres: Vec<_> = axes.iter().map(|axis| axis.centres()).collect();
     let rows = |number: usize, evaluator: &mut _, _: &mut _| {
         let (page, mut columns, mut stride) =
-            (state.page(number, state.bands().len(), evaluator), Vec::<Vec<f64>>::new(), 1);
+            (state.page(number, state.bands().len(), evaluator, &cancel), Vec::<Vec<f64>>::new(), 1);
         for centres in &centres {
             columns.push(page.cells.iter().map(|cell| centres[cell / stride % centres.len()]).collect());
             stride *= centres.len();
         }
         Ok([columns, page.values].concat())
     };
-    in_order(state.pages(), rows, |columns| {
+    in_order(state.pages(), &cancel, rows, |columns| {
         table.push(&columns.iter().map(|column| bytemuck::cast_slice(column)).collect::<Vec<_>>())
     })?;
     table.finish()
@@ -51,7 +52,7 @@ pub(super) struct Table<W: Write + Send> {
 impl<W: Write + Send> Table<W> {
     /// No two columns have one name. The CRS goes under the file's `crs` key, as WKT or an EPSG code.
     pub(super) fn new(sink: W, columns: &[(&str, Dtype)], crs: Option<&Crs>) -> io::Result<Self> {
-        let crs = crs.and_then(Crs::to_text);
+        let crs = crs.map(Crs::to_text);
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_dictionary_page_size_limit(1 << 17)

@@ -5,6 +5,7 @@ use std::io;
 use rayon::prelude::*;
 
 use super::{Sink, in_order};
+use crate::cancel::Cancel;
 use crate::grid::{Grid, Page};
 use crate::points::Dtype;
 
@@ -30,7 +31,8 @@ struct Picture {
 }
 
 pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
-    let (picture, relief) = (Picture::of(grid)?, grid.state.bands()[0].is_height && grid.is_map());
+    let (picture, relief) =
+        (Picture::of(grid, &sink.get_ref().cancel)?, grid.state.bands()[0].is_height && grid.is_map());
     let [low, high] = picture.spread();
     let mut pixels = vec![[0; 4]; picture.values.len()];
     pixels.par_iter_mut().zip(&picture.values).enumerate().filter(|(_, (_, value))| !value.is_nan()).for_each(
@@ -63,7 +65,7 @@ fn terrain(level: f32) -> [f32; 3] {
 
 impl Picture {
     /// Voxels are seen from above: each pixel is the mean of those under it.
-    fn of(grid: &Grid) -> io::Result<Self> {
+    fn of(grid: &Grid, cancel: &Cancel) -> io::Result<Self> {
         let (shape, cell) = (grid.geometry().shape(), grid.geometry().cell());
         let (columns, rows) = (shape[0], shape[1]);
         let step = columns.max(rows).div_ceil(LARGEST);
@@ -78,7 +80,12 @@ impl Picture {
             }
             Ok(())
         };
-        in_order(grid.state.pages(), |number, evaluator, _| Ok(grid.state.page(number, 1, evaluator)), add)?;
+        in_order(
+            grid.state.pages(),
+            cancel,
+            |number, evaluator, _| Ok(grid.state.page(number, 1, evaluator, cancel)),
+            add,
+        )?;
         let values = means.into_iter().map(|(mean, count)| if count > 0.0 { mean } else { f32::NAN }).collect();
         // Heights are not in degrees, so those are turned into metres, roughly.
         let unit = if grid.crs().and_then(|crs| crs.unit()) == Some("deg") { 1e5 } else { 1.0 };

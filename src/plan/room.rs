@@ -16,6 +16,13 @@ impl Room {
         self.limit.unwrap_or(u64::MAX).min(self.free)
     }
 
+    /// The shares of a GPU and a host whose memory is one pool. The GPU gets half at most, since the planes come back
+    /// to the host.
+    pub(crate) fn sharing_with(self, host: Self) -> (Self, Self) {
+        let device = Self { free: self.free / 2, ..self };
+        (device, Self { free: host.free.saturating_sub(device.bytes()), ..host })
+    }
+
     /// What is left after the rows of `table` that are here. Pinned memory comes out of the host's.
     pub(crate) fn left_by(self, table: &[Allocation]) -> Result<u64, Shortfall> {
         let here = |row: &&Allocation| (row.place == Place::Device) == (self.place == Place::Device);

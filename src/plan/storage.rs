@@ -56,12 +56,17 @@ impl Storage {
         facts: &Facts,
         fit: &dyn Fn(&Extent) -> std::result::Result<(), Shortfall>,
     ) -> Result<Self> {
-        let stretch = |axis| {
-            let (spread, reach) = program.spread_and_reach(axis);
-            Stretch { cells: 0..0, margin: spread + reach, spread, centres: program.uses_centres() }
+        let stretch = |(at, axis)| {
+            let (spread, _) = program.spread_and_reach(axis);
+            Stretch { cells: 0..0, margin: program.margin(at, axis), spread, centres: program.uses_centres() }
         };
         let shape = padded(&geometry.shape(), 1);
-        let whole = Self { shape, size: shape, stretches: geometry.axes().iter().map(stretch).collect(), slots: None };
+        let whole = Self {
+            shape,
+            size: shape,
+            stretches: geometry.axes().iter().enumerate().map(stretch).collect(),
+            slots: None,
+        };
         if whole.largest().turns() > MOST_TURNS {
             return Err(Error::usage(format!(
                 "the radius would count each point in over {} cells",
@@ -157,21 +162,10 @@ fn most(least: usize, greatest: usize, fits: impl Fn(usize) -> bool) -> Option<u
 
 /// `wanted` is a number of cells that would do.
 fn too_large(geometry: &Geometry, cell_bytes: f64, limit: &str, wanted: f64) -> Error {
-    let shape: Vec<_> = geometry.shape().into_iter().map(|cells| human::count(cells as u64)).collect();
-    let span = |axis: &crate::geometry::Axis| {
-        format!("`{}` from {} to {}", axis.name(), axis.edge(0), axis.edge(axis.cells()))
-    };
-    Error::new(ErrorKind::Memory, "the grid is too large for memory")
-        .because(format!(
-            "{} cells need {}; {limit}",
-            shape.join(" × "),
-            human::bytes((geometry.cells() * cell_bytes) as u128)
-        ))
-        .because(Vec::from_iter(geometry.axes().iter().map(span)).join(", "))
-        .help(format!(
-            "use a cell of {} or more, or smaller bounds, which go XMIN,YMIN,XMAX,YMAX",
-            geometry.cell_for(wanted)
-        ))
+    let bytes = human::bytes((geometry.cells() * cell_bytes) as u128);
+    let error = Error::new(ErrorKind::Memory, "the grid is too large for memory")
+        .because(format!("{} cells need {bytes}; {limit}", geometry.describe_shape()));
+    geometry.with_remedy(error, wanted, "")
 }
 
 impl fmt::Display for Storage {

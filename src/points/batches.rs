@@ -2,10 +2,10 @@
 
 use std::fmt::Display;
 use std::iter;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Cloud, Column, Columns, Dtype, Facts, Parts, Request, Size};
-use crate::crs::Crs;
+use crate::crs::{CommonCrs, Crs};
 use crate::error::{Error, Result};
 
 type Rest<'a> = Box<dyn Iterator<Item = Result<Columns<'a>>> + Send + 'a>;
@@ -24,7 +24,8 @@ type Rest<'a> = Box<dyn Iterator<Item = Result<Columns<'a>>> + Send + 'a>;
 /// ```
 pub struct Batches<'a> {
     columns: Vec<Column>,
-    crs: Option<Crs>,
+    /// Of the batches that have been read so far.
+    crs: Mutex<CommonCrs>,
     rest: Mutex<Option<Rest<'a>>>,
 }
 
@@ -46,23 +47,20 @@ impl<'a> Batches<'a> {
     fn start(mut rest: Rest<'a>) -> Result<Self> {
         let Some(first) = rest.next().transpose()? else {
             let columns = ["x", "y", "z"].map(|name| Column::new(name, Dtype::F64)).to_vec();
-            return Ok(Self { columns, crs: None, rest: Mutex::new(Some(Box::new(iter::empty()))) });
+            return Ok(Self { columns, crs: Mutex::default(), rest: Mutex::new(Some(Box::new(iter::empty()))) });
         };
+        let mut crs = CommonCrs::default();
+        admit_crs(&mut crs, 0, first.facts().crs.as_ref())?;
         Ok(Self {
             columns: first.schema(),
-            crs: first.facts().crs,
+            crs: Mutex::new(crs),
             rest: Mutex::new(Some(Box::new(iter::once(Ok(first)).chain(rest)))),
         })
     }
 }
 
 /// Fails unless a later batch can join the first. Only the columns that are `read` must keep their types.
-pub(crate) fn expect_alike(
-    first: (&[Column], Option<&Crs>),
-    later: (&[Column], Option<&Crs>),
-    read: &[usize],
-) -> Result<()> {
-    let ((wanted, first_crs), (columns, crs)) = (first, later);
+pub(crate) fn expect_alike(wanted: &[Column], columns: &[Column], read: &[usize]) -> Result<()> {
     let names = |columns: &[Column]| Vec::from_iter(columns.iter().map(Column::name).map(String::from));
     if names(columns) != names(wanted) {
         return Err(Error::input("it does not have the first one's columns")
@@ -74,12 +72,13 @@ pub(crate) fn expect_alike(
             .because(format!("it has {}, and the first has {}", columns[at], wanted[at]))
             .help("give the column one type in every batch; integers that have nulls arrive as f64"));
     }
-    match first_crs.zip(crs).filter(|(first, later)| !first.agrees_with(later)) {
-        Some((first, later)) => Err(Error::input("it is not in the first one's coordinate reference system")
-            .because(format!("it is in {}, and the first is in {}", later.in_full(), first.in_full()))
-            .help("reproject it")),
-        None => Ok(()),
-    }
+    Ok(())
+}
+
+/// Fails unless a batch is in the system of those before it.
+pub(crate) fn admit_crs(common: &mut CommonCrs, number: u64, crs: Option<&Crs>) -> Result<()> {
+    let admitted = common.admit(format_args!("batch {number}"), crs);
+    admitted.map_err(|error| error.help("reproject it, or give every batch the same CRS"))
 }
 
 impl<'a> Cloud for Batches<'a> {
@@ -88,7 +87,8 @@ impl<'a> Cloud for Batches<'a> {
     }
 
     fn facts(&self) -> Facts {
-        Facts { once: true, crs: self.crs.clone(), ..Facts::in_memory(Size::Unknown) }
+        let crs = self.crs.lock().unwrap_or_else(PoisonError::into_inner).crs().cloned();
+        Facts { once: true, crs, ..Facts::in_memory(Size::Unknown) }
     }
 
     fn parts(&self, request: &Request) -> Result<Parts<'_>> {
@@ -98,11 +98,9 @@ impl<'a> Cloud for Batches<'a> {
         let request = request.clone();
         Ok(Box::new(rest.enumerate().flat_map(move |(number, batch)| -> Parts<'_> {
             let checked = |batch: Columns<'a>| {
-                let alike = expect_alike(
-                    (&self.columns, self.crs.as_ref()),
-                    (&batch.schema(), batch.facts().crs.as_ref()),
-                    &request.columns,
-                );
+                let mut crs = self.crs.lock().unwrap_or_else(PoisonError::into_inner);
+                let alike = expect_alike(&self.columns, &batch.schema(), &request.columns)
+                    .and_then(|()| admit_crs(&mut crs, number as u64, batch.facts().crs.as_ref()));
                 alike.map(|()| batch).map_err(|error| error.under(format!("cannot use batch {number}")))
             };
             match batch.and_then(checked) {

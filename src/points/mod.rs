@@ -18,7 +18,7 @@ mod values;
 pub use arrays::{Columns, IntoColumn, Values};
 pub(crate) use batch::{Batch, Layout};
 pub use batches::Batches;
-pub(crate) use batches::expect_alike;
+pub(crate) use batches::{admit_crs, expect_alike};
 pub use cloud::Points;
 pub(crate) use cloud::{Borrower, Cloud, Dealer, Facts, Filled, Part, Parts, Request, Size, spans};
 pub use column::Column;

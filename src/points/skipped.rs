@@ -7,7 +7,7 @@ use crate::human;
 /// How many files [`Skipped::notes`] names of each kind.
 const NAMED: usize = 5;
 
-/// What was not read: because it lies outside the bounds, or because it is damaged and that was allowed.
+/// What was not read: because it lies outside the bounds, is no point, or is damaged and that was allowed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Skipped {
@@ -21,6 +21,9 @@ pub struct Skipped {
     pub bad_files: Vec<BadFile>,
     /// Files of text from which lines were left out. Those lines are not counted as points.
     pub bad_lines: Vec<BadLines>,
+    /// Files of text with a spreadsheet's rows of totals, which are never points. Each `reason` has the row's label.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub total_rows: Vec<BadLines>,
 }
 
 /// A file that could not be read.
@@ -58,20 +61,35 @@ pub struct BadLine {
 impl BadLines {
     /// How many of a file's bad lines are named. All are counted.
     pub(crate) const NAMED: usize = 20;
+
+    /// The last file of one read may be the first of the next.
+    fn joined(earlier: &[Self], later: &[Self]) -> Vec<Self> {
+        let mut all = earlier.to_vec();
+        let mut later = later.iter().cloned().peekable();
+        if let Some(last) = all.last_mut()
+            && let Some(rest) = later.next_if(|next| next.path == last.path)
+        {
+            last.count = last.count.saturating_add(rest.count);
+            last.first.extend(rest.first);
+            last.first.truncate(Self::NAMED);
+        }
+        all.extend(later);
+        all
+    }
 }
 
 impl Skipped {
-    /// Adds the bad lines of an `earlier` read, which stopped where this one began.
+    /// Adds what was left out of other inputs, apart from what lay outside the bounds.
+    pub(crate) fn add_from_inputs(&mut self, others: &Self) {
+        self.bad_files.extend_from_slice(&others.bad_files);
+        self.bad_lines.extend_from_slice(&others.bad_lines);
+        self.total_rows.extend_from_slice(&others.total_rows);
+    }
+
+    /// Adds the lines of an `earlier` read, which stopped where this one began.
     pub(crate) fn follow(&mut self, earlier: &Self) {
-        let mut later = std::mem::replace(&mut self.bad_lines, earlier.bad_lines.clone()).into_iter().peekable();
-        if let Some(last) = self.bad_lines.last_mut()
-            && let Some(rest) = later.next_if(|next| next.path == last.path)
-        {
-            last.count += rest.count;
-            last.first.extend(rest.first);
-            last.first.truncate(BadLines::NAMED);
-        }
-        self.bad_lines.extend(later);
+        self.bad_lines = BadLines::joined(&earlier.bad_lines, &self.bad_lines);
+        self.total_rows = BadLines::joined(&earlier.total_rows, &self.total_rows);
     }
 
     /// The same in a few sentences, or in none if nothing was left out.
@@ -84,12 +102,13 @@ impl Skipped {
             let (outside, points) = (outside.join(" and "), some(self.outside_points, "point"));
             notes.push(format!("skipped {outside} outside the bounds, with {points}; --read-all reads them"));
         }
-        let lines = |BadLines { path, count, first }: &BadLines| {
+        let lines = |BadLines { path, count, first }: &BadLines, what| {
             let first = first.first().map_or("", |bad| &bad.reason);
-            format!("skipped {} of {path}: {first}", some(*count, "bad line"))
+            format!("skipped {} of {path}: {first}", some(*count, what))
         };
+        notes.extend(self.total_rows.iter().take(NAMED).map(|rows| lines(rows, "total row")));
         notes.extend(self.bad_files.iter().take(NAMED).map(|bad| format!("skipped {}: {}", bad.path, bad.reason)));
-        notes.extend(self.bad_lines.iter().take(NAMED).map(lines));
+        notes.extend(self.bad_lines.iter().take(NAMED).map(|bad| lines(bad, "bad line")));
         if self.bad_files.len() + self.bad_lines.len() > 1 {
             let files = some(self.bad_files.len() as u64, "bad file");
             let lines = some(self.bad_lines.iter().map(|bad| bad.count).sum(), "bad line");

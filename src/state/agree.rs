@@ -3,16 +3,15 @@
 use std::collections::HashMap;
 
 use num_integer::Integer;
-use num_rational::BigRational;
 use num_traits::ToPrimitive;
 
 use super::formula::{Formula, Leaf};
 use super::header::{Axis, Float, Fraction, Header, LONGEST_AXIS, MOST_PLANES, MOST_POINTS, Points};
 use super::part::Part;
 use super::plane::Plane;
+use crate::crs::{CommonCrs, Crs};
 use crate::error::{Error, ErrorKind, Result};
 use crate::exact::nearest;
-use crate::geometry::padded;
 use crate::{human, naming};
 
 /// Where one part goes in the merged state.
@@ -20,13 +19,16 @@ use crate::{human, naming};
 pub(super) struct Fit {
     /// Where its grid begins in the merged one, both without their halos.
     pub start: [usize; 3],
+    /// For each axis, how much of its halo is kept below its grid and above it.
+    pub kept_halo: [[usize; 2]; 3],
     /// For each merged plane, the part's that goes into it.
     pub planes: Vec<usize>,
     /// What is added to its indexes, wrapping.
     pub shift: u64,
 }
 
-pub(super) fn agree(parts: &[Part<'_>]) -> Result<(Header, Vec<Fit>)> {
+/// A `crs` that is given replaces those of the parts.
+pub(super) fn agree(parts: &[Part<'_>], crs: Option<&Crs>) -> Result<(Header, Vec<Fit>)> {
     let first = parts.first().ok_or_else(|| Error::usage("there is nothing to merge"))?;
     parts[1..].iter().try_for_each(|part| expect_alike(first, part))?;
     let (mut header, mut fits) = (first.header.clone(), Vec::from_iter(parts.iter().map(|_| Fit::default())));
@@ -35,10 +37,13 @@ pub(super) fn agree(parts: &[Part<'_>]) -> Result<(Header, Vec<Fit>)> {
     header
         .notes
         .extend(unfinished.map(|part| format!("{} is a checkpoint, with only some of its job's points", part.name)));
-    for step in [join_axes, join_planes, join_indexes] {
+    for step in [join_axes, join_halos, join_planes, join_indexes] {
         step(parts, &mut header, &mut fits)?;
     }
-    join_crs(parts, &mut header)?;
+    match crs {
+        Some(crs) => header.crs = Some(super::header::Crs::of(crs)),
+        None => join_crs(parts, &mut header)?,
+    }
     join_accounts(parts, &mut header)?;
     let mut said = std::collections::HashSet::new();
     header.notes.retain(|note| said.insert(note.clone()));
@@ -103,7 +108,9 @@ fn expect_alike(a: &Part<'_>, b: &Part<'_>) -> Result<()> {
     let outlines = |header: &Header| Vec::from_iter(header.bands.iter().map(|band| band.formula.outline())).join(", ");
     let kinds = |header: &Header| Vec::from_iter(uses(header).map(|plane| header.planes[plane]));
     let same_kinds = || kinds(ours).into_iter().zip(kinds(theirs)).all(|(a, b)| a.common(b).is_some());
-    match outlines(ours) == outlines(theirs) && same_kinds() && ours.job.uses_index == theirs.job.uses_index {
+    // Whether a kernel uses `index` also depends on its headers, which a state does not record.
+    let same_indexing = ours.job.uses_index == theirs.job.uses_index || ours.job.options.contains_key("kernel");
+    match outlines(ours) == outlines(theirs) && same_kinds() && same_indexing {
         true => Ok(()),
         false => Err(unlike("how their statistics are kept", &|header| format!("{:?}", kinds(header)))
             .help("make every part with one release of gridfold, from inputs with the same columns")),
@@ -115,41 +122,69 @@ fn uses(header: &Header) -> impl Iterator<Item = usize> {
     header.bands.iter().flat_map(|band| band.formula.0.leaves()).flat_map(|leaf| leaf.planes.iter().copied())
 }
 
+fn too_large() -> Error {
+    Error::new(ErrorKind::Memory, "the merged grid is too large")
+        .because(format!("an axis can have {} cells and a grid 2⁶³", human::count(LONGEST_AXIS as u64)))
+        .help("merge only states that lie near each other, or use a larger cell")
+}
+
 fn join_axes(parts: &[Part<'_>], header: &mut Header, fits: &mut [Fit]) -> Result<()> {
-    let too_large = || {
-        Error::new(ErrorKind::Memory, "the merged grid is too large")
-            .because(format!("an axis can have {} cells and a grid 2⁶³", human::count(LONGEST_AXIS as u64)))
-            .help("merge only states that lie near each other, or use a larger cell")
-    };
-    // A part that had points where another's cells are is a tile, cut by bounds from a cloud that the others saw too.
-    // Its own cells have all that reaches them, and adding halos would count those points twice.
-    let (mut tiles, mut starts) = (false, vec![Vec::new(); parts.len()]);
     for (at, axis) in header.axes.iter_mut().enumerate() {
         let along = || parts.iter().map(|part| &part.header.axes[at]);
         let low = along().map(|axis| &axis.low.0).fold(&axis.low.0, Ord::min).clone();
-        let steps = |from: &BigRational| ((from - &low) / &axis.cell.0).to_integer().to_usize();
-        let span = |own: &Axis| {
-            steps(&own.low.0).filter(|&start| start <= LONGEST_AXIS - own.cells).map(|start| [start, start + own.cells])
-        };
-        let spans = along().map(span).collect::<Option<Vec<_>>>().ok_or_else(too_large)?;
-        (axis.low, axis.cells) = (Fraction(low), spans.iter().map(|span| span[1]).fold(0, Ord::max));
-        for ((own, span), start) in along().zip(spans).zip(&mut starts) {
-            tiles |= own.halo != axis.halo;
-            for (side, end) in [0, axis.cells].into_iter().enumerate() {
-                tiles |= own.points_beyond[side] && span[side] != end;
-                axis.points_beyond[side] |= own.points_beyond[side];
-            }
-            start.push(span[0]);
+        axis.cells = 0;
+        for (own, fit) in along().zip(&mut *fits) {
+            let start = ((&own.low.0 - &low) / &axis.cell.0).to_integer().to_usize();
+            fit.start[at] = start.filter(|&start| start <= LONGEST_AXIS - own.cells).ok_or_else(too_large)?;
+            axis.cells = axis.cells.max(fit.start[at] + own.cells);
+            axis.halo = axis.halo.max(own.halo);
+            axis.points_beyond = [0, 1].map(|side| axis.points_beyond[side] || own.points_beyond[side]);
+        }
+        axis.low = Fraction(low);
+    }
+    Ok(())
+}
+
+/// Halos overlap other parts' cells and are added to them, unless the parts are tiles.
+///
+/// A part that had points where another's cells are is a tile, cut by bounds from a cloud that the others saw too. Its
+/// own cells have all that reaches them, and adding halos would count those points twice.
+fn join_halos(parts: &[Part<'_>], header: &mut Header, fits: &mut [Fit]) -> Result<()> {
+    // Whether the merged grid goes on past the low end and the high end of a part.
+    let goes_on =
+        |own: &Axis, at: usize, fit: &Fit| [fit.start[at] > 0, fit.start[at] + own.cells < header.axes[at].cells];
+    let is_tile = |(part, fit): (&Part<'_>, &Fit)| {
+        part.header.axes.iter().enumerate().any(|(at, own)| {
+            let lost_its_halo = own.halo == 0 && header.axes[at].halo > 0;
+            lost_its_halo || goes_on(own, at, fit).into_iter().zip(own.points_beyond).any(|sides| sides == (true, true))
+        })
+    };
+    let are_tiles = parts.iter().zip(&*fits).any(is_tile);
+    let fills_from_halo = parts.iter().any(|part| part.header.fills_from_halo);
+    for (part, fit) in parts.iter().zip(fits) {
+        for (at, own) in part.header.axes.iter().enumerate() {
+            // Around the outside of the tiles, holes are still filled from their halos.
+            let is_dropped = |goes_on: bool| are_tiles && (goes_on || !fills_from_halo);
+            fit.kept_halo[at] = goes_on(own, at, fit).map(|goes_on| if is_dropped(goes_on) { 0 } else { own.halo });
         }
     }
-    fits.iter_mut().zip(starts).for_each(|(fit, start)| fit.start = padded(&start, 0));
-    if tiles {
+    header.fills_from_halo = fills_from_halo;
+    if are_tiles && !fills_from_halo {
         header.axes.iter_mut().for_each(|axis| axis.halo = 0);
+    }
+    if are_tiles && ["radius", "kernel"].iter().any(|option| header.job.options.contains_key(*option)) {
         header.notes.push(
             "some parts had points beyond their bounds, so they were joined as finished tiles, and what reached \
              past their edges was left out"
                 .into(),
         );
+    }
+    let lacks_neighbours = |part: &&Part<'_>| !part.header.fills_from_halo && part.header.points.outside > 0;
+    if let Some(part) = parts.iter().find(lacks_neighbours).filter(|_| fills_from_halo) {
+        let name = &part.name;
+        header.notes.push(format!(
+            "{name} lacks the cells past its bounds, so holes at the edges are filled from fewer points"
+        ));
     }
     header.cells().map(drop).ok_or_else(too_large)
 }
@@ -200,6 +235,7 @@ fn common_step(a: f64, b: f64) -> f64 {
 
 fn join_indexes(parts: &[Part<'_>], header: &mut Header, fits: &mut [Fit]) -> Result<()> {
     let first = header.indexes[0][0];
+    header.job.uses_index = parts.iter().all(|part| part.header.job.uses_index);
     if !header.job.uses_index {
         let mut next = first;
         for (Part { header: Header { indexes, .. }, .. }, fit) in parts.iter().zip(fits) {
@@ -229,24 +265,12 @@ fn join_indexes(parts: &[Part<'_>], header: &mut Header, fits: &mut [Fit]) -> Re
 }
 
 fn join_crs(parts: &[Part<'_>], header: &mut Header) -> Result<()> {
-    // Agreement is not transitive where one says less than another, so each is held against every kind so far.
-    let mut kinds: Vec<(&Part<'_>, crate::crs::Crs)> = Vec::new();
-    for (part, crs) in parts.iter().filter_map(|part| Some((part, part.header.crs.as_ref()?.restore()?))) {
-        if let Some((other_part, other)) = kinds.iter().find(|(_, other)| !crs.agrees_with(other)) {
-            let (a, b) = ((*other_part, other.to_string()), (part, crs.to_string()));
-            return Err(differ("their coordinate reference systems", a, b)
-                .help("reproject the points of one; or, if they really are in one system, name it with --crs"));
-        }
-        if kinds.iter().all(|(_, other)| *other != crs) {
-            kinds.push((part, crs));
-        }
+    let mut common = CommonCrs::default();
+    for part in parts.iter().filter(|part| part.header.crs.is_some() || part.header.points.read() > 0) {
+        common.admit(&part.name, part.crs().as_ref()).map_err(|error| error.under("cannot merge the states"))?;
     }
-    if let Some((part, crs)) = kinds.first() {
-        header.crs.clone_from(&part.header.crs);
-        if parts.iter().any(|part| part.header.crs.is_none() && part.header.points.read() > 0) {
-            header.notes.push(format!("parts that state no CRS were taken to be in {crs}"));
-        }
-    }
+    header.crs = common.crs().map(super::header::Crs::of);
+    header.notes.extend(common.notes("parts"));
     Ok(())
 }
 
@@ -266,8 +290,7 @@ fn join_accounts(parts: &[Part<'_>], header: &mut Header) -> Result<()> {
     header.skipped.outside_files = sum(|header| header.skipped.outside_files)?;
     header.skipped.outside_nodes = sum(|header| header.skipped.outside_nodes)?;
     header.skipped.outside_points = sum(|header| header.skipped.outside_points)?;
-    header.skipped.bad_files = headers().flat_map(|header| &header.skipped.bad_files).cloned().collect();
-    header.skipped.bad_lines = headers().flat_map(|header| &header.skipped.bad_lines).cloned().collect();
+    headers().skip(1).for_each(|later| header.skipped.add_from_inputs(&later.skipped));
     Ok(())
 }
 

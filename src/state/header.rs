@@ -28,6 +28,9 @@ pub(super) struct Header {
     pub planes: Vec<Plane>,
     pub job: Recipe,
     pub fill: usize,
+    /// Whether holes are filled from the halo too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fills_from_halo: bool,
     /// The runs of indexes that the points have, ascending and apart.
     pub indexes: Vec<[u64; 2]>,
     pub points: Points,
@@ -164,12 +167,14 @@ impl Points {
 
 impl Crs {
     pub(super) fn of(crs: &crs::Crs) -> Self {
-        let keys = crs.keys();
-        crs.wkt().map(|wkt| Self::Wkt(wkt.into())).unwrap_or_else(|| Self::Geotiff {
-            keys: keys.rows().into(),
-            doubles: keys.doubles.iter().copied().map(Float).collect(),
-            text: keys.text.iter().copied().map(char::from).collect(),
-        })
+        match crs.stated_keys() {
+            Some(keys) => Self::Geotiff {
+                keys: keys.rows().into(),
+                doubles: keys.doubles.iter().copied().map(Float).collect(),
+                text: encoding_rs::mem::decode_latin1(&keys.text).into(),
+            },
+            None => Self::Wkt(crs.wkt().unwrap_or_default().into()),
+        }
     }
 
     pub(super) fn restore(&self) -> Option<crs::Crs> {

@@ -35,6 +35,7 @@ impl Import {
             step: band.step.0,
             verbatim: band.verbatim,
             is_height: band.height,
+            is_class: false,
         });
         Statistics {
             bands: bands.collect(),

@@ -9,6 +9,7 @@ use super::header::{Header, Points};
 use super::import::Import;
 use super::part::{Part, Position};
 use crate::cancel::Cancel;
+use crate::crs::Crs;
 use crate::error::Result;
 use crate::geometry::Window;
 use crate::grid::{Counts, Grid, MemoryUse, Piece, Placement, Report, State, Stored};
@@ -26,6 +27,8 @@ pub(crate) struct Merger {
     pub memory: Option<u64>,
     pub threads: Option<usize>,
     pub cancel: Cancel,
+    /// The system that all parts are taken to be in, whatever they state.
+    pub crs: Option<Crs>,
 }
 
 /// A part that has cells left.
@@ -39,7 +42,7 @@ struct Source<'a> {
 
 impl Merger {
     pub(crate) fn merge(&self, parts: Vec<Part<'_>>) -> Result<Grid> {
-        let (started, (header, fits)) = (Instant::now(), agree(&parts)?);
+        let (started, (header, fits)) = (Instant::now(), agree(&parts, self.crs.as_ref())?);
         let (import, cells) = (Import::new(&header), header.cells().unwrap_or(0));
         // Every cell is held only where the parts' own sizes justify that.
         let occupied = parts.iter().map(|part| part.most_cells).fold(0, u64::saturating_add);
@@ -76,7 +79,12 @@ impl Merger {
         }
         let mut state = State::new(pieces, import.statistics(&header), header.geometry(), &header.halo(), header.fill)?;
         let points_beyond = std::array::from_fn(|at| header.axes.get(at).map_or([false; 2], |axis| axis.points_beyond));
-        state.placement = Placement { indexes: header.indexes.clone(), halo: header.halo(), points_beyond };
+        state.placement = Placement {
+            indexes: header.indexes.clone(),
+            halo: header.halo(),
+            points_beyond,
+            fills_from_halo: header.fills_from_halo,
+        };
         let threads = self.threads.unwrap_or_else(host::cores);
         let report = report(&header, (bytes / windows.len() as f64) as u64, started);
         Ok(Grid::new(state, header.crs.and_then(|crs| crs.restore()), report, threads))
@@ -147,8 +155,9 @@ impl Source<'_> {
         let ([from, to], own_halo, halo) =
             ([&self.part.header, merged].map(Header::shape), self.part.header.halo(), merged.halo());
         let moved = |axis: usize, place: usize| {
-            let dropped = own_halo[axis] - halo[axis];
-            (dropped..from[axis] - dropped).contains(&place).then(|| place - dropped + self.fit.start[axis])
+            let [below, above] = self.fit.kept_halo[axis].map(|kept| own_halo[axis] - kept);
+            let is_kept = (below..from[axis] - above).contains(&place);
+            is_kept.then(|| place + self.fit.start[axis] + halo[axis] - own_halo[axis])
         };
         let (mut row, mut row_start) = (0..0, None);
         let number = |&cell: &u64| {

@@ -24,6 +24,7 @@ pub(crate) use merge::Merger;
 pub(crate) use part::Part;
 pub(crate) use resume::{Resume, Stamp};
 
+use crate::crs::Crs;
 use crate::error::{Error, ErrorKind, Result};
 use crate::grid::Grid;
 
@@ -65,9 +66,17 @@ impl Grid {
     /// # Ok::<(), gridfold::Error>(())
     /// ```
     pub fn merge<G: Borrow<Self>>(grids: impl IntoIterator<Item = G>) -> Result<Self> {
-        let part = |(grid, number): (G, u64)| Part::of_grid(format!("grid {number}"), grid);
-        Merger::default().merge(grids.into_iter().zip(1..).map(part).collect::<Result<_>>()?)
+        Merger::default().merge(parts_of(grids)?)
     }
+
+    /// Like [`merge`](Self::merge), but takes every grid to be in this system, whatever it states.
+    pub fn merge_in<G: Borrow<Self>>(grids: impl IntoIterator<Item = G>, crs: &Crs) -> Result<Self> {
+        Merger { crs: Some(crs.clone()), ..Merger::default() }.merge(parts_of(grids)?)
+    }
+}
+
+fn parts_of<'a, G: Borrow<Grid> + 'a>(grids: impl IntoIterator<Item = G>) -> Result<Vec<Part<'a>>> {
+    grids.into_iter().zip(1u64..).map(|(grid, number)| Part::of_grid(format!("grid {number}"), grid)).collect()
 }
 
 /// Writes a state file, holding one block of it at a time.

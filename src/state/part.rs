@@ -11,6 +11,7 @@ use super::frames::{Mark, OVERHEAD, damaged};
 use super::header::Header;
 use super::plane::Plane;
 use super::resume::Resume;
+use crate::crs::Crs;
 use crate::error::{Error, Result};
 use crate::grid::Grid;
 
@@ -80,6 +81,10 @@ impl<'a> Part<'a> {
             *held = None;
         }
         self
+    }
+
+    pub(crate) fn crs(&self) -> Option<Crs> {
+        self.header.crs.as_ref()?.restore()
     }
 
     /// What makes it a checkpoint, if it is one.

@@ -6,7 +6,7 @@ use super::recipe::Recipe;
 use super::subject::Subject;
 use crate::error::{Error, Result};
 use crate::expr::{Named, Syntax, Term};
-use crate::kernel::{Feed, Field, Op, Plane, Program};
+use crate::kernel::{Feed, Field, Op, Plane, Program, Rank};
 use crate::points::{Column, Dtype};
 
 /// What a job makes of its planes.
@@ -37,6 +37,8 @@ pub(crate) struct Band {
     pub verbatim: bool,
     /// Whether they are made from `z` alone and are in its unit, so that a picture can shade them.
     pub is_height: bool,
+    /// Whether they are modes, of which a mean would be no value at all.
+    pub is_class: bool,
 }
 
 impl Statistics {
@@ -109,6 +111,13 @@ impl Band {
             (aggregate.build)(&mut subject)
         })?;
         let verbatim = of_column && matches!(term, Term::Leaf(_));
+        let is_mode = |reading: &&Reading| match reading {
+            Reading::Extreme { plane, .. } => {
+                matches!(program.planes[*plane].feed, Feed::Ranked { rank: Rank::Mode, .. })
+            }
+            _ => false,
+        };
+        let is_class = !term.leaves().is_empty() && term.leaves().iter().all(is_mode);
         Ok(Self {
             name: statistic.name.clone(),
             statistic: statistic.syntax.to_string(),
@@ -116,6 +125,7 @@ impl Band {
             step,
             verbatim,
             is_height,
+            is_class,
         })
     }
 

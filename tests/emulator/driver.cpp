@@ -1,9 +1,12 @@
 // Stands in for libcuda: one card of 1 GiB that does its work at once. It aborts on a misuse or a leak.
+//
+// EMULATOR_START is the status that cuInit gives. With EMULATOR_INTEGRATED, the card says that it shares the host's memory.
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 #include <string>
@@ -62,7 +65,7 @@ size_t release(std::map<char*, size_t>& list, char* start) {
 
 extern "C" {
 
-int cuInit(unsigned) { return SUCCESS; }
+int cuInit(unsigned) { return getenv("EMULATOR_START") ? atoi(getenv("EMULATOR_START")) : SUCCESS; }
 int cuDriverGetVersion(int* version) { return *version = 12080, SUCCESS; }
 int cuDeviceGetCount(int* count) { return *count = 1, SUCCESS; }
 int cuDeviceGet(int* handle, int) { return *handle = 0, SUCCESS; }
@@ -71,7 +74,11 @@ int cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = CARD, SUCCESS; }
 int cuGetErrorString(int, const char** text) { return *text = "emulated failure", SUCCESS; }
 
 // One processor, of compute capability 9.0.
-int cuDeviceGetAttribute(int* value, int which, int) { return *value = which == 75 ? 9 : which == 16, SUCCESS; }
+int cuDeviceGetAttribute(int* value, int which, int) {
+    enum { PROCESSORS = 16, INTEGRATED = 18, MAJOR = 75 };
+    *value = which == MAJOR ? 9 : which == PROCESSORS || (which == INTEGRATED && getenv("EMULATOR_INTEGRATED"));
+    return SUCCESS;
+}
 
 int cuDevicePrimaryCtxRetain(void** context, int) {
     std::lock_guard<std::mutex> held(lock);

@@ -72,7 +72,7 @@ int nvrtcCompileProgram(Program* program, int, const char**) {
     const string stem = FOLDER "/kernel-" + std::to_string(getpid()) + "-" + std::to_string(++compiled);
     std::ofstream(stem + ".cpp") << program->source;
     const string command = "c++ -std=c++17 -O1 -w -shared -fPIC -fno-gnu-unique -fno-strict-aliasing -ffp-contract=off -include '" FOLDER
-        "/device.h' '" + stem + ".cpp' '" FOLDER "/libcuda.so' -o '" + stem + ".so' 2> '" + stem + ".log'";
+        "/device.h' '" + stem + ".cpp' '" FOLDER "/libcuda.so.1' -o '" + stem + ".so' 2> '" + stem + ".log'";
     const int status = run(command);
     take_file(stem + ".cpp");
     program->log = take_file(stem + ".log");

@@ -246,6 +246,27 @@ fn damage_is_found_or_decodes_as_on_the_cpu() {
     assert!(outcomes.iter().all(|&count| count > 5), "{outcomes:?}");
 }
 
+/// Each symbol of this layer says to change to another sequence of times and read another symbol.
+#[test]
+fn a_layer_of_times_that_never_gives_one_is_an_error() {
+    let (folder, mut file) = (Folder::new(), compress(&restless(6, 3000, 1), 3, Chunks::Of(3000)));
+    let end = number::<u64>(&file, points_start(&file)) as usize;
+    let times = number::<u32>(&file, points_start(&file) + 8 + 66) as usize;
+    let mut model = laz::models::ArithmeticModelBuilder::new(5).build();
+    let mut encoder = laz::encoders::ArithmeticEncoder::new(Vec::new());
+    (0..20_000_000).for_each(|_| encoder.encode_symbol(&mut model, 2).unwrap());
+    encoder.done().unwrap();
+    let layer = encoder.into_inner();
+    file[end - times..end].fill(0);
+    file[end - times..][..layer.len()].copy_from_slice(&layer);
+    folder.write("0.laz", file);
+    for device in ["cpu"].into_iter().chain(has_gpu().then_some("cuda --decode gpu")) {
+        let (_, said) =
+            folder.expect(1, &format!("gridfold grid 0.laz --shape 1x1 --stat 'max(gps_time)' --device {device} -o -"));
+        assert_says(said, &["0.laz", "chunk 0", "makes no sense"]);
+    }
+}
+
 #[test]
 fn an_erased_layer_of_times_is_an_error() {
     let (folder, mut file) = (Folder::new(), compress(&restless(6, 3000, 1), 3, Chunks::Of(3000)));

@@ -168,7 +168,8 @@ def _portable(spec: Spec) -> Spec:
     if (kernel := spec["kernel"]) is not None:
         _native.Job(spec | {"ground": None})
         if kernel["source"] is None:
-            with open(kernel["name"], encoding="utf-8-sig", errors="replace") as file:
-                kernel["source"] = file.read()
+            # Its headers are looked for beside this name.
+            kernel["name"] = os.path.abspath(kernel["name"])
+            kernel["source"] = _native.read_text(kernel["name"])
         kernel["tables"] = [(name, os.path.abspath(t) if isinstance(t, str) else t) for name, t in kernel["tables"]]
     return spec | {"ground": spec["ground"] and os.path.abspath(spec["ground"])}

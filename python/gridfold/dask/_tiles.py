@@ -70,15 +70,12 @@ class Tiling:
         spans = [cells[start : start + side] for start in cells[::side]]
         return [self._blocks(side, [span, *chosen], self._narrowed(reaching, axis, span)) for span in spans]
 
-    def _with_halo(self, axis: int, span: range) -> range:
-        """Holes are filled from cells across the tile's edge, so those are computed too."""
-        halo = self.work.spec["fill"] if axis < 2 else 0
-        return range(max(0, span.start - halo), min(self._axes[axis][1], span.stop + halo))
-
     def _narrowed(self, reaching: dict[int, Any], axis: int, span: range) -> dict[int, Any]:
         """The parts that reach these cells too. Tables are cut down, so that only what is needed travels."""
-        span, size = self._with_halo(axis, span), self._axes[axis][2]
-        margin = (self.work.spec["radius"] or 0) + self.outline["reach"] * size
+        size = self._axes[axis][2]
+        # Holes are filled from the cells across a tile's edge, within a layer.
+        fill = self.work.spec["fill"] if axis < 2 else 0
+        margin = (self.work.spec["radius"] or 0) + (self.outline["reach"] + fill) * size
         # One more cell covers the margin's rounding.
         margin += size if margin else 0
         low, high = self.geometry.edge(axis, span.start) - margin, self.geometry.edge(axis, span.stop) + margin
@@ -97,13 +94,9 @@ class Tiling:
         return not (self.outline["reads_index"] or by_height)
 
     def _tile(self, spans: list[range], reaching: dict[int, Any]) -> Any:
-        computed = [self._with_halo(axis, span) for axis, span in enumerate(spans)]
-        work, parts = self.work.changed(tile=[(span.start, span.stop) for span in computed]), list(reaching.values())
+        work, parts = self.work.changed(tile=[(span.start, span.stop) for span in spans]), list(reaching.values())
         if self.outline["reads_index"] and reaching:
             work = work.changed(first_index=self.first_indexes[min(reaching)])
             parts = self.parts[min(reaching) : max(reaching) + 1]
-        wanted = [
-            slice(own.start - wide.start, own.stop - wide.start) for own, wide in zip(spans, computed, strict=True)
-        ]
-        values = dask.delayed(_work.tile)(work, tuple(reversed(wanted)), *(parts or [self.empty]))
+        values = dask.delayed(_work.tile)(work, *(parts or [self.empty]))
         return da.from_delayed(values, (len(self.outline["bands"]), *map(len, reversed(spans))), np.float64)

@@ -61,9 +61,9 @@ def combine(*states: bytes) -> bytes:
     return merge([Grid.from_bytes(state) for state in states]).to_bytes()
 
 
-def tile(work: Work, wanted: tuple[slice, ...], *parts: Any) -> NDArray[np.float64]:
+def tile(work: Work, *parts: Any) -> NDArray[np.float64]:
     """All the bands, one after another."""
-    return np.stack([band[wanted] for band in work.run(list(parts)).values()])
+    return np.stack(list(work.run(list(parts)).values()))
 
 
 def cut(part: Any, columns: list[str], column: str, low: float, high: float) -> dict[str, NDArray[Any]]:

@@ -14,6 +14,7 @@ use scan::{Scan, Wanted};
 
 use super::input::{INCOMPLETE, damaged, guarded, number};
 use super::{Field, Header, Input, Opened, ReadOptions, Reader, check_columns};
+use crate::crs::Crs;
 use crate::error::{Error, Result};
 use crate::human;
 use crate::points::{Dtype, Parts, Size};
@@ -53,7 +54,7 @@ pub(super) fn open(input: Input, _: &ReadOptions) -> Result<Opened> {
     let format = format!("E57, {} scan{}", scans.len(), if scans.len() == 1 { "" } else { "s" });
     // The stated bounds are left alone, since writers disagree on whether they are before the pose or after it.
     let header = Header {
-        crs: described.coordinate_metadata().and_then(|text| text.trim().parse().ok()),
+        crs: described.coordinate_metadata().and_then(Crs::from_text),
         nanoseconds: 20.0,
         scratch: 2 << 20,
         ..Header::new(format, columns.iter().map(field).collect(), Size::Exactly(points))

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::PointFormat;
 use super::header::{LasHeader, RECORD_SIZES, Record, text};
 use crate::error::Result;
 use crate::format::Field;
@@ -39,13 +40,6 @@ const COMMON: [(&str, Dtype, [Place; 2]); 17] = [
     ("edge_of_flight_line", U8,  [(14, bits(7, 1)),       (15, bits(7, 1))]),
 ];
 
-/// For each format, where its time, its colour and its infrared are, or 0.
-#[rustfmt::skip]
-const OPTIONAL: [[usize; 3]; 11] = [
-    [0, 0, 0], [20, 0, 0], [0, 20, 0], [20, 28, 0], [20, 0, 0], [20, 28, 0],
-    [22, 0, 0], [22, 30, 0], [22, 30, 36], [22, 0, 0], [22, 30, 36],
-];
-
 const SCAN_ANGLE: usize = 7;
 /// Padding can be long, and is no column that anyone wants.
 const MOST_UNDECLARED: usize = 64;
@@ -54,7 +48,7 @@ pub(super) fn of(header: &LasHeader) -> Result<Vec<(Field, Slice)>> {
     let standard = standard(header.format).into_iter().map(|(name, dtype, slice)| (Field::new(name, dtype), slice));
     let mut fields: Vec<_> = standard.collect();
     for (axis, (field, _)) in fields[..3].iter_mut().enumerate() {
-        let [low, high] = header.ranges[axis];
+        let [low, high] = header.ranges[axis].map(|end| as_decimal(end, header.scales[axis]));
         field.scale = Some(header.scales[axis]);
         field.range = (low <= high && (high - low).is_finite()).then_some([low, high]);
     }
@@ -63,24 +57,31 @@ pub(super) fn of(header: &LasHeader) -> Result<Vec<(Field, Slice)>> {
     Ok(fields)
 }
 
+/// Writers work out a header's bounds in floats, and get 43.300000000000004 for a point that is at 43.3.
+fn as_decimal(stated: f64, scale: Scale) -> f64 {
+    let steps = ((stated - scale.offset) / scale.scale).round();
+    let value = Decode::new(&Column::new("", I32), I32, scale).value(steps as i32);
+    if (value - stated).abs() <= 1e-4 * scale.scale.abs() { value } else { stated }
+}
+
 /// The fields that every file of this point format has. They come before any extra ones.
 pub(super) fn standard(format: u8) -> Vec<(&'static str, Dtype, Slice)> {
     let common = COMMON.iter().map(|&(name, dtype, places)| {
         let (at, kind) = places[usize::from(format >= 6)];
         (name, dtype, Slice { at, kind })
     });
-    let [time, colour, infrared] = OPTIONAL[usize::from(format)];
+    let point_format = PointFormat::new(format);
     let optional = [
-        ("gps_time", F64, time, 0),
-        ("red", U16, colour, 0),
-        ("green", U16, colour, 2),
-        ("blue", U16, colour, 4),
-        ("nir", U16, infrared, 0),
+        ("gps_time", F64, point_format.time(), 0),
+        ("red", U16, point_format.colour(), 0),
+        ("green", U16, point_format.colour(), 2),
+        ("blue", U16, point_format.colour(), 4),
+        ("nir", U16, point_format.infrared(), 0),
     ];
-    let present = optional.into_iter().filter(|&(_, _, at, _)| at > 0);
-    common
-        .chain(present.map(|(name, dtype, at, within)| (name, dtype, Slice { at: at + within, kind: Kind::Whole })))
-        .collect()
+    let present = optional.into_iter().filter_map(|(name, dtype, bytes, within)| {
+        Some((name, dtype, Slice { at: bytes?.start + within, kind: Kind::Whole }))
+    });
+    common.chain(present).collect()
 }
 
 /// Some writers add a record for each extra field, and others add a whole new list without removing the old one. So the
@@ -98,21 +99,42 @@ fn descriptions(header: &LasHeader) -> Vec<&[u8; 192]> {
     entries
 }
 
-/// An array gives `name_0`, `name_1` and so on. Bytes that nothing declares are `extra_0`, `extra_1` and so on.
-pub(super) fn extra_bytes(header: &LasHeader) -> Result<Vec<(Field, Slice)>> {
-    let first = RECORD_SIZES[usize::from(header.format)];
-    let (mut fields, mut at) = (Vec::new(), first);
+/// A field of extra bytes that the header describes.
+pub(super) struct Described<'a> {
+    pub entry: &'a [u8; 192],
+    /// Where it begins in a record.
+    pub at: usize,
+    pub dtype: Dtype,
+    pub count: usize,
+}
+
+pub(super) fn described(header: &LasHeader) -> Vec<Described<'_>> {
+    let mut at = RECORD_SIZES[usize::from(header.format)];
+    let mut all = Vec::new();
     for entry in descriptions(header) {
-        let (code, options, name) = (usize::from(entry[2]), entry[3], text(&entry[4..36]));
-        let (dtype, count, options) = match code {
-            0 => (U8, usize::from(options), 0),
-            1..=30 => (Record::EXTRA_TYPES[(code - 1) % 10], code.div_ceil(10), options),
+        let (dtype, count) = match usize::from(entry[2]) {
+            // With type 0, the options are a count of bytes.
+            0 => (U8, usize::from(entry[3])),
+            code @ 1..=30 => (Record::EXTRA_TYPES[(code - 1) % 10], code.div_ceil(10)),
             _ => break,
         };
         // Tools that drop the extra bytes often leave their description behind.
         if at + count * dtype.size() > header.stride {
             break;
         }
+        all.push(Described { entry, at, dtype, count });
+        at += count * dtype.size();
+    }
+    all
+}
+
+/// An array gives `name_0`, `name_1` and so on. Bytes that nothing declares are `extra_0`, `extra_1` and so on.
+fn extra_bytes(header: &LasHeader) -> Result<Vec<(Field, Slice)>> {
+    let first = RECORD_SIZES[usize::from(header.format)];
+    let (mut fields, mut at) = (Vec::new(), first);
+    for Described { entry, dtype, count, .. } in described(header) {
+        let name = text(&entry[4..36]);
+        let options = if entry[2] == 0 { 0 } else { entry[3] };
         for element in 0..count {
             let name = match (name.is_empty(), count) {
                 (true, _) => format!("extra_{}", at - first),
@@ -139,15 +161,19 @@ pub(super) fn extra_bytes(header: &LasHeader) -> Result<Vec<(Field, Slice)>> {
     Ok(fields)
 }
 
-/// `nodata` is as the file has it: widened to a 64-bit integer or float.
+/// A description has its nodata as a 64-bit integer or float. This puts it in the first bytes as a record has it.
+pub(super) fn narrowed(mut nodata: [u8; 8], dtype: Dtype) -> [u8; 8] {
+    if dtype == F32 {
+        let single = f64::from_le_bytes(nodata) as f32;
+        nodata[..4].copy_from_slice(&single.to_le_bytes());
+    }
+    nodata
+}
+
 fn extra(name: String, dtype: Dtype, at: usize, scale: Option<Scale>, nodata: Option<[u8; 8]>) -> (Field, Slice) {
-    let Some(mut missing) = nodata else {
+    let Some(missing) = nodata.map(|nodata| narrowed(nodata, dtype)) else {
         return (Field { scale, ..Field::new(name, dtype) }, Slice { at, kind: Kind::Whole });
     };
-    if dtype == F32 {
-        let single = f64::from_le_bytes(missing) as f32;
-        missing[..4].copy_from_slice(&single.to_le_bytes());
-    }
     let decode = scale.map_or(Decode::PLAIN, |scale| Decode::new(&Column::new("", dtype), dtype, scale));
     (Field::new(name, F64), Slice { at, kind: Kind::Optional { dtype, decode, missing } })
 }

@@ -48,11 +48,19 @@ impl Record {
     /// The user of the records that state a CRS, and the id of the one that is WKT.
     pub(crate) const PROJECTION: &str = "LASF_Projection";
     pub(crate) const WKT: u16 = 2112;
+    /// The records that state a CRS as text, the most usual first: WKT, libLAS's copy, and PDAL's WKT 2 and PROJJSON.
+    const TEXT_SYSTEMS: [(&str, u16); 4] =
+        [(Self::PROJECTION, Self::WKT), ("liblas", Self::WKT), (Self::PROJECTION, 4224), ("PDAL", 4225)];
     /// The type of extra bytes that each code stands for, from 1.
     pub(crate) const EXTRA_TYPES: [Dtype; 10] = {
         use Dtype::*;
         [U8, I8, U16, I16, U32, I32, U64, I64, F32, F64]
     };
+
+    /// Whether it is one of the records that state a CRS.
+    pub(crate) fn states_crs(&self) -> bool {
+        self.user == Self::PROJECTION || Self::TEXT_SYSTEMS.contains(&(&self.user, self.id))
+    }
 }
 
 impl LasHeader {
@@ -124,23 +132,21 @@ impl LasHeader {
     }
 
     pub(super) fn crs(&self) -> Option<Crs> {
-        let wkt = || {
-            let mut records =
-                [Record::PROJECTION, "liblas"].into_iter().flat_map(|user| self.records_of(user, Record::WKT));
-            records.find_map(|record| Crs::from_wkt(&text(record)))
-        };
-        let keys = || {
-            let [directory, doubles, text] = [GeoKeys::DIRECTORY_TAG, GeoKeys::DOUBLES_TAG, GeoKeys::TEXT_TAG]
-                .map(|id| self.record(Record::PROJECTION, id).unwrap_or_default());
-            GeoKeys::parse(directory, doubles, text).map(Crs::from_keys)
-        };
-        if self.prefers_wkt { wkt().or_else(keys) } else { keys().or_else(wkt) }
+        let texts = Record::TEXT_SYSTEMS.iter().flat_map(|&(user, id)| self.records_of(user, id));
+        let mut descriptions: Vec<_> = texts.filter_map(|record| Crs::from_text(&text(record))).collect();
+        let [directory, doubles, citations] = [GeoKeys::DIRECTORY_TAG, GeoKeys::DOUBLES_TAG, GeoKeys::TEXT_TAG]
+            .map(|id| self.record(Record::PROJECTION, id).unwrap_or_default());
+        if let Some(keys) = GeoKeys::parse(directory, doubles, citations) {
+            let place = if self.prefers_wkt { descriptions.len() } else { 0 };
+            descriptions.insert(place, Crs::from_keys(keys));
+        }
+        Crs::best_of(descriptions)
     }
 }
 
 /// As far as the first zero.
 pub(super) fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).trim().to_owned()
+    crate::text::decode(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).trim().to_owned()
 }
 
 /// Writers miscount their records, so this stops at the first that does not fit in `area`.

@@ -12,7 +12,8 @@ use super::copc::Octree;
 use super::header::{LasHeader, RECORD_SIZES};
 use super::old_colour::OldColour;
 use super::packet::{FAULTS, Packing, TIME_LAYER};
-use super::shallow::{Shallow, is_erased};
+use super::shallow::Shallow;
+use super::times::Times;
 use super::{Las, Packable};
 use crate::error::{Error, Result};
 use crate::format::input::{SURPLUS, Span, damaged, guarded, number};
@@ -56,7 +57,7 @@ impl Las {
             header.notes.push(SURPLUS.into());
         }
         let largest = chunks.iter().map(|chunk| chunk.end - chunk.start).max().filter(|_| codec.layers > 0);
-        header.scratch += (1 << 20) + largest.unwrap_or(0);
+        header.scratch += (1 << 20) + 2 * largest.unwrap_or(0);
         header.nanoseconds = 300.0;
         // A file that was rewritten in chunks of one size is not COPC, whatever records it has kept.
         let info = las.record("copc", 1).filter(|_| codec.layers > 0 && codec.chunk_points.is_none());
@@ -155,7 +156,11 @@ impl Codec {
     }
 }
 
-type Decoder = Box<dyn RecordDecompressor<Shallow<BufReader<Span>>> + Send>;
+struct Decoder {
+    records: Box<dyn RecordDecompressor<Shallow<BufReader<Span>>> + Send>,
+    /// For a layered chunk whose times are wanted, and are not all the same.
+    times: Option<Times>,
+}
 
 struct Compressed<'a> {
     /// `None` once it is packed: thousands of packets are in flight, and must not hold their files open.
@@ -190,17 +195,12 @@ impl Decoding<'_> {
             if stated.points < self.chunk.points {
                 return Err(self.fault(format!("it holds {} points, not {}", stated.points, self.chunk.points)));
             }
-            let (layers, size) = (self.codec.layers_of(picker), |layer| number::<u32>(&head, 4 * (layer + 1)) as usize);
-            let before = self.codec.stride + head.len() + (0..TIME_LAYER).map(size).sum::<usize>();
-            if layers.should_decompress_gps_time()
-                && is_erased(&self.file.load(start + before as u64, size(TIME_LAYER))?)
-            {
-                return Err(self.fault(FAULTS[2]));
-            }
+            let layers = self.codec.layers_of(picker);
+            let times = if layers.should_decompress_gps_time() { self.times(start, &head)? } else { None };
             let mut decoder = LayeredPointRecordDecompressor::new(bytes);
             decoder.set_fields_from(items).map_err(unsupported)?;
-            decoder.set_selection(layers);
-            return Ok(Box::new(decoder));
+            decoder.set_selection(Layers(layers.0 & !Layers::GPS_TIME));
+            return Ok(Decoder { records: Box::new(decoder), times });
         }
         let mut decoder = SequentialPointRecordDecompressor::new(bytes);
         for &item in items {
@@ -209,25 +209,43 @@ impl Decoding<'_> {
                 _ => decoder.set_fields_from(&vec![item]).map_err(unsupported)?,
             }
         }
-        Ok(Box::new(decoder))
+        Ok(Decoder { records: Box::new(decoder), times: None })
+    }
+
+    /// `head` is the chunk's count of points and the size of each layer, which follow its first record.
+    fn times(&self, start: u64, head: &[u8]) -> Result<Option<Times>> {
+        let size = |layer: usize| number::<u32>(head, 4 * (layer + 1)) as usize;
+        if size(TIME_LAYER) == 0 {
+            return Ok(None);
+        }
+        let load = |layer: usize| {
+            let before = self.codec.stride + head.len() + (0..layer).map(size).sum::<usize>();
+            self.file.load(start + before as u64, size(layer))
+        };
+        let times = Times::new(&self.file.load(start, self.codec.stride)?, load(0)?, load(TIME_LAYER)?);
+        times.map(Some).map_err(|_| self.fault(FAULTS[0]))
     }
 
     /// Decodes records from point `first` on. Where a file has no table, they can run on into the next chunk.
     fn decode(&self, decoder: &mut Decoder, picker: &Picker, mut first: u64, mut records: &mut [u8]) -> io::Result<()> {
-        decoder.get_mut().mark();
+        decoder.records.get_mut().mark();
         let each = self.codec.chunk_points.unwrap_or(u64::MAX);
         while !records.is_empty() {
             if first > 0 && first.is_multiple_of(each) {
-                *decoder = self.start(decoder.get_mut().stream_position()?, picker).map_err(io::Error::other)?;
+                *decoder =
+                    self.start(decoder.records.get_mut().stream_position()?, picker).map_err(io::Error::other)?;
             }
             let count = (each - first % each).min((records.len() / self.codec.stride) as u64);
             let (now, later) = records.split_at_mut(count as usize * self.codec.stride);
-            decoder.decompress_many(now)?;
+            decoder.records.decompress_many(now)?;
+            if let Some(times) = &mut decoder.times {
+                now.chunks_exact_mut(self.codec.stride).try_for_each(|record| times.fill(record))?;
+            }
             (first, records) = (first + count, later);
         }
         // A sound pointwise chunk ends exactly where the next begins.
         let whole = first == self.chunk.points && self.codec.layers == 0 && !self.last;
-        if whole && decoder.get_mut().stream_position()? != self.chunk.end {
+        if whole && decoder.records.get_mut().stream_position()? != self.chunk.end {
             return Err(io::Error::other(FAULTS[1]));
         }
         Ok(())

@@ -12,13 +12,19 @@ mod laz;
 mod old_colour;
 #[cfg(feature = "laz")]
 mod packet;
+mod point_format;
+#[cfg(feature = "laz")]
+mod pulses;
 #[cfg(feature = "laz")]
 mod shallow;
 pub(super) mod stored;
 #[cfg(feature = "laz")]
+mod times;
+#[cfg(feature = "laz")]
 mod unpacker;
 
 use header::LasHeader;
+pub(crate) use point_format::PointFormat;
 #[cfg(feature = "laz")]
 pub(super) use unpacker::Packable;
 
@@ -28,9 +34,6 @@ use super::{Header, Input, Opened, ReadOptions, Reader};
 use crate::error::Result;
 use crate::human;
 use crate::points::{Parts, Size};
-
-/// The point formats whose files may hold waveforms after the points.
-const WAVEFORM_FORMATS: [u8; 4] = [4, 5, 9, 10];
 
 struct Las {
     input: Input,
@@ -73,7 +76,8 @@ pub(super) fn open(input: Input, _: &ReadOptions) -> Result<Opened> {
             // A writer that was stopped, or that wrote to a pipe, leaves the count unset.
             reader.points = room;
             header.notes.push("has a header that counts no points; all of its records were read".into());
-        } else if room > las.points && !WAVEFORM_FORMATS.contains(&las.format) {
+        } else if room > las.points && PointFormat::new(las.format).waveform().is_none() {
+            // A file of another format may hold waveforms after its points.
             header.notes.push(SURPLUS.into());
         }
     }

@@ -5,7 +5,6 @@ use laz::{LazItemType, LazVlr};
 use super::chunks::{self, Chunk};
 use super::header::RECORD_SIZES;
 use super::laz::Codec;
-use super::shallow::is_erased;
 use crate::format::input::{Span, number};
 
 /// `laz::LAYERS` in kernels/laz/packet.cuh: those of a point, then its colour and its infrared.
@@ -122,8 +121,7 @@ impl Packing {
             from += sizes[first..end].iter().sum::<u64>();
         }
         packet[packet.len() - 1] = 0;
-        let times = &packet[starts[TIME_LAYER] as usize..starts[TIME_LAYER + 1] as usize];
-        (!is_erased(times)).then_some(packet.len())
+        Some(packet.len())
     }
 }
 

@@ -1,17 +1,10 @@
 //! The `laz` crate's decoder of GPS time recurses for as long as the data says, and a stack overflow cannot be caught.
-//! In a pointwise chunk it reads a byte now and then on the way down, so the reader can stop it. A layered chunk's bytes
-//! are copied first, so there the damage that causes it is looked for beforehand.
+//! In a pointwise chunk it reads a byte now and then on the way down, so the reader can stop it.
 
 use std::io::{self, Read, Seek, SeekFrom};
 
 /// Sound data takes a few frames.
 const DEEPEST: usize = 64 << 10;
-
-/// Whether a layer of times has the run of set bits that erased storage has. Each symbol is then the last of its model,
-/// which says to read another. No encoder writes that symbol twice running.
-pub(super) fn is_erased(times: &[u8]) -> bool {
-    memchr::memmem::find(times, &[0xff; 8]).is_some()
-}
 
 /// A reader that fails if it is called from far deeper in the stack than its mark.
 pub(super) struct Shallow<R> {

@@ -1,30 +1,43 @@
 //! A LAS file as it is stored, for a writer that keeps its records and its header.
 
+use std::ops::Range;
 use std::path::Path;
 
-use super::header::LasHeader;
 pub(crate) use super::header::Record;
-use super::{WAVEFORM_FORMATS, fields};
+use super::header::{LasHeader, text};
+use super::{PointFormat, fields};
 use crate::crs::Crs;
 use crate::error::Result;
-use crate::format::records::Slice;
-use crate::format::{Field, Input, Reader, number};
+use crate::format::{Input, Reader, number};
 use crate::points::{Dtype, Parts, Scale};
 
 pub(crate) struct StoredLas<'a> {
     pub path: &'a Path,
     /// The header's bytes.
     pub head: Vec<u8>,
-    pub format: u8,
+    pub format: PointFormat,
     pub stride: usize,
     pub scales: [Scale; 3],
+    /// As the header states them.
+    pub ranges: [[f64; 2]; 3],
     pub records: Vec<Record>,
     /// The users and ids of the records that were too large to keep.
     pub passed_over: Vec<(String, u16)>,
     pub crs: Option<Crs>,
-    time_offset: Option<u16>,
-    extra_bytes: Vec<(String, Dtype, Option<Scale>, Slice)>,
+    /// What was taken from standard GPS time, in millions of seconds. `None` for seconds of the week.
+    pub time_offset: Option<u16>,
+    pub extra_bytes: Vec<ExtraBytes>,
     reader: &'a dyn Reader,
+}
+
+/// One field of extra bytes, or all those at the end of a record that nothing describes.
+#[derive(Clone)]
+pub(crate) struct ExtraBytes {
+    /// No two of a file have the same.
+    pub name: String,
+    pub description: Option<[u8; 192]>,
+    /// Where it is in a record.
+    pub bytes: Range<usize>,
 }
 
 impl<'a> StoredLas<'a> {
@@ -33,16 +46,16 @@ impl<'a> StoredLas<'a> {
             let file = input.open()?;
             let las = LasHeader::read(&file)?;
             let head = file.load(0, number::<u16>(&file.load(94, 2)?, 0).into())?;
-            let meaning = |(field, slice): (Field, _)| (field.name.into(), field.dtype, field.scale, slice);
             Ok(Self {
                 path,
                 head,
-                format: las.format,
+                format: PointFormat::new(las.format),
                 stride: las.stride,
                 scales: las.scales,
+                ranges: las.ranges,
                 crs: las.crs(),
                 time_offset: las.time_offset,
-                extra_bytes: fields::extra_bytes(&las)?.into_iter().map(meaning).collect(),
+                extra_bytes: extra_bytes(&las),
                 records: las.records,
                 passed_over: las.passed_over,
                 reader,
@@ -51,22 +64,47 @@ impl<'a> StoredLas<'a> {
         read().map_err(|error: crate::error::Error| error.reading(path))
     }
 
-    /// Whether a record means the same in both, but for its coordinates and its time.
-    pub(crate) fn has_records_like(&self, other: &Self) -> bool {
-        (self.format, self.stride, &self.extra_bytes) == (other.format, other.stride, &other.extra_bytes)
-    }
-
-    /// Whether both count GPS time from one start, or have none.
-    pub(crate) fn has_times_like(&self, other: &Self) -> bool {
-        self.time_offset == other.time_offset || [0, 2].contains(&self.format)
-    }
-
-    pub(crate) fn has_waveforms(&self) -> bool {
-        WAVEFORM_FORMATS.contains(&self.format)
-    }
-
     /// Parts whose reads fill the start of a batch with whole records.
     pub(crate) fn parts(&self, part_points: usize) -> Result<Parts<'a>> {
         self.reader.parts(Vec::new(), part_points)
+    }
+}
+
+fn extra_bytes(las: &LasHeader) -> Vec<ExtraBytes> {
+    let mut all: Vec<ExtraBytes> = Vec::new();
+    for described in fields::described(las) {
+        let mut name = text(&described.entry[4..36]);
+        if all.iter().any(|earlier| earlier.name == name) {
+            name += &format!(" ({})", all.len() + 1);
+        }
+        let bytes = described.at..described.at + described.count * described.dtype.size();
+        all.push(ExtraBytes { name, description: Some(*described.entry), bytes });
+    }
+    let end = all.last().map_or(PointFormat::new(las.format).size(), |last| last.bytes.end);
+    if end < las.stride {
+        all.push(ExtraBytes { name: "undescribed extra bytes".into(), description: None, bytes: end..las.stride });
+    }
+    all
+}
+
+impl ExtraBytes {
+    /// Whether the same bytes stand for the same value in both.
+    pub(crate) fn means_the_same_as(&self, other: &Self) -> bool {
+        let meaning = |field: &Self| {
+            let entry = field.description.as_ref()?;
+            let stated = |bit: u8, bytes: Range<usize>| (entry[3] >> bit & 1 == 1).then(|| entry[bytes].to_vec());
+            Some((entry[2], stated(0, 40..64), stated(3, 112..136), stated(4, 136..160)))
+        };
+        self.bytes.len() == other.bytes.len() && meaning(self) == meaning(other)
+    }
+
+    /// The bytes of its nodata, or else zeros.
+    pub(crate) fn nodata(&self) -> Vec<u8> {
+        let Some(entry) = self.description.filter(|entry| entry[2] != 0 && entry[3] & 1 == 1) else {
+            return vec![0; self.bytes.len()];
+        };
+        let dtype: Dtype = Record::EXTRA_TYPES[usize::from(entry[2] - 1) % 10];
+        let elements = (0..self.bytes.len() / dtype.size()).map(|element| number(&entry, 40 + 8 * element));
+        elements.flat_map(|stated| fields::narrowed(stated, dtype).into_iter().take(dtype.size())).collect()
     }
 }

@@ -27,8 +27,8 @@ pub(super) enum Meaning {
     Plain,
     Unsigned,
     Half,
-    /// An integer, to be divided by this.
-    Decimal(f64),
+    /// An integer, of which this many digits are after the point.
+    Decimal(i32),
 }
 
 /// Each field, with its leaf and its place in that leaf's rows. Text, and lists other than `xyz`, are passed over.
@@ -68,7 +68,7 @@ fn stored_as(column: &ColumnDescriptor) -> Option<(Dtype, Meaning)> {
     use ConvertedType as Converted;
     Some(match (column.physical_type(), column.converted_type()) {
         (Type::INT32 | Type::INT64 | Type::FIXED_LEN_BYTE_ARRAY, Converted::DECIMAL) if column.type_length() <= 16 => {
-            (Dtype::F64, Meaning::Decimal(format!("1e{}", column.type_scale()).parse().ok()?))
+            (Dtype::F64, Meaning::Decimal(column.type_scale()))
         }
         (Type::FIXED_LEN_BYTE_ARRAY, _) if column.logical_type_ref() == Some(&LogicalType::Float16) => {
             (Dtype::F32, Meaning::Half)

@@ -10,6 +10,7 @@ use parquet::errors::{ParquetError, Result};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::columns::{Leaf, Meaning};
+use crate::exact::nearest_decimal;
 use crate::format::input::number;
 use crate::points::{Dtype, Element, with_type};
 
@@ -29,7 +30,7 @@ pub(super) fn start(leaf: &Leaf, column: ColumnDescPtr, pages: Box<dyn PageReade
     macro_rules! machine {
         ($stored:ty, $unsigned:ty) => {
             |leaf, values, step, out| match leaf.meaning {
-                Meaning::Decimal(unit) => each(values, step, out, |&value: &$stored| value as f64 / unit),
+                Meaning::Decimal(places) => each(values, step, out, |&value: &$stored| nearest_decimal(value.into(), places)),
                 Meaning::Unsigned => with_type!(leaf.dtype, T => each(values, step, out, |&value| value as $unsigned as T)),
                 _ => with_type!(leaf.dtype, T => each(values, step, out, |&value| value as T)),
             }
@@ -63,9 +64,9 @@ fn each<S, T: Element>(values: &[S], step: usize, out: &mut [u8], convert: impl 
 /// A decimal is a big-endian signed integer, and anything else is a 16-bit float.
 fn from_bytes(leaf: &Leaf, values: &[FixedLenByteArray], step: usize, out: &mut [u8]) {
     match leaf.meaning {
-        Meaning::Decimal(unit) => each(values, step, out, |value| {
+        Meaning::Decimal(places) => each(values, step, out, |value| {
             let sign = -i128::from(value.data().first().is_some_and(|&first| first >= 0x80));
-            value.data().iter().fold(sign, |whole, &byte| whole << 8 | i128::from(byte)) as f64 / unit
+            nearest_decimal(value.data().iter().fold(sign, |whole, &byte| whole << 8 | i128::from(byte)), places)
         }),
         _ => each(values, step, out, |value| {
             value.data().try_into().map_or(f32::NAN, |bytes| half::f16::from_le_bytes(bytes).to_f32())

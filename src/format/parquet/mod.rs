@@ -1,6 +1,7 @@
 //! Parquet: a row group to a part, and only the columns that a job reads. A null is NaN.
 
 mod columns;
+mod crs;
 mod decode;
 mod pages;
 
@@ -16,7 +17,6 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
 use super::input::{INCOMPLETE, damaged, guarded};
 use super::{Header, Input, Opened, ReadOptions, Reader};
-use crate::crs::Crs;
 use crate::error::{Error, Result};
 use crate::points::{Batch, Filled, Part, Parts, Size};
 
@@ -31,6 +31,9 @@ struct Parquet {
 
 pub(super) fn open(input: Input, _: &ReadOptions) -> Result<Opened> {
     let metadata = footer(&Bytes(input.open()?))?;
+    if input.path.ends_with("_metadata") {
+        return Err(Error::input("it only lists the rows of the Parquet files beside it").help("give their folder"));
+    }
     let rows = metadata.row_groups().iter().map(|group| u64::try_from(group.num_rows()).ok());
     let points = rows.into_iter().try_fold(0u64, |total, rows| total.checked_add(rows?));
     let points = points.filter(|&points| points as i64 == metadata.file_metadata().num_rows());
@@ -40,7 +43,7 @@ pub(super) fn open(input: Input, _: &ReadOptions) -> Result<Opened> {
         return Err(Error::input("it has no columns of numbers").help("save x, y and z as columns of their own"));
     }
     let header = Header {
-        crs: crs(&metadata, fields.iter().any(|(leaf, _)| leaf.width == 3)),
+        crs: crs::of(&metadata, &described),
         nanoseconds: 20.0,
         scratch: 8 << 20,
         ..Header::new("Parquet", described, Size::Exactly(points))
@@ -55,20 +58,6 @@ fn footer(file: &Bytes) -> Result<ParquetMetaData> {
     }
     guarded(|| ParquetMetaDataReader::new().parse_and_finish(file))
         .map_err(|cause| damaged(format!("its footer cannot be read: {cause}")))
-}
-
-/// From gridfold's own `crs` key, or from GeoParquet's. The latter is that of a geometry, which is known to match the
-/// coordinates only where they are PDAL's `xyz` list.
-fn crs(metadata: &ParquetMetaData, has_list: bool) -> Option<Crs> {
-    let pairs = metadata.file_metadata().key_value_metadata()?;
-    let value = |key| pairs.iter().find(|pair| pair.key == key)?.value.as_deref();
-    if let Some(text) = value("crs") {
-        return text.parse().ok();
-    }
-    let geo: serde_json::Value = serde_json::from_str(value("geo").filter(|_| has_list)?).ok()?;
-    let crs = &geo["columns"][geo["primary_column"].as_str()?]["crs"];
-    let id = &crs.get("source_crs").unwrap_or(crs)["id"];
-    format!("{}:{}", id["authority"].as_str()?, id["code"]).parse().ok()
 }
 
 impl Reader for Parquet {

@@ -35,6 +35,8 @@ pub(super) enum Kind {
     Swapped,
     /// A 16-bit float, in an `f32` column.
     Half { big_endian: bool },
+    /// NumPy's 64-bit time, in an `f64` column. Its least value is NaT, "not a time", and becomes NaN.
+    Time { big_endian: bool },
     /// Some bits of a byte.
     Bits { shift: u8, mask: u8 },
     /// 1 where the masked byte has this value, else 0.
@@ -71,6 +73,10 @@ impl Slice {
             }
             Kind::Half { big_endian } => each(records, stride, at, out, |bits: u16| {
                 half::f16::from_bits(if big_endian { bits.swap_bytes() } else { bits }).to_f32()
+            }),
+            Kind::Time { big_endian } => each(records, stride, at, out, |stored: i64| {
+                let ticks = if big_endian { stored.swap_bytes() } else { stored };
+                if ticks == i64::MIN { f64::NAN } else { ticks as f64 }
             }),
             Kind::Bits { shift, mask } => each(records, stride, at, out, |byte: u8| byte >> shift & mask),
             Kind::Equals { mask, value } => each(records, stride, at, out, |byte: u8| u8::from(byte & mask == value)),

@@ -16,6 +16,7 @@ pub(super) const BLOCK: usize = 1 << 20;
 pub(super) struct Block {
     pub text: Vec<u8>,
     pub first_line: u64,
+    pub is_last: bool,
 }
 
 pub(super) struct Blocks {
@@ -49,7 +50,7 @@ impl Blocks {
         }
         let first_line = self.line;
         self.line += self.dialect.count_lines(&text);
-        Ok(Block { text, first_line })
+        Ok(Block { text, first_line, is_last: self.content.is_none() })
     }
 
     fn last_ending(&self, text: &[u8]) -> Option<usize> {

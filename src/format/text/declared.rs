@@ -9,14 +9,15 @@ use memchr::memchr2_iter;
 use super::blocks::{BLOCK, Block, Blocks};
 use super::lines::is_comment;
 use super::number::{self, Decimal};
-use super::{Dialect, SKIP_IT, string};
+use super::{Dialect, SKIP_IT};
 use crate::error::{Error, Result};
-use crate::format::bad_lines::BadLines;
 use crate::format::input::cut_off;
+use crate::format::left_out::LeftOut;
 use crate::format::preamble::Preamble;
 use crate::format::records::{Held, Picker, Record};
 use crate::format::{Header, Input, Opened, ReadOptions, Reader};
 use crate::points::{Dtype, Parts, Size, with_type};
+use crate::text::decode;
 
 /// Programs in some locales write decimal commas, which mean nothing else here.
 const EITHER_MARK: Decimal = Decimal { mark: None, grouped: false };
@@ -48,7 +49,7 @@ struct DeclaredText {
     first_line: u64,
     dialect: Dialect,
     record: Record,
-    bad_lines: BadLines,
+    left_out: LeftOut,
 }
 
 impl Declared {
@@ -80,7 +81,7 @@ impl Declared {
             first_line: preamble.lines + 1,
             dialect: Dialect { delimiter: b' ', decimal: EITHER_MARK, newline },
             record,
-            bad_lines: BadLines::new(options.skip_bad),
+            left_out: LeftOut::new(options.skip_bad),
         };
         Ok((header, Box::new(reader)))
     }
@@ -88,7 +89,7 @@ impl Declared {
 
 impl Reader for DeclaredText {
     fn parts(&self, fields: Vec<usize>, _: usize) -> Result<Parts<'_>> {
-        self.bad_lines.forget();
+        self.left_out.forget();
         let Declared { rows_before, points, is_last, .. } = self.declared;
         let content = Box::new(self.input.open()?.part(self.start, u64::MAX));
         let (mut blocks, picker) = (Blocks::new(content, self.dialect, self.first_line), self.record.picker(&fields));
@@ -116,8 +117,8 @@ impl Reader for DeclaredText {
         Ok(Box::new(std::iter::from_fn(move || next().transpose())))
     }
 
-    fn bad_lines(&self) -> Option<&BadLines> {
-        Some(&self.bad_lines)
+    fn left_out(&self) -> Option<&LeftOut> {
+        Some(&self.left_out)
     }
 }
 
@@ -157,7 +158,7 @@ impl DeclaredText {
                 Err(what) => {
                     line += self.dialect.count_lines(&block.text[counted..row.start]);
                     counted = row.start;
-                    self.bad_lines.meet(line, 1, Error::input(format!("line {line} {what}")).help(SKIP_IT))?;
+                    self.left_out.meet(line, 1, Error::input(format!("line {line} {what}")).help(SKIP_IT))?;
                 }
             }
         }
@@ -167,7 +168,7 @@ impl DeclaredText {
     /// The error completes a sentence that begins with the line's number.
     fn parse(&self, row: &[u8], steps: &[Step], record: &mut [u8]) -> std::result::Result<(), String> {
         let miscounted = |than| format!("has {} values, which is {than} than the header declares", words(row).count());
-        let shown = |word| format!("{:.40}", string(word).escape_debug().to_string());
+        let shown = |word| format!("{:.40}", decode(word).escape_debug().to_string());
         let mut rest = words(row);
         for &(token, place) in steps {
             let word = rest.next().ok_or_else(|| miscounted("fewer"))?;
@@ -182,7 +183,7 @@ impl DeclaredText {
                 })?,
                 (Token::List, _) => {
                     let length: usize =
-                        string(word).parse().map_err(|_| format!("has `{}` as a list's length", shown(word)))?;
+                        integer(word).ok_or_else(|| format!("has `{}` as a list's length", shown(word)))?;
                     (rest.by_ref().take(length).count() == length).then_some(()).ok_or_else(|| miscounted("fewer"))?;
                 }
                 _ => {}
@@ -196,6 +197,10 @@ fn words(row: &[u8]) -> impl Iterator<Item = &[u8]> {
     row.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
 }
 
+fn integer<T: std::str::FromStr>(word: &[u8]) -> Option<T> {
+    str::from_utf8(word).ok()?.parse().ok()
+}
+
 /// Writes `word` at the start of `out`, if it is a number that the type can hold.
 #[expect(clippy::unnecessary_cast, reason = "the same lines serve every type")]
 fn store(word: &[u8], dtype: Dtype, out: &mut [u8]) -> Option<()> {
@@ -205,7 +210,7 @@ fn store(word: &[u8], dtype: Dtype, out: &mut [u8]) -> Option<()> {
         let stored = match dtype {
             Dtype::F32 | Dtype::F64 => value as T,
             // An `f64` would lose the last digits.
-            _ if value.abs() >= crate::exact::WHOLE_LIMIT => string(word).parse().ok()?,
+            _ if value.abs() >= crate::exact::WHOLE_LIMIT => integer(word)?,
             _ => Some(value as T).filter(|&stored| stored as f64 == value)?,
         };
         out[..size_of::<T>()].copy_from_slice(&stored.to_le_bytes());

@@ -1,7 +1,7 @@
 //! Numbers as people and programs write them.
 
 /// What stands for a missing value, in any case.
-const MISSING: [&[u8]; 9] = [b"", b"na", b"n/a", b"#n/a", b"<na>", b"null", b"none", b"-nan(ind)", b"\\n"];
+const MISSING: [&[u8]; 9] = [b"", b"na", b"n/a", b"#n/a", b"<na>", b"null", b"none", b"nat", b"\\n"];
 
 /// Every integer of this many digits is an `f64`, and so is each of these powers of ten.
 const DIGITS: usize = 15;
@@ -24,6 +24,9 @@ impl Decimal {
     pub(super) fn parse(self, field: &[u8]) -> Option<f64> {
         if is_missing(field) {
             return Some(f64::NAN);
+        }
+        if let Some(special) = windows_special(field) {
+            return Some(special);
         }
         if let Some(joined) = without_spacing(field) {
             return self.parse(&joined);
@@ -50,12 +53,41 @@ fn without_spacing(field: &[u8]) -> Option<Vec<u8>> {
     if field.iter().all(|&byte| byte.is_ascii_graphic() && byte != b'\'') {
         return None;
     }
-    let spaced = super::string(field).replace(['\u{a0}', '\u{202f}', '\u{2009}', '\'', '\u{2019}'], " ");
-    (spaced.contains(' ') && is_grouped(spaced.as_bytes(), b' ')).then(|| spaced.replace(' ', "").into_bytes())
+    // Wide and narrow spaces and apostrophes in UTF-8, and then the same in Windows-1252.
+    const MARKS: [&[u8]; 8] =
+        [b" ", b"'", b"\xc2\xa0", b"\xe2\x80\xaf", b"\xe2\x80\x89", b"\xe2\x80\x99", b"\xa0", b"\x92"];
+    let mut spaced = Vec::new();
+    let mut rest = field;
+    while let [first, others @ ..] = rest {
+        let after_mark = MARKS.iter().find_map(|mark| rest.strip_prefix(*mark));
+        spaced.push(if after_mark.is_some() { b' ' } else { *first });
+        rest = after_mark.unwrap_or(others);
+    }
+    if !spaced.contains(&b' ') || !is_grouped(&spaced, b' ') {
+        return None;
+    }
+    spaced.retain(|&byte| byte != b' ');
+    Some(spaced)
 }
 
 pub(super) fn is_missing(field: &[u8]) -> bool {
-    MISSING.iter().any(|word| field.eq_ignore_ascii_case(word))
+    MISSING.iter().any(|word| field.eq_ignore_ascii_case(word)) || windows_special(field).is_some_and(f64::is_nan)
+}
+
+/// NaN and infinity as Microsoft's C library prints them: `-nan(ind)`, or before 2015 `1.#QNAN`, `-1.#IND00` and `1.#INF`.
+///
+/// The old library also rounded those letters as if they were digits, which gave `1.#J` and `1.#QO`.
+fn windows_special(field: &[u8]) -> Option<f64> {
+    let (sign, bare) = match field {
+        [b'-', bare @ ..] => (-1.0, bare),
+        [b'+', bare @ ..] | bare => (1.0, bare),
+    };
+    match bare {
+        [b'1', b'.' | b',', b'#', b'I', b'N', b'F', ..] => Some(sign * f64::INFINITY),
+        [b'1', b'.' | b',', b'#', b'I' | b'J' | b'Q' | b'R' | b'S', ..] => Some(f64::NAN),
+        [b'n', b'a', b'n', b'(', .., b')'] => Some(f64::NAN),
+        _ => None,
+    }
 }
 
 /// Whether `separator` splits the whole part into thousands, and is nowhere else.

@@ -4,16 +4,20 @@ use std::sync::Arc;
 
 use super::blocks::Block;
 use super::lines::{fields, is_comment, line_end, line_end_or_break};
-use super::{Dialect, SKIP_IT, number, string};
+use super::totals::LABEL_COLUMNS;
+use super::{Dialect, SKIP_IT, number};
 use crate::error::{Error, Result};
-use crate::format::bad_lines::BadLines;
+use crate::format::left_out::LeftOut;
 use crate::points::{Batch, Filled, Part};
+use crate::text::decode;
 
 /// What every row of a file looks like.
 #[derive(Debug)]
 pub(super) struct Table {
     pub dialect: Dialect,
     pub names: Vec<String>,
+    /// For each column, whether the sample has mostly text in it.
+    pub is_text: Vec<bool>,
     /// A row may stop after this many fields, since all later columns are text.
     pub least: usize,
     /// The header's line, which files that were joined end to end repeat.
@@ -34,7 +38,7 @@ impl Table {
     }
 
     /// Whether a line is something other than a point.
-    fn skips(&self, line: &[u8]) -> bool {
+    pub(super) fn skips(&self, line: &[u8]) -> bool {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         let count = || self.counts && line.trim_ascii().iter().all(u8::is_ascii_digit);
         is_comment(line) || line == self.header || count() || fields(line, self.dialect).all(<[u8]>::is_empty)
@@ -46,20 +50,23 @@ pub(super) struct Rows<'a> {
     wanted: Wanted,
     block: Block,
     at: usize,
-    bad_lines: &'a BadLines,
+    /// Where the totals at the end of the file begin, or else the end of the block.
+    footer: usize,
+    left_out: &'a LeftOut,
     /// The latest place whose line's number is known, and that number.
     numbered: (usize, u64),
 }
 
 impl<'a> Rows<'a> {
-    pub(super) fn new(table: &'a Table, bad_lines: &'a BadLines, wanted: Wanted, block: Block) -> Self {
-        Self { table, wanted, numbered: (0, block.first_line), block, at: 0, bad_lines }
+    pub(super) fn new(table: &'a Table, left_out: &'a LeftOut, wanted: Wanted, block: Block) -> Self {
+        let footer = if block.is_last { table.footer_start(&block.text) } else { block.text.len() };
+        Self { table, wanted, numbered: (0, block.first_line), block, at: 0, footer, left_out }
     }
 
     /// Reads a row that has nothing unusual in it, and returns where the next begins.
     #[inline(always)]
     fn quick(&self, mut put: impl FnMut(usize, f64)) -> Option<usize> {
-        let (text, dialect, mut at) = (self.block.text.as_slice(), self.table.dialect, self.at);
+        let (text, dialect, mut at) = (&self.block.text[..self.footer], self.table.dialect, self.at);
         let (mark, ragged, last) =
             (dialect.decimal.mark.unwrap_or(b'.'), dialect.delimiter == b' ', self.wanted.len() - 1);
         let skip_padding = |at: &mut usize| {
@@ -77,8 +84,11 @@ impl<'a> Rows<'a> {
                     at = end;
                 }
                 None if field == 0 && matches!(text.get(at), Some(b'#' | b'/')) => return None,
+                // A letter among numbers may begin the label of a total.
+                None if field < LABEL_COLUMNS && *text.get(at)? >= b'A' && !self.table.is_text[field] => return None,
                 None => {
-                    at += text[at..]
+                    at += text
+                        .get(at..)?
                         .iter()
                         .position(|&byte| dialect.separates(byte) | matches!(byte, b'\n' | b'\r' | b'"'))?
                 }
@@ -98,11 +108,15 @@ impl<'a> Rows<'a> {
 
     /// Reads any line, and moves past it. Returns whether it was a point.
     #[cold]
-    fn careful(&mut self, put: &mut dyn FnMut(usize, f64), bad_lines: &BadLines) -> Result<bool> {
+    fn careful(&mut self, put: &mut dyn FnMut(usize, f64), left_out: &LeftOut) -> Result<bool> {
         let (text, dialect) = (&self.block.text, self.table.dialect);
         let (start, end) = (self.at, line_end_or_break(text, self.at, dialect));
         self.at = end + 1;
         if self.table.skips(&text[start..end]) {
+            return Ok(false);
+        }
+        if let Some(label) = self.table.total_label(&text[start..end], start >= self.footer) {
+            left_out.meet_total(self.line_at(start), &label);
             return Ok(false);
         }
         let parsed = match line_end(text, start, dialect) {
@@ -110,10 +124,16 @@ impl<'a> Rows<'a> {
             None => Err(("has a quote that is not closed".into(), SKIP_IT)),
         };
         let Err((what, remedy)) = parsed else { return Ok(true) };
-        let line = self.numbered.1 + dialect.count_lines(&text[self.numbered.0..start]);
-        self.numbered = (start, line);
-        let error = Error::input(format!("line {line} {what}")).help(remedy);
-        bad_lines.meet(line, 1 + dialect.count_lines(&text[start..end]), error).map(|()| false)
+        let lines = 1 + dialect.count_lines(&text[start..end]);
+        let line = self.line_at(start);
+        left_out.meet(line, lines, Error::input(format!("line {line} {what}")).help(remedy)).map(|()| false)
+    }
+
+    /// The number of the line that begins here, which is not before the last that was asked for.
+    fn line_at(&mut self, start: usize) -> u64 {
+        let (known, number) = self.numbered;
+        self.numbered = (start, number + self.table.dialect.count_lines(&self.block.text[known..start]));
+        self.numbered.1
     }
 
     fn parse(&self, line: &[u8], put: &mut dyn FnMut(usize, f64)) -> std::result::Result<(), Fault> {
@@ -127,7 +147,7 @@ impl<'a> Rows<'a> {
         }
         // A last column of text may have delimiters in it, or be left out.
         if count < table.least || count > columns && table.least == columns {
-            let shown = string(line).escape_debug().to_string();
+            let shown = decode(line).escape_debug().to_string();
             return Err((format!("has {count} fields, where the others have {columns}: `{shown:.80}`"), SKIP_IT));
         }
         self.wanted.iter().skip(count).flatten().for_each(|&column| put(column, f64::NAN));
@@ -135,7 +155,7 @@ impl<'a> Rows<'a> {
     }
 
     fn not_a_number(&self, field: usize, text: &[u8]) -> Fault {
-        let (shown, name) = (string(text).escape_debug().to_string(), &self.table.names[field]);
+        let (shown, name) = (decode(text).escape_debug().to_string(), &self.table.names[field]);
         let remedy = match text.contains(&b',') || text.contains(&b'.') {
             true => "correct that line, or use --skip-bad; if the decimal mark was mistaken, --decimal settles it",
             false => "correct that line, or use --skip-bad; if the columns were mistaken, --columns names them",
@@ -145,13 +165,13 @@ impl<'a> Rows<'a> {
 
     /// Moves past one line, and returns whether it was a point.
     #[inline(always)]
-    fn next(&mut self, mut put: impl FnMut(usize, f64), bad_lines: &BadLines) -> Result<bool> {
+    fn next(&mut self, mut put: impl FnMut(usize, f64), left_out: &LeftOut) -> Result<bool> {
         match self.quick(&mut put) {
             Some(next) => {
                 self.at = next;
                 Ok(true)
             }
-            None => self.careful(&mut put, bad_lines),
+            None => self.careful(&mut put, left_out),
         }
     }
 }
@@ -159,7 +179,7 @@ impl<'a> Rows<'a> {
 impl Part for Rows<'_> {
     fn count(&mut self) -> Result<u64> {
         // The read that follows keeps the account.
-        let (mut count, unheeded) = (0, BadLines::new(true));
+        let (mut count, unheeded) = (0, LeftOut::new(true));
         while self.at < self.block.text.len() {
             count += u64::from(self.next(|_, _| (), &unheeded)?);
         }
@@ -172,7 +192,7 @@ impl Part for Rows<'_> {
         let values: &mut [f64] = bytemuck::cast_slice_mut(&mut out.bytes[..out.layout.bytes]);
         while self.at < self.block.text.len() && points < capacity {
             let put = |column: usize, value| values[offsets[column] / size_of::<f64>() + points] = value;
-            points += usize::from(self.next(put, self.bad_lines)?);
+            points += usize::from(self.next(put, self.left_out)?);
         }
         Ok(Filled { points, more: self.at < self.block.text.len() })
     }

@@ -4,12 +4,14 @@
 
 use std::collections::BTreeMap;
 
+use super::Dialect;
+use super::header::{header_names, puts_coordinates_elsewhere, with_spaced_names};
 use super::lines::{fields, is_comment, line_end_or_break};
 use super::number::{Decimal, is_grouped, is_missing};
 use super::rows::Table;
-use super::{Dialect, string};
 use crate::error::{Error, Result};
 use crate::format::{ReadOptions, check_columns, names};
+use crate::text::decode;
 
 /// Of two that do equally well, the earlier wins.
 const DELIMITERS: [u8; 5] = *b"\t;,| ";
@@ -108,7 +110,14 @@ impl<'a> Reading<'a> {
     fn only_a_header(&self, length: usize) -> Option<Sniffed> {
         let names = header_names(self.lines.last()?.1, self.dialect);
         names::has_coordinates(names.iter().map(String::as_str)).then(|| Sniffed {
-            table: Table { dialect: self.dialect, least: names.len(), names, header: Vec::new(), counts: false },
+            table: Table {
+                dialect: self.dialect,
+                least: names.len(),
+                is_text: vec![false; names.len()],
+                names,
+                header: Vec::new(),
+                counts: false,
+            },
             start: length,
             row_bytes: f64::INFINITY,
             count_line: None,
@@ -154,20 +163,21 @@ impl<'a> Reading<'a> {
         let count_line = self.lines[..first]
             .iter()
             .rev()
-            .find_map(|(_, line)| string(line).trim().parse().ok())
+            .find_map(|(_, line)| decode(line).trim().parse().ok())
             .filter(|_| filled > 1);
 
         let (header, names) = match header {
             Some((at, names)) => (self.lines[at].1.to_vec(), names),
             None if filled < 2 && options.columns.is_empty() => return Err(crate::format::unknown()),
-            None => (Vec::new(), default_names(filled, count_line.is_some())),
+            None => (Vec::new(), (0..filled).map(names::unnamed).collect()),
         };
         let least = (0..names.len().min(width)).rposition(|at| !is_text(at)).map_or(0, |last| last + 1);
+        let is_text = (0..names.len()).map(|at| at >= width || is_text(at)).collect();
         let dialect = Dialect { decimal: self.decimal(options)?, ..self.dialect };
         let start = self.lines[first].0;
         let row_bytes = (length - start) as f64 / (self.lines.len() - first) as f64;
         Ok(Sniffed {
-            table: Table { dialect, names, least, header, counts: count_line.is_some() },
+            table: Table { dialect, names, is_text, least, header, counts: count_line.is_some() },
             start,
             row_bytes,
             count_line,
@@ -186,6 +196,9 @@ impl<'a> Reading<'a> {
             for delimiter in [self.dialect.delimiter].into_iter().chain(DELIMITERS) {
                 let mut names = header_names(line, Dialect { delimiter, ..self.dialect });
                 let coordinates = names::has_coordinates(names.iter().map(String::as_str));
+                if coordinates && delimiter == b' ' {
+                    names = with_spaced_names(names, *widths.end());
+                }
                 // R names every column but its first, the quoted row numbers.
                 if names.len() + 1 == *widths.start()
                     && line.starts_with(b"\"")
@@ -198,11 +211,13 @@ impl<'a> Reading<'a> {
                 {
                     fitting.push((coordinates, at, names));
                     break;
-                } else if coordinates && !is_comment(line) {
+                } else if coordinates && (!is_comment(line) || puts_coordinates_elsewhere(&names, *widths.end())) {
                     misfit = misfit.or(Some(names));
                 }
             }
         }
+        // A title that happens to have a word for each field does not outweigh a line that names the coordinates.
+        fitting.retain(|&(coordinates, at, _)| coordinates || misfit.is_none() || !is_comment(lines[at].1));
         match (fitting.into_iter().max(), misfit) {
             (None, Some(names)) if options.columns.is_empty() => Err(Error::input(format!(
                 "its header has {} names ({}), but its rows have {} fields",
@@ -231,36 +246,11 @@ impl<'a> Reading<'a> {
             (Some(field), _) => {
                 return Err(Error::input(format!(
                     "the comma in `{}` may be a decimal mark, or may group thousands",
-                    string(field)
+                    decode(field)
                 ))
                 .help("say which with --decimal comma or --decimal point"));
             }
         };
         Ok(Decimal { mark, grouped: grouped || has(b',').is_some() && mark == Some(b'.') })
     }
-}
-
-/// Less a comment mark, units in brackets, and empty names at the end.
-fn header_names(line: &[u8], dialect: Dialect) -> Vec<String> {
-    let line = string(line);
-    let line = line.trim_start_matches([' ', '\u{feff}']).trim_start_matches(['#', '/']);
-    let mut bare = String::new();
-    for (at, piece) in line.split(['(', '[']).enumerate() {
-        bare += if at == 0 { piece } else { piece.split_once([')', ']']).map_or(piece, |(_, after)| after) };
-    }
-    let mut names: Vec<_> =
-        fields(bare.as_bytes(), dialect).map(|name| string(name).trim().replace("\"\"", "\"")).collect();
-    names.truncate(names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
-    names
-        .into_iter()
-        .enumerate()
-        .map(|(at, name)| if name.is_empty() { format!("column{}", at + 1) } else { name })
-        .collect()
-}
-
-/// A count line and four or seven columns are the marks of PTS.
-fn default_names(count: usize, counted: bool) -> Vec<String> {
-    const PTS: [&str; 7] = ["x", "y", "z", "intensity", "red", "green", "blue"];
-    let known = if counted && matches!(count, 4 | 7) { &PTS[..] } else { &PTS[..3] };
-    (0..count).map(|at| known.get(at).map_or_else(|| format!("column{}", at + 1), |&name| name.into())).collect()
 }

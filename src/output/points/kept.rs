@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use crate::cancel::Cancel;
 use crate::crs::Crs;
 use crate::error::{Error, Result};
+use crate::format::WithGaps;
 use crate::grid::Thinned;
 use crate::points::{Batch, Cloud, Column, Dtype, Layout, Part, Points, Request, Unscaled, find_column, with_type};
 
@@ -26,23 +27,34 @@ pub(super) struct Picker<'a> {
     pub cancel: &'a Cancel,
 }
 
-impl Picker<'_> {
+/// A pass over the cloud that is under way.
+pub(super) struct Picking<'a> {
+    picker: Picker<'a>,
+    /// How many points have been passed, and how many of those were kept.
+    passed: u64,
+    kept: usize,
+}
+
+impl Picking<'_> {
+    /// Goes through the cloud's next parts.
+    ///
     /// Each part comes with a tag. A read of one fills `dtypes`, or else with none gives records of `stride` bytes.
     /// `make` runs in parallel, and `take` is given what it made in order.
     pub(super) fn run<'p, G: Send, T: Send>(
-        self,
+        &mut self,
         parts: impl Iterator<Item = Result<(Box<dyn Part + 'p>, G)>>,
         (dtypes, stride): (&[Dtype], usize),
         make: impl Fn(Rows, G) -> Result<T> + Sync,
         mut take: impl FnMut(T) -> io::Result<()>,
     ) -> io::Result<()> {
-        let (indexes, mut next, mut done) = (self.thinned.indexes(), 0, 0);
+        let Self { picker, passed, kept } = self;
+        let (picker, indexes) = (*picker, picker.thinned.indexes());
         let mut placed = parts.map(|part| {
             let (mut part, tag) = part?;
-            let (first, before) = (next, done);
-            next += part.count()?;
-            done += indexes[before..].partition_point(|&index| index < next);
-            Ok((part, tag, first, before..done))
+            let (first, before) = (*passed, *kept);
+            *passed += part.count()?;
+            *kept += indexes[before..].partition_point(|&index| index < *passed);
+            Ok((part, tag, first, before..*kept))
         });
         let mut layout = Layout::new(dtypes, AT_ONCE);
         if dtypes.is_empty() {
@@ -56,16 +68,25 @@ impl Picker<'_> {
             let batch =
                 wanted.take(4 * rayon::current_num_threads()).collect::<Result<Vec<_>>>().map_err(io::Error::other)?;
             if batch.is_empty() {
-                break;
+                return Ok(());
             }
             let each = |(part, tag, first, numbers): (Box<dyn Part + 'p>, G, u64, Range<usize>)| {
-                make(self.pick(part, first, numbers, &layout, &sizes)?, tag)
+                make(picker.pick(part, first, numbers, &layout, &sizes)?, tag)
             };
             let made: Vec<_> = batch.into_par_iter().with_max_len(1).map(each).collect();
             made.into_iter().try_for_each(|made| take(made.map_err(io::Error::other)?))?;
         }
-        drop(placed);
-        if done == indexes.len() { Ok(()) } else { Err(io::Error::other(changed())) }
+    }
+
+    /// Fails unless every kept point was met.
+    pub(super) fn finish(self) -> io::Result<()> {
+        if self.kept == self.picker.thinned.indexes().len() { Ok(()) } else { Err(io::Error::other(changed())) }
+    }
+}
+
+impl<'a> Picker<'a> {
+    pub(super) fn start(self) -> Picking<'a> {
+        Picking { picker: self, passed: 0, kept: 0 }
     }
 
     fn pick(
@@ -110,7 +131,9 @@ fn changed() -> Error {
 
 /// All the numeric columns of a cloud, with scales applied.
 pub(super) struct Table<'a> {
-    cloud: Unscaled<'a>,
+    points: &'a dyn Points,
+    /// The same points, if they are files.
+    files: Option<WithGaps<'a>>,
     places: Vec<usize>,
     pub columns: Vec<Column>,
     pub crs: Option<Crs>,
@@ -118,11 +141,11 @@ pub(super) struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    /// It is an error for one input to lack a column that another has.
     pub(super) fn new(points: &'a dyn Points) -> Result<Self> {
-        let (cloud, crs) = (Unscaled(points), points.facts().crs);
-        let (schema, request) =
-            (cloud.schema(), |columns: &[usize]| Request { columns: columns.to_vec(), part_points: PART });
+        let files = super::as_files(points).map(WithGaps::new);
+        let cloud = Unscaled(files.as_ref().map_or(points as &dyn Cloud, |files| files));
+        let (schema, crs) = (cloud.schema(), points.facts().crs);
+        let request = |columns: &[usize]| Request { columns: columns.to_vec(), part_points: PART };
         let mut places: Vec<_> = (0..schema.len()).collect();
         drop(cloud.parts(&request(&places))?);
         // A column is text if it does not begin with a number. Any later slip in one that does is an error.
@@ -147,22 +170,30 @@ impl<'a> Table<'a> {
                 .collect();
             places = numeric;
         }
-        Ok(Self { columns: places.iter().map(|&place| schema[place].clone()).collect(), cloud, places, crs, notes })
+        if let Some(partial) = files.as_ref().map(|files| &files.partial).filter(|partial| !partial.is_empty()) {
+            notes.push(format!(
+                "only some inputs have `{}`; the points of the others have no value there",
+                partial.join("`, `")
+            ));
+        }
+        let columns = places.iter().map(|&place| schema[place].clone()).collect();
+        Ok(Self { points, files, places, columns, crs, notes })
     }
 
     pub(super) fn dtypes(&self) -> Vec<Dtype> {
         self.columns.iter().map(Column::dtype).collect()
     }
 
-    /// As [`Picker::run`], with any centroids in place of their columns.
+    /// As [`Picking::run`], with any centroids in place of their columns.
     pub(super) fn each<T: Send>(
         &self,
         picker: Picker<'_>,
         make: impl Fn(Rows) -> Result<T> + Sync,
         take: impl FnMut(T) -> io::Result<()>,
     ) -> io::Result<()> {
+        let cloud = Unscaled(self.files.as_ref().map_or(self.points as &dyn Cloud, |files| files));
         let parts =
-            self.cloud.parts(&Request { columns: self.places.clone(), part_points: PART }).map_err(io::Error::other)?;
+            cloud.parts(&Request { columns: self.places.clone(), part_points: PART }).map_err(io::Error::other)?;
         let with_centroids = |mut rows: Rows, ()| {
             for (column, bytes) in self.columns.iter().zip(&mut rows.columns) {
                 let Some(means) = axis_of(&self.columns, column).and_then(|axis| picker.thinned.centroids(axis)) else {
@@ -175,7 +206,9 @@ impl<'a> Table<'a> {
             }
             make(rows)
         };
-        picker.run(parts.map(|part| Ok((part?, ()))), (&self.dtypes(), 0), with_centroids, take)
+        let mut picking = picker.start();
+        picking.run(parts.map(|part| Ok((part?, ()))), (&self.dtypes(), 0), with_centroids, take)?;
+        picking.finish()
     }
 }
 

@@ -9,6 +9,7 @@ use crate::output::Sink;
 use crate::points::{Column, Decode, Dtype, Scale};
 
 const STANDARD_TIME_BIT: u8 = 1;
+const INTERNAL_WAVEFORMS_BIT: u8 = 2;
 const WKT_BIT: u8 = 16;
 const WEEK: f64 = 604_800.0;
 
@@ -51,32 +52,51 @@ pub(super) fn stored(value: f64, scale: Scale, axis: usize) -> Result<i32> {
     })
 }
 
+/// A round offset from which steps of this size reach all of a range, if any does.
+pub(super) fn round_offset([low, high]: [f64; 2], step: f64) -> f64 {
+    // A twentieth of what an `i32` reaches, at most.
+    let unit = 10f64.powf((step.abs() * 1e8).log10().floor().max(0.0));
+    let offset = (low.midpoint(high) / unit).round() * unit;
+    if offset.is_finite() { offset + 0.0 } else { 0.0 }
+}
+
 impl Outline {
-    /// Formats 6 and up must have WKT. Returns a note if there is none to give them, or it says too little.
+    /// Whether times are adjusted standard GPS time, or seconds of the week.
+    pub(super) fn state_standard_time(&mut self, is_standard: bool) {
+        self.head[6] = self.head[6] & !STANDARD_TIME_BIT | if is_standard { STANDARD_TIME_BIT } else { 0 };
+    }
+
+    /// Says that the file itself holds no waveform data.
+    pub(super) fn drop_waveforms(&mut self) {
+        self.head[6] &= !INTERNAL_WAVEFORMS_BIT;
+        if self.head[25] >= 3 && self.head.len() >= 235 {
+            put(&mut self.head, 227, 0u64);
+        }
+    }
+
+    /// Replaces every record that states a CRS. Returns a note if this format cannot state it as readers expect.
     pub(super) fn state_system(&mut self, crs: &Crs) -> Option<String> {
-        self.records.retain(|record| record.user != Record::PROJECTION && record.user != "liblas");
-        let (keys, wkt) = (crs.keys(), crs.to_wkt().filter(|_| self.format >= 6 || crs.wkt().is_some()));
-        let records = match &wkt {
-            Some((wkt, _)) => vec![(Record::WKT, [wkt.as_bytes(), b"\0"].concat())],
-            None => vec![
-                (GeoKeys::DIRECTORY_TAG, bytemuck::cast_slice(&keys.directory(0)).to_vec()),
-                (GeoKeys::DOUBLES_TAG, bytemuck::cast_slice(&keys.doubles).to_vec()),
-                (GeoKeys::TEXT_TAG, keys.text.clone()),
-            ],
-        };
-        self.records.extend(
-            records
-                .into_iter()
-                .filter(|(_, data)| !data.is_empty())
-                .map(|(id, data)| record(Record::PROJECTION, id, data)),
-        );
-        self.head[6] = self.head[6] & !WKT_BIT | if wkt.is_some() && self.head[25] >= 4 { WKT_BIT } else { 0 };
-        let how = match wkt {
-            None if self.format >= 6 => "as GeoTIFF keys, which some readers ignore in this format",
-            Some((_, false)) => "without its vertical part",
-            _ => return None,
-        };
-        Some(format!("the CRS is written {how}; --crs takes WKT"))
+        self.records.retain(|record| !record.states_crs());
+        let wkt = crs.to_wkt();
+        // Formats 6 and up must have WKT, and versions before 1.4 must have keys.
+        let is_by_wkt = wkt.is_some() && self.head[25] >= 4 && (self.format >= 6 || crs.wkt().is_some());
+        let mut records = Vec::new();
+        if !is_by_wkt {
+            let keys = crs.to_keys();
+            records.push((GeoKeys::DIRECTORY_TAG, bytemuck::cast_slice(&keys.directory(0)).to_vec()));
+            records.push((GeoKeys::DOUBLES_TAG, bytemuck::cast_slice(&keys.doubles).to_vec()));
+            records.push((GeoKeys::TEXT_TAG, keys.text));
+        }
+        // Many readers understand only the keys that hold a code, and some of those look for WKT in any version.
+        if let Some(wkt) = wkt.filter(|_| is_by_wkt || crs.epsg().is_none()) {
+            records.push((Record::WKT, [wkt.as_bytes(), b"\0"].concat()));
+        }
+        records.retain(|(_, data)| !data.is_empty());
+        self.records.extend(records.into_iter().map(|(id, data)| record(Record::PROJECTION, id, data)));
+        self.head[6] = self.head[6] & !WKT_BIT | if is_by_wkt { WKT_BIT } else { 0 };
+        (self.format >= 6 && !is_by_wkt).then(|| {
+            "the CRS is written as GeoTIFF keys, which some readers ignore in this format; --crs takes WKT".into()
+        })
     }
 
     fn is_modern(&self) -> bool {
@@ -183,7 +203,7 @@ impl<'a> Writer<'a> {
             put(head, 375, [latest, earliest]);
         }
         if self.outline.infers_time && !(earliest >= 0.0 && latest <= WEEK) {
-            self.outline.head[6] |= STANDARD_TIME_BIT;
+            self.outline.state_standard_time(true);
         }
         Ok(())
     }

@@ -1,129 +1,117 @@
-//! LAS from LAS: each record is kept as it was, under the first input's header.
+//! LAS from LAS: each record is kept as it was, under one input's header.
 
 use std::io;
 
-use num_rational::BigRational;
-use num_traits::{Signed, ToPrimitive};
-
 use super::kept::{PART, Picker, Rows};
-use super::las::{Outline, Writer, put, stored};
+use super::las::{Outline, Writer, put, record, stored};
+use super::las_records::Records;
+use super::las_scales::{Rescale, Scales};
 use crate::crs::Crs;
-use crate::error::{Error, Result};
-use crate::exact::decimal;
+use crate::error::Result;
 use crate::format::{Record, StoredLas, number};
 use crate::output::Sink;
-use crate::points::{Part, Scale};
+use crate::points::Part;
 
-/// For each axis, `multiply` and `add` that take an input's stored coordinate to the output's, exactly.
-type Rescale = [[i64; 2]; 3];
-
-/// The output's scales, which are the finest of the inputs' unless one is `chosen`, and how each input gets to them.
-pub(super) fn common_scales(inputs: &[StoredLas<'_>], chosen: Option<f64>) -> Result<([Scale; 3], Vec<Rescale>)> {
-    let first = &inputs[0];
-    let finest = |axis: usize| {
-        inputs.iter().map(|input| input.scales[axis]).reduce(|a, b| if b.scale.abs() < a.scale.abs() { b } else { a })
-    };
-    let scales = std::array::from_fn(|axis| {
-        finest(axis).map_or(Scale::ONE, |scale| Scale { scale: chosen.unwrap_or(scale.scale), ..scale })
-    });
-    let rescale = |input: &StoredLas<'_>| {
-        let unlike = |what: String| {
-            Error::input(format!("{} and {} {what}", first.path.display(), input.path.display()))
-                .help("thin them apart, or write .parquet or .ply")
-        };
-        if !input.has_records_like(first) {
-            return Err(unlike(format!(
-                "have different records: point formats {} and {}, with their extra bytes",
-                first.format, input.format
-            )));
-        }
-        if !input.has_times_like(first) {
-            return Err(unlike("count GPS time from different starts".into()));
-        }
-        let whole = |ratio: BigRational| {
-            (ratio.is_integer() && ratio.abs() < decimal(2e9) * decimal(1e6)).then(|| ratio.to_integer().to_i64())?
-        };
-        let axis = |(own, common): (Scale, Scale)| {
-            let step = decimal(common.scale);
-            Some([whole(decimal(own.scale) / &step)?, whole((decimal(own.offset) - decimal(common.offset)) / &step)?])
-        };
-        let found: Option<Vec<_>> = input.scales.into_iter().zip(scales).map(axis).collect();
-        found.and_then(|found| found.try_into().ok()).ok_or_else(|| {
-            Error::input(format!(
-                "the coordinates of {} do not lie on steps of {}, as the output's must",
-                input.path.display(),
-                scales[0].scale
-            ))
-            .help("--scale must divide every input's scale, and the differences of their offsets; or write .parquet or .ply")
-        })
-    };
-    Ok((scales, inputs.iter().map(rescale).collect::<Result<_>>()?))
+/// Some inputs, and the form that their points take together.
+pub(super) struct LasCopy<'a> {
+    inputs: Vec<StoredLas<'a>>,
+    records: Records,
+    scales: Scales,
 }
 
-pub(super) fn write(
-    inputs: &[StoredLas<'_>],
-    picker: Picker<'_>,
-    crs: Option<Crs>,
-    scale: Option<f64>,
-    compressed: bool,
-    sink: &mut Sink,
-) -> io::Result<Vec<String>> {
-    let ((scales, rescales), first) = (common_scales(inputs, scale).map_err(io::Error::other)?, &inputs[0]);
-    let mut records: Vec<_> =
-        first.records.iter().filter(|record| !describes_layout(&record.user, record.id)).cloned().collect();
-    if inputs.len() > 1 {
-        records.iter_mut().for_each(forget_ranges);
-    }
-    let mut outline = Outline {
-        head: first.head.clone(),
-        format: first.format,
-        stride: first.stride,
-        scales,
-        records,
-        infers_time: false,
-    };
-    let mut notes =
-        Vec::from_iter(crs.filter(|crs| Some(crs) != first.crs.as_ref()).and_then(|crs| outline.state_system(&crs)));
-    for (user, id) in first.passed_over.iter().filter(|(user, id)| !describes_layout(user, *id)) {
-        notes.push(format!("the record `{user}` {id} of {} is too large, and was not copied", first.path.display()));
-    }
-    if first.has_waveforms() {
-        notes.push("the points keep their places in the waveform data, which is not copied".into());
-        outline.head[6] &= !2;
-        outline.head.get_mut(227..235).filter(|_| first.head[25] >= 3).into_iter().for_each(|start| start.fill(0));
+impl<'a> LasCopy<'a> {
+    /// Fails if the inputs cannot share a file. `steps` are those that the user chose for x, y and z.
+    pub(super) fn new(inputs: Vec<StoredLas<'a>>, steps: Option<[f64; 3]>) -> Result<Self> {
+        Ok(Self { records: Records::new(&inputs)?, scales: Scales::new(&inputs, steps)?, inputs })
     }
 
-    let parts = inputs.iter().zip(rescales).flat_map(|(input, rescale)| {
-        let parts = input.parts(PART).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))));
-        parts.map(move |part| {
-            Ok((Box::new(Named(part.map_err(|error| error.reading(input.path))?, input)) as Box<dyn Part>, rescale))
-        })
-    });
-    let moved = |Rows { mut columns, numbers }: Rows, rescale: Rescale| {
-        for (axis, [multiply, add]) in rescale.into_iter().enumerate() {
-            let (scale, means) = (scales[axis], picker.thinned.centroids(["x", "y", "z"][axis]));
-            for (record, kept) in columns[0]
-                .chunks_exact_mut(first.stride)
-                .zip(numbers.clone())
-                .filter(|_| means.is_some() || [multiply, add] != [1, 0])
-            {
-                let steps = i128::from(number::<i32>(record, 4 * axis)) * i128::from(multiply) + i128::from(add);
-                let value = || means.map_or(steps as f64 * scale.scale + scale.offset, |means| means[kept]);
-                put(
-                    record,
-                    4 * axis,
-                    i32::try_from(steps)
-                        .ok()
-                        .filter(|_| means.is_none())
-                        .map_or_else(|| stored(value(), scale, axis), Ok)?,
-                );
+    /// Returns notes that a user should see.
+    pub(super) fn write(
+        &self,
+        picker: Picker<'_>,
+        crs: Option<Crs>,
+        compressed: bool,
+        sink: &mut Sink,
+    ) -> io::Result<Vec<String>> {
+        let mut notes = Vec::from_iter(self.records.note().into_iter().chain(self.scales.note()));
+        let mut writer = Writer::new(self.outline(crs, &mut notes), compressed, sink)?;
+        // A read of records has room for those of one size, so inputs are read in runs that have one.
+        let numbered: Vec<_> = self.inputs.iter().enumerate().collect();
+        let mut picking = picker.start();
+        for run in numbered.chunk_by(|(_, a), (_, b)| a.stride == b.stride) {
+            let parts = run.iter().flat_map(|&(number, input)| parts_of(input).map(move |part| Ok((part?, number))));
+            let convert = |rows, number| self.converted(rows, number, picker);
+            picking.run(parts, (&[], run[0].1.stride), convert, |records| writer.push(&records))?;
+        }
+        picking.finish()?;
+        writer.finish().map(|()| notes)
+    }
+
+    fn outline(&self, crs: Option<Crs>, notes: &mut Vec<String>) -> Outline {
+        let format = self.records.format;
+        // The earliest input with the highest format has a version that allows the output's.
+        let lead = self.inputs.iter().rev().max_by_key(|input| input.format).expect("there is an input");
+        let mut records: Vec<_> =
+            lead.records.iter().filter(|record| !describes_layout(&record.user, record.id)).cloned().collect();
+        if let Some(extra_bytes) = &self.records.extra_bytes {
+            let descriptions: Vec<u8> = extra_bytes.iter().filter_map(|field| field.description).flatten().collect();
+            records.retain(|record| !describes_extra_bytes(record));
+            records.extend((!descriptions.is_empty()).then(|| record("LASF_Spec", 4, descriptions)));
+        }
+        if self.inputs.len() > 1 {
+            records.iter_mut().filter(|record| describes_extra_bytes(record)).for_each(forget_ranges);
+        }
+        let mut outline = Outline {
+            head: lead.head.clone(),
+            format: format.number(),
+            stride: self.records.stride,
+            scales: self.scales.output,
+            records,
+            infers_time: false,
+        };
+        if let Some(timed) = self.inputs.iter().find(|input| input.format.time().is_some()) {
+            outline.state_standard_time(timed.time_offset.is_some());
+        }
+        if let Some(crs) = crs.filter(|crs| crs.is_given() || Some(crs) != lead.crs.as_ref()) {
+            notes.extend(outline.state_system(&crs));
+        }
+        for (user, id) in lead.passed_over.iter().filter(|(user, id)| !describes_layout(user, *id)) {
+            notes.push(format!("the record `{user}` {id} of {} is too large, and was not copied", lead.path.display()));
+        }
+        if format.waveform().is_some() {
+            notes.push("the points keep their places in the waveform data, which is not copied".into());
+            outline.drop_waveforms();
+        }
+        outline
+    }
+
+    /// The output's records for some of those of an input.
+    fn converted(&self, Rows { mut columns, numbers }: Rows, input: usize, picker: Picker<'_>) -> Result<Vec<u8>> {
+        let mut records = match &self.records.conversions[input] {
+            Some(conversion) => conversion.apply(&columns[0]),
+            None => columns.remove(0),
+        };
+        for (axis, rescale) in self.scales.rescales[input].into_iter().enumerate() {
+            let scale = self.scales.output[axis];
+            let centroids = picker.thinned.centroids(["x", "y", "z"][axis]);
+            if centroids.is_none() && rescale == Rescale::NONE {
+                continue;
+            }
+            for (record, kept) in records.chunks_exact_mut(self.records.stride).zip(numbers.clone()) {
+                let coordinate = match centroids {
+                    Some(centroids) => stored(centroids[kept], scale, axis)?,
+                    None => rescale.apply(number(record, 4 * axis), scale, axis)?,
+                };
+                put(record, 4 * axis, coordinate);
             }
         }
-        Ok(columns.remove(0))
-    };
-    let mut writer = Writer::new(outline, compressed, sink)?;
-    picker.run(parts, (&[], first.stride), moved, |records| writer.push(&records))?;
-    writer.finish().map(|()| notes)
+        Ok(records)
+    }
+}
+
+fn parts_of<'a>(input: &'a StoredLas<'a>) -> impl Iterator<Item = Result<Box<dyn Part + 'a>>> {
+    let parts = input.parts(PART).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))));
+    parts.map(move |part| Ok(Box::new(Named(part.map_err(|error| error.reading(input.path))?, input)) as Box<dyn Part>))
 }
 
 /// Compression, indexes and waveforms belong to the input's own bytes, and would be false of the output.
@@ -131,15 +119,17 @@ fn describes_layout(user: &str, id: u16) -> bool {
     matches!((user, id), ("laszip encoded" | "copc" | "entwine", _) | ("LAStools", 30) | ("LASF_Spec", 65535))
 }
 
+fn describes_extra_bytes(record: &Record) -> bool {
+    (record.user.as_str(), record.id) == ("LASF_Spec", 4)
+}
+
 /// The least and greatest extra values of one input are not those of the others.
 fn forget_ranges(record: &mut Record) {
     const HAS_RANGE: u8 = 0b110;
-    if (record.user.as_str(), record.id) == ("LASF_Spec", 4) {
-        // With type 0, the options are a count of bytes.
-        for entry in record.data.chunks_exact_mut(192).filter(|entry| entry[2] != 0) {
-            entry[3] &= !HAS_RANGE;
-            entry[64..112].fill(0);
-        }
+    // With type 0, the options are a count of bytes.
+    for entry in record.data.chunks_exact_mut(192).filter(|entry| entry[2] != 0) {
+        entry[3] &= !HAS_RANGE;
+        entry[64..112].fill(0);
     }
 }
 

@@ -7,7 +7,8 @@ use laz::record::{LayeredPointRecordCompressor, RecordCompressor, SequentialPoin
 use laz::{LazItemRecordBuilder, LazVlr, LazVlrBuilder};
 use rayon::prelude::*;
 
-use super::las::{Outline, record};
+use super::las::{Outline, put, record};
+use crate::format::number;
 use crate::output::Sink;
 
 /// The usual size, which every reader takes.
@@ -34,6 +35,7 @@ impl Compressor {
             Vec::new(),
         );
         vlr.write_to(&mut data)?;
+        state_waveform_version(&mut data);
         outline.records.push(record(LazVlr::USER_ID, LazVlr::RECORD_ID, data));
         Ok(Self {
             vlr,
@@ -82,5 +84,16 @@ impl Compressor {
         }
         self.waiting.drain(..bytes);
         Ok(())
+    }
+}
+
+/// The `laz` crate calls its coder of formats 4 and 5's waveform packets version 2. LASzip has the same coder only as
+/// version 1, and refuses any other.
+fn state_waveform_version(record: &mut [u8]) {
+    const ITEMS: usize = 34;
+    const WAVE_PACKET_13: u16 = 9;
+    // Each item is a type, a size and a version.
+    for item in record[ITEMS..].chunks_exact_mut(6).filter(|item| number::<u16>(item, 0) == WAVE_PACKET_13) {
+        put(item, 4, 1u16);
     }
 }

@@ -3,17 +3,21 @@
 mod kept;
 mod las;
 mod las_copy;
+mod las_fields;
 mod las_make;
+mod las_records;
+mod las_scales;
 #[cfg(feature = "laz")]
 mod laz;
 mod tables;
 
 use std::io;
+use std::path::Path;
 
 use kept::Table;
+use las_copy::LasCopy;
 
 use super::{Outputs, Sink};
-use crate::crs::Crs;
 use crate::error::{Error, Result};
 use crate::format::Files;
 use crate::grid::Thinned;
@@ -32,10 +36,18 @@ const EXTENSIONS: &[&str] = &[
 ];
 
 impl Outputs {
-    /// The size of a step of `x`, `y` and `z` in LAS that is written from another format. The default is 0.001.
+    /// The size of a step of `x`, `y` and `z` in LAS, to which coordinates are rounded.
+    ///
+    /// The default is the finest of LAS inputs'. For other inputs it is 0.001, or 10⁻⁷ for degrees.
     #[must_use]
     pub fn scale(self, scale: f64) -> Self {
-        Self { scale: Some(scale), ..self }
+        self.scales([scale; 3])
+    }
+
+    /// Like [`scale`](Self::scale), with a step for each of `x`, `y` and `z`.
+    #[must_use]
+    pub fn scales(self, scales: [f64; 3]) -> Self {
+        Self { scales: Some(scales), ..self }
     }
 
     /// Fails unless each output is in a format of points, and these points can be written in it with nothing lost.
@@ -43,7 +55,7 @@ impl Outputs {
     pub fn accept_points(&self, points: &dyn Points) -> Result<()> {
         self.accept(EXTENSIONS)?;
         as_files(points).map_or(Ok(()), |files| self.spare(files))?;
-        if self.scale.is_some_and(|scale| !(scale > 0.0 && scale.is_normal())) {
+        if self.scales.iter().flatten().any(|&scale| !(scale > 0.0 && scale.is_normal())) {
             return Err(Error::usage("the scale must be a positive number"));
         }
         if points.facts().once {
@@ -52,7 +64,11 @@ impl Outputs {
         }
         self.results().try_for_each(|target| {
             let checked = match as_las(points).filter(|_| target.extension().starts_with("la")) {
-                Some(inputs) => las_copy::common_scales(&inputs?, self.scale).map(drop),
+                _ if is_named_copc(&target.path) => {
+                    Err(Error::usage("its name says COPC, and gridfold writes plain LAZ")
+                        .help("leave `.copc` out of the name; `pdal translate` or `untwine` then makes COPC of it"))
+                }
+                Some(inputs) => LasCopy::new(inputs?, self.scales).map(drop),
                 None => Table::new(points).map(drop),
             };
             checked.map_err(|error| error.under(format!("cannot write {}", target.path.display())))
@@ -89,20 +105,17 @@ impl Outputs {
     ) -> io::Result<Vec<String>> {
         let picker = kept::Picker { thinned, cancel: &self.cancel };
         if let Some(inputs) = as_las(points).filter(|_| extension.starts_with("la")) {
-            let inputs = inputs.map_err(io::Error::other)?;
-            return las_copy::write(&inputs, picker, points.facts().crs, self.scale, extension == "laz", sink);
+            let copy = inputs.and_then(|inputs| LasCopy::new(inputs, self.scales)).map_err(io::Error::other)?;
+            return copy.write(picker, points.facts().crs, extension == "laz", sink);
         }
         let table = Table::new(points).map_err(io::Error::other)?;
         let mut notes = table.notes.clone();
-        let keeps_system = |crs: &Crs| extension.starts_with("la") || extension == "parquet" && crs.to_text().is_some();
-        if table.crs.as_ref().is_some_and(|crs| !keeps_system(crs)) && ["ply", "parquet"].contains(&extension) {
-            notes.push(format!(
-                "the .{extension} file does not carry the CRS; give it again with --crs when it is read"
-            ));
+        if table.crs.is_some() && extension == "ply" {
+            notes.push("the .ply file does not carry the CRS; give it again with --crs when it is read".into());
         }
         match extension {
             "las" | "laz" => {
-                las_make::write(&table, picker, self.scale, extension == "laz", sink).map(|more| notes.extend(more))
+                las_make::write(&table, picker, self.scales, extension == "laz", sink).map(|more| notes.extend(more))
             }
             "ply" => tables::write_ply(&table, picker, sink),
             "npy" => tables::write_npy(&table, picker, sink),
@@ -112,6 +125,11 @@ impl Outputs {
         }
         .map(|()| notes)
     }
+}
+
+fn is_named_copc(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name.ends_with(".copc.laz") || name.ends_with(".copc.las")
 }
 
 fn as_las(points: &dyn Points) -> Option<Result<Vec<crate::format::StoredLas<'_>>>> {

@@ -32,7 +32,7 @@ fn install() -> Option<PathBuf> {
     lock.lock().unwrap();
     if !folder.join("built").exists() {
         SOURCES.iter().for_each(|(name, text)| fs::write(folder.join(name), text).unwrap());
-        for (source, library) in [("driver.cpp", "libcuda.so"), ("nvrtc.cpp", "libnvrtc.so.12")] {
+        for (source, library) in [("driver.cpp", "libcuda.so.1"), ("nvrtc.cpp", "libnvrtc.so.12")] {
             let mut compile = Command::new("c++");
             compile.args(["-std=c++17", "-O1", "-shared", "-fPIC", "-U_FORTIFY_SOURCE", source, "-o", library, "-ldl"]);
             compile.arg(format!("-Wl,-soname,{library}")).arg(format!("-DFOLDER=\"{}\"", folder.display()));
@@ -46,7 +46,7 @@ fn install() -> Option<PathBuf> {
         std::env::set_var("GRIDFOLD_SETTINGS", folder.join("no settings"));
         std::env::set_var("GRIDFOLD_CACHE", folder.join("cache"));
         // Once loaded, it answers to its bare name, ahead of any real driver.
-        std::mem::forget(libloading::Library::new(folder.join("libcuda.so").as_os_str()).unwrap());
+        std::mem::forget(libloading::Library::new(folder.join("libcuda.so.1").as_os_str()).unwrap());
     }
     Some(folder)
 }

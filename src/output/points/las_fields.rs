@@ -1,0 +1,183 @@
+//! Where each column of a table goes in a LAS 1.4 record: in the field of its name if that can hold it, and else in extra bytes.
+
+use std::io;
+
+use super::kept::{Picker, Rows, Table, value};
+use crate::naming;
+use crate::points::Dtype;
+
+/// The most bytes in the name of a field of extra bytes.
+const LONGEST_NAME: usize = 32;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Slot {
+    Coordinate(usize),
+    /// A whole number of this many bits, from this bit of the record on.
+    Bits(usize, u32),
+    ScanAngle,
+    Time,
+    /// As it is, at this byte.
+    Extra(usize),
+}
+
+/// Point formats 6 to 8.
+#[rustfmt::skip]
+const FIELDS: [(&str, Slot); 22] = [
+    ("x", Slot::Coordinate(0)), ("y", Slot::Coordinate(1)), ("z", Slot::Coordinate(2)), ("intensity", Slot::Bits(96, 16)),
+    ("return_number", Slot::Bits(112, 4)), ("number_of_returns", Slot::Bits(116, 4)), ("synthetic", Slot::Bits(120, 1)),
+    ("key_point", Slot::Bits(121, 1)), ("withheld", Slot::Bits(122, 1)), ("overlap", Slot::Bits(123, 1)),
+    ("scanner_channel", Slot::Bits(124, 2)), ("scan_direction_flag", Slot::Bits(126, 1)), ("edge_of_flight_line", Slot::Bits(127, 1)),
+    ("classification", Slot::Bits(128, 8)), ("user_data", Slot::Bits(136, 8)), ("scan_angle", Slot::ScanAngle),
+    ("point_source_id", Slot::Bits(160, 16)), ("gps_time", Slot::Time), ("red", RED), ("green", GREEN), ("blue", BLUE),
+    ("nir", INFRARED),
+];
+const RED: Slot = Slot::Bits(240, 16);
+const GREEN: Slot = Slot::Bits(256, 16);
+const BLUE: Slot = Slot::Bits(272, 16);
+const INFRARED: Slot = Slot::Bits(288, 16);
+
+/// What the kept points have in one column.
+#[derive(Clone, Copy)]
+pub(super) struct Values {
+    /// Of those that are not NaN.
+    pub range: [f64; 2],
+    are_whole: bool,
+    has_nan: bool,
+}
+
+impl Values {
+    const NONE: Self = Self { range: [f64::INFINITY, f64::NEG_INFINITY], are_whole: true, has_nan: false };
+
+    /// For each column. This reads the kept points.
+    pub(super) fn of(table: &Table<'_>, picker: Picker<'_>) -> io::Result<Vec<Self>> {
+        let dtypes = table.dtypes();
+        let of_rows = |rows: Rows| {
+            let of_column = |(bytes, &dtype): (&Vec<u8>, &Dtype)| {
+                (0..rows.numbers.len()).map(|row| Self::of_one(value(bytes, dtype, row))).fold(Self::NONE, Self::join)
+            };
+            Ok(Vec::from_iter(rows.columns.iter().zip(&dtypes).map(of_column)))
+        };
+        let mut all = vec![Self::NONE; dtypes.len()];
+        table.each(picker, of_rows, |found| {
+            all.iter_mut().zip(found).for_each(|(all, found)| *all = all.join(found));
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
+    fn of_one(value: f64) -> Self {
+        Self { range: [value; 2], are_whole: value.fract() == 0.0, has_nan: value.is_nan() }
+    }
+
+    fn join(self, other: Self) -> Self {
+        Self {
+            range: [self.range[0].min(other.range[0]), self.range[1].max(other.range[1])],
+            are_whole: self.are_whole && other.are_whole,
+            has_nan: self.has_nan || other.has_nan,
+        }
+    }
+
+    fn fit(self, slot: Slot) -> bool {
+        let [low, high] = self.range;
+        match slot {
+            Slot::Bits(_, bits) => self.are_whole && low >= 0.0 && high < f64::from(1 << bits),
+            Slot::ScanAngle => !self.has_nan && low >= -180.0 && high <= 180.0,
+            _ => true,
+        }
+    }
+}
+
+/// One column's place.
+pub(super) struct Placed {
+    pub slot: Slot,
+    /// What its values are multiplied by.
+    pub factor: f64,
+    /// Its name among the extra bytes, if it is there.
+    pub extra_name: Option<String>,
+}
+
+pub(super) struct Fields {
+    pub format: u8,
+    pub stride: usize,
+    pub columns: Vec<Placed>,
+    pub notes: Vec<String>,
+}
+
+impl Fields {
+    pub(super) fn new(table: &Table<'_>, values: &[Values]) -> Self {
+        let claimed = claims(table);
+        let is_colour = |at: &usize| [RED, GREEN, BLUE].map(Some).contains(&claimed[*at]);
+        // A colour's three channels are kept together.
+        let companions = |at: usize| match is_colour(&at) {
+            true => (0..claimed.len()).filter(is_colour).collect(),
+            false => vec![at],
+        };
+        let fits = |at: usize| claimed[at].is_some_and(|slot| values[at].fit(slot));
+        let slots: Vec<_> =
+            (0..claimed.len()).map(|at| claimed[at].filter(|_| companions(at).into_iter().all(fits))).collect();
+        let has = |wanted: &[Slot]| slots.iter().flatten().any(|slot| wanted.contains(slot));
+        let (format, stride) = if has(&[INFRARED]) {
+            (8, 38)
+        } else if has(&[RED, GREEN, BLUE]) {
+            (7, 36)
+        } else {
+            (6, 30)
+        };
+
+        // A 16-bit column is taken at its word, however dark it is.
+        let has_8_bits = |at: usize| table.columns[at].dtype() != Dtype::U16 && values[at].range[1] < 256.0;
+        let mut fields = Self { format, stride, columns: Vec::new(), notes: Vec::new() };
+        for (at, column) in table.columns.iter().enumerate() {
+            let placed = match slots[at] {
+                Some(slot) => {
+                    let is_scaled = (is_colour(&at) || slot == INFRARED) && companions(at).into_iter().all(has_8_bits);
+                    Placed { slot, factor: if is_scaled { 256.0 } else { 1.0 }, extra_name: None }
+                }
+                None => fields.add_extra_bytes(column.name(), column.dtype(), claimed[at].is_some()),
+            };
+            fields.columns.push(placed);
+        }
+        if fields.columns.iter().any(|placed| placed.factor != 1.0) {
+            fields.notes.push("8-bit colours were multiplied by 256, since those of LAS have 16 bits".into());
+        }
+        fields
+    }
+
+    /// `is_misfit` says that the column has the name of a field that cannot hold it.
+    fn add_extra_bytes(&mut self, name: &str, dtype: Dtype, is_misfit: bool) -> Placed {
+        let extra_name = self.unused_name(&if is_misfit { format!("original_{name}") } else { name.into() });
+        if is_misfit {
+            self.notes.push(format!(
+                "LAS's own field cannot hold the values of `{name}`, so they are in the extra bytes `{extra_name}`"
+            ));
+        } else if extra_name != name {
+            self.notes
+                .push(format!("`{name}` is written as `{extra_name}`, since names in LAS must differ within 32 bytes"));
+        }
+        let slot = Slot::Extra(self.stride);
+        self.stride += dtype.size();
+        Placed { slot, factor: 1.0, extra_name: Some(extra_name) }
+    }
+
+    /// The name, cut to what LAS has room for, and numbered if that makes it another's.
+    fn unused_name(&self, name: &str) -> String {
+        let numbered = |number: usize| {
+            let suffix = if number > 1 { format!("_{number}") } else { String::new() };
+            let length = (0..=LONGEST_NAME - suffix.len()).rfind(|&length| name.is_char_boundary(length)).unwrap_or(0);
+            format!("{}{suffix}", name[..length].trim_end())
+        };
+        let extra_names = self.columns.iter().filter_map(|placed| placed.extra_name.as_deref());
+        let taken: Vec<&str> = FIELDS.iter().map(|(field, _)| *field).chain(extra_names).collect();
+        (1..).map(numbered).find(|name| !taken.contains(&name.as_str())).expect("some number is free")
+    }
+}
+
+/// For each column, the field of its name, unless an earlier column has that.
+fn claims(table: &Table<'_>) -> Vec<Option<Slot>> {
+    let mut unused = FIELDS.to_vec();
+    let mut claim = |name: &str| {
+        let at = unused.iter().position(|(field, _)| naming::plain(field) == naming::plain(name))?;
+        Some(unused.remove(at).1)
+    };
+    table.columns.iter().map(|column| claim(column.name())).collect()
+}
