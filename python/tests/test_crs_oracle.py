@@ -132,14 +132,25 @@ def test_projjson_is_read_as_its_code_is(joins):
         assert not text.startswith("EPSG:") or pyproj.CRS(text).equals(listed(code), ignore_axis_order=True), code
 
 
-def test_a_code_in_another_unit_is_handed_on_alike_everywhere(tmp_path):
+def projected(crs, home):
+    """Where `crs` puts a corner of the area of `home`, whatever the order of its axes. None if PROJ cannot say."""
+    try:
+        transformer = pyproj.Transformer.from_crs(home.geodetic_crs, crs)
+    except pyproj.exceptions.ProjError:
+        return None
+    place = transformer.transform(home.area_of_use.south, home.area_of_use.west)
+    return sorted(place) if all(map(math.isfinite, place)) else None
+
+
+def test_a_code_in_another_unit_is_handed_on_in_that_unit(tmp_path):
     wrong = []
     in_metres = [code for code in sample(codes(), 150) if listed(code).axis_info[0].unit_name == "metre"]
+    in_metres = [code for code in in_metres if projected(listed(code), listed(code))]
     for code in in_metres:
         grid = gridfold.grid(las.write(tmp_path / "in.las", {1024: 1, 3072: code, 3076: 9002}), cell=1)
         ours = pyproj.CRS(grid.crs)
-        same_projection = ours.coordinate_operation == listed(code).coordinate_operation
-        wrong += [code] * (not same_projection or ours.axis_info[0].unit_name != "foot")
+        feet, metres = projected(ours, listed(code)), projected(listed(code), listed(code))
+        wrong += [code] * (not feet or math.dist([0.3048 * value for value in feet], metres) > 0.001)
     print(f"{len(in_metres) - len(wrong)} of {len(in_metres)} have their projection in feet; not {wrong}")
     assert len(wrong) <= 0.01 * len(in_metres), wrong
 

@@ -54,13 +54,14 @@ impl Projection {
     pub(super) fn new(method: &str, parameters: Vec<Parameter>, ellipsoid: Option<&Ellipsoid>) -> Self {
         let name = Method::named(method).map_or(method, |method| method.name);
         let mut projection = Self { method: name.into(), parameters };
+        projection.forget_shared_roles();
         match name {
             methods::TRANSVERSE_MERCATOR => projection.settle_transverse_mercator(),
             methods::LAMBERT_1SP | methods::LAMBERT_2SP => projection.settle_lambert(),
             methods::MERCATOR => projection.settle_mercator(ellipsoid),
             methods::STEREOGRAPHIC | methods::POLAR_STEREOGRAPHIC => projection.settle_stereographic(),
             methods::HOTINE_A | methods::HOTINE_B => projection.settle_hotine(),
-            methods::KROVAK => projection.settle_krovak(),
+            _ if name.starts_with(methods::KROVAK) => projection.settle_krovak(),
             _ => {}
         }
         projection
@@ -95,6 +96,16 @@ impl Projection {
             swapped.set(Role::SecondParallel, first);
         }
         swapped
+    }
+
+    /// A method may have both a natural and a false origin. Their parameters are then told apart by name.
+    fn forget_shared_roles(&mut self) {
+        let roles = Vec::from_iter(self.parameters.iter().map(|parameter| parameter.role));
+        for parameter in &mut self.parameters {
+            if roles.iter().filter(|&&role| role == parameter.role).count() > 1 {
+                parameter.role = None;
+            }
+        }
     }
 
     /// ESRI states a south-orientated grid by a negative scale.
@@ -153,6 +164,7 @@ impl Projection {
     }
 
     /// ESRI states the directions of the axes as parameters. They are not a part of the projection.
+    /// EPSG lists the fixed coefficients of the modified method, and PROJ leaves them out.
     fn settle_krovak(&mut self) {
         self.parameters.retain(|parameter| parameter.role.is_some_and(|role| role != Role::GridAngle));
     }

@@ -13,6 +13,8 @@ use super::wkt::{Node, Tree, read};
 
 /// Higher numbers are for private use.
 const LAST_CODE: u32 = 32766;
+/// Poland's national grid. EPSG moved it to another datum, and later moved it back.
+const MOVED_BACK: u32 = 2180;
 
 /// The datums of the current geographic systems. Making this list unpacks the whole registry.
 static DATUMS: LazyLock<Vec<Datum>> = LazyLock::new(|| {
@@ -52,8 +54,8 @@ pub(super) fn system(code: u32) -> Option<System> {
     // A shift to WGS 84 is no part of a listed datum.
     datum.to_wgs84.clear();
     let older_datum = editions.next().and_then(|older| older.horizontal.datum.code);
-    // Loading `proj-core` takes a while, and a system that both other editions agree on has not changed.
-    if older_datum != datum.code {
+    // Loading `proj-core` takes a while, so it is asked only about systems that are known to have changed.
+    if older_datum != datum.code || code == MOVED_BACK {
         datum.former_codes = older_datum.into_iter().chain(proj_core::lookup_datum_code_for_crs(code)).collect();
     }
     Some(system)

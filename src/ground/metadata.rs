@@ -40,7 +40,8 @@ impl Metadata {
             use tiff_reader::ExtraSample::{AssociatedAlpha, UnassociatedAlpha};
             band.is_alpha = matches!(extra, AssociatedAlpha | UnassociatedAlpha);
         }
-        if let Some(xml) = text_tag(image, GDAL_METADATA).filter(|xml| !xml.trim().is_empty()) {
+        // Only items with a role bear on heights.
+        if let Some(xml) = text_tag(image, GDAL_METADATA).filter(|xml| xml.contains("role")) {
             metadata.add_items(&parse(xml, "its GDAL metadata")?);
         }
         if let Some(path) = sidecar(path, "aux.xml") {

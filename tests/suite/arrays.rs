@@ -175,7 +175,7 @@ fn batches_in_different_systems_are_refused() {
     let mut accumulator = Accumulator::new(Session::cpu(), &job).unwrap();
     let pushed = batches().iter().try_for_each(|batch| accumulator.push(batch));
     for error in [pushed.unwrap_err(), Session::cpu().run(&job, &Batches::new(batches())).unwrap_err()] {
-        assert_says(error, &["EPSG:32632", "the first is in"]);
+        assert_says(error, &["batch 0 is in EPSG:32631", "batch 1 is in EPSG:32632"]);
     }
 }
 

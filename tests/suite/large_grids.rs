@@ -93,7 +93,10 @@ fn a_mostly_empty_extent_is_written_in_every_format_that_can_hold_it() {
         }
         _ => panic!("these values fit f32"),
     };
-    assert_eq!([273, 5000, 273 * 274].map(&mut numbers), [vec![2.0], vec![], vec![1.0]]);
+    assert_eq!([273, 273 * 274].map(&mut numbers), [vec![2.0], vec![1.0]]);
+    // So vast a raster leaves its blank tiles out.
+    let lengths = tiff.get_tag_u32_vec(tiff::tags::Tag::TileByteCounts).unwrap();
+    assert_eq!(lengths.iter().filter(|&&length| length > 0).count(), 2);
     assert!(folder.read("a.tif").len() < 1 << 20);
 }
 

@@ -238,7 +238,7 @@ fn unlike_states_are_refused_with_the_difference_named() {
         ("--cell 1", "--cell 1 --axes x,z", "axes"), ("--cell 1", "--cell 1,1,1", "axes"),
         ("--cell 1 --stat h=max", "--cell 1 --stat h=min", "statistics"), ("--cell 1", "--cell 1 --stat 'max(z),count'", "statistics"),
         ("--cell 1", "--cell 1 --where 'z>1'", "b.gridfold has z > 1"), ("--cell 1 --radius 1", "--cell 1 --radius 1.1", "radius"),
-        ("--cell 1", "--cell 1 --fill 2", "--fill 2"), ("--cell 1", "--cell 1 --crs EPSG:32631", "EPSG:2154"),
+        ("--cell 1", "--cell 1 --fill 2", "--fill 2"),
         ("--shape 2x2 --bounds 0,0,2,2", "--shape 2x2 --bounds 2,0,4,2", "the same --shape and --bounds"),
         ("--cell 1 --kernel k.cu", "--cell 1 --kernel other.cu", "the kernel"),
         ("--cell 1 --kernel k.cu", "--cell 1 --kernel k.cu --param k=2", "the parameter k"),
@@ -246,6 +246,10 @@ fn unlike_states_are_refused_with_the_difference_named() {
     for (a, b, phrase) in cases {
         assert_says(merge(1, a, b), &["cannot merge a.gridfold with b.gridfold", phrase, "help: "]);
     }
+    assert_says(
+        merge(1, "--cell 1", "--cell 1 --crs EPSG:32631"),
+        &["cannot merge", "a.gridfold is in EPSG:2154", "b.gridfold is in EPSG:32631", "--crs"],
+    );
     merge(0, "--cell 1 --kernel k.cu", "--cell 1 --kernel windows.cu");
     merge(0, "--shape 2x2 --bounds 0,0,2,2", "--shape 2x2 --bounds 0,0,2,2");
     merge(

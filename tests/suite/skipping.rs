@@ -37,7 +37,7 @@ fn files_outside_the_block_of_cells_are_not_read() {
     let paths = [
         // Beyond the bounds, but in their last cell.
         folder.write("edge.las", PLAIN.of(&tile(19.99, 900))),
-        folder.write("far.laz", laszip::compress(&far, 2, Chunks::Of(50))),
+        folder.write("farther.laz", laszip::compress(&far, 2, Chunks::Of(50))),
         folder.write("far.las", far),
         folder.write("near.las", PLAIN.of(&tile(0.0, 900))),
     ];

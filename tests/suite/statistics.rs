@@ -35,7 +35,10 @@ fn a_grounds_scale_and_offset_are_applied() {
     let folder = Folder::new();
     let mut file = TiffEncoder::new(std::fs::File::create(folder.path("dtm.tif")).unwrap()).unwrap();
     let mut image = file.new_image::<Gray16>(1, 1).unwrap();
-    let notes = r#"<Item name="OFFSET" sample="0" role="offset">100</Item><Item name="SCALE" sample="0" role="scale">0.5</Item>"#;
+    let notes = r#"<GDALMetadata>
+        <Item name="OFFSET" sample="0" role="offset">100</Item>
+        <Item name="SCALE" sample="0" role="scale">0.5</Item>
+    </GDALMetadata>"#;
     image.encoder().write_tag(Tag::Unknown(42112), notes).unwrap();
     image.encoder().write_tag(Tag::ModelPixelScaleTag, &[1.0, 1.0, 0.0][..]).unwrap();
     image.encoder().write_tag(Tag::ModelTiepointTag, &[0.0, 0.0, 0.0, 0.0, 1.0, 0.0][..]).unwrap();
