@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -87,3 +88,11 @@ def fetch(view):
     described = view.__cuda_array_interface__
     dtype = np.dtype(described["typestr"])
     return np.frombuffer(ctypes.string_at(described["data"][0], described["shape"][0] * dtype.itemsize), dtype)
+
+
+def command(line, folder, status=0):
+    """Runs the `gridfold` command, and returns its standard output and standard error."""
+    words = [sys.executable, "-m", "gridfold", *shlex.split(line)]
+    done = subprocess.run(words, cwd=folder, capture_output=True, text=True, timeout=120)
+    assert done.returncode == status, done.stderr
+    return done.stdout, done.stderr

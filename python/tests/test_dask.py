@@ -31,6 +31,7 @@ JOBS = {
     "the index": {"cell": 1, "stats": "min(index), max_by(index, z)", "first_index": 100},
     "a radius": {"cell": 1, "radius": 1.7},
     "filled holes": {"cell": 0.5, "where": "intensity < 30", "fill": 2},
+    "holes filled from past the bounds": {"cell": 0.5, "where": "intensity < 30", "fill": 2, "bounds": (3, 2, 12, 9)},
     "voxels": {"cell": (2, 2, 1)},
     "a histogram": {"axes": "intensity", "shape": 30},
 }
@@ -132,8 +133,10 @@ def test_parts_are_surveyed_on_the_cpu_whoever_is_to_decode_them(tiles):
 
 @pytest.mark.parametrize("tile", [False, 5])
 def test_a_kernel_with_reach_has_no_seams(tile, device, compiler, tmp_path):
+    (tmp_path / "reach.h").write_text("#pragma gridfold reach(2)")
     (tmp_path / "spread.cu").write_text(
-        "#pragma gridfold reach(2)\n#pragma gridfold plane(n, u32, add)\n"
+        '#include "reach.h"\n'
+        "#pragma gridfold plane(n, u32, add)\n"
         "__device__ void fold(const Point& p, Cell cell, const Params&) { cell.offset(2, -2).n.add(1); }"
     )
     options = {"cell": 1, "kernel": tmp_path / "spread.cu"}

@@ -102,6 +102,21 @@ impl<'a> Checkpoint<'a> {
         Ok(Earlier { grid, place, same_release: saved.release == self.job.release })
     }
 
+    /// A job that began with no halo to fill from ends with none. With one it would read other files, and so lose its place.
+    ///
+    /// Returns a note if that is so.
+    pub(super) fn adapt(&self, program: &mut Program) -> Option<String> {
+        if program.fill_margin == 0 || self.earlier.as_ref()?.grid.state.placement.fills_from_halo {
+            return None;
+        }
+        program.fill_margin = 0;
+        Some(format!(
+            "{} is from a release that filled holes only from within the bounds, so this job does too; \
+             without it, points past the bounds count as well",
+            self.path().display()
+        ))
+    }
+
     pub(super) fn path(&self) -> &Path {
         &self.target.path
     }

@@ -56,11 +56,12 @@ impl Run<'_> {
         let (started, facts, mut notes) = (Instant::now(), cloud.facts(), cloud.notes());
         let own_columns = cloud.schema().len();
         let schema = job.schema_over(cloud)?;
-        let (program, statistics) =
+        let (mut program, statistics) =
             job.compile(schema, &facts, &|column| (column < own_columns).then(|| cloud.stated_range(column))?)?;
         let reads_height = program.request(0).columns.contains(&own_columns);
         notes.extend(job.ground.as_ref().and_then(|ground| ground.note(reads_height)));
         let checkpoint = Checkpoint::open(session, job, cloud, (&program, &statistics))?;
+        notes.extend(checkpoint.as_ref().and_then(|checkpoint| checkpoint.adapt(&mut program)));
         let bounded = job.spec.bounded(&program.axis_columns());
         let near = bounded.as_ref().and_then(|geometry| near(cloud, &program, geometry));
         let source = near.as_deref().unwrap_or(cloud);

@@ -55,3 +55,14 @@ fn raw_records_are_read_as_described() {
         assert_eq!(wrong.parse::<RecordLayout>().unwrap_err().kind(), ErrorKind::Usage, "{wrong}");
     }
 }
+
+#[test]
+fn not_a_time_is_nan() {
+    let folder = Folder::new();
+    for (code, to_bytes) in [("<M8[s]", i64::to_le_bytes as fn(i64) -> [u8; 8]), (">m8[ns]", i64::to_be_bytes)] {
+        let records = [70, i64::MIN, 90].map(|time| [&[1, 2][..], &to_bytes(time)].concat()).concat();
+        let fields = format!("[('x', '|u1'), ('y', '|u1'), ('time', '{code}')]");
+        let path = folder.write("a.npy", npy(&fields, false, "(3,)", records));
+        assert_eq!(summarise(&[&path], "count, count(time), mean(time)").unwrap(), [3.0, 2.0, 80.0]);
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use crate::support::survey::PLAIN;
+use crate::support::survey::{PLAIN, Survey};
 use crate::support::{Folder, assert_says, devices, has_gpu};
 
 const TWO: &str = "x,y,z\n-0.5,0.5,1\n1.5,0.5,2\n";
@@ -189,4 +189,90 @@ fn of_a_grounds_bands_the_terrain_is_taken() {
         assert_eq!(out, format!("max(height)\n{heights}\n"));
         assert_says(said, &[note]);
     }
+}
+
+#[test]
+fn a_redirected_stream_is_added_to_and_never_replaced() {
+    let folder = Folder::new();
+    folder.write("a.csv", TWO);
+    for output in ["/dev/stdout >> log", "/dev/stderr 2>> log", "/dev/fd/3 3>> log"] {
+        folder.write("log", "earlier\n");
+        folder.run(&format!("gridfold grid a.csv --cell 1 --quiet --report {output}"));
+        let log = folder.read("log");
+        assert_eq!(json(log.strip_prefix(b"earlier\n").unwrap())["points"]["used"], 2, "{output}");
+    }
+}
+
+#[test]
+fn the_file_behind_standard_input_is_never_replaced() {
+    let folder = Folder::new();
+    folder.write("a.csv", TWO);
+    for line in ["grid - -o a.csv", "grid /dev/stdin -o a.csv", "thin - -o a.csv", "grid - -o b.csv --report a.csv"] {
+        assert_says(folder.expect(2, &format!("gridfold {line} --cell 1 < a.csv")).1, &["replace the input"]);
+        assert_eq!((folder.read("a.csv"), folder.names().len()), (TWO.into(), 1));
+    }
+}
+
+#[test]
+fn an_output_that_is_too_large_is_refused_before_the_fold() {
+    let folder = Folder::new();
+    // This job would run into the limit on processor time.
+    for (name, format) in [("a.tif", "GeoTIFF"), ("a.npy", "NumPy"), ("a.npz", "NumPy")] {
+        let line = format!("gridfold grid synthetic:9000G --cell 0.001 --bounds 0,0,1000,1000 --device cpu -o {name}");
+        assert_says(folder.expect(1, &line).1, &[name, "too large", format]);
+    }
+    folder.write("stray.csv", "x,y,z\n0,0,0\n500000,4000000,1\n");
+    let said = folder.expect(1, "gridfold grid stray.csv --cell 0.5 -o a.tif").1;
+    assert_says(said, &["`x` from 0 to 500000.5", "a stray point", "give bounds"]);
+}
+
+#[test]
+fn control_characters_in_names_do_not_reach_the_terminal() {
+    let (folder, name) = (Folder::new(), "\u{1b}[2Jb\u{9b}c\u{202e}");
+    folder.write(&format!("tiles/{name}.csv"), format!("x,y,z,{name}\n1,2,3,4\n1,2,3,4\n1,2,\u{1b}[1m,4\n"));
+    let lines = [
+        (0, "info tiles --skip-bad"),
+        (0, "info tiles --skip-bad --json"),
+        (0, "grid tiles --cell 1 --skip-bad -o a.csv"),
+        (1, "grid tiles --cell 1 -o a.csv"),
+        (2, "grid tiles --cell 1 --stat 'max(missing)' -o a.csv"),
+    ];
+    for (status, line) in lines {
+        let (out, said) = folder.expect(status, &format!("gridfold {line}"));
+        let shown = out + &said;
+        assert!(shown.contains("\\u001b") && !shown.contains(['\u{1b}', '\u{9b}', '\u{202e}']), "{line}: {shown:?}");
+    }
+    assert_eq!(json(folder.run("gridfold info tiles --skip-bad --json"))["columns"][3]["name"], name);
+}
+
+#[test]
+fn a_count_that_overflows_is_not_printed_as_a_number() {
+    let folder = Folder::new();
+    let header = "ply\nformat binary_little_endian 1.0\nelement vertex 9000000000000000000\n";
+    folder.write("a.ply", format!("{header}property double x\nproperty double y\nend_header\n"));
+    folder.write("far.csv", "x,y,z\n0,0,0\n1e300,1e300,1\n");
+    for input in ["a.ply", "far.csv"] {
+        let said = folder.expect(1, &format!("gridfold grid {input} --cell 1 -o a.tif")).1;
+        assert!(!said.contains("18,446") && !said.contains("18446"), "{said}");
+        assert_says(said, &["over 1"]);
+    }
+}
+
+#[test]
+fn info_prints_the_decimals_that_the_file_means() {
+    let folder = Folder::new();
+    folder.write("a.las", Survey { scale: 0.1, ..PLAIN }.of(&[[43.3, 0.7, 0.3], [50.1, 1.1, 0.6]]));
+    folder.write("a.bin", bytemuck::bytes_of(&[43.3f32, 0.7, 0.3, 50.1, 1.1, 0.6]));
+    for input in ["a.las", "a.las --scan", "a.bin --raw x,y,z --scan"] {
+        assert_says(folder.run(&format!("gridfold info {input}")), &["43.3 to 50.1", "0.7 to 1.1", "0.3 to 0.6"]);
+    }
+}
+
+#[test]
+fn an_axis_of_whole_numbers_comes_with_a_hint_that_works() {
+    let (folder, job) = (Folder::new(), "gridfold grid a.csv --axes class --cell 1 --stat count -o -");
+    folder.write("a.csv", "x,y,class\n0,0,1\n0,0,2\n");
+    assert_says(folder.expect(0, job).1, &["the cell of 1 is labelled 1.5; --origin -0.5 labels it 1"]);
+    let (out, said) = folder.expect(0, &format!("{job} --origin -0.5"));
+    assert_eq!((out.as_str(), said.contains("--origin")), ("class,count\n1,1\n2,1\n", false));
 }

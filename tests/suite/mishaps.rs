@@ -137,6 +137,23 @@ fn ctrl_c_and_sigterm_save_a_checkpoint() {
 }
 
 #[test]
+fn a_signal_stops_an_output_that_is_being_computed_and_leaves_no_draft() {
+    for kind in ["tif", "png", "npy", "npz", "csv", "parquet"] {
+        let folder = Folder::new();
+        folder.write(&format!("old.{kind}"), "older");
+        // Filling these holes would take hours.
+        let line = format!("gridfold grid synthetic:99k --cell 0.25 --fill 1000 --device cpu -o old.{kind}");
+        let mut job = start(&folder, &line);
+        // The check that the folder can be written to makes a draft too, but for a moment only.
+        let sightings = std::cell::Cell::new(0);
+        wait_for(&mut job, || sightings.replace(if has_draft(&folder) { sightings.get() + 1 } else { 0 }) > 100);
+        folder.run(&format!("kill -INT {}", job.id()));
+        assert_eq!(job.wait().unwrap().code(), Some(130), "{kind}");
+        assert_eq!((folder.names().len(), folder.read(&format!("old.{kind}"))), (1, b"older".into()));
+    }
+}
+
+#[test]
 fn a_hang_up_stops_a_job_unless_it_is_under_nohup() {
     for (prefix, status) in [("env --default-signal=HUP", 130), ("nohup", 0)] {
         let folder = Folder::new();

@@ -46,6 +46,10 @@ fn the_usual_ways_to_save_a_table_all_read_alike() {
         "x;y;z\n1'000.5;20.25;3\n2'000.5;-4;0.125\n",
         "```csv\nx,y,z,note\n1000.5,20.25,3,a\0b\n2000.5,-4,0.125,c\n```\n",
         "x y z note\n1000.5 20.25 3 big tree\n2000.5 -4 0.125 shrub\n",
+        "# Point ID X Y Z\n1 1000.5 20.25 3\n2 2000.5 -4 0.125\n",
+        "// GPS Time Point No Easting Northing Elevation\n7 1 1000.5 20.25 3\n8 2 2000.5 -4 0.125\n",
+        "# Columns: id x y z\n1 1000.5 20.25 3\n2 2000.5 -4 0.125\n",
+        "# Exported as x y z by the scanner on the third day\n1000.5 20.25 3\n2000.5 -4 0.125\n",
     ];
     for content in texts.map(|text| text.as_bytes().to_vec()).into_iter().chain(binary) {
         let shown = String::from_utf8_lossy(&content).into_owned();
@@ -72,6 +76,7 @@ fn damage_is_refused_with_its_line() {
         ("x,y,z\n1,2,3\n1,2,3\n1,\"2,3\n", "line 4 has a quote"),
         ("x,y,z\n0,5,0,5,1,5\n", "header has 3 names"),
         ("x\ty\tz\n1,234\t5,678\t9\n", "--decimal"),
+        ("# Tree tag X Y Z\n1 10.5 20.5 3\n", "--columns"),
         ("Dear all,\nthe survey is attached.\n", "no known format"),
         ("\x00\x01\x02 1 2 3", "no known format"),
     ];
@@ -100,5 +105,65 @@ fn many_blocks_keep_their_indexes_and_line_numbers() {
         let mut session = session.threads(4);
         assert_eq!(totals(&session.run(&job, &good).unwrap()), [90_000.0, 0.0]);
         assert_says(session.run(&job, &bad).unwrap_err(), &["line 180002 "]);
+    }
+}
+
+#[test]
+fn nan_and_infinity_are_read_as_windows_programs_print_them() {
+    let folder = Folder::new();
+    let words = ["1.#QNAN", "-1.#IND", "-1.#IND00", "1.#SNAN", "-nan(ind)", "1.#INF", "-1.#INF00", "5"];
+    let path = folder.write("a.xyz", words.map(|z| format!("0.5 0.5 {z}\n")).concat());
+    let found = summarise(&[&path], "count, count(z), min(z), max(z)").unwrap();
+    assert_eq!(found, [8.0, 3.0, f64::NEG_INFINITY, f64::INFINITY]);
+}
+
+#[test]
+fn a_row_of_totals_is_no_point() {
+    let folder = Folder::new();
+    let tables = [
+        "id,x,y,z\n1,0.5,0.5,1\n2,1.5,0.5,2\nTotal,2,1,3\n",
+        "id,x,y,z\n1,0.5,0.5,1\nSubtotal,0.5,0.5,1\n2,1.5,0.5,2\n,,,\nGrand Total,2,1,3\nAverage,1,0.5,1.5\n",
+        "Name;x;y;z\r\nEiche;0,5;0,5;1\r\nBuche;1,5;0,5;2\r\nSumme;2;1;3\r\n\r\n",
+        "x,y,z\n0.5,0.5,1\n1.5,0.5,2\nTotal:,,3\n",
+    ];
+    for table in tables {
+        folder.write("a.csv", table);
+        let (out, said) = folder.expect(0, "gridfold grid a.csv --cell 1 --device cpu -o - --report r.json");
+        assert_eq!(out, "x,y,max(z)\n0.5,0.5,1\n1.5,0.5,2\n", "{table}");
+        assert_says(said, &["total row", "a.csv", "is labelled"]);
+        assert_says(String::from_utf8(folder.read("r.json")).unwrap(), &["total_rows"]);
+    }
+    let named = "name,x,y,z\nMax,0.5,0.5,1\nTotal,1.5,0.5,2\nTotal Station 4,2.5,0.5,3\n";
+    assert_eq!(sums(named).unwrap()[0], 3.0);
+}
+
+#[test]
+fn pts_has_its_names_with_a_count_line_or_without() {
+    let folder = Folder::new();
+    for count_line in ["", "1\n"] {
+        let path = folder.write("scan.pts", format!("{count_line}1 2 3 -700 10 20 30\n"));
+        let found = summarise(&[&path], "max(intensity), max(red), max(blue), max(column4)").unwrap();
+        assert_eq!(found, [-700.0, 10.0, 30.0, -700.0]);
+    }
+}
+
+#[test]
+fn names_keep_their_letters_in_any_usual_encoding() {
+    use encoding_rs::{SHIFT_JIS, UTF_8, WINDOWS_1251, WINDOWS_1252};
+    let folder = Folder::new();
+    let cases = [
+        (UTF_8, "Höhe"),
+        (WINDOWS_1252, "Höhe"),
+        (WINDOWS_1252, "intensité"),
+        (WINDOWS_1252, "año"),
+        (WINDOWS_1251, "Интенсивность отражения"),
+        (SHIFT_JIS, "レーザーの反射強度"),
+    ];
+    for (encoding, name) in cases {
+        let encoded = |text: String| encoding.encode(&text).0.into_owned();
+        folder.write(&format!("{name}.csv"), encoded(format!("x,y,{name}\n1,2,3\n")));
+        folder.write("list", encoded(format!("{name}.csv\r\n")));
+        let out = folder.run(&format!("gridfold grid @list --cell 4 --stat 'v=max(\"{name}\")' --device cpu -o -"));
+        assert_eq!(out, "x,y,v\n2,2,3\n", "{name}");
     }
 }

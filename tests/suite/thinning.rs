@@ -1,18 +1,9 @@
 //! One point in each cell, and the files that they are written to.
 
-use std::io::Cursor;
-
 use gridfold::{Columns, Files, Job, Outputs, Session};
-use las::Point;
 
-use crate::support::survey::{PLAIN, Survey};
+use crate::support::survey::{PLAIN, Survey, read};
 use crate::support::{Folder, assert_says, sessions, summarise};
-
-fn read(bytes: Vec<u8>) -> (las::Header, Vec<Point>) {
-    let mut reader = las::Reader::new(Cursor::new(bytes)).unwrap();
-    let points = reader.read_all().unwrap().points().map(Result::unwrap).collect();
-    (reader.header().clone(), points)
-}
 
 #[test]
 fn each_rule_keeps_its_point() {
@@ -74,21 +65,15 @@ fn las_keeps_each_record_its_system_and_a_true_header() {
 }
 
 #[test]
-fn unlike_inputs_lose_nothing_or_are_refused_by_name() {
+fn unlike_scales_lose_nothing_or_are_refused_by_name() {
     let folder = Folder::new();
     folder.write("a.las", PLAIN.of(&[[1.25, 0.0, 0.01]]));
     folder.write("fine.las", Survey { scale: 0.001, offset: 100.0, ..PLAIN }.of(&[[5.125, 0.0, 0.002]]));
     folder.write("odd.las", Survey { scale: 0.003, ..PLAIN }.of(&[[9.0; 3]]));
-    folder.write("timed.las", Survey { format: 1, ..PLAIN }.of(&[[9.0; 3]]));
     folder.run("gridfold thin a.las fine.las --cell 1 -o out.laz");
     assert_eq!(summarise(&[&folder.path("out.laz")], "sum(x), sum(z)").unwrap(), [6.375, 0.012]);
     assert_says(folder.expect(1, "gridfold thin a.las odd.las --cell 1 -o bad.las").1, &["a.las", "--scale"]);
     folder.run("gridfold thin a.las odd.las --cell 1 --scale 0.001 -o out.laz");
-    assert_says(
-        folder.expect(1, "gridfold thin a.las timed.las --cell 1 -o bad.las").1,
-        &["timed.las", "point formats 0 and 1"],
-    );
-    assert_says(folder.expect(1, "gridfold thin a.las timed.las --cell 1 -o bad.csv").1, &["a.las", "gps_time"]);
     assert!(!folder.names().iter().any(|name| name.starts_with("bad")));
 }
 
@@ -106,10 +91,6 @@ fn every_format_gets_every_number() {
     assert!(read(folder.read("a.laz")).0.has_wkt_crs());
     assert_eq!(Files::open([folder.path("a.laz")]).unwrap().crs().unwrap().epsg(), Some(2154));
     assert_eq!(read(folder.read("a.laz")).1[0].color.unwrap().red, 700);
-    assert_says(
-        folder.expect(1, "gridfold thin in.csv --cell 1 --columns \"intensity=wi'dth\" -o b.las").1,
-        &["intensity = 0.1", "extra bytes"],
-    );
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! LAS and LAZ files, written by the `las` crate.
+//! LAS and LAZ files, written and read by the `las` crate.
 
 use std::io::Cursor;
 
@@ -86,4 +86,10 @@ impl Survey {
         points.into_iter().for_each(|point| writer.write_point(point).unwrap());
         writer.into_inner().unwrap().into_inner()
     }
+}
+
+pub fn read(bytes: Vec<u8>) -> (las::Header, Vec<Point>) {
+    let mut reader = las::Reader::new(Cursor::new(bytes)).unwrap();
+    let points = reader.read_all().unwrap().points().map(Result::unwrap).collect();
+    (reader.header().clone(), points)
 }

@@ -1,0 +1,70 @@
+//! Machines with an unusual driver, which the emulator stands in for.
+
+use crate::support::{Folder, assert_says, has_gpu, on_real_gpu, skipped};
+
+/// A job that `auto` would give to a GPU, and that reads no points.
+const LARGE_PLAN: &str = "gridfold grid synthetic:900G --cell 0.25 --radius 1 --stat mean,std --threads 1 --dry-run";
+const SMALL_JOB: &str = "gridfold grid synthetic:9 --cell 1000 --stat count -o -";
+
+fn is_emulated() -> bool {
+    if on_real_gpu() {
+        skipped("a test of an unusual driver needs the emulated one");
+    }
+    !on_real_gpu() && has_gpu()
+}
+
+#[test]
+fn the_toolkits_stub_does_not_hide_the_driver() {
+    if !has_gpu() {
+        return;
+    }
+    let folder = Folder::new();
+    folder.write("stubs/stub.cpp", "extern \"C\" int cuInit(unsigned) { return 34; }");
+    folder.run("c++ -shared -fPIC stubs/stub.cpp -o stubs/libcuda.so");
+    let out = folder.run(&format!("LD_LIBRARY_PATH=stubs:$LD_LIBRARY_PATH {SMALL_JOB} --device cuda"));
+    assert_eq!(out, "x,y,count\n500,500,9\n");
+
+    folder.run("cp stubs/libcuda.so stubs/libcuda.so.1");
+    let said = folder.expect(1, &format!("LD_LIBRARY_PATH=stubs {SMALL_JOB} --device cuda")).1;
+    assert_says(said, &["the CUDA toolkit's stub", "install the driver"]);
+}
+
+#[test]
+fn auto_says_why_a_driver_did_not_start_whatever_its_status() {
+    if !is_emulated() {
+        return;
+    }
+    let folder = Folder::new();
+    let plan = |status: u32| {
+        let (out, said) = folder.expect(0, &format!("EMULATOR_START={status} {LARGE_PLAN}"));
+        out + &said
+    };
+    // The driver and its kernel module differ in version; and a status that no driver has yet.
+    for status in [803, 12_345] {
+        let error = format!("CUDA error {status}");
+        assert_says(plan(status), &["the GPU would have been quicker", &error, "nvidia-smi"]);
+        assert_says(folder.expect(1, &format!("EMULATOR_START={status} {SMALL_JOB} --device cuda")).1, &[&error]);
+    }
+    const NO_DEVICE: u32 = 100;
+    assert!(!plan(NO_DEVICE).contains("quicker"));
+}
+
+#[test]
+fn an_integrated_gpu_plans_within_half_of_the_hosts_free_memory() {
+    if !is_emulated() {
+        return;
+    }
+    let folder = Folder::new();
+    // The planes take 8 TB, so one pass takes all that the plan allows.
+    let job = "gridfold grid synthetic:9 --cell 0.01 --bounds 0,0,5000,5000 --radius 0.01 --device cuda --dry-run";
+    let device_bytes = |variables: &str| {
+        folder.run(&format!("{variables} {job} --report plan.json"));
+        let plan: serde_json::Value = serde_json::from_slice(&folder.read("plan.json")).unwrap();
+        plan["memory"]["device_bytes"].as_u64().unwrap()
+    };
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let (on_a_card, integrated) = (device_bytes(""), device_bytes("EMULATOR_INTEGRATED=1"));
+    assert!(on_a_card <= 1 << 30 && integrated != on_a_card, "{on_a_card}, {integrated}");
+    assert!(integrated <= system.total_memory() / 2, "{integrated}");
+}
