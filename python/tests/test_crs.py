@@ -107,7 +107,9 @@ def handed_on(source, folder):
         grid.save(folder / name)
     gridfold.thin(source, cell=1, output=folder / "points.parquet")
     grid.to_xarray(north_up=True)["max(z)"].rio.to_raster(folder / "rio.tif")
-    texts = {name: pq.read_metadata(folder / name).metadata[b"crs"].decode() for name in ("grid.parquet", "points.parquet")}
+    texts = {
+        name: pq.read_metadata(folder / name).metadata[b"crs"].decode() for name in ("grid.parquet", "points.parquet")
+    }
     texts |= {"Grid": grid.crs, "Files": gridfold.Files(source).crs, "xarray": grid.to_xarray().attrs["crs"]}
     texts["state"] = gridfold.Grid.open(folder / "grid.gridfold").crs
     systems = {name: pyproj.CRS(text) for name, text in texts.items()}

@@ -15,7 +15,9 @@ fn filled(bounds: [f64; 4], statistics: &str) -> Job {
 #[test]
 fn a_tile_has_the_cells_of_the_whole_on_every_device_and_in_windows() {
     let points = Synthetic::new(POINTS);
-    for (statistics, radius) in [("a=min(z), b=mode(classification), c=median(z)", None), ("a=max(z), b=count", Some(5.0))] {
+    for (statistics, radius) in
+        [("a=min(z), b=mode(classification), c=median(z)", None), ("a=max(z), b=count", Some(5.0))]
+    {
         let job = |bounds| radius.into_iter().fold(filled(bounds, statistics), Job::radius);
         let whole = Session::cpu().run(&job([0.0, 0.0, 1000.0, 1000.0]), &points).unwrap();
         let inside = [100.0, 200.0, 900.0, 1000.0];

@@ -27,7 +27,10 @@ fn a_tile_beside_its_copies_is_read_once() {
         assert_eq!(points, 3, "{inputs}");
         assert_says(said, &["left out as a copy"]);
     }
-    assert_says(count(&folder, "'tiles/*.laz'").1, &["tiles/t.copc.laz has the name, the count and the box of tiles/t.laz"]);
+    assert_says(
+        count(&folder, "'tiles/*.laz'").1,
+        &["tiles/t.copc.laz has the name, the count and the box of tiles/t.laz"],
+    );
 
     let (points, said) = count(&folder, "tiles/t.laz tiles/t.copc.laz");
     assert_eq!(points, 6);
@@ -64,7 +67,8 @@ fn links_lead_to_each_file_once() {
     let folder = Folder::new();
     folder.write("tiles/2024/a.las", PLAIN.of(&PLACES));
     folder.write("elsewhere/b.las", PLAIN.of(&PLACES[..1]));
-    let links = [(".", "tiles/self"), ("..", "tiles/2024/up"), ("2024", "tiles/latest"), ("../elsewhere", "tiles/more")];
+    let links =
+        [(".", "tiles/self"), ("..", "tiles/2024/up"), ("2024", "tiles/latest"), ("../elsewhere", "tiles/more")];
     for (target, link) in links.into_iter().chain([("gone", "tiles/broken")]) {
         symlink(target, folder.path(link)).unwrap();
     }

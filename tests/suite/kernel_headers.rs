@@ -11,8 +11,10 @@ __device__ void fold(const Point& p, Cell cell, const Params&) { cell.top.max(va
 /// A kernel in `kernels/`, whose header includes another that gives this value.
 fn write_kernel(folder: &Folder, value: &str) {
     folder.write("kernels/main.cu", MAIN);
-    folder.write("kernels/lib/value.h", "#pragma once\n#include <math.h>\n#include \"inner.h\"\n#include \"inner.h\"\n");
-    let function = format!("template <class P, class C> __device__ double value(const P& p, C cell) {{ return {value}; }}");
+    folder
+        .write("kernels/lib/value.h", "#pragma once\n#include <math.h>\n#include \"inner.h\"\n#include \"inner.h\"\n");
+    let function =
+        format!("template <class P, class C> __device__ double value(const P& p, C cell) {{ return {value}; }}");
     folder.write("kernels/lib/inner.h", format!("\u{feff}#pragma once\r\n#include \"value.h\"\r\n{function}"));
 }
 
