@@ -130,7 +130,7 @@ def test_every_output_keeps_the_vertical_part(tmp_path):
         horizontal, vertical = crs.sub_crs_list
         assert horizontal.to_epsg() == 26910 and vertical.datum.name == "North American Vertical Datum 1988", name
         assert vertical.axis_info[0].unit_conversion_factor == pytest.approx(US_FOOT, rel=1e-9), name
-    assert "in metre, with heights in US ft" in command("info in.las", tmp_path)[0].replace("in m,", "in metre,")
+    assert "in m, with heights in US ft" in command("info in.las", tmp_path)[0]
     stated = json.loads(command("info in.las --json", tmp_path)[0])["crs"]
     assert (stated["unit"], stated["vertical_unit"], stated["text"]) == ("m", "US ft", "EPSG:26910+6360")
 
@@ -170,7 +170,8 @@ def test_thinning_with_a_crs_replaces_every_record_of_the_old_one(stated, given,
     more += [las.record("LASF_Projection", 4224, old.to_wkt().encode()), las.record("other", 7, b"kept")]
     gridfold.thin(las.write(tmp_path / "in.las", stated, more), cell=1, crs=given, output=tmp_path / "out.las")
     header = laspy.read(tmp_path / "out.las").header
-    assert header.parse_crs().to_epsg() == 9377
+    # WKT 1, PROJ's own too, does not say that this system lists its northing first.
+    assert header.parse_crs() in (pyproj.CRS(9377), pyproj.CRS(wkt(9377)))
     assert {record.record_id for record in header.vlrs} == {7, 34735 if stated == 26910 else 2112}
 
 
@@ -179,7 +180,7 @@ def test_a_ground_is_compared_by_meaning(tmp_path):
 
     def heights(crs):
         place = {"crs": crs, "transform": rasterio.Affine(2, 0, 0, 0, -2, 2)}
-        with rasterio.open(tmp_path / "dtm.tif", "w", "GTiff", 1, 1, 1, dtype="f4", **place) as raster:
+        with rasterio.open(tmp_path / "dtm.tif", "w", "GTiff", 1, 1, 1, dtype="float32", **place) as raster:
             raster.write(np.ones((1, 1, 1), "f4"))
         return gridfold.grid(points, cell=2, ground=tmp_path / "dtm.tif", stats="top=max(height)")["top"].item()
 

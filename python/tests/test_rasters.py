@@ -60,9 +60,14 @@ def test_editing_a_blank_tile_changes_no_other(tmp_path):
         {"compress": "lerc_deflate", "dtype": "int16"},
         {"compress": "lzw", "predictor": 2, "dtype": "uint16"},
         {"compress": "lzw", "dtype": "float64", "endianness": "big"},
+        {"compress": "lzw", "predictor": 3, "bands": 3},
+        {"compress": "lzw", "bands": 3, "interleave": "band"},
+        {"compress": "lzw", "nbits": 12, "dtype": "uint16"},
         {"compress": "packbits", "bigtiff": "yes"},
         {"compress": "deflate", "bands": 3, "interleave": "band"},
         {"nbits": 16},
+        {"nbits": 16, "compress": "deflate", "predictor": 3, "bands": 2},
+        {"nbits": 16, "compress": "zstd", "endianness": "big"},
         {"nbits": 12, "dtype": "uint16"},
     ],
     ids=str,
@@ -81,6 +86,10 @@ def test_lzw_with_no_end_code(tmp_path):
         lengths.overwrite(lengths.value[0] - 1)
     with rasterio.open(path) as raster:
         np.testing.assert_array_equal(ground_under_each_cell(path), raster.read(1))
+    with tifffile.TiffFile(path, mode="r+") as raster:
+        raster.pages[0].tags["StripByteCounts"].overwrite(lengths.value[0] // 2)
+    with pytest.raises(gridfold.InputError, match="ends before its last cell"):
+        ground_under_each_cell(path)
 
 
 def test_an_alpha_band_marks_empty_cells(tmp_path):
@@ -113,8 +122,9 @@ def test_nodata_that_float16_rounds(tmp_path):
     expect_only_the_west(tmp_path / "dtm.tif")
 
 
-def test_tiles_that_are_left_out_are_empty(tmp_path):
-    blocks = {"tiled": True, "blockxsize": 16, "blockysize": 16, "sparse_ok": True}
+@pytest.mark.parametrize("compress", ["none", "lzw"])
+def test_tiles_that_are_left_out_are_empty(compress, tmp_path):
+    blocks = {"tiled": True, "blockxsize": 16, "blockysize": 16, "sparse_ok": True, "compress": compress}
     write(tmp_path / "dtm.tif", np.where(IS_WEST, HEIGHTS, -9999), nodata=-9999, **blocks).close()
     expect_only_the_west(tmp_path / "dtm.tif")
 

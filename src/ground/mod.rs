@@ -1,10 +1,12 @@
 //! A ground model, and the heights of points above it.
 
+mod blocks;
 mod geotiff;
 mod heights;
 mod metadata;
 mod raster;
 mod samples;
+mod unpack;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

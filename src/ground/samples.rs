@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
 use tiff_reader::{Ifd, RasterLayout, TiffError, TiffFile};
 
+use super::blocks::{Block, Blocks};
+use super::unpack;
 use crate::error::{Error, Result};
 use crate::format::number;
 use crate::points::{Dtype, with_type};
@@ -26,6 +29,7 @@ pub(super) struct Band<'a> {
     tiff: &'a TiffFile,
     image: &'a Ifd,
     layout: RasterLayout,
+    blocks: Blocks,
     number: usize,
     sample: Sample,
 }
@@ -35,7 +39,7 @@ impl<'a> Band<'a> {
         const UNSIGNED: u16 = 1;
         const SIGNED: u16 = 2;
         const FLOAT: u16 = 3;
-        let layout = image.raster_layout().map_err(not_understood)?;
+        let layout = unpack::layout(image).map_err(not_understood)?;
         let sample = match (layout.sample_format, layout.bits_per_sample) {
             (FLOAT, 16) => Some(Sample::Half),
             (FLOAT, bits) => format!("f{bits}").parse().ok().map(Sample::Plain),
@@ -48,19 +52,15 @@ impl<'a> Band<'a> {
             Error::input(format!("its values are of an unusual type, {} bits wide", layout.bits_per_sample))
                 .help("`gdal_translate -ot Float32` makes plain numbers of it")
         })?;
-        Ok(Self { tiff, image, layout, number, sample })
+        Ok(Self { tiff, image, blocks: Blocks::new(image, &layout, number), layout, number, sample })
     }
 
     /// Gives `take` each cell of `out` with the band's number for it, which is NaN where the file stores none.
     pub(super) fn read_into(&self, out: &mut [f64], take: impl Fn(&mut f64, f64)) -> Result<()> {
         let RasterLayout { width, height, .. } = self.layout;
-        let rows_at_once = ROWS.next_multiple_of(self.block_shape()[1]);
-        let lengths = self.image.tile_byte_counts().or_else(|| self.image.strip_byte_counts()).unwrap_or_default();
+        let rows_at_once = ROWS.next_multiple_of(self.blocks.height);
         for (top, out) in (0..height).step_by(rows_at_once).zip(out.chunks_mut(rows_at_once * width)) {
-            let rows = top..height.min(top + rows_at_once);
-            let bytes = self.tiff.read_band_window_bytes_from_ifd(self.image, self.number, top, 0, rows.len(), width);
-            let mut values = self.widened(&bytes.map_err(not_understood)?);
-            self.blank_missing_blocks(&lengths, rows, &mut values);
+            let values = self.read_rows(top..height.min(top + rows_at_once))?;
             out.iter_mut().zip(values).for_each(|(out, value)| take(out, value));
         }
         Ok(())
@@ -84,6 +84,35 @@ impl<'a> Band<'a> {
         }
     }
 
+    fn read_rows(&self, rows: Range<usize>) -> Result<Vec<f64>> {
+        let (top, width) = (rows.start, self.layout.width);
+        let blocks = self.blocks.of_rows(rows.clone()).ok_or_else(|| {
+            Error::input("it lists too few tiles or strips for its size").help("the file is damaged; get it again")
+        })?;
+        let (missing, stored): (Vec<_>, Vec<_>) = blocks.into_iter().partition(|block| block.length == 0);
+        // Where each row of a block lies among the values.
+        let spans = |block: &Block| {
+            let Range { start, end } = block.columns;
+            block.rows.clone().map(move |row| (row - top) * width).map(move |left| left + start..left + end)
+        };
+        if unpack::is_needed(self.image, &self.layout) {
+            let decode = |block| unpack::read(self.tiff, self.image, &self.blocks, block).map_err(not_understood);
+            let decoded: Vec<_> = stored.par_iter().map(decode).collect::<Result<_>>()?;
+            let mut values = vec![f64::NAN; rows.len() * width];
+            for (block, bytes) in stored.iter().zip(decoded) {
+                for (span, row) in spans(block).zip(self.widened(&bytes).chunks(block.columns.len())) {
+                    values[span].copy_from_slice(row);
+                }
+            }
+            return Ok(values);
+        }
+        let bytes = self.tiff.read_band_window_bytes_from_ifd(self.image, self.number, top, 0, rows.len(), width);
+        let mut values = self.widened(&bytes.map_err(not_understood)?);
+        // The decoder gives zeros for the blocks that a sparse file leaves out.
+        missing.iter().flat_map(spans).for_each(|span| values[span].fill(f64::NAN));
+        Ok(values)
+    }
+
     fn widened(&self, bytes: &[u8]) -> Vec<f64> {
         match self.sample {
             Sample::Half => bytes.as_chunks().0.iter().map(|&bits| half::f16::from_ne_bytes(bits).to_f64()).collect(),
@@ -91,30 +120,6 @@ impl<'a> Band<'a> {
                 let values = bytes.chunks_exact(size_of::<T>()).map(|sample| number::<T>(sample, 0));
                 values.map(|value| crate::points::Decode::PLAIN.value(value)).collect()
             }),
-        }
-    }
-
-    /// The width and the height of a tile or a strip.
-    fn block_shape(&self) -> [usize; 2] {
-        let width = self.image.tile_width().map_or(self.layout.width, |width| width as usize);
-        let height = self.image.tile_height().unwrap_or(self.image.rows_per_strip()) as usize;
-        [width.max(1), height.min(self.layout.height).max(1)]
-    }
-
-    /// A sparse file leaves out the blocks that have no values, and the decoder gives zeros for them.
-    fn blank_missing_blocks(&self, lengths: &[u64], rows: Range<usize>, values: &mut [f64]) {
-        const BANDS_APART: u16 = 2;
-        let RasterLayout { width, height, planar_configuration, .. } = self.layout;
-        let [block_width, block_height] = self.block_shape();
-        let across = width.div_ceil(block_width);
-        let bands_before = if planar_configuration == BANDS_APART { self.number } else { 0 };
-        for (row, values) in rows.zip(values.chunks_mut(width)) {
-            let first = (bands_before * height.div_ceil(block_height) + row / block_height) * across;
-            for (block, values) in (first..).zip(values.chunks_mut(block_width)) {
-                if lengths.get(block) == Some(&0) {
-                    values.fill(f64::NAN);
-                }
-            }
         }
     }
 }

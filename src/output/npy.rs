@@ -1,6 +1,7 @@
 //! NumPy's `.npy` and `.npz`. Arrays are indexed last axis first, ascending, and are `f64` unless a type is asked for.
 
 use std::io::{self, Write};
+use std::mem::ManuallyDrop;
 
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
@@ -33,19 +34,22 @@ pub(super) fn write(grid: &Grid, dtype: Option<Dtype>, sink: &mut Sink) -> io::R
 /// An array for each band, and one of the cells' centres for each axis.
 pub(super) fn write_archive(grid: &Grid, dtype: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
     let cancel = sink.get_ref().cancel.clone();
-    let (mut archive, dtype) = (ZipWriter::new(sink), dtype.unwrap_or(Dtype::F64));
+    let dtype = dtype.unwrap_or(Dtype::F64);
+    // Dropped after a failure, it would try to finish the file and print to standard error. It holds only the names.
+    let mut archive = ManuallyDrop::new(ZipWriter::new(sink));
     let options = SimpleFileOptions::default().large_file(grid.state.cells() >= (u32::MAX / 8 - 64) as usize);
     for (band, name) in grid.names().into_iter().enumerate() {
         archive.start_file(format!("{name}.npy"), options)?;
-        write_header(&mut archive, &descriptor(dtype), &shape(grid))?;
-        write_band(grid, band, dtype, &cancel, &mut archive)?;
+        write_header(&mut *archive, &descriptor(dtype), &shape(grid))?;
+        write_band(grid, band, dtype, &cancel, &mut *archive)?;
     }
     for axis in grid.geometry().axes() {
         archive.start_file(format!("{}.npy", axis.name()), options)?;
-        write_header(&mut archive, &descriptor(Dtype::F64), &[axis.cells()])?;
+        write_header(&mut *archive, &descriptor(Dtype::F64), &[axis.cells()])?;
         archive.write_all(bytemuck::cast_slice(&axis.centres()))?;
     }
-    Ok(archive.finish().map(drop)?)
+    archive.flush()?;
+    Ok(ManuallyDrop::into_inner(archive).finish().map(drop)?)
 }
 
 fn shape(grid: &Grid) -> Vec<usize> {

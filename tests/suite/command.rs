@@ -228,7 +228,7 @@ fn an_output_that_is_too_large_is_refused_before_the_fold() {
 
 #[test]
 fn control_characters_in_names_do_not_reach_the_terminal() {
-    let (folder, name) = (Folder::new(), "\u{1b}[2Jb\u{9b}c\u{202e}");
+    let (folder, name) = (Folder::new(), "\u{1b}cb\u{9b}c\u{202e}");
     folder.write(&format!("tiles/{name}.csv"), format!("x,y,z,{name}\n1,2,3,4\n1,2,3,4\n1,2,\u{1b}[1m,4\n"));
     let lines = [
         (0, "info tiles --skip-bad"),
@@ -251,10 +251,10 @@ fn a_count_that_overflows_is_not_printed_as_a_number() {
     let header = "ply\nformat binary_little_endian 1.0\nelement vertex 9000000000000000000\n";
     folder.write("a.ply", format!("{header}property double x\nproperty double y\nend_header\n"));
     folder.write("far.csv", "x,y,z\n0,0,0\n1e300,1e300,1\n");
-    for input in ["a.ply", "far.csv"] {
+    for (input, count) in [("a.ply", "9,000,000,000,000,000,000 points"), ("far.csv", "over 10¹⁹ cells")] {
         let said = folder.expect(1, &format!("gridfold grid {input} --cell 1 -o a.tif")).1;
         assert!(!said.contains("18,446") && !said.contains("18446"), "{said}");
-        assert_says(said, &["over 1"]);
+        assert_says(said, &[count]);
     }
 }
 
@@ -263,7 +263,9 @@ fn info_prints_the_decimals_that_the_file_means() {
     let folder = Folder::new();
     folder.write("a.las", Survey { scale: 0.1, ..PLAIN }.of(&[[43.3, 0.7, 0.3], [50.1, 1.1, 0.6]]));
     folder.write("a.bin", bytemuck::bytes_of(&[43.3f32, 0.7, 0.3, 50.1, 1.1, 0.6]));
-    for input in ["a.las", "a.las --scan", "a.bin --raw x,y,z --scan"] {
+    // The writer of this header rounded its lower bounds down.
+    assert_says(folder.run("gridfold info a.las"), &["43.2 to 50.1 ", "0.6 to 1.1 ", "0.2 to 0.6 "]);
+    for input in ["a.las --scan", "a.bin --raw x,y,z --scan"] {
         assert_says(folder.run(&format!("gridfold info {input}")), &["43.3 to 50.1", "0.7 to 1.1", "0.3 to 0.6"]);
     }
 }

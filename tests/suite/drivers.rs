@@ -58,9 +58,9 @@ fn an_integrated_gpu_plans_within_half_of_the_hosts_free_memory() {
     // The planes take 8 TB, so one pass takes all that the plan allows.
     let job = "gridfold grid synthetic:9 --cell 0.01 --bounds 0,0,5000,5000 --radius 0.01 --device cuda --dry-run";
     let device_bytes = |variables: &str| {
-        folder.run(&format!("{variables} {job} --report plan.json"));
-        let plan: serde_json::Value = serde_json::from_slice(&folder.read("plan.json")).unwrap();
-        plan["memory"]["device_bytes"].as_u64().unwrap()
+        let plan = folder.run(&format!("{variables} {job}"));
+        let total = plan.lines().find(|line| line.starts_with("device") && line.ends_with("in all")).unwrap();
+        total.split_whitespace().nth(1).unwrap().replace(',', "").parse::<u64>().unwrap()
     };
     let mut system = sysinfo::System::new();
     system.refresh_memory();

@@ -34,8 +34,9 @@ fn a_tile_has_the_cells_of_the_whole_on_every_device_and_in_windows() {
     let job = filled([100.0, 200.0, 900.0, 1000.0], "min(z)");
     let in_one_pass = Session::cpu().run(&job, &points).unwrap();
     for session in sessions() {
-        let in_windows = session.segment(1024).memory(200 << 10).run(&job, &points).unwrap();
-        assert!(in_windows.report().passes > 1 && bits(&in_windows) == bits(&in_one_pass));
+        let in_windows = session.segment(1024).memory(100 << 10).run(&job, &points).unwrap();
+        assert!(in_windows.report().passes > 1);
+        assert!(bits(&in_windows) == bits(&in_one_pass));
     }
 }
 

@@ -35,7 +35,7 @@ fn a_tile_beside_its_copies_is_read_once() {
     let (points, said) = count(&folder, "tiles/t.laz tiles/t.copc.laz");
     assert_eq!(points, 6);
     assert_says(said, &["its points count twice"]);
-    assert_says(folder.expect(1, "gridfold thin tiles --cell 1 -o tiles/t.laz").1, &["replace the input"]);
+    assert_says(folder.expect(2, "gridfold thin tiles --cell 1 -o tiles/t.laz").1, &["replace the input"]);
 }
 
 #[test]

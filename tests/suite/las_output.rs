@@ -28,7 +28,9 @@ fn tiles_of_different_point_formats_go_to_the_one_that_holds_them_all() {
         for (name, format, y) in [("a.las", first, 0.5), ("b.laz", second, 1.5)] {
             let survey = Survey { format, compressed: name == "b.laz", ..PLAIN };
             folder.write(name, survey.write((0..50).map(|at| survey.point([f64::from(at) + 0.5, y, 1.0], at))));
-            expected.extend(read(folder.read(name)).1);
+            // The `las` crate takes class 28 of the old formats for overlap.
+            let mended = |point: Point| Point { is_overlap: point.is_overlap && (format >= 6 || joint < 6), ..point };
+            expected.extend(read(folder.read(name)).1.into_iter().map(mended));
         }
         let said = folder.expect(0, "gridfold thin a.las b.laz --cell 1 --device cpu -o out.laz").1;
         assert_says(said, &[&format!("all were written in point format {joint}")]);
@@ -71,7 +73,10 @@ fn offsets_off_each_others_steps_are_rounded_only_when_asked() {
     let folder = Folder::new();
     folder.write("a.las", Survey { offset: 0.840_159_416_2, ..PLAIN }.of(&[[1.0; 3]]));
     folder.write("b.las", Survey { offset: 2.123_456_789_1, ..PLAIN }.of(&[[5.0; 3]]));
-    assert_says(folder.expect(1, "gridfold thin a.las b.las --cell 1 -o out.las").1, &["b.las", "--scale 0.01"]);
+    assert_says(
+        folder.expect(1, "gridfold thin a.las b.las --cell 1 -o out.las").1,
+        &["a.las do not lie on", "--scale 0.01"],
+    );
     let said = folder.expect(0, "gridfold thin a.las b.las --cell 1 --scale 0.001 -o out.las").1;
     assert_says(said, &["rounded to steps of 0.001"]);
     assert_eq!(summarise(&[&folder.path("out.las")], "min(x), max(x)").unwrap(), [1.0, 5.003]);

@@ -141,14 +141,15 @@ fn a_signal_stops_an_output_that_is_being_computed_and_leaves_no_draft() {
     for kind in ["tif", "png", "npy", "npz", "csv", "parquet"] {
         let folder = Folder::new();
         folder.write(&format!("old.{kind}"), "older");
-        // Filling these holes would take hours.
-        let line = format!("gridfold grid synthetic:99k --cell 0.25 --fill 1000 --device cpu -o old.{kind}");
+        // Filling these holes would take many minutes.
+        let line = format!("gridfold grid synthetic:99k --cell 0.125 --fill 256 --device cpu -o old.{kind}");
         let mut job = start(&folder, &line);
         // The check that the folder can be written to makes a draft too, but for a moment only.
         let sightings = std::cell::Cell::new(0);
         wait_for(&mut job, || sightings.replace(if has_draft(&folder) { sightings.get() + 1 } else { 0 }) > 100);
         folder.run(&format!("kill -INT {}", job.id()));
-        assert_eq!(job.wait().unwrap().code(), Some(130), "{kind}");
+        let ended = job.wait_with_output().unwrap();
+        assert_eq!((ended.status.code(), &ended.stderr[..]), (Some(130), &b"error: the job was interrupted\n"[..]));
         assert_eq!((folder.names().len(), folder.read(&format!("old.{kind}"))), (1, b"older".into()));
     }
 }

@@ -4,7 +4,8 @@ use gridfold::{ErrorKind, Grid};
 
 use crate::support::{Folder, assert_says};
 
-/// The files in tests/states/1 were written by the first release, with the options in jobs.txt. They must never change.
+/// The files in tests/states/1 were written by the first release, with the options in jobs.txt or in the tests below.
+/// They must never change.
 macro_rules! version_1 {
     ($($name:literal),*) => {
         [$(($name, include_bytes!(concat!("../states/1/", $name)).as_slice())),*]
@@ -12,10 +13,11 @@ macro_rules! version_1 {
 }
 
 #[rustfmt::skip]
-const VERSION_1: [(&str, &[u8]); 13] = version_1!(
+const VERSION_1: [(&str, &[u8]); 19] = version_1!(
     "jobs.txt", "points.csv", "points.las", "planes.cu",
     "exact.gridfold", "floats.gridfold", "voxels.gridfold", "kernel.gridfold",
-    "exact.csv", "floats.csv", "voxels.csv", "kernel.csv", "unfinished.checkpoint"
+    "exact.csv", "floats.csv", "voxels.csv", "kernel.csv", "unfinished.checkpoint",
+    "filled.checkpoint", "kernel.checkpoint", "cut.checkpoint", "cut.csv", "west.gridfold", "west.csv"
 );
 
 fn fixtures() -> Folder {
@@ -43,13 +45,47 @@ fn version_1_opens_whole_and_merges_with_new_states() {
     assert_eq!((floats.geometry().cell(), floats.geometry().shape()), (vec![0.5, 1.0], vec![6, 2]));
 }
 
+/// What the job gives and says when it resumes from a checkpoint that holds some of its points.
+fn resumed(folder: &Folder, checkpoint: &str, job: &str) -> (String, String) {
+    assert!((1..500).contains(&Grid::open(folder.path(checkpoint)).unwrap().report().points.read));
+    let (out, said) = folder.expect(0, &format!("{job} --checkpoint {checkpoint}"));
+    assert_says(&said, &["resumed from"]);
+    (out, said)
+}
+
 #[test]
-fn a_checkpoint_of_version_1_resumes() {
-    let (folder, job) = (fixtures(), "gridfold grid synthetic:20 synthetic:480 --cell 100 --stat count,last -o -");
-    assert!((1..500).contains(&Grid::open(folder.path("unfinished.checkpoint")).unwrap().report().points.read));
-    let (out, said) = folder.expect(0, &format!("{job} --checkpoint unfinished.checkpoint"));
-    assert_says(said, &["500 points used", "resumed from"]);
-    assert_eq!(out, folder.run(job));
+fn checkpoints_of_version_1_resume() {
+    let jobs = [
+        ("unfinished.checkpoint", "--cell 100 --stat count,last"),
+        ("filled.checkpoint", "--cell 100 --bounds 0,0,1000,1000 --fill 1 --crs EPSG:2154"),
+        ("kernel.checkpoint", "--cell 50 --kernel planes.cu --table gain=1,2"),
+    ];
+    for (checkpoint, options) in jobs {
+        let (folder, job) = (fixtures(), format!("gridfold grid synthetic:20 synthetic:480 {options} -o -"));
+        let (out, said) = resumed(&folder, checkpoint, &job);
+        assert_says(said, &["500 points used"]);
+        assert_eq!(out, folder.run(&job), "{checkpoint}");
+    }
+}
+
+#[test]
+fn a_filled_tile_that_version_1_began_ends_as_it_would_have() {
+    let folder = fixtures();
+    let job = "gridfold grid synthetic:20 synthetic:480 --cell 50 --bounds 0,0,500,1000 --fill 1 -o -";
+    let (out, said) = resumed(&folder, "cut.checkpoint", job);
+    assert_says(said, &["filled holes only from within the bounds"]);
+    assert_eq!(out.as_bytes(), folder.read("cut.csv"));
+    assert_ne!(out, folder.run(job));
+}
+
+#[test]
+fn a_filled_tile_of_version_1_keeps_its_values_and_joins_a_new_one() {
+    let (folder, job) = (fixtures(), "gridfold grid synthetic:300 --cell 50 --fill 1");
+    assert_eq!(folder.run("gridfold merge west.gridfold -o -").as_bytes(), folder.read("west.csv"));
+    folder.run(&format!("{job} --bounds 500,0,1000,1000 -o east.gridfold"));
+    let (out, said) = folder.expect(0, "gridfold merge west.gridfold east.gridfold -o -");
+    assert_says(said, &["lacks the cells past its bounds"]);
+    assert_eq!(out, folder.run(&format!("{job} --bounds 0,0,1000,1000 -o -")));
 }
 
 #[test]
