@@ -100,6 +100,14 @@ fn text_keeps_the_heights_and_never_gives_a_code_in_another_unit() {
 }
 
 #[test]
+fn a_foot_of_height_is_a_foot_though_its_size_is_given_as_one() {
+    let heights = r#"VERTCS["NAVD88",VERT_DATUM["North American Vertical Datum 1988",2005,AUTHORITY["EPSG","5103"]],
+        UNIT["US survey foot",1.0],AUTHORITY["EPSG","5703"]]"#;
+    let stated = crs(&format!("{},{heights}]", &UTM[..UTM.len() - 1]));
+    assert_eq!(stated.to_text(), "EPSG:32631+6360");
+}
+
+#[test]
 fn whatever_is_written_is_read_back_as_the_same_system() {
     let mut random = fastrand::Rng::with_seed(0);
     let drawn =

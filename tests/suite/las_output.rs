@@ -10,12 +10,11 @@ fn steps(header: &las::Header) -> [f64; 3] {
     [transforms.x.scale, transforms.y.scale, transforms.z.scale]
 }
 
-/// The point as the output's format has it: zero for each field that it lacked.
+/// The point as the output's format has it: zero for each field that it lacked. The `las` crate reads zero NIR as none.
 fn widened(point: Point, format: &las::point::Format) -> Point {
     Point {
         gps_time: point.gps_time.or(format.has_gps_time.then_some(0.0)),
         color: point.color.or(format.has_color.then(Default::default)),
-        nir: point.nir.or(format.has_nir.then_some(0)),
         ..point
     }
 }

@@ -148,7 +148,17 @@ pub(in crate::crs) fn vertical(node: &Node) -> Vertical {
         datum_code: datum.filter(|datum| !is_ellipsoidal(datum)).and_then(Node::code),
         is_ellipsoidal: datum.is_some_and(is_ellipsoidal),
         is_depth: has_axis(node, "down") || parameter_named(node, "direction") == Some(-1.0),
-        unit: axis_unit(node),
+        unit: axis_unit(node).map(|unit| misstated_foot(node).unwrap_or(unit)),
+    }
+}
+
+/// Some programs give every unit of height the size 1, and only its name says that it is a foot.
+fn misstated_foot(node: &Node) -> Option<Unit> {
+    let name = plain(&node.child("UNIT").filter(|unit| unit.number(1) == Some(1.0))?.name()?);
+    match name.replace("feet", "foot").as_str() {
+        "ussurveyfoot" | "footus" | "usfoot" => Some(Unit::SURVEY_FOOT),
+        "foot" | "internationalfoot" => Some(Unit::FOOT),
+        _ => None,
     }
 }
 
