@@ -57,6 +57,12 @@ pub(crate) fn nearest_decimal(digits: i128, places: i32) -> f64 {
     fast_float2::parse(&text.get_ref()[..text.position() as usize]).unwrap_or(f64::NAN)
 }
 
+/// The same, for more digits than an `i128` holds.
+#[cfg(feature = "parquet")]
+pub(crate) fn nearest_wide_decimal(digits: &BigInt, places: i32) -> f64 {
+    fast_float2::parse(format!("{digits}e{}", -i64::from(places))).unwrap_or(f64::NAN)
+}
+
 /// A rounded sum, and what the rounding lost.
 #[inline(always)]
 pub(crate) fn two_sum(a: f64, b: f64) -> (f64, f64) {

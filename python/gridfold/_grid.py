@@ -109,7 +109,7 @@ class Grid(Mapping[str, NDArray[np.float64]]):
         if north_up and len(self._geometry.axes()) < 2:
             raise check.wrong("north_up", "False for a grid with one axis", north_up)
         dataset = _views.dataset(self, self._geometry, self.crs)
-        return dataset.isel({list(self.centres)[1]: slice(None, None, -1)}) if north_up else dataset
+        return _views.north_up(dataset, self._geometry) if north_up else dataset
 
     def plot(self, band: str | None = None, *, ax: Axes | None = None, **style: Any) -> Axes:
         """Draws a band, by default the first, with Matplotlib. `style` goes to `imshow`, or for one axis `stairs`."""

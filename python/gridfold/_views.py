@@ -40,6 +40,17 @@ def dataset(bands: Mapping[str, Any], geometry: Geometry, crs: str | None) -> xa
     return made
 
 
+def north_up(ascending: xarray.Dataset, geometry: Geometry) -> xarray.Dataset:
+    (_, columns, _), (y, rows, _), *_ = geometry.axes()
+    descending = ascending.isel({y: slice(None, None, -1)})
+    if min(columns, rows) > 1:
+        return descending
+    # One centre does not tell the size of its cell, so rioxarray needs GDAL's transform.
+    west, north = geometry.edge(0, 0), geometry.edge(1, rows)
+    transform = (west, geometry.edge(0, 1) - west, 0, north, 0, geometry.edge(1, rows - 1) - north)
+    return descending.assign_coords(spatial_ref=((), 0, {"GeoTransform": " ".join(map(str, transform))}))
+
+
 def plot(name: str, values: NDArray[np.float64], geometry: Geometry, ax: Axes | None, style: dict[str, Any]) -> Axes:
     axes = [
         (axis, geometry.edge(at, 0), geometry.edge(at, cells)) for at, (axis, cells, _) in enumerate(geometry.axes())

@@ -162,7 +162,9 @@ impl Values for Unreadable {
     }
 
     fn copy_to(&self, _: Range<usize>, _: &mut [u8]) -> gridfold::Result<()> {
-        Err(usage(&self.why))
+        let mut lines = self.why.lines().map(str::trim_start);
+        let error = usage(lines.next().unwrap_or_default());
+        Err(lines.fold(error, gridfold::Error::because))
     }
 }
 

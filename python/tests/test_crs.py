@@ -190,9 +190,11 @@ def test_a_ground_is_compared_by_meaning(tmp_path):
             heights(other)
 
 
-def test_xarray_has_nodata_and_can_be_north_up(tmp_path):
-    grid = gridfold.grid({"x": [0.5, 1.5], "y": [0.5, 2.5], "z": [1, 2]}, cell=1, stats="top=max(z)", crs=2154)
-    assert list(grid.to_xarray().y) == [0.5, 1.5, 2.5]
+@pytest.mark.parametrize("centres", [[0.5, 1.5, 2.5], [7.5]])
+def test_xarray_has_nodata_and_can_be_north_up(centres, tmp_path):
+    points = {"x": [0.5, 1.5], "y": [centres[0], centres[-1]], "z": [1, 2]}
+    grid = gridfold.grid(points, cell=1, stats="top=max(z)", crs=2154)
+    assert list(grid.to_xarray().y) == centres
     grid.save(tmp_path / "ours.tif")
     grid.to_xarray(north_up=True)["top"].rio.to_raster(tmp_path / "theirs.tif")
     with rasterio.open(tmp_path / "ours.tif") as ours, rasterio.open(tmp_path / "theirs.tif") as theirs:

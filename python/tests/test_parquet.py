@@ -10,7 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 
-@pytest.mark.parametrize("kind", [pa.decimal128(38, 18), pa.decimal128(18, 11), pa.decimal128(38, 30)], ids=str)
+@pytest.mark.parametrize(
+    "kind", [pa.decimal128(38, 18), pa.decimal128(18, 11), pa.decimal128(38, 30), pa.decimal256(60, 40)], ids=str
+)
 @pytest.mark.parametrize("as_integer", [False, True])
 def test_a_decimal_is_the_nearest_float(kind, as_integer, tmp_path):
     draw = random.Random(0).randrange
@@ -36,3 +38,8 @@ def test_a_missing_time_is_nan(tmp_path):
     times = np.array([70, "NaT", 90], "datetime64[ms]")
     pq.write_table(pa.table({"x": [0, 0, 0], "y": [0, 0, 0], "time": pa.array(times)}), tmp_path / "in.parquet")
     assert gridfold.grid(tmp_path / "in.parquet", cell=1, stats="mean=mean(time)")["mean"].item() == 80
+
+
+def test_the_error_for_a_column_of_text_has_its_own_lines():
+    with pytest.raises(gridfold.UsageError, match="is not numeric\n  it holds <U3\n  help: "):
+        gridfold.grid(np.zeros(2, [("x", "f8"), ("y", "f8"), ("z", "U3")]), cell=1)

@@ -136,3 +136,17 @@ def test_a_scale_beside_metadata_that_is_not_utf8(tmp_path):
     path = tmp_path / "dtm.tif"
     path.write_bytes(path.read_bytes().replace(b"Gel_nde", "Gelände".encode("latin-1")))
     np.testing.assert_array_equal(ground_under_each_cell(path), HEIGHTS)
+
+
+def test_a_scale_that_is_kept_with_the_vertical_system(tmp_path):
+    with write(tmp_path / "dtm.tif", 4 * HEIGHTS - 40, dtype="int16", crs="EPSG:32633+5773") as raster:
+        raster.scales, raster.offsets = [0.25], [10]
+    with tifffile.TiffFile(tmp_path / "dtm.tif") as raster:
+        assert raster.pages[0].tags["ModelPixelScaleTag"].value[2] == 0.25
+    np.testing.assert_array_equal(ground_under_each_cell(tmp_path / "dtm.tif"), HEIGHTS)
+
+
+def test_big_endian_lerc_is_refused(tmp_path):
+    write(tmp_path / "dtm.tif", HEIGHTS, compress="lerc", endianness="big").close()
+    with pytest.raises(gridfold.InputError, match="big-endian"):
+        ground_under_each_cell(tmp_path / "dtm.tif")

@@ -17,16 +17,16 @@ pub(crate) struct CommonCrs {
 impl CommonCrs {
     /// `name` is how errors and notes refer to the input.
     pub(crate) fn admit(&mut self, name: impl ToString, crs: Option<&Crs>) -> Result<()> {
-        let Some(crs) = crs else {
+        if crs.is_none_or(Crs::is_partial) {
             self.silent.get_or_insert_with(|| name.to_string());
-            return Ok(());
-        };
+        }
+        let Some(crs) = crs else { return Ok(()) };
         if self.stated.iter().any(|(_, earlier)| earlier == crs) {
             return Ok(());
         }
         for (earlier_name, earlier) in &self.stated {
-            // A system that the user named settles what a file's description leaves open.
-            let is_settled = earlier.is_given() != crs.is_given();
+            // A system that the user named settles what a file's description leaves open. A partial one has nothing to prove.
+            let is_settled = earlier.is_given() != crs.is_given() || earlier.is_partial() || crs.is_partial();
             match earlier.difference(crs) {
                 None => {}
                 Some(Difference::Undecided) if is_settled => {}
@@ -43,7 +43,7 @@ impl CommonCrs {
 
     /// The earliest of the descriptions that say the most.
     pub(crate) fn crs(&self) -> Option<&Crs> {
-        self.stated.iter().rev().map(|(_, crs)| crs).max_by_key(|crs| crs.detail())
+        self.stated.iter().rev().map(|(_, crs)| crs).filter(|crs| !crs.is_partial()).max_by_key(|crs| crs.detail())
     }
 
     /// What was assumed of the inputs that said less. `inputs` is what to call them.
@@ -53,7 +53,7 @@ impl CommonCrs {
         if let Some(name) = &self.silent {
             notes.push(format!("{inputs} that state no CRS, such as {name}, were taken to be in {crs}"));
         }
-        let lacks_heights = self.stated.iter().find(|(_, other)| !other.has_vertical_datum());
+        let lacks_heights = self.stated.iter().find(|(_, other)| !other.has_vertical_datum() && !other.is_partial());
         if let Some((name, _)) = lacks_heights.filter(|_| crs.has_vertical_datum()) {
             notes.push(format!(
                 "{inputs} that state no vertical datum, such as {name}, were taken to be in {}",

@@ -95,7 +95,7 @@ fn separate_heights(system: &System) -> Option<&Vertical> {
 
 pub(super) fn wkt1(system: &System) -> String {
     let horizontal = &system.horizontal;
-    let text = registry::wkt1(horizontal).map_or_else(|| wkt::write::horizontal(horizontal), String::from);
+    let text = registry::wkt1(horizontal).unwrap_or_else(|| wkt::write::horizontal(horizontal));
     match separate_heights(system) {
         Some(vertical) => {
             // Readers need a unit, and heights that state none are usually in that of the map.
@@ -111,7 +111,8 @@ impl fmt::Display for Crs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let system = &self.0.system;
         let Some(code) = system.horizontal.code else {
-            return f.write_str(system.horizontal.name.as_deref().unwrap_or("a user-defined system"));
+            let nameless = if self.is_partial() { "a system that it does not name" } else { "a user-defined system" };
+            return f.write_str(system.horizontal.name.as_deref().unwrap_or(nameless));
         };
         let vertical_code = separate_heights(system).and_then(|vertical| vertical.code);
         let vertical = vertical_code.map(|code| format!("+{code}")).unwrap_or_default();

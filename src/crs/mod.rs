@@ -126,7 +126,7 @@ impl Crs {
             let is_usable = |crs: &Self| crs.0.system.horizontal.is_defined() || crs.0.system.horizontal.code.is_some();
             let replaces = match is_usable(&best) {
                 true => next.detail() > best.detail() && best.difference(&next).is_none(),
-                false => is_usable(&next),
+                false => is_usable(&next) || best.is_partial(),
             };
             if replaces { next } else { best }
         })
@@ -188,12 +188,17 @@ impl Crs {
         })
     }
 
+    /// Whether it has only a unit or heights, and names no system. That can contradict another input, but is not handed on.
+    pub(crate) fn is_partial(&self) -> bool {
+        self.stated_keys().is_some_and(|keys| !keys.names_a_system())
+    }
+
     /// Whether the user named it, and not a file.
     pub(crate) fn is_given(&self) -> bool {
         self.0.is_given
     }
 
-    fn has_vertical_datum(&self) -> bool {
+    pub(crate) fn has_vertical_datum(&self) -> bool {
         self.0.system.vertical.as_ref().is_some_and(Vertical::has_datum)
     }
 

@@ -72,6 +72,24 @@ impl Projection {
             && (self.has_parameters_of(other) || self.with_parallels_swapped().has_parameters_of(other))
     }
 
+    /// Takes from `exact` each parameter that is its value less some digits: to six places of a degree, or two of a metre.
+    pub(super) fn undo_rounding(&mut self, exact: &Self) {
+        for parameter in &mut self.parameters {
+            let last_place = match parameter.quantity {
+                Quantity::Angle => 1e-6,
+                Quantity::Length => 0.01,
+                Quantity::Number => 1e-8,
+            };
+            // The two standard parallels may be in either order.
+            let is_parallel = |one: &Parameter| matches!(one.role, Some(Role::FirstParallel | Role::SecondParallel));
+            let is_source = |other: &&Parameter| {
+                (other.is_like(parameter) || is_parallel(other) && is_parallel(parameter))
+                    && (other.value - parameter.value).abs() < last_place
+            };
+            parameter.value = exact.parameters.iter().find(is_source).map_or(parameter.value, |other| other.value);
+        }
+    }
+
     /// Whether the method itself makes the axes point west or south.
     pub(super) fn reverses_axes(&self) -> bool {
         let method = plain(&self.method);

@@ -67,10 +67,15 @@ pub(super) fn is_horizontal(code: u32) -> bool {
 }
 
 /// The registry's own WKT 1 for a listed system, unless it is out of date.
-pub(super) fn wkt1(system: &Horizontal) -> Option<&'static str> {
+pub(super) fn wkt1(system: &Horizontal) -> Option<String> {
     let text = older_wkt(system.code?)?;
     let older = Horizontal { code: None, ..parse(text)?.horizontal };
-    horizontal_contradiction(system, &older).is_none().then_some(text)
+    // The shift to WGS 84 that this edition adds is one of many, and hides the code from PROJ.
+    let without_shift = match text.split_once(",TOWGS84[") {
+        Some((before, shift)) => [before, shift.split_once(']')?.1].concat(),
+        None => text.into(),
+    };
+    horizontal_contradiction(system, &older).is_none().then_some(without_shift)
 }
 
 pub(super) fn vertical(code: u32) -> Option<Vertical> {

@@ -42,7 +42,10 @@ fn resolve_datum(datum: &mut Datum) {
 fn with_listed(stated: Horizontal, listed: Horizontal) -> Horizontal {
     let editions = stated.code.map(registry::editions).unwrap_or_default();
     let reversed_axes = if stated.states_axes { stated.reversed_axes } else { listed.reversed_axes };
-    let stated = Horizontal { code: None, reversed_axes, ..stated };
+    let mut stated = Horizontal { code: None, reversed_axes, ..stated };
+    if let Some((rounded, exact)) = stated.projection.as_mut().zip(listed.projection.as_ref()) {
+        rounded.undo_rounding(exact);
+    }
     let agrees = |edition: &Horizontal| horizontal_contradiction(edition, &stated).is_none();
     if agrees(&listed) || editions.iter().any(|edition| agrees(&edition.horizontal)) {
         return Horizontal { name: stated.name.or(listed.name), ..listed };

@@ -83,6 +83,41 @@ fn a_system_with_no_heights_does_not_join_two_that_differ() {
 }
 
 #[test]
+fn keys_that_name_no_system_join_one_unless_they_contradict_it() {
+    let joined = |keys: &[[u16; 2]]| {
+        let mut common = CommonCrs::default();
+        common.admit("partial", Some(&keyed(keys))).unwrap();
+        assert_eq!(common.crs(), None);
+        common.admit("whole", Some(&crs("EPSG:26910+5703"))).ok().map(|()| common.crs().unwrap().to_text())
+    };
+    assert_eq!(joined(&[[1024, 1], [3076, 9001], [4099, 9001]]).unwrap(), "EPSG:26910+5703");
+    assert_eq!(joined(&[[4096, 5703]]).unwrap(), "EPSG:26910+5703");
+    for keys in [[[1024, 1], [3076, 9002]], [[1024, 2], [2054, 9102]], [[4096, 5702], [4099, 9003]]] {
+        assert_eq!(joined(&keys), None, "{keys:?}");
+    }
+}
+
+#[test]
+fn a_code_is_believed_beside_its_rounded_parameters() {
+    let long_island = crs("EPSG:2263").to_wkt().unwrap();
+    let with_latitude = |latitude: &str| {
+        let (before, after) = long_island.split_once("40.16666").unwrap();
+        crs(&format!("{before}{latitude}{}", after.trim_start_matches(|letter: char| letter.is_ascii_digit()))).epsg()
+    };
+    assert_eq!(["40.166667", "40.16667"].map(with_latitude), [Some(2263), None]);
+}
+
+#[test]
+fn wkt_that_proj_would_not_read_whole_is_not_handed_on() {
+    let heights = r#"VERT_CS["NAP height",VERT_DATUM["Normaal Amsterdams Peil",2005],UNIT["metre",1]]"#;
+    for text in [format!("{UTM},{heights}"), format!(r#"COMPD_CS["both",{UTM}],{heights}"#)] {
+        assert_eq!(crs(&text).to_text(), "EPSG:32631+5709");
+    }
+    assert_eq!(crs(&UTM.replace('[', "(").replace(']', ")")).to_text(), "EPSG:32631");
+    assert!(!crs("EPSG:27700").to_wkt().unwrap().contains("TOWGS84"));
+}
+
+#[test]
 fn a_raster_has_the_keys_that_geotiff_requires() {
     assert_eq!(in_raster(&keyed(&[[2048, 4269]])), [[1024, 2], [1025, 1], [2048, 4269]]);
     assert_eq!(in_raster(&keyed(&[[1024, 0], [1025, 2], [3072, 2154]])), [[1024, 1], [1025, 1], [3072, 2154]]);

@@ -49,12 +49,12 @@ pub(super) fn leave_out(sources: &mut Vec<Source>, notes: &mut Vec<String>) -> V
     places.into_iter().rev().map(|at| sources.remove(at).path).collect()
 }
 
-/// The file's name less `.gz`, its extension and `.copc`, in lower case.
+/// The file's name less `.gz` and its extensions, as in `t.las.copc.laz`, in lower case.
 fn tile_name(path: &Path) -> String {
     let name = file_name(path);
     let unzipped = name.strip_suffix(".gz").unwrap_or(&name);
     let stem = unzipped.rsplit_once('.').map_or(unzipped, |(stem, _)| stem);
-    stem.strip_suffix(".copc").unwrap_or(stem).into()
+    [".copc", ".las", ".laz"].iter().fold(stem, |stem, inner| stem.strip_suffix(inner).unwrap_or(stem)).into()
 }
 
 fn file_name(path: &Path) -> String {

@@ -111,7 +111,7 @@ impl Files {
             path: path.clone(),
             format: header.format.clone(),
             points: header.size.exactly(),
-            crs: header.crs.clone(),
+            crs: header.crs.clone().filter(|crs| !crs.is_partial()),
         };
         self.in_use().map(describe).collect()
     }

@@ -39,9 +39,15 @@ pub(super) fn read(path: &Path) -> Result<Raster> {
     let mut values = Pages::zeroed(bytes)?;
     let band = Band::new(&tiff, image, number)?;
     let BandMetadata { nodata, scale, offset, .. } = metadata.bands[number];
+    let own_crs = crs(image);
+    let has_heights = metadata.bands.len() == 1 && own_crs.as_ref().is_some_and(Crs::has_vertical_datum);
+    let [scale, offset] = match scale_of_heights(image).filter(|_| has_heights) {
+        Some(of_heights) if scale.is_none() && offset.is_none() => of_heights,
+        _ => [scale.unwrap_or(1.0), offset.unwrap_or(0.0)],
+    };
     band.read_into(values.cast_mut(), |out, stored| {
         let is_empty = !stored.is_finite() || nodata.is_some_and(|nodata| band.is_nodata(stored, nodata));
-        *out = if is_empty { f64::NAN } else { stored * scale.unwrap_or(1.0) + offset.unwrap_or(0.0) };
+        *out = if is_empty { f64::NAN } else { stored * scale + offset };
     })?;
     for alpha in (0..metadata.bands.len()).filter(|&other| other != number && metadata.bands[other].is_alpha) {
         apply_mask(&Band::new(&tiff, image, alpha)?, &mut values)?;
@@ -52,7 +58,7 @@ pub(super) fn read(path: &Path) -> Result<Raster> {
     if let Some(path) = sidecar(path, "msk") {
         apply_mask_file(&path, image, number, &mut values).map_err(|error| error.reading(&path))?;
     }
-    Ok(Raster { crs: metadata.crs.or_else(|| crs(image)), chosen, width, height, corner, cell, values })
+    Ok(Raster { crs: metadata.crs.or(own_crs), chosen, width, height, corner, cell, values })
 }
 
 fn open(path: &Path) -> Result<TiffFile> {
@@ -91,6 +97,13 @@ fn crs(image: &Ifd) -> Option<Crs> {
     let text = [text.as_bytes(), b"\0"].concat();
     GeoKeys::parse(bytemuck::cast_slice(key_directory(image)), bytemuck::cast_slice(&doubles), &text)
         .map(Crs::from_keys)
+}
+
+/// A raster with a vertical system may keep its band's scale and offset with those of x and y, and GDAL then does.
+fn scale_of_heights(image: &Ifd) -> Option<[f64; 2]> {
+    let scale = numbers_tag(image, PIXEL_SCALE).get(2).copied().filter(|scale| scale.is_normal())?;
+    let [_, _, stored, _, _, height] = *numbers_tag(image, TIE_POINT).first_chunk()?;
+    Some([scale, height - stored * scale])
 }
 
 /// The band's number, and its description if there was a choice.

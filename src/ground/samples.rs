@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use rayon::prelude::*;
+use tiff_reader::header::ByteOrder;
 use tiff_reader::{Ifd, RasterLayout, TiffError, TiffFile};
 
 use super::blocks::{Block, Blocks};
@@ -39,7 +40,13 @@ impl<'a> Band<'a> {
         const UNSIGNED: u16 = 1;
         const SIGNED: u16 = 2;
         const FLOAT: u16 = 3;
+        const LERC: u16 = 34887;
         let layout = unpack::layout(image).map_err(not_understood)?;
+        // GDAL turns the bytes of each number round before it compresses them, and the decoder does not undo that.
+        if image.compression() == LERC && tiff.byte_order() == ByteOrder::BigEndian && layout.bytes_per_sample > 1 {
+            return Err(Error::input("it is LERC in a big-endian file")
+                .help("`gdal_translate -co COMPRESS=DEFLATE` makes one that can be read"));
+        }
         let sample = match (layout.sample_format, layout.bits_per_sample) {
             (FLOAT, 16) => Some(Sample::Half),
             (FLOAT, bits) => format!("f{bits}").parse().ok().map(Sample::Plain),

@@ -143,9 +143,13 @@ impl Conditions {
             } else if !token.starts_with(|first: char| first.is_alphabetic() || first == '_') {
                 expanded.push(token.into());
             } else if tokens.next_if_eq(&"(").is_some() {
-                // A macro with arguments, or `__has_include`.
-                tokens.by_ref().find(|&token| token == ")");
-                expanded.push(number(None));
+                let arguments = arguments(&mut tokens);
+                let call = self.body(token).and_then(|body| substituted(body, &arguments));
+                expanded.extend(match call.filter(|_| depth < DEEPEST_MACRO) {
+                    Some(call) => self.expanded(&call, depth + 1),
+                    // Such as the compiler's `__has_include`.
+                    None => vec![number(None)],
+                });
             } else if let Some(body) = self.body(token) {
                 expanded.extend(if depth < DEEPEST_MACRO {
                     self.expanded(body, depth + 1)
@@ -158,6 +162,35 @@ impl Conditions {
         }
         expanded
     }
+}
+
+/// The arguments of a macro, whose opening bracket has been taken.
+fn arguments<'a>(tokens: &mut impl Iterator<Item = &'a str>) -> Vec<String> {
+    let (mut arguments, mut argument, mut depth) = (Vec::new(), String::new(), 0);
+    for token in tokens {
+        if depth == 0 && matches!(token, "," | ")") {
+            arguments.push(std::mem::take(&mut argument));
+            if token == ")" {
+                break;
+            }
+        } else {
+            depth += i32::from(token == "(") - i32::from(token == ")");
+            argument += &format!("{token} ");
+        }
+    }
+    arguments
+}
+
+/// The text of a macro with its arguments put in. `body` is all that follows its name, such as `(a, b) a + b`.
+fn substituted(body: &str, arguments: &[String]) -> Option<String> {
+    let (parameters, text) = body.strip_prefix('(')?.split_once(')')?;
+    let parameters = Vec::from_iter(parameters.split(',').map(str::trim));
+    // Pasting and quoting are left to the compiler.
+    if parameters.len() != arguments.len() || text.contains('#') {
+        return None;
+    }
+    let put_in = |token| parameters.iter().position(|&name| name == token).map_or(token, |at| arguments[at].as_str());
+    Some(Vec::from_iter(constant::tokens(text).into_iter().map(put_in)).join(" "))
 }
 
 /// The name that begins the text, and the rest.

@@ -79,6 +79,20 @@ struct Line {
 }
 
 impl Line {
+    /// Makes `__has_include("mine.h")` true if that header is the user's own, which the compiler would not find.
+    fn answer_for_own_headers(&mut self, path: &Path) {
+        const QUESTION: &str = "__has_include";
+        let bare = self.bare.clone();
+        for at in places_of(QUESTION, &bare) {
+            let Some((asked, _)) = bare[at..].split_once(')') else { continue };
+            let name = asked[QUESTION.len()..].trim_start().strip_prefix('(').unwrap_or_default();
+            if matches!(include(path, name.trim()), Fate::Includes(_)) {
+                let (whole, answer) = (format!("{asked})"), format!("{:1$}", 1, asked.chars().count() + 1));
+                (self.typed, self.bare) = (self.typed.replace(&whole, &answer), self.bare.replace(&whole, &answer));
+            }
+        }
+    }
+
     /// The bare text as one line.
     fn joined(&self) -> String {
         let parts = self.bare.lines().map(|part| part.trim_end().strip_suffix('\\').unwrap_or(part));
@@ -98,7 +112,8 @@ enum Fate {
 impl Reader {
     fn add_file(&mut self, path: &Path, text: &str) -> Result<()> {
         self.mark_line(path, 1);
-        for line in lines(text) {
+        for mut line in lines(text) {
+            line.answer_for_own_headers(path);
             let placed = |cause: Error| {
                 cause
                     .under(format!("cannot understand {}:{}", path.display(), line.number))

@@ -22,6 +22,7 @@ fn a_tile_beside_its_copies_is_read_once() {
     folder.write("tiles/T.las", Survey { scale: 0.001, ..PLAIN }.of(&PLACES));
     folder.write("tiles/t.las.gz", gzip(&PLAIN.of(&PLACES)));
     folder.write("tiles/t.copc.laz", Survey { format: 6, compressed: true, ..PLAIN }.of(&PLACES));
+    folder.run("cp tiles/t.copc.laz tiles/t.las.copc.laz");
     for inputs in ["tiles", "'tiles/*'", "'**/*.laz'"] {
         let (points, said) = count(&folder, inputs);
         assert_eq!(points, 3, "{inputs}");
@@ -29,7 +30,7 @@ fn a_tile_beside_its_copies_is_read_once() {
     }
     assert_says(
         count(&folder, "'tiles/*.laz'").1,
-        &["tiles/t.copc.laz has the name, the count and the box of tiles/t.laz"],
+        &["tiles/t.copc.laz, like 1 more, has the name, the count and the box of tiles/t.laz"],
     );
 
     let (points, said) = count(&folder, "tiles/t.laz tiles/t.copc.laz");

@@ -55,6 +55,20 @@ fn an_edit_to_a_header_that_the_compiler_finds_takes_effect() {
 }
 
 #[test]
+fn a_kernel_can_ask_whether_a_header_is_there() {
+    let folder = Folder::new();
+    let choice = "#if __has_include(\"site.h\")\n#include \"site.h\"\n#else\n#define value(p, cell) 1\n#endif";
+    folder.write("kernels/k.cu", MAIN.replace("#include \"lib/value.h\"", choice));
+    for value in [1, 2] {
+        for device in devices() {
+            let line = format!("gridfold grid synthetic:9 --cell 1000 --kernel kernels/k.cu --device {device} -o -");
+            assert_eq!(folder.run(&line), format!("x,y,top\n500,500,{value}\n"), "{device}");
+        }
+        folder.write("kernels/site.h", "#define value(p, cell) 2\n");
+    }
+}
+
+#[test]
 fn states_merge_after_a_header_was_edited() {
     let folder = Folder::new();
     for value in ["7", "5"] {
@@ -87,6 +101,9 @@ fn only_the_pragmas_that_the_preprocessor_keeps_are_obeyed() {
         format!("#if 0\n#if 1\n{dropped}\n#else\n{dropped}\n#endif\n#else\n{kept}\n#endif"),
         format!("#define MODE 2\n#if MODE == 1\n{dropped}\n#elif MODE * 2 > 3\n{kept}\n#else\n{dropped}\n#endif"),
         format!("#define A\n#undef A\n#ifdef A\n{dropped}\n#endif\n#if !defined(A) && !B\n{kept}\n#endif"),
+        format!(
+            "#define ON(x) x\n#define BOTH(a, b) (ON(a) && (b))\n#if BOTH(1, ON(0))\n{dropped}\n#else\n{kept}\n#endif"
+        ),
         format!("#ifndef __MINE_H__\n#define __MINE_H__\n{kept}\n#endif\n/*\n{dropped}\n*/\n// {dropped}"),
     ];
     let points = Columns::xyz(&[0.5], &[0.5], &[0.0]).unwrap();

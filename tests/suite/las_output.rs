@@ -84,7 +84,7 @@ fn offsets_off_each_others_steps_are_rounded_only_when_asked() {
 #[test]
 fn degrees_keep_seven_places() {
     let folder = Folder::new();
-    for (names, option) in [("lon,lat,z", ""), ("x,y,z", "--crs EPSG:4326")] {
+    for (names, option) in [("lon,lat,z", ""), ("x,y,z", ""), ("x,y,z", "--crs EPSG:4326")] {
         folder.write("a.csv", format!("{names}\n-179.5004321,47.3004412,400.125\n179.25,-89.5,0\n"));
         folder.run(&format!("gridfold thin a.csv --cell 1 {option} -o out.laz"));
         assert_eq!(steps(&read(folder.read("out.laz")).0), [1e-7, 1e-7, 0.001]);
@@ -117,6 +117,14 @@ fn colour_of_8_bits_is_scaled_to_16() {
         assert_eq!([colour.red, colour.green, colour.blue], expected);
         assert_eq!(said.contains("multiplied by 256"), expected[0] > 255);
     }
+}
+
+#[test]
+fn colour_of_16_bits_is_not_scaled_when_only_dark_points_are_kept() {
+    let folder = Folder::new();
+    folder.write("a.csv", "x,y,z,red,green,blue\n1,1,1,200,0,0\n2,2,2,0,60000,0\n");
+    folder.run("gridfold thin a.csv --cell 1 --where 'z < 2' -o out.las");
+    assert_eq!(read(folder.read("out.las")).1[0].color.unwrap().red, 200);
 }
 
 #[test]

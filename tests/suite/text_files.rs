@@ -49,6 +49,9 @@ fn the_usual_ways_to_save_a_table_all_read_alike() {
         "# Point ID X Y Z\n1 1000.5 20.25 3\n2 2000.5 -4 0.125\n",
         "// GPS Time Point No Easting Northing Elevation\n7 1 1000.5 20.25 3\n8 2 2000.5 -4 0.125\n",
         "# Columns: id x y z\n1 1000.5 20.25 3\n2 2000.5 -4 0.125\n",
+        "# Sample ID X coord Y coord Z coord\n1 1000.5 20.25 3\n2 2000.5 -4 0.125\n",
+        "// Cloud export X Y Z I\n1000.5 20.25 3 7\n2000.5 -4 0.125 8\n",
+        "# Scan data: x y z\n1000.5 20.25 3 7\n2000.5 -4 0.125 8\n",
         "# Exported as x y z by the scanner on the third day\n1000.5 20.25 3\n2000.5 -4 0.125\n",
     ];
     for content in texts.map(|text| text.as_bytes().to_vec()).into_iter().chain(binary) {
@@ -76,6 +79,7 @@ fn damage_is_refused_with_its_line() {
         ("x,y,z\n1,2,3\n1,2,3\n1,\"2,3\n", "line 4 has a quote"),
         ("x,y,z\n0,5,0,5,1,5\n", "header has 3 names"),
         ("x\ty\tz\n1,234\t5,678\t9\n", "--decimal"),
+        ("# Punkt Nr Rechtswert Hochwert Hoehe\n1 10.5 20.5 3\n", "--columns"),
         ("# Tree tag X Y Z\n1 10.5 20.5 3\n", "--columns"),
         ("Dear all,\nthe survey is attached.\n", "no known format"),
         ("\x00\x01\x02 1 2 3", "no known format"),
@@ -125,6 +129,8 @@ fn a_row_of_totals_is_no_point() {
         "id,x,y,z\n1,0.5,0.5,1\nSubtotal,0.5,0.5,1\n2,1.5,0.5,2\n,,,\nGrand Total,2,1,3\nAverage,1,0.5,1.5\n",
         "Name;x;y;z\r\nEiche;0,5;0,5;1\r\nBuche;1,5;0,5;2\r\nSumme;2;1;3\r\n\r\n",
         "x,y,z\n0.5,0.5,1\n1.5,0.5,2\nTotal:,,3\n",
+        "id,x,y,z\n1,0.5,0.5,1\n2,1.5,0.5,2\nTOTAL:,2,1,3\nMin,0.5,0.5,0\nMax,1.5,0.5,9\nStd Dev,9,9,9\n",
+        "site,x,y,z\nA,0.5,0.5,1\nA Total,9,9,9\nB,1.5,0.5,2\n\"B Total\",9,9,9\nGrand Total,2,1,3\nChecked,,,\n",
     ];
     for table in tables {
         folder.write("a.csv", table);
@@ -133,8 +139,28 @@ fn a_row_of_totals_is_no_point() {
         assert_says(said, &["total row", "a.csv", "is labelled"]);
         assert_says(String::from_utf8(folder.read("r.json")).unwrap(), &["total_rows"]);
     }
-    let named = "name,x,y,z\nMax,0.5,0.5,1\nTotal,1.5,0.5,2\nTotal Station 4,2.5,0.5,3\n";
-    assert_eq!(sums(named).unwrap()[0], 3.0);
+    for named in ["name,x,y,z\nMax,0.5,0.5,1\nTotal Station 4,2.5,0.5,3\n", "id,code,x,y,z\n1,TOP,1,1,1\n2,SUM,2,2,2\n"]
+    {
+        assert_eq!(sums(named).unwrap()[0], 2.0, "{named}");
+    }
+}
+
+#[test]
+fn a_comment_that_may_be_prose_or_a_header_gets_a_note() {
+    let folder = Folder::new();
+    folder.write("a.txt", "# Point cloud x y z\n10.5 20.5 3 7\n");
+    let (out, said) = folder.expect(0, "gridfold grid a.txt --cell 1 --device cpu -o -");
+    assert_eq!(out, "x,y,max(z)\n10.5,20.5,3\n");
+    assert_says(said, &["read from its first columns", "--columns"]);
+}
+
+#[test]
+fn a_first_row_with_no_values_is_no_header() {
+    for missing in ["-1.#IND", "NA"] {
+        let folder = Folder::new();
+        folder.write("a.txt", format!("{missing} {missing} {missing}\n10.5 20.5 3\n"));
+        assert_eq!(folder.run("gridfold grid a.txt --cell 1 --device cpu -o -"), "x,y,max(z)\n10.5,20.5,3\n");
+    }
 }
 
 #[test]

@@ -21,7 +21,7 @@ impl GeoKeys {
     pub(crate) const DOUBLES_TAG: u16 = 34736;
     pub(crate) const TEXT_TAG: u16 = 34737;
 
-    /// From the three records of a file. `None` if they state no system.
+    /// From the three records of a file. `None` if they state no system, no unit and no heights.
     pub(crate) fn parse(directory: &[u8], doubles: &[u8], text: &[u8]) -> Option<Self> {
         let doubles: Vec<f64> = doubles.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes)).collect();
         // LAS ends each string with a zero, where TIFF would end them all.
@@ -37,10 +37,15 @@ impl GeoKeys {
             _ => false,
         };
         let keys: Vec<_> = rows.take(count.into()).filter(is_sound).collect();
-        let states_a_system = keys.iter().any(|&[id, tag, _, value]| {
+        let keys = Self { keys, doubles, text };
+        (keys.names_a_system() || read::lone_unit(&keys).is_some() || read::vertical(&keys).is_some()).then_some(keys)
+    }
+
+    /// Whether they say which horizontal system it is, if only that it is user-defined.
+    pub(super) fn names_a_system(&self) -> bool {
+        self.keys.iter().any(|&[id, tag, _, value]| {
             matches!(id, id::GEOGRAPHIC..=id::DATUM | id::PROJECTED..=id::METHOD) && (tag != 0 || value != 0)
-        });
-        states_a_system.then_some(Self { keys, doubles, text })
+        })
     }
 
     /// The keys as they were stated.

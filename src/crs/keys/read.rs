@@ -22,7 +22,16 @@ pub(super) fn kind(keys: &GeoKeys) -> Kind {
     }
 }
 
+/// The unit of x and y, in keys that name no system.
+pub(super) fn lone_unit(keys: &GeoKeys) -> Option<Unit> {
+    let is_geographic = keys.short(id::MODEL) == Some(id::IS_GEOGRAPHIC);
+    Unit::with_code(keys.short(if is_geographic { id::ANGULAR_UNIT } else { id::LINEAR_UNIT })?)
+}
+
 fn horizontal(keys: &GeoKeys) -> Horizontal {
+    if !keys.names_a_system() {
+        return Horizontal { kind: Kind::Local, unit: lone_unit(keys), ..Horizontal::default() };
+    }
     let code = own_code(keys);
     let listed_kind = code.and_then(registry::system).map(|listed| listed.horizontal.kind);
     let kind = listed_kind.unwrap_or_else(|| kind(keys));

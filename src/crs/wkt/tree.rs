@@ -34,7 +34,7 @@ pub(in crate::crs) struct Node {
 pub(in crate::crs) struct Tree {
     /// A nameless node that holds whatever stands at the top. ESRI puts a vertical system there, beside the other.
     pub top: Node,
-    /// Whether every bracket was in its place.
+    /// Whether it is one system, with every bracket square and in its place. PROJ reads nothing else whole.
     pub is_well_formed: bool,
 }
 
@@ -45,6 +45,7 @@ impl Tree {
         let mut word = String::new();
         let mut letters = text.chars().peekable();
         while let Some(letter) = letters.next() {
+            parser.is_well_formed &= letter != '(';
             match letter {
                 '"' => {
                     // Two quotes in a row stand for one.
@@ -70,7 +71,8 @@ impl Tree {
             }
         }
         parser.end_down_to(0);
-        Some(Self { top: parser.open.remove(0), is_well_formed: parser.is_well_formed })
+        let top = parser.open.remove(0);
+        Some(Self { is_well_formed: parser.is_well_formed && top.children.len() == 1, top })
     }
 }
 

@@ -67,7 +67,7 @@ pub(super) fn of(metadata: &ParquetMetaData) -> Result<Vec<(Field, (Leaf, usize)
 fn stored_as(column: &ColumnDescriptor) -> Option<(Dtype, Meaning)> {
     use ConvertedType as Converted;
     Some(match (column.physical_type(), column.converted_type()) {
-        (Type::INT32 | Type::INT64 | Type::FIXED_LEN_BYTE_ARRAY, Converted::DECIMAL) if column.type_length() <= 16 => {
+        (Type::INT32 | Type::INT64 | Type::FIXED_LEN_BYTE_ARRAY, Converted::DECIMAL) => {
             (Dtype::F64, Meaning::Decimal(column.type_scale()))
         }
         (Type::FIXED_LEN_BYTE_ARRAY, _) if column.logical_type_ref() == Some(&LogicalType::Float16) => {

@@ -1,5 +1,6 @@
 //! From a leaf's stored values, which leave out its nulls, to a value for every row.
 
+use num_bigint::BigInt;
 use parquet::basic::Type;
 use parquet::column::page::PageReader;
 use parquet::column::reader::ColumnReaderImpl;
@@ -10,7 +11,7 @@ use parquet::errors::{ParquetError, Result};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::columns::{Leaf, Meaning};
-use crate::exact::nearest_decimal;
+use crate::exact::{nearest_decimal, nearest_wide_decimal};
 use crate::format::input::number;
 use crate::points::{Dtype, Element, with_type};
 
@@ -65,6 +66,9 @@ fn each<S, T: Element>(values: &[S], step: usize, out: &mut [u8], convert: impl 
 fn from_bytes(leaf: &Leaf, values: &[FixedLenByteArray], step: usize, out: &mut [u8]) {
     match leaf.meaning {
         Meaning::Decimal(places) => each(values, step, out, |value| {
+            if value.len() > size_of::<i128>() {
+                return nearest_wide_decimal(&BigInt::from_signed_bytes_be(value.data()), places);
+            }
             let sign = -i128::from(value.data().first().is_some_and(|&first| first >= 0x80));
             nearest_decimal(value.data().iter().fold(sign, |whole, &byte| whole << 8 | i128::from(byte)), places)
         }),

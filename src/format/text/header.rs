@@ -5,9 +5,10 @@ use super::lines::fields;
 use crate::format::{Field, names};
 use crate::text::decode;
 
-/// The words that end a name of two, as in `Point ID` or `GPS Time`, in lower case.
-const SECOND_WORDS: [&str; 12] =
-    ["id", "no", "no.", "nr", "nr.", "num", "number", "#", "name", "code", "time", "angle"];
+/// The words that end a name of two, as in `Point ID`, `GPS Time` and `X coord`, in lower case.
+const AFTER_A_THING: [&str; 8] = ["id", "no", "no.", "nr", "nr.", "num", "number", "#"];
+const AFTER_A_QUALITY: [&str; 4] = ["name", "code", "time", "angle"];
+const AFTER_AN_AXIS: [&str; 2] = ["coord", "coordinate"];
 
 /// Less a comment mark, units in brackets, and empty names at the end.
 pub(super) fn header_names(line: &[u8], dialect: Dialect) -> Vec<String> {
@@ -33,8 +34,10 @@ pub(super) fn with_spaced_names(words: Vec<String>, count: usize) -> Vec<String>
     // A label such as `Columns:` is no name.
     let has_label = words.len() > count && words[0].ends_with(':');
     let words = &words[usize::from(has_label)..];
-    let ends_a_name = |at: usize| {
-        at > 0 && SECOND_WORDS.contains(&words[at].to_lowercase().as_str()) && !names::is_coordinate(&words[at - 1])
+    let ends_a_name = |at: usize| match at.checked_sub(1).map(|before| names::is_coordinate(&words[before])) {
+        Some(true) => is_among(&words[at], &AFTER_AN_AXIS),
+        Some(false) => is_among(&words[at], &AFTER_A_THING) || is_among(&words[at], &AFTER_A_QUALITY),
+        None => false,
     };
     if (0..words.len()).filter(|&at| !ends_a_name(at)).count() != count {
         return words.into();
@@ -49,15 +52,41 @@ pub(super) fn with_spaced_names(words: Vec<String>, count: usize) -> Vec<String>
     names
 }
 
-/// Whether a comment that does not fit rows of `count` fields still says that they do not begin with x and y.
-pub(super) fn puts_coordinates_elsewhere(words: &[String], count: usize) -> bool {
+/// Whether the first two words are such as `Point ID`, in a line that has room for coordinates after them.
+pub(super) fn begins_with_an_id(words: &[String]) -> bool {
+    words.len() > 4 && is_among(&words[1], &AFTER_A_THING)
+}
+
+fn is_among(word: &str, known: &[&str]) -> bool {
+    known.iter().any(|known| word.eq_ignore_ascii_case(known))
+}
+
+/// What a comment says of where x and y are.
+#[derive(PartialEq)]
+pub(super) enum Layout {
+    /// They are first, or it does not say.
+    Usual,
+    /// The words before them may be names, as in `Tree tag X Y Z`, or prose, as in `Exported as X Y Z`.
+    Doubtful,
+    Other,
+}
+
+/// For a comment whose words do not fit rows of `count` fields.
+pub(super) fn layout_in_comment(words: &[String], count: usize) -> Layout {
     let is_a_pair = |pair: &[String]| names::has_coordinates(pair.iter().map(String::as_str));
-    let Some(first) = words.windows(2).position(is_a_pair) else { return false };
+    // A long comment is a sentence.
+    let Some(first) = words.windows(2).position(is_a_pair).filter(|_| words.len() <= 2 * count + 1) else {
+        return Layout::Usual;
+    };
     let coordinates = words[first..].iter().take_while(|word| names::is_coordinate(word)).count();
-    let is_x_first = names::axis_named(&words[first]) == Some(0);
-    // A long comment is a sentence. Where the coordinates fill the row, the words before them name nothing.
-    let may_be_names = words.len() <= 2 * count + 1;
-    may_be_names && (!is_x_first || first > 0 && coordinates < count)
+    let fills_the_row = coordinates >= count || words.len() - first == count;
+    if names::axis_named(&words[first]) != Some(0) {
+        Layout::Other
+    } else if first == 0 || fills_the_row || words[first - 1].ends_with(':') {
+        Layout::Usual
+    } else {
+        Layout::Doubtful
+    }
 }
 
 /// Names the four or seven columns of PTS. Each can still be asked for by its number, as `column4`.

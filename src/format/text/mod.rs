@@ -77,6 +77,7 @@ pub(super) fn open(input: Input, options: &ReadOptions) -> Result<Opened> {
     let header = Header {
         nanoseconds: 2.0 * found.row_bytes,
         scratch: blocks::BLOCK as u64,
+        notes: found.note.into_iter().collect(),
         ..Header::new(format, fields, size)
     };
     let promised = found.count_line.filter(|_| is_pts);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::blocks::Block;
 use super::lines::{fields, is_comment, line_end, line_end_or_break};
-use super::totals::LABEL_COLUMNS;
+use super::totals::{LABEL_COLUMNS, ends_in_total};
 use super::{Dialect, SKIP_IT, number};
 use crate::error::{Error, Result};
 use crate::format::left_out::LeftOut;
@@ -90,7 +90,10 @@ impl<'a> Rows<'a> {
                     at += text
                         .get(at..)?
                         .iter()
-                        .position(|&byte| dialect.separates(byte) | matches!(byte, b'\n' | b'\r' | b'"'))?
+                        .position(|&byte| dialect.separates(byte) | matches!(byte, b'\n' | b'\r' | b'"'))?;
+                    if field < LABEL_COLUMNS && self.table.is_text[field] && ends_in_total(&text[start..at]) {
+                        return None;
+                    }
                 }
             }
             if field == last {

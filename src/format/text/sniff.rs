@@ -5,10 +5,11 @@
 use std::collections::BTreeMap;
 
 use super::Dialect;
-use super::header::{header_names, puts_coordinates_elsewhere, with_spaced_names};
+use super::header::{Layout, begins_with_an_id, header_names, layout_in_comment, with_spaced_names};
 use super::lines::{fields, is_comment, line_end_or_break};
 use super::number::{Decimal, is_grouped, is_missing};
 use super::rows::Table;
+use super::totals::{LABEL_COLUMNS, is_only_a_label};
 use crate::error::{Error, Result};
 use crate::format::{ReadOptions, check_columns, names};
 use crate::text::decode;
@@ -23,6 +24,7 @@ pub(super) struct Sniffed {
     pub start: usize,
     pub row_bytes: f64,
     pub count_line: Option<u64>,
+    pub note: Option<String>,
 }
 
 /// A line that is not blank, and where it begins.
@@ -107,6 +109,20 @@ impl<'a> Reading<'a> {
         row.iter().filter(|field| self.is_number(field)).count()
     }
 
+    /// Labels of totals are not counted, since a short table may have more of them than of points.
+    fn is_mostly_text(&self, at: usize) -> bool {
+        let is_text = |field: &[u8]| !is_missing(field) && !self.is_number(field);
+        let texts = Vec::from_iter(self.rows.iter().map(|row| row[at]).filter(|field| is_text(field)));
+        let may_have_labels = at < LABEL_COLUMNS && texts.len() < self.rows.len();
+        let labels = texts.iter().filter(|field| may_have_labels && is_only_a_label(field)).count();
+        (texts.len() - labels) * 2 > self.rows.len() - labels
+    }
+
+    /// Whether the first column has only whole numbers and names, as a column of IDs does.
+    fn may_begin_with_ids(&self) -> bool {
+        self.rows.iter().all(|row| !self.is_number(row[0]) || row[0].iter().all(u8::is_ascii_digit))
+    }
+
     fn only_a_header(&self, length: usize) -> Option<Sniffed> {
         let names = header_names(self.lines.last()?.1, self.dialect);
         names::has_coordinates(names.iter().map(String::as_str)).then(|| Sniffed {
@@ -121,6 +137,7 @@ impl<'a> Reading<'a> {
             start: length,
             row_bytes: f64::INFINITY,
             count_line: None,
+            note: None,
         })
     }
 
@@ -134,17 +151,16 @@ impl<'a> Reading<'a> {
             .filter_map(|row| row.iter().rposition(|field| !field.is_empty()))
             .max()
             .map_or(0, |last| last + 1);
-        let is_text = |at: usize| {
-            self.rows.iter().filter(|row| !is_missing(row[at]) && !self.is_number(row[at])).count() * 2
-                > self.rows.len()
-        };
+        let kinds = Vec::from_iter((0..width).map(|at| self.is_mostly_text(at)));
+        let is_text = |at: usize| kinds[at];
         let numeric = (0..filled).filter(|&at| !is_text(at)).count();
 
         // The first line that is plainly a row. Those before it are the header, titles, and perhaps damaged rows.
         let split = |line| fields(line, self.dialect).collect::<Vec<_>>();
         let values = |row: &[&[u8]]| row.iter().filter(|field| is_missing(field) || self.is_number(field)).count();
         let is_row = |line, row: &[&[u8]]| {
-            !is_comment(line) && row.len() >= filled && self.numbers_in(row) > 0 && values(&row[..filled]) >= numeric
+            let has_values = self.numbers_in(row) > 0 || values(row) == row.len();
+            !is_comment(line) && row.len() >= filled && has_values && values(&row[..filled]) >= numeric
         };
         let clean =
             self.lines.iter().position(|&(_, line)| is_row(line, &split(line))).ok_or_else(crate::format::unknown)?;
@@ -166,6 +182,7 @@ impl<'a> Reading<'a> {
             .find_map(|(_, line)| decode(line).trim().parse().ok())
             .filter(|_| filled > 1);
 
+        let note = self.doubt(&self.lines[..first], width).filter(|_| header.is_none() && options.columns.is_empty());
         let (header, names) = match header {
             Some((at, names)) => (self.lines[at].1.to_vec(), names),
             None if filled < 2 && options.columns.is_empty() => return Err(crate::format::unknown()),
@@ -181,6 +198,7 @@ impl<'a> Reading<'a> {
             start,
             row_bytes,
             count_line,
+            note,
         })
     }
 
@@ -196,7 +214,7 @@ impl<'a> Reading<'a> {
             for delimiter in [self.dialect.delimiter].into_iter().chain(DELIMITERS) {
                 let mut names = header_names(line, Dialect { delimiter, ..self.dialect });
                 let coordinates = names::has_coordinates(names.iter().map(String::as_str));
-                if coordinates && delimiter == b' ' {
+                if delimiter == b' ' && (coordinates || begins_with_an_id(&names) && self.may_begin_with_ids()) {
                     names = with_spaced_names(names, *widths.end());
                 }
                 // R names every column but its first, the quoted row numbers.
@@ -211,7 +229,7 @@ impl<'a> Reading<'a> {
                 {
                     fitting.push((coordinates, at, names));
                     break;
-                } else if coordinates && (!is_comment(line) || puts_coordinates_elsewhere(&names, *widths.end())) {
+                } else if coordinates && (!is_comment(line) || self.contradicts(&names, *widths.end())) {
                     misfit = misfit.or(Some(names));
                 }
             }
@@ -228,6 +246,25 @@ impl<'a> Reading<'a> {
             .help("--columns names them all; where commas are also the decimal mark, the file must be saved again")),
             (best, _) => Ok(best.map(|(_, at, names)| (at, names))),
         }
+    }
+
+    /// Whether a comment with these words, which do not fit the rows, shows that those do not begin with x and y.
+    fn contradicts(&self, words: &[String], width: usize) -> bool {
+        match layout_in_comment(words, width) {
+            Layout::Usual => false,
+            Layout::Doubtful => self.may_begin_with_ids(),
+            Layout::Other => true,
+        }
+    }
+
+    /// A note if a comment above rows with no header may say that they do not begin with x and y.
+    fn doubt(&self, lines: &[Line<'a>], width: usize) -> Option<String> {
+        let words = |line| header_names(line, Dialect { delimiter: b' ', ..self.dialect });
+        let (_, line) = lines.iter().find(|(_, line)| layout_in_comment(&words(line), width) == Layout::Doubtful)?;
+        let comment = decode(line.trim_ascii());
+        Some(format!(
+            "has x and y read from its first columns, since `{comment:.60}` does not fit them; --columns names them"
+        ))
     }
 
     /// What the rows prove about the decimal mark.

@@ -184,6 +184,35 @@ impl<'a> Table<'a> {
         self.columns.iter().map(Column::dtype).collect()
     }
 
+    /// Whether any point, kept or not, has more than `limit` in one of these columns.
+    pub(super) fn exceeds(&self, columns: &[usize], limit: f64, cancel: &Cancel) -> Result<bool> {
+        let dtypes = Vec::from_iter(columns.iter().map(|&at| self.columns[at].dtype()));
+        let layout = Layout::new(&dtypes, AT_ONCE);
+        let search = |part: Result<Box<dyn Part + '_>>| {
+            let (mut part, mut words, mut scratch) = (part?, vec![0u64; layout.bytes.div_ceil(8)], Vec::new());
+            loop {
+                cancel.check()?;
+                let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
+                let filled = part.read(&mut Batch { bytes, layout: &layout, scratch: &mut scratch })?;
+                let found =
+                    layout.offsets.iter().zip(&dtypes).any(|(&start, &dtype)| {
+                        (0..filled.points).any(|row| value(&bytes[start..], dtype, row) > limit)
+                    });
+                if found || !filled.more {
+                    return Ok(found);
+                }
+            }
+        };
+        let request = Request { columns: columns.iter().map(|&at| self.places[at]).collect(), part_points: PART };
+        let cloud = self.cloud();
+        let found = cloud.parts(&request)?.par_bridge().map(search).find_any(|found| !matches!(found, Ok(false)));
+        found.unwrap_or(Ok(false))
+    }
+
+    fn cloud(&self) -> Unscaled<'_> {
+        Unscaled(self.files.as_ref().map_or(self.points as &dyn Cloud, |files| files))
+    }
+
     /// As [`Picking::run`], with any centroids in place of their columns.
     pub(super) fn each<T: Send>(
         &self,
@@ -191,7 +220,7 @@ impl<'a> Table<'a> {
         make: impl Fn(Rows) -> Result<T> + Sync,
         take: impl FnMut(T) -> io::Result<()>,
     ) -> io::Result<()> {
-        let cloud = Unscaled(self.files.as_ref().map_or(self.points as &dyn Cloud, |files| files));
+        let cloud = self.cloud();
         let parts =
             cloud.parts(&Request { columns: self.places.clone(), part_points: PART }).map_err(io::Error::other)?;
         let with_centroids = |mut rows: Rows, ()| {

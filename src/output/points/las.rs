@@ -44,11 +44,12 @@ pub(super) fn put_text(field: &mut [u8], text: &str) {
 pub(super) fn stored(value: f64, scale: Scale, axis: usize) -> Result<i32> {
     let steps = ((value - scale.offset) / scale.scale).round();
     (steps.abs() <= i32::MAX.into()).then_some(steps as i32).ok_or_else(|| {
+        let scale_help = if value.is_finite() { "use a larger --scale, " } else { "" };
         Error::new(
             ErrorKind::Output,
             format!("a point has {} = {value}, which LAS cannot hold at scale {}", ["x", "y", "z"][axis], scale.scale),
         )
-        .help("use a larger --scale, leave such points out with --where, or write .parquet or .ply")
+        .help(format!("{scale_help}leave such points out with --where, or write .parquet or .ply"))
     })
 }
 

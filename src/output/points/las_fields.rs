@@ -3,6 +3,8 @@
 use std::io;
 
 use super::kept::{Picker, Rows, Table, value};
+use crate::cancel::Cancel;
+use crate::error::Result;
 use crate::naming;
 use crate::points::Dtype;
 
@@ -42,11 +44,13 @@ pub(super) struct Values {
     /// Of those that are not NaN.
     pub range: [f64; 2],
     are_whole: bool,
+    pub have_three_places: bool,
     has_nan: bool,
 }
 
 impl Values {
-    const NONE: Self = Self { range: [f64::INFINITY, f64::NEG_INFINITY], are_whole: true, has_nan: false };
+    const NONE: Self =
+        Self { range: [f64::INFINITY, f64::NEG_INFINITY], are_whole: true, have_three_places: true, has_nan: false };
 
     /// For each column. This reads the kept points.
     pub(super) fn of(table: &Table<'_>, picker: Picker<'_>) -> io::Result<Vec<Self>> {
@@ -66,13 +70,15 @@ impl Values {
     }
 
     fn of_one(value: f64) -> Self {
-        Self { range: [value; 2], are_whole: value.fract() == 0.0, has_nan: value.is_nan() }
+        let have_three_places = (value * 1000.0).round() / 1000.0 == value;
+        Self { range: [value; 2], are_whole: value.fract() == 0.0, have_three_places, has_nan: value.is_nan() }
     }
 
     fn join(self, other: Self) -> Self {
         Self {
             range: [self.range[0].min(other.range[0]), self.range[1].max(other.range[1])],
             are_whole: self.are_whole && other.are_whole,
+            have_three_places: self.have_three_places && other.have_three_places,
             has_nan: self.has_nan || other.has_nan,
         }
     }
@@ -104,7 +110,7 @@ pub(super) struct Fields {
 }
 
 impl Fields {
-    pub(super) fn new(table: &Table<'_>, values: &[Values]) -> Self {
+    pub(super) fn new(table: &Table<'_>, values: &[Values], cancel: &Cancel) -> Result<Self> {
         let claimed = claims(table);
         let is_colour = |at: &usize| [RED, GREEN, BLUE].map(Some).contains(&claimed[*at]);
         // A colour's three channels are kept together.
@@ -124,23 +130,26 @@ impl Fields {
             (6, 30)
         };
 
-        // A 16-bit column is taken at its word, however dark it is.
-        let has_8_bits = |at: usize| table.columns[at].dtype() != Dtype::U16 && values[at].range[1] < 256.0;
+        let mut scaled = Vec::new();
+        for slots_of_kind in [&[RED, GREEN, BLUE][..], &[INFRARED]] {
+            let is_of_kind = |&at: &usize| slots[at].is_some_and(|slot| slots_of_kind.contains(&slot));
+            let channels = Vec::from_iter((0..slots.len()).filter(is_of_kind));
+            if has_8_bits(table, &channels, values, cancel)? {
+                scaled.extend(channels);
+            }
+        }
         let mut fields = Self { format, stride, columns: Vec::new(), notes: Vec::new() };
         for (at, column) in table.columns.iter().enumerate() {
             let placed = match slots[at] {
-                Some(slot) => {
-                    let is_scaled = (is_colour(&at) || slot == INFRARED) && companions(at).into_iter().all(has_8_bits);
-                    Placed { slot, factor: if is_scaled { 256.0 } else { 1.0 }, extra_name: None }
-                }
+                Some(slot) => Placed { slot, factor: if scaled.contains(&at) { 256.0 } else { 1.0 }, extra_name: None },
                 None => fields.add_extra_bytes(column.name(), column.dtype(), claimed[at].is_some()),
             };
             fields.columns.push(placed);
         }
-        if fields.columns.iter().any(|placed| placed.factor != 1.0) {
+        if !scaled.is_empty() {
             fields.notes.push("8-bit colours were multiplied by 256, since those of LAS have 16 bits".into());
         }
-        fields
+        Ok(fields)
     }
 
     /// `is_misfit` says that the column has the name of a field that cannot hold it.
@@ -170,6 +179,15 @@ impl Fields {
         let taken: Vec<&str> = FIELDS.iter().map(|(field, _)| *field).chain(extra_names).collect();
         (1..).map(numbered).find(|name| !taken.contains(&name.as_str())).expect("some number is free")
     }
+}
+
+/// A 16-bit column is taken at its word, however dark it is. Of other types the points that were not kept are asked too.
+fn has_8_bits(table: &Table<'_>, channels: &[usize], kept: &[Values], cancel: &Cancel) -> Result<bool> {
+    let dtype = |at: usize| table.columns[at].dtype();
+    if channels.iter().any(|&at| dtype(at) == Dtype::U16 || kept[at].range[1] > 255.0) {
+        return Ok(false);
+    }
+    Ok(channels.iter().all(|&at| dtype(at) == Dtype::U8) || !table.exceeds(channels, 255.0, cancel)?)
 }
 
 /// For each column, the field of its name, unless an earlier column has that.

@@ -25,15 +25,17 @@ pub(super) fn write(
     sink: &mut Sink,
 ) -> io::Result<Vec<String>> {
     let values = Values::of(table, picker)?;
-    let fields = Fields::new(table, &values);
-    let steps =
-        steps.unwrap_or(if is_in_degrees(table) { [STEP_IN_DEGREES, STEP_IN_DEGREES, STEP] } else { [STEP; 3] });
-    let scales = std::array::from_fn(|axis| {
-        let column = fields.columns.iter().position(|placed| placed.slot == Slot::Coordinate(axis));
-        Scale {
-            scale: steps[axis],
-            offset: column.map_or(0.0, |column| round_offset(values[column].range, steps[axis])),
-        }
+    let fields = Fields::new(table, &values, picker.cancel).map_err(io::Error::other)?;
+    let column_of = |axis| fields.columns.iter().position(|placed| placed.slot == Slot::Coordinate(axis));
+    let x_and_y = column_of(0).zip(column_of(1)).map(|(x, y)| [values[x], values[y]]);
+    let steps = steps.unwrap_or(if may_be_degrees(table, x_and_y) {
+        [STEP_IN_DEGREES, STEP_IN_DEGREES, STEP]
+    } else {
+        [STEP; 3]
+    });
+    let scales = std::array::from_fn(|axis| Scale {
+        scale: steps[axis],
+        offset: column_of(axis).map_or(0.0, |column| round_offset(values[column].range, steps[axis])),
     });
     let mut outline = outline(table, &fields, scales);
     let mut notes = fields.notes.clone();
@@ -60,12 +62,19 @@ pub(super) fn write(
     writer.finish().map(|()| notes)
 }
 
-/// With no CRS, the name that the input gave to x must tell.
-fn is_in_degrees(table: &Table<'_>) -> bool {
+/// With no CRS, the name that the input gave to x must tell, or else the values of x and y.
+///
+/// A small scan in metres may be mistaken, and is then only stored more finely.
+fn may_be_degrees(table: &Table<'_>, x_and_y: Option<[Values; 2]>) -> bool {
+    let is_within = |values: Values, low: f64, high: f64| values.range[0] >= low && values.range[1] <= high;
+    let looks_so = x_and_y.is_some_and(|[x, y]| {
+        let is_on_earth = (is_within(x, -180.0, 180.0) || is_within(x, 0.0, 360.0)) && is_within(y, -90.0, 90.0);
+        is_on_earth && !(x.have_three_places && y.have_three_places)
+    });
     let x = table.columns.iter().filter(|column| column.name() == "x");
     let mut own_names = x.flat_map(|column| &column.aliases).map(|alias| naming::plain(alias));
     let is_named_so = own_names.any(|name| ["longitude", "lon", "long", "lng"].contains(&name.as_str()));
-    table.crs.as_ref().map_or(is_named_so, Crs::is_geographic)
+    table.crs.as_ref().map_or(is_named_so || looks_so, Crs::is_geographic)
 }
 
 fn note_on_coarse_steps(picker: Picker<'_>, steps: [f64; 3]) -> Option<String> {
