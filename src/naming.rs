@@ -27,7 +27,11 @@ pub(crate) fn unknown_column(name: &str, known: &[&str]) -> Error {
     let least_unlike = || known.iter().copied().min_by_key(|other| slips(name, other));
     let guess = nearest(name, known).or_else(least_unlike);
     let error = guess.into_iter().fold(error, |error, guess| error.help(format!("did you mean `{guess}`?")));
-    if plain(name) == "height" { error.because("--ground FILE would add it") } else { error }
+    match plain(name).as_str() {
+        "height" => error.because("--ground FILE would add it"),
+        "x" | "y" => error.because("--columns 'x=NAME,y=NAME' says which of a file's columns are the coordinates"),
+        _ => error,
+    }
 }
 
 fn slips(name: &str, other: &str) -> usize {

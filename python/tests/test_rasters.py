@@ -4,6 +4,7 @@ import gridfold
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import tifffile
 
 SIDE = 48
@@ -139,8 +140,9 @@ def test_a_scale_beside_metadata_that_is_not_utf8(tmp_path):
 
 
 def test_a_scale_that_is_kept_with_the_vertical_system(tmp_path):
-    with write(tmp_path / "dtm.tif", 4 * HEIGHTS - 40, dtype="int16", crs="EPSG:32633+5773") as raster:
+    with write(tmp_path / "first.tif", 4 * HEIGHTS - 40, dtype="int16", crs="EPSG:32633+5773") as raster:
         raster.scales, raster.offsets = [0.25], [10]
+    rasterio.shutil.copy(tmp_path / "first.tif", tmp_path / "dtm.tif")
     with tifffile.TiffFile(tmp_path / "dtm.tif") as raster:
         assert raster.pages[0].tags["ModelPixelScaleTag"].value[2] == 0.25
     np.testing.assert_array_equal(ground_under_each_cell(tmp_path / "dtm.tif"), HEIGHTS)

@@ -79,7 +79,7 @@ fn damage_is_refused_with_its_line() {
         ("x,y,z\n1,2,3\n1,2,3\n1,\"2,3\n", "line 4 has a quote"),
         ("x,y,z\n0,5,0,5,1,5\n", "header has 3 names"),
         ("x\ty\tz\n1,234\t5,678\t9\n", "--decimal"),
-        ("# Punkt Nr Rechtswert Hochwert Hoehe\n1 10.5 20.5 3\n", "--columns"),
+        ("# Point ID X Y Z Signal strength\n1 10.5 20.5 3 7\n", "--columns"),
         ("# Tree tag X Y Z\n1 10.5 20.5 3\n", "--columns"),
         ("Dear all,\nthe survey is attached.\n", "no known format"),
         ("\x00\x01\x02 1 2 3", "no known format"),
@@ -152,6 +152,14 @@ fn a_comment_that_may_be_prose_or_a_header_gets_a_note() {
     let (out, said) = folder.expect(0, "gridfold grid a.txt --cell 1 --device cpu -o -");
     assert_eq!(out, "x,y,max(z)\n10.5,20.5,3\n");
     assert_says(said, &["read from its first columns", "--columns"]);
+}
+
+#[test]
+fn a_commented_header_with_an_id_and_unknown_names_asks_for_the_coordinates() {
+    let (folder, job) = (Folder::new(), "gridfold grid a.txt --cell 1 --stat count --device cpu -o -");
+    folder.write("a.txt", "# Punkt Nr Rechtswert Hochwert Hoehe\n1 10.5 20.5 3\n");
+    assert_says(folder.expect(2, job).1, &["Punkt Nr, Rechtswert", "--columns 'x=NAME,y=NAME'"]);
+    assert_eq!(folder.run(&format!("{job} --columns 'x=Rechtswert,y=Hochwert'")), "x,y,count\n10.5,20.5,1\n");
 }
 
 #[test]

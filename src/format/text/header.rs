@@ -79,10 +79,9 @@ pub(super) fn layout_in_comment(words: &[String], count: usize) -> Layout {
         return Layout::Usual;
     };
     let coordinates = words[first..].iter().take_while(|word| names::is_coordinate(word)).count();
-    let fills_the_row = coordinates >= count || words.len() - first == count;
     if names::axis_named(&words[first]) != Some(0) {
         Layout::Other
-    } else if first == 0 || fills_the_row || words[first - 1].ends_with(':') {
+    } else if first == 0 || coordinates >= count || words[first - 1].ends_with(':') {
         Layout::Usual
     } else {
         Layout::Doubtful
