@@ -4,7 +4,6 @@ import gridfold
 import numpy as np
 import pytest
 import rasterio
-import rasterio.shutil
 import tifffile
 
 SIDE = 48
@@ -140,11 +139,12 @@ def test_a_scale_beside_metadata_that_is_not_utf8(tmp_path):
 
 
 def test_a_scale_that_is_kept_with_the_vertical_system(tmp_path):
-    with write(tmp_path / "first.tif", 4 * HEIGHTS - 40, dtype="int16", crs="EPSG:32633+5773") as raster:
-        raster.scales, raster.offsets = [0.25], [10]
-    rasterio.shutil.copy(tmp_path / "first.tif", tmp_path / "dtm.tif")
-    with tifffile.TiffFile(tmp_path / "dtm.tif") as raster:
-        assert raster.pages[0].tags["ModelPixelScaleTag"].value[2] == 0.25
+    write(tmp_path / "dtm.tif", 4 * HEIGHTS - 40, dtype="int16", crs="EPSG:32633+5773").close()
+    with tifffile.TiffFile(tmp_path / "dtm.tif", mode="r+") as raster:
+        raster.pages[0].tags["ModelPixelScaleTag"].overwrite((1, 1, 0.25))
+        raster.pages[0].tags["ModelTiepointTag"].overwrite((0, 0, 0, 0, SIDE, 10))
+    with rasterio.open(tmp_path / "dtm.tif") as raster:
+        assert (raster.scales, raster.offsets) == ((0.25,), (10,))
     np.testing.assert_array_equal(ground_under_each_cell(tmp_path / "dtm.tif"), HEIGHTS)
 
 
