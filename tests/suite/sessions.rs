@@ -13,7 +13,8 @@ fn batch(range: std::ops::Range<u32>) -> Columns<'static> {
 fn each_snapshot_is_the_grid_of_the_batches_so_far() {
     let job = Job::cell(2.0).bounds([0.0, 0.0, 8.0, 8.0]).stat("count, max_by(index, z), median, distinct(x)").unwrap();
     for session in sessions() {
-        let mut accumulator = Accumulator::new(session.threads(2), &job).unwrap();
+        // With no limit, values of unknown number to sort would take all of the emulated card, which tests share.
+        let mut accumulator = Accumulator::new(session.threads(2).memory(64 << 20), &job).unwrap();
         for range in [0..0, 0..700, 700..701, 701..3000] {
             accumulator.push(&batch(range.clone())).unwrap();
             let (found, expected) =
