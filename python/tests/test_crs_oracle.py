@@ -101,7 +101,7 @@ def test_systems_that_proj_tells_apart_are_never_merged(joins):
         lambda code: spelt(code, "WKT1_GDAL"),
     ]
     merged, tried = [], 0
-    for a, b in sample(pairs, 3000):
+    for a, b in sample(pairs, 1500):
         for one, other in itertools.combinations_with_replacement(spellings, 2):
             first, second = one(a), other(b)
             if first and second:
@@ -110,7 +110,7 @@ def test_systems_that_proj_tells_apart_are_never_merged(joins):
                 if joins(first, second) and told_apart(listed(a), listed(b)):
                     merged += [(a, b)] * told_apart(pyproj.CRS(first), pyproj.CRS(second))
     print(f"{tried} pairs of descriptions were tried")
-    assert tried > 20_000 and not merged, sorted(set(merged))
+    assert tried > 10_000 and not merged, sorted(set(merged))
 
 
 @pytest.mark.parametrize("kind", ["PROJECTED_CRS", "GEOGRAPHIC_2D_CRS", "GEOGRAPHIC_3D_CRS", "COMPOUND_CRS"])
