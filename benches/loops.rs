@@ -10,7 +10,8 @@ fn job(statistics: &str) -> Job {
 }
 
 fn measure(criterion: &mut Criterion, group: &str, cases: &[(&str, &dyn Points, Job)]) {
-    let (mut group, mut session) = (criterion.benchmark_group(group), Session::cpu().threads(1));
+    let mut group = criterion.benchmark_group(group);
+    let mut session = Session::cpu().threads(1);
     group.throughput(Throughput::Elements(POINTS as u64));
     for (name, points, job) in cases {
         group.bench_function(*name, |timer| timer.iter(|| session.run(job, *points).unwrap()));
@@ -22,7 +23,8 @@ fn folding(criterion: &mut Criterion) {
     let [x, y, z] = [(); 3].map(|()| (0..POINTS).map(|_| random.f32() * 1000.0).collect::<Vec<_>>());
     let along: Vec<_> = (0..POINTS).map(|at| (at % 4096) as f32 / 4.096).collect();
     let across: Vec<_> = (0..POINTS).map(|at| (at / 4096) as f32 * 15.0).collect();
-    let (scattered, scanned) = (Columns::xyz(&x, &y, &z).unwrap(), Columns::xyz(&along, &across, &z).unwrap());
+    let scattered = Columns::xyz(&x, &y, &z).unwrap();
+    let scanned = Columns::xyz(&along, &across, &z).unwrap();
     let cases: [(_, &dyn Points, _); 6] = [
         ("max", &scattered, job("max")),
         ("max in scan order", &scanned, job("max")),
@@ -35,7 +37,8 @@ fn folding(criterion: &mut Criterion) {
 }
 
 fn reading(criterion: &mut Criterion) {
-    let (folder, points) = (tempfile::tempdir().unwrap(), Synthetic::new(POINTS as u64));
+    let folder = tempfile::tempdir().unwrap();
+    let points = Synthetic::new(POINTS as u64);
     let kinds = ["las", "laz", "ply", "csv", "parquet"];
     let paths = kinds.map(|kind| folder.path().join("points").with_extension(kind));
     // Cells this small hold a point each.

@@ -15,53 +15,28 @@
 
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
-// Each module uses only those in the groups above its own.
-mod error;
+// Each layer uses only those before it. tests/layers.rs checks that, and docs/architecture.md describes them.
+mod util;
 
-mod cancel;
-mod exact;
-// Public only for the Python package, as `command` is.
-#[doc(hidden)]
-pub mod human;
-mod naming;
+mod source;
 
-#[doc(hidden)]
-pub mod text;
-mod timeline;
-
-mod cache;
-mod crs;
-mod host;
-mod target;
-
-mod points;
-
-mod expr;
 mod geometry;
 
-mod kernel;
-
-mod stats;
+mod program;
 
 mod grid;
 
 mod plan;
-mod state;
 
-mod order;
 mod pipeline;
-mod place;
 
-mod cpu;
-mod cuda;
-mod format;
-
-mod ground;
-mod raw;
-
-mod job;
+mod backend;
 
 mod output;
+
+mod terrain;
+
+mod api;
 
 mod bench;
 
@@ -69,26 +44,31 @@ mod bench;
 #[doc(hidden)]
 pub mod command;
 
+pub use api::raw::{Argument, Arguments, Buffer, DeviceSlice, LaunchShape, Lease, RawKernel, Segment, Segmentation};
+pub use api::{Accumulator, Fields, Job, Keep, Map, Outline, Progress, Reduced, Reducer, Session};
+pub use backend::cuda::{DeviceInfo, devices, search_for_nvrtc_in};
 pub use bench::{Bench, BenchLimits, BenchReport, BenchSetting, BenchStage};
-pub use cache::KernelCache;
-pub use cancel::Cancel;
-pub use crs::Crs;
-pub use cuda::{DeviceInfo, devices, search_for_nvrtc_in};
-pub use error::{Error, ErrorKind, Result};
-pub use format::{FileInfo, Files, ReadOptions, RecordLayout};
 pub use geometry::{Axis, Geometry};
 pub use grid::{Counts, Decoded, Grid, GridReport, MemoryUse, Report, Thinned};
-pub use ground::Ground;
-pub use job::{Accumulator, Fields, Job, Keep, Map, Outline, Progress, Reduced, Reducer, Session};
-pub use kernel::Kernel;
 /// The version of ndarray that this crate's arrays are from.
 pub use ndarray;
 pub use output::Outputs;
 pub use plan::{Allocation, Decoder, Place, Plan};
-pub use points::{BadFile, BadLine, BadLines, Skipped};
-pub use points::{Batches, Column, Columns, Dtype, Element, Fill, IntoColumn, Points, Source, Synthetic, Values};
-pub use raw::{Argument, Arguments, Buffer, DeviceSlice, LaunchShape, Lease, RawKernel, Segment, Segmentation};
-pub use timeline::Timeline;
+pub use program::kernel::Kernel;
+pub use source::crs::Crs;
+pub use source::formats::{FileInfo, Files, ReadOptions, RecordLayout};
+pub use source::points::{BadFile, BadLine, BadLines, Skipped};
+pub use source::points::{
+    Batches, Column, Columns, Dtype, Element, Fill, IntoColumn, Points, Source, Synthetic, Values,
+};
+pub use terrain::Ground;
+pub use util::cache::KernelCache;
+pub use util::cancel::Cancel;
+pub use util::error::{Error, ErrorKind, Result};
+pub use util::timeline::Timeline;
+// These are public only for the Python package, as `command` is.
+#[doc(hidden)]
+pub use util::{human, text};
 
 /// Runs the README's example as a test.
 #[cfg(doctest)]

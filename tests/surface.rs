@@ -123,8 +123,10 @@ const PROMISED: [&str; 10] =
 
 fn library() -> BTreeSet<String> {
     let root = env!("CARGO_MANIFEST_DIR");
-    let uses =
-        |item| if let Item::Use(line) = item { is_public(&line.vis).then(|| names_in(&line.tree)) } else { None };
+    let uses = |item| match item {
+        Item::Use(line) if is_public(&line.vis) && !is_hidden(&line.attrs) => Some(names_in(&line.tree)),
+        _ => None,
+    };
     let exported: Vec<_> = parse(format!("{root}/src/lib.rs")).into_iter().filter_map(uses).flatten().collect();
     let mut listing = BTreeSet::from_iter(exported.iter().map(|name| format!("pub use {name}")));
     for path in glob::glob(&format!("{root}/src/**/*.rs")).unwrap().map(|path| path.unwrap()) {

@@ -44,7 +44,8 @@ fn random(index: usize, column: usize) -> f64 {
 
 impl Arrays {
     pub fn make(&mut self, recipe: &Recipe) -> Answer {
-        let (bytes, line) = (recipe.points * if recipe.double { 8 } else { 4 }, recipe.points.isqrt() + 1);
+        let bytes = recipe.points * if recipe.double { 8 } else { 4 };
+        let line = recipe.points.isqrt() + 1;
         self.columns.truncate(3);
         if self.columns.first().is_none_or(|column| column.len() != bytes) {
             self.columns.clear();
@@ -79,8 +80,8 @@ impl Arrays {
     /// `z`, and room for as many results. The points must be `f32`.
     pub fn heights_and_room(&mut self) -> std::io::Result<(&[f32], &mut [f32])> {
         if self.columns.len() == 3 {
-            let (mut raised, z) =
-                (huge_pages(self.columns[2].len())?, bytemuck::cast_slice::<_, f32>(&self.columns[2]));
+            let mut raised = huge_pages(self.columns[2].len())?;
+            let z = bytemuck::cast_slice::<_, f32>(&self.columns[2]);
             fill(bytemuck::cast_slice_mut(&mut raised), |index| z[index] + 1.0);
             self.columns.push(raised);
         }

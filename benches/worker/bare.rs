@@ -26,9 +26,11 @@ fn open_laz(path: &Path) -> las::Result<(BufReader<File>, LazVlr, usize)> {
 
 /// `x`, `y` and `z`, with the `laz` crate on all cores.
 pub fn decode_laz(path: &Path) -> Answer {
-    let (started, (file, vlr, points)) = (Instant::now(), open_laz(path)?);
+    let started = Instant::now();
+    let (file, vlr, points) = open_laz(path)?;
     // Whole chunks, and enough of them that threads seldom wait for the last.
-    let (batch, stride) = (50_000 * 32 * rayon::current_num_threads(), vlr.items_size() as usize);
+    let batch = 50_000 * 32 * rayon::current_num_threads();
+    let stride = vlr.items_size() as usize;
     let mut decoder = ParLasZipDecompressor::selective(file, vlr, xyz())?;
     let mut records = vec![0; batch.min(points) * stride];
     for first in (0..points).step_by(batch) {
@@ -43,7 +45,8 @@ pub fn decode_laz_files(paths: &[PathBuf]) -> Answer {
     let decode = |path: &PathBuf| -> las::Result<usize> {
         let (file, vlr, points) = open_laz(path)?;
         let stride = vlr.items_size() as usize;
-        let (mut decoder, mut records) = (LasZipDecompressor::selective(file, vlr, xyz())?, vec![0; BATCH * stride]);
+        let mut decoder = LasZipDecompressor::selective(file, vlr, xyz())?;
+        let mut records = vec![0; BATCH * stride];
         for first in (0..points).step_by(BATCH) {
             decoder.decompress_many(&mut records[..BATCH.min(points - first) * stride])?;
         }
@@ -57,10 +60,12 @@ pub fn decode_laz_files(paths: &[PathBuf]) -> Answer {
 /// Every byte of a file, on all cores, in pieces that stay in the cache.
 pub fn read(path: &Path, times: usize) -> Answer {
     const SHARE: u64 = 16 << 20;
-    let (started, length) = (Instant::now(), path.metadata()?.len());
+    let started = Instant::now();
+    let length = path.metadata()?.len();
     let shares: Vec<_> = (0..times).flat_map(|_| (0..length).step_by(SHARE as usize)).collect();
     shares.into_par_iter().with_max_len(1).try_for_each(|start| -> std::io::Result<()> {
-        let (mut file, mut piece) = (File::open(path)?, vec![0; 1 << 17]);
+        let mut file = File::open(path)?;
+        let mut piece = vec![0; 1 << 17];
         file.seek(SeekFrom::Start(start))?;
         let mut share = file.take(SHARE);
         while share.read(&mut piece)? > 0 {}

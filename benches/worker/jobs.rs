@@ -44,7 +44,9 @@ pub struct Jobs(HashMap<Setup, Session>);
 
 impl Jobs {
     pub fn fold(&mut self, work: &Work, arrays: &mut Arrays) -> Answer {
-        let (session, job, points) = (self.session(&work.setup)?, work.job()?, work.points(arrays)?);
+        let session = self.session(&work.setup)?;
+        let job = work.job()?;
+        let points = work.points(arrays)?;
         let started = Instant::now();
         let grid = session.run(&job, &*points)?;
         grid.names().into_iter().try_for_each(|name| grid.band(name).map(drop))?;
@@ -62,8 +64,8 @@ impl Jobs {
 
     /// `z + 1`, into an array that is already there.
     pub fn map(&mut self, device: &str, arrays: &mut Arrays) -> Answer {
-        let (session, (z, out)) =
-            (self.session(&Setup { device: device.into(), ..Setup::default() })?, arrays.heights_and_room()?);
+        let session = self.session(&Setup { device: device.into(), ..Setup::default() })?;
+        let (z, out) = arrays.heights_and_room()?;
         out.par_chunks_mut(1 << 20).for_each(|run| run.fill(0.0));
         let started = Instant::now();
         session.map(&Map::expression("z + 1")?, &Columns::new().with("z", z)?, out)?;
@@ -103,7 +105,8 @@ impl Work {
             (None, None) => Box::new(arrays.columns(self.points, false)?),
             (None, Some(times)) => {
                 arrays.heights_and_room()?;
-                let (arrays, points) = (&*arrays, self.points);
+                let arrays = &*arrays;
+                let points = self.points;
                 Box::new(Batches::try_new((1..=times).map(move |time| arrays.columns(points, time == times)))?)
             }
         })

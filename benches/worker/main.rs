@@ -52,8 +52,9 @@ enum Request {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let (mut arrays, mut jobs, mut holder) =
-        (arrays::Arrays::default(), jobs::Jobs::default(), memory::Holder::default());
+    let mut arrays = arrays::Arrays::default();
+    let mut jobs = jobs::Jobs::default();
+    let mut holder = memory::Holder::default();
     for line in io::stdin().lines() {
         let answer = match serde_json::from_str(&line?)? {
             Request::Make(recipe) => arrays.make(&recipe),

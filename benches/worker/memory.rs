@@ -58,7 +58,8 @@ impl Holder {
                 (0..count).try_for_each(|_| Session::cuda(0)?.run(&usual_job()?, &Synthetic::new(1 << 20)).map(drop))?
             }
             Step::LargeResult => {
-                let (mut result, count) = (session.buffer([10_000, 10_000, 3], 1f32)?, 300_000_000usize);
+                let mut result = session.buffer([10_000, 10_000, 3], 1f32)?;
+                let count = 300_000_000usize;
                 let source = "__global__ void twice(float* values, size_t count) {
                     const size_t at = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
                     if (at < count) values[at] *= 2;
@@ -95,7 +96,8 @@ fn sum_rows(session: &mut Session, array: &mut Vec<u32>, seed: u32) -> Answer {
 
 /// 1 if the job failed as it was meant to.
 fn churn(session: &mut Session, number: usize) -> gridfold::Result<u32> {
-    let (job, cancel) = (usual_job()?, Cancel::new());
+    let job = usual_job()?;
+    let cancel = Cancel::new();
     let outcome = match number % 6 {
         2 => {
             let raised = cancel.clone();

@@ -130,7 +130,7 @@ struct Palette {
 };
 
 struct Layered : Channel {
-    const Packet& packet;
+    const PackedChunk& chunk;
     u8* scratch;
     // The channels that are not the current one. It is indexed, so it lives in memory, apart from all the rest.
     Channel* resting;
@@ -139,18 +139,18 @@ struct Layered : Channel {
     Stream streams[LAYERS];
 
     __device__ __forceinline__ bool open(bool several_points) {
-        const u8* const record = packet.record;
+        const u8* const record = chunk.record;
         const u32 channel = record[15] >> 4 & 3, flags = record[15] & 15 | record[15] >> 6 << 4;
-        static_cast<Channel&>(*this) = from({packet.position(), packet.two(12), record[14] & 15u, u32(record[14] >> 4), flags, channel,
-                                             record[16], record[17], packet.two(18), packet.two(20), packet.eight(22),
-                                             packet.colour(30), packet.two(36)});
+        static_cast<Channel&>(*this) = from({chunk.position(), chunk.two(12), record[14] & 15u, u32(record[14] >> 4), flags, channel,
+                                             record[16], record[17], chunk.two(18), chunk.two(20), chunk.eight(22),
+                                             chunk.colour(30), chunk.two(36)});
         met = 1 << channel;
         palette = {channel, channel, met, {point.colour.red}, {point.colour.green}, {point.colour.blue}, {point.infrared}};
         bool sound = true;
 #pragma unroll
         for (u32 layer = 0; layer < LAYERS; ++layer) {
-            const bool used = packet.has(layer) || (layer == XY && several_points);
-            if (wanted(layer) && used) sound &= packet.open(streams[layer], layer);
+            const bool used = chunk.has(layer) || (layer == XY && several_points);
+            if (wanted(layer) && used) sound &= chunk.open(streams[layer], layer);
         }
         if (!several_points) return true;
         clear_models<XY, COLOUR>(channel);
@@ -232,7 +232,7 @@ private:
     }
 
     __device__ __forceinline__ void next_colours(bool new_channel) {
-        const bool version_3 = packet.version == 3;
+        const bool version_3 = chunk.version == 3;
         palette.turn_to(version_3 && !new_channel ? 0 : point.channel, version_3);
         const u32 follows = palette.follows;
         if (has(COLOUR)) {

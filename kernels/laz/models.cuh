@@ -2,7 +2,7 @@
 //
 // Shares are worked out again only now and then, on a schedule that the format fixes. All zeros is a model that has
 // not been used, so a chunk sets up only the few dozen that it meets, out of up to a thousand.
-// src/format/las/unpacker.rs knows the size of each type here.
+// src/source/formats/las/device_decoder.rs knows the size of each type here.
 
 namespace laz {
 

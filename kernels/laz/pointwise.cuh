@@ -42,7 +42,7 @@ struct PointwisePoint {
 };
 
 struct Pointwise {
-    const Packet& packet;
+    const PackedChunk& chunk;
     PointwiseModels& models;
     bool has_time, has_colour;
     Stream stream;
@@ -53,14 +53,14 @@ struct Pointwise {
 
     // The predictors of z and intensity start from zero, not from the first point.
     __device__ __forceinline__ bool open(bool several_points) {
-        has_time = packet.format & 1;
-        has_colour = packet.format & 2;
-        const u8* const record = packet.record;
-        point = {packet.position(), packet.two(12), record[14], record[15], record[16], record[17], packet.two(18),
-                 packet.eight(20), packet.colour(has_time ? 28 : 20)};
+        has_time = chunk.format & 1;
+        has_colour = chunk.format & 2;
+        const u8* const record = chunk.record;
+        point = {chunk.position(), chunk.two(12), record[14], record[15], record[16], record[17], chunk.two(18),
+                 chunk.eight(20), chunk.colour(has_time ? 28 : 20)};
         times.current.time = point.time;
         if (several_points) clear(reinterpret_cast<u8*>(&models), sizeof models);
-        return packet.open(stream, XY) || !several_points;
+        return chunk.open(stream, XY) || !several_points;
     }
 
     __device__ __forceinline__ bool next() {
@@ -88,7 +88,7 @@ struct Pointwise {
     }
 
     __device__ Fault close() const {
-        return stream.overran() ? BYTES_END_FIRST : packet.exact && stream.at < stream.end ? POINTS_END_FIRST : SOUND;
+        return stream.overran() ? BYTES_END_FIRST : chunk.exact && stream.at < stream.end ? POINTS_END_FIRST : SOUND;
     }
 };
 

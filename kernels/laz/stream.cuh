@@ -5,7 +5,7 @@
 
 namespace laz {
 
-// What can be found wrong with a chunk. src/format/las/packet.rs has the words for each.
+// What can be found wrong with a chunk. src/source/formats/las/packer.rs has the words for each.
 enum Fault : u32 { SOUND, BYTES_END_FIRST, POINTS_END_FIRST, SENSELESS };
 
 struct Stream {
@@ -18,8 +18,8 @@ struct Stream {
     u32 length, value;
 
     // False if no encoder could have written its first bytes.
-    __device__ bool open(const u8* packet, u32 start, u32 stop) {
-        *this = {packet, start, stop, packet[start], ~0u, 0};
+    __device__ bool open(const u8* chunk, u32 start, u32 stop) {
+        *this = {chunk, start, stop, chunk[start], ~0u, 0};
         for (int count = 0; count < 4; ++count) take_byte();
         return value < length;
     }

@@ -51,7 +51,8 @@ fn start_of(array: &Bound<'_, PyUntypedArray>) -> *mut u8 {
 impl Chunks {
     pub fn new(arrays: &[Bound<'_, PyUntypedArray>]) -> Outcome<Self> {
         let dtype = arrays.first().map_or(Ok(Dtype::F64), dtype_of)?;
-        let (mut chunks, mut count) = (Vec::new(), 0);
+        let mut chunks = Vec::new();
+        let mut count = 0;
         for array in arrays {
             if array.ndim() != 1 || dtype_of(array)? != dtype {
                 return Err(usage("a column's chunks must have one dimension, and one type").into());
@@ -181,7 +182,8 @@ unsafe impl Send for Writable {}
 
 impl Writable {
     pub fn new(array: &Bound<'_, PyUntypedArray>) -> Outcome<Self> {
-        let (dtype, stored) = (dtype_of(array)?, array.dtype());
+        let dtype = dtype_of(array)?;
+        let stored = array.dtype();
         let plain = stored.kind() != b'b' && stored.itemsize() == dtype.size();
         let laid_out = array.is_c_contiguous() && array.is_aligned() && stored.is_native_byteorder() != Some(false);
         if !(plain && laid_out && array.getattr("flags")?.getattr("writeable")?.is_truthy()?) {

@@ -126,8 +126,10 @@ impl<T: Send + 'static> Background<T> {
         progress: Option<Py<PyAny>>,
         work: impl FnOnce(&Control, &Line<T>) -> gridfold::Result<T> + Send + 'static,
     ) -> Outcome<Self> {
-        let ((sender, events), control) = (unbounded(), Control::default());
-        let (line, theirs) = (Line(sender), control.clone());
+        let (sender, events) = unbounded();
+        let control = Control::default();
+        let line = Line(sender);
+        let theirs = control.clone();
         // The stack is as large as a main thread's, for which the limits on expressions were set.
         let thread = std::thread::Builder::new().name("gridfold".into()).stack_size(8 << 20).spawn(move || {
             let made = with_live_pool(|| work(&theirs, &line));

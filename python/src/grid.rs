@@ -95,7 +95,8 @@ impl Grid {
     }
 
     fn save(&self, py: Python<'_>, paths: Vec<PathBuf>, dtype: Option<String>) -> Outcome<Vec<String>> {
-        let (grid, inputs) = (self.grid.clone(), self.inputs.clone());
+        let grid = self.grid.clone();
+        let inputs = self.inputs.clone();
         background::run(py, move |control| {
             let outputs = Outputs::new(paths)?.cancel(&control.cancel);
             inputs.iter().try_for_each(|inputs| outputs.spare(inputs))?;

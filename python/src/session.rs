@@ -96,12 +96,15 @@ impl Session {
         timeline: Option<PathBuf>,
         checkpoint: Option<(PathBuf, Option<Duration>)>,
     ) -> Outcome<Grid> {
-        let (job, inputs) = (job.0.clone(), input.files());
+        let job = job.0.clone();
+        let inputs = input.files();
         self.fold(py, input, progress, move |session, points, control| {
-            let (mut job, mut outputs) = (control.apply(job), Outputs::new(None::<PathBuf>)?);
+            let mut job = control.apply(job);
+            let mut outputs = Outputs::new(None::<PathBuf>)?;
             if let Some(path) = timeline {
                 let timeline = Timeline::new();
-                (job, outputs) = (job.timeline(&timeline), outputs.timeline(path, &timeline)?);
+                job = job.timeline(&timeline);
+                outputs = outputs.timeline(path, &timeline)?;
                 inputs.iter().try_for_each(|inputs| outputs.spare(inputs))?;
             }
             if let Some((path, every)) = checkpoint {
@@ -124,7 +127,9 @@ impl Session {
         paths: Vec<PathBuf>,
         scales: Option<[f64; 3]>,
     ) -> Outcome<Thinned<'py>> {
-        let (job, keep, inputs) = (job.0.clone(), keep.parse::<Keep>()?, input.files());
+        let job = job.0.clone();
+        let keep = keep.parse::<Keep>()?;
+        let inputs = input.files();
         let (indexes, thinned, notes) = self.fold(py, input, progress, move |session, points, control| {
             let outputs = scales.into_iter().fold(Outputs::new(&paths)?.cancel(&control.cancel), Outputs::scales);
             if !paths.is_empty() {
@@ -141,7 +146,8 @@ impl Session {
     }
 
     fn plan(&self, py: Python<'_>, job: &Job, keep: Option<&str>, input: Input) -> Outcome<String> {
-        let (job, keep) = (job.0.clone(), keep.map(str::parse::<Keep>).transpose()?);
+        let job = job.0.clone();
+        let keep = keep.map(str::parse::<Keep>).transpose()?;
         let plan = self.fold(py, input, None, move |session, points, control| match keep {
             Some(keep) => session.plan_thin(&control.apply(job), &keep, points),
             None => session.plan(&control.apply(job), points),
@@ -186,7 +192,8 @@ impl Session {
     /// With `sample`, made-up points take the place of `input`.
     fn bench(&self, py: Python<'_>, job: &Job, input: Input, sample: bool, sweep: Sweep) -> Outcome<BenchReport> {
         let Sweep { segments, buffers, threads, repeats } = sweep;
-        let (job, bench) = (job.0.clone(), Bench::new().segment(segments).buffers(buffers).threads(threads));
+        let job = job.0.clone();
+        let bench = Bench::new().segment(segments).buffers(buffers).threads(threads);
         self.fold(py, input, None, move |session, points, control| {
             let sample = sample.then(|| Bench::sample(session)).transpose()?;
             let points = sample.as_ref().map_or(points, |sample| sample);

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use crate::error::Result;
-use crate::host::{self, Pages};
-use crate::place::{Reader, read_in_threads};
-use crate::plan::Feeding;
-use crate::points::{
-    Batch, Borrower, Cloud, Column, Columns, Decode, Dtype, Facts, Filled, Layout, Part, Parts, Request, Results, Size,
-    Synthetic,
+use crate::backend::binning::{Reader, read_in_threads};
+use crate::plan::ScanContext;
+use crate::source::points::{
+    Batch, Borrower, Cloud, Column, Columns, Decode, Dtype, Filled, Layout, Part, Parts, Request, Results, Size,
+    SourceStats, Synthetic,
 };
+use crate::util::error::Result;
+use crate::util::host::{self, HostBuffer};
 
 /// Prefixes are cut from parts of this size, so that each read of one has the same points.
 const PART: usize = 1 << 18;
@@ -23,7 +23,8 @@ pub(super) struct Prefix<'a> {
 impl<'a> Prefix<'a> {
     /// At most `points`.
     pub(super) fn new(cloud: &'a dyn Cloud, points: u64) -> Result<Self> {
-        let (mut parts, mut there) = (cloud.parts(&Request { columns: vec![0], part_points: PART })?, 0);
+        let mut parts = cloud.parts(&Request { columns: vec![0], part_points: PART })?;
+        let mut there = 0;
         while there < points
             && let Some(part) = parts.next()
         {
@@ -38,16 +39,18 @@ impl Cloud for Prefix<'_> {
         self.cloud.schema()
     }
 
-    fn facts(&self) -> Facts {
-        Facts { size: Size::Exactly(self.points), ..self.cloud.facts() }
+    fn stats(&self) -> SourceStats {
+        SourceStats { size: Size::Exactly(self.points), ..self.cloud.stats() }
     }
 
     fn parts(&self, request: &Request) -> Result<Parts<'_>> {
-        let (mut parts, mut left) = (self.cloud.parts(request)?, self.points);
+        let mut parts = self.cloud.parts(request)?;
+        let mut left = self.points;
         Ok(Box::new(std::iter::from_fn(move || {
             let part = (left > 0).then(|| parts.next())??;
             Some(part.and_then(|mut part| {
-                let (count, wanted) = (part.count()?, left);
+                let count = part.count()?;
+                let wanted = left;
                 left = left.saturating_sub(count);
                 Ok(if count <= wanted { part } else { Box::new(Cut { part, left: wanted }) })
             }))
@@ -80,7 +83,7 @@ impl Part for Cut<'_> {
 pub(super) struct Replay {
     schema: Vec<Column>,
     layout: Layout,
-    bytes: Pages,
+    bytes: HostBuffer,
     decodes: Vec<Decode>,
     points: usize,
     times: usize,
@@ -90,7 +93,9 @@ impl Replay {
     /// It serves only reads of the same request, and has about `total` points.
     pub(super) fn new(cloud: &dyn Cloud, request: &Request, dtypes: &[Dtype], total: u64) -> Result<Self> {
         let layout = Layout::new(dtypes, 1 << 16);
-        let (mut bytes, mut decodes, mut points) = (Pages::zeroed(layout.bytes)?, Vec::new(), 0);
+        let mut bytes = HostBuffer::zeroed(layout.bytes)?;
+        let mut decodes = Vec::new();
+        let mut points = 0;
         if let Some(mut part) = cloud.parts(request)?.next().transpose()? {
             points = part.read(&mut Batch { bytes: &mut bytes, layout: &layout, scratch: &mut Vec::new() })?.points;
             decodes = (0..dtypes.len()).map(|column| part.decode(column)).collect();
@@ -104,8 +109,8 @@ impl Cloud for Replay {
         self.schema.clone()
     }
 
-    fn facts(&self) -> Facts {
-        Facts::in_memory(Size::Exactly((self.points * self.times) as u64))
+    fn stats(&self) -> SourceStats {
+        SourceStats::in_memory(Size::Exactly((self.points * self.times) as u64))
     }
 
     fn parts(&self, _: &Request) -> Result<Parts<'_>> {
@@ -141,9 +146,10 @@ impl Part for Again<'_> {
 
 /// Its columns as arrays.
 pub(super) fn load(cloud: Synthetic) -> Result<Columns<'static>> {
-    let points = cloud.facts().size.about().unwrap_or(0) as usize;
-    let ([mut x, mut y, mut z], mut intensity, mut class) =
-        ([(); 3].map(|()| vec![0f32; points]), vec![0u16; points], vec![0u8; points]);
+    let points = cloud.stats().size.about().unwrap_or(0) as usize;
+    let [mut x, mut y, mut z] = [(); 3].map(|()| vec![0f32; points]);
+    let mut intensity = vec![0u16; points];
+    let mut class = vec![0u8; points];
     let results = [
         Results::new(&mut x),
         Results::new(&mut y),
@@ -153,9 +159,9 @@ pub(super) fn load(cloud: Synthetic) -> Result<Columns<'static>> {
     ];
     let layout = Layout::new(&results.each_ref().map(|results| results.dtype), 1 << 13);
     let mut readers = (0..host::cores()).map(|_| Reader::new(&layout)).collect::<Result<Vec<_>>>()?;
-    let feeding = Feeding { cloud: &cloud, first_index: 0, advance: &|_| Ok(()), timeline: None };
-    let parts = cloud.deal(&Request { columns: (0..results.len()).collect(), part_points: 1 << 19 });
-    read_in_threads(parts, &feeding, true, readers.iter_mut().map(|reader| (reader, ())).collect(), |(), rows| {
+    let scan = ScanContext { cloud: &cloud, first_index: 0, advance: &|_| Ok(()), timeline: None };
+    let parts = cloud.split_into_parts(&Request { columns: (0..results.len()).collect(), part_points: 1 << 19 });
+    read_in_threads(parts, &scan, true, readers.iter_mut().map(|reader| (reader, ())).collect(), |(), rows| {
         // SAFETY: each point is in one block.
         let claim = |at: usize| unsafe { results[at].claim(rows.first_index(), rows.len()) };
         (0..results.len()).try_for_each(|at| claim(at).map(|out| out.copy_from_slice(rows.stored(at))))

@@ -10,12 +10,12 @@ use std::time::Instant;
 use clouds::Prefix;
 pub use report::{BenchLimits, BenchReport, BenchSetting, BenchStage};
 
-use crate::cancel::Cancel;
-use crate::error::{Error, ErrorKind, Result};
-use crate::expr::Evaluator;
+use crate::api::{Choices, Job, Session};
 use crate::grid::Grid;
-use crate::job::{Choices, Job, Session};
-use crate::points::{Cloud, Columns, Points, Synthetic};
+use crate::program::expr::Evaluator;
+use crate::source::points::{Cloud, Columns, Points, Synthetic};
+use crate::util::cancel::Cancel;
+use crate::util::error::{Error, ErrorKind, Result};
 
 /// A long input is cut to what takes about this long, so that the whole sweep takes seconds.
 const RUN_SECONDS: f64 = 0.2;
@@ -73,7 +73,7 @@ impl Bench {
     /// as suit the session's device.
     pub fn sample(session: &mut Session) -> Result<Columns<'static>> {
         let wanted = if session.prefers_gpu() { 1 << 28 } else { session.settings.threads() as u64 * (1 << 24) };
-        clouds::load(Synthetic::new(wanted.min(1 << 28).min(crate::host::available_memory() / 60)))
+        clouds::load(Synthetic::new(wanted.min(1 << 28).min(crate::util::host::available_memory() / 60)))
     }
 
     fn choices(&self, on_gpu: bool, points: u64) -> Vec<Choices> {
@@ -99,14 +99,15 @@ impl Session {
     ///
     /// It uses as many of the first points as take a fifth of a second. It fails if two settings give different grids.
     pub fn bench(&mut self, bench: &Bench, job: &Job, points: &dyn Points) -> Result<BenchReport> {
-        if points.facts().once {
+        if points.stats().once {
             return Err(Error::usage("a benchmark reads its points many times, and these can be read once")
                 .help("give it arrays or files"));
         }
         let mut session = self.twin();
         let (job, cloud) = calibrate(&mut session, job, points)?;
         let expected = session.run(&job, &cloud)?;
-        let (base, read) = (session.settings.chosen, expected.report().points.read);
+        let base = session.settings.chosen;
+        let read = expected.report().points.read;
         let all = bench.choices(expected.report().device != "cpu", read);
         let mut times = vec![Vec::new(); all.len()];
         let choose = |session: &mut Session, choices: &Choices| {
@@ -120,7 +121,8 @@ impl Session {
                     Err(error) if error.kind() == ErrorKind::Memory => continue,
                     warmed => warmed?,
                 }
-                let (started, grid) = (Instant::now(), session.run(&job, &cloud)?);
+                let started = Instant::now();
+                let grid = session.run(&job, &cloud)?;
                 times.push(started.elapsed().as_secs_f64());
                 expect_same(&expected, &grid)?;
             }
@@ -153,7 +155,8 @@ fn calibrate<'a>(session: &mut Session, job: &Job, points: &'a dyn Cloud) -> Res
 
 /// Float sums may differ by their rounding.
 fn expect_same(expected: &Grid, found: &Grid) -> Result<()> {
-    let (bands, evaluator) = (expected.names().len(), &mut Evaluator::default());
+    let bands = expected.names().len();
+    let evaluator = &mut Evaluator::default();
     let near = |(a, b): (&f64, &f64)| a == b || a.is_nan() && b.is_nan() || (a - b).abs() <= 1e-9 * a.abs().max(1e-3);
     let same_page = |page| {
         let [a, b] = [expected, found].map(|grid| grid.state.page(page, bands, evaluator, &Cancel::new()));

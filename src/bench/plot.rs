@@ -10,7 +10,7 @@ use embedded_graphics::primitives::{Circle, Line, PrimitiveStyle};
 use embedded_graphics::text::{Alignment, Text};
 
 use super::{BenchReport, BenchSetting};
-use crate::human;
+use crate::util::human;
 
 const SIZE: [u32; 2] = [760, 440];
 /// The edges of the plotting area: left, top, right and bottom.
@@ -31,7 +31,9 @@ enum Mark {
 pub(super) struct Plot(Vec<(Mark, Colour)>);
 
 pub(super) fn of(report: &BenchReport) -> Plot {
-    let ([left, top, right, bottom], settings, mut marks) = (AREA, &report.settings, Vec::new());
+    let [left, top, right, bottom] = AREA;
+    let settings = &report.settings;
+    let mut marks = Vec::new();
     let [least, most] = [&settings[0], &settings[settings.len() - 1]].map(|setting| (setting.segment as f64).log2());
     let highest =
         settings.iter().map(|setting| setting.rate * (1.0 + setting.spread)).fold(report.limit, f64::max) * 1.1;
@@ -142,7 +144,7 @@ impl Plot {
                         r#"<text x="{}" y="{}" text-anchor="{anchor}" fill="{colour}">{}</text>"#,
                         at.x,
                         at.y,
-                        crate::text::escape_xml(text)
+                        crate::util::text::escape_xml(text)
                     )
                 }
             }?;

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::plot;
-use crate::error::Result;
+use crate::api::{Choices, save_settings};
 use crate::grid::MemoryUse;
-use crate::human;
-use crate::job::{Choices, save_settings};
 use crate::output::Outputs;
 use crate::plan::Plan;
+use crate::util::error::Result;
+use crate::util::human;
 
 /// Rates that differ by less than this are taken as equal, however steady the runs were.
 const LEAST_NOISE: f64 = 0.03;
@@ -121,7 +121,9 @@ impl BenchSetting {
         let [fastest, rate, slowest] = [0, seconds.len() / 2, seconds.len() - 1].map(|at| points as f64 / seconds[at]);
         let bottleneck =
             limits.stages().into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(BenchStage::Read, |(stage, _)| stage);
-        let (segment, threads, default) = (plan.segment_points, plan.threads, choices == Choices::default());
+        let segment = plan.segment_points;
+        let threads = plan.threads;
+        let default = choices == Choices::default();
         Self {
             segment,
             buffers,
@@ -180,9 +182,10 @@ impl BenchReport {
         for (at, setting @ BenchSetting { segment, buffers, threads, rate, spread, memory, bottleneck, .. }) in
             self.settings.iter().enumerate()
         {
-            let (name, buffers) =
-                (self.marks(at, setting).join(" "), buffers.map(|buffers| buffers.to_string()).unwrap_or_default());
-            let (MemoryUse { device_bytes, pinned_bytes, host_bytes }, share) = (memory, rate / self.limit);
+            let name = self.marks(at, setting).join(" ");
+            let buffers = buffers.map(|buffers| buffers.to_string()).unwrap_or_default();
+            let MemoryUse { device_bytes, pinned_bytes, host_bytes } = memory;
+            let share = rate / self.limit;
             writeln!(
                 out,
                 "{name},{segment},{buffers},{threads},{rate:.0},{spread:.4},{share:.4},{device_bytes},{pinned_bytes},{host_bytes},{bottleneck}"
@@ -227,8 +230,8 @@ impl fmt::Display for BenchStage {
 
 impl fmt::Display for BenchReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Machine { device, model, threads, host_copy, link }, best) =
-            (&self.machine, &self.settings[self.recommended]);
+        let Machine { device, model, threads, host_copy, link } = &self.machine;
+        let best = &self.settings[self.recommended];
         let name = if model == device { device.clone() } else { format!("{device} ({model})") };
         writeln!(f, "{name}, {threads} host threads, {} points a run", human::count(self.points))?;
         let link = link.map(|link| format!("link {:.1} GB/s, ", link / 1e9)).unwrap_or_default();
@@ -241,13 +244,13 @@ impl fmt::Display for BenchReport {
         )?;
         writeln!(f, "   segment  buffers  threads          rate  spread  of limit      memory  bottleneck")?;
         for (at, setting) in self.settings.iter().enumerate() {
-            let (segment, buffers) = (
-                human::count(setting.segment as u64),
-                setting.buffers.map_or("-".into(), |buffers| buffers.to_string()),
-            );
-            let (rate, spread, share) =
-                (human::rate(setting.rate), 100.0 * setting.spread, 100.0 * setting.rate / self.limit);
-            let (memory, marks) = (human::bytes(setting.bytes()), self.marks(at, setting).join(", "));
+            let segment = human::count(setting.segment as u64);
+            let buffers = setting.buffers.map_or("-".into(), |buffers| buffers.to_string());
+            let rate = human::rate(setting.rate);
+            let spread = 100.0 * setting.spread;
+            let share = 100.0 * setting.rate / self.limit;
+            let memory = human::bytes(setting.bytes());
+            let marks = self.marks(at, setting).join(", ");
             let line = format!(
                 "{segment:>10} {buffers:>8} {:>8} {rate:>13} {spread:>6.1}% {share:>8.0}% {memory:>11}  {:<10}  {marks}",
                 setting.threads, setting.bottleneck

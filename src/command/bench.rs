@@ -49,7 +49,8 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let (cancel, outputs) = (terminal::cancel_on_signal(false), Outputs::new(&options.output)?);
+    let cancel = terminal::cancel_on_signal(false);
+    let outputs = Outputs::new(&options.output)?;
     outputs.accept_bench()?;
     let job = options.bands.add_to(options.cells.job(Some(1.0))?.cancel(&cancel), &outputs)?;
     let mut session = options.machine.session()?;

@@ -21,7 +21,8 @@ pub fn run(options: &Options) -> Result<()> {
     if options.clear {
         cache.clear()?;
     }
-    let (sizes, limit) = (cache.sizes(), human::bytes(cache.limit()));
+    let sizes = cache.sizes();
+    let limit = human::bytes(cache.limit());
     let bytes = human::bytes(sizes.iter().sum::<u64>());
     terminal::print(format_args!("{}\n{} kernels, {bytes} of at most {limit}\n", cache.folder().display(), sizes.len()))
 }

@@ -9,7 +9,7 @@ use super::checkpoint::Checkpoint;
 use super::options::Bands;
 use super::run::{Common, closing};
 use super::terminal;
-use crate::{Dtype, Outputs, Result};
+use crate::{Dtype, Job, Outputs, Result};
 
 const EXAMPLES: &str = "Examples:
   gridfold grid synthetic:50M --cell 1 -o surface.png
@@ -47,12 +47,13 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let (started, common) = (Instant::now(), &options.common);
+    let started = Instant::now();
+    let common = &options.common;
     let (job, outputs, bar) = common.prepare(&options.output, options.checkpoint.is_given())?;
     let job = options.checkpoint.add_to(job, &outputs)?;
     let job = options.bands.add_to(job.fill(options.fill).first_index(options.first_index), &outputs)?;
     let outputs = options.dtype.into_iter().fold(outputs, Outputs::dtype);
-    let job = outputs.accept_job(job)?;
+    let job = checked_against(job, &outputs)?;
     let (points, mut session) = common.open(&outputs)?;
     if common.dry_run {
         return session.plan(&job, &points).inspect(|_| drop(bar)).and_then(terminal::print);
@@ -66,4 +67,15 @@ pub fn run(options: &Options) -> Result<()> {
     notes.extend(grid.empty_bands(outputs.cancel_flag()).into_iter().map(empty));
     common.sum_up(grid.report(), grid.crs(), &grid.names().join(", "), &notes, started);
     Ok(())
+}
+
+/// Fails unless each output is in a format that can hold the job's grid.
+///
+/// The grid's size is not known yet, so the job that is returned checks that before it folds.
+fn checked_against(job: Job, outputs: &Outputs) -> Result<Job> {
+    outputs.accept_grid(job.axis_names()?.len())?;
+    for path in outputs.state_paths() {
+        job.expect_mergeable().map_err(|error| error.under(format!("cannot write {}", path.display())))?;
+    }
+    Ok(outputs.size_checks().fold(job, Job::check_grid))
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::inputs::Inputs;
 use super::terminal::{self, Bar};
-use crate::error::printable;
+use crate::util::error::printable;
 use crate::{Crs, Dtype, Files, Job, Result, Session, human};
 
 /// Show the inputs' columns, point count, bounds and CRS
@@ -51,7 +51,8 @@ fn stated(files: &Files, axes: &[&'static str]) -> Option<Extent> {
 
 /// A grid of one cell that holds every number there is.
 fn scanned(files: &Files, axes: &[&'static str]) -> Result<Extent> {
-    let (bar, first) = (Bar::new(false), axes.first().copied().unwrap_or(files.columns()[0].name()));
+    let bar = Bar::new(false);
+    let first = axes.first().copied().unwrap_or(files.columns()[0].name());
     let job = Job::shape([1]).axes([first]).bounds([-1e290, 1e290]).stat("count")?;
     let job = axes.iter().try_fold(job, |job, axis| job.stat(&format!("min({axis}), max({axis})")))?;
     let grid = Session::cpu().run(&job.cancel(&terminal::cancel_on_signal(false)).progress(bar.watcher()), files)?;

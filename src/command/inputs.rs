@@ -9,7 +9,7 @@ use crate::{Crs, Files, ReadOptions, RecordLayout, Result};
 /// A code, WKT or PROJJSON, or a file of one.
 pub fn crs(text: &str) -> Result<Crs> {
     let path = Path::new(text);
-    if path.is_file() { crate::text::read(path)?.parse() } else { text.parse() }
+    if path.is_file() { crate::util::text::read(path)?.parse() } else { text.parse() }
 }
 
 #[derive(Clone, Copy, ValueEnum)]

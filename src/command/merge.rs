@@ -9,7 +9,8 @@ use clap::Args;
 use super::options::up_to;
 use super::run::{closing, sum_up};
 use super::terminal;
-use crate::{Crs, Dtype, Outputs, Result, Session, format, human};
+use crate::source::formats;
+use crate::{Crs, Dtype, Outputs, Result, Session, human};
 
 const EXAMPLES: &str = "Examples:
   gridfold grid north/ --cell 0.5 --stat max,mean,count -o north.gridfold
@@ -47,7 +48,8 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let (started, cancel) = (Instant::now(), terminal::cancel_on_signal(false));
+    let started = Instant::now();
+    let cancel = terminal::cancel_on_signal(false);
     let outputs = options.report.iter().try_fold(Outputs::new(&options.output)?, Outputs::report)?.cancel(&cancel);
     let outputs = options.dtype.into_iter().fold(outputs, Outputs::dtype);
     // The axes are not yet known, and every format can show three.
@@ -68,7 +70,7 @@ pub fn run(options: &Options) -> Result<()> {
 /// The files that a glob matches, each once. Anything else is itself.
 fn matching(state: &Path) -> Result<Vec<PathBuf>> {
     let Some(pattern) = state.to_str().filter(|_| !state.exists()) else { return Ok(vec![state.into()]) };
-    let mut found = format::matches(pattern).map_err(|error| error.reading(state))?;
+    let mut found = formats::matches(pattern).map_err(|error| error.reading(state))?;
     let mut seen = HashSet::new();
     found.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
     Ok(if found.is_empty() { vec![state.into()] } else { found })

@@ -40,12 +40,14 @@ pub struct Common {
 impl Common {
     /// The job and its outputs, which are checked before anything is read.
     pub fn prepare(&self, paths: &[PathBuf], has_checkpoint: bool) -> Result<(Job, Outputs, Bar)> {
-        let (cancel, bar, timeline) =
-            (terminal::cancel_on_signal(has_checkpoint), Bar::new(self.quiet), Timeline::new());
+        let cancel = terminal::cancel_on_signal(has_checkpoint);
+        let bar = Bar::new(self.quiet);
+        let timeline = Timeline::new();
         let mut job = self.cells.job(None)?.cancel(&cancel).progress(bar.watcher());
         let mut outputs = self.report.iter().try_fold(Outputs::new(paths)?, Outputs::report)?.cancel(&cancel);
         if let Some(path) = &self.timeline {
-            (job, outputs) = (job.timeline(&timeline), outputs.timeline(path, &timeline)?);
+            job = job.timeline(&timeline);
+            outputs = outputs.timeline(path, &timeline)?;
         }
         if let Some(path) = &self.ground {
             job = job.ground(&outputs.spare_file(path).and_then(|()| Ground::open(path))?);

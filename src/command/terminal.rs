@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
-use crate::error::printable;
-use crate::{Cancel, Error, ErrorKind, Progress, Result, human, target};
+use crate::util::atomic_file;
+use crate::util::error::printable;
+use crate::{Cancel, Error, ErrorKind, Progress, Result, human};
 
 pub const INTERRUPTED: u8 = 130;
 
@@ -40,7 +41,8 @@ fn printable_lines(text: impl Display) -> String {
 pub fn cancel_on_signal(has_checkpoint: bool) -> Cancel {
     const GRACE: Duration = Duration::from_secs(3);
     let cancel = Cancel::new();
-    let (raised, mut first) = (cancel.clone(), None);
+    let raised = cancel.clone();
+    let mut first = None;
     on_signal(move || {
         raised.cancel();
         if !has_checkpoint {
@@ -52,7 +54,7 @@ pub fn cancel_on_signal(has_checkpoint: bool) -> Cancel {
             // Some programs signal both a process and its group.
             return;
         }
-        target::exit_without_drafts(INTERRUPTED.into());
+        atomic_file::exit_without_drafts(INTERRUPTED.into());
     });
     cancel
 }
@@ -101,7 +103,8 @@ impl Bar {
     }
 
     pub fn watcher(&self) -> impl Fn(Progress) + Send + Sync + 'static {
-        let (bar, hidden) = (self.0.clone(), self.0.is_hidden());
+        let bar = self.0.clone();
+        let hidden = self.0.is_hidden();
         move |progress| {
             if hidden {
                 return;

@@ -43,7 +43,8 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let (started, common) = (Instant::now(), &options.common);
+    let started = Instant::now();
+    let common = &options.common;
     let (job, outputs, bar) = common.prepare(&options.output, false)?;
     let job = options.checkpoint.iter().fold(job, |job, path| job.checkpoint(path));
     let outputs = options.scale.into_iter().fold(outputs, Outputs::scales);

@@ -5,7 +5,7 @@ use num_integer::Integer;
 use num_rational::BigRational;
 use num_traits::ToPrimitive;
 
-use crate::exact::{big_quotient, nearest, quotient};
+use crate::util::exact::{big_quotient, nearest, quotient};
 
 /// A run of equal cells along one column. A cell holds its low edge and not its high one.
 #[derive(Clone, Debug, PartialEq)]

@@ -4,21 +4,21 @@
 //! column, which are integers, or else the values, against the `f64` nearest to each edge.
 
 mod axis;
-mod directory;
-mod marks;
-mod ruler;
+mod axis_binner;
+mod bin_edges;
+mod sparse_index;
 mod spec;
 mod window;
 
 pub use axis::Axis;
-pub(crate) use directory::Directory;
-pub(crate) use marks::NO_CELL;
-pub(crate) use ruler::{Ruler, Stretch};
-pub(crate) use spec::{Division, Spec};
+pub(crate) use axis_binner::{AxisBinner, AxisRange};
+pub(crate) use bin_edges::NO_CELL;
+pub(crate) use sparse_index::SparseCellIndex;
+pub(crate) use spec::{Division, GridSpec};
 pub(crate) use window::{Window, padded};
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::human;
+use crate::util::error::{Error, ErrorKind, Result};
+use crate::util::human;
 
 /// The cells of a grid: one to three axes, `x` first.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,7 +58,7 @@ impl Geometry {
 
     /// The area of a cell, or its length or volume.
     pub(crate) fn measure(&self) -> f64 {
-        crate::exact::nearest(&self.axes.iter().map(Axis::step).product())
+        crate::util::exact::nearest(&self.axes.iter().map(Axis::step).product())
     }
 
     /// Such as `1,000 × 500`.
@@ -94,7 +94,8 @@ impl Geometry {
 
     /// A round cell size that would make no more than `wanted` cells.
     fn cell_for(&self, wanted: f64) -> f64 {
-        let (shape, cell) = (self.shape(), self.cell());
+        let shape = self.shape();
+        let cell = self.cell();
         let cells_at = |size: f64| {
             shape.iter().zip(&cell).map(|(&cells, cell)| (cells as f64 * cell / size).ceil()).product::<f64>()
         };

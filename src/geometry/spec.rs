@@ -7,9 +7,9 @@ use num_rational::BigRational;
 use num_traits::{One, Signed, ToPrimitive};
 
 use super::{Axis, Geometry};
-use crate::error::{Error, Result};
-use crate::exact::{decimal, nearest};
-use crate::points::Column;
+use crate::source::points::Column;
+use crate::util::error::{Error, Result};
+use crate::util::exact::{decimal, nearest};
 
 /// How space is divided.
 #[derive(Clone, Debug)]
@@ -22,7 +22,7 @@ pub(crate) enum Division {
 
 /// The geometry options of a job, as given.
 #[derive(Clone, Debug)]
-pub(crate) struct Spec {
+pub(crate) struct GridSpec {
     pub division: Division,
     /// All the low ends, then all the high ends.
     pub bounds: Option<Vec<f64>>,
@@ -32,7 +32,7 @@ pub(crate) struct Spec {
     pub tile: Option<Vec<Range<usize>>>,
 }
 
-impl Spec {
+impl GridSpec {
     /// The columns to bin on, once the options are found to agree with each other.
     pub(crate) fn axis_names(&self) -> Result<Vec<&str>> {
         let (option, given) = match &self.division {
@@ -93,7 +93,8 @@ impl Spec {
     pub(crate) fn bounded(&self, columns: &[&Column]) -> Option<Geometry> {
         let bounds = self.bounds.as_ref()?;
         let axes = columns.iter().enumerate().map(|(at, column)| {
-            let (low, high) = (decimal(bounds[at]), decimal(bounds[columns.len() + at]));
+            let low = decimal(bounds[at]);
+            let high = decimal(bounds[columns.len() + at]);
             match &self.division {
                 Division::Shape(counts) => divided(column, low, high, counts[at]),
                 Division::Cell(sizes) => {

@@ -28,8 +28,10 @@ impl Window {
     /// Its two halves in order, unless it is one cell.
     pub(crate) fn halves(&self) -> Option<[Self; 2]> {
         let axis = self.0.iter().rposition(|range| range.len() > 1)?;
-        let (mut halves, middle) = ([self.clone(), self.clone()], self.0[axis].start.midpoint(self.0[axis].end));
-        (halves[0].0[axis].end, halves[1].0[axis].start) = (middle, middle);
+        let mut halves = [self.clone(), self.clone()];
+        let middle = self.0[axis].start.midpoint(self.0[axis].end);
+        halves[0].0[axis].end = middle;
+        halves[1].0[axis].start = middle;
         Some(halves)
     }
 

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::State;
-use crate::cancel::Cancel;
-use crate::expr::Evaluator;
+use crate::program::expr::Evaluator;
+use crate::util::cancel::Cancel;
 
 /// A cell with no value, and what its neighbours have given it so far.
 struct Hole<'a> {

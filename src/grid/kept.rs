@@ -1,9 +1,9 @@
 //! What a saved state keeps of a grid: its occupied cells, those of its halo included, and its place in a larger cloud.
 
 use super::State;
-use super::piece::Stored;
-use crate::host::Pages;
-use crate::kernel::Op;
+use super::window_planes::Stored;
+use crate::program::kernel::Op;
+use crate::util::host::HostBuffer;
 
 /// How a grid's points lie among those of other parts.
 #[derive(Clone, Debug, Default)]
@@ -19,7 +19,7 @@ pub(crate) struct Placement {
 }
 
 /// A piece's planes, and some slots in them.
-type Slots<'a> = (&'a [(Op, Pages)], Vec<usize>);
+type Slots<'a> = (&'a [(Op, HostBuffer)], Vec<usize>);
 
 impl State {
     pub(crate) fn op(&self, plane: usize) -> Op {
@@ -34,7 +34,8 @@ impl State {
     /// Adds the next few occupied cells to `cells`, which may have `most`, and says where they are. They are numbered
     /// in the grid with its halo, and ascend. `position` begins at zero, and the result is `None` at the end.
     pub(crate) fn kept(&self, position: &mut u64, cells: &mut Vec<u64>, most: usize) -> Option<Slots<'_>> {
-        let (halo, room) = (self.placement.halo, most - cells.len());
+        let halo = self.placement.halo;
+        let room = most - cells.len();
         let shape: [usize; 3] = std::array::from_fn(|axis| self.shape[axis] + 2 * halo[axis]);
         let slots = match self.pieces[0].cells {
             Stored::Dense { .. } => self.kept_in_row(position, cells, room, shape),
@@ -80,8 +81,8 @@ impl State {
         room: usize,
         shape: [usize; 3],
     ) -> Option<Slots<'_>> {
-        let (cell, halo) =
-            (Some(*position as usize).filter(|&cell| cell < shape.iter().product())?, self.placement.halo);
+        let cell = Some(*position as usize).filter(|&cell| cell < shape.iter().product())?;
+        let halo = self.placement.halo;
         let own = [cell % shape[0], cell / shape[0] % shape[1], cell / shape[0] / shape[1]];
         // Among the windows' cells, but with the halo added so that nothing is negative.
         let place: [usize; 3] = std::array::from_fn(|axis| own[axis] + self.start[axis]);
@@ -89,7 +90,8 @@ impl State {
         let piece =
             self.piece_at(std::array::from_fn(|axis| place[axis].saturating_sub(halo[axis]).min(ends[axis] - 1)));
         let Stored::Dense { margins } = piece.cells else { return None };
-        let (start, size) = (piece.window.start(), piece.window.shape());
+        let start = piece.window.start();
+        let size = piece.window.shape();
         let first = (0..3).rev().fold(0, |slot, axis| {
             slot * (size[axis] + 2 * margins[axis]) + place[axis] + margins[axis] - halo[axis] - start[axis]
         });

@@ -1,9 +1,9 @@
 //! The occupied cells of a grid, in order, in pages that threads can make apart.
 
 use super::State;
-use super::piece::Stored;
-use crate::cancel::Cancel;
-use crate::expr::Evaluator;
+use super::window_planes::Stored;
+use crate::program::expr::Evaluator;
+use crate::util::cancel::Cancel;
 
 /// The most cells on a page.
 const PAGE: usize = 1 << 13;

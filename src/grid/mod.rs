@@ -4,30 +4,31 @@ mod fill;
 mod kept;
 mod listing;
 mod owned;
-mod piece;
 mod report;
+pub(crate) mod saved;
 mod state;
 mod thinned;
+mod window_planes;
 
 use std::sync::OnceLock;
 
 pub(crate) use kept::Placement;
 pub(crate) use listing::Page;
 use ndarray::{ArrayView2, ArrayViewD};
-pub(crate) use piece::{Piece, Stored};
 use rayon::prelude::*;
 pub use report::{Counts, Decoded, GridReport, MemoryUse, Report};
 pub(crate) use state::State;
 pub use thinned::Thinned;
+pub(crate) use window_planes::{Stored, WindowPlanes};
 
-use crate::cancel::Cancel;
-use crate::crs::Crs;
-use crate::error::{Error, Result};
-use crate::expr::Evaluator;
 use crate::geometry::{Geometry, Window};
-use crate::host::{self, Pages};
-use crate::kernel::Op;
-use crate::naming;
+use crate::program::expr::Evaluator;
+use crate::program::kernel::Op;
+use crate::source::crs::Crs;
+use crate::util::cancel::Cancel;
+use crate::util::error::{Error, Result};
+use crate::util::host::{self, HostBuffer};
+use crate::util::naming;
 
 /// Named bands over one geometry, with the account of the run that made them.
 ///
@@ -37,7 +38,7 @@ pub struct Grid {
     pub(crate) state: State,
     crs: Option<Crs>,
     pub(crate) report: Report,
-    arrays: Vec<OnceLock<Pages>>,
+    arrays: Vec<OnceLock<HostBuffer>>,
     pub(crate) threads: usize,
 }
 
@@ -49,9 +50,10 @@ impl Grid {
     }
 
     /// The same statistics over other planes of the whole grid.
-    pub(crate) fn with_planes(&self, cells: Stored, planes: Vec<(Op, Pages)>, points: Counts) -> Result<Self> {
-        let (geometry, State { statistics, fill, .. }) = (self.geometry(), &self.state);
-        let piece = Piece { window: Window::whole(&geometry.shape()), planes, cells };
+    pub(crate) fn with_planes(&self, cells: Stored, planes: Vec<(Op, HostBuffer)>, points: Counts) -> Result<Self> {
+        let geometry = self.geometry();
+        let State { statistics, fill, .. } = &self.state;
+        let piece = WindowPlanes { window: Window::whole(&geometry.shape()), planes, cells };
         let mut state = State::new(vec![piece], statistics.clone(), geometry.clone(), &[], *fill)?;
         state.placement = self.state.placement.clone();
         Ok(Self::new(state, self.crs.clone(), Report { points, ..self.report.clone() }, self.threads))
@@ -130,11 +132,11 @@ impl Grid {
         band.ok_or_else(|| naming::unknown("band", name, self.names()))
     }
 
-    fn finish(&self, band: usize, cancel: &Cancel) -> Result<Pages> {
+    fn finish(&self, band: usize, cancel: &Cancel) -> Result<HostBuffer> {
         /// One huge page, so that no two threads fault on the same one.
         const RUN: usize = 1 << 18;
         let bytes = self.geometry().expect_dense(host::available_memory(), size_of::<f64>(), "an array")?;
-        let mut values = Pages::zeroed(bytes)?;
+        let mut values = HostBuffer::zeroed(bytes)?;
         let runs = values.cast_mut().par_chunks_mut(RUN).enumerate();
         host::with_threads(self.threads, || {
             runs.try_for_each_init(Evaluator::default, |evaluator, (run, out)| {

@@ -1,11 +1,11 @@
 //! A band that the caller owns.
 
 use super::Grid;
-use crate::cancel::Cancel;
-use crate::error::Result;
-use crate::host::Pages;
+use crate::util::cancel::Cancel;
+use crate::util::error::Result;
+use crate::util::host::HostBuffer;
 
-struct Owned(Pages);
+struct Owned(HostBuffer);
 
 impl AsMut<[f64]> for Owned {
     fn as_mut(&mut self) -> &mut [f64] {

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::geometry::Geometry;
-use crate::kernel::Tally;
-use crate::points::Skipped;
+use crate::program::kernel::PassCounters;
+use crate::source::points::Skipped;
 
 /// The account of a run.
 #[derive(Clone, Debug, Serialize)]
@@ -53,7 +53,7 @@ impl Report {
         let note = |points| {
             format!(
                 "{} of the points that were read are off the ground model, and have no height",
-                crate::human::count(points)
+                crate::util::human::count(points)
             )
         };
         self.notes.extend(points.filter(|&points| points > 0).map(note));
@@ -76,10 +76,10 @@ pub struct Counts {
     pub invalid: u64,
 }
 
-impl From<Tally> for Counts {
-    fn from(tally: Tally) -> Self {
-        let Tally { read, invalid, filtered, outside, .. } = tally;
-        Self { read, used: tally.used(), outside, filtered, invalid }
+impl From<PassCounters> for Counts {
+    fn from(counters: PassCounters) -> Self {
+        let PassCounters { read, invalid, filtered, outside, .. } = counters;
+        Self { read, used: counters.used(), outside, filtered, invalid }
     }
 }
 
@@ -93,9 +93,9 @@ pub struct Decoded {
     pub gpu: u64,
 }
 
-impl From<Tally> for Decoded {
-    fn from(tally: Tally) -> Self {
-        Self { cpu: tally.read - tally.unpacked, gpu: tally.unpacked }
+impl From<PassCounters> for Decoded {
+    fn from(counters: PassCounters) -> Self {
+        Self { cpu: counters.read - counters.decoded_on_device, gpu: counters.decoded_on_device }
     }
 }
 

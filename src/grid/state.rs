@@ -4,14 +4,14 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Placement;
-use super::piece::{Found, Piece};
-use crate::cancel::Cancel;
-use crate::error::Result;
-use crate::expr::{BLOCK, Evaluator};
+use super::window_planes::{Found, WindowPlanes};
 use crate::geometry::{Geometry, padded};
-use crate::host::Pages;
-use crate::kernel::Op;
-use crate::stats::{Band, Cells, Statistics};
+use crate::program::expr::{BLOCK, Evaluator};
+use crate::program::kernel::Op;
+use crate::program::statistics::{Band, Cells, Statistics};
+use crate::util::cancel::Cancel;
+use crate::util::error::Result;
+use crate::util::host::HostBuffer;
 
 /// Spooled planes are paged out after this many cells have been read.
 const RESIDENT: usize = 1 << 21;
@@ -19,7 +19,7 @@ const RESIDENT: usize = 1 << 21;
 /// Cells are numbered along `x` first. The planes may hold more than the grid; cropping copies nothing.
 pub(crate) struct State {
     /// In order.
-    pub(super) pieces: Vec<Piece>,
+    pub(super) pieces: Vec<WindowPlanes>,
     pub(crate) statistics: Statistics,
     geometry: Geometry,
     measure: f64,
@@ -36,15 +36,20 @@ pub(crate) struct State {
 
 impl State {
     pub(crate) fn new(
-        pieces: Vec<Piece>,
+        pieces: Vec<WindowPlanes>,
         statistics: Statistics,
         geometry: Geometry,
         start: &[usize],
         fill: usize,
     ) -> Result<Self> {
-        let (shape, start, measure) = (padded(&geometry.shape(), 1), padded(start, 0), geometry.measure());
-        let nothing =
-            pieces[0].planes.iter().map(|&(op, _)| Ok((op, Pages::zeroed(op.size())?))).collect::<Result<Vec<_>>>()?;
+        let shape = padded(&geometry.shape(), 1);
+        let start = padded(start, 0);
+        let measure = geometry.measure();
+        let nothing = pieces[0]
+            .planes
+            .iter()
+            .map(|&(op, _)| Ok((op, HostBuffer::zeroed(op.size())?)))
+            .collect::<Result<Vec<_>>>()?;
         let mut state = Self {
             pieces,
             statistics,
@@ -108,7 +113,14 @@ impl State {
         }
     }
 
-    fn read_found(&self, band: usize, piece: &Piece, found: Found<'_>, out: &mut [f64], evaluator: &mut Evaluator) {
+    fn read_found(
+        &self,
+        band: usize,
+        piece: &WindowPlanes,
+        found: Found<'_>,
+        out: &mut [f64],
+        evaluator: &mut Evaluator,
+    ) {
         match found {
             Found::All(states) => self.evaluate(band, &piece.planes, states.start, out, evaluator),
             Found::Some { states, keys, first } => {
@@ -154,7 +166,7 @@ impl State {
     pub(super) fn evaluate(
         &self,
         band: usize,
-        planes: &[(Op, Pages)],
+        planes: &[(Op, HostBuffer)],
         first: usize,
         out: &mut [f64],
         evaluator: &mut Evaluator,
@@ -169,19 +181,20 @@ impl State {
     pub(super) fn have_read(&self, cells: usize) {
         if self.pieces.len() > 1 && self.read.fetch_add(cells, Relaxed) >= RESIDENT {
             self.read.store(0, Relaxed);
-            self.pieces.iter().for_each(Piece::page_out);
+            self.pieces.iter().for_each(WindowPlanes::page_out);
         }
     }
 
     /// The piece whose window has this cell.
-    pub(super) fn piece_at(&self, place: [usize; 3]) -> &Piece {
-        let not_after = |piece: &Piece| piece.window.start().iter().rev().le(place.iter().rev());
+    pub(super) fn piece_at(&self, place: [usize; 3]) -> &WindowPlanes {
+        let not_after = |piece: &WindowPlanes| piece.window.start().iter().rev().le(place.iter().rev());
         &self.pieces[self.pieces.partition_point(not_after) - 1]
     }
 
     /// The `count` cells from `first` on, cut at the end of each row and piece. Each run is counted from `first`.
-    fn runs(&self, first: usize, count: usize) -> impl Iterator<Item = (Range<usize>, &Piece, Found<'_>)> {
-        let ([width, height, _], mut done) = (self.shape, 0);
+    fn runs(&self, first: usize, count: usize) -> impl Iterator<Item = (Range<usize>, &WindowPlanes, Found<'_>)> {
+        let [width, height, _] = self.shape;
+        let mut done = 0;
         std::iter::from_fn(move || {
             let cell = Some(first + done).filter(|_| done < count)?;
             let [x, y, z] = [cell % width, cell / width % height, cell / width / height];

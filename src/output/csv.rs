@@ -2,19 +2,21 @@
 
 use std::io::{self, Write};
 
-use super::{Sink, in_order};
+use super::{OutputFile, in_order};
 use crate::grid::Grid;
-use crate::points::Dtype;
+use crate::source::points::Dtype;
 
-pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
-    let (state, axes) = (&grid.state, grid.geometry().axes());
+pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut OutputFile) -> io::Result<()> {
+    let state = &grid.state;
+    let axes = grid.geometry().axes();
     let names: Vec<_> = axes.iter().map(|axis| axis.name()).chain(grid.names()).map(text_field).collect();
     writeln!(sink, "{}", names.join(","))?;
 
     let cancel = sink.get_ref().cancel.clone();
     let centres: Vec<_> = axes.iter().map(|axis| axis.centres()).collect();
     let rows = |number: usize, evaluator: &mut _, _: &mut _| {
-        let (page, mut text) = (state.page(number, state.bands().len(), evaluator, &cancel), Vec::new());
+        let page = state.page(number, state.bands().len(), evaluator, &cancel);
+        let mut text = Vec::new();
         for (at, mut cell) in page.cells.into_iter().enumerate() {
             for centres in &centres {
                 push_number(&mut text, centres[cell % centres.len()]);

@@ -7,7 +7,7 @@ use std::hint::select_unpredictable;
 
 use bytemuck::Pod;
 
-use crate::host::vectorised;
+use crate::util::host::vectorised;
 
 const LONGEST_MATCH: usize = 256;
 const WINDOW: usize = 1 << 15;
@@ -35,7 +35,8 @@ vectorised! {
         out.push((0b011, 3));
         let mut last_seen = [0u32; 1 << HASH_BITS];
         for run in run_starts(words).windows(2) {
-            let (at, word) = (run[0] as usize, words[run[0] as usize]);
+            let at = run[0] as usize;
+let word = words[run[0] as usize];
             let bits: u64 = bytemuck::pod_read_unaligned::<W>(&word).into();
             let seen = &mut last_seen[(bits.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - HASH_BITS)) as usize];
             let earlier = std::mem::replace(seen, run[1] - 1) as usize;
@@ -66,7 +67,8 @@ fn repeat<const SIZE: usize>(count: usize) -> Code {
 
 /// Where each run of equal words begins, and then where the last ends.
 fn run_starts<W: PartialEq>(words: &[W]) -> Vec<u32> {
-    let (mut starts, mut count) = (vec![0; words.len() + 1], words.len().min(1));
+    let mut starts = vec![0; words.len() + 1];
+    let mut count = words.len().min(1);
     for (pair, at) in words.windows(2).zip(1..) {
         starts[count] = at;
         count += usize::from(pair[0] != pair[1]);
@@ -89,7 +91,9 @@ impl Bits<'_> {
     fn push(&mut self, code: Code) {
         let (bits, count) = join((self.pending, self.count), code);
         self.stream[self.at..self.at + 8].copy_from_slice(&bits.to_le_bytes());
-        (self.at, self.pending, self.count) = (self.at + count as usize / 8, bits >> (count & !7), count % 8);
+        self.at += count as usize / 8;
+        self.pending = bits >> (count & !7);
+        self.count = count % 8;
     }
 }
 
@@ -105,7 +109,8 @@ const fn huffman(code: usize, length: u32) -> Code {
 
 /// The fixed codes of RFC 1951, section 3.2.6: bytes, the end of a block, then lengths.
 const SYMBOLS: [Code; 288] = {
-    let (mut codes, mut symbol) = ([(0, 0); 288], 0);
+    let mut codes = [(0, 0); 288];
+    let mut symbol = 0;
     while symbol < codes.len() {
         codes[symbol] = match symbol {
             0..144 => huffman(0x30 + symbol, 8),
@@ -120,7 +125,8 @@ const SYMBOLS: [Code; 288] = {
 
 /// Each length's symbol and extra bits. Four symbols share each number of extra bits.
 const LENGTHS: [Code; LONGEST_MATCH + 1] = {
-    let (mut codes, mut above) = ([(0, 0); LONGEST_MATCH + 1], 0usize);
+    let mut codes = [(0, 0); LONGEST_MATCH + 1];
+    let mut above = 0usize;
     while above + 3 < codes.len() {
         let extra = (above | 4).ilog2() - 2;
         codes[above + 3] =
@@ -134,7 +140,8 @@ const LENGTHS: [Code; LONGEST_MATCH + 1] = {
 #[inline(always)]
 fn distance_code(distance: usize) -> Code {
     const SYMBOLS: [u8; 32] = {
-        let (mut codes, mut symbol) = ([0; 32], 0);
+        let mut codes = [0; 32];
+        let mut symbol = 0;
         while symbol < codes.len() {
             codes[symbol] = huffman(symbol, 5).0 as u8;
             symbol += 1;

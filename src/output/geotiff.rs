@@ -8,16 +8,16 @@ use tiff::tags::{Tag, Type};
 use tiff::{TiffError, TiffResult};
 
 use super::values::{encode, nodata};
-use super::{Sink, deflate, in_order};
-use crate::cancel::Cancel;
-use crate::crs::{Crs, GeoKeys};
-use crate::error::{Error, ErrorKind, Result};
-use crate::expr::Evaluator;
+use super::{OutputFile, deflate, in_order};
 use crate::geometry::Geometry;
 use crate::grid::Grid;
-use crate::human;
-use crate::points::Dtype;
-use crate::text::escape_xml;
+use crate::program::expr::Evaluator;
+use crate::source::crs::{Crs, GeoKeys};
+use crate::source::points::Dtype;
+use crate::util::cancel::Cancel;
+use crate::util::error::{Error, ErrorKind, Result};
+use crate::util::human;
+use crate::util::text::escape_xml;
 
 const TILE: usize = 256;
 /// Uncompressed. That is four million tiles, beyond which readers struggle with the table of them.
@@ -49,8 +49,9 @@ pub(super) fn check_size(geometry: &Geometry, bands: usize, _: Option<Dtype>) ->
     Ok(())
 }
 
-pub(super) fn write(grid: &Grid, dtype: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
-    let (shape, cancel) = (grid.geometry().shape(), sink.get_ref().cancel.clone());
+pub(super) fn write(grid: &Grid, dtype: Option<Dtype>, sink: &mut OutputFile) -> io::Result<()> {
+    let shape = grid.geometry().shape();
+    let cancel = sink.get_ref().cancel.clone();
     let dtype = dtype.unwrap_or_else(|| if fits_single(grid, &cancel) { Dtype::F32 } else { Dtype::F64 });
     let layers = shape.get(2).copied().unwrap_or(1);
     let raster = Raster { grid, width: shape[0], height: shape[1], layers, dtype, cancel };
@@ -66,7 +67,8 @@ fn io_error(error: TiffError) -> io::Error {
 
 /// Once `cancel` is raised, the answer means nothing.
 fn fits_single(grid: &Grid, cancel: &Cancel) -> bool {
-    let (state, bands) = (&grid.state, grid.state.bands());
+    let state = &grid.state;
+    let bands = grid.state.bands();
     if state.is_sparse() {
         let fits = |evaluator: &mut _, page| {
             bands
@@ -101,10 +103,11 @@ impl Raster<'_> {
         self.tiles() > MOST_STORED_BLANKS && self.grid.state.empty[band].is_nan()
     }
 
-    fn write<K: TiffKind + Send>(&self, sink: &mut Sink) -> TiffResult<()> {
+    fn write<K: TiffKind + Send>(&self, sink: &mut OutputFile) -> TiffResult<()> {
         let mut encoder = TiffEncoder::<_, K>::new_generic(sink)?;
         let mut directory = encoder.image_directory()?;
-        let (mut offsets, mut lengths) = (Vec::new(), Vec::new());
+        let mut offsets = Vec::new();
+        let mut lengths = Vec::new();
         // Blank tiles of one band are all the same, so that is compressed once. But each has bytes of its own in the
         // file, since editors overwrite a tile where it lies.
         let mut blanks: Vec<Option<Vec<u8>>> = vec![None; self.grid.names().len()];
@@ -138,9 +141,14 @@ impl Raster<'_> {
     }
 
     fn tile(&self, tile: usize, evaluator: &mut Evaluator, values: &mut Vec<f64>) -> io::Result<Tile> {
-        let (across, down) = (self.width.div_ceil(TILE), self.height.div_ceil(TILE));
-        let (left, top, sample) = (tile % across * TILE, tile / across % down * TILE, tile / across / down);
-        let (band, layer, width) = (sample / self.layers, sample % self.layers, TILE.min(self.width - left));
+        let across = self.width.div_ceil(TILE);
+        let down = self.height.div_ceil(TILE);
+        let left = tile % across * TILE;
+        let top = tile / across % down * TILE;
+        let sample = tile / across / down;
+        let band = sample / self.layers;
+        let layer = sample % self.layers;
+        let width = TILE.min(self.width - left);
         let first_of = |row: usize| ((layer + 1) * self.height - 1 - row) * self.width + left;
         if (top..self.height.min(top + TILE)).all(|row| self.grid.state.is_blank(first_of(row), width)) {
             return Ok(Tile::Blank { band });
@@ -160,7 +168,7 @@ impl Raster<'_> {
         Ok(deflate::compress(&encode(values, self.dtype, self.grid.names()[band])?, self.dtype.size()))
     }
 
-    fn describe_pixels<K: TiffKind>(&self, directory: &mut DirectoryEncoder<'_, &mut Sink, K>) -> TiffResult<()> {
+    fn describe_pixels<K: TiffKind>(&self, directory: &mut DirectoryEncoder<'_, &mut OutputFile, K>) -> TiffResult<()> {
         const DEFLATE: u16 = 8;
         const BLACK_IS_ZERO: u16 = 1;
         const BANDS_APART: u16 = 2;
@@ -186,7 +194,7 @@ impl Raster<'_> {
         write_text(directory, Tag::Unknown(GDAL_METADATA), self.band_names().as_bytes())
     }
 
-    fn describe_place<K: TiffKind>(&self, directory: &mut DirectoryEncoder<'_, &mut Sink, K>) -> TiffResult<()> {
+    fn describe_place<K: TiffKind>(&self, directory: &mut DirectoryEncoder<'_, &mut OutputFile, K>) -> TiffResult<()> {
         let [x, y, ..] = self.grid.geometry().axes() else { unreachable!("this writer is listed as needing two axes") };
         directory.write_tag(Tag::ModelPixelScaleTag, &[x.cell(), y.cell(), 0.0][..])?;
         directory.write_tag(Tag::ModelTiepointTag, &[0.0, 0.0, 0.0, x.edge(0), y.edge(y.cells()), 0.0][..])?;
@@ -220,7 +228,7 @@ impl Raster<'_> {
 
 /// Unlike the crate's own strings, this takes UTF-8. It is padded to an even length.
 fn write_text<K: TiffKind>(
-    directory: &mut DirectoryEncoder<'_, &mut Sink, K>,
+    directory: &mut DirectoryEncoder<'_, &mut OutputFile, K>,
     tag: Tag,
     text: &[u8],
 ) -> TiffResult<()> {

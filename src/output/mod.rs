@@ -16,17 +16,17 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::cancel::Cancel;
-use crate::error::{Error, Result};
-use crate::expr::Evaluator;
-use crate::format::Files;
 use crate::geometry::Geometry;
 use crate::grid::Grid;
-use crate::host;
-use crate::points::Dtype;
-use crate::state;
-use crate::target::{Draft, Sink, Target};
-use crate::timeline::Timeline;
+use crate::grid::saved;
+use crate::program::expr::Evaluator;
+use crate::source::formats::Files;
+use crate::source::points::Dtype;
+use crate::util::atomic_file::{AtomicFile, Draft, OutputFile};
+use crate::util::cancel::Cancel;
+use crate::util::error::{Error, Result};
+use crate::util::host;
+use crate::util::timeline::Timeline;
 
 struct Writer {
     extensions: &'static [&'static str],
@@ -37,7 +37,7 @@ struct Writer {
     write: Write,
 }
 
-type Write = fn(&Grid, Option<Dtype>, &mut Sink) -> io::Result<()>;
+type Write = fn(&Grid, Option<Dtype>, &mut OutputFile) -> io::Result<()>;
 
 impl Writer {
     /// For a format that holds a grid of any size.
@@ -52,7 +52,7 @@ const WRITERS: &[Writer] = &[
     Writer { check_size: npy::check_size, ..Writer::new(&["npy"], 1, npy::write) },
     Writer { check_size: npy::check_size, ..Writer::new(&["npz"], 1, npy::write_archive) },
     Writer::new(&["csv"], 1, csv::write),
-    Writer::new(&[state::EXTENSION], 1, |grid, _, sink| state::write(grid, None, sink)),
+    Writer::new(&[saved::EXTENSION], 1, |grid, _, sink| saved::write(grid, None, sink)),
     #[cfg(feature = "parquet")]
     Writer::new(&["parquet"], 1, parquet::write),
 ];
@@ -68,7 +68,7 @@ const WRITERS: &[Writer] = &[
 /// # Ok::<(), gridfold::Error>(())
 /// ```
 pub struct Outputs {
-    targets: Vec<(Target, Content)>,
+    targets: Vec<(AtomicFile, Content)>,
     dtype: Option<Dtype>,
     scales: Option<[f64; 3]>,
     cancel: Cancel,
@@ -142,19 +142,21 @@ impl Outputs {
         }
     }
 
-    /// Fails unless each output is in a format that can hold the grid of this job. Its size is not known yet, so the
-    /// job that is returned checks that before it folds.
+    /// The outputs that are saved states.
     #[cfg(feature = "cli")]
-    pub(crate) fn accept_job(&self, job: crate::job::Job) -> Result<crate::job::Job> {
-        self.accept_grid(job.axis_names()?.len())?;
-        self.results().filter(|target| target.extension() == state::EXTENSION).try_for_each(|target| {
-            job.expect_mergeable().map_err(|error| error.under(format!("cannot write {}", target.path.display())))
-        })?;
-        Ok(self.results().fold(job, |job, target| job.check_grid(self.size_check(target))))
+    pub(crate) fn state_paths(&self) -> impl Iterator<Item = &Path> {
+        self.results().filter(|target| target.extension() == saved::EXTENSION).map(|target| target.path.as_path())
     }
 
-    fn size_check(&self, target: &Target) -> impl Fn(&Geometry, usize) -> Result<()> + use<> {
-        let (check, dtype) = (writer_for(&target.extension()).check_size, self.dtype);
+    /// For each output, a check that its format can hold some cells in some number of bands.
+    #[cfg(feature = "cli")]
+    pub(crate) fn size_checks(&self) -> impl Iterator<Item = impl Fn(&Geometry, usize) -> Result<()> + use<>> {
+        self.results().map(|target| self.size_check(target))
+    }
+
+    fn size_check(&self, target: &AtomicFile) -> impl Fn(&Geometry, usize) -> Result<()> + use<> {
+        let check = writer_for(&target.extension()).check_size;
+        let dtype = self.dtype;
         let headline = format!("cannot write {}", target.path.display());
         move |geometry, bands| check(geometry, bands, dtype).map_err(|error| error.under(&headline))
     }
@@ -164,7 +166,7 @@ impl Outputs {
     pub fn write(&self, grid: &Grid) -> Result<Vec<String>> {
         self.accept_grid(grid.geometry().axes().len())?;
         self.results().try_for_each(|target| self.size_check(target)(grid.geometry(), grid.names().len()))?;
-        let write = |extension: &str, sink: &mut Sink| (writer_for(extension).write)(grid, self.dtype, sink);
+        let write = |extension: &str, sink: &mut OutputFile| (writer_for(extension).write)(grid, self.dtype, sink);
         self.write_each(grid.report(), |extension, sink| host::with_threads(grid.threads, || write(extension, sink)))?;
         let sidecars =
             self.targets.iter().map(|(target, _)| PathBuf::from(format!("{}.aux.xml", target.path.display())));
@@ -187,7 +189,7 @@ impl Outputs {
     pub(crate) fn write_each(
         &self,
         report: &impl Serialize,
-        write: impl Fn(&str, &mut Sink) -> io::Result<()>,
+        write: impl Fn(&str, &mut OutputFile) -> io::Result<()>,
     ) -> Result<()> {
         let draft = |at: usize| {
             let (target, content) = &self.targets[at];
@@ -204,12 +206,12 @@ impl Outputs {
         Draft::publish_together(drafts)
     }
 
-    fn results(&self) -> impl Iterator<Item = &Target> {
+    fn results(&self) -> impl Iterator<Item = &AtomicFile> {
         self.targets.iter().filter(|(_, content)| matches!(content, Content::Result)).map(|(target, _)| target)
     }
 
     fn with(mut self, path: &Path, content: Content) -> Result<Self> {
-        let target = Target::new(path)?;
+        let target = AtomicFile::new(path)?;
         if self.targets.iter().any(|(other, _)| other.is_same(&target)) {
             return Err(Error::usage(format!("{} is named as an output twice", path.display())));
         }
@@ -229,7 +231,7 @@ fn writer_for(extension: &str) -> &'static Writer {
     WRITERS.iter().find(|writer| writer.extensions.contains(&extension)).expect("the extension has been accepted")
 }
 
-pub(crate) fn write_json(value: &impl Serialize, sink: &mut Sink) -> io::Result<()> {
+pub(crate) fn write_json(value: &impl Serialize, sink: &mut OutputFile) -> io::Result<()> {
     serde_json::to_writer_pretty(&mut *sink, value)?;
     writeln!(sink)
 }
@@ -247,7 +249,8 @@ fn in_order<T: Send>(
         cancel.check().map_err(io::Error::other)?;
         make(piece, evaluator, values)
     };
-    let (each, mut made) = (16 * rayon::current_num_threads(), Vec::new());
+    let each = 16 * rayon::current_num_threads();
+    let mut made = Vec::new();
     for start in (0..count).step_by(each) {
         let pieces = (start..count.min(start + each)).into_par_iter();
         let next =

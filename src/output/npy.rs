@@ -7,12 +7,12 @@ use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
 use super::values::encode;
-use super::{Sink, in_order};
-use crate::cancel::Cancel;
-use crate::error::Result;
+use super::{OutputFile, in_order};
 use crate::geometry::Geometry;
 use crate::grid::Grid;
-use crate::points::Dtype;
+use crate::source::points::Dtype;
+use crate::util::cancel::Cancel;
+use crate::util::error::Result;
 
 /// Every cell is written, so a larger file comes of a slip in the cell size.
 const LARGEST: u64 = 1 << 38;
@@ -23,8 +23,9 @@ pub(super) fn check_size(geometry: &Geometry, bands: usize, dtype: Option<Dtype>
 }
 
 /// One array. With several bands, the band is its first index.
-pub(super) fn write(grid: &Grid, dtype: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
-    let (bands, dtype) = (grid.names().len(), dtype.unwrap_or(Dtype::F64));
+pub(super) fn write(grid: &Grid, dtype: Option<Dtype>, sink: &mut OutputFile) -> io::Result<()> {
+    let bands = grid.names().len();
+    let dtype = dtype.unwrap_or(Dtype::F64);
     let shape: Vec<_> = Some(bands).filter(|&bands| bands > 1).into_iter().chain(shape(grid)).collect();
     write_header(sink, &descriptor(dtype), &shape)?;
     let cancel = sink.get_ref().cancel.clone();
@@ -32,7 +33,7 @@ pub(super) fn write(grid: &Grid, dtype: Option<Dtype>, sink: &mut Sink) -> io::R
 }
 
 /// An array for each band, and one of the cells' centres for each axis.
-pub(super) fn write_archive(grid: &Grid, dtype: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
+pub(super) fn write_archive(grid: &Grid, dtype: Option<Dtype>, sink: &mut OutputFile) -> io::Result<()> {
     let cancel = sink.get_ref().cancel.clone();
     let dtype = dtype.unwrap_or(Dtype::F64);
     // Dropped after a failure, it would try to finish the file and print to standard error. It holds only the names.

@@ -11,16 +11,17 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type;
 
-use super::{Sink, in_order};
-use crate::crs::Crs;
+use super::{OutputFile, in_order};
 use crate::grid::Grid;
-use crate::points::{Dtype, with_type};
+use crate::source::crs::Crs;
+use crate::source::points::{Dtype, with_type};
 
 /// A row group is held in memory until it has this many bytes, and is what a reader gives to one thread.
 const GROUP_BYTES: usize = 8 << 20;
 
-pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
-    let (state, axes) = (&grid.state, grid.geometry().axes());
+pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut OutputFile) -> io::Result<()> {
+    let state = &grid.state;
+    let axes = grid.geometry().axes();
     let columns: Vec<_> =
         axes.iter().map(|axis| axis.name()).chain(grid.names()).map(|name| (name, Dtype::F64)).collect();
     let cancel = sink.get_ref().cancel.clone();
@@ -28,8 +29,9 @@ pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut Sink) -> io::Resul
 
     let centres: Vec<_> = axes.iter().map(|axis| axis.centres()).collect();
     let rows = |number: usize, evaluator: &mut _, _: &mut _| {
-        let (page, mut columns, mut stride) =
-            (state.page(number, state.bands().len(), evaluator, &cancel), Vec::<Vec<f64>>::new(), 1);
+        let page = state.page(number, state.bands().len(), evaluator, &cancel);
+        let mut columns = Vec::<Vec<f64>>::new();
+        let mut stride = 1;
         for centres in &centres {
             columns.push(page.cells.iter().map(|cell| centres[cell / stride % centres.len()]).collect());
             stride *= centres.len();
@@ -122,16 +124,17 @@ fn write_column(column: &mut SerializedColumnWriter<'_>, dtype: Dtype, bytes: &[
         column.typed::<D>().write_batch(&values.collect::<Vec<_>>(), levels, None).map(drop)
     }
     with_type!(dtype, T => {
-        let all = || bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>);
-        let levels = dtype.is_float().then(|| all().map(|value| i16::from(!(value as f64).is_nan())).collect::<Vec<_>>());
-        let (values, levels) = (all().filter(|&value| !(value as f64).is_nan()), levels.as_deref());
-        match physical(dtype) {
-            Physical::FLOAT => put::<FloatType>(column, values.map(|value| value as f32), levels),
-            Physical::DOUBLE => put::<DoubleType>(column, values.map(|value| value as f64), levels),
-            Physical::INT64 => put::<Int64Type>(column, values.map(|value| value as i64), levels),
-            _ => put::<Int32Type>(column, values.map(|value| value as i32), levels),
-        }
-    })
+            let all = || bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>);
+            let levels = dtype.is_float().then(|| all().map(|value| i16::from(!(value as f64).is_nan())).collect::<Vec<_>>());
+            let values = all().filter(|&value| !(value as f64).is_nan());
+    let levels = levels.as_deref();
+            match physical(dtype) {
+                Physical::FLOAT => put::<FloatType>(column, values.map(|value| value as f32), levels),
+                Physical::DOUBLE => put::<DoubleType>(column, values.map(|value| value as f64), levels),
+                Physical::INT64 => put::<Int64Type>(column, values.map(|value| value as i64), levels),
+                _ => put::<Int32Type>(column, values.map(|value| value as i32), levels),
+            }
+        })
 }
 
 /// Keeps the kind of a failure of the sink, such as a full disk.
@@ -145,7 +148,7 @@ fn as_io(error: ParquetError) -> io::Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::points::Decode;
+    use crate::source::points::Decode;
     use crate::{Files, Job, Session};
 
     #[test]

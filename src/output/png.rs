@@ -4,10 +4,10 @@ use std::io;
 
 use rayon::prelude::*;
 
-use super::{Sink, in_order};
-use crate::cancel::Cancel;
+use super::{OutputFile, in_order};
 use crate::grid::{Grid, Page};
-use crate::points::Dtype;
+use crate::source::points::Dtype;
+use crate::util::cancel::Cancel;
 
 /// A larger grid is averaged down to this many pixels a side, which any viewer opens.
 const LARGEST: usize = 8192;
@@ -30,9 +30,9 @@ struct Picture {
     values: Vec<f32>,
 }
 
-pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut Sink) -> io::Result<()> {
-    let (picture, relief) =
-        (Picture::of(grid, &sink.get_ref().cancel)?, grid.state.bands()[0].is_height && grid.is_map());
+pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut OutputFile) -> io::Result<()> {
+    let picture = Picture::of(grid, &sink.get_ref().cancel)?;
+    let relief = grid.state.bands()[0].is_height && grid.is_map();
     let [low, high] = picture.spread();
     let mut pixels = vec![[0; 4]; picture.values.len()];
     pixels.par_iter_mut().zip(&picture.values).enumerate().filter(|(_, (_, value))| !value.is_nan()).for_each(
@@ -66,10 +66,13 @@ fn terrain(level: f32) -> [f32; 3] {
 impl Picture {
     /// Voxels are seen from above: each pixel is the mean of those under it.
     fn of(grid: &Grid, cancel: &Cancel) -> io::Result<Self> {
-        let (shape, cell) = (grid.geometry().shape(), grid.geometry().cell());
-        let (columns, rows) = (shape[0], shape[1]);
+        let shape = grid.geometry().shape();
+        let cell = grid.geometry().cell();
+        let columns = shape[0];
+        let rows = shape[1];
         let step = columns.max(rows).div_ceil(LARGEST);
-        let (width, height) = (columns.div_ceil(step), rows.div_ceil(step));
+        let width = columns.div_ceil(step);
+        let height = rows.div_ceil(step);
         let mut means = vec![(0.0f32, 0.0f32); width * height];
         let add = |page: Page| {
             for (cell, &value) in page.cells.iter().zip(&page.values[0]).filter(|(_, value)| !value.is_nan()) {
@@ -105,7 +108,9 @@ impl Picture {
 
     /// How bright a pixel is under a sun in the north-west, with 1 for level ground.
     fn light(&self, at: usize) -> f32 {
-        let (column, row, here) = (at % self.width, at / self.width, self.values[at]);
+        let column = at % self.width;
+        let row = at / self.width;
+        let here = self.values[at];
         let beside = |exists: bool, at: usize| {
             self.values.get(at).copied().filter(|value| exists && value.is_finite()).unwrap_or(here)
         };

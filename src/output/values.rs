@@ -2,8 +2,8 @@
 
 use std::io;
 
-use crate::error::{Error, ErrorKind};
-use crate::points::{Dtype, with_type};
+use crate::source::points::{Dtype, with_type};
+use crate::util::error::{Error, ErrorKind};
 
 /// What stands for an empty cell: NaN, or the end of an integer type that is least likely to be a value.
 pub(super) fn nodata(dtype: Dtype) -> String {

@@ -2,7 +2,7 @@
 
 use std::ops::DerefMut;
 
-use crate::error::Result;
+use crate::util::error::Result;
 
 /// A queue of work. Each runs in order, and apart from the others unless it waits on an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,9 +51,9 @@ pub(crate) trait Device {
 }
 
 /// Waits for the device when dropped, so that no way out of a loop leaves a copy running on borrowed memory.
-pub(super) struct Settled<'a, D: Device>(pub &'a D);
+pub(super) struct FinishOnDrop<'a, D: Device>(pub &'a D);
 
-impl<D: Device> Drop for Settled<'_, D> {
+impl<D: Device> Drop for FinishOnDrop<'_, D> {
     fn drop(&mut self) {
         // On success the loop has already finished the device and reported on it.
         let _ = self.0.finish();

@@ -4,15 +4,15 @@ use std::collections::VecDeque;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
-use super::device::Settled;
+use super::device::FinishOnDrop;
 use super::ring::{Slot, Stage, slots};
 use super::{Device, Ring, Stream};
-use crate::error::Result;
-use crate::host;
 use crate::plan::RingShape;
+use crate::util::error::Result;
+use crate::util::host;
 
 /// A slot, and where its bytes belong.
-type Piece<'a, 't> = (Slot<'a>, &'t mut [u8]);
+type Download<'a, 't> = (Slot<'a>, &'t mut [u8]);
 
 /// Fills each of `targets` from its offset in `memory`. The device must be idle, and is so afterwards.
 pub(crate) fn download<D: Device>(
@@ -30,20 +30,22 @@ pub(crate) fn drain<'t, D: Device>(
     device: &D,
     ring: &mut Ring<D>,
     bytes: usize,
-    work: impl FnOnce(&mut Drain<'_, 't, D>) -> Result<()>,
+    work: impl FnOnce(&mut Downloader<'_, 't, D>) -> Result<()>,
 ) -> Result<()> {
     let Ring { shape, pinned, copied, staging, stages } = ring;
     let threads = shape.fillers.min(bytes / shape.slot_bytes);
     std::thread::scope(|scope| {
-        let _settled = Settled(device);
-        let ((to_driver, free), (to_threads, landed)) = (unbounded(), unbounded::<Piece<'_, 't>>());
+        let _settled = FinishOnDrop(device);
+        let (to_driver, free) = unbounded();
+        let (to_threads, landed) = unbounded::<Download<'_, 't>>();
         for _ in 0..threads {
-            let (landed, to_driver) = (landed.clone(), to_driver.clone());
+            let landed = landed.clone();
+            let to_driver = to_driver.clone();
             host::spawn(scope, move || landed.iter().for_each(|piece| empty(piece, &to_driver)))?;
         }
         slots(pinned, *shape).for_each(|slot| empty((slot, &mut []), &to_driver));
         let to_threads = (threads > 0).then_some(to_threads);
-        let mut drain = Drain {
+        let mut drain = Downloader {
             device,
             copied,
             staging,
@@ -63,7 +65,7 @@ pub(crate) fn drain<'t, D: Device>(
     })
 }
 
-pub(crate) struct Drain<'a, 't, D: Device> {
+pub(crate) struct Downloader<'a, 't, D: Device> {
     device: &'a D,
     copied: &'a [D::Event],
     staging: &'a D::Memory,
@@ -73,11 +75,11 @@ pub(crate) struct Drain<'a, 't, D: Device> {
     free: Receiver<Slot<'a>>,
     to_driver: Sender<Slot<'a>>,
     /// `None` where there is so little that this thread empties the slots itself.
-    to_threads: Option<Sender<Piece<'a, 't>>>,
-    flying: VecDeque<Piece<'a, 't>>,
+    to_threads: Option<Sender<Download<'a, 't>>>,
+    flying: VecDeque<Download<'a, 't>>,
 }
 
-impl<'t, D: Device> Drain<'_, 't, D> {
+impl<'t, D: Device> Downloader<'_, 't, D> {
     /// Has `launch` write a staging buffer, on [`Stream::Compute`], and then fetches that into `target`.
     pub(crate) fn produce(
         &mut self,
@@ -85,7 +87,8 @@ impl<'t, D: Device> Drain<'_, 't, D> {
         launch: impl FnOnce(&D::Memory, usize) -> Result<()>,
     ) -> Result<()> {
         let number = self.produced % self.stages.len();
-        let (stage, at) = (&self.stages[number], number * self.shape.stage_bytes);
+        let stage = &self.stages[number];
+        let at = number * self.shape.stage_bytes;
         self.produced += 1;
         self.device.wait(Stream::Compute, &stage.consumed)?;
         launch(self.staging, at)?;
@@ -105,7 +108,7 @@ impl<'t, D: Device> Drain<'_, 't, D> {
                     Err(_) => self.land(true)?,
                 };
             };
-            // SAFETY: the slot is not read until its event is reached, and outlives `Settled`.
+            // SAFETY: the slot is not read until its event is reached, and outlives `FinishOnDrop`.
             unsafe { self.device.download(memory, at, &mut slot.bytes[..target.len()])? };
             self.device.record(&self.copied[slot.number], Stream::Return)?;
             self.flying.push_back((slot, target));
@@ -131,7 +134,7 @@ impl<'t, D: Device> Drain<'_, 't, D> {
     }
 }
 
-fn empty<'a>((slot, target): Piece<'a, '_>, free: &Sender<Slot<'a>>) {
+fn empty<'a>((slot, target): Download<'a, '_>, free: &Sender<Slot<'a>>) {
     target.copy_from_slice(&slot.bytes[..target.len()]);
     // If nobody listens, no more slots are needed.
     let _ = free.send(slot);

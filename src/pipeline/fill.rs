@@ -6,9 +6,9 @@
 use crossbeam_channel::{Receiver, Sender};
 
 use super::ring::Slot;
-use crate::error::Result;
-use crate::points::{Batch, Dealer, Decode, Filled, Layout, Part, Unpacker};
-use crate::timeline::Timeline;
+use crate::source::points::{Batch, Decode, DeviceDecoder, Filled, Layout, Part, PartQueue};
+use crate::util::error::Result;
+use crate::util::timeline::Timeline;
 
 /// A slot that holds points.
 pub(super) struct Full<'a> {
@@ -16,7 +16,7 @@ pub(super) struct Full<'a> {
     pub part: u64,
     pub filled: Filled,
     pub decodes: Vec<Decode>,
-    /// If it holds a packet and not columns: its bytes, and the part that answers for it.
+    /// If it holds a packed chunk and not columns: its bytes, and the part that answers for it.
     pub packed: Option<(usize, Box<dyn Part + 'a>)>,
 }
 
@@ -25,7 +25,7 @@ pub(super) struct Full<'a> {
 pub(crate) struct Filling<'a> {
     pub layout: &'a Layout,
     /// With one, they pack each part that can be packed.
-    pub unpacker: Option<&'a Unpacker>,
+    pub device_decoder: Option<&'a DeviceDecoder>,
     pub timeline: Option<&'a Timeline>,
 }
 
@@ -34,7 +34,7 @@ pub(super) type Delivery<'a> = Option<Full<'a>>;
 
 /// Fills slots until the parts run out, or the other end hangs up.
 pub(super) fn fill<'a, 'p: 'a>(
-    dealer: &Dealer<'p>,
+    queue: &PartQueue<'p>,
     filling: Filling<'_>,
     free: &Receiver<Slot<'a>>,
     full: Sender<Delivery<'a>>,
@@ -43,17 +43,17 @@ pub(super) fn fill<'a, 'p: 'a>(
     let mut scratch = Vec::new();
     // The slot comes first: a part that was claimed with none would hold up all that follow it.
     while let Ok(mut slot) = free.recv() {
-        let Some((number, mut part, ())) = dealer.deal(|_| Ok(())) else { return };
-        let mut unpacker = filling.unpacker;
+        let Some((number, mut part, ())) = queue.claim(|_| Ok(())) else { return };
+        let mut device_decoder = filling.device_decoder;
         loop {
             let mut batch = Batch { bytes: slot.bytes, layout: filling.layout, scratch: &mut scratch };
             let span = filling.timeline.map(|timeline| timeline.span("fill"));
-            let (filled, bytes) = match pack_or_read(part.as_mut(), unpacker.take(), &mut batch) {
+            let (filled, bytes) = match pack_or_read(part.as_mut(), device_decoder.take(), &mut batch) {
                 Ok(done) => done,
                 Err(error) => {
                     // A source may be waiting, under the dealer's lock, for its parts to be dropped.
                     drop(part);
-                    dealer.fail(number, error);
+                    queue.fail(number, error);
                     return alarm.raise();
                 }
             };
@@ -71,13 +71,13 @@ pub(super) fn fill<'a, 'p: 'a>(
     }
 }
 
-/// With the bytes of the packet, if it made one.
+/// With the bytes of the packed chunk, if it made one.
 fn pack_or_read(
     part: &mut dyn Part,
-    unpacker: Option<&Unpacker>,
+    device_decoder: Option<&DeviceDecoder>,
     batch: &mut Batch<'_>,
 ) -> Result<(Filled, Option<usize>)> {
-    Ok(match unpacker.and_then(|unpacker| part.pack(unpacker, batch.bytes)) {
+    Ok(match device_decoder.and_then(|device_decoder| part.pack(device_decoder, batch.bytes)) {
         Some(packet) => (Filled { points: packet.points, more: false }, Some(packet.bytes)),
         None => (part.read(batch)?, None),
     })

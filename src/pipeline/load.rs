@@ -1,16 +1,16 @@
-//! Gathers slots into loads for a source's unpacker. A load is thousands of packets, since each decodes slowly and all
+//! Gathers slots into loads for a source's device decoder. A load is thousands of chunks, since each decodes slowly and all
 //! decode at once. Parts that cannot be packed travel in the same loads, as columns.
 
 use super::fill::{Filling, Full};
-use super::intake::{Intake, with_fillers};
 use super::ring::Stage;
+use super::slot_queue::{SlotQueue, with_fillers};
 use super::{Device, Order, Ring, Stream};
-use crate::error::Result;
-use crate::plan::{LoadShape, PARCEL_ALIGN};
-use crate::points::{Decode, Layout, Part, Parts};
+use crate::plan::{CHUNK_ALIGN, DecodeBatchShape};
+use crate::source::points::{Decode, Layout, Part, Parts};
+use crate::util::error::Result;
 
 /// What one slot held, now in a bay on the device.
-pub(crate) struct Parcel<'a> {
+pub(crate) struct StagedChunk<'a> {
     pub points: usize,
     pub first_index: u64,
     pub decodes: Vec<Decode>,
@@ -19,7 +19,7 @@ pub(crate) struct Parcel<'a> {
 
 /// Places are in the memory that holds the bays.
 pub(crate) enum Content<'a> {
-    Packet { start: usize, part: Box<dyn Part + 'a> },
+    PackedChunk { start: usize, part: Box<dyn Part + 'a> },
     Columns { starts: Vec<usize> },
 }
 
@@ -30,17 +30,17 @@ pub(crate) trait Unloader {
 
     /// Queues the unpacking of a load on [`Stream::Compute`], which sees it whole. The next load's copies overlap that.
     /// It must queue little, for a full queue would hold up the thread that gathers.
-    fn start(&mut self, load: &[Parcel<'_>]) -> Result<()>;
+    fn start(&mut self, load: &[StagedChunk<'_>]) -> Result<()>;
 
     /// Queues the rest of the work for a load, before the next is started.
-    fn finish(&mut self, load: &[Parcel<'_>]) -> Result<()>;
+    fn finish(&mut self, load: &[StagedChunk<'_>]) -> Result<()>;
 }
 
 /// `bays` begins with one bay for each of the ring's stages. Returns the number of points, and leaves the device idle.
 pub(crate) fn stream_loads<D: Device, U: Unloader>(
     device: &D,
     ring: &mut Ring<D>,
-    (bays, shape): (&D::Memory, LoadShape),
+    (bays, shape): (&D::Memory, DecodeBatchShape),
     parts: Parts<'_>,
     filling: Filling<'_>,
     order: Order,
@@ -74,7 +74,7 @@ pub(crate) fn stream_loads<D: Device, U: Unloader>(
 struct Loader<'a, 's, D: Device> {
     device: &'a D,
     bays: &'a D::Memory,
-    shape: LoadShape,
+    shape: DecodeBatchShape,
     slot: &'a Layout,
     /// The next slot. `None` when there are no more.
     waiting: Option<Full<'s>>,
@@ -82,22 +82,23 @@ struct Loader<'a, 's, D: Device> {
 }
 
 impl<'s, D: Device> Loader<'_, 's, D> {
-    /// Queues the copies of as many slots as the bay and the unpacker have room for. The plan leaves room for any one.
+    /// Queues the copies of as many slots as the bay and the device decoder have room for. The plan leaves room for any one.
     fn fill(
         &mut self,
         bay: usize,
-        intake: &mut Intake<'s, D>,
+        intake: &mut SlotQueue<'s, D>,
         unloader: &mut impl Unloader,
-    ) -> Result<Vec<Parcel<'s>>> {
-        let (mut load, mut room) = (Vec::new(), self.shape);
+    ) -> Result<Vec<StagedChunk<'s>>> {
+        let mut load = Vec::new();
+        let mut room = self.shape;
         while let Some(full) = self.waiting.take() {
             let points = full.filled.points;
-            let (spans, packets): (Vec<_>, _) = match &full.packed {
+            let (spans, chunks): (Vec<_>, _) = match &full.packed {
                 Some((bytes, _)) => (std::iter::once(0..*bytes).collect(), 1),
                 None => ((0..self.slot.dtypes.len()).map(|column| self.slot.span(column, 0..points)).collect(), 0),
             };
-            let bytes: usize = spans.iter().map(|span| span.len().next_multiple_of(PARCEL_ALIGN)).sum();
-            if packets > room.packets || packets * points > room.points || bytes > room.bytes {
+            let bytes: usize = spans.iter().map(|span| span.len().next_multiple_of(CHUNK_ALIGN)).sum();
+            if chunks > room.chunks || chunks * points > room.points || bytes > room.bytes {
                 assert!(!load.is_empty(), "a load has room for any one slot");
                 self.waiting = Some(full);
                 break;
@@ -105,18 +106,18 @@ impl<'s, D: Device> Loader<'_, 's, D> {
             let mut starts = Vec::new();
             for span in spans {
                 let start = (bay + 1) * self.shape.bytes - room.bytes;
-                room.bytes -= span.len().next_multiple_of(PARCEL_ALIGN);
+                room.bytes -= span.len().next_multiple_of(CHUNK_ALIGN);
                 // SAFETY: the intake keeps the slot until the copy is done.
                 unsafe { self.device.upload(&full.slot.bytes[span], self.bays, start)? };
                 starts.push(start);
             }
-            (room.packets, room.points) = (room.packets - packets, room.points - packets * points);
+            (room.chunks, room.points) = (room.chunks - chunks, room.points - chunks * points);
             intake.sent(full.slot)?;
             let content = match full.packed {
-                Some((_, part)) => Content::Packet { start: starts[0], part },
+                Some((_, part)) => Content::PackedChunk { start: starts[0], part },
                 None => Content::Columns { starts },
             };
-            load.push(Parcel { points, first_index: self.loaded, decodes: full.decodes, content });
+            load.push(StagedChunk { points, first_index: self.loaded, decodes: full.decodes, content });
             self.loaded += points as u64;
             unloader.advance(points)?;
             self.waiting = intake.next()?;

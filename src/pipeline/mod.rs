@@ -10,11 +10,11 @@
 mod device;
 mod download;
 mod fill;
-mod intake;
 mod load;
 mod ring;
 #[cfg(test)]
 mod simulator;
+mod slot_queue;
 mod stage;
 #[cfg(test)]
 mod tests;
@@ -22,7 +22,7 @@ mod tests;
 pub(crate) use device::{Device, Stream};
 pub(crate) use download::{download, drain};
 pub(crate) use fill::Filling;
-pub(crate) use intake::Order;
-pub(crate) use load::{Content, Parcel, Unloader, stream_loads};
+pub(crate) use load::{Content, StagedChunk, Unloader, stream_loads};
 pub(crate) use ring::Ring;
+pub(crate) use slot_queue::Order;
 pub(crate) use stage::{Segment, stream};

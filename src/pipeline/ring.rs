@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Device;
-use crate::error::Result;
 use crate::plan::RingShape;
+use crate::util::error::Result;
 
 pub(crate) struct Ring<D: Device> {
     pub shape: RingShape,

@@ -8,8 +8,8 @@ use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 
 use super::{Device, Stream};
-use crate::error::{Error, ErrorKind, Result};
-use crate::host::Pages;
+use crate::util::error::{Error, ErrorKind, Result};
+use crate::util::host::HostBuffer;
 
 /// A kind of ordering that the simulator can be told to ignore, to show that the pipeline needs it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,7 +40,7 @@ pub(super) struct Simulator {
 
 pub(super) struct Held<T>(pub T, #[expect(dead_code, reason = "it is only counted")] Rc<()>);
 
-impl Deref for Held<Pages> {
+impl Deref for Held<HostBuffer> {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
@@ -48,7 +48,7 @@ impl Deref for Held<Pages> {
     }
 }
 
-impl DerefMut for Held<Pages> {
+impl DerefMut for Held<HostBuffer> {
     fn deref_mut(&mut self) -> &mut [u8] {
         &mut self.0
     }
@@ -108,7 +108,7 @@ impl Simulator {
 
 impl Device for Simulator {
     type Memory = Held<Rc<RefCell<Vec<u8>>>>;
-    type Pinned = Held<Pages>;
+    type Pinned = Held<HostBuffer>;
     type Event = Held<Cell<Mark>>;
 
     fn allocate(&self, _: &str, bytes: usize) -> Result<Self::Memory> {
@@ -116,7 +116,7 @@ impl Device for Simulator {
     }
 
     fn pin(&self, _: &str, bytes: usize) -> Result<Self::Pinned> {
-        self.call().and_then(|()| Ok(Held(Pages::zeroed(bytes)?, self.live.clone())))
+        self.call().and_then(|()| Ok(Held(HostBuffer::zeroed(bytes)?, self.live.clone())))
     }
 
     fn event(&self) -> Result<Self::Event> {
@@ -131,7 +131,9 @@ impl Device for Simulator {
     }
 
     unsafe fn download(&self, from: &Self::Memory, at: usize, to: &mut [u8]) -> Result<()> {
-        let (from, length, to) = (from.0.clone(), to.len(), to.as_mut_ptr());
+        let from = from.0.clone();
+        let length = to.len();
+        let to = to.as_mut_ptr();
         // SAFETY: the caller keeps `to` until this has run.
         let copy = move || unsafe { to.copy_from(from.borrow()[at..at + length].as_ptr(), length) };
         self.queue(Stream::Return, Work::Run(Box::new(copy)))

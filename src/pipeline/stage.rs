@@ -1,13 +1,13 @@
 //! The one thread that drives the device: it gathers full slots into staging buffers, and hands those out.
 
 use super::fill::{Filling, Full};
-use super::intake::{Intake, with_fillers};
 use super::ring::Stage;
+use super::slot_queue::{SlotQueue, with_fillers};
 use super::{Device, Order, Ring, Stream};
-use crate::error::Result;
 use crate::plan::Transfer;
-use crate::points::{Decode, Parts};
-use crate::timeline::Timeline;
+use crate::source::points::{Decode, Parts};
+use crate::util::error::Result;
+use crate::util::timeline::Timeline;
 
 /// A run of points in a staging buffer. Work that is queued on [`Stream::Compute`] sees it whole.
 pub(crate) struct Segment<'a, D: Device> {
@@ -33,7 +33,7 @@ pub(crate) fn stream<D: Device>(
     mut consume: impl FnMut(&Segment<'_, D>) -> Result<()>,
 ) -> Result<u64> {
     let Ring { shape, pinned, copied, staging, stages } = ring;
-    let filling = Filling { layout: &transfer.slot, unpacker: None, timeline };
+    let filling = Filling { layout: &transfer.slot, device_decoder: None, timeline };
     with_fillers(device, (*shape, pinned, copied), parts, filling, order, |intake| {
         let mut stager = Stager { device, transfer, staging, stages, intake, segments: 0, current: None, staged: 0 };
         while let Some(segment) = stager.next()? {
@@ -49,7 +49,7 @@ struct Stager<'a, 's, D: Device> {
     transfer: &'a Transfer,
     staging: &'a D::Memory,
     stages: &'a [Stage<D>],
-    intake: &'a mut Intake<'s, D>,
+    intake: &'a mut SlotQueue<'s, D>,
     segments: usize,
     /// The slot that did not fit in the last segment, and how many of its points did.
     current: Option<(Full<'s>, usize)>,
@@ -62,8 +62,10 @@ impl<'a, 's, D: Device> Stager<'a, 's, D> {
         let Some((mut full, mut taken)) = self.next_slot()? else { return Ok(None) };
         let stage = self.segments % self.stages.len();
         self.segments += 1;
-        let (room, start) = (self.transfer.segment.capacity, stage * self.transfer.ring.stage_bytes);
-        let (decodes, mut points) = (full.decodes.clone(), 0);
+        let room = self.transfer.segment.capacity;
+        let start = stage * self.transfer.ring.stage_bytes;
+        let decodes = full.decodes.clone();
+        let mut points = 0;
         self.device.wait(Stream::Copy, &self.stages[stage].consumed)?;
         loop {
             let count = (full.filled.points - taken).min(room - points);

@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use super::simulator::{Guard, Simulator};
 use super::*;
-use crate::error::{Error, ErrorKind, Result};
-use crate::plan::{LoadShape, PARCEL_ALIGN, RingShape, Transfer};
-use crate::points::{Batch, Cloud, Columns, Dtype, Filled, Layout, Packet, Part, Request, Unpacker};
+use crate::plan::{CHUNK_ALIGN, DecodeBatchShape, RingShape, Transfer};
+use crate::source::points::{Batch, Cloud, Columns, DeviceDecoder, Dtype, Filled, Layout, PackedChunk, Part, Request};
+use crate::util::error::{Error, ErrorKind, Result};
 
 const POINTS: u32 = 1009;
 
@@ -37,14 +37,17 @@ fn run(device: &Simulator, sizes: Sizes, order: Order, after: Option<fn() -> Err
             .parts(&Request { columns: vec![0, 1], part_points: sizes.part })?
             .chain(after.map(|how| Ok(Box::new(Broken(how)) as Box<dyn Part>))),
     );
-    let (transfer, seen) = (transfer(sizes), Rc::new(RefCell::new(Vec::new())));
+    let transfer = transfer(sizes);
+    let seen = Rc::new(RefCell::new(Vec::new()));
     let mut ring = Ring::new(device, transfer.ring)?;
     let mut next_index = 0;
     stream(device, &mut ring, &transfer, parts, order, None, |segment| {
         assert_eq!(segment.first_index, next_index);
         next_index += segment.points as u64;
-        let (memory, at, count, seen) =
-            (segment.memory.0.clone(), segment.offsets.clone(), segment.points, seen.clone());
+        let memory = segment.memory.0.clone();
+        let at = segment.offsets.clone();
+        let count = segment.points;
+        let seen = seen.clone();
         device.launch(move || {
             let bytes = memory.borrow();
             let point = |row| (bytemuck::pod_read_unaligned(&bytes[at[0] + 4 * row..][..4]), bytes[at[1] + row]);
@@ -127,7 +130,8 @@ fn downloads_come_back_whole() {
         let memory = device.allocate("", length + 9).unwrap();
         let content: Vec<u8> = (0..length + 9).map(|at| (at % 253) as u8).collect();
         memory.0.replace(content.clone());
-        let (mut head, mut tail) = (vec![0; 9], vec![0; length]);
+        let mut head = vec![0; 9];
+        let mut tail = vec![0; length];
         download(&device, &mut ring, &memory, vec![(9, &mut tail), (0, &mut head)]).unwrap();
         [head, tail].concat() == content
     };
@@ -139,7 +143,8 @@ fn downloads_come_back_whole() {
 fn results_return_while_later_ones_are_made() {
     let produce = |seed, guard| {
         let device = Simulator::new(seed, guard, None);
-        let (mut ring, mut results) = (Ring::new(&device, transfer(USUAL).ring).unwrap(), [[0; 100]; 60]);
+        let mut ring = Ring::new(&device, transfer(USUAL).ring).unwrap();
+        let mut results = [[0; 100]; 60];
         let make = |number: u8, memory: &<Simulator as Device>::Memory, at: usize| {
             let memory = memory.0.clone();
             device.launch(move || memory.borrow_mut()[at..at + 100].fill(number))
@@ -172,16 +177,16 @@ impl Part for Triple {
         Ok(Filled { points: 3, more: false })
     }
 
-    fn pack(&mut self, _: &Unpacker, out: &mut [u8]) -> Option<Packet> {
+    fn pack(&mut self, _: &DeviceDecoder, out: &mut [u8]) -> Option<PackedChunk> {
         out[..4].copy_from_slice(&self.0.to_ne_bytes());
-        (!self.0.is_multiple_of(5)).then_some(Packet { bytes: 4, points: 3 })
+        (!self.0.is_multiple_of(5)).then_some(PackedChunk { bytes: 4, points: 3 })
     }
 }
 
 struct Collector<'a> {
     device: &'a Simulator,
     bays: &'a <Simulator as Device>::Memory,
-    shape: LoadShape,
+    shape: DecodeBatchShape,
     seen: Rc<RefCell<Vec<u32>>>,
 }
 
@@ -190,15 +195,15 @@ impl Unloader for Collector<'_> {
         Ok(())
     }
 
-    fn start(&mut self, load: &[Parcel<'_>]) -> Result<()> {
-        let packets = load.iter().filter(|parcel| matches!(parcel.content, Content::Packet { .. })).count();
-        assert!(packets <= self.shape.packets && 3 * packets <= self.shape.points);
+    fn start(&mut self, load: &[StagedChunk<'_>]) -> Result<()> {
+        let chunks = load.iter().filter(|staged| matches!(staged.content, Content::PackedChunk { .. })).count();
+        assert!(chunks <= self.shape.chunks && 3 * chunks <= self.shape.points);
         Ok(())
     }
 
-    fn finish(&mut self, load: &[Parcel<'_>]) -> Result<()> {
-        let places = load.iter().flat_map(|parcel| match &parcel.content {
-            Content::Packet { start, .. } => [0, 1, 2].map(|more| (*start, more)),
+    fn finish(&mut self, load: &[StagedChunk<'_>]) -> Result<()> {
+        let places = load.iter().flat_map(|staged| match &staged.content {
+            Content::PackedChunk { start, .. } => [0, 1, 2].map(|more| (*start, more)),
             Content::Columns { starts } => [0, 4, 8].map(|at| (starts[0] + at, 0)),
         });
         let (places, bays, seen): (Vec<_>, _, _) = (places.collect(), self.bays.0.clone(), self.seen.clone());
@@ -211,14 +216,16 @@ impl Unloader for Collector<'_> {
 
 #[test]
 fn loads_bring_packets_and_columns_in_order() {
-    let in_order = |seed: u64, guard, stages, [packets, points, parcels]: [usize; 3]| {
-        let (device, layout) = (Simulator::new(seed, guard, None), Layout::new(&[Dtype::U32], 3));
-        let shape = LoadShape { packets, points, bytes: parcels * PARCEL_ALIGN };
+    let in_order = |seed: u64, guard, stages, [chunks, points, chunk_table]: [usize; 3]| {
+        let device = Simulator::new(seed, guard, None);
+        let layout = Layout::new(&[Dtype::U32], 3);
+        let shape = DecodeBatchShape { chunks, points, bytes: chunk_table * CHUNK_ALIGN };
         let ring = RingShape { fillers: 3, slots: 6, slot_bytes: layout.bytes, stages, stage_bytes: 0 };
-        let (mut ring, bays) = (Ring::new(&device, ring).unwrap(), device.allocate("", stages * shape.bytes).unwrap());
-        let unpacker =
-            Unpacker { code: String::new(), fields: vec![], scratch: 0, warps: 1, cargo: Default::default() };
-        let filling = Filling { layout: &layout, unpacker: Some(&unpacker), timeline: None };
+        let mut ring = Ring::new(&device, ring).unwrap();
+        let bays = device.allocate("", stages * shape.bytes).unwrap();
+        let device_decoder =
+            DeviceDecoder { code: String::new(), fields: vec![], scratch: 0, warps: 1, estimate: Default::default() };
+        let filling = Filling { layout: &layout, device_decoder: Some(&device_decoder), timeline: None };
         let parts = Box::new((0..300).step_by(3).map(|first| Ok(Box::new(Triple(first)) as Box<dyn Part>)));
         let mut collector = Collector { device: &device, bays: &bays, shape, seen: Rc::default() };
         let read = stream_loads(&device, &mut ring, (&bays, shape), parts, filling, Order::Input, &mut collector);

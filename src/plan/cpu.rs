@@ -1,7 +1,7 @@
 //! The plan of a pass on the CPU.
 
-use super::{Allocation, Needs, Place, Room, Shortfall, first_fitting};
-use crate::points::Layout;
+use super::{Allocation, MemoryBudget, Place, Shortfall, Workload, first_fitting};
+use crate::source::points::Layout;
 
 /// A segment of this many points stays in a core's second-level cache.
 const SEGMENT: usize = 1 << 13;
@@ -35,40 +35,43 @@ pub(crate) struct CpuPlan {
 
 impl CpuPlan {
     /// The fastest plan that fits.
-    pub(crate) fn fit(needs: &Needs<'_>, room: Room) -> Result<Self, Shortfall> {
-        let (cells, dtypes, chosen) = (needs.extent.cells(), needs.program.dtypes(), needs.tuning.segment);
-        let planes = cells.saturating_mul(needs.program.cell_bytes());
+    pub(crate) fn fit(workload: &Workload<'_>, budget: MemoryBudget) -> Result<Self, Shortfall> {
+        let cells = workload.extent.cells();
+        let dtypes = workload.program.dtypes();
+        let chosen = workload.tuning.segment;
+        let planes = cells.saturating_mul(workload.program.cell_bytes());
         let plan = |threads, shared, segment, run: usize| {
-            let (layout, run) = (Layout::new(&dtypes, segment), run.min(needs.records().unwrap_or(run)).max(1));
+            let layout = Layout::new(&dtypes, segment);
+            let run = run.min(workload.records().unwrap_or(run)).max(1);
             Self { cells, threads, shared, layout, part_points: PART.max(segment), run, allowance: 0 }
         };
-        let whole_cloud = needs.facts.size.exactly().map_or(usize::MAX, |points| points.max(1) as usize);
+        let whole_cloud = workload.stats.size.exactly().map_or(usize::MAX, |points| points.max(1) as usize);
         let segment = chosen.unwrap_or(SEGMENT).min(whole_cloud);
-        let plans = (1..=needs.facts.useful_threads(needs.tuning.threads, 1e5)).rev().flat_map(|threads| {
+        let plans = (1..=workload.stats.useful_threads(workload.tuning.threads, 1e5)).rev().flat_map(|threads| {
             let private = threads == 1 || planes <= PRIVATE_EACH && planes * threads <= PRIVATE_ALL;
             let sharing = private.then_some(false).into_iter().chain((threads > 1).then_some(true));
             sharing.flat_map(move |shared| RUNS.map(|run| plan(threads, shared, segment, run)))
         });
         let smallest = plan(1, false, chosen.unwrap_or(SMALLEST_SEGMENT).min(segment), RUNS[2]);
-        let (plan, left) = first_fitting(plans.chain([smallest]), |plan| room.left_by(&plan.table(needs)))?;
-        Ok(Self { allowance: needs.allowance(room, left), ..plan })
+        let (plan, left) = first_fitting(plans.chain([smallest]), |plan| budget.left_by(&plan.table(workload)))?;
+        Ok(Self { allowance: workload.allowance(budget, left), ..plan })
     }
 
-    pub(crate) fn table(&self, needs: &Needs<'_>) -> Vec<Allocation> {
-        let queued: usize = needs.program.planes.iter().map(|plane| 4 + 8 * plane.op.words()).sum();
+    pub(crate) fn table(&self, workload: &Workload<'_>) -> Vec<Allocation> {
+        let queued: usize = workload.program.planes.iter().map(|plane| 4 + 8 * plane.op.words()).sum();
         let rows = [
             (
                 "planes",
                 if self.shared { 1 } else { self.threads },
-                self.cells.saturating_mul(needs.program.cell_bytes()),
+                self.cells.saturating_mul(workload.program.cell_bytes()),
             ),
             ("segments", self.threads, self.layout.bytes),
             ("queues", if self.shared { self.threads } else { 0 }, QUEUES * QUEUE_LENGTH * queued),
-            ("values being sorted", self.threads, 2 * self.run * needs.record_bytes()),
+            ("values being sorted", self.threads, 2 * self.run * workload.record_bytes()),
             ("sorted values, at most; any more go to temporary files", 1, self.allowance),
-            ("readers (an estimate)", self.threads, needs.facts.scratch as usize),
+            ("readers (an estimate)", self.threads, workload.stats.scratch as usize),
         ];
         let rows = rows.into_iter().map(|(name, count, each)| Allocation::new(name, Place::Host, count, each));
-        rows.chain(needs.host_rows()).filter(|row| row.bytes > 0).collect()
+        rows.chain(workload.host_rows()).filter(|row| row.bytes > 0).collect()
     }
 }

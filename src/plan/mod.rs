@@ -2,28 +2,28 @@
 //!
 //! A back end allocates from the same numbers that the table is made of, so what is printed is what is taken.
 
+mod budget;
 mod cpu;
+mod decoding;
 mod gpu;
 mod pass;
-mod room;
 mod storage;
 mod table;
 mod transfer;
-mod unpacking;
 
+pub(crate) use budget::{MemoryBudget, Shortfall, first_fitting};
 pub(crate) use cpu::{CpuPlan, QUEUE_LENGTH, QUEUES};
+pub use decoding::Decoder;
+pub(crate) use decoding::{CHUNK_ALIGN, CHUNK_ENTRY_BYTES, DecodeBatchShape, DecodePlan};
 pub(crate) use gpu::{GpuPlan, SORT_WARPS};
-pub(crate) use pass::{Feeding, Folded, Mapping, Task};
-pub(crate) use room::{Room, Shortfall, first_fitting};
+pub(crate) use pass::{Folded, Mapping, PassSpec, ScanContext};
 pub(crate) use storage::{Extent, Storage};
 pub use table::{Allocation, Place, Plan};
 pub(crate) use transfer::{MapPlan, RingShape, Transfer};
-pub use unpacking::Decoder;
-pub(crate) use unpacking::{LoadShape, PARCEL_ALIGN, PARCEL_BYTES, Unpacking};
 
-use crate::geometry::Directory;
-use crate::kernel::Program;
-use crate::points::Facts;
+use crate::geometry::SparseCellIndex;
+use crate::program::kernel::Program;
+use crate::source::points::SourceStats;
 
 /// Settings that change a job's speed and never its answer. A plan does not override what is set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,28 +41,25 @@ pub(crate) struct Tuning {
 
 /// What the plan of one pass is made from.
 #[derive(Clone, Copy)]
-pub(crate) struct Needs<'a> {
+pub(crate) struct Workload<'a> {
     pub program: &'a Program,
     pub extent: &'a Extent,
-    pub facts: &'a Facts,
+    pub stats: &'a SourceStats,
     pub tuning: Tuning,
 }
 
-impl Needs<'_> {
+impl Workload<'_> {
     /// The numbers in each axis's tables of thresholds and of centres.
-    fn ruler_lengths(&self) -> Vec<[usize; 2]> {
-        self.extent
-            .stretches
-            .iter()
-            .map(|stretch| [stretch.len() + 1, if stretch.centres { stretch.len() } else { 0 }])
-            .collect()
+    fn binner_lengths(&self) -> Vec<[usize; 2]> {
+        self.extent.axes.iter().map(|range| [range.len() + 1, if range.centres { range.len() } else { 0 }]).collect()
     }
 
     /// What the host holds whichever device folds.
     fn host_rows(&self) -> [Allocation; 2] {
         // Thresholds are kept as `f32` too. Sorting the occupied cells copies one plane at a time.
-        let edges = self.ruler_lengths().iter().map(|[thresholds, centres]| 12 * thresholds + 8 * centres).sum();
-        let slot = Directory::BYTES_A_SLOT + self.program.planes.iter().map(|plane| plane.op.size()).max().unwrap_or(0);
+        let edges = self.binner_lengths().iter().map(|[thresholds, centres]| 12 * thresholds + 8 * centres).sum();
+        let slot =
+            SparseCellIndex::BYTES_A_SLOT + self.program.planes.iter().map(|plane| plane.op.size()).max().unwrap_or(0);
         [
             Allocation::new("cell edges", Place::Host, 1, edges),
             Allocation::new(
@@ -74,20 +71,20 @@ impl Needs<'_> {
         ]
     }
 
-    /// The most records that one bag can get, if that is known.
+    /// The most records that one sort buffer can get, if that is known.
     fn records(&self) -> Option<usize> {
-        let points = self.facts.size.about()?.saturating_mul(if self.facts.size.exactly().is_some() { 1 } else { 2 });
+        let points = self.stats.size.about()?.saturating_mul(if self.stats.size.exactly().is_some() { 1 } else { 2 });
         Some((points as usize).saturating_mul(self.extent.turns()))
     }
 
-    /// The bytes of one record of each bag.
+    /// The bytes of one record of each sort buffer.
     fn record_bytes(&self) -> usize {
-        self.program.bags.iter().map(|bag| 8 * bag.words()).sum()
+        self.program.sort_buffers.iter().map(|sort_buffer| 8 * sort_buffer.words()).sum()
     }
 
     /// How many bytes of sorted runs may stay in memory, given what the rest of a plan leaves.
-    fn allowance(&self, room: Room, left: u64) -> usize {
-        let share = if room.limit.is_some() { left } else { left / 2 };
+    fn allowance(&self, budget: MemoryBudget, left: u64) -> usize {
+        let share = if budget.limit.is_some() { left } else { left / 2 };
         self.records().unwrap_or(1 << 26).saturating_mul(self.record_bytes()).min(share as usize)
     }
 }

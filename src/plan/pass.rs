@@ -1,75 +1,80 @@
 //! What a back end is given for one read of the input, and what it gives back.
 
 use super::Extent;
-use crate::error::Result;
-use crate::expr::Term;
-use crate::geometry::{Directory, Geometry, Ruler, Window, padded};
-use crate::grid::{Piece, Stored};
-use crate::host::Pages;
-use crate::kernel::{Field, Op, Placing, Program, Tally};
-use crate::points::{Cloud, Results};
-use crate::timeline::Timeline;
+use crate::geometry::{AxisBinner, Geometry, SparseCellIndex, Window, padded};
+use crate::grid::{Stored, WindowPlanes};
+use crate::program::expr::Term;
+use crate::program::kernel::{Binning, Field, Op, PassCounters, Program};
+use crate::source::points::{Cloud, Results};
+use crate::util::error::Result;
+use crate::util::host::HostBuffer;
+use crate::util::timeline::Timeline;
 
 /// What is done to each point.
-pub(crate) struct Task {
+pub(crate) struct PassSpec {
     pub program: Program,
     /// One for each axis, or none in a survey.
-    pub rulers: Vec<Ruler>,
-    /// Whether the tally must hold the points' range.
+    pub binners: Vec<AxisBinner>,
+    /// Whether the counters must hold the points' range.
     pub track_range: bool,
     /// Where only occupied cells are stored.
-    pub directory: Option<Directory>,
+    pub sparse_index: Option<SparseCellIndex>,
 }
 
-impl Task {
+impl PassSpec {
     pub(crate) fn new(program: &Program, geometry: &Geometry, extent: &Extent, track_range: bool) -> Result<Self> {
-        let axes = geometry.axes().iter().zip(program.axis_columns()).zip(&extent.stretches);
-        let rulers = axes.map(|((axis, column), stretch)| Ruler::new(axis, column, stretch)).collect::<Result<_>>()?;
+        let axes = geometry.axes().iter().zip(program.axis_columns()).zip(&extent.axes);
+        let binners =
+            axes.map(|((axis, column), range)| AxisBinner::new(axis, column, range)).collect::<Result<_>>()?;
         Ok(Self {
             program: program.clone(),
-            rulers,
+            binners,
             track_range,
-            directory: extent.slots.map(Directory::new).transpose()?,
+            sparse_index: extent.slots.map(SparseCellIndex::new).transpose()?,
         })
     }
 
     /// Only finds the points' range.
     pub(crate) fn survey(program: &Program) -> Self {
-        Self { program: program.axes_only(), rulers: Vec::new(), track_range: true, directory: None }
+        Self { program: program.axes_only(), binners: Vec::new(), track_range: true, sparse_index: None }
     }
 
     /// Whether more cells were occupied than there were slots.
     pub(crate) fn overflowed(&self) -> bool {
-        self.directory.as_ref().is_some_and(Directory::overflowed)
+        self.sparse_index.as_ref().is_some_and(SparseCellIndex::overflowed)
     }
 
     /// How the planes hold the cells, if there is no directory.
     pub(crate) fn dense(&self) -> Stored {
-        Stored::Dense { margins: padded(&self.rulers.iter().map(|ruler| ruler.margin as usize).collect::<Vec<_>>(), 0) }
+        Stored::Dense {
+            margins: padded(&self.binners.iter().map(|binner| binner.margin as usize).collect::<Vec<_>>(), 0),
+        }
     }
 
-    pub(crate) fn into_piece(self, window: Window, mut planes: Vec<(Op, Pages)>) -> Piece {
+    pub(crate) fn into_piece(self, window: Window, mut planes: Vec<(Op, HostBuffer)>) -> WindowPlanes {
         let dense = self.dense();
-        let Some(directory) = self.directory else { return Piece { window, planes, cells: dense } };
-        planes.iter_mut().for_each(|(op, plane)| plane.truncate(directory.len() * op.size()));
-        Piece { window, planes, cells: Stored::Sparse { keys: directory.into_keys() } }
+        let Some(sparse_index) = self.sparse_index else { return WindowPlanes { window, planes, cells: dense } };
+        planes.iter_mut().for_each(|(op, plane)| plane.truncate(sparse_index.len() * op.size()));
+        WindowPlanes { window, planes, cells: Stored::Sparse { keys: sparse_index.into_keys() } }
     }
 
     /// The same for a snapshot, after which the task goes on.
-    pub(crate) fn piece_so_far(&self, window: Window, mut planes: Vec<(Op, Pages)>) -> Result<Piece> {
-        let Some(directory) = &self.directory else { return Ok(Piece { window, planes, cells: self.dense() }) };
-        planes.iter_mut().for_each(|(op, plane)| plane.truncate(directory.len() * op.size()));
-        Ok(Piece { window, planes, cells: Stored::Sparse { keys: directory.keys_so_far()? } })
+    pub(crate) fn piece_so_far(&self, window: Window, mut planes: Vec<(Op, HostBuffer)>) -> Result<WindowPlanes> {
+        let Some(sparse_index) = &self.sparse_index else {
+            return Ok(WindowPlanes { window, planes, cells: self.dense() });
+        };
+        planes.iter_mut().for_each(|(op, plane)| plane.truncate(sparse_index.len() * op.size()));
+        Ok(WindowPlanes { window, planes, cells: Stored::Sparse { keys: sparse_index.keys_so_far()? } })
     }
 
     /// How the cells are numbered, when the host finds them.
-    pub(crate) fn host_placing(&self) -> Placing {
-        if self.directory.is_some() { Placing::Sparse } else { Placing::Host }
+    pub(crate) fn host_binning(&self) -> Binning {
+        if self.sparse_index.is_some() { Binning::Sparse } else { Binning::Host }
     }
 
     /// How many cells a radius makes each point visit.
     pub(crate) fn turns(&self) -> usize {
-        self.rulers.iter().map(|ruler| 2 * ruler.spread as usize + 1).product()
+        self.binners.iter().map(|binner| 2 * binner.spread as usize + 1).product()
     }
 }
 
@@ -82,7 +87,7 @@ pub(crate) struct Mapping<'a> {
 
 /// Points for a task or a mapping.
 #[derive(Clone, Copy)]
-pub(crate) struct Feeding<'a> {
+pub(crate) struct ScanContext<'a> {
     pub cloud: &'a dyn Cloud,
     /// The index of the cloud's first point.
     pub first_index: u64,
@@ -92,6 +97,6 @@ pub(crate) struct Feeding<'a> {
 }
 
 pub(crate) struct Folded {
-    pub planes: Vec<(Op, Pages)>,
-    pub tally: Tally,
+    pub planes: Vec<(Op, HostBuffer)>,
+    pub counters: PassCounters,
 }

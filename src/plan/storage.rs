@@ -3,11 +3,11 @@
 use std::fmt;
 
 use super::Shortfall;
-use crate::error::{Error, ErrorKind, Result};
-use crate::geometry::{Directory, Geometry, NO_CELL, Stretch, Window, padded};
-use crate::human;
-use crate::kernel::Program;
-use crate::points::Facts;
+use crate::geometry::{AxisRange, Geometry, NO_CELL, SparseCellIndex, Window, padded};
+use crate::program::kernel::Program;
+use crate::source::points::SourceStats;
+use crate::util::error::{Error, ErrorKind, Result};
+use crate::util::human;
 
 /// Planes this small are kept whole, however few the points.
 const SMALL: f64 = (64 << 20) as f64;
@@ -22,7 +22,7 @@ const MOST_TURNS: usize = 1 << 16;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Extent {
     /// None in a survey.
-    pub stretches: Vec<Stretch>,
+    pub axes: Vec<AxisRange>,
     /// How many cells have room, if only the occupied ones are stored.
     pub slots: Option<usize>,
 }
@@ -30,11 +30,11 @@ pub(crate) struct Extent {
 impl Extent {
     /// The states in each plane.
     pub(crate) fn cells(&self) -> usize {
-        self.slots.unwrap_or_else(|| self.stretches.iter().map(Stretch::len).reduce(usize::saturating_mul).unwrap_or(0))
+        self.slots.unwrap_or_else(|| self.axes.iter().map(AxisRange::len).reduce(usize::saturating_mul).unwrap_or(0))
     }
 
     pub(super) fn turns(&self) -> usize {
-        self.stretches.iter().map(|stretch| 2 * stretch.spread + 1).fold(1, usize::saturating_mul)
+        self.axes.iter().map(|range| 2 * range.spread + 1).fold(1, usize::saturating_mul)
     }
 }
 
@@ -44,7 +44,7 @@ pub(crate) struct Storage {
     /// Of a window.
     size: [usize; 3],
     /// Each axis's stretch, but for its cells.
-    stretches: Vec<Stretch>,
+    axes: Vec<AxisRange>,
     pub slots: Option<usize>,
 }
 
@@ -53,20 +53,16 @@ impl Storage {
     pub(crate) fn choose(
         geometry: &Geometry,
         program: &Program,
-        facts: &Facts,
+        stats: &SourceStats,
         fit: &dyn Fn(&Extent) -> std::result::Result<(), Shortfall>,
     ) -> Result<Self> {
-        let stretch = |(at, axis)| {
+        let range = |(at, axis)| {
             let (spread, _) = program.spread_and_reach(axis);
-            Stretch { cells: 0..0, margin: program.margin(at, axis), spread, centres: program.uses_centres() }
+            AxisRange { cells: 0..0, margin: program.margin(at, axis), spread, centres: program.uses_centres() }
         };
         let shape = padded(&geometry.shape(), 1);
-        let whole = Self {
-            shape,
-            size: shape,
-            stretches: geometry.axes().iter().enumerate().map(stretch).collect(),
-            slots: None,
-        };
+        let whole =
+            Self { shape, size: shape, axes: geometry.axes().iter().enumerate().map(range).collect(), slots: None };
         if whole.largest().turns() > MOST_TURNS {
             return Err(Error::usage(format!(
                 "the radius would count each point in over {} cells",
@@ -74,7 +70,8 @@ impl Storage {
             ))
             .help("use a smaller radius or a larger cell"));
         }
-        let (cells, cell_bytes) = (geometry.cells(), program.cell_bytes() as f64);
+        let cells = geometry.cells();
+        let cell_bytes = program.cell_bytes() as f64;
         if shape.iter().any(|&cells| cells > LONGEST_AXIS) || cells >= i64::MAX as f64 {
             let limit = format!("an axis can have {} and a grid 2⁶³", human::count(LONGEST_AXIS as u64));
             return Err(too_large(geometry, cell_bytes, &limit, 1e9));
@@ -82,10 +79,10 @@ impl Storage {
         let fits = |storage: &Self| storage.largest().cells() < NO_CELL as usize && fit(&storage.largest()).is_ok();
         // No more cells can be occupied than there are points. An estimate that falls short only costs passes.
         let points =
-            facts.size.about().map(|points| points as f64 * if facts.size.exactly().is_some() { 1.0 } else { 1.5 });
+            stats.size.about().map(|points| points as f64 * if stats.size.exactly().is_some() { 1.0 } else { 1.5 });
         let occupied = points.unwrap_or(cells).min(cells).max(FEWEST_SLOTS as f64);
-        let can_be_sparse = !facts.once && whole.stretches.iter().all(|stretch| stretch.margin == 0);
-        let mostly_empty = 2.0 * occupied * (cell_bytes + Directory::BYTES_A_SLOT as f64) < cells * cell_bytes;
+        let can_be_sparse = !stats.once && whole.axes.iter().all(|range| range.margin == 0);
+        let mostly_empty = 2.0 * occupied * (cell_bytes + SparseCellIndex::BYTES_A_SLOT as f64) < cells * cell_bytes;
         if !(can_be_sparse && mostly_empty && cells * cell_bytes > SMALL) && fits(&whole) {
             return Ok(whole);
         }
@@ -106,10 +103,10 @@ impl Storage {
             match smallest.filter_map(|storage| fit(&storage.largest()).err()).min_by_key(|shortfall| shortfall.needed)
             {
                 Some(shortfall) if cells * cell_bytes <= SMALL => shortfall.into(),
-                Some(Shortfall { room, needed }) => {
+                Some(Shortfall { budget, needed }) => {
                     let limit =
-                        format!("even in passes it takes {} bytes, and {}", human::count(needed), room.describe());
-                    too_large(geometry, cell_bytes, &limit, 0.75 * room.bytes() as f64 / cell_bytes)
+                        format!("even in passes it takes {} bytes, and {}", human::count(needed), budget.describe());
+                    too_large(geometry, cell_bytes, &limit, 0.75 * budget.bytes() as f64 / cell_bytes)
                 }
                 None => too_large(geometry, cell_bytes, "that would take thousands of passes", 1e9),
             }
@@ -126,9 +123,8 @@ impl Storage {
     }
 
     pub(crate) fn extent(&self, window: &Window) -> Extent {
-        let stretches =
-            self.stretches.iter().zip(&window.0).map(|(stretch, cells)| Stretch { cells: cells.clone(), ..*stretch });
-        Extent { stretches: stretches.collect(), slots: self.slots }
+        let axes = self.axes.iter().zip(&window.0).map(|(range, cells)| AxisRange { cells: cells.clone(), ..*range });
+        Extent { axes: axes.collect(), slots: self.slots }
     }
 
     pub(crate) fn largest(&self) -> Extent {
@@ -152,7 +148,8 @@ fn most(least: usize, greatest: usize, fits: impl Fn(usize) -> bool) -> Option<u
     if fits(greatest) {
         return Some(greatest);
     }
-    let (mut good, mut bad) = (Some(least).filter(|&least| fits(least))?, greatest);
+    let mut good = Some(least).filter(|&least| fits(least))?;
+    let mut bad = greatest;
     while bad - good > 1 {
         let middle = good.midpoint(bad);
         *if fits(middle) { &mut good } else { &mut bad } = middle;
@@ -170,7 +167,7 @@ fn too_large(geometry: &Geometry, cell_bytes: f64, limit: &str, wanted: f64) -> 
 
 impl fmt::Display for Storage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let size: Vec<_> = self.size[..self.stretches.len()].iter().map(|&cells| human::count(cells as u64)).collect();
+        let size: Vec<_> = self.size[..self.axes.len()].iter().map(|&cells| human::count(cells as u64)).collect();
         match (self.slots, self.passes()) {
             (Some(slots), _) => write!(f, "only the occupied cells, up to {} in a pass", human::count(slots as u64)),
             (None, 1) => f.write_str("every cell, at once"),

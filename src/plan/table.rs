@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use crate::geometry::Geometry;
 use crate::grid::{MemoryUse, Report};
-use crate::human;
-use crate::kernel::Tally;
+use crate::program::kernel::PassCounters;
+use crate::util::human;
 
 /// What a job would do and take. It prints as a table.
 #[derive(Clone, Debug)]
@@ -83,7 +83,7 @@ impl Plan {
 impl Report {
     /// Of a run of `plan` that ended with this grid.
     pub(crate) fn new(
-        tally: Tally,
+        counters: PassCounters,
         geometry: &Geometry,
         plan: &Plan,
         passes: u32,
@@ -91,8 +91,8 @@ impl Report {
         notes: Vec<String>,
     ) -> Self {
         Self {
-            points: tally.into(),
-            decoded: tally.into(),
+            points: counters.into(),
+            decoded: counters.into(),
             kept: None,
             off_ground: None,
             skipped: Default::default(),
@@ -134,7 +134,9 @@ impl fmt::Display for Allocation {
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for axis in self.geometry.axes() {
-            let (cells, low, high) = (human::count(axis.cells() as u64), axis.edge(0), axis.edge(axis.cells()));
+            let cells = human::count(axis.cells() as u64);
+            let low = axis.edge(0);
+            let high = axis.edge(axis.cells());
             writeln!(f, "{:<7} {cells} cells of {}, from {low} to {high}", axis.name(), axis.cell())?;
         }
         writeln!(f, "stores  {}", self.storage)?;

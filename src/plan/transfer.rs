@@ -1,7 +1,7 @@
 //! How points travel to a GPU.
 
-use super::{Allocation, Needs, Place, Room, Shortfall, Tuning, first_fitting};
-use crate::points::{Dtype, Facts, Layout};
+use super::{Allocation, MemoryBudget, Place, Shortfall, Tuning, Workload, first_fitting};
+use crate::source::points::{Dtype, Layout, SourceStats};
 
 /// Copies of this size come near the link's rate, and pinning a few dozen of them is quick.
 const SLOT_BYTES: usize = 2 << 20;
@@ -41,19 +41,20 @@ pub(crate) struct Transfer {
 
 impl Transfer {
     /// Transfers of these columns, from the fastest to the smallest.
-    pub(crate) fn choices(dtypes: &[Dtype], facts: &Facts, tuning: Tuning) -> Vec<Self> {
+    pub(crate) fn choices(dtypes: &[Dtype], stats: &SourceStats, tuning: Tuning) -> Vec<Self> {
         let Tuning { threads, segment, buffers, .. } = tuning;
         let full_slot = full_slot(dtypes);
-        let whole_cloud = facts.size.exactly().map_or(usize::MAX, |points| points.max(1) as usize);
+        let whole_cloud = stats.size.exactly().map_or(usize::MAX, |points| points.max(1) as usize);
         // A quick source keeps the thread that drives the device busy too.
-        let drivers = usize::from(facts.nanoseconds <= SLOW_SOURCE);
-        let fillers = facts.useful_threads(threads.saturating_sub(drivers).max(1), 1e6);
+        let drivers = usize::from(stats.nanoseconds <= SLOW_SOURCE);
+        let fillers = stats.useful_threads(threads.saturating_sub(drivers).max(1), 1e6);
         let transfer = |stages, points: usize| {
             let slot = Layout::new(dtypes, points.max(SMALLEST_SLOT).min(full_slot));
             let segment = Layout::new(dtypes, points);
             // Full slots are rounded up, so that jobs with other columns can use the same ring.
             let room = |layout: &Layout| if layout.capacity == full_slot { SLOT_BYTES } else { layout.bytes };
-            let (slot_bytes, stage_bytes) = (room(&slot), room(&segment));
+            let slot_bytes = room(&slot);
+            let stage_bytes = room(&segment);
             Self {
                 ring: RingShape { fillers, slots: fillers * SLOTS_PER_FILLER, slot_bytes, stages, stage_bytes },
                 slot,
@@ -68,9 +69,10 @@ impl Transfer {
             .collect()
     }
 
-    /// For slots that are gathered into an unpacker's bays, so the ring has no staging buffers of its own.
-    pub(super) fn into_bays(dtypes: &[Dtype], facts: &Facts, tuning: Tuning, segment: usize) -> Self {
-        let (fillers, stages) = (facts.useful_threads(tuning.threads, 1e8), tuning.buffers.unwrap_or(2));
+    /// For slots that are gathered into a device decoder's bays, so the ring has no staging buffers of its own.
+    pub(super) fn into_bays(dtypes: &[Dtype], stats: &SourceStats, tuning: Tuning, segment: usize) -> Self {
+        let fillers = stats.useful_threads(tuning.threads, 1e8);
+        let stages = tuning.buffers.unwrap_or(2);
         Self {
             ring: RingShape {
                 fillers,
@@ -99,11 +101,17 @@ pub(crate) struct MapPlan {
 
 impl MapPlan {
     /// The fastest plan that fits both the device and the host.
-    pub(crate) fn fit(needs: &Needs<'_>, output: Dtype, device: Room, host: Room) -> Result<Self, Shortfall> {
+    pub(crate) fn fit(
+        workload: &Workload<'_>,
+        output: Dtype,
+        device: MemoryBudget,
+        host: MemoryBudget,
+    ) -> Result<Self, Shortfall> {
         // Half the threads fill, and half empty.
-        let tuning = Tuning { threads: needs.tuning.threads / 2 + 1, ..needs.tuning };
-        let table_bytes = needs.program.user.iter().flat_map(|user| &user.tables).map(|values| 8 * values.len()).sum();
-        let plans = Transfer::choices(&needs.program.dtypes(), needs.facts, tuning).into_iter().map(|transfer| {
+        let tuning = Tuning { threads: workload.tuning.threads / 2 + 1, ..workload.tuning };
+        let table_bytes =
+            workload.program.user.iter().flat_map(|user| &user.tables).map(|values| 8 * values.len()).sum();
+        let plans = Transfer::choices(&workload.program.dtypes(), workload.stats, tuning).into_iter().map(|transfer| {
             let stage_bytes = (transfer.segment.capacity * output.size()).next_multiple_of(256);
             Self {
                 returning: RingShape { stage_bytes, slot_bytes: stage_bytes.min(SLOT_BYTES), ..transfer.ring },

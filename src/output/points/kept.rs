@@ -5,12 +5,14 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::cancel::Cancel;
-use crate::crs::Crs;
-use crate::error::{Error, Result};
-use crate::format::WithGaps;
 use crate::grid::Thinned;
-use crate::points::{Batch, Cloud, Column, Dtype, Layout, Part, Points, Request, Unscaled, find_column, with_type};
+use crate::source::crs::Crs;
+use crate::source::formats::WithGaps;
+use crate::source::points::{
+    Batch, Cloud, Column, Dtype, Layout, Part, Points, Request, Unscaled, find_column, with_type,
+};
+use crate::util::cancel::Cancel;
+use crate::util::error::{Error, Result};
 
 pub(super) const PART: usize = 1 << 16;
 const AT_ONCE: usize = 1 << 12;
@@ -51,14 +53,16 @@ impl Picking<'_> {
         let (picker, indexes) = (*picker, picker.thinned.indexes());
         let mut placed = parts.map(|part| {
             let (mut part, tag) = part?;
-            let (first, before) = (*passed, *kept);
+            let first = *passed;
+            let before = *kept;
             *passed += part.count()?;
             *kept += indexes[before..].partition_point(|&index| index < *passed);
             Ok((part, tag, first, before..*kept))
         });
         let mut layout = Layout::new(dtypes, AT_ONCE);
         if dtypes.is_empty() {
-            (layout.offsets, layout.bytes) = (vec![0], AT_ONCE * stride);
+            layout.offsets = vec![0];
+            layout.bytes = AT_ONCE * stride;
         }
         let sizes: Vec<_> =
             if dtypes.is_empty() { vec![stride] } else { dtypes.iter().map(|dtype| dtype.size()).collect() };
@@ -97,8 +101,9 @@ impl<'a> Picker<'a> {
         layout: &Layout,
         sizes: &[usize],
     ) -> Result<Rows> {
-        let (mut words, mut scratch, mut left) =
-            (vec![0u64; layout.bytes.div_ceil(8)], Vec::new(), &self.thinned.indexes()[numbers.clone()]);
+        let mut words = vec![0u64; layout.bytes.div_ceil(8)];
+        let mut scratch = Vec::new();
+        let mut left = &self.thinned.indexes()[numbers.clone()];
         let mut columns: Vec<_> = sizes.iter().map(|size| Vec::with_capacity(size * left.len())).collect();
         while !left.is_empty() {
             self.cancel.check()?;
@@ -110,7 +115,8 @@ impl<'a> Picker<'a> {
                     column.extend_from_slice(&bytes[start + (index - first) as usize * size..][..size])
                 });
             }
-            (left, first) = (later, first + filled.points as u64);
+            left = later;
+            first += filled.points as u64;
             if !filled.more && !left.is_empty() {
                 return Err(changed());
             }
@@ -144,7 +150,8 @@ impl<'a> Table<'a> {
     pub(super) fn new(points: &'a dyn Points) -> Result<Self> {
         let files = super::as_files(points).map(WithGaps::new);
         let cloud = Unscaled(files.as_ref().map_or(points as &dyn Cloud, |files| files));
-        let (schema, crs) = (cloud.schema(), points.facts().crs);
+        let schema = cloud.schema();
+        let crs = points.stats().crs;
         let request = |columns: &[usize]| Request { columns: columns.to_vec(), part_points: PART };
         let mut places: Vec<_> = (0..schema.len()).collect();
         drop(cloud.parts(&request(&places))?);
@@ -189,7 +196,9 @@ impl<'a> Table<'a> {
         let dtypes = Vec::from_iter(columns.iter().map(|&at| self.columns[at].dtype()));
         let layout = Layout::new(&dtypes, AT_ONCE);
         let search = |part: Result<Box<dyn Part + '_>>| {
-            let (mut part, mut words, mut scratch) = (part?, vec![0u64; layout.bytes.div_ceil(8)], Vec::new());
+            let mut part = part?;
+            let mut words = vec![0u64; layout.bytes.div_ceil(8)];
+            let mut scratch = Vec::new();
             loop {
                 cancel.check()?;
                 let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
@@ -243,5 +252,5 @@ impl<'a> Table<'a> {
 
 /// One value of a column.
 pub(super) fn value(column: &[u8], dtype: Dtype, row: usize) -> f64 {
-    with_type!(dtype, T => crate::points::Decode::PLAIN.value(crate::format::number::<T>(column, row * size_of::<T>())))
+    with_type!(dtype, T => crate::source::points::Decode::PLAIN.value(crate::source::formats::number::<T>(column, row * size_of::<T>())))
 }

@@ -2,11 +2,11 @@
 
 use std::io::{self, Seek, SeekFrom, Write};
 
-use crate::crs::{Crs, GeoKeys};
-use crate::error::{Error, ErrorKind, Result};
-use crate::format::{Record, number};
-use crate::output::Sink;
-use crate::points::{Column, Decode, Dtype, Scale};
+use crate::output::OutputFile;
+use crate::source::crs::{Crs, GeoKeys};
+use crate::source::formats::{Record, number};
+use crate::source::points::{Column, Decode, Dtype, Scale};
+use crate::util::error::{Error, ErrorKind, Result};
 
 const STANDARD_TIME_BIT: u8 = 1;
 const INTERNAL_WAVEFORMS_BIT: u8 = 2;
@@ -107,7 +107,7 @@ impl Outline {
 
 pub(super) struct Writer<'a> {
     outline: Outline,
-    sink: &'a mut Sink,
+    sink: &'a mut OutputFile,
     #[cfg(feature = "laz")]
     compressor: Option<super::laz::Compressor>,
     by_return: [u64; 16],
@@ -116,7 +116,7 @@ pub(super) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub(super) fn new(mut outline: Outline, compressed: bool, sink: &'a mut Sink) -> io::Result<Self> {
+    pub(super) fn new(mut outline: Outline, compressed: bool, sink: &'a mut OutputFile) -> io::Result<Self> {
         #[cfg(feature = "laz")]
         let compressor = compressed.then(|| super::laz::Compressor::new(&mut outline)).transpose()?;
         let Outline { head, records, format, .. } = &mut outline;
@@ -143,7 +143,8 @@ impl<'a> Writer<'a> {
         let modern = self.outline.format >= 6;
         for record in records.chunks_exact(self.outline.stride) {
             for ([least, greatest], value) in self.ranges.iter_mut().zip(number::<[i32; 3]>(record, 0)) {
-                (*least, *greatest) = (value.min(*least), value.max(*greatest));
+                *least = value.min(*least);
+                *greatest = value.max(*greatest);
             }
             self.by_return[usize::from(record[14] & if modern { 15 } else { 7 })] += 1;
             // A time of zero is no time.
@@ -163,12 +164,11 @@ impl<'a> Writer<'a> {
         if let Some(compressor) = self.compressor.take() {
             compressor.finish(number::<u32>(&self.outline.head, 96).into(), self.sink)?;
         }
-        let (end, extended) = (
-            self.sink.stream_position()?,
-            Vec::from_iter(self.outline.records.iter().filter(|record| record.extended)),
-        );
+        let end = self.sink.stream_position()?;
+        let extended = Vec::from_iter(self.outline.records.iter().filter(|record| record.extended));
         extended.iter().try_for_each(|record| self.sink.write_all(&encoded(record)?))?;
-        let (count, points) = (extended.len() as u32, self.by_return.iter().sum::<u64>());
+        let count = extended.len() as u32;
+        let points = self.by_return.iter().sum::<u64>();
         self.describe_points(points)?;
         if self.outline.is_modern() {
             put(&mut self.outline.head, 235, if count > 0 { end } else { 0 });
@@ -179,7 +179,8 @@ impl<'a> Writer<'a> {
     }
 
     fn describe_points(&mut self, points: u64) -> io::Result<()> {
-        let (modern, Outline { head, format, stride, scales, .. }) = (self.outline.is_modern(), &mut self.outline);
+        let modern = self.outline.is_modern();
+        let Outline { head, format, stride, scales, .. } = &mut self.outline;
         put_text(&mut head[58..90], concat!("gridfold ", env!("CARGO_PKG_VERSION")));
         put(head, 105, *stride as u16);
         let legacy = u32::try_from(points).ok().filter(|_| *format < 6 || !modern);

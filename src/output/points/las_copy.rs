@@ -6,11 +6,11 @@ use super::kept::{PART, Picker, Rows};
 use super::las::{Outline, Writer, put, record, stored};
 use super::las_records::Records;
 use super::las_scales::{Rescale, Scales};
-use crate::crs::Crs;
-use crate::error::Result;
-use crate::format::{Record, StoredLas, number};
-use crate::output::Sink;
-use crate::points::Part;
+use crate::output::OutputFile;
+use crate::source::crs::Crs;
+use crate::source::formats::{Record, StoredLas, number};
+use crate::source::points::Part;
+use crate::util::error::Result;
 
 /// Some inputs, and the form that their points take together.
 pub(super) struct LasCopy<'a> {
@@ -31,7 +31,7 @@ impl<'a> LasCopy<'a> {
         picker: Picker<'_>,
         crs: Option<Crs>,
         compressed: bool,
-        sink: &mut Sink,
+        sink: &mut OutputFile,
     ) -> io::Result<Vec<String>> {
         let mut notes = Vec::from_iter(self.records.note().into_iter().chain(self.scales.note()));
         let mut writer = Writer::new(self.outline(crs, &mut notes), compressed, sink)?;
@@ -141,7 +141,7 @@ impl Part for Named<'_> {
         self.0.count()
     }
 
-    fn read(&mut self, out: &mut crate::points::Batch<'_>) -> Result<crate::points::Filled> {
+    fn read(&mut self, out: &mut crate::source::points::Batch<'_>) -> Result<crate::source::points::Filled> {
         self.0.read(out).map_err(|error| error.reading(self.1.path))
     }
 }

@@ -3,10 +3,10 @@
 use std::io;
 
 use super::kept::{Picker, Rows, Table, value};
-use crate::cancel::Cancel;
-use crate::error::Result;
-use crate::naming;
-use crate::points::Dtype;
+use crate::source::points::Dtype;
+use crate::util::cancel::Cancel;
+use crate::util::error::Result;
+use crate::util::naming;
 
 /// The most bytes in the name of a field of extra bytes.
 const LONGEST_NAME: usize = 32;

@@ -5,12 +5,12 @@ use std::io;
 use super::kept::{Picker, Rows, Table, value};
 use super::las::{Outline, Writer, put, put_text, record, round_offset, stored};
 use super::las_fields::{Fields, Placed, Slot, Values};
-use crate::crs::Crs;
-use crate::error::Result;
-use crate::format::Record;
-use crate::naming;
-use crate::output::Sink;
-use crate::points::{Dtype, Scale};
+use crate::output::OutputFile;
+use crate::source::crs::Crs;
+use crate::source::formats::Record;
+use crate::source::points::{Dtype, Scale};
+use crate::util::error::Result;
+use crate::util::naming;
 
 /// A millimetre, and about a centimetre on the ground.
 const STEP: f64 = 0.001;
@@ -22,7 +22,7 @@ pub(super) fn write(
     picker: Picker<'_>,
     steps: Option<[f64; 3]>,
     compressed: bool,
-    sink: &mut Sink,
+    sink: &mut OutputFile,
 ) -> io::Result<Vec<String>> {
     let values = Values::of(table, picker)?;
     let fields = Fields::new(table, &values, picker.cancel).map_err(io::Error::other)?;

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::las::put;
-use crate::error::{Error, Result};
-use crate::format::{ExtraBytes, PointFormat, StoredLas, number};
+use crate::source::formats::{ExtraBytes, PointFormat, StoredLas, number};
+use crate::util::error::{Error, Result};
 
 /// The fields up to the point source's ID, in formats 0 to 5.
 const LEGACY_CORE: usize = 20;
@@ -143,9 +143,11 @@ impl Conversion {
 /// The fields from the return number to the point source's ID.
 fn modernise(old: &[u8], new: &mut [u8]) {
     const OVERLAP_CLASS: u8 = 12;
-    let (return_number, number_of_returns) = (old[14] & 7, old[14] >> 3 & 7);
+    let return_number = old[14] & 7;
+    let number_of_returns = old[14] >> 3 & 7;
     let direction_and_edge = old[14] & 0b1100_0000;
-    let (class, class_flags) = (old[15] & 31, old[15] >> 5);
+    let class = old[15] & 31;
+    let class_flags = old[15] >> 5;
     new[14] = return_number | number_of_returns << 4;
     new[15] = class_flags | u8::from(class == OVERLAP_CLASS) << 3 | direction_and_edge;
     new[16] = class;

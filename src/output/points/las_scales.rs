@@ -4,10 +4,10 @@ use num_rational::BigRational;
 use num_traits::{Signed, ToPrimitive};
 
 use super::las::{round_offset, stored};
-use crate::error::{Error, Result};
-use crate::exact::decimal;
-use crate::format::StoredLas;
-use crate::points::Scale;
+use crate::source::formats::StoredLas;
+use crate::source::points::Scale;
+use crate::util::error::{Error, Result};
+use crate::util::exact::decimal;
 
 /// How one coordinate of one input is stored in the output.
 #[derive(Clone, Copy, PartialEq)]
@@ -56,7 +56,8 @@ impl Scales {
         let scales = Self { output, rescales: inputs.iter().map(rescale).collect() };
         match scales.first_rounded() {
             Some((input, axis)) if chosen.is_none() => {
-                let (path, step) = (inputs[input].path.display(), output[axis].scale);
+                let path = inputs[input].path.display();
+                let step = output[axis].scale;
                 Err(Error::input(format!("the coordinates of {path} do not lie on the other inputs' steps of {step}"))
                     .because("their scales or their offsets differ")
                     .help(format!(

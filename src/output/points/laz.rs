@@ -8,8 +8,8 @@ use laz::{LazItemRecordBuilder, LazVlr, LazVlrBuilder};
 use rayon::prelude::*;
 
 use super::las::{Outline, put, record};
-use crate::format::number;
-use crate::output::Sink;
+use crate::output::OutputFile;
+use crate::source::formats::number;
 
 /// The usual size, which every reader takes.
 const CHUNK_POINTS: usize = 50_000;
@@ -28,12 +28,10 @@ impl Compressor {
         let items =
             |extra| LazItemRecordBuilder::default_for_point_format_id(outline.format, extra).map_err(io::Error::other);
         let plain: u16 = items(0)?.iter().map(|item| item.size()).sum();
-        let (vlr, mut data) = (
-            LazVlrBuilder::new(items(outline.stride as u16 - plain)?)
-                .with_fixed_chunk_size(CHUNK_POINTS as u32)
-                .build(),
-            Vec::new(),
-        );
+        let vlr = LazVlrBuilder::new(items(outline.stride as u16 - plain)?)
+            .with_fixed_chunk_size(CHUNK_POINTS as u32)
+            .build();
+        let mut data = Vec::new();
         vlr.write_to(&mut data)?;
         state_waveform_version(&mut data);
         outline.records.push(record(LazVlr::USER_ID, LazVlr::RECORD_ID, data));
@@ -46,14 +44,14 @@ impl Compressor {
         })
     }
 
-    pub(super) fn push(&mut self, records: &[u8], sink: &mut Sink) -> io::Result<()> {
+    pub(super) fn push(&mut self, records: &[u8], sink: &mut OutputFile) -> io::Result<()> {
         self.waiting.extend_from_slice(records);
         let round = 2 * rayon::current_num_threads() * CHUNK_POINTS * self.stride;
         self.compress(self.waiting.len() / round * round, sink)
     }
 
     /// Writes the last chunks and the table, and notes the table's place at `start`, where the points begin.
-    pub(super) fn finish(mut self, start: u64, sink: &mut Sink) -> io::Result<()> {
+    pub(super) fn finish(mut self, start: u64, sink: &mut OutputFile) -> io::Result<()> {
         self.compress(self.waiting.len(), sink)?;
         let table = sink.stream_position()?;
         self.table.write_to(&mut *sink, &self.vlr)?;
@@ -63,7 +61,7 @@ impl Compressor {
         sink.seek(SeekFrom::Start(end)).map(drop)
     }
 
-    fn compress(&mut self, bytes: usize, sink: &mut Sink) -> io::Result<()> {
+    fn compress(&mut self, bytes: usize, sink: &mut OutputFile) -> io::Result<()> {
         let chunk = |records: &[u8]| -> io::Result<Vec<u8>> {
             let mut coder: Box<dyn RecordCompressor<Vec<u8>>> = match self.layered {
                 true => Box::new(LayeredPointRecordCompressor::new(Vec::new())),

@@ -17,12 +17,12 @@ use std::path::Path;
 use kept::Table;
 use las_copy::LasCopy;
 
-use super::{Outputs, Sink};
-use crate::error::{Error, Result};
-use crate::format::Files;
+use super::{OutputFile, Outputs};
 use crate::grid::Thinned;
-use crate::host;
-use crate::points::Points;
+use crate::source::formats::Files;
+use crate::source::points::Points;
+use crate::util::error::{Error, Result};
+use crate::util::host;
 
 const EXTENSIONS: &[&str] = &[
     "las",
@@ -58,7 +58,7 @@ impl Outputs {
         if self.scales.iter().flatten().any(|&scale| !(scale > 0.0 && scale.is_normal())) {
             return Err(Error::usage("the scale must be a positive number"));
         }
-        if points.facts().once {
+        if points.stats().once {
             return Err(Error::usage("these points can be read only once, and thinning has read them")
                 .help("use the indexes to pick out your own"));
         }
@@ -101,12 +101,12 @@ impl Outputs {
         extension: &str,
         thinned: &Thinned,
         points: &dyn Points,
-        sink: &mut Sink,
+        sink: &mut OutputFile,
     ) -> io::Result<Vec<String>> {
         let picker = kept::Picker { thinned, cancel: &self.cancel };
         if let Some(inputs) = as_las(points).filter(|_| extension.starts_with("la")) {
             let copy = inputs.and_then(|inputs| LasCopy::new(inputs, self.scales)).map_err(io::Error::other)?;
-            return copy.write(picker, points.facts().crs, extension == "laz", sink);
+            return copy.write(picker, points.stats().crs, extension == "laz", sink);
         }
         let table = Table::new(points).map_err(io::Error::other)?;
         let mut notes = table.notes.clone();
@@ -132,7 +132,7 @@ fn is_named_copc(path: &Path) -> bool {
     name.ends_with(".copc.laz") || name.ends_with(".copc.las")
 }
 
-fn as_las(points: &dyn Points) -> Option<Result<Vec<crate::format::StoredLas<'_>>>> {
+fn as_las(points: &dyn Points) -> Option<Result<Vec<crate::source::formats::StoredLas<'_>>>> {
     as_files(points)?.as_las()
 }
 

@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 
 use super::kept::{Picker, Rows, Table, value};
-use crate::format::number;
 use crate::output::csv::{end_row, push_number, text_field};
-use crate::output::{Sink, npy};
-use crate::points::Dtype;
+use crate::output::{OutputFile, npy};
+use crate::source::formats::number;
+use crate::source::points::Dtype;
 
-pub(super) fn write_csv(table: &Table<'_>, picker: Picker<'_>, sink: &mut Sink) -> io::Result<()> {
+pub(super) fn write_csv(table: &Table<'_>, picker: Picker<'_>, sink: &mut OutputFile) -> io::Result<()> {
     writeln!(sink, "{}", table.columns.iter().map(|column| text_field(column.name())).collect::<Vec<_>>().join(","))?;
     let dtypes = table.dtypes();
     let lines = |rows: Rows| {
@@ -30,7 +30,7 @@ pub(super) fn write_csv(table: &Table<'_>, picker: Picker<'_>, sink: &mut Sink) 
 }
 
 /// Binary and little-endian. PLY has no 64-bit integers, so those become doubles.
-pub(super) fn write_ply(table: &Table<'_>, picker: Picker<'_>, sink: &mut Sink) -> io::Result<()> {
+pub(super) fn write_ply(table: &Table<'_>, picker: Picker<'_>, sink: &mut OutputFile) -> io::Result<()> {
     use Dtype::*;
     writeln!(sink, "ply\nformat binary_little_endian 1.0")?;
     table.crs.iter().try_for_each(|crs| {
@@ -55,7 +55,7 @@ pub(super) fn write_ply(table: &Table<'_>, picker: Picker<'_>, sink: &mut Sink) 
 }
 
 /// A structured array, with a field for each column.
-pub(super) fn write_npy(table: &Table<'_>, picker: Picker<'_>, sink: &mut Sink) -> io::Result<()> {
+pub(super) fn write_npy(table: &Table<'_>, picker: Picker<'_>, sink: &mut OutputFile) -> io::Result<()> {
     let escaped = |c: char| {
         if c.is_ascii_alphanumeric() || " _-".contains(c) { c.to_string() } else { format!("\\U{:08x}", u32::from(c)) }
     };
@@ -68,7 +68,7 @@ pub(super) fn write_npy(table: &Table<'_>, picker: Picker<'_>, sink: &mut Sink) 
 }
 
 #[cfg(feature = "parquet")]
-pub(super) fn write_parquet(table: &Table<'_>, picker: Picker<'_>, sink: &mut Sink) -> io::Result<()> {
+pub(super) fn write_parquet(table: &Table<'_>, picker: Picker<'_>, sink: &mut OutputFile) -> io::Result<()> {
     let columns: Vec<_> = table.columns.iter().map(|column| (column.name(), column.dtype())).collect();
     let mut file = crate::output::parquet::Table::new(sink, &columns, table.crs.as_ref())?;
     table.each(picker, Ok, |rows| file.push(&rows.columns.iter().map(Vec::as_slice).collect::<Vec<_>>()))?;

@@ -1,0 +1,157 @@
+// Folds one segment into the planes.
+//
+// Atomics on one address take turns, and points in scan order keep hitting one cell. So each point first folds into
+// registers, neighbouring lanes with the same cell then merge, and one lane for each run touches memory. A small grid
+// also has several copies, which spreads points that come in no order.
+
+namespace gf {
+
+constexpr u32 WARP = 32, ALL_LANES = ~0u;
+
+// One cell's state in every plane.
+struct Partial {
+#define GF_STATE(N, OP, STATE) OP::State plane##N;
+    GF_PLANES(GF_STATE)
+};
+
+template <int N> struct PlaneAt;
+#define GF_PLANE_AT(N, OP, STATE)                                                \
+    template <> struct PlaneAt<N> {                                              \
+        typedef OP Op;                                                           \
+        __device__ static OP::State& in(Partial& partial) { return partial.plane##N; } \
+    };
+GF_PLANES(GF_PLANE_AT)
+
+// Where a user's kernel writes: to registers for the point's own cell, and straight to memory for any other.
+struct PlaneWriter {
+    const Launch& launch;
+    PassCounters& counters;
+    Partial& partial;
+    u64 copy_start;
+
+    template <int N, class... Words>
+    __device__ void put(bool own, u32 cell, Words... words) {
+        typedef typename PlaneAt<N>::Op Op;
+        if (own) {
+            PlaneAt<N>::in(partial) = Op::merge(PlaneAt<N>::in(partial), Op::lift(words...));
+        } else {
+            commit<Op>(launch.planes[N], copy_start + cell, Op::lift(words...), launch.phase);
+        }
+    }
+};
+
+// `value` as it is in the lane `distance` above this one.
+template <class T>
+__device__ inline T from_above(const T& value, u32 distance) {
+    u32 words[sizeof(T) / 4];
+    memcpy(words, &value, sizeof(T));
+#pragma unroll
+    for (u32 at = 0; at < sizeof(T) / 4; ++at) words[at] = __shfl_down_sync(ALL_LANES, words[at], distance);
+    T moved;
+    memcpy(&moved, words, sizeof(T));
+    return moved;
+}
+
+// Merges each run of lanes with one cell into its first lane, and says whether this lane is a first.
+__device__ inline bool merge_runs(u32 cell, Partial& partial) {
+    const u32 lane = threadIdx.x % WARP;
+    const u32 below = __shfl_up_sync(ALL_LANES, cell, 1);
+    const bool first = lane == 0 || cell != below || cell == NO_CELL;
+    const u32 firsts = __ballot_sync(ALL_LANES, first);
+    if (firsts == ALL_LANES) return true;
+
+    const u32 later_firsts = firsts >> lane >> 1;
+    const u32 left_in_run = later_firsts ? __ffs(later_firsts) : WARP - lane;
+    for (u32 distance = 1; distance < WARP; distance *= 2) {
+#define GF_MERGE(N, OP, STATE)                                         \
+    const OP::State above##N = from_above(partial.plane##N, distance); \
+    if (distance < left_in_run) partial.plane##N = OP::merge(partial.plane##N, above##N);
+        GF_PLANES(GF_MERGE)
+    }
+    return first;
+}
+
+// Merges the whole warp's values into one total in device memory.
+template <class Op>
+__device__ inline void commit_warp(u64* total, u64 value) {
+    if (!__ballot_sync(ALL_LANES, value != 0)) return;
+    for (u32 distance = WARP / 2; distance > 0; distance /= 2) value = Op::merge(value, from_above(value, distance));
+    if (threadIdx.x % WARP == 0) Op::commit(total, value);
+}
+
+// The host knows how many points were read, and those that were used are the rest.
+__device__ inline void commit_counters(const Launch& launch, const PassCounters& counters) {
+    commit_warp<Add64>(&launch.counters->invalid, counters.invalid);
+    commit_warp<Add64>(&launch.counters->filtered, counters.filtered);
+    commit_warp<Add64>(&launch.counters->outside, counters.outside);
+    commit_warp<Add64>(&launch.counters->out_of_reach, counters.out_of_reach);
+    if (GF_PLACED || !launch.track_range) return;
+#pragma unroll
+    for (int axis = 0; axis < AXES; ++axis) {
+        commit_warp<Max64>(&launch.counters->extremes[axis][0], counters.extremes[axis][0]);
+        commit_warp<Max64>(&launch.counters->extremes[axis][1], counters.extremes[axis][1]);
+    }
+}
+
+// Appends a record, as in src/backend/sort/record.rs, for each lane that has a key. The host has left room for all.
+template <int WORDS>
+__device__ inline void gather(const SortBuffer& sort_buffer, u32 cell, u64 key) {
+    const u32 lane = threadIdx.x % WARP, giving = __ballot_sync(ALL_LANES, key > 1);
+    if (!giving) return;
+    const u64 start = __shfl_sync(ALL_LANES, lane == 0 ? atomicAdd(sort_buffer.count, u64(__popc(giving))) : 0, 0);
+    u64* const record = sort_buffer.records + WORDS * (start + __popc(giving & ((1u << lane) - 1)));
+    if (key > 1) record[0] = WORDS == 1 ? u64(cell) << 32 | key : key;
+    if (key > 1 && WORDS == 2) record[1] = cell;
+}
+
+// Every lane of the warp calls this, with a cell or without, since all take part in a merge.
+template <class UserFold>
+__device__ inline void fold_into(const Launch& launch, const Row& row, u32 cell, PassCounters& counters, UserFold user_fold) {
+    const u32 warp = (blockIdx.x * blockDim.x + threadIdx.x) / WARP;
+    Partial partial = {};
+    PlaneWriter planes_out = {launch, counters, partial, warp % u32(launch.copies) * launch.cells};
+#define GF_LIFT(N, OP, STATE) partial.plane##N = STATE;
+    if (cell != NO_CELL) {
+        GF_PLANES(GF_LIFT)
+        user_fold(planes_out, row, cell);
+    }
+#define GF_GATHER(N, WORDS, KEY) gather<WORDS>(launch.sort_buffers[N], cell, cell != NO_CELL && launch.phase == 0 ? KEY : 0);
+    GF_SORT_BUFFERS(GF_GATHER)
+#define GF_COMMIT(N, OP, STATE) commit<OP>(launch.planes[N], planes_out.copy_start + cell, partial.plane##N, launch.phase);
+    if (merge_runs(cell, partial) && cell != NO_CELL) {
+        GF_PLANES(GF_COMMIT)
+    }
+}
+
+// Blocks must be whole warps.
+template <class UserFold>
+__device__ inline void fold_segment(const Launch& launch, UserFold user_fold) {
+    PassCounters counters = {};
+    for (u64 start = u64(blockIdx.x) * blockDim.x; start < launch.points; start += u64(gridDim.x) * blockDim.x) {
+        const u64 at = start + threadIdx.x;
+        Row row = at < launch.points ? load(launch, at) : Row{};
+        const u32 home = at < launch.points ? place(launch, at, row, counters) : NO_CELL;
+#ifdef GF_IN_RADIUS
+        // Each turn takes the whole warp to the same neighbour, so lanes that shared a cell still do.
+        const Place origin = row.place;
+        u32 turns = 1;
+        for (int axis = 0; axis < AXES; ++axis) turns *= 2 * launch.binners[axis].spread + 1;
+        for (u32 turn = 0; turn < turns; ++turn) {
+            u32 rest = turn;
+#pragma unroll
+            for (int axis = 0; axis < AXES; ++axis) {
+                const u32 spread = launch.binners[axis].spread;
+                row.place.along[axis] = origin.along[axis] + rest % (2 * spread + 1) - spread;
+                rest /= 2 * spread + 1;
+            }
+            const u32 cell = home == NO_CELL ? NO_CELL : cell_at(launch, row.place);
+            fold_into(launch, row, cell != NO_CELL && GF_IN_RADIUS ? cell : NO_CELL, counters, user_fold);
+        }
+#else
+        fold_into(launch, row, home, counters, user_fold);
+#endif
+    }
+    if (launch.phase == 0) commit_counters(launch, counters);
+}
+
+}  // namespace gf

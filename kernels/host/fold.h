@@ -1,0 +1,40 @@
+// Runs a user's fold kernel on the CPU. It only lists what the kernel writes; src/backend/cpu folds the lists into the planes.
+
+namespace gf {
+
+// As in src/backend/cpu/user.rs.
+constexpr u64 LIST_LENGTH = 1024;
+struct List {
+    u64 length;
+    u32 cells[LIST_LENGTH];
+    u64 words[3 * LIST_LENGTH];
+};
+
+struct PlaneWriter {
+    const Launch& launch;
+    PassCounters& counters;
+    // Empties the list of one plane.
+    void (*flush)(void* context, u64 plane);
+    void* context;
+
+    template <int N, class... Words>
+    void put(bool, u32 cell, Words... words) {
+        List& list = *static_cast<List*>(launch.planes[N]);
+        u64* next = list.words + sizeof...(words) * list.length;
+        ((*next++ = words), ...);
+        list.cells[list.length++] = cell;
+        if (list.length == LIST_LENGTH) flush(context, N);
+    }
+};
+
+template <class UserFold>
+inline void fold_segment(PlaneWriter planes_out, UserFold user_fold) {
+    for (u64 at = 0; at < planes_out.launch.points; ++at) {
+        if (planes_out.launch.placed[at] == NO_CELL) continue;
+        Row row = load(planes_out.launch, at);
+        const u32 cell = place(planes_out.launch, at, row, planes_out.counters);
+        user_fold(planes_out, row, cell);
+    }
+}
+
+}  // namespace gf

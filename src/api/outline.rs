@@ -1,0 +1,83 @@
+//! What a scheduler must know of a job to spread it over machines.
+
+use std::ops::Range;
+
+use super::Job;
+use crate::geometry::Geometry;
+use crate::source::points::{Column, Dtype, Points, find_column};
+use crate::util::error::{Error, Result};
+
+/// What a job needs of its points, and what it keeps of them. It is worked out without reading any.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Outline {
+    /// The columns that it reads, those that it bins on first.
+    pub columns: Vec<String>,
+    /// The names of its bands.
+    pub bands: Vec<String>,
+    /// The bytes of state for each cell.
+    pub cell_bytes: usize,
+    /// Whether the grids of parts can be merged. Those with order statistics cannot, and must be made in tiles.
+    pub merges: bool,
+    /// Whether a part must be given its [`Job::first_index`].
+    pub reads_index: bool,
+    /// How many cells away from its own a kernel lets a point write.
+    pub reach: usize,
+}
+
+impl Job {
+    /// What the job needs of points with these columns.
+    pub fn outline(&self, points: &dyn Points) -> Result<Outline> {
+        let own = points.schema();
+        let schema = self.schema_over(points)?;
+        let (program, statistics) = self.compile(schema, &points.stats(), &|_| None)?;
+        let mut places = program.request(0).columns;
+        if places.contains(&own.len()) {
+            // A height is made from x, y and z.
+            places.retain(|&place| place != own.len());
+            for name in ["x", "y", "z"] {
+                let place = find_column(&own, name)?;
+                places.extend((!places.contains(&place)).then_some(place));
+            }
+        }
+        Ok(Outline {
+            columns: places.into_iter().map(|place| own[place].name().into()).collect(),
+            bands: statistics.bands.iter().map(|band| band.name.clone()).collect(),
+            cell_bytes: program.cell_bytes(),
+            merges: program.sort_buffers.is_empty(),
+            reads_index: program.reads_index(),
+            reach: self.kernel.as_ref().map_or(0, |kernel| kernel.declared.reach),
+        })
+    }
+
+    /// The cells that the job has for points with these ranges, one for each axis. With bounds, the ranges are not used.
+    pub fn geometry(&self, ranges: &[[f64; 2]]) -> Result<Geometry> {
+        let columns: Vec<_> = self.axis_names()?.into_iter().map(|name| Column::new(name, Dtype::F64)).collect();
+        let columns: Vec<_> = columns.iter().collect();
+        let sound = |[low, high]: &[f64; 2]| low.is_finite() && high.is_finite() && low <= high;
+        match self.spec.bounded(&columns) {
+            Some(geometry) => Ok(geometry),
+            None if ranges.len() == columns.len() && ranges.iter().all(sound) => {
+                Ok(self.spec.holding(&columns, ranges))
+            }
+            None => Err(Error::usage("a job with no bounds needs a finite range for each axis")),
+        }
+    }
+
+    /// Computes only these cells along each axis, of the grid that the bounds give. Tiles fit together with no seam,
+    /// even those of a [`shape`](Self::shape).
+    pub fn tile(mut self, cells: impl Into<Vec<Range<usize>>>) -> Result<Self> {
+        self.spec.tile = None;
+        if self.spec.bounds.is_none() {
+            return Err(Error::usage("a tile is a part of the bounds, and the job has none").help("give it bounds"));
+        }
+        let cells = cells.into();
+        let shape = self.geometry(&[])?.shape();
+        if cells.len() != shape.len() || cells.iter().zip(&shape).any(|(some, &all)| some.is_empty() || some.end > all)
+        {
+            return Err(Error::usage(format!("the cells {cells:?} are no tile of a grid of {shape:?}")));
+        }
+        self.spec.tile = Some(cells);
+        Ok(self)
+    }
+}

@@ -1,0 +1,127 @@
+//! A segment of points on the GPU, as a raw kernel's caller sees it.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::{Arguments, LaunchShape, Lease, RawKernel};
+use crate::backend::cuda::{Context, Memory};
+use crate::pipeline::{self, Stream};
+use crate::source::points::{Column, Element, find_column};
+use crate::util::error::Result;
+
+/// How [`Session::segments`](crate::Session::segments) cuts up the points.
+#[derive(Clone, Debug, Default)]
+pub struct Segmentation {
+    pub(crate) columns: Vec<String>,
+    pub(crate) points: Option<usize>,
+    pub(crate) bytes: Option<usize>,
+    pub(crate) scratch: usize,
+}
+
+impl Segmentation {
+    /// Sends these columns, or all of them if none is named. Scaled columns arrive as `f64` values.
+    pub fn of(columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { columns: columns.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    /// Every segment but the last has exactly this many points, from 1 to 2³¹. The default is about a million, or fewer
+    /// if memory is short.
+    #[must_use]
+    pub fn points(self, points: usize) -> Self {
+        Self { points: Some(points.clamp(1, 1 << 31)), ..self }
+    }
+
+    /// Where no number of points is set, takes the greatest power of two that fits in this many bytes, or fewer if memory
+    /// is short.
+    #[must_use]
+    pub fn bytes(self, bytes: usize) -> Self {
+        Self { bytes: Some(bytes), ..self }
+    }
+
+    /// Asks for working space, which the plan counts. It is not cleared, and lasts for the whole loop.
+    #[must_use]
+    pub fn scratch(self, bytes: usize) -> Self {
+        Self { scratch: bytes, ..self }
+    }
+}
+
+/// Consecutive points in a staging buffer. Kernels may overwrite them; the buffer is refilled afterwards.
+pub struct Segment<'a> {
+    staged: &'a pipeline::Segment<'a, Context>,
+    staging: &'a Arc<Memory>,
+    columns: &'a [Column],
+    scratch: &'a Memory,
+}
+
+/// Values in device memory. A kernel gets it as a pointer.
+#[derive(Clone, Copy)]
+pub struct DeviceSlice<'a, T> {
+    pub(super) memory: &'a Memory,
+    at: usize,
+    element: PhantomData<T>,
+}
+
+impl<T> DeviceSlice<'_, T> {
+    /// The device address, for another CUDA library. It is in the GPU's primary context.
+    pub fn address(&self) -> u64 {
+        self.memory.address(self.at, 0)
+    }
+}
+
+impl<'a> Segment<'a> {
+    pub(crate) fn new(
+        staged: &'a pipeline::Segment<'a, Context>,
+        staging: &'a Arc<Memory>,
+        columns: &'a [Column],
+        scratch: &'a Memory,
+    ) -> Self {
+        Self { staged, staging, columns, scratch }
+    }
+
+    /// The number of points, which is never zero.
+    #[expect(clippy::len_without_is_empty, reason = "it is never empty")]
+    pub fn len(&self) -> usize {
+        self.staged.points
+    }
+
+    /// The index of its first point in the whole cloud.
+    pub fn first_index(&self) -> u64 {
+        self.staged.first_index
+    }
+
+    /// The columns that it has.
+    pub fn columns(&self) -> &[Column] {
+        self.columns
+    }
+
+    /// One column. `T` must be its type, so that a kernel cannot be given the wrong one unnoticed.
+    pub fn column<T: Element>(&self, name: &str) -> Result<DeviceSlice<'_, T>> {
+        let at = find_column(self.columns, name)?;
+        self.columns[at].expect::<T>()?;
+        Ok(DeviceSlice { memory: self.staged.memory, at: self.staged.offsets[at], element: PhantomData })
+    }
+
+    /// The working space that [`Segmentation::scratch`] asked for.
+    pub fn scratch(&self) -> DeviceSlice<'_, u8> {
+        DeviceSlice { memory: self.scratch, at: 0, element: PhantomData }
+    }
+
+    /// The `CUstream` on which another CUDA library must queue its work on this segment.
+    pub fn stream(&self) -> usize {
+        self.scratch.context().stream(Stream::Compute).addr()
+    }
+
+    /// A handle that can outlive the loop, for a library or a language that cannot borrow.
+    pub fn lease(&self) -> Lease {
+        Lease { staging: self.staging.clone(), columns: self.columns.to_vec(), offsets: self.staged.offsets.clone() }
+    }
+
+    /// Queues a kernel with a thread for each point. [`RawKernel::launch`] takes any other shape.
+    ///
+    /// # Safety
+    /// As for [`RawKernel::launch`].
+    pub unsafe fn launch(&self, kernel: &RawKernel, arguments: impl Arguments) -> Result<()> {
+        // SAFETY: the caller vouches for the arguments and the kernel.
+        unsafe { kernel.launch(LaunchShape::covering(self.len()), arguments) }
+    }
+}

@@ -1,0 +1,182 @@
+//! A device that is opened once, and runs job after job.
+
+use std::str::FromStr;
+
+use super::Job;
+use super::passes::Run;
+use super::settings::{Choices, Settings};
+use crate::backend::cpu::Compiled;
+use crate::backend::cuda::{Gpu, WeakContext};
+use crate::grid::Grid;
+use crate::plan::{Allocation, Decoder, Plan};
+use crate::source::points::Points;
+use crate::util::cache::LoadedKernels;
+use crate::util::error::{Error, Result};
+
+/// Runs jobs on the CPU or a GPU. Dropping it gives back everything that it took.
+///
+/// ```
+/// # use gridfold::{Job, Session, Synthetic};
+/// let mut session = Session::auto().memory(512 << 20);
+/// let grid = session.run(&Job::cell(10.0).stat("top=max(z)")?, &Synthetic::new(100_000))?;
+/// assert_eq!(grid.band("top")?.dim(), (100, 100));
+/// # Ok::<(), gridfold::Error>(())
+/// ```
+pub struct Session {
+    pub(super) device: Choice,
+    /// `None` until a job needs it, and again after a release.
+    pub(super) gpu: Option<Gpu>,
+    context: WeakContext,
+    pub(super) host_kernels: LoadedKernels<Compiled>,
+    pub(crate) settings: Settings,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Choice {
+    Auto,
+    Cpu,
+    Cuda(usize),
+}
+
+impl Session {
+    /// A session on the CPU.
+    pub fn cpu() -> Self {
+        Self::new(Choice::Cpu)
+    }
+
+    /// A session on this GPU. It never falls back to the CPU.
+    pub fn cuda(ordinal: usize) -> Result<Self> {
+        let mut session = Self::new(Choice::Cuda(ordinal));
+        session.gpu()?;
+        Ok(session)
+    }
+
+    /// A session that runs each job wherever it should finish first. It touches no GPU until a job would gain by it.
+    pub fn auto() -> Self {
+        Self::new(Choice::Auto)
+    }
+
+    fn new(device: Choice) -> Self {
+        Self {
+            device,
+            gpu: None,
+            context: WeakContext::default(),
+            host_kernels: LoadedKernels::default(),
+            settings: Settings::new(),
+        }
+    }
+
+    /// The most that a job may allocate on its device; on the CPU, that is RAM. The default is what is free.
+    #[must_use]
+    pub fn memory(mut self, bytes: u64) -> Self {
+        self.settings.memory = Some(bytes);
+        self
+    }
+
+    /// How many host threads to use, from 1 to 1,024. The default is one for each core.
+    #[must_use]
+    pub fn threads(self, threads: usize) -> Self {
+        self.choosing(|chosen| Choices { threads: Some(threads), ..chosen })
+    }
+
+    /// The most points to fold at once, from 1 to 2³¹. It never changes the answer.
+    #[must_use]
+    pub fn segment(self, points: usize) -> Self {
+        self.choosing(|chosen| Choices { segment: Some(points), ..chosen })
+    }
+
+    /// How many staging buffers a GPU has, from 1 to 64. With one, copies and kernels take turns.
+    #[must_use]
+    pub fn buffers(self, buffers: usize) -> Self {
+        self.choosing(|chosen| Choices { buffers: Some(buffers), ..chosen })
+    }
+
+    /// Whether the host finds each point's cell and sends a GPU that in place of the coordinates. The default is to do
+    /// so where that should be quicker.
+    #[must_use]
+    pub fn narrow(mut self, narrow: bool) -> Self {
+        self.settings.narrow = Some(narrow);
+        self
+    }
+
+    /// Where LAZ is decompressed when a job runs on a GPU. With [`Decoder::Gpu`], an `auto` session takes the GPU for
+    /// any job that has LAZ for it, and a CPU session refuses such a job.
+    #[must_use]
+    pub fn decode(mut self, decoder: Decoder) -> Self {
+        self.settings.decoder = decoder;
+        self
+    }
+
+    /// Folds the points into a grid.
+    pub fn run(&mut self, job: &Job, points: &dyn Points) -> Result<Grid> {
+        Run::start(self, job, points, Run::fold)
+    }
+
+    /// What [`run`](Self::run) would do and take. If neither the job nor the headers give bounds, this reads the points.
+    pub fn plan(&mut self, job: &Job, points: &dyn Points) -> Result<Plan> {
+        Run::start(self, job, points, Run::plan)
+    }
+
+    /// Everything that is held between jobs: staging buffers, pinned slots, compiled kernels, and any
+    /// [`Buffer`](crate::Buffer)s of this session that are still alive.
+    pub fn held(&self) -> Vec<Allocation> {
+        let on_gpu = self.context.get().into_iter().flat_map(|context| context.held());
+        on_gpu.chain(self.host_kernels.iter().map(|kernel| kernel.held.clone())).collect()
+    }
+
+    /// Gives back all that the session holds, its share of the CUDA context included. The next job opens the GPU again.
+    ///
+    /// A [`Buffer`](crate::Buffer) or [`RawKernel`](crate::RawKernel) that is still alive keeps itself and the context.
+    pub fn release(&mut self) {
+        self.gpu = None;
+        self.host_kernels = LoadedKernels::default();
+    }
+
+    /// The session's GPU, opened if it is not.
+    pub(crate) fn gpu(&mut self) -> Result<&mut Gpu> {
+        let ordinal = match self.device {
+            Choice::Cpu => {
+                return Err(
+                    Error::usage("this needs a GPU, and the session is on the CPU").help("open the session on `cuda`")
+                );
+            }
+            Choice::Auto => 0,
+            Choice::Cuda(ordinal) => ordinal,
+        };
+        let gpu = self.gpu.take().map_or_else(|| Gpu::open(ordinal, self.context.get()), Ok)?;
+        self.context = gpu.context.remember();
+        Ok(self.gpu.insert(gpu))
+    }
+
+    fn choosing(mut self, choose: impl FnOnce(Choices) -> Choices) -> Self {
+        self.settings.chosen = choose(self.settings.chosen).bounded();
+        self
+    }
+}
+
+/// Opens `auto`, `cpu`, `cuda` or `cuda:N`.
+impl FromStr for Session {
+    type Err = Error;
+
+    fn from_str(device: &str) -> Result<Self> {
+        let name = device.trim().to_ascii_lowercase();
+        match (name.as_str(), name.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok())) {
+            ("auto", _) => Ok(Self::auto()),
+            ("cpu", _) => Ok(Self::cpu()),
+            ("cuda", _) => Self::cuda(0),
+            (_, Some(ordinal)) => Self::cuda(ordinal),
+            _ => {
+                Err(Error::usage(format!("there is no device named `{device}`")).help("use auto, cpu, cuda or cuda:N"))
+            }
+        }
+    }
+}
+
+impl std::fmt::Debug for Session {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Session")
+            .field("device", &self.device)
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,104 @@
+//! A block of points, small enough that all that is made from them stays in the first-level cache.
+
+use std::ops::Range;
+
+use super::CellIndexes;
+use crate::geometry::AxisBinner;
+use crate::program::expr::{BLOCK, Evaluator, Leaves, Term};
+use crate::program::kernel::Field;
+use crate::source::points::{Decode, Dtype};
+use crate::util::host::vectorised;
+
+/// A block's worth of something, on a cache line's boundary so that no vector straddles two.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub(crate) struct BlockArray<T>(pub [T; BLOCK]);
+
+// SAFETY: an array of words whose size is a multiple of the alignment has no padding, and any bits are valid.
+unsafe impl bytemuck::Zeroable for BlockArray<u64> {}
+// SAFETY: as above.
+unsafe impl bytemuck::Pod for BlockArray<u64> {}
+
+impl<T: Copy> BlockArray<T> {
+    pub(crate) fn boxed(value: T) -> Box<Self> {
+        Box::new(Self([value; BLOCK]))
+    }
+}
+
+/// Some consecutive points of a segment.
+#[derive(Clone)]
+pub(crate) struct Rows<'a> {
+    pub dtypes: &'a [Dtype],
+    pub columns: &'a [&'a [u8]],
+    pub decodes: &'a [Decode],
+    /// The index of the segment's first point.
+    pub first: u64,
+    pub rows: Range<usize>,
+    /// Where they are being folded, once that is known.
+    pub indexes: Option<(&'a CellIndexes, &'a [AxisBinner])>,
+}
+
+impl Rows<'_> {
+    pub(crate) fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub(crate) fn first_index(&self) -> u64 {
+        self.first + self.rows.start as u64
+    }
+
+    pub(crate) fn stored(&self, input: usize) -> &[u8] {
+        let size = self.dtypes[input].size();
+        &self.columns[input][self.rows.start * size..self.rows.end * size]
+    }
+}
+
+impl Leaves<Field> for Rows<'_> {
+    fn write(&self, field: &Field, out: &mut [f64]) {
+        let input = match *field {
+            Field::Value(input) | Field::Numerator(input) => input,
+            Field::Index => {
+                return out
+                    .iter_mut()
+                    .zip(self.rows.clone())
+                    .for_each(|(out, row)| *out = (self.first + row as u64) as f64);
+            }
+            Field::Centre(axis) => {
+                let (indexes, binners) = self.indexes.expect("only what is folded speaks of centres");
+                let centre = |&place: &u32| binners[axis].centres.get(place as usize).copied().unwrap_or(f64::NAN);
+                return out.iter_mut().zip(&indexes.places[axis].0).for_each(|(out, place)| *out = centre(place));
+            }
+        };
+        let decode = self.decodes[input];
+        decode.numerators(self.dtypes[input], self.stored(input), out);
+        if *field == Field::Value(input) && decode.divide != 1.0 {
+            divide(out, decode.divide);
+        }
+    }
+}
+
+vectorised! {
+    fn divide(numerators: &mut [f64], denominator: f64) {
+        for numerator in numerators {
+            *numerator /= denominator;
+        }
+    }
+}
+
+/// Evaluates terms over a block, into room of its own.
+pub(crate) struct BlockEvaluator {
+    evaluator: Evaluator,
+    out: Box<BlockArray<f64>>,
+}
+
+impl BlockEvaluator {
+    pub(crate) fn new() -> Self {
+        Self { evaluator: Default::default(), out: BlockArray::boxed(0.0) }
+    }
+
+    pub(crate) fn run(&mut self, term: &Term<Field>, rows: &Rows<'_>) -> &[f64] {
+        let out = &mut self.out.0[..rows.len()];
+        self.evaluator.run(term, rows, out);
+        out
+    }
+}

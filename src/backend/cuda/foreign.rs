@@ -1,0 +1,33 @@
+//! Orders our work with that of other libraries in the same context.
+
+use super::Context;
+use super::sys::{self, CUstream};
+use crate::pipeline::Device;
+use crate::util::error::Result;
+
+const DOING: &str = "wait for another library's work";
+
+impl Context {
+    pub(crate) fn ordinal(&self) -> usize {
+        self.card().ordinal
+    }
+
+    /// Holds back what `later` is given from now on, until all that `earlier` has been given so far has run.
+    ///
+    /// # Safety
+    /// Each must be a live stream of this context, or a default stream.
+    pub(crate) unsafe fn order(&self, earlier: CUstream, later: CUstream) -> Result<()> {
+        // The driver keeps an event that is destroyed while it is waited for.
+        let event = self.event()?;
+        // SAFETY: the event is live, and the caller vouches for the stream.
+        self.call(DOING, || unsafe { sys::cuEventRecord(event.raw, earlier) })?;
+        // SAFETY: as above.
+        self.call(DOING, || unsafe { sys::cuStreamWaitEvent(later, event.raw, 0) })
+    }
+
+    /// Blocks until every stream of the context is idle.
+    pub(crate) fn synchronize(&self) -> Result<()> {
+        // SAFETY: it takes no argument, and `call` makes the context current.
+        self.call(DOING, || unsafe { sys::cuCtxSynchronize() })
+    }
+}

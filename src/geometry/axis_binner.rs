@@ -1,0 +1,222 @@
+//! Places a column's stored numbers along one axis, in the narrowest arithmetic that is exact for them.
+
+use std::ops::Range;
+
+use super::Axis;
+use super::bin_edges::BinEdges;
+use crate::source::points::{Column, Decode, Dtype, Element, with_type};
+use crate::util::error::{Error, Result};
+use crate::util::exact::SINGLE_WHOLE_LIMIT;
+use crate::util::host::vectorised;
+
+#[derive(Clone, Debug)]
+pub(crate) struct AxisBinner {
+    /// In the column's domain.
+    pub edges: BinEdges<f64>,
+    /// For an `f32` column, the same. For an exact `i32` column, the same less the first threshold.
+    single: Option<BinEdges<f32>>,
+    dtype: Dtype,
+    exact: bool,
+    /// The cells at each end that are not the pass's own. Points there can reach those that are.
+    pub margin: u32,
+    /// How many cells away a radius can take a point.
+    pub spread: u32,
+    /// Empty unless they were asked for.
+    pub centres: Vec<f64>,
+}
+
+/// The cells of one axis that a pass needs.
+#[derive(Clone, Debug)]
+pub(crate) struct AxisRange {
+    pub cells: Range<usize>,
+    pub margin: usize,
+    pub spread: usize,
+    pub centres: bool,
+}
+
+impl AxisRange {
+    /// With the margins.
+    pub(crate) fn len(&self) -> usize {
+        self.cells.len().saturating_add(2 * self.margin)
+    }
+}
+
+impl AxisBinner {
+    /// The stretch must have fewer than [`NO_CELL`](super::NO_CELL) cells.
+    pub(crate) fn new(whole: &Axis, column: &Column, range: &AxisRange) -> Result<Self> {
+        let first = range.cells.start as i64 - range.margin as i64;
+        let axis = whole.over(first, range.len());
+        let denominator = column.exact().map(|(denominator, _)| denominator);
+        let (low, step) = axis.spacing(denominator);
+        let length = step * axis.cells() as f64;
+        let furthest = low.abs().max((low + length).abs());
+        if !(step > furthest * 16.0 * f64::EPSILON && (1.0 / step).is_normal() && (2.0 * furthest).is_finite()) {
+            let name = axis.name();
+            let cell = axis.cell();
+            let near = axis.edge(0);
+            return Err(Error::usage(format!("the cells along `{name}` cannot be told apart"))
+                .because(format!("a 64-bit float cannot resolve {cell:e} near {near:e}"))
+                .help("use a larger cell, or fewer cells"));
+        }
+        let mut thresholds = axis.thresholds(denominator);
+        if let Some((end, closing)) =
+            thresholds.get_mut((whole.cells() as i64 - first) as usize).zip(whole.closing_threshold(denominator))
+        {
+            *end = closing;
+        }
+        let resolves =
+            |furthest: f64| step > furthest * 16.0 * f64::from(f32::EPSILON) && step > 1e-30 && furthest < 1e30;
+        let origin = match column.dtype() {
+            Dtype::F32 if !column.is_scaled() && resolves(furthest) => Some(0.0),
+            Dtype::I32 if denominator.is_some() && resolves(length) && length + 2.0 < SINGLE_WHOLE_LIMIT => {
+                Some(thresholds[0])
+            }
+            _ => None,
+        };
+        let single = origin.map(|origin| {
+            BinEdges::new(thresholds.iter().map(|at| round_up(at - origin)).collect(), low - origin, step)
+        });
+        Ok(Self {
+            edges: BinEdges::new(thresholds, low, step),
+            single,
+            dtype: column.dtype(),
+            exact: denominator.is_some(),
+            margin: range.margin as u32,
+            spread: range.spread as u32,
+            centres: if range.centres { axis.centres() } else { Vec::new() },
+        })
+    }
+
+    /// Takes `cells` one axis further in: each becomes `cell * cells along this axis + place`, or `NO_CELL`.
+    pub(crate) fn locate(&self, stored: &[u8], decode: Decode, cells: &mut [u32]) {
+        // The stored integer that is at the first threshold.
+        let start = self.edges.thresholds[0] - decode.add;
+        match (&self.single, self.dtype) {
+            (Some(edges), Dtype::F32) => locate_singles(edges, bytemuck::cast_slice(stored), cells),
+            (Some(edges), _)
+                if decode.multiply == 1.0 && start.abs() < f64::from(i32::MAX) - 2.0 * SINGLE_WHOLE_LIMIT =>
+            {
+                locate_integers(edges, bytemuck::cast_slice(stored), start as i32, cells);
+            }
+            (_, dtype) => {
+                let decode = if self.exact { Decode { divide: 1.0, ..decode } } else { decode };
+                with_type!(dtype, T => locate_any::<T>(&self.edges, bytemuck::cast_slice(stored), decode, cells));
+            }
+        }
+    }
+}
+
+/// The least `f32` that is not below `threshold`, which therefore divides `f32` as the threshold does.
+fn round_up(threshold: f64) -> f32 {
+    let nearest = threshold as f32;
+    if f64::from(nearest) < threshold { nearest.next_up() } else { nearest }
+}
+
+vectorised! {
+    fn locate_singles(edges: &BinEdges<f32>, stored: &[f32], cells: &mut [u32]) {
+        edges.locate(stored, |number| number, cells);
+    }
+}
+
+vectorised! {
+    /// A difference that wraps or is rounded is far outside both before and after.
+    fn locate_integers(edges: &BinEdges<f32>, stored: &[i32], start: i32, cells: &mut [u32]) {
+        edges.locate(stored, |number| number.wrapping_sub(start) as f32, cells);
+    }
+}
+
+vectorised! {
+    fn locate_any<T: Element>(edges: &BinEdges<f64>, stored: &[T], decode: Decode, cells: &mut [u32]) {
+        if decode.divide == 1.0 {
+            edges.locate(stored, |number| decode.numerator(number), cells);
+        } else {
+            edges.locate(stored, |number| decode.numerator(number) / decode.divide, cells);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::points::Scale;
+    use crate::util::exact::decimal;
+
+    /// With a denominator, the numbers are stored as `i32`.
+    fn places(low: f64, step: f64, cells: usize, closed: bool, denominator: Option<f64>, numbers: &[f64]) -> Vec<i32> {
+        let axis = Axis::new("x", decimal(low), decimal(step), cells, closed);
+        let Some(denominator) = denominator else {
+            return locate(&axis, &Column::new("x", Dtype::F64), Decode::PLAIN, numbers);
+        };
+        let scale = Scale { scale: 1.0 / denominator, offset: 0.0 };
+        let column = Column::scaled("x", Dtype::I32, &[scale]);
+        let stored = numbers.iter().map(|&number| number as i32);
+        locate(&axis, &column, Decode::new(&column, Dtype::I32, scale), &Vec::from_iter(stored))
+    }
+
+    /// Narrow arithmetic, where it applies, must agree with the wide.
+    fn locate<T: Element>(axis: &Axis, column: &Column, decode: Decode, stored: &[T]) -> Vec<i32> {
+        let binner =
+            AxisBinner::new(axis, column, &AxisRange { cells: 0..axis.cells(), margin: 0, spread: 0, centres: false })
+                .unwrap();
+        let [wide, found] = [AxisBinner { single: None, ..binner.clone() }, binner].map(|binner| {
+            let mut found = vec![0; stored.len()];
+            binner.locate(bytemuck::cast_slice(stored), decode, &mut found);
+            found
+        });
+        assert!(found == wide, "{axis:?}");
+        found.into_iter().map(|cell| cell as i32).collect()
+    }
+
+    #[test]
+    fn narrow_arithmetic_is_exact_on_both_sides_of_every_edge() {
+        let axes = [
+            (0.0, 0.1, 50_000),
+            (-777.7, 0.003, 400_000),
+            (637_000.0, 1.5, 9000),
+            (-2e7, 0.33, 500_000),
+            (0.004, 0.007, 999),
+        ];
+        for (low, step, cells) in axes {
+            let axis = Axis::new("x", decimal(low), decimal(step), cells, false);
+            let edges = || (0..=cells).map(|at| low + at as f64 * step);
+            let singles = edges().map(|edge| edge as f32).flat_map(|edge| [edge.next_down(), edge, edge.next_up()]);
+            let singles: Vec<_> = singles.chain([f32::NAN, f32::MAX, f32::NEG_INFINITY]).collect();
+            assert!(
+                locate(&axis, &Column::new("x", Dtype::F32), Decode::PLAIN, &singles).iter().any(|&cell| cell > 900)
+            );
+            let integers = edges().flat_map(|edge| [-1.0, 0.0, 1.0].map(|by| (edge * 100.0).round() + by));
+            let integers: Vec<_> = integers.chain([i32::MIN.into(), i32::MAX.into()]).collect();
+            assert!(places(low, step, cells, false, Some(100.0), &integers).ends_with(&[-1, -1]));
+        }
+    }
+
+    #[test]
+    fn edges_are_the_decimals_that_were_typed() {
+        assert_eq!(places(0.0, 0.1, 10, false, None, &[0.3, 0.3f64.next_down(), 0.6, 0.7, 1.0]), [3, 2, 6, 7, -1]);
+        assert_eq!(
+            places(-0.3, 0.1, 10, false, Some(100.0), &[-31.0, -30.0, -1.0, 0.0, 69.0, 70.0]),
+            [-1, 0, 2, 3, 9, -1]
+        );
+    }
+
+    #[test]
+    fn cells_can_be_finer_than_the_scale() {
+        assert_eq!(places(0.0, 0.004, 10, false, Some(100.0), &[0.0, 1.0, 2.0, 3.0, 4.0]), [0, 2, 5, 7, -1]);
+    }
+
+    #[test]
+    fn a_closed_axis_holds_its_high_edge_and_no_more() {
+        assert_eq!(places(0.0, 0.5, 2, true, None, &[1.0, 1f64.next_up()]), [1, -1]);
+        assert_eq!(places(0.0, 0.5, 2, true, Some(10.0), &[10.0, 11.0]), [1, -1]);
+    }
+
+    #[test]
+    fn what_is_not_finite_is_in_no_cell() {
+        for step in [1.0, 0.1] {
+            assert_eq!(
+                places(0.0, step, 9, false, None, &[f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 1e300]),
+                [-1; 4]
+            );
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! Folds the blocks of some states into one grid, a window at a time if it is too large for memory.
+
+use std::ops::Range;
+use std::time::Instant;
+
+use super::agree::{Fit, agree};
+use super::block::Block;
+use super::header::{Header, Points};
+use super::import::Import;
+use super::part::{Part, Position};
+use crate::geometry::Window;
+use crate::grid::{Counts, Grid, MemoryUse, Placement, Report, State, Stored, WindowPlanes};
+use crate::program::kernel::PassCounters;
+use crate::source::crs::Crs;
+use crate::util::cancel::Cancel;
+use crate::util::error::Result;
+use crate::util::host::{self, HostBuffer};
+
+/// Planes this small are held whole, without asking what memory there is.
+const SMALL: f64 = (1 << 20) as f64;
+/// Each window is a few mappings, of which a process can have only so many.
+const MOST_MAPPINGS: usize = 1 << 14;
+
+#[derive(Default)]
+pub(crate) struct Merger {
+    /// The most that the planes in memory should take. The default is half of what is free.
+    pub memory: Option<u64>,
+    pub threads: Option<usize>,
+    pub cancel: Cancel,
+    /// The system that all parts are taken to be in, whatever they state.
+    pub crs: Option<Crs>,
+}
+
+/// A part that has cells left.
+struct Source<'a> {
+    part: Part<'a>,
+    fit: Fit,
+    position: Position,
+    /// It has no more cells below this, in the merged grid.
+    next: u64,
+}
+
+impl Merger {
+    pub(crate) fn merge(&self, parts: Vec<Part<'_>>) -> Result<Grid> {
+        let started = Instant::now();
+        let (header, fits) = agree(&parts, self.crs.as_ref())?;
+        let import = Import::new(&header);
+        let cells = header.cells().unwrap_or(0);
+        // Every cell is held only where the parts' own sizes justify that.
+        let occupied = parts.iter().map(|part| part.most_cells).fold(0, u64::saturating_add);
+        let dense = cells / 2 <= occupied;
+        let each = import.ops.iter().map(|op| op.size()).sum::<usize>() as f64;
+        let bytes = if dense { cells as f64 * each } else { occupied as f64 * (each + 16.0) };
+        let windows = self.windows(&header, bytes, MOST_MAPPINGS / (import.ops.len() + 1));
+
+        let mut sources: Vec<_> = parts
+            .into_iter()
+            .zip(fits)
+            .map(|(part, fit)| Source { position: part.start, part, fit, next: 0 })
+            .collect();
+        let mut pieces = Vec::new();
+        let mut first = 0;
+        let alone = windows.len() == 1;
+        for window in &windows {
+            let range = first..first + window.shape().iter().product::<usize>() as u64;
+            first = range.end;
+            let keys = (!dense).then(|| self.keys(&sources, &header, &range)).transpose()?;
+            let slots = keys.as_ref().map_or((range.end - range.start) as usize, |keys| keys.cast::<u64>().len());
+            let planes = import.ops.iter().map(|&op| Ok((op, HostBuffer::zeroed(slots * op.size())?)));
+            let cells = keys.map_or(Stored::Dense { margins: [0; 3] }, |keys| Stored::Sparse { keys });
+            let mut piece = WindowPlanes { window: window.clone(), planes: planes.collect::<Result<_>>()?, cells };
+            // A part is dropped as soon as it has given all that it has.
+            for mut source in std::mem::take(&mut sources) {
+                let mut absorb = |keys: &[u64], block: &Block| source.absorb(keys, block, &import, &mut piece);
+                if let Some(rest) = source.visit(&header, &range, &self.cancel, &mut absorb)? {
+                    (source.position, source.next) = rest;
+                    sources.push(source);
+                }
+            }
+            if !alone {
+                piece.spool()?;
+            }
+            pieces.push(piece);
+        }
+        let mut state = State::new(pieces, import.statistics(&header), header.geometry(), &header.halo(), header.fill)?;
+        let points_beyond = std::array::from_fn(|at| header.axes.get(at).map_or([false; 2], |axis| axis.points_beyond));
+        state.placement = Placement {
+            indexes: header.indexes.clone(),
+            halo: header.halo(),
+            points_beyond,
+            fills_from_halo: header.fills_from_halo,
+        };
+        let threads = self.threads.unwrap_or_else(host::cores);
+        let report = report(&header, (bytes / windows.len() as f64) as u64, started);
+        Ok(Grid::new(state, header.crs.and_then(|crs| crs.restore()), report, threads))
+    }
+
+    /// Equal windows, in order, that share planes of so many `bytes`.
+    fn windows(&self, header: &Header, bytes: f64, most: usize) -> Vec<Window> {
+        let room = self.memory.map_or_else(
+            || if bytes <= SMALL { SMALL } else { host::available_memory() as f64 / 2.0 },
+            |limit| limit as f64,
+        );
+        let mut windows = vec![Window::whole(&header.shape())];
+        for _ in 0..((bytes / room).log2().ceil() as u32).min(most.ilog2()) {
+            windows = windows.into_iter().flat_map(|window| window.halves().map_or(vec![window], Vec::from)).collect();
+        }
+        windows
+    }
+
+    /// The occupied cells in a range, counted from its start.
+    fn keys(&self, sources: &[Source<'_>], header: &Header, range: &Range<u64>) -> Result<HostBuffer> {
+        let mut all = Vec::new();
+        let mut distinct = 0;
+        for (number, source) in (1..).zip(sources) {
+            source.visit(header, range, &self.cancel, &mut |keys, _| all.extend(keys))?;
+            // Parts may all have the same cells, so repeats must not pile up.
+            if all.len() > 2 * distinct || number == sources.len() {
+                all.sort_unstable();
+                all.dedup();
+                distinct = all.len();
+            }
+        }
+        HostBuffer::copy_of(bytemuck::cast_slice::<u64, u8>(&all))
+    }
+}
+
+impl Source<'_> {
+    /// Gives `take` this part's cells in a range of the merged grid, counted from its start, with their planes.
+    /// Returns where the part goes on and its next cell, if it has more.
+    fn visit(
+        &self,
+        merged: &Header,
+        range: &Range<u64>,
+        cancel: &Cancel,
+        take: &mut dyn FnMut(&[u64], &Block),
+    ) -> Result<Option<(Position, u64)>> {
+        if self.next >= range.end {
+            return Ok(Some((self.position, self.next)));
+        }
+        let mut next = None;
+        let position = self.part.read(self.position, &mut |mut block| {
+            cancel.check()?;
+            let cells = self.renumber(&block.cells, merged);
+            next = cells.iter().flatten().copied().find(|&cell| cell >= range.end);
+            let wanted = |cell: &Option<u64>| cell.filter(|cell| range.contains(cell));
+            let keys: Vec<_> = cells.iter().filter_map(wanted).map(|cell| cell - range.start).collect();
+            for words in block.planes.iter_mut().filter(|_| keys.len() < cells.len()) {
+                let kept =
+                    words.chunks(words.len() / cells.len()).zip(&cells).filter(|(_, cell)| wanted(cell).is_some());
+                *words = kept.flat_map(|(words, _)| words).copied().collect();
+            }
+            take(&keys, &block);
+            Ok(next.is_none())
+        })?;
+        Ok(position.zip(next))
+    }
+
+    /// The numbers of some ascending cells in the merged grid. Those of a halo that is not kept have none.
+    fn renumber(&self, cells: &[u64], merged: &Header) -> Vec<Option<u64>> {
+        let [from, to] = [&self.part.header, merged].map(Header::shape);
+        let own_halo = self.part.header.halo();
+        let halo = merged.halo();
+        let moved = |axis: usize, place: usize| {
+            let [below, above] = self.fit.kept_halo[axis].map(|kept| own_halo[axis] - kept);
+            let is_kept = (below..from[axis] - above).contains(&place);
+            is_kept.then(|| place + self.fit.start[axis] + halo[axis] - own_halo[axis])
+        };
+        let mut row = 0..0;
+        let mut row_start = None;
+        let number = |&cell: &u64| {
+            let cell = cell as usize;
+            if !row.contains(&cell) {
+                let line = cell / from[0];
+                row = line * from[0]..(line + 1) * from[0];
+                row_start =
+                    moved(1, line % from[1]).zip(moved(2, line / from[1])).map(|(y, z)| (z * to[1] + y) * to[0]);
+            }
+            Some((row_start? + moved(0, cell - row.start)?) as u64)
+        };
+        cells.iter().map(number).collect()
+    }
+
+    fn absorb(&self, keys: &[u64], block: &Block, import: &Import, piece: &mut WindowPlanes) {
+        let slots: Vec<usize> = match &piece.cells {
+            Stored::Dense { .. } => keys.iter().map(|&key| key as usize).collect(),
+            Stored::Sparse { keys: all } => {
+                let all = all.cast::<u64>();
+                let mut slot = 0;
+                let mut find = |key: &u64| {
+                    slot += if all.get(slot + 1) == Some(key) {
+                        1
+                    } else {
+                        all[slot..].partition_point(|other| other < key)
+                    };
+                    slot
+                };
+                keys.iter().map(&mut find).collect()
+            }
+        };
+        let presence = piece.planes[0].1.cast_mut::<u32>();
+        slots.iter().for_each(|&slot| presence[slot] = 1);
+        for (number, &own) in self.fit.planes.iter().enumerate() {
+            let plane = (self.part.header.planes[own], &block.planes[own][..]);
+            import.absorb(number, plane, self.fit.shift, &slots, &mut piece.planes);
+        }
+    }
+}
+
+fn report(header: &Header, host_bytes: u64, started: Instant) -> Report {
+    let Points { used, outside, filtered, invalid } = header.points;
+    let mut report = Report {
+        points: Counts { read: header.points.read(), used, outside, filtered, invalid },
+        kept: None,
+        off_ground: None,
+        decoded: PassCounters::default().into(),
+        skipped: header.skipped.clone(),
+        grid: (&header.geometry()).into(),
+        device: "cpu".into(),
+        passes: 0,
+        segment_points: 0,
+        threads: 1,
+        memory: MemoryUse { host_bytes, ..MemoryUse::default() },
+        seconds: started.elapsed().as_secs_f64(),
+        notes: [header.notes.clone(), header.skipped.notes()].concat(),
+    };
+    report.add_off_ground(header.off_ground);
+    report
+}

@@ -1,0 +1,102 @@
+//! An expression as it was typed, before its names mean anything.
+
+use std::fmt;
+
+use super::operators::Operator;
+use super::term::Term;
+use crate::util::error::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Syntax {
+    Number(f64),
+    Name(String),
+    Apply(&'static Operator, Vec<Syntax>),
+    Call(Call),
+}
+
+/// `name(arguments where condition)`: a function or an aggregate.
+#[derive(Clone, Debug)]
+pub(crate) struct Call {
+    pub name: String,
+    pub arguments: Vec<Syntax>,
+    pub condition: Option<Box<Syntax>>,
+}
+
+/// A statistic, and the name of its band.
+#[derive(Clone, Debug)]
+pub(crate) struct Named {
+    pub name: String,
+    pub syntax: Syntax,
+}
+
+type Resolver<'a, L> = dyn FnMut(&str, Option<&Call>) -> Result<Term<L>> + 'a;
+
+impl Syntax {
+    /// The condition that all of these hold, if there are any.
+    pub(crate) fn all_of(conditions: &[Self]) -> Option<Self> {
+        conditions.iter().cloned().reduce(|a, b| Self::Apply(Operator::symbol("&&", 2), vec![a, b]))
+    }
+
+    /// Makes a term of this. `resolve` gives the meaning of each name, and of each call that is not to a function.
+    pub(crate) fn bind<L>(&self, resolve: &mut Resolver<'_, L>) -> Result<Term<L>> {
+        let (operator, operands) = match self {
+            Self::Number(number) => return Ok(Term::Number(*number)),
+            Self::Name(name) => return resolve(name, None),
+            Self::Apply(operator, operands) => (*operator, operands),
+            Self::Call(call) => match Operator::function(&call.name) {
+                Some(function) => (call.checked_against(function)?, &call.arguments),
+                None => return resolve(&call.name, Some(call)),
+            },
+        };
+        Ok(Term::Apply(operator, operands.iter().map(|operand| operand.bind(resolve)).collect::<Result<_>>()?))
+    }
+}
+
+/// One spelling, whatever spaces and brackets were typed. Saved states are compared by it, so it must not change.
+impl fmt::Display for Syntax {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => write!(f, "{number}"),
+            Self::Name(name) => {
+                let bare = !name.starts_with(char::is_numeric) && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+                if bare { f.write_str(name) } else { write!(f, "\"{}\"", name.replace('"', "\"\"")) }
+            }
+            Self::Apply(operator, operands) => {
+                let is_logic = ["&&", "||"].contains(&operator.name);
+                for (at, operand) in operands.iter().enumerate() {
+                    match (operands.len(), at) {
+                        (1, _) => f.write_str(operator.name)?,
+                        (_, 0) => {}
+                        _ => write!(f, " {} ", operator.name)?,
+                    }
+                    let bracketed = matches!(operand, Self::Apply(inner, _) if !(is_logic && inner == operator));
+                    let [open, close] = if bracketed { ["(", ")"] } else { ["", ""] };
+                    f.write_str(open).and_then(|()| operand.fmt(f)).and_then(|()| f.write_str(close))?;
+                }
+                Ok(())
+            }
+            Self::Call(Call { name, arguments, condition }) => {
+                let arguments = arguments.iter().map(Self::to_string).collect::<Vec<_>>().join(", ");
+                let condition = condition.as_ref().map(|when| format!(" where {when}")).unwrap_or_default();
+                write!(f, "{}({})", name.to_lowercase(), (arguments + &condition).trim_start())
+            }
+        }
+    }
+}
+
+impl Call {
+    fn checked_against(&self, function: &'static Operator) -> Result<&'static Operator> {
+        let name = function.name;
+        let takes = function.arity;
+        let given = self.arguments.len();
+        if self.condition.is_some() {
+            return Err(Error::usage(format!("`{name}` takes no condition"))
+                .help(format!("put `where` in the aggregate: max({name}(z) where z > 0)")));
+        }
+        if takes != given {
+            let arguments = if takes == 1 { "argument" } else { "arguments" };
+            return Err(Error::usage(format!("`{name}` takes {takes} {arguments}, not {given}")));
+        }
+        Ok(function)
+    }
+}

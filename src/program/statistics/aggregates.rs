@@ -1,0 +1,115 @@
+//! The table of aggregates. Each asks for the planes that it needs, and shares those that others have asked for.
+
+use super::builder::AggregateBuilder;
+use super::reading::Reading;
+use crate::program::expr::{Call, Operator, Syntax, Term};
+use crate::program::kernel::{Declarations, Program, Rank};
+use crate::util::error::{Error, Result};
+use crate::util::naming;
+
+pub(super) struct Aggregate {
+    pub name: &'static str,
+    pub yields: Yields,
+    /// What its second argument is, if it has one.
+    pub second: Option<&'static str>,
+    /// Whether it needs every value of a cell, so that its state has no bound.
+    unbounded: bool,
+    pub build: fn(&mut AggregateBuilder<'_>) -> Result<Term<Reading>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Yields {
+    /// A number of points. It needs no argument; the others take `z` if they have none.
+    Points,
+    /// A number of values.
+    Count,
+    /// One of the values.
+    Value,
+    /// Something between the values.
+    Level,
+    Other,
+}
+
+const fn plain(
+    name: &'static str,
+    yields: Yields,
+    build: fn(&mut AggregateBuilder<'_>) -> Result<Term<Reading>>,
+) -> Aggregate {
+    Aggregate { name, yields, second: None, unbounded: false, build }
+}
+
+const fn ranked(
+    name: &'static str,
+    yields: Yields,
+    build: fn(&mut AggregateBuilder<'_>) -> Result<Term<Reading>>,
+) -> Aggregate {
+    Aggregate { unbounded: true, ..plain(name, yields, build) }
+}
+
+#[rustfmt::skip]
+const AGGREGATES: &[Aggregate] = &[
+    plain("count", Yields::Points, |of| of.count()),
+    plain("density", Yields::Points, |of| Ok(Term::apply("/", [of.count()?, Term::Leaf(Reading::Measure)]))),
+    plain("min", Yields::Value, |of| of.extreme(true)),
+    plain("max", Yields::Value, |of| of.extreme(false)),
+    plain("range", Yields::Other, |of| Ok(Term::apply("-", [of.extreme(false)?, of.extreme(true)?]))),
+    plain("sum", Yields::Other, |of| Ok(Term::Leaf(Reading::Sum(of.sums()?)))),
+    plain("mean", Yields::Level, |of| of.mean()),
+    plain("var", Yields::Other, |of| of.variance()),
+    plain("std", Yields::Other, |of| Ok(Term::apply("sqrt", [of.variance()?]))),
+    plain("idw", Yields::Level, |of| of.inverse_distance_mean()),
+    plain("first", Yields::Value, |of| of.pick(Term::Number(0.0))),
+    plain("nearest", Yields::Value, |of| of.nearest()),
+    plain("last", Yields::Value, |of| of.last()),
+    Aggregate { second: Some("key"), ..plain("max_by", Yields::Value, |of| of.pick(of.second.clone())) },
+    Aggregate { second: Some("key"), ..plain("min_by", Yields::Value, |of| of.pick(Term::apply("-", [of.second.clone()]))) },
+    ranked("median", Yields::Level, |of| of.ranked(Rank::Quantile(0.5))),
+    Aggregate { second: Some("fraction"), ..ranked("quantile", Yields::Level, |of| of.quantile()) },
+    ranked("mode", Yields::Value, |of| of.ranked(Rank::Mode)),
+    ranked("distinct", Yields::Count, |of| Ok(Term::apply("fillnan", [of.ranked(Rank::Distinct)?, Term::Number(0.0)]))),
+];
+
+/// `p95(v)` as `quantile(v, 0.95)`.
+pub(super) fn spell_out(name: &str, call: Option<&Call>) -> Option<Call> {
+    let digits = name.strip_prefix(['p', 'P']).filter(|rest| rest.chars().all(|c| c.is_ascii_digit() || c == '.'))?;
+    // Dividing by 100 would round twice.
+    let share = format!("{digits}e-2").parse::<f64>().ok().filter(|&share| share <= 1.0)?;
+    let mut call = call.cloned().unwrap_or(Call { name: String::new(), arguments: Vec::new(), condition: None });
+    if call.arguments.is_empty() {
+        call.arguments.push(Syntax::Name("z".into()));
+    }
+    call.arguments.push(Syntax::Number(share));
+    Some(Call { name: "quantile".into(), ..call })
+}
+
+/// Whether a statistic has an aggregate with no bounded state. A kernel's own names come before the aggregates'.
+pub(crate) fn is_unbounded(statistic: &Syntax, kernel: Option<&Declarations>) -> bool {
+    let is_kernels = |name: &str| {
+        kernel.is_some_and(|kernel| {
+            kernel.planes.iter().any(|plane| plane.name == name) || kernel.params.iter().any(|(other, _)| other == name)
+        })
+    };
+    let term = statistic.bind(&mut |name, call| {
+        let listed =
+            AGGREGATES.iter().any(|aggregate| aggregate.unbounded && aggregate.name.eq_ignore_ascii_case(name));
+        Ok(Term::Leaf((listed || spell_out(name, call).is_some()) && (call.is_some() || !is_kernels(name))))
+    });
+    term.is_ok_and(|term| term.leaves().contains(&&true))
+}
+
+/// The aggregate called `name`, which stands alone or is `called`.
+pub(super) fn find(name: &str, called: bool, program: &Program) -> Result<&'static Aggregate> {
+    AGGREGATES.iter().find(|aggregate| aggregate.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+        let planes = program.user.iter().flat_map(|user| &user.kernel.declared.planes).map(|plane| plane.name.as_str());
+        let mut names: Vec<&str> = AGGREGATES.iter().map(|aggregate| aggregate.name).chain(["p95"]).collect();
+        if called {
+            naming::unknown("function", name, [names, Operator::function_names().collect()].concat())
+        } else if program.clone().bind(&Syntax::Name(name.into())).is_ok() {
+            Error::usage(format!("`{name}` has a value for each point, not for each cell"))
+                .help(format!("put it in an aggregate, such as mean({name})"))
+        } else {
+            names.extend(planes);
+            naming::unknown("aggregate", name, names)
+        }
+    })
+}

@@ -1,0 +1,225 @@
+//! What one aggregate is taken over, and the planes that each way of summing it up needs.
+
+use super::aggregates::{Aggregate, Yields};
+use super::reading::{Counter, Moments, Reading, Sums};
+use crate::program::expr::{Call, Syntax, Term};
+use crate::program::kernel::{Feed, Field, Op, Plane, Program, Rank, SortBuffer};
+use crate::source::points::{Dtype, Scaling};
+use crate::util::error::{Error, Result};
+
+pub(super) struct AggregateBuilder<'a> {
+    program: &'a mut Program,
+    value: Term<Field>,
+    pub second: Term<Field>,
+    when: Option<Term<Field>>,
+    counts: bool,
+    /// No cell gets more points than this.
+    most: f64,
+}
+
+impl<'a> AggregateBuilder<'a> {
+    pub(super) fn new(
+        aggregate: &Aggregate,
+        call: Option<&Call>,
+        program: &'a mut Program,
+        points: Option<u64>,
+    ) -> Result<Self> {
+        let name = aggregate.name;
+        let arguments = call.map_or(&[][..], |call| &call.arguments);
+        let (value, second) = match (arguments, aggregate.second) {
+            ([], None) if aggregate.yields == Yields::Points => (Term::Number(1.0), Term::Number(0.0)),
+            ([], None) => (program.bind(&Syntax::Name("z".into()))?, Term::Number(0.0)),
+            ([value], None) => (program.bind(value)?, Term::Number(0.0)),
+            ([value, second], Some(_)) => (program.bind(value)?, program.bind(second)?),
+            (_, Some(second)) => {
+                return Err(Error::usage(format!("`{name}` takes two arguments"))
+                    .help(format!("write {name}(value, {second})")));
+            }
+            (many, None) => {
+                let error = Error::usage(format!("`{name}` takes one argument, not {}", many.len()));
+                let pairwise = ["min", "max"].contains(&name);
+                return Err(if pairwise { error.help(format!("`f{name}(a, b)` compares two values")) } else { error });
+            }
+        };
+        let when = call.and_then(|call| call.condition.as_deref()).map(|when| program.bind(when)).transpose()?;
+        let counts = matches!(aggregate.yields, Yields::Points | Yields::Count);
+        Ok(Self { program, value, second, when, counts, most: points.unwrap_or(u64::MAX) as f64 })
+    }
+
+    /// The same, over fewer points.
+    fn also_where(&mut self, condition: Term<Field>) -> AggregateBuilder<'_> {
+        let when =
+            Some(self.when.clone().into_iter().fold(condition, |condition, when| Term::apply("&&", [when, condition])));
+        AggregateBuilder {
+            program: self.program,
+            value: self.value.clone(),
+            second: self.second.clone(),
+            when,
+            ..*self
+        }
+    }
+
+    /// The same, without the points whose value is NaN.
+    fn numbers(&mut self) -> AggregateBuilder<'_> {
+        match self.can_be_nan() {
+            true => self.also_where(Term::apply("==", [self.value.clone(), self.value.clone()])),
+            false => AggregateBuilder {
+                program: self.program,
+                value: self.value.clone(),
+                second: self.second.clone(),
+                when: self.when.clone(),
+                ..*self
+            },
+        }
+    }
+
+    fn can_be_nan(&self) -> bool {
+        let whole_column = self.input().is_some_and(|input| !self.program.column(input).dtype().is_float());
+        !whole_column && !matches!(self.value, Term::Number(_) | Term::Leaf(Field::Index))
+    }
+
+    /// The input, if the value is just a column.
+    pub(super) fn input(&self) -> Option<usize> {
+        if let Term::Leaf(Field::Value(input)) = self.value { Some(input) } else { None }
+    }
+
+    pub(super) fn is_z(&self) -> bool {
+        self.input().is_some_and(|input| crate::util::naming::plain(self.program.column(input).name()) == "z")
+    }
+
+    /// The finest difference that the value's columns store.
+    pub(super) fn step(&self) -> f64 {
+        let of_field = |field: &Field| match field {
+            Field::Index => 1.0,
+            Field::Centre(_) => 0.0,
+            Field::Value(input) | Field::Numerator(input) => {
+                let column = self.program.column(*input);
+                match (column.scaling, column.dtype()) {
+                    (Scaling::Exact { denominator, .. }, _) => 1.0 / denominator,
+                    (Scaling::Inexact { step }, _) => step,
+                    (Scaling::None, Dtype::F32) => f64::INFINITY,
+                    (Scaling::None, Dtype::F64) => 0.0,
+                    (Scaling::None, _) => 1.0,
+                }
+            }
+        };
+        if self.counts { 1.0 } else { self.value.leaves().into_iter().map(of_field).reduce(f64::min).unwrap_or(1.0) }
+    }
+
+    /// The input, its denominator and its largest numerator, if the value is just an exact column.
+    fn exact(&self) -> Option<(usize, f64, f64)> {
+        let input = self.input()?;
+        self.program.column(input).exact().map(|(denominator, magnitude)| (input, denominator, magnitude))
+    }
+
+    fn plane(&mut self, op: Op, feed: Feed) -> Result<usize> {
+        self.program.plane(Plane { op, feed, when: self.when.clone() })
+    }
+
+    /// Counts all points and, apart, those that are NaN. The first plane is then shared by every column, and the
+    /// second is seldom written.
+    fn counter(&mut self) -> Result<Counter> {
+        let op = if self.most <= u32::MAX.into() { Op::Add32 } else { Op::Add64 };
+        let all = self.plane(op, Feed::One)?;
+        let missing = Term::apply("isnan", [self.value.clone()]);
+        let missing = self.can_be_nan().then(|| self.also_where(missing).plane(op, Feed::One)).transpose()?;
+        Ok(Counter { all, missing })
+    }
+
+    pub(super) fn count(&mut self) -> Result<Term<Reading>> {
+        Ok(Term::Leaf(Reading::Count(self.counter()?)))
+    }
+
+    pub(super) fn extreme(&mut self, least: bool) -> Result<Term<Reading>> {
+        let single = self.input().is_some_and(|input| self.program.fits_single(input));
+        let (term, denominator) = match self.exact() {
+            Some((input, denominator, _)) => (Term::Leaf(Field::Numerator(input)), denominator),
+            None => (self.value.clone(), 1.0),
+        };
+        let plane = self.plane(if single { Op::Max32 } else { Op::Max64 }, Feed::Key { term, least })?;
+        Ok(Term::Leaf(Reading::Extreme { plane, least, denominator }))
+    }
+
+    pub(super) fn sums(&mut self) -> Result<Sums> {
+        let Some((input, denominator, magnitude)) = self.exact() else {
+            return Ok(Sums::Float(self.plane(Op::AddFloat, Feed::Float(self.value.clone()))?));
+        };
+        let column = self.program.column(input);
+        let op = match magnitude * self.most < i64::MAX as f64 {
+            true => Op::Add64,
+            false if column.dtype() == Dtype::U64 => Op::AddWide,
+            false => Op::AddSignedWide,
+        };
+        Ok(Sums::Whole {
+            plane: self.plane(op, Feed::Whole(input))?,
+            denominator: denominator as i128,
+            largest: magnitude as u64,
+        })
+    }
+
+    pub(super) fn mean(&mut self) -> Result<Term<Reading>> {
+        Ok(Term::Leaf(Reading::Mean(self.counter()?, self.sums()?)))
+    }
+
+    /// The plain mean of any points at the very centre, and else the weighted mean.
+    pub(super) fn inverse_distance_mean(&mut self) -> Result<Term<Reading>> {
+        let value = self.value.clone();
+        let distance = Term::apply("sqrt", [self.program.squared_distance()]);
+        let at_centre = self.also_where(Term::apply("!", [distance.clone()])).mean()?;
+        let mut numbers = self.numbers();
+        let mut others = numbers.also_where(distance.clone());
+        let mut sum = |of| others.plane(Op::AddFloat, Feed::Float(Term::apply("/", [of, distance.clone()])));
+        let sums = [sum(value)?, sum(Term::Number(1.0))?].map(|plane| Term::Leaf(Reading::Sum(Sums::Float(plane))));
+        Ok(Term::apply("fillnan", [at_centre, Term::apply("/", sums)]))
+    }
+
+    /// The value of the earliest point with the greatest key.
+    pub(super) fn pick(&mut self, key: Term<Field>) -> Result<Term<Reading>> {
+        let value = Some(self.value.clone()).filter(|value| *value != Term::Leaf(Field::Index));
+        let op = if value.is_some() { Op::Pick } else { Op::PickIndex };
+        Ok(Term::Leaf(Reading::Picked(self.numbers().plane(op, Feed::Pick { key, value })?)))
+    }
+
+    pub(super) fn nearest(&mut self) -> Result<Term<Reading>> {
+        self.pick(Term::apply("-", [self.program.squared_distance()]))
+    }
+
+    pub(super) fn last(&mut self) -> Result<Term<Reading>> {
+        self.pick(Term::Leaf(Field::Index))
+    }
+
+    pub(super) fn quantile(&mut self) -> Result<Term<Reading>> {
+        match self.second {
+            Term::Number(fraction) if (0.0..=1.0).contains(&fraction) => self.ranked(Rank::Quantile(fraction)),
+            _ => Err(Error::usage("a quantile's fraction is a number from 0 to 1")
+                .help("write quantile(z, 0.95), or p95(z)")),
+        }
+    }
+
+    pub(super) fn ranked(&mut self, rank: Rank) -> Result<Term<Reading>> {
+        let column = self.input().map(|input| self.program.column(input));
+        let single = column
+            .is_some_and(|column| !column.is_scaled() && (column.dtype() == Dtype::F32 || column.dtype().size() <= 2));
+        // Adding zero makes -0 the same value as 0.
+        let term = Term::apply("+", [self.value.clone(), Term::Number(0.0)]);
+        let sort_buffer = self.program.sort_buffer(SortBuffer { term, when: self.when.clone(), single })?;
+        let plane =
+            self.program.plane(Plane { op: Op::Max64, feed: Feed::Ranked { sort_buffer, rank }, when: None })?;
+        Ok(Term::Leaf(Reading::Extreme { plane, least: false, denominator: 1.0 }))
+    }
+
+    pub(super) fn variance(&mut self) -> Result<Term<Reading>> {
+        let counter = self.counter()?;
+        let sums = self.sums()?;
+        let (squares, high_squares) = match self.exact() {
+            None => (self.plane(Op::AddSquares, Feed::Float(self.value.clone()))?, None),
+            Some((input, _, magnitude)) => {
+                let op = if magnitude * magnitude * self.most < i64::MAX as f64 { Op::Add64 } else { Op::AddWide };
+                let low = self.plane(op, Feed::Square { input, high: false })?;
+                let spills = magnitude > u32::MAX.into();
+                (low, spills.then(|| self.plane(Op::AddWide, Feed::Square { input, high: true })).transpose()?)
+            }
+        };
+        Ok(Term::Leaf(Reading::Variance(Moments { counter, sums, squares, high_squares })))
+    }
+}

@@ -1,0 +1,45 @@
+//! What, besides its cells and statistics, makes a job the same as another. Saved states carry this as it is.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::program::expr::Syntax;
+use crate::program::kernel::Program;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Recipe {
+    /// Each option that was given and changes the answer, by what errors call it.
+    pub options: BTreeMap<String, String>,
+    /// Whether `index` is a value, and not just the order of the points.
+    pub uses_index: bool,
+}
+
+impl Recipe {
+    pub(crate) fn new(program: &Program, filters: &[Syntax]) -> Self {
+        let mut options = BTreeMap::new();
+        options.extend(Syntax::all_of(filters).map(|filter| ("filter".into(), filter.to_string())));
+        options.extend(program.radius.map(|radius| ("radius".into(), radius.to_string())));
+        if let Some(user) = &program.user {
+            let declared = &user.kernel.declared;
+            options.insert("kernel".into(), user.kernel.digest.clone());
+            options
+                .extend(declared.params.iter().map(|(name, value)| (format!("parameter {name}"), value.to_string())));
+            let digest = |values: &[f64]| crate::util::text::digest(bytemuck::cast_slice(values));
+            let tables = declared.tables.iter().zip(&user.tables);
+            options.extend(tables.map(|(name, values)| (format!("table {name}"), digest(values))));
+        }
+        Self { options, uses_index: program.values_index() }
+    }
+
+    /// The first option that differs, and what each has for it.
+    pub(crate) fn difference(&self, other: &Self) -> Option<(String, String, String)> {
+        let name = self
+            .options
+            .keys()
+            .chain(other.options.keys())
+            .find(|&name| self.options.get(name) != other.options.get(name))?;
+        let [ours, theirs] = [self, other].map(|recipe| recipe.options.get(name).map_or("none", |value| value).into());
+        Some((format!("the {name}"), ours, theirs))
+    }
+}

@@ -1,0 +1,185 @@
+//! From what a user names (folders, globs, lists) to single inputs, in order.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::input::unreadable;
+use super::{HEAD, Input, ReadOptions, Spools, by_content, by_extension, pattern, raw, text};
+use crate::util::error::{Error, Result};
+use crate::util::human;
+
+/// What Dask, Spark and Arrow write beside the parts of a Parquet table. The first two list the parts' rows again.
+const SUMMARIES: [&str; 3] = ["_metadata", "_common_metadata", "_SUCCESS"];
+
+pub(super) enum Named {
+    File {
+        path: PathBuf,
+        /// The same number for all the files of one folder or glob. `None` for a file that was named itself.
+        group: Option<usize>,
+    },
+    Synthetic(u64),
+}
+
+pub(super) struct Expansion {
+    /// Whether the user has described raw records, so that a folder's may be read.
+    raw: bool,
+    pub inputs: Vec<Named>,
+    /// The `@` files that named some of them.
+    pub lists: Vec<PathBuf>,
+    pub notes: Vec<String>,
+}
+
+impl Expansion {
+    pub(super) fn new(options: &ReadOptions) -> Self {
+        Self { raw: options.raw.is_some(), inputs: Vec::new(), lists: Vec::new(), notes: Vec::new() }
+    }
+
+    /// A file that exists is itself, whatever its name looks like.
+    pub(super) fn add(&mut self, path: &Path) -> Result<()> {
+        match path.to_str().and_then(|name| name.strip_prefix('@')).filter(|_| !path.exists()) {
+            Some(list) => {
+                self.add_list(Path::new(list)).map_err(|error| error.under(format!("cannot use the list {list}")))
+            }
+            None => self.add_one(path),
+        }
+    }
+
+    fn add_one(&mut self, path: &Path) -> Result<()> {
+        let name = path.to_str().filter(|_| !path.exists()).unwrap_or_default();
+        if let Some(count) = name.strip_prefix("synthetic:") {
+            self.inputs.push(Named::Synthetic(human::parse_count(count).map_err(|error| error.reading(path))?));
+        } else if name.contains(['*', '?', '[']) {
+            let files = self.files_matching(name).map_err(|error| error.reading(path))?;
+            self.add_group(files);
+        } else if path.is_dir() {
+            let files = self.files_of(path)?;
+            self.add_group(files);
+        } else {
+            self.inputs.push(Named::File { path: path.into(), group: None });
+        }
+        Ok(())
+    }
+
+    /// One input to a line. A name that is not found from here is looked for beside the list.
+    fn add_list(&mut self, list: &Path) -> Result<()> {
+        let content = crate::util::text::decode(&fs::read(list).map_err(unreadable)?).into_owned();
+        let before = self.inputs.len();
+        for line in content.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
+        {
+            let named = Path::new(line.trim_matches('"'));
+            let beside = list.with_file_name(named);
+            self.add_one(if !named.exists() && beside.exists() { &beside } else { named })?;
+        }
+        self.lists.push(list.into());
+        if self.inputs.len() == before {
+            Err(Error::input("it names no input").help("put one on each line"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// A file that links lead to by several paths is taken once.
+    fn add_group(&mut self, files: Vec<PathBuf>) {
+        let group = Some(self.inputs.len());
+        let mut first_paths = HashMap::new();
+        let mut note = None;
+        for path in files {
+            let place = path.canonicalize().unwrap_or_else(|_| path.clone());
+            let first = first_paths.entry(place).or_insert_with(|| path.clone());
+            if *first == path {
+                self.inputs.push(Named::File { path, group });
+            } else {
+                let again = path.display();
+                let first = first.display();
+                note.get_or_insert_with(|| format!("{again} is the same file as {first}; such files were read once"));
+            }
+        }
+        self.notes.extend(note);
+    }
+
+    fn files_matching(&mut self, pattern: &str) -> Result<Vec<PathBuf>> {
+        let mut paths = pattern::matches(pattern)?;
+        paths.retain(|path| !is_summary(path));
+        let is_recursive = pattern.contains("**");
+        // `**/*` matches each folder and also what is in it, which must not be read twice.
+        if is_recursive && paths.iter().any(|path| !path.is_dir()) {
+            paths.retain(|path| !path.is_dir());
+        }
+        let mut files = Vec::new();
+        for path in paths {
+            match path.is_dir() {
+                true if is_recursive => files.extend(self.points_in(&path)?.0),
+                true => files.extend(self.files_of(&path)?),
+                false => files.push(path),
+            }
+        }
+        if files.is_empty() {
+            return Err(Error::input("no file matches it").help("check the pattern; `**/` also looks in folders below"));
+        }
+        Ok(files)
+    }
+
+    /// Of a folder that must hold some points.
+    fn files_of(&mut self, folder: &Path) -> Result<Vec<PathBuf>> {
+        let (files, has_folders) = self.points_in(folder)?;
+        let below = format!("'{}' reads the folders below it", folder.join("**").join("*.laz").display());
+        if files.is_empty() {
+            let error = Error::input("the folder holds no files of points").help(format!("a pattern such as {below}"));
+            return Err(error.reading(folder));
+        }
+        if has_folders {
+            self.notes.push(format!("only the files directly in {} were read; {below}", folder.display()));
+        }
+        Ok(files)
+    }
+
+    /// The files of points in a folder, and whether it holds other folders.
+    ///
+    /// Surveys come with indexes, reports and tables of metadata, so text counts only where there is nothing else.
+    fn points_in(&mut self, folder: &Path) -> Result<(Vec<PathBuf>, bool)> {
+        let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let mut paths: Vec<PathBuf> = entries.map_err(|cause| unreadable(cause).reading(folder))?;
+        paths.retain(|path| {
+            !path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b".") && !is_summary(path)
+        });
+        paths.sort();
+        let mut binary = Vec::new();
+        let mut texts = Vec::new();
+        let mut has_folders = false;
+        for path in paths {
+            let extension = super::input::extension(&path);
+            let is_raw = self.raw && raw::EXTENSIONS.contains(&extension.as_str());
+            if path.is_dir() {
+                has_folders = true;
+            } else if by_extension(&extension).is_some() || is_raw || begins_as_points(&path)? {
+                binary.push(path);
+            } else if text::EXTENSIONS.contains(&extension.as_str()) {
+                texts.push(path);
+            }
+        }
+        if binary.is_empty() {
+            return Ok((texts, has_folders));
+        }
+        if let Some(first) = texts.first() {
+            self.notes.push(format!("text files such as {} were not read; name them to include them", first.display()));
+        }
+        Ok((binary, has_folders))
+    }
+}
+
+fn is_summary(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| SUMMARIES.iter().any(|summary| name == *summary))
+}
+
+/// A stray file that cannot be read is no input, unless it is the machine that failed.
+fn begins_as_points(path: &Path) -> Result<bool> {
+    if !path.is_file() {
+        return Ok(false);
+    }
+    match Input::new(path, &Spools::default()).and_then(|input| input.head(HEAD)) {
+        Ok(head) => Ok(by_content(&head).is_some()),
+        Err(error) if error.blames_input() => Ok(false),
+        Err(error) => Err(error.reading(path)),
+    }
+}

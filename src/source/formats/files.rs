@@ -1,0 +1,312 @@
+//! Many inputs as one cloud.
+
+use std::any::Any;
+use std::iter;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::common::{common_crs, gather_notes, union};
+use super::expand::{Expansion, Named};
+use super::left_out::{LeftOut, reason};
+use super::pruned::PrunedFiles;
+use super::source::{Failures, Source};
+use super::{Header, ReadOptions, Reader, Spools, StoredLas, copies};
+use crate::source::crs::Crs;
+use crate::source::points::{BadFile, BadLine, BadLines, Cloud, Column, Parts, Request, Size, Skipped, SourceStats};
+use crate::util::error::{Error, Result};
+
+/// Files of points, read as one cloud in the order given.
+///
+/// An input is a file, a folder, a glob, `@list.txt`, `-` for standard input, or `synthetic:N`. Opening reads only the
+/// headers, and holds no file open.
+///
+/// ```
+/// # use gridfold::{Files, Job, Session};
+/// let points = Files::open(["synthetic:10k"])?;
+/// let grid = Session::cpu().run(&Job::cell(100.0), &points)?;
+/// assert_eq!(grid.report().points.used, 10_000);
+/// # Ok::<(), gridfold::Error>(())
+/// ```
+pub struct Files {
+    sources: Vec<Source>,
+    schema: Vec<Column>,
+    crs: Option<Crs>,
+    /// The files that are no inputs, but must not be replaced either: lists of inputs, and copies of them.
+    unread: Vec<PathBuf>,
+    notes: Vec<String>,
+    /// The inputs that were left out because they could not be opened.
+    unopened: Vec<(PathBuf, Error)>,
+    options: ReadOptions,
+}
+
+/// What one input's header says.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FileInfo {
+    /// Where it is.
+    pub path: PathBuf,
+    /// Its format and version, in words.
+    pub format: String,
+    /// How many points it holds, if it says.
+    pub points: Option<u64>,
+    /// The system that it states.
+    pub crs: Option<Crs>,
+}
+
+impl Files {
+    /// Opens the inputs. It is an error for two to state different coordinate reference systems.
+    pub fn open(inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
+        Self::open_with(inputs, &ReadOptions::new())
+    }
+
+    /// Like [`open`](Self::open), with options.
+    pub fn open_with(inputs: impl IntoIterator<Item = impl AsRef<Path>>, options: &ReadOptions) -> Result<Self> {
+        let mut expansion = Expansion::new(options);
+        inputs.into_iter().try_for_each(|input| expansion.add(input.as_ref()))?;
+        let Expansion { inputs, lists, mut notes, .. } = expansion;
+        let spools = Spools::default();
+        if inputs.is_empty() {
+            return Err(Error::usage("there are no inputs"));
+        }
+        // Collected first, so that the error is that of the earliest input.
+        let opened: Vec<_> = inputs.par_iter().map(|input| Source::open(input, options, &spools)).collect();
+        let skips = options.skip_bad && opened.iter().any(Result::is_ok);
+        let mut sources = Vec::new();
+        let mut unopened = Vec::new();
+        for (input, opened) in inputs.into_iter().zip(opened) {
+            match (opened, input) {
+                (Err(error), Named::File { path, .. }) if skips && error.blames_input() => unopened.push((path, error)),
+                (opened, _) => sources.push(opened?),
+            }
+        }
+        let unread = [lists, copies::leave_out(&mut sources, &mut notes)].concat();
+        let crs = match &options.crs {
+            Some(crs) => Some(crs.clone()),
+            None => common_crs(&sources, &mut notes)?,
+        };
+        notes.extend(gather_notes(&sources));
+        notes.extend(crate::util::naming::repeated(sources.iter().map(|source| source.path.as_path())));
+        Ok(Self { schema: union(&sources), sources, crs, unread, notes, unopened, options: options.clone() })
+    }
+
+    /// Every column that any input has. A job can use those that all have.
+    pub fn columns(&self) -> &[Column] {
+        &self.schema
+    }
+
+    /// The inputs' coordinate reference system.
+    pub fn crs(&self) -> Option<&Crs> {
+        self.crs.as_ref()
+    }
+
+    /// The least and greatest value of a column, if every header states them. Headers can be wrong.
+    pub fn range(&self, column: &str) -> Option<[f64; 2]> {
+        self.stated_range(crate::source::points::find_column(&self.schema, column).ok()?)
+    }
+
+    /// Each input, in order.
+    pub fn inputs(&self) -> Vec<FileInfo> {
+        let describe = |Source { path, header, .. }: &Source| FileInfo {
+            path: path.clone(),
+            format: header.format.clone(),
+            points: header.size.exactly(),
+            crs: header.crs.clone().filter(|crs| !crs.is_partial()),
+        };
+        self.in_use().map(describe).collect()
+    }
+
+    /// What a user should know of the inputs, in sentences. A job's report repeats these.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// What [`ReadOptions::skip_bad`] has left out: every bad file so far, and the bad lines of the latest read. Also
+    /// that read's rows of totals.
+    pub fn skipped(&self) -> Skipped {
+        let unopened = self.unopened.iter().map(|(path, error)| (path, error));
+        let set_aside = self.sources.iter().filter(|source| source.is_set_aside());
+        let bad_files = unopened.chain(set_aside.filter_map(|source| Some((&source.path, source.failure.get()?))));
+        let lines = |account: fn(&LeftOut) -> (u64, Vec<BadLine>)| {
+            let of_file = |source: &Source| {
+                let (count, first) = account(source.reader.left_out()?);
+                (count > 0).then(|| BadLines { path: source.path.display().to_string(), count, first })
+            };
+            self.in_use().filter_map(of_file).collect()
+        };
+        Skipped {
+            bad_files: bad_files
+                .map(|(path, error)| BadFile { path: path.display().to_string(), reason: reason(error) })
+                .collect(),
+            bad_lines: lines(LeftOut::bad_lines),
+            total_rows: lines(LeftOut::total_rows),
+            ..Skipped::default()
+        }
+    }
+
+    /// Every file that an output must not replace. Standard input is `-`.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
+        let streams = self.sources.iter().filter_map(|source| source.stream.as_ref());
+        self.input_paths().chain(streams.chain(&self.unread).map(PathBuf::as_path))
+    }
+
+    /// The inputs, in order, and then those that could not be opened.
+    pub(crate) fn input_paths(&self) -> impl Iterator<Item = &Path> {
+        let unopened = self.unopened.iter().map(|(path, _)| path);
+        self.sources.iter().map(|source| &source.path).chain(unopened).map(PathBuf::as_path)
+    }
+
+    pub(crate) fn options(&self) -> &ReadOptions {
+        &self.options
+    }
+
+    /// Whether another process could open the same points: none came through a pipe.
+    pub(crate) fn can_be_read_again(&self) -> bool {
+        self.sources.iter().all(|source| source.stream.is_none())
+    }
+
+    /// Whether a file that is in use has failed, which spoils the read that is under way.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.in_use().any(|source| source.failure.get().is_some())
+    }
+
+    /// Leaves out the files that an earlier run found to be bad.
+    pub(crate) fn set_aside_again(&self, bad_files: &[BadFile]) {
+        for bad in bad_files {
+            for source in self.sources.iter().filter(|source| source.path.display().to_string() == bad.path) {
+                source.failure.get_or_init(|| Error::input(&bad.reason));
+                source.set_aside();
+            }
+        }
+    }
+
+    /// Makes [`skipped`](Self::skipped) tell only of lines that are read from now on, even before a read has ended.
+    pub(crate) fn forget_bad_lines(&self) {
+        self.sources.iter().filter_map(|source| source.reader.left_out()).for_each(|lines| lines.forget());
+    }
+
+    fn in_use(&self) -> impl Iterator<Item = &Source> {
+        self.sources.iter().filter(|source| !source.is_set_aside())
+    }
+
+    /// Each input as it is stored, if all are LAS. Empty ones are left out, unless there are no others.
+    pub(crate) fn as_las(&self) -> Option<Result<Vec<StoredLas<'_>>>> {
+        let sources: Vec<_> = self
+            .holding_points()
+            .chain(self.in_use().take(usize::from(self.holding_points().next().is_none())))
+            .collect();
+        sources
+            .into_iter()
+            .map(|source| Some(StoredLas::new(&source.path, source.reader.las()?, &*source.reader)))
+            .collect()
+    }
+
+    /// The inputs that may hold points. An empty one need not have the columns of the rest.
+    pub(super) fn holding_points(&self) -> impl Iterator<Item = &Source> {
+        self.in_use().filter(|source| source.header.size != Size::Exactly(0))
+    }
+
+    /// The decoding stage for some of the sources, each with a reader of all or some of it.
+    #[cfg(feature = "laz")]
+    pub(super) fn device_decoder_of<'a>(
+        &self,
+        chosen: impl Iterator<Item = (&'a Source, &'a dyn Reader)>,
+        columns: &[usize],
+    ) -> Option<crate::source::points::DeviceDecoder> {
+        let columns: Vec<_> = columns.iter().map(|&column| self.schema[column].clone()).collect();
+        super::las::DecodableFields::device_decoder(
+            chosen.filter_map(|(source, reader)| source.decodable(reader, &columns)).collect(),
+        )
+    }
+
+    /// Starts a read of some of the sources, each with a reader of all or some of it.
+    pub(super) fn split_into_parts<'a>(
+        &'a self,
+        chosen: Vec<(&'a Source, &'a dyn Reader)>,
+        request: &Request,
+    ) -> Result<Parts<'a>> {
+        let columns: Vec<_> = request.columns.iter().map(|&column| self.schema[column].clone()).collect();
+        self.holding_points().try_for_each(|source| source.places(&columns).map(drop))?;
+        let (sources, readers): (Vec<_>, Vec<_>) = chosen.into_iter().unzip();
+        let mut readers = readers.into_iter();
+        let part_points = request.part_points;
+        Ok(self.parts_of_each(sources, move |source, failures| {
+            source.parts(readers.next().expect("each source has a reader"), &columns, part_points, failures)
+        }))
+    }
+
+    /// The parts that `parts_of` gives for each source in turn, and then the error of any that failed and was passed.
+    pub(super) fn parts_of_each<'a>(
+        &'a self,
+        sources: Vec<&'a Source>,
+        mut parts_of: impl FnMut(&'a Source, &Arc<Failures>) -> Parts<'a> + Send + 'a,
+    ) -> Parts<'a> {
+        let failures = Arc::new(Failures::new(self.options.skip_bad));
+        let at_end = failures.clone();
+        let parts = sources.clone().into_iter().flat_map(move |source| parts_of(source, &failures));
+        Box::new(parts.chain(iter::once_with(move || at_end.finish(&sources)).flatten().map(Err)))
+    }
+}
+
+impl Cloud for Files {
+    fn schema(&self) -> Vec<Column> {
+        self.schema.clone()
+    }
+
+    fn stats(&self) -> SourceStats {
+        let headers = || self.in_use().map(|source| &source.header);
+        let points = |header: &Header| header.size.about().unwrap_or(0);
+        let total = headers().map(points).fold(0, u64::saturating_add);
+        let exact = headers().all(|header| header.size.exactly().is_some());
+        SourceStats {
+            size: if exact { Size::Exactly(total) } else { Size::About(total) },
+            crs: self.crs.clone(),
+            once: false,
+            nanoseconds: headers().map(|header| header.nanoseconds * points(header) as f64).sum::<f64>()
+                / total.max(1) as f64,
+            scratch: headers().map(|header| header.scratch).max().unwrap_or(0),
+            device_decoder: None,
+        }
+    }
+
+    fn stated_range(&self, column: usize) -> Option<[f64; 2]> {
+        let ranges =
+            self.holding_points().map(|source| source.header.fields[source.place(&self.schema[column])?].range);
+        ranges.reduce(|a, b| a.zip(b).map(|(a, b)| [a[0].min(b[0]), a[1].max(b[1])]))?
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.notes.clone()
+    }
+
+    fn parts(&self, request: &Request) -> Result<Parts<'_>> {
+        self.split_into_parts(self.holding_points().map(|source| (source, &*source.reader)).collect(), request)
+    }
+
+    #[cfg(feature = "laz")]
+    fn device_decoder(&self, columns: &[usize]) -> Option<crate::source::points::DeviceDecoder> {
+        self.device_decoder_of(self.holding_points().map(|source| (source, &*source.reader)), columns)
+    }
+
+    fn prune(&self, ranges: &[(usize, [f64; 2])]) -> Option<Box<dyn Cloud + '_>> {
+        if self.options.read_all { None } else { Some(Box::new(PrunedFiles::new(self, ranges)?)) }
+    }
+
+    /// With no sound input left, there is no answer to give.
+    fn set_aside_failures(&self) -> bool {
+        let (failed, sound): (Vec<_>, Vec<_>) = self.in_use().partition(|source| source.failure.get().is_some());
+        if !sound.is_empty() {
+            failed.iter().for_each(|source| source.set_aside());
+        }
+        !failed.is_empty() && !sound.is_empty()
+    }
+
+    fn skipped(&self) -> Skipped {
+        Files::skipped(self)
+    }
+
+    fn as_any(&self) -> Option<&dyn Any> {
+        Some(self)
+    }
+}

@@ -1,0 +1,86 @@
+//! Files as one table of all their columns, for writing. A file that lacks a column has NaN in it.
+
+use std::sync::Arc;
+
+use super::Files;
+use crate::source::points::{Batch, Cloud, Column, Decode, Dtype, Filled, Layout, Part, Parts, Request, SourceStats};
+use crate::util::error::Result;
+
+pub(crate) struct WithGaps<'a> {
+    files: &'a Files,
+    /// Those that some file lacks are `f64`.
+    schema: Vec<Column>,
+    /// Their names.
+    pub partial: Vec<String>,
+}
+
+impl<'a> WithGaps<'a> {
+    pub(crate) fn new(files: &'a Files) -> Self {
+        let mut schema = files.columns().to_vec();
+        let mut partial = Vec::new();
+        for column in &mut schema {
+            if files.holding_points().any(|source| source.place(column).is_none()) {
+                partial.push(column.name().to_owned());
+                *column = Column::new(column.name(), Dtype::F64);
+            }
+        }
+        Self { files, schema, partial }
+    }
+}
+
+impl Cloud for WithGaps<'_> {
+    fn schema(&self) -> Vec<Column> {
+        self.schema.clone()
+    }
+
+    fn stats(&self) -> SourceStats {
+        self.files.stats()
+    }
+
+    fn parts(&self, request: &Request) -> Result<Parts<'_>> {
+        let columns: Vec<_> = request.columns.iter().map(|&at| self.schema[at].clone()).collect();
+        let sources = self.files.holding_points().collect();
+        let part_points = request.part_points;
+        Ok(self.files.parts_of_each(sources, move |source, failures| {
+            let present: Arc<[usize]> = (0..columns.len()).filter(|&at| source.place(&columns[at]).is_some()).collect();
+            // Only a look at the first values of one column can ask for none that a file has.
+            if present.is_empty() {
+                return Box::new(std::iter::empty());
+            }
+            let own: Vec<_> = present.iter().map(|&at| columns[at].clone()).collect();
+            let parts = source.parts(&*source.reader, &own, part_points, failures);
+            Box::new(
+                parts.map(move |part| Ok(Box::new(Padded { part: part?, present: present.clone() }) as Box<dyn Part>)),
+            )
+        }))
+    }
+}
+
+struct Padded<'a> {
+    part: Box<dyn Part + 'a>,
+    /// Where each of the part's columns is among those that were asked for.
+    present: Arc<[usize]>,
+}
+
+impl Part for Padded<'_> {
+    fn count(&mut self) -> Result<u64> {
+        self.part.count()
+    }
+
+    fn read(&mut self, out: &mut Batch<'_>) -> Result<Filled> {
+        let layout = Layout {
+            dtypes: self.present.iter().map(|&at| out.layout.dtypes[at]).collect(),
+            offsets: self.present.iter().map(|&at| out.layout.offsets[at]).collect(),
+            ..*out.layout
+        };
+        let filled = self.part.read(&mut Batch { bytes: out.bytes, layout: &layout, scratch: out.scratch })?;
+        for missing in (0..out.layout.dtypes.len()).filter(|at| !self.present.contains(at)) {
+            bytemuck::cast_slice_mut(out.raw(missing, 0..filled.points)).fill(f64::NAN);
+        }
+        Ok(filled)
+    }
+
+    fn decode(&self, column: usize) -> Decode {
+        self.present.iter().position(|&at| at == column).map_or(Decode::PLAIN, |own| self.part.decode(own))
+    }
+}

@@ -1,0 +1,227 @@
+//! The bytes of one input. They are read by position, so threads share a handle and a file that shrinks is an error.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::spool::Spools;
+use crate::util::error::{Error, ErrorKind, Result};
+use crate::util::human;
+
+#[derive(Clone, Debug)]
+pub(super) struct Input {
+    pub path: PathBuf,
+    /// When it was first looked at.
+    pub length: u64,
+    /// For a pipe or a gzipped file, the temporary file that holds its content, and where that begins.
+    spool: Option<(Arc<File>, u64)>,
+    pub machine_fault: MachineFault,
+}
+
+/// The system's latest refusal to open or read an input, for a reason that is not the input's.
+///
+/// Decoders report whatever stops them as damage. This lets the caller see what really happened.
+#[derive(Clone, Debug, Default)]
+pub(super) struct MachineFault(Arc<Mutex<Option<Error>>>);
+
+impl MachineFault {
+    fn note(&self, cause: &io::Error) {
+        if is_of_machine(cause) {
+            *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(machine_failed(cause));
+        }
+    }
+
+    /// The fault if there has been one, and else `error`.
+    pub(super) fn or(&self, error: Error) -> Error {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone().unwrap_or(error)
+    }
+}
+
+impl Input {
+    /// `-` is standard input.
+    pub(super) fn new(path: &Path, spools: &Spools) -> Result<Self> {
+        let mut input = Self { path: path.into(), length: 0, spool: None, machine_fault: MachineFault::default() };
+        if path == Path::new("-") {
+            input.path = "standard input".into();
+            return input.spooled(io::stdin().lock(), spools);
+        }
+        let stats = path.metadata().map_err(unreadable)?;
+        match stats.is_file() {
+            true => Ok(Self { length: stats.len(), ..input }),
+            false => input.spooled(File::open(path).map_err(unreadable)?, spools),
+        }
+    }
+
+    /// The same input with a copy of `content` for its bytes, so that it can be read by position and more than once.
+    pub(super) fn spooled(&self, content: impl Read, spools: &Spools) -> Result<Self> {
+        let (file, bytes) = spools.add(content)?;
+        Ok(Self { length: bytes.end - bytes.start, spool: Some((file, bytes.start)), ..self.clone() })
+    }
+
+    pub(super) fn open(&self) -> Result<Span> {
+        let (file, start) = match &self.spool {
+            Some(spool) => spool.clone(),
+            None => {
+                let opened = File::open(&self.path).inspect_err(|cause| self.machine_fault.note(cause));
+                (Arc::new(opened.map_err(unreadable)?), 0)
+            }
+        };
+        Ok(Span { file, start, at: 0, end: self.length, machine_fault: self.machine_fault.clone() })
+    }
+
+    pub(super) fn is_gzipped(&self) -> Result<bool> {
+        Ok(self.head(2)? == b"\x1f\x8b")
+    }
+
+    /// The bytes, unzipped if they are gzipped.
+    pub(super) fn unzipped(&self) -> Result<Box<dyn Read + Send>> {
+        let file = self.open()?;
+        Ok(if self.is_gzipped()? { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) })
+    }
+
+    /// Up to `length` bytes from the start.
+    pub(super) fn head(&self, length: usize) -> Result<Vec<u8>> {
+        self.open()?.load(0, self.length.min(length as u64) as usize)
+    }
+}
+
+/// In lower case.
+pub(super) fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+pub(super) fn unreadable(cause: io::Error) -> Error {
+    match cause.kind() {
+        _ if is_of_machine(&cause) => machine_failed(&cause),
+        io::ErrorKind::NotFound => Error::input("there is no such file or folder").help("check the name"),
+        io::ErrorKind::UnexpectedEof => Error::input(format!("it ends too soon: {cause}")).help(INCOMPLETE),
+        io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => damaged(cause),
+        io::ErrorKind::OutOfMemory => Error::new(ErrorKind::Memory, cause.to_string()),
+        _ => Error::input(cause),
+    }
+}
+
+/// Whether the system failed for a reason that says nothing of the file, such as too many open files or a lost disk.
+fn is_of_machine(cause: &io::Error) -> bool {
+    use io::ErrorKind::{
+        Interrupted, InvalidFilename, InvalidInput, IsADirectory, NotADirectory, NotFound, PermissionDenied,
+    };
+    let is_about_the_file = [NotFound, PermissionDenied, IsADirectory, NotADirectory, InvalidFilename, InvalidInput];
+    // A read that was interrupted is tried again.
+    cause.raw_os_error().is_some() && !is_about_the_file.contains(&cause.kind()) && cause.kind() != Interrupted
+}
+
+fn machine_failed(cause: &io::Error) -> Error {
+    let kind = if cause.kind() == io::ErrorKind::OutOfMemory { ErrorKind::Memory } else { ErrorKind::Input };
+    Error::new(kind, format!("the system failed to read it: {cause}"))
+        .help("the file may well be sound; check the disk or the network, and the limit on open files (ulimit -n)")
+        .of_machine()
+}
+
+/// The error for a file that holds fewer points than it says.
+pub(super) fn cut_off(promised: u64, found: u64) -> Error {
+    let promised = human::count(promised);
+    let found = human::count(found);
+    Error::input(format!("the header promises {promised} points, but the file ends after {found}")).help(INCOMPLETE)
+}
+
+/// The note on a file that holds more points than it says.
+pub(super) const SURPLUS: &str = "has more bytes than its header's count of points needs; they were not read";
+
+pub(super) const INCOMPLETE: &str = "the download or the copy may be incomplete; --skip-bad goes on without this file";
+
+/// The error for a file whose content contradicts its format.
+pub(super) fn damaged(what: impl std::fmt::Display) -> Error {
+    Error::input(what).help("the file is damaged; get it again, or go on without it with --skip-bad")
+}
+
+/// Other crates' decoders panic on some damaged data.
+#[cfg(any(feature = "e57", feature = "laz", feature = "parquet"))]
+pub(super) fn guarded<T, E: From<io::Error>>(
+    decode: impl FnOnce() -> std::result::Result<T, E>,
+) -> std::result::Result<T, E> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(decode))
+        .unwrap_or_else(|_| Err(io::Error::other("its data makes no sense").into()))
+}
+
+/// An open input, with a position and an end of its own.
+#[derive(Clone, Debug)]
+pub(super) struct Span {
+    file: Arc<File>,
+    /// Where the input begins in the file. Every other place is counted from there.
+    start: u64,
+    pub at: u64,
+    pub end: u64,
+    machine_fault: MachineFault,
+}
+
+impl Span {
+    pub(super) fn part(&self, at: u64, end: u64) -> Self {
+        Self { at, end: end.min(self.end), ..self.clone() }
+    }
+
+    /// Fills `out` from byte `at` of the file.
+    pub(super) fn fill(&self, at: u64, out: &mut [u8]) -> Result<()> {
+        self.check(at, out.len())?;
+        self.part(at, self.end).read_exact(out).map_err(unreadable)
+    }
+
+    /// Allocates nothing unless the file has these bytes.
+    pub(super) fn load(&self, at: u64, length: usize) -> Result<Vec<u8>> {
+        self.check(at, length)?;
+        let mut bytes = vec![0; length];
+        self.fill(at, &mut bytes).map(|()| bytes)
+    }
+
+    fn check(&self, at: u64, length: usize) -> Result<()> {
+        let needed = at.saturating_add(length as u64);
+        if needed <= self.end {
+            return Ok(());
+        }
+        let end = human::count(self.end);
+        let needed = human::count(needed);
+        Err(Error::input(format!("it ends at byte {end}, but its content runs to byte {needed}")).help(INCOMPLETE))
+    }
+}
+
+impl Read for Span {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let wanted = self.end.saturating_sub(self.at).min(out.len() as u64) as usize;
+        if wanted == 0 {
+            return Ok(0);
+        }
+        #[cfg(unix)]
+        let read = std::os::unix::fs::FileExt::read_at(&*self.file, &mut out[..wanted], self.start + self.at);
+        #[cfg(windows)]
+        let read = std::os::windows::fs::FileExt::seek_read(&*self.file, &mut out[..wanted], self.start + self.at);
+        let count = read.inspect_err(|cause| self.machine_fault.note(cause))?;
+        if count == 0 {
+            return Err(io::Error::other(format!(
+                "it shrank while it was being read, at byte {}",
+                human::count(self.at)
+            )));
+        }
+        self.at += count as u64;
+        Ok(count)
+    }
+}
+
+impl Seek for Span {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let at = match to {
+            SeekFrom::Start(at) => Some(at),
+            SeekFrom::End(by) => self.end.checked_add_signed(by),
+            SeekFrom::Current(by) => self.at.checked_add_signed(by),
+        };
+        self.at = at.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.at)
+    }
+}
+
+/// A little-endian number at a place that the caller knows to be within `bytes`.
+#[inline(always)]
+pub(crate) fn number<T: bytemuck::Pod>(bytes: &[u8], at: usize) -> T {
+    const { assert!(cfg!(target_endian = "little"), "files are read as little-endian memory") };
+    bytemuck::pod_read_unaligned(&bytes[at..at + size_of::<T>()])
+}

@@ -1,0 +1,126 @@
+//! COPC's octree, which says where in space each chunk lies.
+//!
+//! Tools that rewrite a file often keep its old octree. One is believed only if it lists exactly the file's chunks, and
+//! the first point of each chunk, which is stored uncompressed, is in that chunk's cube.
+
+use std::collections::{HashMap, HashSet};
+
+use super::laz::Codec;
+use super::{DecodableFields, Las, chunks};
+use crate::source::formats::Reader;
+use crate::source::formats::input::{Span, number};
+use crate::source::formats::reader::PrunedFile;
+use crate::source::points::{Parts, Scale};
+use crate::util::error::Result;
+
+/// The count of an entry that points to another page of entries.
+const PAGE: i32 = -1;
+
+pub(super) struct Octree {
+    centre: [f64; 3],
+    half_side: f64,
+    /// Where the first page of entries is, and its length.
+    root: (u64, u64),
+    scales: [Scale; 3],
+}
+
+struct Node {
+    points: u64,
+    cube: [[f64; 2]; 3],
+}
+
+impl Octree {
+    pub(super) fn new(info: &[u8], scales: [Scale; 3]) -> Option<Self> {
+        let info = info.get(..56)?;
+        Some(Self {
+            centre: number(info, 0),
+            half_side: number(info, 24),
+            root: (number(info, 40), number(info, 48)),
+            scales,
+        })
+    }
+
+    /// The nodes that hold points, by where their chunks begin.
+    fn nodes(&self, file: &Span) -> Option<HashMap<u64, Node>> {
+        let mut pages = vec![self.root];
+        let mut nodes = HashMap::new();
+        let mut room = file.end;
+        while let Some((at, length)) = pages.pop() {
+            // Pages that lead back to each other soon use up the file's length.
+            room = room.checked_sub(length.max(32))?;
+            for entry in file.load(at, length as usize).ok()?.as_chunks::<32>().0 {
+                let start = number(entry, 16);
+                let length = number::<u32>(entry, 24);
+                let points = number::<i32>(entry, 28);
+                if points == PAGE {
+                    pages.push((start, length.into()));
+                } else if points > 0 {
+                    nodes.insert(start, Node { points: points as u64, cube: self.cube(number(entry, 0)) });
+                }
+            }
+        }
+        Some(nodes)
+    }
+
+    /// With a step to spare, since writers may place a point before they round it.
+    fn cube(&self, [level, place @ ..]: [i32; 4]) -> [[f64; 2]; 3] {
+        let side = 2.0 * self.half_side / 2f64.powi(level);
+        [0, 1, 2].map(|axis| {
+            let low = self.centre[axis] - self.half_side + side * f64::from(place[axis]);
+            let step = self.scales[axis].scale.abs();
+            [low - step, low + side + step]
+        })
+    }
+
+    /// `ranges` are of places among the fields, of which the first three are x, y and z.
+    pub(super) fn prune<'a>(
+        &self,
+        las: &'a Las,
+        codec: &'a Codec,
+        ranges: &[(usize, [f64; 2])],
+    ) -> Option<PrunedFile<'a>> {
+        let file = las.input.open().ok()?.part(las.start, u64::MAX);
+        let nodes = self.nodes(&file)?;
+        let is_outside = |node: &Node| {
+            ranges
+                .iter()
+                .any(|&(axis, [low, high])| node.cube.get(axis).is_some_and(|side| side[1] < low || side[0] > high))
+        };
+        let skipped: HashSet<_> = nodes.iter().filter(|(_, node)| is_outside(node)).map(|(&start, _)| start).collect();
+        let chunks = chunks::find(codec, &file, las.points)
+            .ok()
+            .filter(|chunks| chunks.len() == nodes.len() && !skipped.is_empty())?;
+        for chunk in chunks {
+            let node = nodes.get(&chunk.start).filter(|node| node.points == chunk.points)?;
+            let first: [i32; 3] = number(&file.load(chunk.start, 12).ok()?, 0);
+            for ((stored, Scale { scale, offset }), [low, high]) in first.into_iter().zip(self.scales).zip(node.cube) {
+                (low..=high).contains(&(f64::from(stored) * scale + offset)).then_some(())?;
+            }
+        }
+        let skipped_points = skipped.iter().map(|start| nodes[start].points).sum();
+        Some(PrunedFile {
+            skipped_nodes: skipped.len() as u64,
+            skipped_points,
+            reader: Box::new(SomeNodes { las, codec, skipped, skipped_points }),
+        })
+    }
+}
+
+struct SomeNodes<'a> {
+    las: &'a Las,
+    codec: &'a Codec,
+    /// Where the chunks that are not read begin.
+    skipped: HashSet<u64>,
+    skipped_points: u64,
+}
+
+impl Reader for SomeNodes<'_> {
+    fn parts(&self, fields: Vec<usize>, _: usize) -> Result<Parts<'_>> {
+        let file = self.las.input.open()?.part(self.las.start, u64::MAX);
+        self.codec.split_into_parts(self.las, file, &fields, |chunk| !self.skipped.contains(&chunk.start))
+    }
+
+    fn decodable(&self, fields: &[usize]) -> Option<DecodableFields> {
+        Some(self.las.decodable(fields)?.share(1.0 - self.skipped_points as f64 / self.las.points as f64))
+    }
+}

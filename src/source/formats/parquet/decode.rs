@@ -1,0 +1,170 @@
+//! From a leaf's stored values, which leave out its nulls, to a value for every row.
+
+use num_bigint::BigInt;
+use parquet::basic::Type;
+use parquet::column::page::PageReader;
+use parquet::column::reader::ColumnReaderImpl;
+use parquet::data_type::{
+    BoolType, DataType, DoubleType, FixedLenByteArray, FixedLenByteArrayType, FloatType, Int32Type, Int64Type,
+};
+use parquet::errors::{ParquetError, Result};
+use parquet::schema::types::ColumnDescPtr;
+
+use super::columns::{Leaf, Meaning};
+use crate::source::formats::input::number;
+use crate::source::points::{Dtype, Element, with_type};
+use crate::util::exact::{nearest_decimal, nearest_wide_decimal};
+
+pub(super) trait Decoder: Send {
+    /// Decodes the next `rows`.
+    fn advance(&mut self, rows: usize) -> Result<()>;
+
+    /// Fills `out`, in the leaf's type, with number `first` of those rows and the same number of each later row.
+    fn write(&self, first: usize, out: &mut [u8]);
+}
+
+/// Writes every `step`th value to `out`.
+type Convert<S> = fn(leaf: &Leaf, values: &[S], step: usize, out: &mut [u8]);
+
+pub(super) fn start(leaf: &Leaf, column: ColumnDescPtr, pages: Box<dyn PageReader>) -> Box<dyn Decoder> {
+    /// Numbers of a machine type, which `$unsigned` has the size of.
+    macro_rules! machine {
+        ($stored:ty, $unsigned:ty) => {
+            |leaf, values, step, out| match leaf.meaning {
+                Meaning::Decimal(places) => each(values, step, out, |&value: &$stored| nearest_decimal(value.into(), places)),
+                Meaning::Unsigned => with_type!(leaf.dtype, T => each(values, step, out, |&value| value as $unsigned as T)),
+                _ => with_type!(leaf.dtype, T => each(values, step, out, |&value| value as T)),
+            }
+        };
+    }
+    let flags: Convert<bool> = |leaf, values, step, out| {
+        with_type!(leaf.dtype, T => each(values, step, out, |&flag| u8::from(flag) as T));
+    };
+    match column.physical_type() {
+        Type::BOOLEAN => Typed::<BoolType>::boxed(leaf, column, pages, flags),
+        Type::INT32 => Typed::<Int32Type>::boxed(leaf, column, pages, machine!(i32, u32)),
+        Type::INT64 => Typed::<Int64Type>::boxed(leaf, column, pages, machine!(i64, u64)),
+        Type::FLOAT => Typed::<FloatType>::boxed(leaf, column, pages, |_, values, step, out| {
+            each(values, step, out, |&value| value)
+        }),
+        Type::DOUBLE => Typed::<DoubleType>::boxed(leaf, column, pages, |_, values, step, out| {
+            each(values, step, out, |&value| value)
+        }),
+        _ => Typed::<FixedLenByteArrayType>::boxed(leaf, column, pages, from_bytes),
+    }
+}
+
+fn each<S, T: Element>(values: &[S], step: usize, out: &mut [u8], convert: impl Fn(&S) -> T) {
+    let out = bytemuck::cast_slice_mut::<u8, T>(out).iter_mut();
+    match step {
+        1 => out.zip(values).for_each(|(out, value)| *out = convert(value)),
+        _ => out.zip(values.iter().step_by(step)).for_each(|(out, value)| *out = convert(value)),
+    }
+}
+
+/// A decimal is a big-endian signed integer, and anything else is a 16-bit float.
+fn from_bytes(leaf: &Leaf, values: &[FixedLenByteArray], step: usize, out: &mut [u8]) {
+    match leaf.meaning {
+        Meaning::Decimal(places) => each(values, step, out, |value| {
+            if value.len() > size_of::<i128>() {
+                return nearest_wide_decimal(&BigInt::from_signed_bytes_be(value.data()), places);
+            }
+            let sign = -i128::from(value.data().first().is_some_and(|&first| first >= 0x80));
+            nearest_decimal(value.data().iter().fold(sign, |whole, &byte| whole << 8 | i128::from(byte)), places)
+        }),
+        _ => each(values, step, out, |value| {
+            value.data().try_into().map_or(f32::NAN, |bytes| half::f16::from_le_bytes(bytes).to_f32())
+        }),
+    }
+}
+
+struct Typed<D: DataType> {
+    leaf: Leaf,
+    reader: ColumnReaderImpl<D>,
+    convert: Convert<D::T>,
+    /// The definition level of a value that is there.
+    present: i16,
+    values: Vec<D::T>,
+    definitions: Vec<i16>,
+    repetitions: Vec<i16>,
+    /// If any number of the rows is null, the place of each among the values.
+    places: Vec<Option<usize>>,
+    /// With `places`, the values in the leaf's type.
+    converted: Vec<u64>,
+}
+
+impl<D: DataType> Typed<D> {
+    fn boxed(
+        leaf: &Leaf,
+        column: ColumnDescPtr,
+        pages: Box<dyn PageReader>,
+        convert: Convert<D::T>,
+    ) -> Box<dyn Decoder> {
+        Box::new(Self {
+            leaf: leaf.clone(),
+            present: column.max_def_level(),
+            reader: ColumnReaderImpl::new(column, pages),
+            convert,
+            values: Vec::new(),
+            definitions: Vec::new(),
+            repetitions: Vec::new(),
+            places: Vec::new(),
+            converted: Vec::new(),
+        })
+    }
+
+    /// A list that is null or empty has one level, and stands for three nulls.
+    fn place_nulls(&mut self) -> Result<()> {
+        let mut levels = self.definitions.iter();
+        let mut next = 0..;
+        let lists = self.repetitions.chunk_by(|_, &next| next != 0).map(<[i16]>::len);
+        let singles = std::iter::repeat_n(1, if self.leaf.width == 1 { self.definitions.len() } else { 0 });
+        for length in lists.chain(singles) {
+            let start = self.places.len();
+            let place = |&level| if level == self.present { next.next() } else { None };
+            self.places.extend(levels.by_ref().take(length).map(place));
+            if length != self.leaf.width && self.places[start..] != [None] {
+                return Err(ParquetError::General(format!("a list has {length} numbers, not {}", self.leaf.width)));
+            }
+            self.places.resize(start + self.leaf.width, None);
+        }
+        self.converted.resize(self.values.len(), 0);
+        (self.convert)(&self.leaf, &self.values, 1, bytemuck::cast_slice_mut(&mut self.converted));
+        Ok(())
+    }
+}
+
+impl<D: DataType> Decoder for Typed<D> {
+    fn advance(&mut self, rows: usize) -> Result<()> {
+        let Self { leaf, reader, values, definitions, repetitions, places, .. } = self;
+        values.clear();
+        definitions.clear();
+        repetitions.clear();
+        places.clear();
+        if reader.read_records(rows, Some(definitions), Some(repetitions), values)?.0 != rows {
+            return Err(ParquetError::General("it ends before its row group does".into()));
+        }
+        let regular = repetitions.chunks(3).all(|levels| levels == [0, 1, 1]) && values.len() == rows * leaf.width;
+        if regular && definitions.len() <= values.len() {
+            Ok(())
+        } else if leaf.dtype.is_float() {
+            self.place_nulls()
+        } else {
+            Err(ParquetError::General("it has nulls, though its statistics count none".into()))
+        }
+    }
+
+    fn write(&self, first: usize, out: &mut [u8]) {
+        let leaf = &self.leaf;
+        let size = self.leaf.dtype.size();
+        if self.places.is_empty() {
+            return (self.convert)(leaf, &self.values[first..], leaf.width, out);
+        }
+        let dense = bytemuck::cast_slice(&self.converted);
+        let places = &self.places[first..];
+        match leaf.dtype {
+            Dtype::F32 => each(places, leaf.width, out, |place| place.map_or(f32::NAN, |at| number(dense, at * size))),
+            _ => each(places, leaf.width, out, |place| place.map_or(f64::NAN, |at| number(dense, at * size))),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! A file's part as a part of the whole cloud: with its scale, in the cloud's types, and named in its errors.
+
+use std::sync::Arc;
+
+use super::Field;
+use super::source::{Failures, Source};
+use crate::source::points::{Batch, Column, Decode, DeviceDecoder, Dtype, Filled, Layout, PackedChunk, Part, Scale};
+use crate::util::error::Result;
+
+/// How one field of one file becomes a column of the cloud.
+pub(super) struct Conversion {
+    stored: Dtype,
+    decode: Decode,
+    /// Whether other files store it in another type, so that all must give `f64` values.
+    pub widened: bool,
+}
+
+impl Conversion {
+    pub(super) fn new(field: &Field, column: &Column) -> Self {
+        let scale = field.scale.or(column.is_scaled().then_some(Scale::ONE));
+        let decode = scale.map_or(Decode::PLAIN, |scale| Decode::new(column, field.dtype, scale));
+        Self {
+            stored: field.dtype,
+            decode,
+            widened: field.dtype != column.dtype() || field.scale.is_some() && !column.is_scaled(),
+        }
+    }
+}
+
+pub(super) struct FilePart<'a> {
+    pub part: Box<dyn Part + 'a>,
+    pub source: &'a Source,
+    pub failures: Arc<Failures>,
+    pub conversions: Arc<[Conversion]>,
+}
+
+impl Part for FilePart<'_> {
+    fn count(&mut self) -> Result<u64> {
+        self.part.count().or_else(|error| self.failures.meet(self.source, error).map(|()| 0))
+    }
+
+    fn read(&mut self, out: &mut Batch<'_>) -> Result<Filled> {
+        let layout = Layout {
+            dtypes: self.conversions.iter().map(|conversion| conversion.stored).collect(),
+            ..out.layout.clone()
+        };
+        let filled = self.part.read(&mut Batch { bytes: out.bytes, layout: &layout, scratch: out.scratch });
+        let filled = filled
+            .or_else(|error| self.failures.meet(self.source, error).map(|()| Filled { points: 0, more: false }))?;
+        for (column, conversion) in self.conversions.iter().enumerate().filter(|(_, conversion)| conversion.widened) {
+            conversion.decode.widen_in_place(conversion.stored, out.raw(column, 0..filled.points));
+        }
+        Ok(filled)
+    }
+
+    fn pack(&mut self, device_decoder: &DeviceDecoder, out: &mut [u8]) -> Option<PackedChunk> {
+        if self.conversions.iter().any(|conversion| conversion.widened) {
+            None
+        } else {
+            self.part.pack(device_decoder, out)
+        }
+    }
+
+    fn blame(&self, fault: u32) -> Result<()> {
+        self.part.blame(fault).or_else(|error| self.failures.meet(self.source, error))
+    }
+
+    fn decode(&self, column: usize) -> Decode {
+        let conversion = &self.conversions[column];
+        if conversion.widened { Decode::PLAIN } else { conversion.decode }
+    }
+}

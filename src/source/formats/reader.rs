@@ -1,0 +1,89 @@
+//! What each format gives for one file.
+
+use std::borrow::Cow;
+
+use super::left_out::LeftOut;
+use crate::source::crs::Crs;
+use crate::source::points::{Dtype, Parts, Scale, Size};
+use crate::util::error::Result;
+
+pub(super) type Opened = (Header, Box<dyn Reader>);
+
+/// One file. It holds no handle between reads, so any number can be open.
+pub(super) trait Reader: Send + Sync {
+    /// Starts a read of these places in the header's fields. Parts give stored numbers; the caller scales them.
+    fn parts(&self, fields: Vec<usize>, part_points: usize) -> Result<Parts<'_>>;
+
+    /// For a file with an index, a reader that leaves out what is surely outside one of these ranges of fields.
+    fn prune(&self, _ranges: &[(usize, [f64; 2])]) -> Option<PrunedFile<'_>> {
+        None
+    }
+
+    /// These fields, if a GPU can decode them.
+    #[cfg(feature = "laz")]
+    fn decodable(&self, _fields: &[usize]) -> Option<super::las::DecodableFields> {
+        None
+    }
+
+    /// The file, if it is LAS. A read of no fields then gives its records as they are stored.
+    fn las(&self) -> Option<&super::Input> {
+        None
+    }
+
+    /// For text, the account of the lines that the latest read left out.
+    fn left_out(&self) -> Option<&LeftOut> {
+        None
+    }
+}
+
+/// Some of a file.
+pub(super) struct PrunedFile<'a> {
+    pub reader: Box<dyn Reader + 'a>,
+    pub skipped_nodes: u64,
+    pub skipped_points: u64,
+}
+
+pub(super) struct Header {
+    /// In words, with its version.
+    pub format: String,
+    pub fields: Vec<Field>,
+    pub size: Size,
+    pub crs: Option<Crs>,
+    /// As in [`SourceStats`](crate::source::points::SourceStats).
+    pub nanoseconds: f64,
+    pub scratch: u64,
+    /// What a user should know, each as a clause that follows the file's name.
+    pub notes: Vec<String>,
+}
+
+impl Header {
+    /// For a format that states no system, and is quick to read.
+    pub(super) fn new(format: impl Into<String>, fields: Vec<Field>, size: Size) -> Self {
+        Self {
+            format: format.into(),
+            fields,
+            size,
+            crs: None,
+            nanoseconds: 5.0,
+            scratch: super::records::PIECE as u64,
+            notes: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Field {
+    pub name: Cow<'static, str>,
+    /// The file's own name for it, if it has been renamed.
+    pub alias: Option<Cow<'static, str>>,
+    pub dtype: Dtype,
+    pub scale: Option<Scale>,
+    /// The least and greatest value, as the file claims.
+    pub range: Option<[f64; 2]>,
+}
+
+impl Field {
+    pub(super) fn new(name: impl Into<Cow<'static, str>>, dtype: Dtype) -> Self {
+        Self { name: name.into(), alias: None, dtype, scale: None, range: None }
+    }
+}

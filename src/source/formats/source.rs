@@ -1,0 +1,152 @@
+//! One input among those of a cloud, and what becomes of it if it fails.
+
+use std::iter;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use super::expand::Named;
+use super::input::MachineFault;
+use super::part::{Conversion, FilePart};
+use super::{Header, Input, ReadOptions, Reader, Spools, check_columns, names, synthetic};
+use crate::source::points::{Column, Part, Parts};
+use crate::util::error::{Error, Result};
+use crate::util::naming;
+
+pub(super) struct Source {
+    pub path: PathBuf,
+    pub header: Header,
+    pub reader: Box<dyn Reader>,
+    /// For a pipe or standard input, the name that it was given by.
+    pub stream: Option<PathBuf>,
+    /// As in [`Named::File`].
+    pub group: Option<usize>,
+    machine_fault: MachineFault,
+    /// Why a read of it failed, where bad files are skipped.
+    pub failure: OnceLock<Error>,
+    set_aside: AtomicBool,
+}
+
+impl Source {
+    pub(super) fn open(input: &Named, options: &ReadOptions, spools: &Spools) -> Result<Self> {
+        let (path, machine_fault, opened) = match *input {
+            Named::Synthetic(points) => {
+                (format!("synthetic:{points}").into(), MachineFault::default(), Ok(synthetic::open(points)))
+            }
+            Named::File { ref path, .. } => {
+                let input = Input::new(path, spools).map_err(|error| error.reading(path))?;
+                (input.path.clone(), input.machine_fault.clone(), super::open(input, options, spools))
+            }
+        };
+        let settled = opened.and_then(|(mut header, reader)| {
+            check_columns(header.fields.len())?;
+            header.notes.extend(names::settle(&mut header.fields, &options.columns)?);
+            Ok((header, reader))
+        });
+        let (header, reader) = settled.map_err(|error| machine_fault.or(error).reading(&path))?;
+        let (stream, group) = match input {
+            Named::File { path, group } => ((path.as_os_str() == "-" || !path.is_file()).then(|| path.clone()), *group),
+            Named::Synthetic(_) => (None, None),
+        };
+        Ok(Self {
+            path,
+            header,
+            reader,
+            stream,
+            group,
+            machine_fault,
+            failure: OnceLock::new(),
+            set_aside: false.into(),
+        })
+    }
+
+    pub(super) fn is_set_aside(&self) -> bool {
+        self.set_aside.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn set_aside(&self) {
+        self.set_aside.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn place(&self, column: &Column) -> Option<usize> {
+        let names = || self.header.fields.iter().map(|field| &field.name);
+        let plainly = || names().position(|name| naming::plain(name) == naming::plain(column.name()));
+        names().position(|name| name == column.name()).or_else(plainly)
+    }
+
+    pub(super) fn places(&self, columns: &[Column]) -> Result<Vec<usize>> {
+        let lacks = |column: &Column| {
+            let error = Error::input(format!("it has no column `{}`", column.name())).reading(&self.path);
+            error
+                .because(format!("it is {}", self.header.format))
+                .help("leave this input out, or use columns that all inputs have")
+        };
+        columns.iter().map(|column| self.place(column).ok_or_else(|| lacks(column))).collect()
+    }
+
+    /// These columns, if a GPU can decode them. It cannot give one in another type than the file's.
+    #[cfg(feature = "laz")]
+    pub(super) fn decodable(&self, reader: &dyn Reader, columns: &[Column]) -> Option<super::las::DecodableFields> {
+        let places = self.places(columns).ok()?;
+        let widened = |(&place, column): (&usize, _)| Conversion::new(&self.header.fields[place], column).widened;
+        if places.iter().zip(columns).any(widened) { None } else { reader.decodable(&places) }
+    }
+
+    /// Reads `columns` with `reader`, which gives all of this source or some of it.
+    pub(super) fn parts<'a>(
+        &'a self,
+        reader: &'a dyn Reader,
+        columns: &[Column],
+        part_points: usize,
+        failures: &Arc<Failures>,
+    ) -> Parts<'a> {
+        let started = self.places(columns).and_then(|places| {
+            let conversion = |(&place, column): (&usize, _)| Conversion::new(&self.header.fields[place], column);
+            let conversions: Arc<[_]> = places.iter().zip(columns).map(conversion).collect();
+            Ok((reader.parts(places, part_points)?, conversions))
+        });
+        let (parts, conversions) = started.unwrap_or_else(|error| (Box::new(iter::once(Err(error))), Arc::default()));
+        let failures = failures.clone();
+        Box::new(parts.take_while(|_| self.failure.get().is_none()).filter_map(move |part| match part {
+            Ok(part) => {
+                let conversions = conversions.clone();
+                let failures = failures.clone();
+                Some(Ok(Box::new(FilePart { part, source: self, conversions, failures }) as Box<dyn Part>))
+            }
+            Err(error) => failures.meet(self, error).err().map(Err),
+        }))
+    }
+}
+
+/// The failures of one read.
+///
+/// A file that fails has already spoilt the result, so the read must fail too. But where bad files are skipped, it
+/// first goes on to its end, so that one more read is enough however many of them there are.
+pub(super) struct Failures {
+    skip_bad: bool,
+    /// Once every part is dealt, only the part itself can still fail the read.
+    all_claimed: Mutex<bool>,
+}
+
+impl Failures {
+    pub(super) fn new(skip_bad: bool) -> Self {
+        Self { skip_bad, all_claimed: Mutex::new(false) }
+    }
+
+    /// `Ok` if the read can go on for now.
+    pub(super) fn meet(&self, source: &Source, error: Error) -> Result<()> {
+        let error = source.machine_fault.or(error).reading(&source.path);
+        if !self.skip_bad || !error.blames_input() {
+            return Err(error);
+        }
+        let all_claimed = self.all_claimed.lock().unwrap_or_else(PoisonError::into_inner);
+        source.failure.get_or_init(|| error.clone());
+        if *all_claimed { Err(error) } else { Ok(()) }
+    }
+
+    /// Ends the dealing, with the first failure among the sources that were read.
+    pub(super) fn finish(&self, sources: &[&Source]) -> Option<Error> {
+        *self.all_claimed.lock().unwrap_or_else(PoisonError::into_inner) = true;
+        sources.iter().find_map(|source| source.failure.get().cloned())
+    }
+}

@@ -1,0 +1,63 @@
+//! Temporary files for the inputs that cannot be read by position: pipes, and gzipped binary files.
+//!
+//! They have no names, so each must stay open. A process can hold few files open, so inputs share them, end to end.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::input::unreadable;
+use crate::util::error::{Error, ErrorKind, Result};
+
+/// There are never more files than threads that copy at one time.
+#[derive(Default)]
+pub(super) struct Spools {
+    /// Those that no thread is adding to.
+    idle: Mutex<Vec<Arc<File>>>,
+}
+
+impl Spools {
+    /// Copies all of `content`, and says where it is.
+    pub(super) fn add(&self, content: impl Read) -> Result<(Arc<File>, Range<u64>)> {
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let reused = idle().pop();
+        let file = reused.map_or_else(|| tempfile::tempfile().map(Arc::new), Ok).map_err(cannot_spool)?;
+        let start = (&*file).seek(io::SeekFrom::End(0)).map_err(cannot_spool)?;
+        let copied =
+            io::copy(&mut io::BufReader::with_capacity(1 << 18, content), &mut Appender { file: &file, at: start });
+        idle().push(file.clone());
+        match copied {
+            Ok(length) => Ok((file, start..start + length)),
+            Err(cause) if cause.raw_os_error().is_none() => Err(unreadable(cause)),
+            Err(cause) => Err(cannot_spool(cause)),
+        }
+    }
+}
+
+/// Writes by position, since other threads may be reading the same file.
+struct Appender<'a> {
+    file: &'a File,
+    at: u64,
+}
+
+impl io::Write for Appender<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        #[cfg(unix)]
+        let count = std::os::unix::fs::FileExt::write_at(self.file, bytes, self.at)?;
+        #[cfg(windows)]
+        let count = std::os::windows::fs::FileExt::seek_write(self.file, bytes, self.at)?;
+        self.at += count as u64;
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// This is no fault of the input's, so it must not be skipped as a bad one.
+fn cannot_spool(cause: io::Error) -> Error {
+    Error::new(ErrorKind::Output, format!("cannot spool it in {}: {cause}", std::env::temp_dir().display()))
+        .help("set TMPDIR to a folder with room")
+}

@@ -1,0 +1,213 @@
+//! Points that are already in memory, as slices or ndarray views.
+
+use std::ops::{Deref, Range};
+
+use ndarray::{Array1, ArrayView1, ArrayView2, ArrayViewMut1, Axis, CowArray, Ix1, s};
+
+use super::cloud::Borrower;
+use super::{Batch, Cloud, Column, Dtype, Element, Filled, Part, Parts, Request, Size, SourceStats, spans};
+use crate::source::crs::Crs;
+use crate::util::error::{Error, Result};
+use crate::util::human;
+
+/// Named columns of equal length, borrowed or owned. Nothing is copied up front, whatever the stride.
+///
+/// ```
+/// # use gridfold::Columns;
+/// let (x, y, z) = (vec![0.5f32, 1.5], vec![0.5f32, 0.5], vec![7.0f32, 9.0]);
+/// let points = Columns::xyz(&x, &y, &z)?.with("intensity", vec![120u16, 80])?;
+/// assert_eq!(points.len(), 2);
+/// # Ok::<(), gridfold::Error>(())
+/// ```
+#[derive(Default)]
+pub struct Columns<'a> {
+    columns: Vec<Column>,
+    values: Vec<Box<dyn Values + 'a>>,
+    len: usize,
+    crs: Option<Crs>,
+}
+
+/// What can be a column: a slice, an array, a `Vec`, or a one-dimensional ndarray of any stride.
+pub trait IntoColumn<'a> {
+    /// The type of the values.
+    type Element: Element;
+
+    /// The values, still borrowed if they were.
+    fn into_column(self) -> CowArray<'a, Self::Element, Ix1>;
+}
+
+macro_rules! into_column {
+    ($([$($generics:tt)*] $from:ty => $through:ident),* $(,)?) => {$(
+        impl<'a, T: Element, $($generics)*> IntoColumn<'a> for $from {
+            type Element = T;
+
+            fn into_column(self) -> CowArray<'a, T, Ix1> {
+                $through::<T>::from(self).into()
+            }
+        }
+    )*};
+}
+into_column! {
+    [] &'a [T] => ArrayView1,
+    [const N: usize] &'a [T; N] => ArrayView1,
+    [] &'a Vec<T> => ArrayView1,
+    [] &'a Array1<T> => ArrayView1,
+    [] ArrayView1<'a, T> => ArrayView1,
+    [] Vec<T> => Array1,
+    [] Array1<T> => Array1,
+}
+
+impl<'a> Columns<'a> {
+    /// No columns yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The columns `x`, `y` and `z`.
+    pub fn xyz(x: impl IntoColumn<'a>, y: impl IntoColumn<'a>, z: impl IntoColumn<'a>) -> Result<Self> {
+        Self::new().with("x", x)?.with("y", y)?.with("z", z)
+    }
+
+    /// An N×3 array whose rows are `x, y, z`, in either memory order.
+    pub fn rows<T: Element>(points: ArrayView2<'a, T>) -> Result<Self> {
+        if points.ncols() != 3 {
+            return Err(Error::usage(format!("the array is {}×{}, not N×3", points.nrows(), points.ncols()))
+                .help("transpose it with `.t()`, or name each of its columns with `Columns::with`"));
+        }
+        let column = |at| points.index_axis_move(Axis(1), at);
+        Self::xyz(column(0), column(1), column(2))
+    }
+
+    /// Adds a column.
+    pub fn with(self, name: &str, values: impl IntoColumn<'a>) -> Result<Self> {
+        self.with_values(name, values.into_column())
+    }
+
+    /// Adds a column that is stored in a way of your own.
+    pub fn with_values(mut self, name: &str, values: impl Values + 'a) -> Result<Self> {
+        if self.columns.iter().any(|column| column.name() == name) {
+            return Err(Error::usage(format!("there are two columns named `{name}`")));
+        }
+        if let Some(first) = self.columns.first().filter(|_| values.count() != self.len) {
+            let has = human::count(values.count() as u64);
+            let needs = human::count(self.len as u64);
+            return Err(Error::usage("the columns differ in length")
+                .because(format!("`{name}` has {has} values, but `{}` has {needs}", first.name())));
+        }
+        self.len = values.count();
+        self.columns.push(Column::new(name, values.dtype()));
+        self.values.push(Box::new(values));
+        Ok(self)
+    }
+
+    /// States the coordinate reference system of `x` and `y`, which outputs then carry.
+    #[must_use]
+    pub fn crs(self, crs: Crs) -> Self {
+        Self { crs: Some(crs), ..self }
+    }
+
+    /// The number of points.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no points.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Deals out the columns behind `owner`, which is a reference or a shared pointer.
+    pub(super) fn split_into_parts<'p>(
+        owner: impl Deref<Target = Self> + Clone + Send + 'p,
+        request: &Request,
+    ) -> Parts<'p> {
+        let wanted = request.columns.clone();
+        Box::new(spans(owner.len as u64, request.part_points).map(move |left| {
+            Ok(Box::new(Rows { owner: owner.clone(), wanted: wanted.clone(), left }) as Box<dyn Part>)
+        }))
+    }
+}
+
+impl Cloud for Columns<'_> {
+    fn schema(&self) -> Vec<Column> {
+        self.columns.clone()
+    }
+
+    fn stats(&self) -> SourceStats {
+        SourceStats { crs: self.crs.clone(), ..SourceStats::in_memory(Size::Exactly(self.len as u64)) }
+    }
+
+    fn parts(&self, request: &Request) -> Result<Parts<'_>> {
+        Ok(Self::split_into_parts(self, request))
+    }
+}
+
+/// A column in memory, in any layout: in chunks, unaligned, or in another byte order. See [`Columns::with_values`].
+pub trait Values: Send + Sync {
+    /// The type that the values are given as.
+    fn dtype(&self) -> Dtype;
+
+    /// How many there are.
+    fn count(&self) -> usize;
+
+    /// Some rows, if they already lie one after another as that type, and are aligned for it.
+    fn contiguous(&self, rows: Range<usize>) -> Option<&[u8]>;
+
+    /// Writes some rows to `out`, which is aligned for the type and has just the room.
+    fn copy_to(&self, rows: Range<usize>, out: &mut [u8]) -> Result<()>;
+}
+
+impl<T: Element> Values for CowArray<'_, T, Ix1> {
+    fn dtype(&self) -> Dtype {
+        T::DTYPE
+    }
+
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn contiguous(&self, rows: Range<usize>) -> Option<&[u8]> {
+        self.as_slice().map(|all| bytemuck::cast_slice(&all[rows]))
+    }
+
+    fn copy_to(&self, rows: Range<usize>, out: &mut [u8]) -> Result<()> {
+        match self.contiguous(rows.clone()) {
+            Some(bytes) => out.copy_from_slice(bytes),
+            None => ArrayViewMut1::from(bytemuck::cast_slice_mut::<u8, T>(out)).assign(&self.slice(s![rows])),
+        }
+        Ok(())
+    }
+}
+
+struct Rows<Owner> {
+    owner: Owner,
+    wanted: Vec<usize>,
+    left: Range<u64>,
+}
+
+impl<'a, Owner: Deref<Target = Columns<'a>> + Send> Part for Rows<Owner> {
+    fn count(&mut self) -> Result<u64> {
+        Ok(self.left.end - self.left.start)
+    }
+
+    fn read(&mut self, out: &mut Batch<'_>) -> Result<Filled> {
+        let (start, filled) = Filled::take(&mut self.left, out);
+        let rows = start as usize..start as usize + filled.points;
+        for (place, &column) in self.wanted.iter().enumerate() {
+            self.owner.values[column].copy_to(rows.clone(), out.raw(place, 0..filled.points))?;
+        }
+        Ok(filled)
+    }
+
+    fn lend(&self, take: &mut Borrower<'_>) -> Option<Result<()>> {
+        let rows = self.left.start as usize..self.left.end as usize;
+        let columns = self.wanted.iter().map(|&column| {
+            // Anyone can implement `Values`, and what is lent is trusted for its length.
+            let size = self.owner.columns[column].dtype().size();
+            let is_sound =
+                |bytes: &&[u8]| bytes.len() == rows.len() * size && bytes.as_ptr().addr().is_multiple_of(size);
+            self.owner.values[column].contiguous(rows.clone()).filter(is_sound)
+        });
+        Some(take(&columns.collect::<Option<Vec<_>>>()?))
+    }
+}

@@ -1,0 +1,133 @@
+//! The numbers in one band of a TIFF image, whatever their type and compression.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+use tiff_reader::header::ByteOrder;
+use tiff_reader::{Ifd, RasterLayout, TiffError, TiffFile};
+
+use super::blocks::{Block, Blocks};
+use super::unpack;
+use crate::source::formats::number;
+use crate::source::points::{Dtype, with_type};
+use crate::util::error::{Error, Result};
+
+/// About this many rows are decoded at a time.
+const ROWS: usize = 256;
+
+pub(super) fn not_understood(cause: TiffError) -> Error {
+    Error::input(cause)
+        .help("the ground must be a GeoTIFF; `gdal_translate -co COMPRESS=DEFLATE` makes one of any raster")
+}
+
+#[derive(Clone, Copy)]
+enum Sample {
+    Plain(Dtype),
+    Half,
+}
+
+pub(super) struct Band<'a> {
+    tiff: &'a TiffFile,
+    image: &'a Ifd,
+    layout: RasterLayout,
+    blocks: Blocks,
+    number: usize,
+    sample: Sample,
+}
+
+impl<'a> Band<'a> {
+    pub(super) fn new(tiff: &'a TiffFile, image: &'a Ifd, number: usize) -> Result<Self> {
+        const UNSIGNED: u16 = 1;
+        const SIGNED: u16 = 2;
+        const FLOAT: u16 = 3;
+        const LERC: u16 = 34887;
+        let layout = unpack::layout(image).map_err(not_understood)?;
+        // GDAL turns the bytes of each number round before it compresses them, and the decoder does not undo that.
+        if image.compression() == LERC && tiff.byte_order() == ByteOrder::BigEndian && layout.bytes_per_sample > 1 {
+            return Err(Error::input("it is LERC in a big-endian file")
+                .help("`gdal_translate -co COMPRESS=DEFLATE` makes one that can be read"));
+        }
+        let sample = match (layout.sample_format, layout.bits_per_sample) {
+            (FLOAT, 16) => Some(Sample::Half),
+            (FLOAT, bits) => format!("f{bits}").parse().ok().map(Sample::Plain),
+            (SIGNED, bits) => format!("i{bits}").parse().ok().map(Sample::Plain),
+            // The decoder widens narrow samples, such as a mask's single bits.
+            (UNSIGNED, _) => format!("u{}", 8 * layout.bytes_per_sample).parse().ok().map(Sample::Plain),
+            _ => None,
+        };
+        let sample = sample.ok_or_else(|| {
+            Error::input(format!("its values are of an unusual type, {} bits wide", layout.bits_per_sample))
+                .help("`gdal_translate -ot Float32` makes plain numbers of it")
+        })?;
+        Ok(Self { tiff, image, blocks: Blocks::new(image, &layout, number), layout, number, sample })
+    }
+
+    /// Gives `take` each cell of `out` with the band's number for it, which is NaN where the file stores none.
+    pub(super) fn read_into(&self, out: &mut [f64], take: impl Fn(&mut f64, f64)) -> Result<()> {
+        let RasterLayout { width, height, .. } = self.layout;
+        let rows_at_once = ROWS.next_multiple_of(self.blocks.height);
+        for (top, out) in (0..height).step_by(rows_at_once).zip(out.chunks_mut(rows_at_once * width)) {
+            let values = self.read_rows(top..height.min(top + rows_at_once))?;
+            out.iter_mut().zip(values).for_each(|(out, value)| take(out, value));
+        }
+        Ok(())
+    }
+
+    /// Whether a number of this band is the stated nodata, which the band's type may not hold exactly.
+    pub(super) fn is_nodata(&self, value: f64, nodata: f64) -> bool {
+        // Writers round the ends of `f32`'s range when they state one as nodata.
+        let is_extreme = |number: f64| number.abs() > 3.4e38;
+        match self.sample {
+            _ if is_extreme(value) && is_extreme(nodata) => true,
+            Sample::Plain(Dtype::F32) => value == f64::from(nodata as f32),
+            Sample::Plain(_) => value == nodata,
+            // Some writers round to 16 bits, and others cut off.
+            Sample::Half => {
+                let rounded = half::f16::from_f64(nodata);
+                let is_rounded_away = rounded.to_f64().abs() > nodata.abs();
+                let cut_off = half::f16::from_bits(rounded.to_bits() - u16::from(is_rounded_away));
+                value == rounded.to_f64() || value == cut_off.to_f64()
+            }
+        }
+    }
+
+    fn read_rows(&self, rows: Range<usize>) -> Result<Vec<f64>> {
+        let top = rows.start;
+        let width = self.layout.width;
+        let blocks = self.blocks.of_rows(rows.clone()).ok_or_else(|| {
+            Error::input("it lists too few tiles or strips for its size").help("the file is damaged; get it again")
+        })?;
+        let (missing, stored): (Vec<_>, Vec<_>) = blocks.into_iter().partition(|block| block.length == 0);
+        // Where each row of a block lies among the values.
+        let spans = |block: &Block| {
+            let Range { start, end } = block.columns;
+            block.rows.clone().map(move |row| (row - top) * width).map(move |left| left + start..left + end)
+        };
+        if unpack::is_needed(self.image, &self.layout) {
+            let decode = |block| unpack::read(self.tiff, self.image, &self.blocks, block).map_err(not_understood);
+            let decoded: Vec<_> = stored.par_iter().map(decode).collect::<Result<_>>()?;
+            let mut values = vec![f64::NAN; rows.len() * width];
+            for (block, bytes) in stored.iter().zip(decoded) {
+                for (span, row) in spans(block).zip(self.widened(&bytes).chunks(block.columns.len())) {
+                    values[span].copy_from_slice(row);
+                }
+            }
+            return Ok(values);
+        }
+        let bytes = self.tiff.read_band_window_bytes_from_ifd(self.image, self.number, top, 0, rows.len(), width);
+        let mut values = self.widened(&bytes.map_err(not_understood)?);
+        // The decoder gives zeros for the blocks that a sparse file leaves out.
+        missing.iter().flat_map(spans).for_each(|span| values[span].fill(f64::NAN));
+        Ok(values)
+    }
+
+    fn widened(&self, bytes: &[u8]) -> Vec<f64> {
+        match self.sample {
+            Sample::Half => bytes.as_chunks().0.iter().map(|&bits| half::f16::from_ne_bytes(bits).to_f64()).collect(),
+            Sample::Plain(dtype) => with_type!(dtype, T => {
+                let values = bytes.chunks_exact(size_of::<T>()).map(|sample| number::<T>(sample, 0));
+                values.map(|value| crate::source::points::Decode::PLAIN.value(value)).collect()
+            }),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The host's memory.
+
+use std::io::{self, Seek, Write};
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::AtomicU64;
+
+use bytemuck::Pod;
+use memmap2::MmapMut;
+
+use crate::util::error::{Error, ErrorKind, Result};
+use crate::util::human;
+
+/// Zeroed memory straight from the operating system, which gets it back on drop.
+///
+/// The allocator is bypassed because it keeps what is freed, and aborts when it has nothing to give.
+pub(crate) struct HostBuffer {
+    map: MmapMut,
+    len: usize,
+    /// Whether a temporary file is behind it.
+    #[cfg_attr(not(unix), allow(dead_code))]
+    spooled: bool,
+}
+
+impl HostBuffer {
+    pub(crate) fn zeroed(len: usize) -> Result<Self> {
+        let map = MmapMut::map_anon(len.max(1)).map_err(|cause| {
+            Error::new(ErrorKind::Memory, format!("cannot allocate {} of memory", human::bytes(len as u64)))
+                .because(cause)
+                .help("use a larger cell or a smaller area")
+        })?;
+        // Scattered writes to small pages are bound by TLB misses. This is advice, so a refusal is harmless.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::HugePage);
+        Ok(Self { map, len, spooled: false })
+    }
+
+    pub(crate) fn copy_of(bytes: &[u8]) -> Result<Self> {
+        let mut copy = Self::zeroed(bytes.len())?;
+        copy.copy_from_slice(bytes);
+        Ok(copy)
+    }
+
+    /// A copy in a temporary file that has no name, which takes memory only while it is read. Zeros take no disk.
+    pub(crate) fn spooled(bytes: &[u8]) -> Result<Self> {
+        const BLOCK: usize = 1 << 16;
+        let spool = || {
+            let mut file = tempfile::tempfile()?;
+            let skips_zeros = holes_stay_free(&file);
+            for block in bytes.chunks(BLOCK) {
+                match block.iter().fold(0, |any, byte| any | byte) {
+                    0 if skips_zeros => file.seek_relative(block.len() as i64)?,
+                    _ => file.write_all(block)?,
+                }
+            }
+            file.set_len(bytes.len().max(1) as u64)?;
+            // SAFETY: the file has no name and no other handle, so nothing else can change it.
+            unsafe { MmapMut::map_mut(&file) }
+        };
+        Ok(Self { map: spool().map_err(cannot_spool)?, len: bytes.len(), spooled: true })
+    }
+
+    /// Lets go of whatever of a spooled copy has been read in. Its content stays.
+    pub(crate) fn page_out(&self) {
+        #[cfg(unix)]
+        if self.spooled {
+            // SAFETY: dropping pages of a shared file mapping changes nothing that a reader can see.
+            let _ = unsafe { self.map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+        }
+    }
+
+    /// For threads that each write words of their own.
+    pub(crate) fn atomics(&mut self) -> &[AtomicU64] {
+        let words: &mut [u64] = self.cast_mut();
+        // SAFETY: the two types have one layout, pages are aligned for both, and the borrow is exclusive.
+        unsafe { std::slice::from_raw_parts(words.as_mut_ptr().cast(), words.len()) }
+    }
+
+    pub(crate) fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
+    pub(crate) fn cast<T: Pod>(&self) -> &[T] {
+        bytemuck::cast_slice(self)
+    }
+
+    pub(crate) fn cast_mut<T: Pod>(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(self)
+    }
+}
+
+impl Deref for HostBuffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.map[..self.len]
+    }
+}
+
+impl DerefMut for HostBuffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.map[..self.len]
+    }
+}
+
+/// On tmpfs, reading a hole through a mapping fills it, and where there is no room that is a SIGBUS and not an error.
+#[cfg(target_os = "linux")]
+fn holes_stay_free(file: &std::fs::File) -> bool {
+    const TMPFS: rustix::fs::FsWord = 0x0102_1994;
+    rustix::fs::fstatfs(file).is_ok_and(|system| system.f_type != TMPFS)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn holes_stay_free(_: &std::fs::File) -> bool {
+    true
+}
+
+pub(crate) fn cannot_spool(cause: io::Error) -> Error {
+    Error::new(ErrorKind::Output, format!("cannot write a temporary file in {}", std::env::temp_dir().display()))
+        .because(cause)
+        .help("set TMPDIR to a folder with room; a job with bounds and enough memory needs none")
+}

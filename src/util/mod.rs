@@ -1,0 +1,13 @@
+//! What every layer needs, and that knows nothing of points or grids.
+
+pub(crate) mod atomic_file;
+pub(crate) mod cache;
+pub(crate) mod cancel;
+pub(crate) mod error;
+pub(crate) mod exact;
+pub(crate) mod host;
+pub mod human;
+pub(crate) mod kernel_files;
+pub(crate) mod naming;
+pub mod text;
+pub(crate) mod timeline;
