@@ -32,6 +32,8 @@ mod pipeline;
 
 mod backend;
 
+mod engine;
+
 mod output;
 
 mod terrain;
@@ -44,8 +46,8 @@ mod bench;
 #[doc(hidden)]
 pub mod command;
 
-pub use api::raw::{Argument, Arguments, Buffer, DeviceSlice, LaunchShape, Lease, RawKernel, Segment, Segmentation};
-pub use api::{Accumulator, Fields, Job, Keep, Map, Outline, Progress, Reduced, Reducer, Session};
+pub use api::{Accumulator, Fields, Job, Keep, Map, Outline, Reduced, Reducer, Session};
+pub use api::{Argument, Arguments, Buffer, DeviceSlice, LaunchShape, Lease, RawKernel, Segment, Segmentation};
 pub use backend::cuda::{DeviceInfo, devices, search_for_nvrtc_in};
 pub use bench::{Bench, BenchLimits, BenchReport, BenchSetting, BenchStage};
 pub use geometry::{Axis, Geometry};
@@ -65,6 +67,7 @@ pub use terrain::Ground;
 pub use util::cache::KernelCache;
 pub use util::cancel::Cancel;
 pub use util::error::{Error, ErrorKind, Result};
+pub use util::monitor::Progress;
 pub use util::timeline::Timeline;
 // These are public only for the Python package, as `command` is.
 #[doc(hidden)]

@@ -7,6 +7,7 @@ use std::path::Path;
 const LAYERS: &[&str] = &[
     "util",
     "source/crs",
+    "source/raster",
     "source/points",
     "source/formats",
     "geometry",
@@ -20,6 +21,7 @@ const LAYERS: &[&str] = &[
     "backend/binning",
     "backend/cpu",
     "backend/cuda",
+    "engine",
     "output",
     "terrain",
     "api",

@@ -1,66 +1,18 @@
-// A launch's arguments, and what becomes of one point: how it is loaded, and which cell it is in.
+// What becomes of one point: how it is loaded, which columns are derived from it, and which cell it is in.
 //
 // src/program/kernel/code.rs defines the job. Its expressions speak of `launch` and `row`.
-//   GF_INPUTS(EACH)  EACH(number, place in the launch, stored type, whether it is scaled)
-//   GF_AXES(EACH)    EACH(number, what is binned), the last axis first; empty if the device need not bin
-//   GF_PLANES(EACH)  EACH(number, operation, the state that a point gives)
-//   GF_SORT_BUFFERS(EACH)    EACH(number, words in a record, key)
-//   GF_FILTER        whether a point is kept
-//   GF_PLACED        whether the host has found the cells, applied the filter and kept the counters
-//   GF_SPARSE        whether cells are numbered as they were first met, rather than by place
-//   GF_COUNTS        constants for how many there are of each thing
+//   GF_INPUTS(EACH)        EACH(number, place in the launch, stored type, whether it is scaled)
+//   GF_DERIVED(EACH)       EACH(number, whether it looks up a raster, value), each after those that it uses
+//   GF_AXES(EACH)          EACH(number, what is binned), the last axis first; empty if the device need not bin
+//   GF_PLANES(EACH)        EACH(number, operation, the state that a point gives)
+//   GF_SORT_BUFFERS(EACH)  EACH(number, words in a record, key)
+//   GF_FILTER              whether a point is kept
+//   GF_HOST_BINS           whether the host has found the cells, applied the filter and kept the counters
+//   GF_SPARSE              whether cells are numbered as they were first met, rather than by place
 
 namespace gf {
 
-constexpr int GF_COUNTS;
 constexpr u32 NO_CELL = ~0u;
-
-// As in src/program/kernel/counters.rs.
-struct PassCounters {
-    u64 read, decoded_on_device, invalid, filtered, outside, out_of_reach;
-    u64 extremes[3][2];
-};
-
-// As `Decode` in src/source/points/column.rs, with the column itself.
-struct Input {
-    const void* stored;
-    double multiply, add, divide;
-};
-
-// As in src/geometry/axis_binner.rs.
-struct AxisBinner {
-    const double *thresholds, *centres;
-    double low, per_step;
-    u64 cells, margin, spread;
-};
-
-struct SortBuffer {
-    u64 *records, *count;
-};
-
-// A user's look-up table. An index outside it gives NaN.
-struct Table {
-    const double* values;
-    u64 size;
-    __device__ double operator[](i64 at) const { return u64(at) < size ? values[at] : from_bits(0x7ff8ull << 48); }
-};
-
-// Every field is 8 bytes wide, in the order in which src/program/kernel/launch.rs writes them. C++ has no empty arrays, so
-// each has a spare element.
-struct Launch {
-    u64 phase, points, first_index;
-    const u32* placed;
-    Input inputs[INPUTS + 1];
-    AxisBinner binners[AXES + 1];
-    // Each plane is `copies` runs of `cells` states.
-    u64 cells, copies;
-    u64 track_range;
-    PassCounters* counters;
-    void* planes[PLANES + 1];
-    SortBuffer sort_buffers[SORT_BUFFERS + 1];
-    double params[PARAMS + 1];
-    Table tables[TABLES + 1];
-};
 
 // The integer type that holds an exact column's numerators.
 template <class T, bool SCALED> struct Whole { typedef i64 Type; };
@@ -75,11 +27,15 @@ struct Place {
 struct Row {
     u64 index;
     Place place;
+    // How many of its look-ups in rasters found no value.
+    u32 off_raster;
 #define GF_DECLARE(N, AT, T, SCALED) \
     T stored##N;                     \
     Whole<T, SCALED>::Type whole##N; \
     double numerator##N, value##N;
     GF_INPUTS(GF_DECLARE)
+#define GF_DECLARE_DERIVED(N, IS_LOOKUP, VALUE) double stored##N, numerator##N, value##N;
+    GF_DERIVED(GF_DECLARE_DERIVED)
 };
 
 __device__ inline Row load(const Launch& launch, u64 at) {
@@ -92,6 +48,10 @@ __device__ inline Row load(const Launch& launch, u64 at) {
     row.value##N = SCALED ? row.numerator##N / launch.inputs[AT].divide : row.numerator##N;               \
     row.whole##N = SCALED ? i64(row.numerator##N) : i64(row.stored##N);
     GF_INPUTS(GF_LOAD)
+#define GF_DERIVE(N, IS_LOOKUP, VALUE)                       \
+    row.stored##N = row.numerator##N = row.value##N = VALUE; \
+    row.off_raster += IS_LOOKUP && is_nan(row.value##N);
+    GF_DERIVED(GF_DERIVE)
     return row;
 }
 
@@ -115,9 +75,9 @@ __device__ inline u32 cell_at(const Launch& launch, const Place& place) {
 #define GF_LOCATE(N, NUMBER) row.place.along[N] = locate(launch.binners[N], NUMBER);
 
 // Sets the row's place and returns its cell, or returns NO_CELL with the reason counted.
-#if GF_PLACED
+#if GF_HOST_BINS
 __device__ inline u32 place(const Launch& launch, u64 at, Row& row, PassCounters&) {
-    const u32 cell = launch.placed[at];
+    const u32 cell = launch.cell_of_point[at];
     u32 rest = cell;
 #pragma unroll
     for (int axis = 0; axis < AXES && !GF_SPARSE; ++axis) {
@@ -129,12 +89,13 @@ __device__ inline u32 place(const Launch& launch, u64 at, Row& row, PassCounters
 }
 #else
 __device__ inline u32 place(const Launch& launch, u64, Row& row, PassCounters& counters) {
+    counters.off_raster += row.off_raster;
 #define GF_FINITE(N, NUMBER) &&is_finite(NUMBER)
     if (!(true GF_AXES(GF_FINITE))) {
         ++counters.invalid;
         return NO_CELL;
     }
-#define GF_TRACK(N, NUMBER)                                             \
+#define GF_TRACK(N, NUMBER)                                                    \
     counters.extremes[N][0] = max(counters.extremes[N][0], key(NUMBER, true)); \
     counters.extremes[N][1] = max(counters.extremes[N][1], key(NUMBER, false));
     if (launch.track_range) {
@@ -144,6 +105,8 @@ __device__ inline u32 place(const Launch& launch, u64, Row& row, PassCounters& c
         ++counters.filtered;
         return NO_CELL;
     }
+    // A bounds pass only finds the range.
+    if (launch.cells == 0) return NO_CELL;
     GF_AXES(GF_LOCATE)
     // A point in the margin is outside the grid, but has a cell from which to reach it.
 #define GF_WITHIN_MARGINS(N, NUMBER) &&row.place.along[N] - launch.binners[N].margin < launch.binners[N].cells - 2 * launch.binners[N].margin

@@ -11,6 +11,16 @@ typedef long long i64;
 typedef float f32;
 typedef double f64;
 
+// The host states where it puts each field of a struct that it shares with a kernel. See src/util/shared_struct.rs.
+#ifdef __CUDACC_RTC__
+#define GF_OFFSET(STRUCT, FIELD) ((u64)__INTADDR__(&((STRUCT*)0)->FIELD))
+#else
+#define GF_OFFSET(STRUCT, FIELD) __builtin_offsetof(STRUCT, FIELD)
+#endif
+#define GF_CHECK_FIELD(STRUCT, FIELD, OFFSET, SIZE)                                  \
+    static_assert(GF_OFFSET(STRUCT, FIELD) == OFFSET && sizeof(STRUCT::FIELD) == SIZE, \
+                  "the host has another layout of " #STRUCT "::" #FIELD)
+
 namespace gf {
 
 __device__ inline u64 to_bits(double value) { return u64(__double_as_longlong(value)); }

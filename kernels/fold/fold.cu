@@ -85,7 +85,8 @@ __device__ inline void commit_counters(const Launch& launch, const PassCounters&
     commit_warp<Add64>(&launch.counters->filtered, counters.filtered);
     commit_warp<Add64>(&launch.counters->outside, counters.outside);
     commit_warp<Add64>(&launch.counters->out_of_reach, counters.out_of_reach);
-    if (GF_PLACED || !launch.track_range) return;
+    if (RASTERS > 0) commit_warp<Add64>(&launch.counters->off_raster, counters.off_raster);
+    if (GF_HOST_BINS || !launch.track_range) return;
 #pragma unroll
     for (int axis = 0; axis < AXES; ++axis) {
         commit_warp<Max64>(&launch.counters->extremes[axis][0], counters.extremes[axis][0]);
@@ -109,15 +110,15 @@ template <class UserFold>
 __device__ inline void fold_into(const Launch& launch, const Row& row, u32 cell, PassCounters& counters, UserFold user_fold) {
     const u32 warp = (blockIdx.x * blockDim.x + threadIdx.x) / WARP;
     Partial partial = {};
-    PlaneWriter planes_out = {launch, counters, partial, warp % u32(launch.copies) * launch.cells};
+    PlaneWriter writer = {launch, counters, partial, warp % u32(launch.copies) * launch.cells};
 #define GF_LIFT(N, OP, STATE) partial.plane##N = STATE;
     if (cell != NO_CELL) {
         GF_PLANES(GF_LIFT)
-        user_fold(planes_out, row, cell);
+        user_fold(writer, row, cell);
     }
 #define GF_GATHER(N, WORDS, KEY) gather<WORDS>(launch.sort_buffers[N], cell, cell != NO_CELL && launch.phase == 0 ? KEY : 0);
     GF_SORT_BUFFERS(GF_GATHER)
-#define GF_COMMIT(N, OP, STATE) commit<OP>(launch.planes[N], planes_out.copy_start + cell, partial.plane##N, launch.phase);
+#define GF_COMMIT(N, OP, STATE) commit<OP>(launch.planes[N], writer.copy_start + cell, partial.plane##N, launch.phase);
     if (merge_runs(cell, partial) && cell != NO_CELL) {
         GF_PLANES(GF_COMMIT)
     }
@@ -132,12 +133,12 @@ __device__ inline void fold_segment(const Launch& launch, UserFold user_fold) {
         Row row = at < launch.points ? load(launch, at) : Row{};
         const u32 home = at < launch.points ? place(launch, at, row, counters) : NO_CELL;
 #ifdef GF_IN_RADIUS
-        // Each turn takes the whole warp to the same neighbour, so lanes that shared a cell still do.
+        // The whole warp goes to the same neighbour at once, so lanes that shared a cell still do.
         const Place origin = row.place;
-        u32 turns = 1;
-        for (int axis = 0; axis < AXES; ++axis) turns *= 2 * launch.binners[axis].spread + 1;
-        for (u32 turn = 0; turn < turns; ++turn) {
-            u32 rest = turn;
+        u32 neighbours = 1;
+        for (int axis = 0; axis < AXES; ++axis) neighbours *= 2 * launch.binners[axis].spread + 1;
+        for (u32 neighbour = 0; neighbour < neighbours; ++neighbour) {
+            u32 rest = neighbour;
 #pragma unroll
             for (int axis = 0; axis < AXES; ++axis) {
                 const u32 spread = launch.binners[axis].spread;

@@ -7,7 +7,7 @@
 namespace gf {
 
 struct CellWriter {
-    PlaneWriter* planes_out;
+    PlaneWriter* writer;
     u64 index;
     // NO_CELL past the edge, where writes are dropped.
     u32 cell;
@@ -18,12 +18,12 @@ struct CellWriter {
     template <int N, class... Words>
     __device__ void put(Words... words) const {
         if (!own && cell == NO_CELL) return;
-        planes_out->put<N>(own, cell, words...);
-        if (!own) planes_out->put<GF_PRESENCE>(false, cell, u64(1));
+        writer->put<N>(own, cell, words...);
+        if (!own) writer->put<GF_PRESENCE>(false, cell, u64(1));
     }
 
     __device__ CellWriter shifted(int dx, int dy, int dz) const {
-        CellWriter other = {planes_out, index, NO_CELL, false, place, {moved[0] + dx, moved[1] + dy, moved[2] + dz}};
+        CellWriter other = {writer, index, NO_CELL, false, place, {moved[0] + dx, moved[1] + dy, moved[2] + dz}};
         const int by[3] = {dx, dy, dz};
         bool in_reach = true;
 #pragma unroll
@@ -32,8 +32,8 @@ struct CellWriter {
             in_reach &= -reach <= other.moved[axis] && other.moved[axis] <= reach;
             if (axis < AXES) other.place.along[axis] += by[axis];
         }
-        planes_out->counters.out_of_reach += !in_reach;
-        if (in_reach) other.cell = cell_at(planes_out->launch, other.place);
+        writer->counters.out_of_reach += !in_reach;
+        if (in_reach) other.cell = cell_at(writer->launch, other.place);
         return other;
     }
 };
@@ -102,7 +102,7 @@ struct Cell {
     // NaN for a cell past the edge, or an axis that the grid lacks.
     __device__ double centre(int axis) const {
         const bool known = gf_target.cell != gf::NO_CELL && 0 <= axis && axis < gf::AXES;
-        return known ? gf_target.planes_out->launch.binners[axis].centres[gf_target.place.along[axis]] : gf::from_bits(0x7ff8ull << 48);
+        return known ? gf_target.writer->launch.binners[axis].centres[gf_target.place.along[axis]] : gf::from_bits(0x7ff8ull << 48);
     }
 #endif
 };

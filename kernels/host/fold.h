@@ -28,12 +28,12 @@ struct PlaneWriter {
 };
 
 template <class UserFold>
-inline void fold_segment(PlaneWriter planes_out, UserFold user_fold) {
-    for (u64 at = 0; at < planes_out.launch.points; ++at) {
-        if (planes_out.launch.placed[at] == NO_CELL) continue;
-        Row row = load(planes_out.launch, at);
-        const u32 cell = place(planes_out.launch, at, row, planes_out.counters);
-        user_fold(planes_out, row, cell);
+inline void fold_segment(PlaneWriter writer, UserFold user_fold) {
+    for (u64 at = 0; at < writer.launch.points; ++at) {
+        if (writer.launch.cell_of_point[at] == NO_CELL) continue;
+        Row row = load(writer.launch, at);
+        const u32 cell = place(writer.launch, at, row, writer.counters);
+        user_fold(writer, row, cell);
     }
 }
 

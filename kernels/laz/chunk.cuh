@@ -45,18 +45,18 @@ struct Fields {
 
 // Lane N keeps the Nth of each 32 points, so that the warp writes whole lines of memory.
 template <class Decoder>
-__device__ __forceinline__ Fault decode_chunk(Decoder& decoder, const gf::DecodeLaunch& launch, const gf::StagedChunk staged) {
-    if (!decoder.open(staged.points > 1)) return SENSELESS;
+__device__ __forceinline__ Fault decode_chunk(Decoder& decoder, const gf::DecodeLaunch& launch, const gf::ChunkEntry entry) {
+    if (!decoder.open(entry.points > 1)) return SENSELESS;
     auto kept = decoder.point;
-    for (u32 start = 0; start < staged.points; start += LANES) {
-        const u32 count = min(staged.points - start, +LANES);
+    for (u32 start = 0; start < entry.points; start += LANES) {
+        const u32 count = min(entry.points - start, +LANES);
 #pragma unroll 1
         for (u32 at = start == 0; at < count; ++at) {
             if (!decoder.next()) return SENSELESS;
             if (lane() == at) kept = decoder.point;
         }
         const Fields fields = kept.fields();
-#define GF_LAZ_WRITE(N, T, NAME) static_cast<T*>(launch.columns[N])[staged.first_row + start + lane()] = T(fields.NAME);
+#define GF_LAZ_WRITE(N, T, NAME) static_cast<T*>(launch.columns[N])[entry.first_row + start + lane()] = T(fields.NAME);
         if (lane() < count) {
             GF_LAZ_COLUMNS(GF_LAZ_WRITE)
         }

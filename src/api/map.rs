@@ -1,16 +1,18 @@
-//! Streams arrays through an expression or a kernel, and back into host memory.
+//! Streams points through an expression or a kernel, and the results back into host memory.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Progress, Session};
-use crate::backend::cpu;
-use crate::plan::{CpuPlan, Extent, MapPlan, Mapping, ScanContext, Workload};
-use crate::program::expr::{Syntax, Term, parse_expression};
-use crate::program::kernel::{CompileTarget, Kernel, Program};
+use super::Session;
+use crate::engine::Scan;
+use crate::engine::map::{Rule, map};
+use crate::program::expr::parse_expression;
+use crate::program::kernel::{DerivedColumn, Kernel};
 use crate::source::points::{Cloud, Element, InPlace, Points, Results};
+use crate::terrain::Ground;
 use crate::util::cancel::Cancel;
 use crate::util::error::{Error, Result};
+use crate::util::monitor::{Monitor, Progress};
+use crate::util::timeline::Timeline;
 
 /// One number for each point.
 ///
@@ -25,14 +27,8 @@ use crate::util::error::{Error, Result};
 #[derive(Clone)]
 pub struct Map {
     rule: Rule,
-    progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
-    cancel: Cancel,
-}
-
-#[derive(Clone, Debug)]
-enum Rule {
-    Expression(Syntax),
-    Kernel(Kernel),
+    derived: Vec<DerivedColumn>,
+    monitor: Monitor,
 }
 
 impl Map {
@@ -51,19 +47,35 @@ impl Map {
     }
 
     fn new(rule: Rule) -> Self {
-        Self { rule, progress: None, cancel: Cancel::new() }
+        Self { rule, derived: Vec::new(), monitor: Monitor::default() }
+    }
+
+    /// As [`Job::ground`](crate::Job::ground).
+    #[must_use]
+    pub fn ground(mut self, ground: &Ground) -> Self {
+        self.derived = vec![ground.height_column()];
+        self
     }
 
     /// As [`Job::progress`](crate::Job::progress).
     #[must_use]
-    pub fn progress(self, watch: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        Self { progress: Some(Arc::new(watch)), ..self }
+    pub fn progress(mut self, watch: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.monitor.progress = Some(Arc::new(watch));
+        self
     }
 
     /// Lets another thread stop it.
     #[must_use]
-    pub fn cancel(self, cancel: &Cancel) -> Self {
-        Self { cancel: cancel.clone(), ..self }
+    pub fn cancel(mut self, cancel: &Cancel) -> Self {
+        self.monitor.cancel = cancel.clone();
+        self
+    }
+
+    /// Records when each stage is busy.
+    #[must_use]
+    pub fn timeline(mut self, timeline: &Timeline) -> Self {
+        self.monitor.timeline = Some(timeline.clone());
+        self
     }
 }
 
@@ -73,14 +85,11 @@ impl std::fmt::Debug for Map {
     }
 }
 
-/// A plan for either device.
-enum PassPlan {
-    Cpu(CpuPlan),
-    Gpu(MapPlan),
-}
-
 impl Session {
     /// Writes each point's number to `out`, which may be a mapped file. Numbers are converted as Rust's `as` does.
+    ///
+    /// `out` must have room for exactly the points. A bad file that is [skipped](crate::ReadOptions::skip_bad) has no
+    /// results, so the end of `out` may then be left over; [`last_report`](Self::last_report) says how many there are.
     ///
     /// After an error, `out` holds some results and some of what it held before.
     pub fn map<T: Element>(&mut self, map: &Map, points: &dyn Points, out: &mut [T]) -> Result<()> {
@@ -93,52 +102,8 @@ impl Session {
         self.map_into(map, &InPlace { name, results: &results }, &results)
     }
 
-    fn map_into(&mut self, map: &Map, cloud: &dyn Cloud, results: &Results<'_>) -> Result<()> {
-        let mut program = Program::new(cloud.schema(), &[])?;
-        let stats = cloud.stats();
-        let term = match &map.rule {
-            Rule::Expression(syntax) => program.bind(syntax)?,
-            Rule::Kernel(kernel) => program.attach(kernel).map(|()| Term::Number(0.0))?,
-        };
-        // Points are counted by their columns, so one is read even for a map of the index alone.
-        if program.dtypes().is_empty() {
-            program.input(cloud.schema().first().ok_or_else(|| Error::usage("the points have no columns"))?.name())?;
-        }
-        let expect_all = |points: u64| {
-            if points == results.points as u64 {
-                Ok(())
-            } else {
-                Err(results.misfit(crate::util::human::count(points)))
-            }
-        };
-        stats.size.exactly().map_or(Ok(()), expect_all)?;
-
-        let (fitted, _) = self.on_best_device(&program, 0.0, &stats, |budget| {
-            let workload =
-                Workload { program: &program, extent: &Extent::default(), stats: &stats, tuning: budget.tuning };
-            Ok(match budget.gpu {
-                Some(device) => PassPlan::Gpu(MapPlan::fit(&workload, results.dtype, device, budget.host)?),
-                None => PassPlan::Cpu(CpuPlan::fit(&workload, budget.host)?),
-            })
-        })?;
-        let mapping = Mapping { program: &program, term: &term, results };
-        let read = AtomicU64::new(0);
-        let advance = |points| {
-            let points = read.fetch_add(points, Ordering::Relaxed) + points;
-            map.progress
-                .iter()
-                .for_each(|watch| watch(Progress { pass: 1, points, total: Some(results.points as u64) }));
-            map.cancel.check()
-        };
-        let scan = ScanContext { cloud, first_index: 0, advance: &advance, timeline: None };
-        match fitted {
-            PassPlan::Gpu(plan) => self.gpu()?.map(&mapping, &plan, &scan)?,
-            PassPlan::Cpu(plan) => {
-                let kernel =
-                    self.host_kernel(&program, || program.map_code(CompileTarget::Host, &term, results.dtype))?;
-                cpu::map(&mapping, &plan, kernel.as_deref(), &scan)?;
-            }
-        }
-        expect_all(read.into_inner())
+    fn map_into(&mut self, how: &Map, cloud: &dyn Cloud, results: &Results<'_>) -> Result<()> {
+        let scan = Scan::new(cloud, &how.monitor);
+        self.reporting(|devices| Ok((map(devices, &how.rule, &how.derived, &scan, results)?, ())))
     }
 }

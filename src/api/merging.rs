@@ -1,13 +1,10 @@
-//! What jobs and sessions do for states that are to be merged.
+//! Merges saved states within a session's memory.
 
 use std::path::Path;
 
-use super::{Job, Session};
-use crate::geometry::Geometry;
-use crate::grid::saved::{self, Merger, Part};
-use crate::grid::{Grid, Placement};
-use crate::program::kernel::{PassCounters, Program};
-use crate::program::statistics;
+use super::Session;
+use crate::grid::Grid;
+use crate::grid::saved::{Merger, Part};
 use crate::source::crs::Crs;
 use crate::util::cancel::Cancel;
 use crate::util::error::Result;
@@ -17,7 +14,7 @@ impl Session {
     /// Merges `.gridfold` files as [`Grid::merge`] does, holding only the result and one block of one file. What does
     /// not fit in the session's memory waits in temporary files.
     pub fn merge_files(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>, cancel: &Cancel) -> Result<Grid> {
-        merge_files(&self.merger(cancel), paths)
+        merge_files(&self.devices.merger(cancel), paths)
     }
 
     /// Like [`merge_files`](Self::merge_files), but takes every state to be in this system, whatever it states.
@@ -27,16 +24,7 @@ impl Session {
         crs: &Crs,
         cancel: &Cancel,
     ) -> Result<Grid> {
-        merge_files(&Merger { crs: Some(crs.clone()), ..self.merger(cancel) }, paths)
-    }
-
-    pub(super) fn merger(&self, cancel: &Cancel) -> Merger {
-        Merger {
-            memory: self.cpu_budget().host.limit,
-            threads: Some(self.settings.threads()),
-            cancel: cancel.clone(),
-            crs: None,
-        }
+        merge_files(&Merger { crs: Some(crs.clone()), ..self.devices.merger(cancel) }, paths)
     }
 }
 
@@ -50,43 +38,4 @@ fn merge_files(merger: &Merger, paths: impl IntoIterator<Item = impl AsRef<Path>
     let mut grid = merger.merge(parts.collect::<Result<_>>()?)?;
     grid.report.notes.extend(naming::repeated(paths.iter().map(AsRef::as_ref)));
     Ok(grid)
-}
-
-impl Job {
-    /// Fails if the job's grid could not be saved as a state or merged: it has a quantile, `mode` or `distinct`.
-    pub(crate) fn expect_mergeable(&self) -> Result<()> {
-        let declared = self.kernel.as_ref().map(|kernel| &kernel.declared);
-        let mut statistics = self.statistics.iter().chain(declared.iter().flat_map(|declared| &declared.bands));
-        match statistics.find(|statistic| statistics::is_unbounded(&statistic.syntax, declared)) {
-            Some(statistic) => Err(saved::unbounded(&statistic.name)),
-            None => Ok(()),
-        }
-    }
-
-    /// Whether a pass must find the points' range: for the grid itself, or for its [`placement`].
-    pub(super) fn tracks_range(&self, program: &Program, geometry: &Geometry) -> bool {
-        self.spec.bounds.is_none() || halo(program, geometry) != [0; 3]
-    }
-}
-
-/// Of the points of some counters, which begin at the index `first`.
-pub(super) fn placement(program: &Program, geometry: &Geometry, counters: &PassCounters, first: u64) -> Placement {
-    let halo = halo(program, geometry);
-    let mut points_beyond = [[false; 2]; 3];
-    let ranges =
-        counters.ranges(program.axes.len()).filter(|_| halo != [0; 3] && counters.outside > 0).unwrap_or_default();
-    for (at, (axis, range)) in geometry.axes().iter().zip(ranges).enumerate() {
-        let [low, high] = range.map(|end| end / program.axis_columns()[at].exact().map_or(1.0, |exact| exact.0));
-        points_beyond[at] = [low < axis.edge(0), high >= axis.edge(axis.cells())];
-    }
-    Placement {
-        indexes: vec![[first, first.saturating_add(counters.read)]],
-        halo,
-        points_beyond,
-        fills_from_halo: true,
-    }
-}
-
-fn halo(program: &Program, geometry: &Geometry) -> [usize; 3] {
-    std::array::from_fn(|at| geometry.axes().get(at).map_or(0, |axis| program.margin(at, axis)))
 }

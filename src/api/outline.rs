@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Job;
 use crate::geometry::Geometry;
-use crate::source::points::{Column, Dtype, Points, find_column};
+use crate::source::points::{Column, Dtype, Points};
 use crate::util::error::{Error, Result};
 
 /// What a job needs of its points, and what it keeps of them. It is worked out without reading any.
@@ -28,25 +28,15 @@ pub struct Outline {
 impl Job {
     /// What the job needs of points with these columns.
     pub fn outline(&self, points: &dyn Points) -> Result<Outline> {
-        let own = points.schema();
-        let schema = self.schema_over(points)?;
-        let (program, statistics) = self.compile(schema, &points.stats(), &|_| None)?;
-        let mut places = program.request(0).columns;
-        if places.contains(&own.len()) {
-            // A height is made from x, y and z.
-            places.retain(|&place| place != own.len());
-            for name in ["x", "y", "z"] {
-                let place = find_column(&own, name)?;
-                places.extend((!places.contains(&place)).then_some(place));
-            }
-        }
+        let (program, statistics) = self.spec.compile(points.schema(), &points.stats(), &|_| None)?;
+        let columns = points.schema();
         Ok(Outline {
-            columns: places.into_iter().map(|place| own[place].name().into()).collect(),
+            columns: program.stored_places().into_iter().map(|place| columns[place].name().into()).collect(),
             bands: statistics.bands.iter().map(|band| band.name.clone()).collect(),
             cell_bytes: program.cell_bytes(),
             merges: program.sort_buffers.is_empty(),
             reads_index: program.reads_index(),
-            reach: self.kernel.as_ref().map_or(0, |kernel| kernel.declared.reach),
+            reach: self.spec.kernel.as_ref().map_or(0, |kernel| kernel.declared.reach),
         })
     }
 
@@ -55,10 +45,10 @@ impl Job {
         let columns: Vec<_> = self.axis_names()?.into_iter().map(|name| Column::new(name, Dtype::F64)).collect();
         let columns: Vec<_> = columns.iter().collect();
         let sound = |[low, high]: &[f64; 2]| low.is_finite() && high.is_finite() && low <= high;
-        match self.spec.bounded(&columns) {
+        match self.spec.cells.bounded(&columns) {
             Some(geometry) => Ok(geometry),
             None if ranges.len() == columns.len() && ranges.iter().all(sound) => {
-                Ok(self.spec.holding(&columns, ranges))
+                Ok(self.spec.cells.holding(&columns, ranges))
             }
             None => Err(Error::usage("a job with no bounds needs a finite range for each axis")),
         }
@@ -67,8 +57,8 @@ impl Job {
     /// Computes only these cells along each axis, of the grid that the bounds give. Tiles fit together with no seam,
     /// even those of a [`shape`](Self::shape).
     pub fn tile(mut self, cells: impl Into<Vec<Range<usize>>>) -> Result<Self> {
-        self.spec.tile = None;
-        if self.spec.bounds.is_none() {
+        self.spec.cells.tile = None;
+        if self.spec.cells.bounds.is_none() {
             return Err(Error::usage("a tile is a part of the bounds, and the job has none").help("give it bounds"));
         }
         let cells = cells.into();
@@ -77,7 +67,7 @@ impl Job {
         {
             return Err(Error::usage(format!("the cells {cells:?} are no tile of a grid of {shape:?}")));
         }
-        self.spec.tile = Some(cells);
+        self.spec.cells.tile = Some(cells);
         Ok(self)
     }
 }

@@ -3,14 +3,10 @@
 use std::str::FromStr;
 
 use super::Job;
-use super::passes::Run;
-use super::settings::{Choices, Settings};
-use crate::backend::cpu::Compiled;
-use crate::backend::cuda::{Gpu, WeakContext};
-use crate::grid::Grid;
+use crate::engine::{Choice, Choices, Devices, GridRun, Scan};
+use crate::grid::{Grid, Report};
 use crate::plan::{Allocation, Decoder, Plan};
 use crate::source::points::Points;
-use crate::util::cache::LoadedKernels;
 use crate::util::error::{Error, Result};
 
 /// Runs jobs on the CPU or a GPU. Dropping it gives back everything that it took.
@@ -23,19 +19,8 @@ use crate::util::error::{Error, Result};
 /// # Ok::<(), gridfold::Error>(())
 /// ```
 pub struct Session {
-    pub(super) device: Choice,
-    /// `None` until a job needs it, and again after a release.
-    pub(super) gpu: Option<Gpu>,
-    context: WeakContext,
-    pub(super) host_kernels: LoadedKernels<Compiled>,
-    pub(crate) settings: Settings,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Choice {
-    Auto,
-    Cpu,
-    Cuda(usize),
+    pub(crate) devices: Devices,
+    last_report: Option<Report>,
 }
 
 impl Session {
@@ -47,7 +32,7 @@ impl Session {
     /// A session on this GPU. It never falls back to the CPU.
     pub fn cuda(ordinal: usize) -> Result<Self> {
         let mut session = Self::new(Choice::Cuda(ordinal));
-        session.gpu()?;
+        session.devices.gpu()?;
         Ok(session)
     }
 
@@ -56,20 +41,14 @@ impl Session {
         Self::new(Choice::Auto)
     }
 
-    fn new(device: Choice) -> Self {
-        Self {
-            device,
-            gpu: None,
-            context: WeakContext::default(),
-            host_kernels: LoadedKernels::default(),
-            settings: Settings::new(),
-        }
+    fn new(choice: Choice) -> Self {
+        Self { devices: Devices::new(choice), last_report: None }
     }
 
     /// The most that a job may allocate on its device; on the CPU, that is RAM. The default is what is free.
     #[must_use]
     pub fn memory(mut self, bytes: u64) -> Self {
-        self.settings.memory = Some(bytes);
+        self.devices.settings.memory = Some(bytes);
         self
     }
 
@@ -95,7 +74,7 @@ impl Session {
     /// so where that should be quicker.
     #[must_use]
     pub fn narrow(mut self, narrow: bool) -> Self {
-        self.settings.narrow = Some(narrow);
+        self.devices.settings.narrow = Some(narrow);
         self
     }
 
@@ -103,53 +82,53 @@ impl Session {
     /// any job that has LAZ for it, and a CPU session refuses such a job.
     #[must_use]
     pub fn decode(mut self, decoder: Decoder) -> Self {
-        self.settings.decoder = decoder;
+        self.devices.settings.decoder = decoder;
         self
     }
 
     /// Folds the points into a grid.
     pub fn run(&mut self, job: &Job, points: &dyn Points) -> Result<Grid> {
-        Run::start(self, job, points, Run::fold)
+        self.reporting(|devices| {
+            let grid = GridRun::fold(devices, &job.spec, Scan::new(points, &job.spec.monitor))?;
+            Ok((grid.report().clone(), grid))
+        })
     }
 
     /// What [`run`](Self::run) would do and take. If neither the job nor the headers give bounds, this reads the points.
     pub fn plan(&mut self, job: &Job, points: &dyn Points) -> Result<Plan> {
-        Run::start(self, job, points, Run::plan)
+        GridRun::plan(&mut self.devices, &job.spec, Scan::new(points, &job.spec.monitor))
+    }
+
+    /// The account of the last job of any kind, unless that failed.
+    ///
+    /// For a map or a loop over segments it has no cells, and every point counts as `used`.
+    pub fn last_report(&self) -> Option<&Report> {
+        self.last_report.as_ref()
     }
 
     /// Everything that is held between jobs: staging buffers, pinned slots, compiled kernels, and any
     /// [`Buffer`](crate::Buffer)s of this session that are still alive.
     pub fn held(&self) -> Vec<Allocation> {
-        let on_gpu = self.context.get().into_iter().flat_map(|context| context.held());
-        on_gpu.chain(self.host_kernels.iter().map(|kernel| kernel.held.clone())).collect()
+        self.devices.held()
     }
 
     /// Gives back all that the session holds, its share of the CUDA context included. The next job opens the GPU again.
     ///
     /// A [`Buffer`](crate::Buffer) or [`RawKernel`](crate::RawKernel) that is still alive keeps itself and the context.
     pub fn release(&mut self) {
-        self.gpu = None;
-        self.host_kernels = LoadedKernels::default();
+        self.devices.release();
     }
 
-    /// The session's GPU, opened if it is not.
-    pub(crate) fn gpu(&mut self) -> Result<&mut Gpu> {
-        let ordinal = match self.device {
-            Choice::Cpu => {
-                return Err(
-                    Error::usage("this needs a GPU, and the session is on the CPU").help("open the session on `cuda`")
-                );
-            }
-            Choice::Auto => 0,
-            Choice::Cuda(ordinal) => ordinal,
-        };
-        let gpu = self.gpu.take().map_or_else(|| Gpu::open(ordinal, self.context.get()), Ok)?;
-        self.context = gpu.context.remember();
-        Ok(self.gpu.insert(gpu))
+    /// Runs a job of any kind, and keeps its report.
+    pub(crate) fn reporting<T>(&mut self, job: impl FnOnce(&mut Devices) -> Result<(Report, T)>) -> Result<T> {
+        self.last_report = None;
+        let (report, result) = job(&mut self.devices)?;
+        self.last_report = Some(report);
+        Ok(result)
     }
 
     fn choosing(mut self, choose: impl FnOnce(Choices) -> Choices) -> Self {
-        self.settings.chosen = choose(self.settings.chosen).bounded();
+        self.devices.settings.chosen = choose(self.devices.settings.chosen).bounded();
         self
     }
 }
@@ -175,8 +154,8 @@ impl FromStr for Session {
 impl std::fmt::Debug for Session {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Session")
-            .field("device", &self.device)
-            .field("settings", &self.settings)
+            .field("device", &self.devices.choice)
+            .field("settings", &self.devices.settings)
             .finish_non_exhaustive()
     }
 }

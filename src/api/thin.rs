@@ -2,16 +2,16 @@
 
 use std::str::FromStr;
 
-use rayon::prelude::*;
-
 use super::{Job, Session};
+use crate::engine::thin::{self, KeepRule};
 use crate::grid::Thinned;
-use crate::program::expr::{Call, Evaluator, Named, Syntax, parse_expression, parse_statistics};
+use crate::output::Outputs;
+use crate::plan::Plan;
+use crate::program::expr::{Call, Syntax, parse_expression};
 use crate::program::kernel::OWN_INDEX;
-use crate::source::points::{Points, find_column};
+use crate::source::points::Points;
 use crate::util::error::{Error, Result};
-use crate::util::host;
-use crate::util::naming;
+use crate::util::{host, naming};
 
 /// Which point of a cell is kept. The earliest wins a tie.
 ///
@@ -20,9 +20,7 @@ use crate::util::naming;
 /// its points.
 #[derive(Clone, Debug)]
 pub struct Keep {
-    /// A statistic that gives the kept point's index.
-    index: Syntax,
-    centroid: bool,
+    rule: KeepRule,
 }
 
 const RULES: [&str; 9] =
@@ -62,7 +60,7 @@ impl FromStr for Keep {
             _ => return Err(naming::unknown("rule", text.trim(), RULES)),
         };
         let index = of_index(aggregate, key, condition);
-        Ok(Self { index, centroid: text.trim().eq_ignore_ascii_case("centroid") })
+        Ok(Self { rule: KeepRule { index, centroid: text.trim().eq_ignore_ascii_case("centroid") } })
     }
 }
 
@@ -77,58 +75,42 @@ impl Session {
     /// # Ok::<(), gridfold::Error>(())
     /// ```
     pub fn thin(&mut self, job: &Job, keep: &Keep, points: &dyn Points) -> Result<Thinned> {
-        let (job, averaged) = job.thinning(keep, points)?;
-        let grid = self.run(&job, points)?;
-        let state = &grid.state;
-        let bands = 1 + averaged.len();
-        let pages = || {
-            (0..state.pages())
-                .into_par_iter()
-                .map_init(Evaluator::default, |evaluator, page| state.page(page, bands, evaluator, &job.cancel).values)
-        };
-        let (indexes, means) = host::with_threads(grid.threads, || {
-            if !keep.centroid {
-                let mut indexes: Vec<u64> = Vec::new();
-                // A page at a time, so that the indexes are never held twice.
-                for page in (0..state.pages()).map(|page| state.page(page, 1, &mut Evaluator::default(), &job.cancel)) {
-                    indexes.extend(page.values[0].iter().filter(|index| !index.is_nan()).map(|&index| index as u64));
-                }
-                indexes.par_sort_unstable();
-                return (indexes, Vec::new());
-            }
-            let row = |values: &[Vec<f64>], at: usize| {
-                (values[0][at] as u64, std::array::from_fn(|axis| values.get(axis + 1).map_or(0.0, |means| means[at])))
-            };
-            let mut rows: Vec<(u64, [f64; 3])> =
-                pages().flat_map_iter(|values| (0..values[0].len()).map(move |at| row(&values, at))).collect();
-            rows.par_sort_unstable_by_key(|&(index, _)| index);
-            let means = averaged
-                .iter()
-                .enumerate()
-                .map(|(axis, &name)| (name, rows.iter().map(|(_, means)| means[axis]).collect()))
-                .collect();
-            (rows.into_iter().map(|(index, _)| index).collect(), means)
-        });
-        Ok(Thinned::new(indexes, means, &grid))
+        self.reporting(|devices| {
+            let thinned = thin::thin(devices, &job.spec, &keep.rule, points)?;
+            Ok((thinned.report().clone(), thinned))
+        })
     }
 
     /// What [`thin`](Self::thin) would do and take to find the points.
-    pub fn plan_thin(&mut self, job: &Job, keep: &Keep, points: &dyn Points) -> Result<crate::plan::Plan> {
-        self.plan(&job.thinning(keep, points)?.0, points)
+    pub fn plan_thin(&mut self, job: &Job, keep: &Keep, points: &dyn Points) -> Result<Plan> {
+        thin::plan(&mut self.devices, &job.spec, &keep.rule, points)
     }
-}
 
-impl Job {
-    /// The job that finds the kept points, and the columns whose means follow their index.
-    fn thinning(&self, keep: &Keep, points: &dyn Points) -> Result<(Self, Vec<&'static str>)> {
-        let schema = points.schema();
-        self.expect_only_cells("thinning")?;
-        let has = |name: &&str| keep.centroid && find_column(&schema, name).is_ok();
-        let averaged: Vec<_> = ["x", "y", "z"].into_iter().filter(has).collect();
-        let mut statistics = vec![Named { name: "the kept index".into(), syntax: keep.index.clone() }];
-        averaged
-            .iter()
-            .try_for_each(|name| parse_statistics(&format!("mean({name})")).map(|mean| statistics.extend(mean)))?;
-        Ok((Self { statistics, only_listed: true, first_index: 0, ..self.clone() }, averaged))
+    /// Thins the points and writes them, for the command and the Python package. Also returns the writers' notes.
+    ///
+    /// Writing reads every column, so it can find a bad file that thinning did not. If that file may be skipped, both
+    /// are done again without it. With `releases`, the session gives its memory back while the points are written.
+    #[doc(hidden)]
+    pub fn thin_and_write(
+        &mut self,
+        job: &Job,
+        keep: &Keep,
+        points: &dyn Points,
+        outputs: &Outputs,
+        releases: bool,
+    ) -> Result<(Thinned, Vec<String>)> {
+        loop {
+            let thinned = self.thin(job, keep, points)?;
+            let release = || {
+                if releases {
+                    self.release();
+                }
+            };
+            match host::join(|| outputs.write_points(&thinned, points), release)?.0 {
+                // What has gone to a stream cannot be taken back.
+                Err(_) if !outputs.has_stream() && points.set_aside_failures() => {}
+                written => return Ok((thinned, written?)),
+            }
+        }
     }
 }

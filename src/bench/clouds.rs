@@ -2,82 +2,16 @@
 
 use std::ops::Range;
 
-use crate::backend::binning::{Reader, read_in_threads};
-use crate::plan::ScanContext;
+use crate::backend::binning::HostSegment;
+use crate::backend::cpu::{HostReader, HostSink, Worker};
+use crate::engine::{Scan, run_pass};
 use crate::source::points::{
     Batch, Borrower, Cloud, Column, Columns, Decode, Dtype, Filled, Layout, Part, Parts, Request, Results, Size,
     SourceStats, Synthetic,
 };
 use crate::util::error::Result;
 use crate::util::host::{self, HostBuffer};
-
-/// Prefixes are cut from parts of this size, so that each read of one has the same points.
-const PART: usize = 1 << 18;
-
-/// The first points of a cloud.
-pub(super) struct Prefix<'a> {
-    cloud: &'a dyn Cloud,
-    pub points: u64,
-}
-
-impl<'a> Prefix<'a> {
-    /// At most `points`.
-    pub(super) fn new(cloud: &'a dyn Cloud, points: u64) -> Result<Self> {
-        let mut parts = cloud.parts(&Request { columns: vec![0], part_points: PART })?;
-        let mut there = 0;
-        while there < points
-            && let Some(part) = parts.next()
-        {
-            there += part?.count()?;
-        }
-        Ok(Self { cloud, points: there.min(points) })
-    }
-}
-
-impl Cloud for Prefix<'_> {
-    fn schema(&self) -> Vec<Column> {
-        self.cloud.schema()
-    }
-
-    fn stats(&self) -> SourceStats {
-        SourceStats { size: Size::Exactly(self.points), ..self.cloud.stats() }
-    }
-
-    fn parts(&self, request: &Request) -> Result<Parts<'_>> {
-        let mut parts = self.cloud.parts(request)?;
-        let mut left = self.points;
-        Ok(Box::new(std::iter::from_fn(move || {
-            let part = (left > 0).then(|| parts.next())??;
-            Some(part.and_then(|mut part| {
-                let count = part.count()?;
-                let wanted = left;
-                left = left.saturating_sub(count);
-                Ok(if count <= wanted { part } else { Box::new(Cut { part, left: wanted }) })
-            }))
-        })))
-    }
-}
-
-struct Cut<'a> {
-    part: Box<dyn Part + 'a>,
-    left: u64,
-}
-
-impl Part for Cut<'_> {
-    fn count(&mut self) -> Result<u64> {
-        Ok(self.left)
-    }
-
-    fn read(&mut self, out: &mut Batch<'_>) -> Result<Filled> {
-        let points = (self.part.read(out)?.points as u64).min(self.left);
-        self.left -= points;
-        Ok(Filled { points: points as usize, more: self.left > 0 })
-    }
-
-    fn decode(&self, column: usize) -> Decode {
-        self.part.decode(column)
-    }
-}
+use crate::util::monitor::Monitor;
 
 /// The first points of a cloud, in memory, over and over, so that reading them costs nothing.
 pub(super) struct Replay {
@@ -144,7 +78,7 @@ impl Part for Again<'_> {
     }
 }
 
-/// Its columns as arrays.
+/// The cloud's columns as arrays.
 pub(super) fn load(cloud: Synthetic) -> Result<Columns<'static>> {
     let points = cloud.stats().size.about().unwrap_or(0) as usize;
     let [mut x, mut y, mut z] = [(); 3].map(|()| vec![0f32; points]);
@@ -158,13 +92,22 @@ pub(super) fn load(cloud: Synthetic) -> Result<Columns<'static>> {
         Results::new(&mut class),
     ];
     let layout = Layout::new(&results.each_ref().map(|results| results.dtype), 1 << 13);
-    let mut readers = (0..host::cores()).map(|_| Reader::new(&layout)).collect::<Result<Vec<_>>>()?;
-    let scan = ScanContext { cloud: &cloud, first_index: 0, advance: &|_| Ok(()), timeline: None };
-    let parts = cloud.split_into_parts(&Request { columns: (0..results.len()).collect(), part_points: 1 << 19 });
-    read_in_threads(parts, &scan, true, readers.iter_mut().map(|reader| (reader, ())).collect(), |(), rows| {
-        // SAFETY: each point is in one block.
-        let claim = |at: usize| unsafe { results[at].claim(rows.first_index(), rows.len()) };
-        (0..results.len()).try_for_each(|at| claim(at).map(|out| out.copy_from_slice(rows.stored(at))))
-    })?;
+    let request = Request { columns: (0..results.len()).collect(), part_points: 1 << 19 };
+    let reader = HostReader::new(request, &layout, host::cores(), true)?;
+    let workers = (0..host::cores()).map(|_| Copier(&results)).collect();
+    run_pass(&Scan::new(&cloud, &Monitor::default()), &mut HostSink { reader, workers })?;
     Columns::xyz(x, y, z)?.with("intensity", intensity)?.with("classification", class)
+}
+
+/// Copies each column of a segment to its place in an array.
+struct Copier<'a>(&'a [Results<'a>]);
+
+impl Worker for Copier<'_> {
+    fn visit(&mut self, segment: &HostSegment<'_>) -> Result<()> {
+        for (array, column) in self.0.iter().zip(segment.columns) {
+            // SAFETY: each point is in one segment.
+            unsafe { array.claim(segment.first_index, segment.points)? }.copy_from_slice(column);
+        }
+        Ok(())
+    }
 }

@@ -4,21 +4,21 @@ mod clouds;
 mod limits;
 mod plot;
 mod report;
+mod trial;
 
 use std::time::Instant;
 
-use clouds::Prefix;
 pub use report::{BenchLimits, BenchReport, BenchSetting, BenchStage};
+use trial::Trial;
 
-use crate::api::{Choices, Job, Session};
-use crate::grid::Grid;
+use crate::api::{Job, Session};
+use crate::engine::{Choices, Devices, Scan, find_bad_files};
+use crate::grid::{Grid, Report};
 use crate::program::expr::Evaluator;
-use crate::source::points::{Cloud, Columns, Points, Synthetic};
+use crate::source::points::{Columns, Points, Synthetic};
 use crate::util::cancel::Cancel;
 use crate::util::error::{Error, ErrorKind, Result};
 
-/// A long input is cut to what takes about this long, so that the whole sweep takes seconds.
-const RUN_SECONDS: f64 = 0.2;
 const CPU_SEGMENTS: [usize; 5] = [1 << 9, 1 << 11, 1 << 15, 1 << 17, 1 << 20];
 const GPU_SEGMENTS: [usize; 5] = [1 << 14, 1 << 16, 1 << 20, 1 << 22, 1 << 24];
 /// What people guess, and so what the baselines use.
@@ -72,7 +72,8 @@ impl Bench {
     /// Points to use where there are none at hand: the [`Synthetic`] terrain as arrays in memory, as many
     /// as suit the session's device.
     pub fn sample(session: &mut Session) -> Result<Columns<'static>> {
-        let wanted = if session.prefers_gpu() { 1 << 28 } else { session.settings.threads() as u64 * (1 << 24) };
+        let wanted =
+            if session.devices.gpu().is_ok() { 1 << 28 } else { session.devices.settings.threads() as u64 * (1 << 24) };
         clouds::load(Synthetic::new(wanted.min(1 << 28).min(crate::util::host::available_memory() / 60)))
     }
 
@@ -97,59 +98,65 @@ impl Bench {
 impl Session {
     /// Measures the machine's limits, and then the job at each setting. A session on `auto` measures its GPU if it has one.
     ///
-    /// It uses as many of the first points as take a fifth of a second. It fails if two settings give different grids.
+    /// It uses as many of the first points as take a fifth of a second, and decodes them where the whole job would.
+    /// It fails if two settings give different grids.
     pub fn bench(&mut self, bench: &Bench, job: &Job, points: &dyn Points) -> Result<BenchReport> {
         if points.stats().once {
             return Err(Error::usage("a benchmark reads its points many times, and these can be read once")
                 .help("give it arrays or files"));
         }
-        let mut session = self.twin();
-        let (job, cloud) = calibrate(&mut session, job, points)?;
-        let expected = session.run(&job, &cloud)?;
-        let base = session.settings.chosen;
-        let read = expected.report().points.read;
-        let all = bench.choices(expected.report().device != "cpu", read);
-        let mut times = vec![Vec::new(); all.len()];
-        let choose = |session: &mut Session, choices: &Choices| {
-            session.settings.chosen = Choices { threads: choices.threads.or(base.threads), ..*choices }
+        job.spec.expect_no_checkpoint("a benchmark")?;
+        self.reporting(|devices| {
+            let mut devices = devices.on_gpu_if_any();
+            devices.settings.saved.clear();
+            let mut scan = Scan::new(points, &job.spec.monitor);
+            let (program, _) = job.spec.compile(points.schema(), &scan.stats(), &|_| None)?;
+            if let Some(geometry) = job.spec.cells.bounded(&program.axis_columns()) {
+                scan.prune(&program, &geometry, false);
+            }
+            find_bad_files(&mut devices, &scan, &program)?;
+            let trial = Trial::calibrated(&mut devices, &job.spec, scan.cloud())?;
+            let (mut report, measured) = bench.sweep(&mut devices, &trial)?;
+            report.skipped = scan.skipped();
+            Ok((report, measured))
+        })
+    }
+}
+
+impl Bench {
+    /// Also returns the report of a run at the default setting.
+    fn sweep(&self, devices: &mut Devices, trial: &Trial<'_>) -> Result<(Report, BenchReport)> {
+        let expected = trial.run(devices)?;
+        let report = expected.report().clone();
+        let usual = devices.settings.chosen;
+        let choose = |devices: &mut Devices, choices: &Choices| {
+            devices.settings.chosen = Choices { threads: choices.threads.or(usual.threads), ..*choices };
         };
+        let all = self.choices(report.device != "cpu", report.points.read);
+        let mut times = vec![Vec::new(); all.len()];
         // The settings take turns, so that a busy spell on the machine falls on all alike.
-        for _ in 0..bench.repeats {
+        for _ in 0..self.repeats {
             for (choices, times) in all.iter().zip(&mut times) {
-                choose(&mut session, choices);
-                match session.warm_up(&job, &cloud) {
+                choose(devices, choices);
+                match trial.warm_up(devices) {
                     Err(error) if error.kind() == ErrorKind::Memory => continue,
                     warmed => warmed?,
                 }
                 let started = Instant::now();
-                let grid = session.run(&job, &cloud)?;
+                let grid = trial.run(devices)?;
                 times.push(started.elapsed().as_secs_f64());
                 expect_same(&expected, &grid)?;
             }
         }
         let mut settings = Vec::new();
         for (choices, times) in all.iter().zip(times).filter(|(_, times)| !times.is_empty()) {
-            choose(&mut session, choices);
-            settings.push(BenchSetting::new(*choices, read, times, limits::measure(&mut session, &job, &cloud)?));
+            choose(devices, choices);
+            settings.push(BenchSetting::new(*choices, report.points.read, times, limits::measure(devices, trial)?));
         }
-        session.settings.chosen = base;
-        let machine = limits::machine(&mut session, expected.report())?;
-        Ok(BenchReport::new(machine, read, settings, limits::baselines(&mut session, &job, &cloud, &expected)?))
-    }
-}
-
-/// The job with its grid fixed, and a beginning of the points that takes long enough to time.
-fn calibrate<'a>(session: &mut Session, job: &Job, points: &'a dyn Cloud) -> Result<(Job, Prefix<'a>)> {
-    let mut cloud = Prefix::new(points, 1 << 18)?;
-    loop {
-        session.run(job, &cloud)?;
-        let grid = session.run(job, &cloud)?;
-        let more = (RUN_SECONDS / grid.report().seconds).min(16.0);
-        let longer = Prefix::new(points, (cloud.points as f64 * more) as u64)?;
-        if more < 1.3 || longer.points == cloud.points {
-            return Ok((job.fixed_to(grid.geometry()), cloud));
-        }
-        cloud = longer;
+        devices.settings.chosen = usual;
+        let machine = limits::machine(devices, &report)?;
+        let measured = BenchReport::new(machine, &report, settings, limits::baselines(devices, trial, &expected)?);
+        Ok((report, measured))
     }
 }
 

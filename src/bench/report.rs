@@ -6,11 +6,11 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::limits::Measured;
 use super::plot;
-use crate::api::{Choices, save_settings};
-use crate::grid::MemoryUse;
+use crate::engine::{Choices, save_settings};
+use crate::grid::{Decoded, MemoryUse, Report};
 use crate::output::Outputs;
-use crate::plan::Plan;
 use crate::util::error::Result;
 use crate::util::human;
 
@@ -25,6 +25,8 @@ pub struct BenchReport {
     pub(super) machine: Machine,
     /// How many points each run read.
     pub points: u64,
+    /// Where those points were decoded.
+    pub decoded: Decoded,
     /// By segment size.
     pub settings: Vec<BenchSetting>,
     /// The place in `settings` of the one that takes least memory, among those within noise of the fastest.
@@ -84,7 +86,7 @@ pub struct BenchLimits {
     pub read: f64,
     /// The link, on a GPU.
     pub copy: Option<f64>,
-    /// Folding points that are already in place.
+    /// Folding points that are already in place, and decoding them if the GPU does that.
     pub kernel: f64,
 }
 
@@ -115,7 +117,7 @@ impl BenchSetting {
         choices: Choices,
         points: u64,
         mut seconds: Vec<f64>,
-        (plan, buffers, limits): (Plan, Option<usize>, BenchLimits),
+        Measured { plan, buffers, limits }: Measured,
     ) -> Self {
         seconds.sort_by(f64::total_cmp);
         let [fastest, rate, slowest] = [0, seconds.len() / 2, seconds.len() - 1].map(|at| points as f64 / seconds[at]);
@@ -146,7 +148,7 @@ impl BenchSetting {
 impl BenchReport {
     pub(super) fn new(
         machine: Machine,
-        points: u64,
+        run: &Report,
         mut settings: Vec<BenchSetting>,
         baselines: Vec<Baseline>,
     ) -> Self {
@@ -162,7 +164,8 @@ impl BenchReport {
         Self {
             limit: (0..3).map(at_best).fold(f64::INFINITY, f64::min),
             machine,
-            points,
+            points: run.points.read,
+            decoded: run.decoded,
             settings,
             recommended,
             baselines,
@@ -234,6 +237,13 @@ impl fmt::Display for BenchReport {
         let best = &self.settings[self.recommended];
         let name = if model == device { device.clone() } else { format!("{device} ({model})") };
         writeln!(f, "{name}, {threads} host threads, {} points a run", human::count(self.points))?;
+        if self.decoded.gpu > 0 {
+            writeln!(
+                f,
+                "the GPU decodes {} of them, which is a part of its kernel stage",
+                human::count(self.decoded.gpu)
+            )?;
+        }
         let link = link.map(|link| format!("link {:.1} GB/s, ", link / 1e9)).unwrap_or_default();
         writeln!(f, "machine: {link}host copy {:.1} GB/s", host_copy / 1e9)?;
         let stages = best.limits.stages().into_iter().filter(|(_, rate)| rate.is_finite());

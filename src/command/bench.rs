@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::inputs::Inputs;
-use super::options::{Bands, Cells, Machine, segment, up_to};
+use super::options::{Bands, Cells, GroundModel, Machine, segment, up_to};
 use super::terminal;
 use crate::{Bench, Outputs, Points, Result};
 
@@ -39,6 +39,8 @@ pub struct Options {
     #[arg(long)]
     save: bool,
     #[command(flatten)]
+    ground: GroundModel,
+    #[command(flatten)]
     cells: Cells,
     #[command(flatten)]
     bands: Bands,
@@ -53,6 +55,7 @@ pub fn run(options: &Options) -> Result<()> {
     let outputs = Outputs::new(&options.output)?;
     outputs.accept_bench()?;
     let job = options.bands.add_to(options.cells.job(Some(1.0))?.cancel(&cancel), &outputs)?;
+    let job = options.ground.add_to(job, &outputs)?;
     let mut session = options.machine.session()?;
     let points: Box<dyn Points> = match options.inputs.are_given() {
         true => Box::new(options.inputs.open().and_then(|files| outputs.spare(&files).map(|()| files))?),

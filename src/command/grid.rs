@@ -72,10 +72,13 @@ pub fn run(options: &Options) -> Result<()> {
 /// Fails unless each output is in a format that can hold the job's grid.
 ///
 /// The grid's size is not known yet, so the job that is returned checks that before it folds.
-fn checked_against(job: Job, outputs: &Outputs) -> Result<Job> {
+fn checked_against(mut job: Job, outputs: &Outputs) -> Result<Job> {
     outputs.accept_grid(job.axis_names()?.len())?;
     for path in outputs.state_paths() {
-        job.expect_mergeable().map_err(|error| error.under(format!("cannot write {}", path.display())))?;
+        job.spec.expect_mergeable().map_err(|error| error.under(format!("cannot write {}", path.display())))?;
     }
-    Ok(outputs.size_checks().fold(job, Job::check_grid))
+    for check in outputs.size_checks() {
+        job.spec.grid_checks.push(std::sync::Arc::new(check));
+    }
+    Ok(job)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
 
-use crate::{Error, ErrorKind, Job, Kernel, Outputs, Result, Session, human};
+use crate::{Error, ErrorKind, Ground, Job, Kernel, Outputs, Result, Session, human};
 
 /// Numbers with commas between. A list of its own type, so that clap takes it as one value.
 #[derive(Clone)]
@@ -39,6 +39,21 @@ pub fn up_to(most: u64) -> RangedU64ValueParser<usize> {
 fn assignment(text: &str) -> Result<(String, String)> {
     let (name, value) = text.split_once('=').ok_or_else(|| Error::new(ErrorKind::Usage, "it must be NAME=VALUE"))?;
     Ok((name.trim().into(), value.into()))
+}
+
+#[derive(Args)]
+pub struct GroundModel {
+    /// A GeoTIFF of the ground, which gives each point a `height` column. Of several bands, `dtm` or else the first
+    #[arg(long, value_name = "FILE")]
+    ground: Option<PathBuf>,
+}
+
+impl GroundModel {
+    pub fn add_to(&self, job: Job, outputs: &Outputs) -> Result<Job> {
+        let Some(path) = &self.ground else { return Ok(job) };
+        outputs.spare_file(path)?;
+        Ok(job.ground(&Ground::open(path)?))
+    }
 }
 
 #[derive(Args)]

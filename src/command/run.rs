@@ -6,15 +6,14 @@ use std::time::Instant;
 use clap::Args;
 
 use super::inputs::Inputs;
-use super::options::{Cells, Machine, Tuning};
+use super::options::{Cells, GroundModel, Machine, Tuning};
 use super::terminal::{self, Bar};
-use crate::{Crs, Files, Ground, Job, Outputs, Report, Result, Session, Timeline, human};
+use crate::{Crs, Files, Job, Outputs, Report, Result, Session, Timeline, human};
 
 #[derive(Args)]
 pub struct Common {
-    /// A GeoTIFF of the ground, which gives each point a `height` column. Of several bands, `dtm` or else the first
-    #[arg(long, value_name = "FILE")]
-    ground: Option<PathBuf>,
+    #[command(flatten)]
+    ground: GroundModel,
     /// Write the account of the run as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -49,9 +48,7 @@ impl Common {
             job = job.timeline(&timeline);
             outputs = outputs.timeline(path, &timeline)?;
         }
-        if let Some(path) = &self.ground {
-            job = job.ground(&outputs.spare_file(path).and_then(|()| Ground::open(path))?);
-        }
+        let job = self.ground.add_to(job, &outputs)?;
         job.axis_names()?;
         Ok((job, outputs, bar))
     }

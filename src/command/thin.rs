@@ -6,7 +6,7 @@ use std::time::Instant;
 use clap::Args;
 
 use super::options::numbers;
-use super::run::{Common, closing};
+use super::run::Common;
 use super::terminal;
 use crate::{Error, ErrorKind, Keep, Outputs, Result, human};
 
@@ -53,9 +53,8 @@ pub fn run(options: &Options) -> Result<()> {
     if common.dry_run {
         return session.plan_thin(&job, &options.keep, &points).inspect(|_| drop(bar)).and_then(terminal::print);
     }
-    let thinned = session.thin(&job, &options.keep, &points)?;
+    let (thinned, notes) = session.thin_and_write(&job, &options.keep, &points, &outputs, true)?;
     drop(bar);
-    let notes = closing(session, || outputs.write_points(&thinned, &points))?;
     let made = format!("kept {} points", human::count(thinned.indexes().len() as u64));
     common.sum_up(thinned.report(), points.crs(), &made, &notes, started);
     Ok(())

@@ -21,9 +21,8 @@ pub(crate) use state::State;
 pub use thinned::Thinned;
 pub(crate) use window_planes::{Stored, WindowPlanes};
 
-use crate::geometry::{Geometry, Window};
+use crate::geometry::Geometry;
 use crate::program::expr::Evaluator;
-use crate::program::kernel::Op;
 use crate::source::crs::Crs;
 use crate::util::cancel::Cancel;
 use crate::util::error::{Error, Result};
@@ -50,11 +49,9 @@ impl Grid {
     }
 
     /// The same statistics over other planes of the whole grid.
-    pub(crate) fn with_planes(&self, cells: Stored, planes: Vec<(Op, HostBuffer)>, points: Counts) -> Result<Self> {
-        let geometry = self.geometry();
+    pub(crate) fn with_planes(&self, planes: WindowPlanes, points: Counts) -> Result<Self> {
         let State { statistics, fill, .. } = &self.state;
-        let piece = WindowPlanes { window: Window::whole(&geometry.shape()), planes, cells };
-        let mut state = State::new(vec![piece], statistics.clone(), geometry.clone(), &[], *fill)?;
+        let mut state = State::new(vec![planes], statistics.clone(), self.geometry().clone(), &[], *fill)?;
         state.placement = self.state.placement.clone();
         Ok(Self::new(state, self.crs.clone(), Report { points, ..self.report.clone() }, self.threads))
     }
@@ -64,7 +61,7 @@ impl Grid {
         matches!(self.geometry().axes(), [x, y, ..] if naming::plain(x.name()) == "x" && naming::plain(y.name()) == "y")
     }
 
-    /// Those that are NaN in every cell, though some cells have points.
+    /// The bands that are NaN in every cell, though some cells have points.
     #[cfg(feature = "cli")]
     pub(crate) fn empty_bands(&self, cancel: &Cancel) -> Vec<&str> {
         use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -26,7 +26,7 @@ pub struct Report {
     pub grid: GridReport,
     /// `cpu`, or `cuda:N`.
     pub device: String,
-    /// How many times the input was read, a survey of its range included.
+    /// How many times the input was read, a pass that finds its bounds included.
     pub passes: u32,
     /// The most points that were folded at once.
     pub segment_points: usize,

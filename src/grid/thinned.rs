@@ -1,6 +1,7 @@
 //! The result of thinning.
 
 use super::{Grid, Report};
+use crate::util::monitor::Monitor;
 
 /// The points that were kept, by their indexes. [`Outputs::write_points`](crate::Outputs::write_points) writes them.
 #[derive(Clone, Debug)]
@@ -10,12 +11,14 @@ pub struct Thinned {
     pub(crate) means: Vec<(&'static str, Vec<f64>)>,
     report: Report,
     pub(crate) threads: usize,
+    /// The job's monitor, which also follows the read that writes the points.
+    pub(crate) monitor: Monitor,
 }
 
 impl Thinned {
-    pub(crate) fn new(indexes: Vec<u64>, means: Vec<(&'static str, Vec<f64>)>, grid: &Grid) -> Self {
+    pub(crate) fn new(indexes: Vec<u64>, means: Vec<(&'static str, Vec<f64>)>, grid: &Grid, monitor: Monitor) -> Self {
         let report = Report { kept: Some(indexes.len() as u64), ..grid.report().clone() };
-        Self { indexes, means, report, threads: grid.threads }
+        Self { indexes, means, report, threads: grid.threads, monitor }
     }
 
     /// Ascending.

@@ -116,6 +116,10 @@ impl Outputs {
         &self.cancel
     }
 
+    pub(crate) fn has_stream(&self) -> bool {
+        self.targets.iter().any(|(target, _)| target.is_stream())
+    }
+
     /// Fails if an output would replace one of these inputs.
     pub fn spare(&self, inputs: &Files) -> Result<()> {
         self.spare_paths(inputs.paths())

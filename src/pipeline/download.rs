@@ -22,30 +22,32 @@ pub(crate) fn download<D: Device>(
     targets: Vec<(usize, &mut [u8])>,
 ) -> Result<()> {
     let bytes = targets.iter().map(|(_, target)| target.len()).sum();
-    drain(device, ring, bytes, |drain| targets.into_iter().try_for_each(|(at, target)| drain.fetch(memory, at, target)))
+    with_downloader(device, ring, bytes, |downloader| {
+        targets.into_iter().try_for_each(|(at, target)| downloader.fetch(memory, at, target))
+    })
 }
 
 /// Lets `work` fetch about this many bytes. All has arrived when this returns.
-pub(crate) fn drain<'t, D: Device>(
+pub(crate) fn with_downloader<'t, D: Device, T>(
     device: &D,
     ring: &mut Ring<D>,
     bytes: usize,
-    work: impl FnOnce(&mut Downloader<'_, 't, D>) -> Result<()>,
-) -> Result<()> {
+    work: impl FnOnce(&mut Downloader<'_, 't, D>) -> Result<T>,
+) -> Result<T> {
     let Ring { shape, pinned, copied, staging, stages } = ring;
     let threads = shape.fillers.min(bytes / shape.slot_bytes);
     std::thread::scope(|scope| {
-        let _settled = FinishOnDrop(device);
+        let _finish = FinishOnDrop(device);
         let (to_driver, free) = unbounded();
-        let (to_threads, landed) = unbounded::<Download<'_, 't>>();
+        let (to_threads, arrived) = unbounded::<Download<'_, 't>>();
         for _ in 0..threads {
-            let landed = landed.clone();
+            let arrived = arrived.clone();
             let to_driver = to_driver.clone();
-            host::spawn(scope, move || landed.iter().for_each(|piece| empty(piece, &to_driver)))?;
+            host::spawn(scope, move || arrived.iter().for_each(|download| empty(download, &to_driver)))?;
         }
         slots(pinned, *shape).for_each(|slot| empty((slot, &mut []), &to_driver));
         let to_threads = (threads > 0).then_some(to_threads);
-        let mut drain = Downloader {
+        let mut downloader = Downloader {
             device,
             copied,
             staging,
@@ -55,13 +57,13 @@ pub(crate) fn drain<'t, D: Device>(
             free,
             to_driver,
             to_threads,
-            flying: VecDeque::new(),
+            in_flight: VecDeque::new(),
         };
-        work(&mut drain)?;
-        while !drain.flying.is_empty() {
-            drain.land(true)?;
+        let made = work(&mut downloader)?;
+        while !downloader.in_flight.is_empty() {
+            downloader.hand_on_oldest(true)?;
         }
-        Ok(())
+        Ok(made)
     })
 }
 
@@ -76,7 +78,7 @@ pub(crate) struct Downloader<'a, 't, D: Device> {
     to_driver: Sender<Slot<'a>>,
     /// `None` where there is so little that this thread empties the slots itself.
     to_threads: Option<Sender<Download<'a, 't>>>,
-    flying: VecDeque<Download<'a, 't>>,
+    in_flight: VecDeque<Download<'a, 't>>,
 }
 
 impl<'t, D: Device> Downloader<'_, 't, D> {
@@ -100,35 +102,35 @@ impl<'t, D: Device> Downloader<'_, 't, D> {
 
     fn fetch(&mut self, memory: &D::Memory, at: usize, target: &'t mut [u8]) -> Result<()> {
         for (at, target) in (at..).step_by(self.shape.slot_bytes).zip(target.chunks_mut(self.shape.slot_bytes)) {
-            while self.land(false)? {}
+            while self.hand_on_oldest(false)? {}
             let slot = loop {
                 match self.free.try_recv() {
                     Ok(slot) => break slot,
-                    Err(_) if self.flying.is_empty() => break self.free.recv().expect("a sender is held here"),
-                    Err(_) => self.land(true)?,
+                    Err(_) if self.in_flight.is_empty() => break self.free.recv().expect("a sender is held here"),
+                    Err(_) => self.hand_on_oldest(true)?,
                 };
             };
             // SAFETY: the slot is not read until its event is reached, and outlives `FinishOnDrop`.
             unsafe { self.device.download(memory, at, &mut slot.bytes[..target.len()])? };
             self.device.record(&self.copied[slot.number], Stream::Return)?;
-            self.flying.push_back((slot, target));
+            self.in_flight.push_back((slot, target));
         }
         Ok(())
     }
 
-    /// Hands on the oldest piece in flight, if it has arrived or `wait` says to wait for it. Returns whether it did.
-    fn land(&mut self, wait: bool) -> Result<bool> {
-        let Some((slot, _)) = self.flying.front() else { return Ok(false) };
+    /// Hands on the oldest download in flight, if it has arrived or `wait` says to wait for it. Returns whether it did.
+    fn hand_on_oldest(&mut self, wait: bool) -> Result<bool> {
+        let Some((slot, _)) = self.in_flight.front() else { return Ok(false) };
         while !self.device.reached(&self.copied[slot.number])? {
             if !wait {
                 return Ok(false);
             }
             std::thread::yield_now();
         }
-        let piece = self.flying.pop_front().expect("it was just looked at");
+        let download = self.in_flight.pop_front().expect("it was just looked at");
         match &self.to_threads {
-            Some(to_threads) => to_threads.send(piece).expect("the threads outlive this sender"),
-            None => empty(piece, &self.to_driver),
+            Some(to_threads) => to_threads.send(download).expect("the threads outlive this sender"),
+            None => empty(download, &self.to_driver),
         }
         Ok(true)
     }

@@ -1,8 +1,8 @@
 //! Moves points to a device, and results back, through buffers that are allocated once.
 //!
 //! ```text
-//! parts ──fill──▶ pinned slots ──copy──▶ staging buffers ──▶ the caller's kernels
-//! (many threads)              (copy stream)             (compute stream)
+//! parts ──fill──▶ pinned slots ──copy──▶ staging buffers ──(decode)──▶ segments ──▶ the caller's kernels
+//! (many threads)              (copy stream)                        (compute stream)
 //! ```
 //!
 //! It knows no formats and no statistics, and sees the device only through [`Device`].
@@ -10,19 +10,19 @@
 mod device;
 mod download;
 mod fill;
-mod load;
 mod ring;
 #[cfg(test)]
 mod simulator;
 mod slot_queue;
-mod stage;
+mod staging;
 #[cfg(test)]
 mod tests;
+mod upload;
 
 pub(crate) use device::{Device, Stream};
-pub(crate) use download::{download, drain};
-pub(crate) use fill::Filling;
-pub(crate) use load::{Content, StagedChunk, Unloader, stream_loads};
+pub(crate) use download::{download, with_downloader};
+pub(crate) use fill::{ChunkFiller, ColumnFiller, Filler, SlotContent};
 pub(crate) use ring::Ring;
 pub(crate) use slot_queue::Order;
-pub(crate) use stage::{Segment, stream};
+pub(crate) use staging::StagedChunk;
+pub(crate) use upload::{ChunkDecoder, Segment, Upload};

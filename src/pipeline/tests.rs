@@ -5,8 +5,11 @@ use std::rc::Rc;
 
 use super::simulator::{Guard, Simulator};
 use super::*;
-use crate::plan::{CHUNK_ALIGN, DecodeBatchShape, RingShape, Transfer};
-use crate::source::points::{Batch, Cloud, Columns, DeviceDecoder, Dtype, Filled, Layout, PackedChunk, Part, Request};
+use crate::plan::{CHUNK_ALIGN, DecodeBatchShape, DecodePlan, RingShape, Transfer};
+use crate::source::points::{
+    Batch, Cloud, Columns, DecodeEstimate, DeviceDecoder, Dtype, Filled, Gap, Layout, PackedChunk, Part, PartQueue,
+    Request,
+};
 use crate::util::error::{Error, ErrorKind, Result};
 
 const POINTS: u32 = 1009;
@@ -28,6 +31,14 @@ fn transfer(sizes: Sizes) -> Transfer {
     Transfer { ring, slot, segment }
 }
 
+fn upload<'a>(device: &'a Simulator, transfer: &'a Transfer, order: Order) -> Upload<'a, Simulator> {
+    Upload { device, transfer, decoder: None, order, first_index: 0, advance: &|_| Ok(()), timeline: None }
+}
+
+fn each(fillers: &mut [impl Filler]) -> Vec<&mut dyn Filler> {
+    fillers.iter_mut().map(|filler| filler as _).collect()
+}
+
 /// The points of each segment, as its kernel saw them.
 fn run(device: &Simulator, sizes: Sizes, order: Order, after: Option<fn() -> Error>) -> Result<Vec<Vec<(u32, u8)>>> {
     let (wide, narrow): (Vec<_>, Vec<_>) = expected().into_iter().unzip();
@@ -41,19 +52,25 @@ fn run(device: &Simulator, sizes: Sizes, order: Order, after: Option<fn() -> Err
     let seen = Rc::new(RefCell::new(Vec::new()));
     let mut ring = Ring::new(device, transfer.ring)?;
     let mut next_index = 0;
-    stream(device, &mut ring, &transfer, parts, order, None, |segment| {
-        assert_eq!(segment.first_index, next_index);
-        next_index += segment.points as u64;
-        let memory = segment.memory.0.clone();
-        let at = segment.offsets.clone();
-        let count = segment.points;
-        let seen = seen.clone();
-        device.launch(move || {
-            let bytes = memory.borrow();
-            let point = |row| (bytemuck::pod_read_unaligned(&bytes[at[0] + 4 * row..][..4]), bytes[at[1] + row]);
-            seen.borrow_mut().push((0..count).map(point).collect());
-        })
-    })?;
+    let mut fillers = Vec::from_iter((0..sizes.fillers).map(|_| ColumnFiller));
+    upload(device, &transfer, order).run(
+        &mut ring,
+        &PartQueue::new(parts, None),
+        each(&mut fillers),
+        &mut |segment| {
+            assert_eq!(segment.first_index, next_index);
+            next_index += segment.points as u64;
+            let memory = segment.memory.0.clone();
+            let at = segment.offsets.clone();
+            let count = segment.points;
+            let seen = seen.clone();
+            device.launch(move || {
+                let bytes = memory.borrow();
+                let point = |row| (bytemuck::pod_read_unaligned(&bytes[at[0] + 4 * row..][..4]), bytes[at[1] + row]);
+                seen.borrow_mut().push((0..count).map(point).collect());
+            })
+        },
+    )?;
     Ok(seen.take())
 }
 
@@ -150,10 +167,10 @@ fn results_return_while_later_ones_are_made() {
             device.launch(move || memory.borrow_mut()[at..at + 100].fill(number))
         };
         let targets = (0..).zip(&mut results);
-        drain(&device, &mut ring, 6000, |drain| {
+        with_downloader(&device, &mut ring, 6000, |downloader| {
             targets
                 .into_iter()
-                .try_for_each(|(number, target)| drain.produce(target, |memory, at| make(number, memory, at)))
+                .try_for_each(|(number, target)| downloader.produce(target, |memory, at| make(number, memory, at)))
         })
         .unwrap();
         (0..).zip(results).all(|(number, result)| result == [number; 100])
@@ -183,58 +200,86 @@ impl Part for Triple {
     }
 }
 
-struct Collector<'a> {
+type Memory = <Simulator as Device>::Memory;
+
+/// Decodes triples, when the simulator gets round to it.
+struct TripleDecoder<'a> {
     device: &'a Simulator,
-    bays: &'a <Simulator as Device>::Memory,
-    shape: DecodeBatchShape,
-    seen: Rc<RefCell<Vec<u32>>>,
+    memory: Memory,
+    plan: DecodePlan,
 }
 
-impl Unloader for Collector<'_> {
-    fn advance(&mut self, _: usize) -> Result<()> {
-        Ok(())
+impl ChunkDecoder<Simulator> for TripleDecoder<'_> {
+    fn memory(&self) -> (&Memory, &DecodePlan) {
+        (&self.memory, &self.plan)
     }
 
-    fn start(&mut self, load: &[StagedChunk<'_>]) -> Result<()> {
-        let chunks = load.iter().filter(|staged| matches!(staged.content, Content::PackedChunk { .. })).count();
-        assert!(chunks <= self.shape.chunks && 3 * chunks <= self.shape.points);
-        Ok(())
-    }
-
-    fn finish(&mut self, load: &[StagedChunk<'_>]) -> Result<()> {
-        let places = load.iter().flat_map(|staged| match &staged.content {
-            Content::PackedChunk { start, .. } => [0, 1, 2].map(|more| (*start, more)),
-            Content::Columns { starts } => [0, 4, 8].map(|at| (starts[0] + at, 0)),
-        });
-        let (places, bays, seen): (Vec<_>, _, _) = (places.collect(), self.bays.0.clone(), self.seen.clone());
+    fn start(&self, chunks: &[&StagedChunk<'_>]) -> Result<()> {
+        assert!(chunks.len() <= self.plan.batch.chunks && 3 * chunks.len() <= self.plan.batch.points);
+        let places =
+            Vec::from_iter(chunks.iter().map(|chunk| (chunk.start, self.plan.decoded_offsets(chunk.first_row)[0])));
+        let memory = self.memory.0.clone();
         self.device.launch(move || {
-            let number = |at: usize| bytemuck::pod_read_unaligned::<u32>(&bays.borrow()[at..at + 4]);
-            seen.borrow_mut().extend(places.into_iter().map(|(at, more)| number(at).wrapping_add(more)));
+            let mut bytes = memory.borrow_mut();
+            for (from, to) in places {
+                let first: u32 = bytemuck::pod_read_unaligned(&bytes[from..from + 4]);
+                bytes[to..to + 12].copy_from_slice(bytemuck::bytes_of(&[0, 1, 2].map(|more| first.wrapping_add(more))));
+            }
         })
     }
+
+    fn check(&self, _: &[&StagedChunk<'_>]) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Uploads triples of which each seventh is a gap, and says whether every number arrived in order and with its index.
+fn triples_arrive(seed: u64, guard: Option<Guard>, stages: usize, batch: Option<[usize; 3]>) -> bool {
+    let device = Simulator::new(seed, guard, None);
+    let slot = Layout::new(&[Dtype::U32], 3);
+    let segment = Layout::new(&[Dtype::U32], 7);
+    let ring = RingShape { fillers: 3, slots: 6, slot_bytes: slot.bytes, stages, stage_bytes: segment.bytes };
+    let transfer = Transfer { ring, slot, segment };
+    let estimate = DecodeEstimate { chunks: 999, points: 2997, bytes: 3996, symbols: 0.0, longest: 3 };
+    let source = DeviceDecoder { code: String::new(), fields: vec![], scratch: 0, warps: 1, estimate };
+    let mut plan = DecodePlan::new(&source, &transfer, 999);
+    let memory = device.allocate("", plan.bytes).unwrap();
+    let [chunks, points, places] = batch.unwrap_or_default();
+    plan.batch = DecodeBatchShape { chunks, points, bytes: places * CHUNK_ALIGN };
+    let decoder = TripleDecoder { device: &device, memory, plan };
+
+    let is_gap = |number: u32| number / 3 % 7 == 6;
+    let part = |first| Ok(if is_gap(first) { Box::new(Gap(3)) as Box<dyn Part> } else { Box::new(Triple(first)) });
+    let parts = PartQueue::new(Box::new((0..300).step_by(3).map(part)), Some(0));
+    let mut packers = [(); 3].map(|()| ChunkFiller(&source));
+    let mut readers = [(); 3].map(|()| ColumnFiller);
+    let fillers = if batch.is_some() { each(&mut packers) } else { each(&mut readers) };
+    let seen = Rc::new(RefCell::new(Vec::new()));
+    let mut note = |segment: &Segment<'_, Simulator>| {
+        let rows = (segment.first_index..).zip((segment.offsets[0]..).step_by(4)).take(segment.points);
+        let (memory, seen) = (segment.memory.0.clone(), seen.clone());
+        device.launch(move || {
+            let number = |at: usize| bytemuck::pod_read_unaligned::<u32>(&memory.borrow()[at..at + 4]);
+            seen.borrow_mut().extend(rows.map(|(index, at)| (index, number(at))));
+        })
+    };
+    let upload = Upload { decoder: batch.and(Some(&decoder)), ..upload(&device, &transfer, Order::Input) };
+    let decoded = upload.run(&mut Ring::new(&device, ring).unwrap(), &parts, fillers, &mut note).unwrap();
+    assert_eq!(decoded > 0, batch.is_some());
+    seen.take().into_iter().eq((0..300).filter(|&number| !is_gap(number)).map(|number| (number.into(), number)))
 }
 
 #[test]
-fn loads_bring_packets_and_columns_in_order() {
-    let in_order = |seed: u64, guard, stages, [chunks, points, chunk_table]: [usize; 3]| {
-        let device = Simulator::new(seed, guard, None);
-        let layout = Layout::new(&[Dtype::U32], 3);
-        let shape = DecodeBatchShape { chunks, points, bytes: chunk_table * CHUNK_ALIGN };
-        let ring = RingShape { fillers: 3, slots: 6, slot_bytes: layout.bytes, stages, stage_bytes: 0 };
-        let mut ring = Ring::new(&device, ring).unwrap();
-        let bays = device.allocate("", stages * shape.bytes).unwrap();
-        let device_decoder =
-            DeviceDecoder { code: String::new(), fields: vec![], scratch: 0, warps: 1, estimate: Default::default() };
-        let filling = Filling { layout: &layout, device_decoder: Some(&device_decoder), timeline: None };
-        let parts = Box::new((0..300).step_by(3).map(|first| Ok(Box::new(Triple(first)) as Box<dyn Part>)));
-        let mut collector = Collector { device: &device, bays: &bays, shape, seen: Rc::default() };
-        let read = stream_loads(&device, &mut ring, (&bays, shape), parts, filling, Order::Input, &mut collector);
-        read.unwrap() == 300 && collector.seen.take().into_iter().eq(0..300)
-    };
-    for (seed, room) in (0..).zip([[1, 3, 1], [2, 99, 9], [9, 10, 9], [9, 99, 4], [999, 999, 999]]) {
-        assert!((1..4).all(|stages| in_order(seed, None, stages, room)), "{room:?}");
+fn points_after_a_gap_keep_their_indexes() {
+    assert!((1..4).all(|stages| triples_arrive(0, None, stages, None)));
+}
+
+#[test]
+fn chunks_and_columns_arrive_in_order() {
+    for (seed, batch) in (0..).zip([[1, 3, 1], [2, 99, 9], [9, 10, 9], [9, 99, 4], [999, 999, 999]]) {
+        assert!((1..4).all(|stages| triples_arrive(seed, None, stages, Some(batch))), "{batch:?}");
     }
     for guard in [Guard::Wait(Stream::Copy), Guard::Wait(Stream::Compute), Guard::Reached] {
-        assert!(!(0..50).all(|seed| in_order(seed, Some(guard), 2, [2, 99, 9])), "{guard:?}");
+        assert!(!(0..50).all(|seed| triples_arrive(seed, Some(guard), 2, Some([2, 99, 9]))), "{guard:?}");
     }
 }

@@ -1,9 +1,41 @@
 //! How much memory a job may take, and what to say when that is not enough.
 
-use super::{Allocation, Place};
+use super::{Allocation, Decoder, Place};
 use crate::util::error::{Error, ErrorKind};
 use crate::util::human;
 
+/// What a job may use of its device and of the host, as they were when it began.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct DeviceBudget {
+    /// `None` on the CPU.
+    pub gpu: Option<MemoryBudget>,
+    pub host: MemoryBudget,
+    pub tuning: Tuning,
+}
+
+impl DeviceBudget {
+    /// What a table of buffers leaves of the memory of the device that folds. The host's must suffice too.
+    pub(crate) fn left_by(&self, table: &[Allocation]) -> Result<u64, Shortfall> {
+        let of_host = self.host.left_by(table)?;
+        self.gpu.map_or(Ok(of_host), |gpu| gpu.left_by(table))
+    }
+}
+
+/// Settings that change a job's speed and never its answer. A plan does not override what is set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Tuning {
+    pub threads: usize,
+    pub segment: Option<usize>,
+    /// Staging buffers.
+    pub buffers: Option<usize>,
+    /// Whether the GPU is sent cells in place of coordinates.
+    pub narrow: Option<bool>,
+    pub decoder: Decoder,
+    /// How many processors the GPU has.
+    pub processors: usize,
+}
+
+/// The memory of one place.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct MemoryBudget {
     pub place: Place,

@@ -1,15 +1,14 @@
-//! How many chunks a GPU decodes at once, and the memory that takes.
+//! How many compressed chunks a GPU decodes at once, and the memory that takes.
 
 use std::str::FromStr;
 
-use super::{Allocation, Place, Transfer, Workload};
-use crate::source::points::{DeviceDecoder, Layout};
+use super::{Allocation, Place, Transfer};
+use crate::source::points::{ChunkEntry, DeviceDecoder, Layout};
 use crate::util::error::{Error, Result};
+use crate::util::human;
 
-/// Each parcel begins on this boundary in its bay.
+/// Each chunk, and each column that travels with chunks, begins on this boundary in its staging buffer.
 pub(crate) const CHUNK_ALIGN: usize = 256;
-/// Of `gf::StagedChunk` in kernels/laz/launch.cuh.
-pub(crate) const CHUNK_ENTRY_BYTES: usize = 24;
 
 /// Where LAZ is decompressed, in a job that runs on a GPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,63 +37,64 @@ impl FromStr for Decoder {
     }
 }
 
-/// The most that one load holds.
+/// The most that is decoded in one launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct DecodeBatchShape {
     pub chunks: usize,
-    /// In those chunks.
+    /// The points in those chunks.
     pub points: usize,
-    /// The size of a bay.
+    /// The size of a staging buffer.
     pub bytes: usize,
 }
 
-/// One allocation: the bays, then the rest, with where each begins.
+/// One allocation, which begins with the staging buffers. `scratch`, `columns` and `chunk_table` are offsets in it.
 #[derive(Clone, Debug)]
 pub(crate) struct DecodePlan {
-    pub load: DecodeBatchShape,
-    bays: usize,
+    pub batch: DecodeBatchShape,
+    stages: usize,
     pub scratch: usize,
-    pub columns: usize,
+    columns: usize,
     pub chunk_table: usize,
     pub bytes: usize,
-    pub decoded: Layout,
+    decoded: Layout,
 }
 
 impl DecodePlan {
-    /// For this many chunks of the usual size. Where they are larger, a load just holds fewer.
-    pub(super) fn new(device_decoder: &DeviceDecoder, transfer: &Transfer, chunks: usize) -> Self {
-        let estimate = &device_decoder.estimate;
+    /// The plan for this many chunks of the usual size. Where chunks are larger, a batch just holds fewer.
+    pub(crate) fn new(decoder: &DeviceDecoder, transfer: &Transfer, chunks: usize) -> Self {
+        let estimate = &decoder.estimate;
         let share = |total: u64| (total as f64 * (1.05 * chunks as f64 / estimate.chunks as f64).min(1.0)) as usize;
         let longest = estimate.longest as usize;
         let points = (share(estimate.points) + longest).min(chunks * longest);
         let bytes = share(estimate.bytes + estimate.bytes / 10) + chunks * CHUNK_ALIGN + transfer.ring.slot_bytes;
-        let load = DecodeBatchShape { chunks, points, bytes: bytes.next_multiple_of(CHUNK_ALIGN) };
-        let bays = transfer.ring.stages;
+        let batch = DecodeBatchShape { chunks, points, bytes: bytes.next_multiple_of(CHUNK_ALIGN) };
+        let stages = transfer.ring.stages;
         let decoded = Layout::new(&transfer.slot.dtypes, points);
-        let scratch = bays * load.bytes;
-        let columns = scratch + (chunks * device_decoder.scratch).next_multiple_of(CHUNK_ALIGN);
+        let scratch = stages * batch.bytes;
+        let columns = scratch + (chunks * decoder.scratch).next_multiple_of(CHUNK_ALIGN);
         let chunk_table = columns + decoded.bytes;
-        Self { load, bays, scratch, columns, chunk_table, bytes: chunk_table + chunks * CHUNK_ENTRY_BYTES, decoded }
+        let bytes = chunk_table + chunks * size_of::<ChunkEntry>();
+        Self { batch, stages, scratch, columns, chunk_table, bytes, decoded }
     }
 
-    /// The largest that the GPU can keep busy within `budget` bytes, with loads of even size. One packed chunk must fit.
-    pub(super) fn largest(
-        workload: &Workload<'_>,
-        device_decoder: &DeviceDecoder,
-        transfer: &Transfer,
-        budget: u64,
-    ) -> Self {
-        let all = device_decoder.estimate.chunks as usize;
-        let counts: Vec<_> = (1..=all.min(workload.tuning.processors * device_decoder.warps)).collect();
-        let most = counts.partition_point(|&chunks| Self::new(device_decoder, transfer, chunks).bytes as u64 <= budget);
-        Self::new(device_decoder, transfer, all.div_ceil(all.div_ceil(most.max(1))))
+    /// The largest plan within `bytes` that the GPU can keep busy, with batches of even size. One chunk must fit.
+    pub(super) fn largest(decoder: &DeviceDecoder, transfer: &Transfer, processors: usize, bytes: u64) -> Self {
+        let all = decoder.estimate.chunks as usize;
+        let counts: Vec<_> = (1..=all.min(processors * decoder.warps)).collect();
+        let most = counts.partition_point(|&chunks| Self::new(decoder, transfer, chunks).bytes as u64 <= bytes);
+        let batches = all.div_ceil(most.max(1));
+        Self::new(decoder, transfer, all.div_ceil(batches))
+    }
+
+    /// Where this row is in each decoded column.
+    pub(crate) fn decoded_offsets(&self, row: usize) -> Vec<usize> {
+        (0..self.decoded.dtypes.len()).map(|column| self.columns + self.decoded.span(column, row..row).start).collect()
     }
 
     pub(super) fn table(&self) -> [Allocation; 3] {
-        let models =
-            format!("decoders' models, for {} chunks at once", crate::util::human::count(self.load.chunks as u64));
+        let models = format!("decoders' models, for {} chunks at once", human::count(self.batch.chunks as u64));
         [
-            Allocation::new("compressed points", Place::Device, self.bays, self.load.bytes),
+            Allocation::new("compressed points", Place::Device, self.stages, self.batch.bytes),
             Allocation::new(&models, Place::Device, 1, self.columns - self.scratch + self.bytes - self.chunk_table),
             Allocation::new("decoded points", Place::Device, 1, self.decoded.bytes),
         ]

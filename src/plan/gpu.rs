@@ -1,232 +1,178 @@
-//! The plan of a pass on a GPU.
-
-use std::sync::Arc;
+//! The plan of a pass on a GPU: how the points get there, whatever is then done with them.
+//!
+//! The fastest way is tried first. A slower one that is taken for want of memory leaves a note for the report.
 
 use super::{
-    Allocation, DecodePlan, Decoder, MemoryBudget, Place, Shortfall, Transfer, Tuning, Workload, first_fitting,
+    Allocation, DecodePlan, Decoder, DeviceBudget, PassPlan, Place, Shortfall, Transfer, Workload, cost, first_fitting,
 };
-use crate::program::kernel::{Binning, PassCounters};
+use crate::program::kernel::Binning;
 use crate::source::points::{DeviceDecoder, Layout};
 
-/// A small grid is copied until it has about this many cells, which keeps atomics from queueing on a few.
-const SPREAD_CELLS: usize = 1 << 14;
-const MOST_COPIES: usize = 64;
-/// What a filler reads at a time to find its cells, where it cannot borrow the points.
-const NARROWED_AT_ONCE: usize = 1 << 12;
-/// Points that are already on the device need no small segments to keep copies flowing.
-const UNPACKED_SEGMENT: usize = 1 << 22;
+/// A filler that bins points, and cannot borrow them, reads this many at a time.
+const BINNED_AT_ONCE: usize = 1 << 12;
 
-/// The most warps that sort. Each writes to 256 places at once, and all those must stay in the GPU's cache.
-pub(crate) const SORT_WARPS: usize = 2048;
+/// `B` is the sink's own part of the plan.
+#[derive(Clone, Debug)]
+pub(crate) struct GpuPlan<B> {
+    pub upload: UploadPlan,
+    pub buffers: B,
+}
 
 #[derive(Clone, Debug)]
-pub(crate) struct GpuPlan {
-    pub cells: usize,
-    /// How many copies of each plane the device has.
-    pub copies: usize,
+pub(crate) struct UploadPlan {
     pub binning: Binning,
     pub transfer: Transfer,
-    /// Of what a filler reads, if the host finds the cells.
-    pub unplaced: Layout,
-    /// The records that each sort buffer holds on the device, and how many bytes of sorted runs stay in host memory.
-    pub records: usize,
-    pub allowance: usize,
-    pub workspace: Workspace,
-    /// If the device decodes the points.
-    pub decoding: Option<(Arc<DeviceDecoder>, DecodePlan)>,
+    /// The layout of what a filler reads, if the host bins the points.
+    pub unbinned: Layout,
+    /// `None` if the host decodes the points.
+    pub decoding: Option<DecodePlan>,
+    pub notes: Vec<String>,
 }
 
-/// The one allocation that holds all but the staging buffers, and where each thing begins in it.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Workspace {
-    pub planes: Vec<usize>,
-    pub counters: usize,
-    /// One word for each sort buffer.
-    pub record_counts: usize,
-    /// The thresholds and the centres of each axis.
-    pub binners: Vec<[usize; 2]>,
-    pub tables: Vec<usize>,
-    /// Nothing from here on needs clearing.
-    pub sort_counts: usize,
-    pub sort_spare: usize,
-    pub sort_buffers: Vec<usize>,
-    pub bytes: usize,
+/// The memory that a sink takes.
+pub(crate) trait SinkBuffers {
+    fn table(&self, workload: Workload<'_>) -> Vec<Allocation>;
 }
 
-impl Workspace {
-    fn carve(workload: &Workload<'_>, states: usize, records: usize) -> Self {
-        let program = workload.program;
-        let mut bytes = 0usize;
-        let mut take = |count: usize, size: usize| {
-            let start = bytes;
-            bytes = bytes.saturating_add(count.saturating_mul(size).div_ceil(256).saturating_mul(256));
-            start
+/// Gives the buffers that a sink could have beside an upload, from the fastest to the smallest.
+pub(super) type Candidates<'a, B> = &'a dyn Fn(&UploadPlan) -> Vec<B>;
+
+impl<B: SinkBuffers> GpuPlan<B> {
+    /// The fastest plan that fits both the device and the host.
+    ///
+    /// With `can_shrink`, the caller can ask for fewer cells. It is then told if there is no room to decode as it asked.
+    pub(super) fn fastest(
+        workload: Workload<'_>,
+        budget: &DeviceBudget,
+        can_shrink: bool,
+        candidates: Candidates<'_, B>,
+    ) -> Result<Self, Shortfall> {
+        let tuning = budget.tuning;
+        let mut notes = Vec::new();
+        if let Some(decoder) = workload.stats.device_decoder.as_deref().filter(|_| tuning.decoder != Decoder::Cpu) {
+            let is_asked = tuning.decoder == Decoder::Gpu;
+            let is_wanted = |chunks_at_once| {
+                let on_gpu = cost::decoding_on_gpu(&decoder.estimate, chunks_at_once, tuning.processors);
+                is_asked || on_gpu < cost::decoding_on_host(&decoder.estimate, tuning.threads)
+            };
+            let mut obstacle = "which alone can number the occupied cells";
+            if workload.extent.slots.is_none() {
+                obstacle = "since the GPU has too little memory left for it";
+                match Self::decoding_on_gpu(workload, budget, decoder, candidates) {
+                    Ok((plan, chunks_at_once)) if is_wanted(chunks_at_once) => return Ok(plan),
+                    Err(short) if is_asked && can_shrink && workload.program.rasters.is_empty() => return Err(short),
+                    _ => {}
+                }
+            }
+            if is_wanted(tuning.processors * decoder.warps) {
+                notes.push(format!("LAZ is decoded on the CPU, {obstacle}"));
+            }
+        }
+        let mut plan = Self::decoding_on_host(workload, budget, candidates)?;
+        plan.upload.notes.extend(notes);
+        Ok(plan)
+    }
+
+    /// Also returns how many chunks are decoded at once.
+    fn decoding_on_gpu(
+        workload: Workload<'_>,
+        budget: &DeviceBudget,
+        decoder: &DeviceDecoder,
+        candidates: Candidates<'_, B>,
+    ) -> Result<(Self, usize), Shortfall> {
+        let uploads = Transfer::for_decoding(workload, budget.tuning).into_iter().map(|transfer| UploadPlan {
+            decoding: Some(DecodePlan::new(decoder, &transfer, 1)),
+            ..UploadPlan::new(workload, Binning::Device, transfer)
+        });
+        let (mut plan, left) = Self::first_fitting(workload, budget, uploads, candidates)?;
+
+        // The decoder takes what the sink leaves, or half of that if there are values to sort.
+        let more = if workload.program.sort_buffers.is_empty() { left } else { left / 2 };
+        let transfer = &plan.upload.transfer;
+        let bytes = DecodePlan::new(decoder, transfer, 1).bytes as u64 + more;
+        let decoding = DecodePlan::largest(decoder, transfer, budget.tuning.processors, bytes);
+        let chunks_at_once = decoding.batch.chunks;
+        plan.upload.decoding = Some(decoding);
+        Ok((plan, chunks_at_once))
+    }
+
+    fn decoding_on_host(
+        workload: Workload<'_>,
+        budget: &DeviceBudget,
+        candidates: Candidates<'_, B>,
+    ) -> Result<Self, Shortfall> {
+        let Workload { program, extent, stats } = workload;
+        let fit = |binning| {
+            let transfers = Transfer::choices(&program.sent_dtypes(binning), workload, budget.tuning);
+            let uploads = transfers.into_iter().map(|transfer| UploadPlan::new(workload, binning, transfer));
+            Self::first_fitting(workload, budget, uploads, candidates).map(|(plan, _)| plan)
         };
-        let widest = program.sort_buffers.iter().map(|sort_buffer| 8 * sort_buffer.words()).max().unwrap_or(0);
-        Self {
-            planes: program.planes.iter().map(|plane| take(states, plane.op.size())).collect(),
-            counters: take(1, size_of::<PassCounters>()),
-            record_counts: take(program.sort_buffers.len(), 8),
-            binners: workload
-                .binner_lengths()
-                .into_iter()
-                .map(|lengths| lengths.map(|length| take(length, 8)))
-                .collect(),
-            tables: program.user.iter().flat_map(|user| &user.tables).map(|values| take(values.len(), 8)).collect(),
-            sort_counts: take(if widest > 0 { 256 * (SORT_WARPS + 1) } else { 0 }, 4),
-            sort_spare: take(records, widest),
-            sort_buffers: program
-                .sort_buffers
-                .iter()
-                .map(|sort_buffer| take(records, 8 * sort_buffer.words()))
-                .collect(),
-            bytes: take(0, 0),
+        if extent.slots.is_some() {
+            return fit(Binning::Sparse);
+        }
+        let pays = || cost::host_binning_pays(program, stats, budget.tuning.threads);
+        if !extent.axes.is_empty() && budget.tuning.narrow.unwrap_or_else(pays) {
+            return fit(Binning::Host);
+        }
+        match (fit(Binning::Device), program.rasters.first()) {
+            (Err(_), Some(raster)) => {
+                let mut plan = fit(Binning::Host)?;
+                let role = raster.role;
+                plan.upload.notes.push(format!("{role} is looked up on the CPU, since the GPU has too little memory"));
+                Ok(plan)
+            }
+            (plan, _) => plan,
         }
     }
-}
 
-impl GpuPlan {
-    /// The fastest plan that fits both the device and the host.
-    pub(crate) fn fit(workload: &Workload<'_>, device: MemoryBudget, host: MemoryBudget) -> Result<Self, Shortfall> {
-        let Tuning { decoder, threads, processors, .. } = workload.tuning;
-        // Only the host can number the occupied cells of a sparse grid, and for that it needs the points.
-        let device_decoder = workload
-            .stats
-            .device_decoder
-            .as_ref()
-            .filter(|_| decoder != Decoder::Cpu && workload.extent.slots.is_none());
-        let pays = |plan: &Self| {
-            plan.decoding.as_ref().is_some_and(|(device_decoder, decoding)| {
-                device_decoder.estimate.device_time(decoding.load.chunks, processors)
-                    < device_decoder.estimate.host_time(threads)
-            })
-        };
-        let small =
-            match device_decoder.map(|device_decoder| Self::with_unpacking(workload, device_decoder, device, host)) {
-                Some(plan) if decoder == Decoder::Gpu || plan.as_ref().is_ok_and(pays) => plan?,
-                _ => {
-                    let binning = binning(workload);
-                    let transfers =
-                        Transfer::choices(&workload.program.sent_dtypes(binning), workload.stats, workload.tuning);
-                    Self::first_of(workload, binning, &transfers, None, device, host)?.0
-                }
-            };
-        small.with_more_records(workload, device, host)
-    }
-
-    /// With the least room for records, and with what it leaves of the device.
-    fn first_of(
-        workload: &Workload<'_>,
-        binning: Binning,
-        transfers: &[Transfer],
-        device_decoder: Option<&Arc<DeviceDecoder>>,
-        device: MemoryBudget,
-        host: MemoryBudget,
+    /// Also returns what the plan leaves of the device's memory.
+    fn first_fitting(
+        workload: Workload<'_>,
+        budget: &DeviceBudget,
+        uploads: impl Iterator<Item = UploadPlan>,
+        candidates: Candidates<'_, B>,
     ) -> Result<(Self, u64), Shortfall> {
-        let cells = workload.extent.cells();
-        let plan = |transfer: &Transfer, copies| {
-            // A sort buffer must take whatever one segment can give it.
-            let records = transfer.segment.capacity.saturating_mul(workload.extent.turns());
-            Self {
-                cells,
-                copies,
-                binning,
-                transfer: transfer.clone(),
-                unplaced: Layout::new(&workload.program.dtypes(), NARROWED_AT_ONCE.min(transfer.slot.capacity)),
-                records,
-                allowance: 0,
-                workspace: Workspace::carve(workload, cells.saturating_mul(copies), records),
-                decoding: device_decoder
-                    .map(|device_decoder| (device_decoder.clone(), DecodePlan::new(device_decoder, transfer, 1))),
-            }
-        };
-        let copies = [(SPREAD_CELLS / cells).clamp(1, MOST_COPIES), 1];
-        let plans = transfers.iter().flat_map(|transfer| copies.map(|copies| plan(transfer, copies)));
-        first_fitting(plans, |plan| host.left_by(&plan.table(workload)).and(device.left_by(&plan.table(workload))))
+        let plans = uploads.flat_map(|upload| {
+            candidates(&upload).into_iter().map(move |buffers| Self { upload: upload.clone(), buffers })
+        });
+        first_fitting(plans, |plan| budget.left_by(&plan.table(workload)))
     }
 
-    /// The device decoder takes what the planes leave, or half of that if there are values to sort.
-    fn with_unpacking(
-        workload: &Workload<'_>,
-        device_decoder: &Arc<DeviceDecoder>,
-        device: MemoryBudget,
-        host: MemoryBudget,
-    ) -> Result<Self, Shortfall> {
-        let sorts = !workload.program.sort_buffers.is_empty();
-        let segment = workload.tuning.segment.unwrap_or(if sorts { UNPACKED_SEGMENT / 16 } else { UNPACKED_SEGMENT });
-        let segment = segment.min(workload.stats.size.exactly().map_or(usize::MAX, |points| points.max(1) as usize));
-        let transfer = [Transfer::into_bays(&workload.program.dtypes(), workload.stats, workload.tuning, segment)];
-        let (plan, left) = Self::first_of(workload, Binning::Device, &transfer, Some(device_decoder), device, host)?;
-        let budget =
-            DecodePlan::new(device_decoder, &plan.transfer, 1).bytes as u64 + if sorts { left / 2 } else { left };
-        let decoding = DecodePlan::largest(workload, device_decoder, &plan.transfer, budget);
-        Ok(Self { decoding: Some((device_decoder.clone(), decoding)), ..plan })
+    pub(crate) fn describe(&self, workload: Workload<'_>) -> PassPlan {
+        PassPlan {
+            segment_points: self.upload.transfer.segment.capacity,
+            threads: self.upload.transfer.ring.fillers,
+            buffers: self.table(workload),
+            decode_batch_points: self.upload.decoding.as_ref().map(|decoding| decoding.batch.points),
+            notes: self.upload.notes.clone(),
+        }
     }
 
-    /// Gives what is left to the values that are sorted, if there are any.
-    fn with_more_records(
-        self,
-        workload: &Workload<'_>,
-        device: MemoryBudget,
-        host: MemoryBudget,
-    ) -> Result<Self, Shortfall> {
-        let sort_buffers = &workload.program.sort_buffers;
-        let Some(widest) = sort_buffers.iter().map(|sort_buffer| 8 * sort_buffer.words()).max() else {
-            return Ok(self);
-        };
-        let left = device.left_by(&self.table(workload))? as usize;
-        let affordable = left.saturating_sub(256 * (sort_buffers.len() + 1)) / (workload.record_bytes() + widest);
-        let more =
-            workload.records().unwrap_or(1 << 26).min(affordable).min((u32::MAX as usize).saturating_sub(self.records));
-        let states = self.cells.saturating_mul(self.copies);
-        let records = self.records + more;
-        let plan = Self { records, workspace: Workspace::carve(workload, states, records), ..self };
-        Ok(Self { allowance: workload.allowance(host, host.left_by(&plan.table(workload))?), ..plan })
-    }
-
-    pub(crate) fn table(&self, workload: &Workload<'_>) -> Vec<Allocation> {
-        let Workspace { counters, sort_counts, bytes, .. } = self.workspace;
-        let ring = &self.transfer.ring;
-        let reader =
-            workload.stats.scratch as usize + if self.binning == Binning::Device { 0 } else { self.unplaced.bytes };
-        let rows = [
-            Allocation::new("planes", Place::Device, 1, counters),
-            Allocation::new("cell edges, tables and counters", Place::Device, 1, sort_counts - counters),
-            Allocation::new("values being sorted", Place::Device, 1, bytes - sort_counts),
-            Allocation::new(
-                "planes",
-                Place::Host,
-                self.copies,
-                self.cells.saturating_mul(workload.program.cell_bytes()),
-            ),
-            Allocation::new("sorted values, at most; any more go to temporary files", Place::Host, 1, self.allowance),
-            Allocation::new("readers (an estimate)", Place::Host, ring.fillers, reader),
-        ];
-        let decoding = self.decoding.iter().flat_map(|(_, decoding)| decoding.table());
-        ring.table()
-            .into_iter()
-            .chain(decoding)
-            .chain(rows)
-            .chain(workload.host_rows())
-            .filter(|row| row.bytes > 0)
-            .collect()
+    pub(super) fn table(&self, workload: Workload<'_>) -> Vec<Allocation> {
+        let mut rows = self.upload.table(workload);
+        rows.extend(self.buffers.table(workload));
+        rows.retain(|row| row.bytes > 0);
+        rows
     }
 }
 
-/// The host finds the cells where that saves two fifths of the bytes or more. A third, as for `f32` heights, repays the
-/// fillers' extra work only if they are many and have nothing else to do.
-fn binning(workload: &Workload<'_>) -> Binning {
-    const MANY_THREADS: usize = 12;
-    const IN_MEMORY: f64 = 2.0;
-    let bytes = |binning| workload.program.sent_dtypes(binning).iter().map(|dtype| dtype.size()).sum::<usize>();
-    let narrow = bytes(Binning::Host);
-    let plain = bytes(Binning::Device);
-    let idle = workload.tuning.threads >= MANY_THREADS
-        && workload.stats.nanoseconds <= IN_MEMORY
-        && workload.program.filter.is_none();
-    match workload.tuning.narrow.unwrap_or(narrow * 5 <= plain * 3 || idle && narrow * 3 <= plain * 2) {
-        _ if workload.extent.slots.is_some() => Binning::Sparse,
-        true => Binning::Host,
-        false => Binning::Device,
+impl UploadPlan {
+    fn new(workload: Workload<'_>, binning: Binning, transfer: Transfer) -> Self {
+        let unbinned = Layout::new(&workload.program.stored_dtypes(), BINNED_AT_ONCE.min(transfer.slot.capacity));
+        Self { binning, transfer, unbinned, decoding: None, notes: Vec::new() }
+    }
+
+    fn table(&self, workload: Workload<'_>) -> Vec<Allocation> {
+        let mut rows = Vec::from(self.transfer.ring.table());
+        rows.extend(self.decoding.iter().flat_map(DecodePlan::table));
+        let mut each_filler = workload.stats.scratch as usize;
+        if self.binning == Binning::Device {
+            let rasters = workload.program.rasters.iter();
+            rows.extend(rasters.map(|raster| Allocation::new(raster.role, Place::Device, 1, raster.values.len())));
+        } else {
+            each_filler += self.unbinned.bytes;
+        }
+        rows.push(Allocation::new("readers (an estimate)", Place::Host, self.transfer.ring.fillers, each_filler));
+        rows
     }
 }

@@ -3,41 +3,31 @@
 //! A back end allocates from the same numbers that the table is made of, so what is printed is what is taken.
 
 mod budget;
+pub(crate) mod cost;
 mod cpu;
 mod decoding;
 mod gpu;
-mod pass;
+mod gpu_fold;
+mod gpu_outputs;
 mod storage;
 mod table;
 mod transfer;
 
-pub(crate) use budget::{MemoryBudget, Shortfall, first_fitting};
+pub(crate) use budget::{DeviceBudget, MemoryBudget, Shortfall, Tuning, first_fitting};
 pub(crate) use cpu::{CpuPlan, QUEUE_LENGTH, QUEUES};
 pub use decoding::Decoder;
-pub(crate) use decoding::{CHUNK_ALIGN, CHUNK_ENTRY_BYTES, DecodeBatchShape, DecodePlan};
-pub(crate) use gpu::{GpuPlan, SORT_WARPS};
-pub(crate) use pass::{Folded, Mapping, PassSpec, ScanContext};
+pub(crate) use decoding::{CHUNK_ALIGN, DecodeBatchShape, DecodePlan};
+pub(crate) use gpu::{GpuPlan, UploadPlan};
+pub(crate) use gpu_fold::{FoldBuffers, SORT_WARPS};
+pub(crate) use gpu_outputs::{LendBuffers, SegmentSize};
 pub(crate) use storage::{Extent, Storage};
+pub(crate) use table::PassPlan;
 pub use table::{Allocation, Place, Plan};
-pub(crate) use transfer::{MapPlan, RingShape, Transfer};
+pub(crate) use transfer::{RingShape, Transfer};
 
 use crate::geometry::SparseCellIndex;
 use crate::program::kernel::Program;
 use crate::source::points::SourceStats;
-
-/// Settings that change a job's speed and never its answer. A plan does not override what is set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Tuning {
-    pub threads: usize,
-    pub segment: Option<usize>,
-    /// Staging buffers.
-    pub buffers: Option<usize>,
-    /// Whether the GPU is sent cells in place of coordinates.
-    pub narrow: Option<bool>,
-    pub decoder: Decoder,
-    /// The GPU's.
-    pub processors: usize,
-}
 
 /// What the plan of one pass is made from.
 #[derive(Clone, Copy)]
@@ -45,46 +35,46 @@ pub(crate) struct Workload<'a> {
     pub program: &'a Program,
     pub extent: &'a Extent,
     pub stats: &'a SourceStats,
-    pub tuning: Tuning,
 }
 
 impl Workload<'_> {
-    /// The numbers in each axis's tables of thresholds and of centres.
+    /// For each axis, how many numbers are in its table of thresholds and in its table of centres.
     fn binner_lengths(&self) -> Vec<[usize; 2]> {
         self.extent.axes.iter().map(|range| [range.len() + 1, if range.centres { range.len() } else { 0 }]).collect()
     }
 
     /// What the host holds whichever device folds.
     fn host_rows(&self) -> [Allocation; 2] {
-        // Thresholds are kept as `f32` too. Sorting the occupied cells copies one plane at a time.
+        // Thresholds are kept as `f32` too.
         let edges = self.binner_lengths().iter().map(|[thresholds, centres]| 12 * thresholds + 8 * centres).sum();
-        let slot =
-            SparseCellIndex::BYTES_A_SLOT + self.program.planes.iter().map(|plane| plane.op.size()).max().unwrap_or(0);
+        // Sorting the occupied cells copies one plane at a time.
+        let widest_plane = self.program.planes.iter().map(|plane| plane.op.size()).max().unwrap_or(0);
+        let index = self.extent.slots.unwrap_or(0) * (SparseCellIndex::BYTES_A_SLOT + widest_plane);
         [
             Allocation::new("cell edges", Place::Host, 1, edges),
-            Allocation::new(
-                "the directory of occupied cells, at most",
-                Place::Host,
-                1,
-                self.extent.slots.unwrap_or(0) * slot,
-            ),
+            Allocation::new("the directory of occupied cells, at most", Place::Host, 1, index),
         ]
     }
 
-    /// The most records that one sort buffer can get, if that is known.
+    /// The most records that one sort buffer can get, if that is known. An estimate of the points is doubled.
     fn records(&self) -> Option<usize> {
         let points = self.stats.size.about()?.saturating_mul(if self.stats.size.exactly().is_some() { 1 } else { 2 });
-        Some((points as usize).saturating_mul(self.extent.turns()))
+        Some((points as usize).saturating_mul(self.extent.neighbours()))
     }
 
     /// The bytes of one record of each sort buffer.
     fn record_bytes(&self) -> usize {
-        self.program.sort_buffers.iter().map(|sort_buffer| 8 * sort_buffer.words()).sum()
+        self.program.sort_buffers.iter().map(|buffer| 8 * buffer.words()).sum()
     }
 
     /// How many bytes of sorted runs may stay in memory, given what the rest of a plan leaves.
     fn allowance(&self, budget: MemoryBudget, left: u64) -> usize {
         let share = if budget.limit.is_some() { left } else { left / 2 };
         self.records().unwrap_or(1 << 26).saturating_mul(self.record_bytes()).min(share as usize)
+    }
+
+    /// No segment need be longer than this.
+    fn most_points(&self) -> usize {
+        self.stats.size.exactly().map_or(usize::MAX, |points| points.max(1) as usize)
     }
 }

@@ -16,12 +16,12 @@ const MOST_PASSES: f64 = 4096.0;
 const FEWEST_SLOTS: usize = 1024;
 /// An axis's edges are tabulated, so this bounds that table.
 const LONGEST_AXIS: usize = 1 << 28;
-const MOST_TURNS: usize = 1 << 16;
+const MOST_NEIGHBOURS: usize = 1 << 16;
 
 /// The cells of one pass.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Extent {
-    /// None in a survey.
+    /// A pass that has no cells, such as a bounds pass or a map, has none.
     pub axes: Vec<AxisRange>,
     /// How many cells have room, if only the occupied ones are stored.
     pub slots: Option<usize>,
@@ -33,7 +33,8 @@ impl Extent {
         self.slots.unwrap_or_else(|| self.axes.iter().map(AxisRange::len).reduce(usize::saturating_mul).unwrap_or(0))
     }
 
-    pub(super) fn turns(&self) -> usize {
+    /// How many cells a radius makes each point visit.
+    pub(crate) fn neighbours(&self) -> usize {
         self.axes.iter().map(|range| 2 * range.spread + 1).fold(1, usize::saturating_mul)
     }
 }
@@ -41,9 +42,9 @@ impl Extent {
 #[derive(Clone, Debug)]
 pub(crate) struct Storage {
     shape: [usize; 3],
-    /// Of a window.
+    /// The shape of a window.
     size: [usize; 3],
-    /// Each axis's stretch, but for its cells.
+    /// Each axis's range, but for its cells, which depend on the window.
     axes: Vec<AxisRange>,
     pub slots: Option<usize>,
 }
@@ -63,10 +64,10 @@ impl Storage {
         let shape = padded(&geometry.shape(), 1);
         let whole =
             Self { shape, size: shape, axes: geometry.axes().iter().enumerate().map(range).collect(), slots: None };
-        if whole.largest().turns() > MOST_TURNS {
+        if whole.largest().neighbours() > MOST_NEIGHBOURS {
             return Err(Error::usage(format!(
                 "the radius would count each point in over {} cells",
-                human::count(MOST_TURNS as u64)
+                human::count(MOST_NEIGHBOURS as u64)
             ))
             .help("use a smaller radius or a larger cell"));
         }

@@ -1,13 +1,11 @@
 //! A plan as users see it.
 
 use std::fmt;
-use std::time::Instant;
 
 use serde::Serialize;
 
 use crate::geometry::Geometry;
-use crate::grid::{MemoryUse, Report};
-use crate::program::kernel::PassCounters;
+use crate::grid::MemoryUse;
 use crate::util::human;
 
 /// What a job would do and take. It prints as a table.
@@ -18,7 +16,7 @@ pub struct Plan {
     pub device: String,
     /// The cells. Where the job has no bounds, they may come from the inputs' headers, and a run corrects them.
     pub geometry: Geometry,
-    /// How many times the input is read, a survey of its range included.
+    /// How many times the input is read, a pass that finds its bounds included.
     pub passes: u32,
     /// How the cells are stored, in words.
     pub storage: String,
@@ -71,41 +69,30 @@ impl Allocation {
 impl Plan {
     /// The buffers' totals.
     pub fn memory(&self) -> MemoryUse {
-        let total = |place| self.buffers.iter().filter(|row| row.place == place).map(|row| row.bytes).sum();
-        MemoryUse {
-            device_bytes: total(Place::Device),
-            pinned_bytes: total(Place::Pinned),
-            host_bytes: total(Place::Host),
-        }
+        totals(&self.buffers)
     }
 }
 
-impl Report {
-    /// Of a run of `plan` that ended with this grid.
-    pub(crate) fn new(
-        counters: PassCounters,
-        geometry: &Geometry,
-        plan: &Plan,
-        passes: u32,
-        started: Instant,
-        notes: Vec<String>,
-    ) -> Self {
-        Self {
-            points: counters.into(),
-            decoded: counters.into(),
-            kept: None,
-            off_ground: None,
-            skipped: Default::default(),
-            grid: geometry.into(),
-            device: plan.device.clone(),
-            passes,
-            segment_points: plan.segment_points,
-            threads: plan.threads,
-            memory: plan.memory(),
-            seconds: started.elapsed().as_secs_f64(),
-            notes: [plan.notes.clone(), notes].concat(),
-        }
+/// What every kind of pass can say of its plan, on any device.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct PassPlan {
+    pub segment_points: usize,
+    pub threads: usize,
+    pub buffers: Vec<Allocation>,
+    /// The most points that a GPU decodes at once. `None` if the host decodes them all.
+    pub decode_batch_points: Option<usize>,
+    pub notes: Vec<String>,
+}
+
+impl PassPlan {
+    pub(crate) fn memory(&self) -> MemoryUse {
+        totals(&self.buffers)
     }
+}
+
+fn totals(buffers: &[Allocation]) -> MemoryUse {
+    let total = |place| buffers.iter().filter(|row| row.place == place).map(|row| row.bytes).sum();
+    MemoryUse { device_bytes: total(Place::Device), pinned_bytes: total(Place::Pinned), host_bytes: total(Place::Host) }
 }
 
 impl fmt::Display for Place {

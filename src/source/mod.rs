@@ -3,3 +3,4 @@
 pub(crate) mod crs;
 pub(crate) mod formats;
 pub(crate) mod points;
+pub(crate) mod raster;

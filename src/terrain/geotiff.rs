@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use tiff_reader::{Ifd, OpenOptions, TiffError, TiffFile};
 
 use super::metadata::{BandMetadata, Metadata};
-use super::raster::Raster;
 use super::samples::{Band, not_understood};
 use crate::source::crs::{Crs, GeoKeys};
+use crate::source::raster::Raster;
 use crate::util::error::{Error, ErrorKind, Result};
 use crate::util::host::{self, HostBuffer};
 use crate::util::human;
@@ -60,7 +60,8 @@ pub(super) fn read(path: &Path) -> Result<Raster> {
     if let Some(path) = sidecar(path, "msk") {
         apply_mask_file(&path, image, number, &mut values).map_err(|error| error.reading(&path))?;
     }
-    Ok(Raster { crs: metadata.crs.or(own_crs), chosen, width, height, corner, cell, values })
+    let crs = metadata.crs.or(own_crs);
+    Ok(Raster { path: path.into(), role: "the ground", crs, chosen, width, height, corner, cell, values })
 }
 
 fn open(path: &Path) -> Result<TiffFile> {

@@ -8,6 +8,8 @@ pub(crate) mod exact;
 pub(crate) mod host;
 pub mod human;
 pub(crate) mod kernel_files;
+pub(crate) mod monitor;
 pub(crate) mod naming;
+pub(crate) mod shared_struct;
 pub mod text;
 pub(crate) mod timeline;

@@ -69,6 +69,12 @@ impl Timeline {
         Open(self, name, self.now())
     }
 
+    /// How long the spans of this name took in all.
+    pub(crate) fn seconds_in(&self, name: &str) -> f64 {
+        let spans = self.spans.lock().unwrap_or_else(PoisonError::into_inner);
+        spans.iter().filter(|span| span.name == name).map(|span| span.end - span.start).sum::<f64>() / 1e6
+    }
+
     /// Writes it in the Trace Event format, which Perfetto opens.
     pub fn write_json(&self, mut out: impl Write) -> io::Result<()> {
         let mut tracks = Vec::new();

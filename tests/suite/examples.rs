@@ -7,7 +7,7 @@ macro_rules! examples {
 
         #[test]
         fn $name() {
-            if crate::support::has_gpu() || !$needs_gpu {
+            if !$needs_gpu || crate::support::has_gpu() {
                 $name::main().unwrap();
             }
         }

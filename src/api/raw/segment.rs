@@ -4,53 +4,86 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::{Arguments, LaunchShape, Lease, RawKernel};
-use crate::backend::cuda::{Context, Memory};
-use crate::pipeline::{self, Stream};
+use crate::backend::cuda::{LentSegment, Memory};
+use crate::engine::lend::LendSpec;
+use crate::pipeline::Stream;
 use crate::source::points::{Column, Element, find_column};
+use crate::terrain::Ground;
+use crate::util::cancel::Cancel;
 use crate::util::error::Result;
+use crate::util::monitor::{Monitor, Progress};
+use crate::util::timeline::Timeline;
 
 /// How [`Session::segments`](crate::Session::segments) cuts up the points.
 #[derive(Clone, Debug, Default)]
 pub struct Segmentation {
-    pub(crate) columns: Vec<String>,
-    pub(crate) points: Option<usize>,
-    pub(crate) bytes: Option<usize>,
-    pub(crate) scratch: usize,
+    pub(crate) spec: LendSpec,
+    pub(crate) monitor: Monitor,
 }
 
 impl Segmentation {
     /// Sends these columns, or all of them if none is named. Scaled columns arrive as `f64` values.
     pub fn of(columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { columns: columns.into_iter().map(Into::into).collect(), ..Self::default() }
+        let columns = columns.into_iter().map(Into::into).collect();
+        Self { spec: LendSpec { columns, ..LendSpec::default() }, ..Self::default() }
     }
 
     /// Every segment but the last has exactly this many points, from 1 to 2³¹. The default is about a million, or fewer
     /// if memory is short.
     #[must_use]
-    pub fn points(self, points: usize) -> Self {
-        Self { points: Some(points.clamp(1, 1 << 31)), ..self }
+    pub fn points(mut self, points: usize) -> Self {
+        self.spec.points = Some(points.clamp(1, 1 << 31));
+        self
     }
 
     /// Where no number of points is set, takes the greatest power of two that fits in this many bytes, or fewer if memory
     /// is short.
     #[must_use]
-    pub fn bytes(self, bytes: usize) -> Self {
-        Self { bytes: Some(bytes), ..self }
+    pub fn bytes(mut self, bytes: usize) -> Self {
+        self.spec.bytes = Some(bytes);
+        self
     }
 
     /// Asks for working space, which the plan counts. It is not cleared, and lasts for the whole loop.
     #[must_use]
-    pub fn scratch(self, bytes: usize) -> Self {
-        Self { scratch: bytes, ..self }
+    pub fn scratch(mut self, bytes: usize) -> Self {
+        self.spec.scratch = bytes;
+        self
+    }
+
+    /// As [`Job::ground`](crate::Job::ground).
+    #[must_use]
+    pub fn ground(mut self, ground: &Ground) -> Self {
+        self.spec.derived = vec![ground.height_column()];
+        self
+    }
+
+    /// As [`Job::progress`](crate::Job::progress).
+    #[must_use]
+    pub fn progress(mut self, watch: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.monitor.progress = Some(Arc::new(watch));
+        self
+    }
+
+    /// Lets another thread stop it.
+    #[must_use]
+    pub fn cancel(mut self, cancel: &Cancel) -> Self {
+        self.monitor.cancel = cancel.clone();
+        self
+    }
+
+    /// Records when each stage is busy.
+    #[must_use]
+    pub fn timeline(mut self, timeline: &Timeline) -> Self {
+        self.monitor.timeline = Some(timeline.clone());
+        self
     }
 }
 
-/// Consecutive points in a staging buffer. Kernels may overwrite them; the buffer is refilled afterwards.
+/// Consecutive points on the GPU. Kernels may overwrite them; the buffer is refilled afterwards.
 pub struct Segment<'a> {
-    staged: &'a pipeline::Segment<'a, Context>,
-    staging: &'a Arc<Memory>,
+    lent: &'a LentSegment<'a>,
     columns: &'a [Column],
-    scratch: &'a Memory,
 }
 
 /// Values in device memory. A kernel gets it as a pointer.
@@ -69,24 +102,19 @@ impl<T> DeviceSlice<'_, T> {
 }
 
 impl<'a> Segment<'a> {
-    pub(crate) fn new(
-        staged: &'a pipeline::Segment<'a, Context>,
-        staging: &'a Arc<Memory>,
-        columns: &'a [Column],
-        scratch: &'a Memory,
-    ) -> Self {
-        Self { staged, staging, columns, scratch }
+    pub(crate) fn new(lent: &'a LentSegment<'a>, columns: &'a [Column]) -> Self {
+        Self { lent, columns }
     }
 
     /// The number of points, which is never zero.
     #[expect(clippy::len_without_is_empty, reason = "it is never empty")]
     pub fn len(&self) -> usize {
-        self.staged.points
+        self.lent.points
     }
 
     /// The index of its first point in the whole cloud.
     pub fn first_index(&self) -> u64 {
-        self.staged.first_index
+        self.lent.first_index
     }
 
     /// The columns that it has.
@@ -98,22 +126,22 @@ impl<'a> Segment<'a> {
     pub fn column<T: Element>(&self, name: &str) -> Result<DeviceSlice<'_, T>> {
         let at = find_column(self.columns, name)?;
         self.columns[at].expect::<T>()?;
-        Ok(DeviceSlice { memory: self.staged.memory, at: self.staged.offsets[at], element: PhantomData })
+        Ok(DeviceSlice { memory: self.lent.memory, at: self.lent.offsets[at], element: PhantomData })
     }
 
     /// The working space that [`Segmentation::scratch`] asked for.
     pub fn scratch(&self) -> DeviceSlice<'_, u8> {
-        DeviceSlice { memory: self.scratch, at: 0, element: PhantomData }
+        DeviceSlice { memory: self.lent.scratch, at: 0, element: PhantomData }
     }
 
     /// The `CUstream` on which another CUDA library must queue its work on this segment.
     pub fn stream(&self) -> usize {
-        self.scratch.context().stream(Stream::Compute).addr()
+        self.lent.scratch.context().stream(Stream::Compute).addr()
     }
 
     /// A handle that can outlive the loop, for a library or a language that cannot borrow.
     pub fn lease(&self) -> Lease {
-        Lease { staging: self.staging.clone(), columns: self.columns.to_vec(), offsets: self.staged.offsets.clone() }
+        Lease { staging: self.lent.memory.clone(), columns: self.columns.to_vec(), offsets: self.lent.offsets.to_vec() }
     }
 
     /// Queues a kernel with a thread for each point. [`RawKernel::launch`] takes any other shape.

@@ -1,8 +1,8 @@
 //! Finds the cell of each point in a block, and accounts for the points that have none.
 
 use super::{BlockArray, BlockEvaluator, Rows};
+use crate::backend::PassSpec;
 use crate::geometry::{AxisBinner, NO_CELL};
-use crate::plan::PassSpec;
 use crate::program::expr::{BLOCK, Term, is_true};
 use crate::program::kernel::{Field, PassCounters, key64};
 use crate::source::points::{Element, with_type};
@@ -13,7 +13,7 @@ use crate::util::host::vectorised;
 pub(crate) struct CellIndexes {
     /// Each point's place in the planes, or [`NO_CELL`].
     pub cells: BlockArray<u32>,
-    /// Its place along each axis. These are kept only where the task needs them.
+    /// Each point's place along each axis. These are kept only where the pass needs them.
     pub places: [BlockArray<u32>; 3],
 }
 
@@ -31,9 +31,11 @@ impl CellIndexes {
     }
 }
 
+/// One thread's working state.
 pub(crate) struct Binner {
     evaluator: BlockEvaluator,
-    pub home: Box<CellIndexes>,
+    /// The cell of each point of the latest block.
+    pub own_cells: Box<CellIndexes>,
     valid: Box<BlockArray<bool>>,
     keeps_places: bool,
     pub counters: PassCounters,
@@ -46,28 +48,28 @@ impl Binner {
             || spec.binners.iter().any(|binner| binner.margin > 0);
         Self {
             evaluator: BlockEvaluator::new(),
-            home: CellIndexes::boxed(),
+            own_cells: CellIndexes::boxed(),
             valid: BlockArray::boxed(true),
             keeps_places,
             counters: PassCounters::default(),
         }
     }
 
-    /// Fills [`home`](Self::home), and returns how many points have a cell.
-    pub(crate) fn place(&mut self, spec: &PassSpec, rows: &Rows<'_>) -> Result<usize> {
+    /// Fills [`own_cells`](Self::own_cells), and returns how many points have a cell.
+    pub(crate) fn bin(&mut self, spec: &PassSpec, rows: &Rows<'_>) -> Result<usize> {
         let program = &spec.program;
         let points = rows.len();
         self.locate(spec, rows);
-        let mut placed = count_placed(&self.home.cells.0[..points]);
-        let finite = self.check_axes(spec, rows, placed == points);
-        let cells = &mut self.home.cells.0[..points];
+        let mut binned = count_binned(&self.own_cells.cells.0[..points]);
+        let finite = self.check_axes(spec, rows, binned == points);
+        let cells = &mut self.own_cells.cells.0[..points];
         let mut filtered = 0;
         if let Some(filter) = &program.filter {
             filtered = apply_filter(self.evaluator.run(filter, rows), &self.valid.0, cells);
-            placed = count_placed(cells);
+            binned = count_binned(cells);
         }
-        let mut used = placed;
-        let places = &self.home.places;
+        let mut used = binned;
+        let places = &self.own_cells.places;
         if spec.binners.iter().any(|binner| binner.margin > 0) {
             let own = |(binner, places): (&AxisBinner, &BlockArray<u32>), at: usize| {
                 (binner.margin..binner.edges.cells() - binner.margin).contains(&places.0[at])
@@ -84,39 +86,38 @@ impl Binner {
                 ((z * height + y) * width + x, (y >> 6) << 32 | x >> 6)
             })?;
         }
-        self.counters.read += points as u64;
         self.counters.invalid += (points - finite) as u64;
         self.counters.filtered += filtered as u64;
         self.counters.outside += (finite - filtered - used) as u64;
-        Ok(placed)
+        Ok(binned)
     }
 
-    /// Moves the placed points to one of the neighbours that a radius can take them to, keeping those that it does.
+    /// Moves the binned points to one of the neighbours that a radius can take them to, keeping those that it does.
     /// Returns how many those are.
     pub(crate) fn spread(
         &mut self,
         spec: &PassSpec,
         in_radius: &Term<Field>,
         rows: &Rows<'_>,
-        mut turn: usize,
+        mut neighbour: usize,
         moved: &mut CellIndexes,
     ) -> usize {
-        for ((binner, from), to) in spec.binners.iter().zip(&self.home.places).zip(&mut moved.places) {
+        for ((binner, from), to) in spec.binners.iter().zip(&self.own_cells.places).zip(&mut moved.places) {
             let across = 2 * binner.spread as usize + 1;
-            let by = ((turn % across) as u32).wrapping_sub(binner.spread);
-            for ((to, from), &cell) in to.0.iter_mut().zip(&from.0).zip(&self.home.cells.0) {
+            let by = ((neighbour % across) as u32).wrapping_sub(binner.spread);
+            for ((to, from), &cell) in to.0.iter_mut().zip(&from.0).zip(&self.own_cells.cells.0) {
                 *to = if cell == NO_CELL { NO_CELL } else { from.wrapping_add(by) };
             }
-            turn /= across;
+            neighbour /= across;
         }
         moved.number(&spec.binners, false);
-        let keep = self.evaluator.run(in_radius, &Rows { indexes: Some((moved, &spec.binners)), ..rows.clone() });
+        let keep = self.evaluator.run(in_radius, &rows.in_cells(moved, &spec.binners));
         apply_filter(keep, &self.valid.0, &mut moved.cells.0);
-        count_placed(&moved.cells.0[..rows.len()])
+        count_binned(&moved.cells.0[..rows.len()])
     }
 
     fn locate(&mut self, spec: &PassSpec, rows: &Rows<'_>) {
-        let CellIndexes { cells, places } = &mut *self.home;
+        let CellIndexes { cells, places } = &mut *self.own_cells;
         cells.0.fill(if spec.binners.is_empty() { NO_CELL } else { 0 });
         for ((binner, &input), places) in spec.binners.iter().zip(&spec.program.axes).zip(places).rev() {
             if self.keeps_places {
@@ -124,24 +125,24 @@ impl Binner {
             }
             binner.locate(
                 rows.stored(input),
-                rows.decodes[input],
+                rows.decode(input),
                 if self.keeps_places { &mut places.0 } else { &mut cells.0 },
             );
         }
         if self.keeps_places {
-            self.home.number(&spec.binners, spec.sparse_index.is_some());
+            self.own_cells.number(&spec.binners, spec.sparse_index.is_some());
         }
     }
 
     /// Marks the points that are finite on every axis, widens the counters's range by them, and counts them.
-    fn check_axes(&mut self, spec: &PassSpec, rows: &Rows<'_>, all_placed: bool) -> usize {
+    fn check_axes(&mut self, spec: &PassSpec, rows: &Rows<'_>, all_binned: bool) -> usize {
         let program = &spec.program;
         let valid = &mut self.valid.0[..rows.len()];
         let domain = |input| Term::Leaf(program.domain(input));
         let mut finite = rows.len();
         valid.fill(true);
         // A point with a cell is finite, so most blocks need no check.
-        for &input in program.axes.iter().filter(|&&input| !all_placed && program.column(input).exact().is_none()) {
+        for &input in program.axes.iter().filter(|&&input| !all_binned && program.column(input).exact().is_none()) {
             finite = keep_finite(self.evaluator.run(&domain(input), rows), valid);
         }
         for (&input, extremes) in program.axes.iter().zip(&mut self.counters.extremes).filter(|_| spec.track_range) {
@@ -150,9 +151,9 @@ impl Binner {
                 continue;
             }
             // Decoding keeps the order or reverses it, so only the ends need it.
-            let decode = rows.decodes[input];
+            let decode = rows.decode(input);
             let exact = program.column(input).exact().is_some();
-            let ends = with_type!(rows.dtypes[input], T => ends::<T>(bytemuck::cast_slice(rows.stored(input))).map(|end| decode.numerator(end)));
+            let ends = with_type!(rows.dtype(input), T => ends::<T>(bytemuck::cast_slice(rows.stored(input))).map(|end| decode.numerator(end)));
             widen_range(&ends.map(|end| if exact { end } else { end / decode.divide }), &[true; 2], extremes);
         }
         finite
@@ -170,7 +171,7 @@ vectorised! {
 }
 
 vectorised! {
-    fn count_placed(cells: &[u32]) -> usize {
+    fn count_binned(cells: &[u32]) -> usize {
         cells.iter().map(|&cell| u32::from(cell != NO_CELL)).sum::<u32>() as usize
     }
 }

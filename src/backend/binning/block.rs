@@ -25,20 +25,40 @@ impl<T: Copy> BlockArray<T> {
     }
 }
 
-/// Some consecutive points of a segment.
-#[derive(Clone)]
-pub(crate) struct Rows<'a> {
-    pub dtypes: &'a [Dtype],
-    pub columns: &'a [&'a [u8]],
-    pub decodes: &'a [Decode],
-    /// The index of the segment's first point.
-    pub first: u64,
-    pub rows: Range<usize>,
-    /// Where they are being folded, once that is known.
-    pub indexes: Option<(&'a CellIndexes, &'a [AxisBinner])>,
+/// One of a program's inputs, in a segment.
+#[derive(Clone, Copy)]
+pub(super) struct View<'a> {
+    pub dtype: Dtype,
+    pub decode: Decode,
+    pub values: Values<'a>,
 }
 
-impl Rows<'_> {
+#[derive(Clone, Copy)]
+pub(super) enum Values<'a> {
+    /// The bytes of the whole segment's column.
+    Stored(&'a [u8]),
+    /// The place of the block's values among the derived ones.
+    Derived(usize),
+}
+
+/// One block of a segment.
+#[derive(Clone)]
+pub(crate) struct Rows<'a> {
+    pub(super) views: &'a [View<'a>],
+    pub(super) derived: &'a [BlockArray<f64>],
+    /// The index of the segment's first point.
+    pub(super) first: u64,
+    pub(super) rows: Range<usize>,
+    /// The cells that the points are being folded into, once that is known.
+    pub(super) indexes: Option<(&'a CellIndexes, &'a [AxisBinner])>,
+}
+
+impl<'a> Rows<'a> {
+    /// The same points, being folded into these cells.
+    pub(crate) fn in_cells(&self, indexes: &'a CellIndexes, binners: &'a [AxisBinner]) -> Self {
+        Self { indexes: Some((indexes, binners)), ..self.clone() }
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.rows.len()
     }
@@ -47,9 +67,21 @@ impl Rows<'_> {
         self.first + self.rows.start as u64
     }
 
+    pub(crate) fn dtype(&self, input: usize) -> Dtype {
+        self.views[input].dtype
+    }
+
+    pub(crate) fn decode(&self, input: usize) -> Decode {
+        self.views[input].decode
+    }
+
+    /// The block's numbers of an input, before any scale is applied.
     pub(crate) fn stored(&self, input: usize) -> &[u8] {
-        let size = self.dtypes[input].size();
-        &self.columns[input][self.rows.start * size..self.rows.end * size]
+        let View { dtype, values, .. } = &self.views[input];
+        match *values {
+            Values::Stored(bytes) => &bytes[self.rows.start * dtype.size()..self.rows.end * dtype.size()],
+            Values::Derived(number) => bytemuck::cast_slice(&self.derived[number].0[..self.len()]),
+        }
     }
 }
 
@@ -69,8 +101,8 @@ impl Leaves<Field> for Rows<'_> {
                 return out.iter_mut().zip(&indexes.places[axis].0).for_each(|(out, place)| *out = centre(place));
             }
         };
-        let decode = self.decodes[input];
-        decode.numerators(self.dtypes[input], self.stored(input), out);
+        let decode = self.decode(input);
+        decode.numerators(self.dtype(input), self.stored(input), out);
         if *field == Field::Value(input) && decode.divide != 1.0 {
             divide(out, decode.divide);
         }

@@ -2,54 +2,72 @@
 
 use std::sync::Arc;
 
-use super::Compiled;
 use super::store::{SharedPlanes, Store};
 use super::user::Runner;
 use super::words::WordMaker;
-use crate::backend::binning::{Binner, CellIndexes, Reader, Rows, read_in_threads};
+use super::{Compiled, HostReader, Worker};
+use crate::backend::binning::{Binner, CellIndexes, Deriver, HostSegment, Rows};
 use crate::backend::sort::{Record, Runs, with_record};
-use crate::plan::{CpuPlan, Folded, PassSpec, ScanContext};
+use crate::backend::{FoldSink, PassSpec, Planes, ScanContext, Sink};
+use crate::plan::{CpuPlan, PassPlan, cost};
 use crate::program::expr::Term;
-use crate::program::kernel::{Field, Op, PassCounters};
+use crate::program::kernel::{Field, PassCounters, Plane, SortBuffer};
+use crate::source::points::{Parts, Request, SourceStats};
 use crate::util::error::Result;
 use crate::util::host::{self, HostBuffer};
 
-type Planes = Vec<(Op, HostBuffer)>;
-
-/// It can be fed any number of clouds, always with the same task.
-pub(crate) struct Folding {
+pub(super) struct Fold {
+    spec: Arc<PassSpec>,
     plan: CpuPlan,
-    /// One set, or one for each thread.
+    /// One set that the threads share, or one for each thread.
     planes: Vec<Planes>,
-    readers: Vec<Reader>,
+    reader: HostReader,
+    /// The user's kernel, if the program has one.
     kernel: Option<Arc<Compiled>>,
     runs: Runs,
-    counters: PassCounters,
 }
 
-impl Folding {
-    /// `kernel` is the program's user's kernel, if it has one.
-    pub(crate) fn new(spec: &PassSpec, plan: &CpuPlan, kernel: Option<Arc<Compiled>>) -> Result<Self> {
-        let planes = |_| {
-            spec.program
-                .planes
-                .iter()
-                .map(|plane| Ok((plane.op, HostBuffer::zeroed(plan.cells * plane.op.size())?)))
-                .collect()
-        };
+impl Fold {
+    pub(super) fn new(spec: Arc<PassSpec>, plan: CpuPlan, kernel: Option<Arc<Compiled>>) -> Result<Self> {
+        let program = &spec.program;
+        let empty = |plane: &Plane| Ok((plane.op, HostBuffer::zeroed(plan.cells * plane.op.size())?));
+        let sets = if plan.shared { 1 } else { plan.threads };
+        let request = program.request(plan.part_points);
         Ok(Self {
-            planes: (0..if plan.shared { 1 } else { plan.threads }).map(planes).collect::<Result<_>>()?,
-            readers: (0..plan.threads).map(|_| Reader::new(&plan.layout)).collect::<Result<_>>()?,
-            runs: Runs::new(&spec.program, plan.allowance),
-            plan: plan.clone(),
+            planes: (0..sets).map(|_| program.planes.iter().map(empty).collect()).collect::<Result<_>>()?,
+            reader: HostReader::new(request, &plan.layout, plan.threads, program.uses_index())?,
+            runs: Runs::new(program, plan.allowance),
+            spec,
+            plan,
             kernel,
-            counters: PassCounters::default(),
         })
     }
 
-    pub(crate) fn feed(&mut self, spec: &PassSpec, scan: &ScanContext<'_>) -> Result<()> {
-        let Self { plan, planes, readers, kernel, runs, counters } = self;
-        let threads = scan.cloud.stats().useful_threads(plan.threads, 1e5);
+    /// Merges other threads' planes into the first thread's, and adds the statistics of sorted values.
+    fn complete(&self, mut planes: Planes, others: &[Planes]) -> Planes {
+        if planes.is_empty() {
+            return planes;
+        }
+        host::with_threads(self.plan.threads, || {
+            for other in others {
+                for ((op, plane), (_, other)) in planes.iter_mut().zip(other) {
+                    op.merge(plane, other);
+                }
+            }
+            self.runs.select(&self.spec.program, &mut planes);
+        });
+        planes
+    }
+}
+
+impl Sink for Fold {
+    fn request(&self) -> Request {
+        self.reader.request.clone()
+    }
+
+    fn consume(&mut self, parts: Parts<'_>, scan: &ScanContext<'_>) -> Result<PassCounters> {
+        let Self { spec, plan, planes, reader, kernel, runs } = self;
+        let threads = scan.stats.useful_threads(plan.threads, cost::FOLDING_THREAD);
         let shared;
         let stores: Vec<_> = if plan.shared {
             shared = SharedPlanes::new(&mut planes[0], plan.cells);
@@ -57,56 +75,41 @@ impl Folding {
         } else {
             planes.iter_mut().take(threads).map(|planes| Store::Private(planes)).collect()
         };
-        let worker = |store| Worker::new(spec, store, kernel.as_deref(), runs, plan.run);
-        let workers = readers.iter_mut().zip(stores.into_iter().map(worker).collect::<Result<Vec<_>>>()?).collect();
-        let parts = scan.cloud.parts(&spec.program.request(plan.part_points))?;
-        let workers = read_in_threads(parts, scan, spec.program.uses_index(), workers, Worker::fold_block)?;
-        host::in_threads(workers, Worker::finish)?.into_iter().try_for_each(|own| own.map(|own| counters.merge(&own)))
-    }
-
-    /// All that has been folded so far. More can follow.
-    pub(crate) fn snapshot(&self, spec: &PassSpec) -> Result<Folded> {
-        let first =
-            self.planes[0].iter().map(|(op, plane)| Ok((*op, HostBuffer::copy_of(plane)?))).collect::<Result<_>>()?;
-        Ok(self.complete(spec, first, &self.planes[1..]))
-    }
-
-    pub(crate) fn finish(mut self, spec: &PassSpec) -> Folded {
-        let first = self.planes.remove(0);
-        self.complete(spec, first, &self.planes)
-    }
-
-    fn complete(&self, spec: &PassSpec, mut planes: Planes, others: &[Planes]) -> Folded {
-        host::with_threads(self.plan.threads, || {
-            for other in others {
-                planes.iter_mut().zip(other).for_each(|((op, plane), (_, other))| op.merge(plane, other));
-            }
-            self.runs.select(&spec.program, &mut planes);
-        });
-        Folded { planes, counters: self.counters }
+        let worker = |store| FoldWorker::new(spec, store, kernel.as_deref(), runs, plan.run);
+        let mut workers = stores.into_iter().map(worker).collect::<Result<_>>()?;
+        let mut counters = reader.read(parts, scan, &mut workers)?;
+        for out_of_reach in host::in_threads(workers, |worker| worker.folder.finish())? {
+            counters.out_of_reach += out_of_reach?;
+        }
+        Ok(counters)
     }
 }
 
-/// One thread's working state.
-struct Worker<'a> {
+impl FoldSink for Fold {
+    fn prepare_for(&mut self, _: &SourceStats) -> Result<Option<PassPlan>> {
+        Ok(None)
+    }
+
+    fn snapshot(&mut self) -> Result<Planes> {
+        let first = self.planes[0].iter().map(|(op, plane)| Ok((*op, HostBuffer::copy_of(plane)?)));
+        Ok(self.complete(first.collect::<Result<_>>()?, &self.planes[1..]))
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Planes> {
+        let first = self.planes.remove(0);
+        Ok(self.complete(first, &self.planes))
+    }
+}
+
+struct FoldWorker<'a> {
+    deriver: Deriver,
     binner: Binner,
-    /// With a radius, its condition and the neighbours that points are taken to.
-    spread: Option<(Term<Field>, Box<CellIndexes>)>,
+    /// With a radius: the condition that a cell is within it, and the neighbouring cells that points are taken to.
+    radius: Option<(Term<Field>, Box<CellIndexes>)>,
     folder: Folder<'a>,
 }
 
-/// All that comes after the cells are known.
-struct Folder<'a> {
-    spec: &'a PassSpec,
-    word_maker: WordMaker,
-    store: Store<'a>,
-    runner: Option<Runner<'a>>,
-    runs: &'a Runs,
-    /// For each sort buffer, room for a run and how many records are in it.
-    sort_buffers: Vec<(HostBuffer, usize)>,
-}
-
-impl<'a> Worker<'a> {
+impl<'a> FoldWorker<'a> {
     fn new(
         spec: &'a PassSpec,
         store: Store<'a>,
@@ -114,66 +117,74 @@ impl<'a> Worker<'a> {
         runs: &'a Runs,
         run: usize,
     ) -> Result<Self> {
-        let sort_buffers = spec
-            .program
-            .sort_buffers
-            .iter()
-            .map(|sort_buffer| Ok((HostBuffer::zeroed(run * sort_buffer.words() * 8)?, 0)))
-            .collect::<Result<_>>()?;
+        let program = &spec.program;
+        let empty_run = |buffer: &SortBuffer| Ok((HostBuffer::zeroed(run * buffer.words() * 8)?, 0));
+        let unsorted = program.sort_buffers.iter().map(empty_run).collect::<Result<_>>()?;
         let runner = kernel.map(|kernel| Runner::new(spec, kernel)).transpose()?;
-        let folder = Folder { spec, word_maker: WordMaker::new(), store, runner, runs, sort_buffers };
         Ok(Self {
+            deriver: Deriver::new(program),
             binner: Binner::new(spec),
-            spread: spec.program.in_radius().map(|condition| (condition, CellIndexes::boxed())),
-            folder,
+            radius: program.in_radius().map(|condition| (condition, CellIndexes::boxed())),
+            folder: Folder { spec, word_maker: WordMaker::new(), store, runner, runs, unsorted },
         })
-    }
-
-    fn fold_block(&mut self, rows: Rows<'_>) -> Result<()> {
-        let spec = self.folder.spec;
-        let placed = self.binner.place(spec, &rows)?;
-        // Placing has done the same for the axes.
-        (spec.program.axes.len()..rows.dtypes.len()).for_each(|input| host::prefetch_beyond(rows.stored(input)));
-        match &mut self.spread {
-            Some((in_radius, moved)) if placed > 0 => (0..spec.turns()).try_for_each(|turn| {
-                let placed = self.binner.spread(spec, in_radius, &rows, turn, moved);
-                self.folder.fold(&rows, moved, placed)
-            }),
-            _ => self.folder.fold(&rows, &self.binner.home, placed),
-        }
-    }
-
-    fn finish(mut self) -> Result<PassCounters> {
-        let Folder { spec, runs, sort_buffers, .. } = &mut self.folder;
-        for (number, (sort_buffer, (records, count))) in spec.program.sort_buffers.iter().zip(sort_buffers).enumerate()
-        {
-            with_record!(sort_buffer, R => runs.sort_and_add::<R>(number, &records.cast()[..*count])?);
-        }
-        self.binner.counters.out_of_reach =
-            self.folder.runner.map_or(0, |runner| runner.finish(&mut self.folder.store));
-        self.folder.store.finish();
-        Ok(self.binner.counters)
     }
 }
 
+impl Worker for FoldWorker<'_> {
+    fn visit(&mut self, segment: &HostSegment<'_>) -> Result<()> {
+        let Self { deriver, binner, radius, folder } = self;
+        let spec = folder.spec;
+        deriver.for_each_block(&spec.program, segment, |rows| {
+            let binned = binner.bin(spec, rows)?;
+            // Binning has done the same for the axes.
+            for input in (0..spec.program.inputs.len()).filter(|input| !spec.program.axes.contains(input)) {
+                host::prefetch_beyond(rows.stored(input));
+            }
+            let Some((in_radius, moved)) = radius.as_mut().filter(|_| binned > 0) else {
+                return folder.fold(rows, &binner.own_cells, binned);
+            };
+            for neighbour in 0..spec.extent.neighbours() {
+                let binned = binner.spread(spec, in_radius, rows, neighbour, moved);
+                folder.fold(rows, moved, binned)?;
+            }
+            Ok(())
+        })
+    }
+
+    fn take_counters(&mut self) -> PassCounters {
+        let off_raster = std::mem::take(&mut self.deriver.off_raster);
+        PassCounters { off_raster, ..std::mem::take(&mut self.binner.counters) }
+    }
+}
+
+/// All that one thread does with points whose cells are known.
+struct Folder<'a> {
+    spec: &'a PassSpec,
+    word_maker: WordMaker,
+    store: Store<'a>,
+    runner: Option<Runner<'a>>,
+    runs: &'a Runs,
+    /// For each sort buffer, room for a run and how many records are in it.
+    unsorted: Vec<(HostBuffer, usize)>,
+}
+
 impl Folder<'_> {
-    fn fold(&mut self, rows: &Rows<'_>, indexes: &CellIndexes, placed: usize) -> Result<()> {
-        if placed == 0 {
+    /// `binned` is how many of the points have a cell.
+    fn fold(&mut self, rows: &Rows<'_>, indexes: &CellIndexes, binned: usize) -> Result<()> {
+        if binned == 0 {
             return Ok(());
         }
         let program = &self.spec.program;
         let cells = &indexes.cells.0[..rows.len()];
-        let rows = &Rows { indexes: Some((indexes, &self.spec.binners)), ..rows.clone() };
+        let rows = &rows.in_cells(indexes, &self.spec.binners);
         for (number, plane) in program.planes.iter().enumerate() {
-            let (cells, words) = self.word_maker.feed(plane, rows, cells, placed == cells.len());
+            let (cells, words) = self.word_maker.feed(plane, rows, cells, binned == cells.len());
             self.store.fold(number, cells, words);
         }
-        for (number, (sort_buffer, (records, count))) in
-            program.sort_buffers.iter().zip(&mut self.sort_buffers).enumerate()
-        {
-            with_record!(sort_buffer, R => {
+        for (number, (buffer, (records, count))) in program.sort_buffers.iter().zip(&mut self.unsorted).enumerate() {
+            with_record!(buffer, R => {
                 let records = records.cast_mut::<R>();
-                for (cell, value) in self.word_maker.values(sort_buffer, rows, cells) {
+                for (cell, value) in self.word_maker.values(buffer, rows, cells) {
                     records[*count] = R::new(cell, value);
                     *count += 1;
                     if *count == records.len() {
@@ -187,5 +198,17 @@ impl Folder<'_> {
             runner.fold(rows, cells, &mut self.store);
         }
         Ok(())
+    }
+
+    /// Folds all that is still queued. Returns how often the user's kernel went past its reach.
+    fn finish(mut self) -> Result<u64> {
+        for (number, (buffer, (records, count))) in
+            self.spec.program.sort_buffers.iter().zip(&self.unsorted).enumerate()
+        {
+            with_record!(buffer, R => self.runs.sort_and_add::<R>(number, &records.cast()[..*count])?);
+        }
+        let out_of_reach = self.runner.map_or(0, |runner| runner.finish(&mut self.store));
+        self.store.finish();
+        Ok(out_of_reach)
     }
 }

@@ -1,46 +1,75 @@
 //! Maps each point to a number, on the CPU.
 
 use std::ptr::null_mut;
+use std::sync::Arc;
 
-use super::Compiled;
 use super::user::{address, table_addresses};
-use crate::backend::binning::{BlockEvaluator, Reader, Rows, read_in_threads};
-use crate::plan::{CpuPlan, Mapping, ScanContext};
-use crate::program::kernel::{Addresses, Binning, Launch};
-use crate::source::points::with_type;
+use super::{Compiled, HostReader, HostSink, Worker};
+use crate::backend::PassSpec;
+use crate::backend::binning::{BlockEvaluator, Deriver, HostSegment};
+use crate::plan::CpuPlan;
+use crate::program::kernel::{Addresses, Launch, OutputValue, PassCounters};
+use crate::source::points::{Results, with_type};
 use crate::util::error::Result;
 
-/// `kernel` is the user's, if the mapping has one.
-pub(crate) fn map(
-    mapping: &Mapping<'_>,
+/// `kernel` is the user's, if the program has one.
+pub(super) fn sink<'a>(
+    spec: &Arc<PassSpec>,
     plan: &CpuPlan,
-    kernel: Option<&Compiled>,
-    scan: &ScanContext<'_>,
-) -> Result<()> {
-    let Mapping { program, term, results } = mapping;
-    let addresses = Addresses { planes: vec![0], tables: table_addresses(program), ..Addresses::default() };
-    let mut readers = (0..plan.threads).map(|_| Reader::new(&plan.layout)).collect::<Result<Vec<_>>>()?;
-    let worker =
-        |reader| (reader, (BlockEvaluator::new(), Launch::new(program, Binning::Device, &[], false, &addresses)));
-    let map_block = |(evaluator, launch): &mut (BlockEvaluator, Launch), rows: Rows<'_>| {
-        // SAFETY: each point is in one block, and a block of the results themselves has been copied by now.
-        let out = unsafe { results.claim(rows.first_index(), rows.len())? };
-        let Some(kernel) = kernel else {
-            let values = evaluator.run(term, &rows);
-            with_type!(results.dtype, T => bytemuck::cast_slice_mut(out).iter_mut().zip(values).for_each(|(out, &value): (&mut T, _)| *out = value as T));
-            return Ok(());
-        };
-        launch.aim(
-            rows.len(),
-            rows.first_index(),
-            0,
-            (0..rows.dtypes.len()).map(|input| (address(rows.stored(input)), rows.decodes[input])),
-        );
-        launch.set_output(out.as_mut_ptr().expose_provenance() as u64);
-        // SAFETY: the launch describes this block and its results, for the program that the kernel was compiled from.
-        unsafe { (kernel.entry)(launch.in_phase(0).as_ptr(), None, null_mut()) };
-        Ok(())
+    kernel: Option<Arc<Compiled>>,
+    results: &'a Results<'a>,
+) -> Result<HostSink<Mapper<'a>>> {
+    let program = &spec.program;
+    let addresses = Addresses { tables: table_addresses(program), ..Addresses::default() };
+    let mapper = |_| Mapper {
+        spec: spec.clone(),
+        deriver: Deriver::new(program),
+        evaluator: BlockEvaluator::new(),
+        kernel: kernel.clone(),
+        launch: Launch::new(program, spec.host_binning(), &[], false, &addresses),
+        sent: program.sent(spec.host_binning()),
+        results,
     };
-    let parts = scan.cloud.parts(&program.request(plan.part_points))?;
-    read_in_threads(parts, scan, true, readers.iter_mut().map(worker).collect(), map_block).map(drop)
+    let reader = HostReader::new(program.request(plan.part_points), &plan.layout, plan.threads, true)?;
+    Ok(HostSink { reader, workers: (0..plan.threads).map(mapper).collect() })
+}
+
+pub(super) struct Mapper<'a> {
+    spec: Arc<PassSpec>,
+    deriver: Deriver,
+    evaluator: BlockEvaluator,
+    kernel: Option<Arc<Compiled>>,
+    launch: Launch,
+    /// The inputs that the kernel is given.
+    sent: Vec<usize>,
+    results: &'a Results<'a>,
+}
+
+impl Worker for Mapper<'_> {
+    const SPAN: &'static str = "read and map";
+
+    fn visit(&mut self, segment: &HostSegment<'_>) -> Result<()> {
+        let Self { spec, deriver, evaluator, kernel, launch, sent, results } = self;
+        deriver.for_each_block(&spec.program, segment, |rows| {
+            // SAFETY: each point is in one block, and a block of the results themselves has been copied by now.
+            let out = unsafe { results.claim(rows.first_index(), rows.len())? };
+            if let OutputValue::Term(term) = &spec.program.outputs[0].value {
+                let values = evaluator.run(term, rows);
+                with_type!(results.dtype, T => for (out, &value) in bytemuck::cast_slice_mut::<u8, T>(out).iter_mut().zip(values) {
+                    *out = value as T;
+                });
+            } else if let Some(kernel) = kernel {
+                let inputs = sent.iter().map(|&input| (address(rows.stored(input)), rows.decode(input)));
+                launch.aim(rows.len(), rows.first_index(), 0, inputs);
+                launch.set_outputs(&[out.as_mut_ptr().expose_provenance() as u64]);
+                // SAFETY: the launch describes this block and its results, for the program that the kernel is of.
+                unsafe { (kernel.entry)(launch.in_phase(0).as_ptr(), None, null_mut()) };
+            }
+            Ok(())
+        })
+    }
+
+    fn take_counters(&mut self) -> PassCounters {
+        PassCounters { off_raster: std::mem::take(&mut self.deriver.off_raster), ..PassCounters::default() }
+    }
 }

@@ -6,8 +6,8 @@ use bytemuck::{Pod, Zeroable};
 
 use super::Compiled;
 use super::store::Store;
+use crate::backend::PassSpec;
 use crate::backend::binning::Rows;
-use crate::plan::PassSpec;
 use crate::program::kernel::{Addresses, Launch, PassCounters, Program};
 use crate::util::error::Result;
 use crate::util::host::HostBuffer;
@@ -45,7 +45,7 @@ pub(super) fn address<T>(values: &[T]) -> u64 {
 }
 
 pub(super) fn table_addresses(program: &Program) -> Vec<u64> {
-    program.user.iter().flat_map(|user| &user.tables).map(|values| address(values)).collect()
+    program.tables().iter().map(|values| address(values)).collect()
 }
 
 impl<'a> Runner<'a> {
@@ -63,7 +63,6 @@ impl<'a> Runner<'a> {
                 .collect(),
             counters: counters_address,
             planes: (first_list..).step_by(size_of::<List>()).take(program.planes.len()).collect(),
-            sort_buffers: vec![[0; 2]; program.sort_buffers.len()],
             tables: table_addresses(program),
             ..Addresses::default()
         };
@@ -72,7 +71,7 @@ impl<'a> Runner<'a> {
     }
 
     pub(super) fn fold(&mut self, rows: &Rows<'_>, cells: &[u32], store: &mut Store<'_>) {
-        let inputs = self.sent.iter().map(|&input| (address(rows.stored(input)), rows.decodes[input]));
+        let inputs = self.sent.iter().map(|&input| (address(rows.stored(input)), rows.decode(input)));
         self.launch.aim(rows.len(), rows.first_index(), address(cells), inputs);
         let mut context = Context { program: self.program, lists: self.lists.as_mut_ptr().cast(), store };
         // SAFETY: the launch describes this block and our lists, for the program that the kernel was compiled from.

@@ -40,7 +40,7 @@ impl WordMaker {
             Feed::One if whole_block => return (cells, &ONES.0[..cells.len()]),
             Feed::One | Feed::User(_) | Feed::Ranked { .. } => words.fill(1),
             &Feed::Key { term: Term::Leaf(Field::Value(input)), least }
-                if plane.op == Op::Max32 && rows.dtypes[input] == Dtype::F32 =>
+                if plane.op == Op::Max32 && rows.dtype(input) == Dtype::F32 =>
             {
                 single_keys(bytemuck::cast_slice(rows.stored(input)), least, words);
             }
@@ -123,12 +123,12 @@ fn compact<const WORDS: usize>(cells: &mut [u32], words: &mut [u64]) -> usize {
 
 /// Writes an exact input's numerators, and says whether they are signed.
 fn wholes(evaluator: &mut BlockEvaluator, rows: &Rows<'_>, input: usize, words: &mut [u64]) -> bool {
-    match rows.dtypes[input] {
+    match rows.dtype(input) {
         // Widening would round these.
         Dtype::U64 | Dtype::I64 => words.copy_from_slice(bytemuck::cast_slice(rows.stored(input))),
         _ => truncate(evaluator.run(&Term::Leaf(Field::Numerator(input)), rows), words),
     }
-    rows.dtypes[input] != Dtype::U64
+    rows.dtype(input) != Dtype::U64
 }
 
 vectorised! {

@@ -2,157 +2,183 @@
 
 use std::sync::Arc;
 
-use super::decode::Unpack;
+use super::program_kernel::{ProgramKernel, take_counters};
+use super::reader::DeviceReader;
 use super::sort::SortBuffers;
-use super::{Context, Gpu, Memory, Module, Shape};
-use crate::backend::binning::HostBinner;
-use crate::pipeline::{self, Device, Order, Segment};
-use crate::plan::{Folded, GpuPlan, PassSpec, ScanContext};
-use crate::program::kernel::{Addresses, Binning, CompileTarget, ENTRY, Launch, PassCounters};
-use crate::util::error::Result;
+use super::{Context, Cuda, Memory};
+use crate::backend::{FoldSink, PassSpec, Planes, ScanContext, Sink};
+use crate::pipeline::{self, Device, Segment};
+use crate::plan::{FoldBuffers, GpuPlan, PassPlan, UploadPlan};
+use crate::program::kernel::{Addresses, PassCounters, Plane, SortBufferArgument};
+use crate::source::points::{Parts, Request, SourceStats};
+use crate::util::error::{Error, ErrorKind, Result};
 use crate::util::host::{self, HostBuffer};
 
-/// It can be fed any number of clouds, always with the same task and on the same GPU.
-pub(crate) struct Folding {
-    plan: GpuPlan,
-    module: Arc<Module>,
-    workspace: Memory,
-    launch: Launch,
+pub(super) struct Fold {
+    backend: Cuda,
+    spec: Arc<PassSpec>,
+    /// The plan that the sink was made with.
+    plan: GpuPlan<FoldBuffers>,
+    /// `None` only after a failure to replace it.
+    reader: Option<(DeviceReader, ProgramKernel)>,
+    memory: Memory,
     sort_buffers: Option<SortBuffers>,
-    unpack: Option<Arc<Unpack>>,
-    /// What the host has counted. The device has the rest.
-    pub(super) counters: PassCounters,
 }
 
-impl Folding {
-    pub(crate) fn new(gpu: &mut Gpu, spec: &PassSpec, plan: &GpuPlan) -> Result<Self> {
-        let Some(decoding) = &plan.decoding else { return Self::of_columns(gpu, spec, plan) };
-        let (unpack, folding) = Unpack::new(gpu, decoding, |gpu| Self::of_columns(gpu, spec, plan))?;
-        Ok(Self { unpack: Some(unpack.into()), ..folding })
-    }
-
-    fn of_columns(gpu: &mut Gpu, spec: &PassSpec, plan: &GpuPlan) -> Result<Self> {
-        let program = &spec.program;
-        let at = &plan.workspace;
-        let name = program.user.as_ref().map_or("for the statistics", |user| &user.kernel.name);
-        let (module, workspace) =
-            gpu.compile_during(name, &program.fold_code(CompileTarget::Cuda, plan.binning), &[ENTRY], |gpu| {
-                gpu.ring(plan.transfer.ring)?;
-                let workspace = gpu.context.allocate("planes and working space", at.bytes)?;
-                workspace.clear(at.sort_counts)?;
-                let binners = spec
-                    .binners
-                    .iter()
-                    .flat_map(|binner| [&binner.edges.thresholds[..], &binner.centres])
-                    .zip(at.binners.as_flattened());
-                let tables =
-                    program.user.iter().flat_map(|user| &user.tables).map(|values| &values[..]).zip(&at.tables);
-                binners
-                    .chain(tables)
-                    .try_for_each(|(numbers, &at)| workspace.write(at, bytemuck::cast_slice(numbers)))?;
-                Ok(workspace)
-            })?;
-        let address = |at: &usize| workspace.address(*at, 0);
-        let addresses = Addresses {
-            binners: at.binners.iter().map(|pair| pair.each_ref().map(address)).collect(),
-            counters: address(&at.counters),
-            planes: at.planes.iter().map(address).collect(),
-            sort_buffers: at
-                .sort_buffers
-                .iter()
-                .zip((at.record_counts..).step_by(8))
-                .map(|(records, count)| [address(records), address(&count)])
-                .collect(),
-            tables: at.tables.iter().map(address).collect(),
-            cells: plan.cells,
-            copies: plan.copies,
-        };
-        let launch = Launch::new(program, plan.binning, &spec.binners, spec.track_range, &addresses);
-        let sort_buffers =
-            (!program.sort_buffers.is_empty()).then(|| SortBuffers::new(gpu, program, plan)).transpose()?;
-        Ok(Self {
-            plan: plan.clone(),
-            module,
-            workspace,
-            launch,
-            sort_buffers,
-            unpack: None,
-            counters: PassCounters::default(),
-        })
-    }
-
-    pub(crate) fn feed(&mut self, gpu: &mut Gpu, spec: &PassSpec, scan: &ScanContext<'_>) -> Result<()> {
-        let context = gpu.context.clone();
-        let plan = self.plan.clone();
-        let ring = gpu.ring(plan.transfer.ring)?;
-        let host_binner = HostBinner::new(spec, plan.binning, &plan.unplaced);
-        let mut parts = scan.cloud.parts(&spec.program.request(plan.transfer.slot.capacity))?;
-        if plan.binning != Binning::Device {
-            parts = host_binner.narrow(parts, scan.first_index);
-        }
-        let order = if spec.program.uses_index() { Order::Input } else { Order::Any };
-        let (read, decoded_on_device) = context.tracing(scan.timeline, || match self.unpack.clone() {
-            Some(unpack) => unpack.stream(ring, &plan.transfer, (parts, order), scan, |segment| {
-                self.fold(spec, segment, scan.first_index)
-            }),
-            None => {
-                let fold = |segment: &Segment<'_, Context>| {
-                    self.fold(spec, segment, scan.first_index)?;
-                    (scan.advance)(segment.points as u64)
-                };
-                Ok((pipeline::stream(&context, ring, &plan.transfer, parts, order, scan.timeline, fold)?, 0))
-            }
+impl Fold {
+    pub(super) fn new(backend: &Cuda, spec: Arc<PassSpec>, stats: &SourceStats) -> Result<Self> {
+        let plan = GpuPlan::for_fold(spec.workload(stats), &backend.budget)?;
+        let (reader, kernel, memory) = Self::open(backend, &spec, &plan.upload, stats, || {
+            let memory = allocate(&backend.gpu.context, &spec, &plan.buffers)?;
+            Ok((addresses(&memory, &plan.buffers), memory))
         })?;
-        self.counters.merge(&PassCounters { read, decoded_on_device, ..host_binner.counters() });
-        Ok(())
-    }
-
-    /// Queues the kernels for one segment.
-    pub(super) fn fold(&mut self, spec: &PassSpec, segment: &Segment<'_, Context>, first_index: u64) -> Result<()> {
-        if let Some(sort_buffers) = &mut self.sort_buffers {
-            sort_buffers.make_room(&self.workspace, segment.points * spec.turns())?;
+        let mut sort_buffers = None;
+        if !spec.program.sort_buffers.is_empty() {
+            sort_buffers = Some(SortBuffers::new(&backend.gpu, &spec.program, &plan.buffers)?);
         }
-        let mut columns = segment.columns(&self.plan.transfer.segment);
-        let placed = if self.plan.binning == Binning::Device { None } else { columns.next_back() };
-        self.launch.aim(
-            segment.points,
-            first_index + segment.first_index,
-            placed.map_or(0, |(cells, _)| cells),
-            columns,
-        );
-        let shape = Shape::striding(segment.points, self.workspace.context());
-        // SAFETY: the words are a `gf::Launch` for this program, over memory that the plan has sized.
-        (0..spec.program.phases())
-            .try_for_each(|phase| unsafe { self.module.launch_with(0, shape, self.launch.in_phase(phase)) })
+        let reader = Some((reader, kernel));
+        Ok(Self { backend: backend.clone(), spec, plan, reader, memory, sort_buffers })
     }
 
-    /// All that has been folded so far. More can follow.
-    pub(crate) fn snapshot(&mut self, gpu: &mut Gpu, spec: &PassSpec, threads: usize) -> Result<Folded> {
-        let plan = &self.plan;
-        let context = gpu.context.clone();
-        let mut counters = PassCounters::default();
-        let ring = gpu.ring(plan.transfer.ring)?;
-        let cells = spec.sparse_index.as_ref().map_or(plan.cells, |sparse_index| sparse_index.len());
+    /// The reader and the kernel for one way of uploading. `allocate` runs while they compile.
+    fn open<T>(
+        Cuda { gpu, .. }: &Cuda,
+        spec: &Arc<PassSpec>,
+        upload: &UploadPlan,
+        stats: &SourceStats,
+        allocate: impl FnOnce() -> Result<(Addresses, T)>,
+    ) -> Result<(DeviceReader, ProgramKernel, T)> {
+        let (reader, (kernel, made)) = DeviceReader::new(gpu, spec, upload, stats, || {
+            let (kernel, (ring, made)) = ProgramKernel::new(gpu, spec, upload, || {
+                let ring = gpu.lend_rings(&[upload.transfer.ring])?.remove(0);
+                let (addresses, made) = allocate()?;
+                Ok((addresses, (ring, made)))
+            })?;
+            Ok((ring, (kernel, made)))
+        })?;
+        Ok((reader, kernel, made))
+    }
+
+    /// The reader, and what folds the segments that it uploads.
+    pub(super) fn reader_and_fold(&mut self) -> Result<(&mut DeviceReader, impl QueueFold)> {
+        let Self { reader, sort_buffers, memory, spec, .. } = self;
+        let (reader, kernel) = reader.as_mut().ok_or_else(no_reader)?;
+        let fold = move |segment: &Segment<'_, Context>| {
+            if let Some(sort_buffers) = sort_buffers {
+                sort_buffers.make_room(memory, segment.points * spec.extent.neighbours())?;
+            }
+            // SAFETY: a fold has no outputs, and the sort buffers have just made room.
+            unsafe { kernel.launch(segment, &[]) }
+        };
+        Ok((reader, fold))
+    }
+
+    /// What the kernel has counted since this was last asked.
+    pub(super) fn take_counters(&self) -> Result<PassCounters> {
+        take_counters(&self.memory, self.plan.buffers.counters)
+    }
+}
+
+/// A function that queues the fold of a segment.
+pub(super) trait QueueFold: FnMut(&Segment<'_, Context>) -> Result<()> + Send {}
+
+impl<F: FnMut(&Segment<'_, Context>) -> Result<()> + Send> QueueFold for F {}
+
+fn no_reader() -> Error {
+    Error::new(ErrorKind::Device, "the GPU's staging buffers could not be replaced").help("start the job again")
+}
+
+impl Sink for Fold {
+    fn request(&self) -> Request {
+        self.reader.as_ref().map_or_else(|| self.spec.program.request(1), |(reader, _)| reader.request())
+    }
+
+    fn consume(&mut self, parts: Parts<'_>, scan: &ScanContext<'_>) -> Result<PassCounters> {
+        let (reader, fold) = self.reader_and_fold()?;
+        let mut counters = reader.read(parts, scan, fold)?;
+        counters.merge(&self.take_counters()?);
+        Ok(counters)
+    }
+}
+
+impl FoldSink for Fold {
+    fn prepare_for(&mut self, stats: &SourceStats) -> Result<Option<PassPlan>> {
+        let workload = self.spec.workload(stats);
+        let plan = self.plan.for_other_points(workload, &self.backend.budget);
+        let decodes = plan.upload.decoding.is_some();
+        if decodes || self.reader.as_ref().is_none_or(|(reader, _)| reader.plan.decoding.is_some()) {
+            // The old reader goes first, so that it never counts against the limit together with the new one.
+            self.reader = None;
+            let addresses = || Ok((addresses(&self.memory, &plan.buffers), ()));
+            let (reader, kernel, ()) = Self::open(&self.backend, &self.spec, &plan.upload, stats, addresses)?;
+            self.reader = Some((reader, kernel));
+        }
+        Ok(Some(plan.describe(workload)))
+    }
+
+    fn snapshot(&mut self) -> Result<Planes> {
+        let context = self.memory.context();
+        let FoldBuffers { copies, cells: each_copy, planes: ref starts, .. } = self.plan.buffers;
+        let ring = self.reader.as_mut().ok_or_else(no_reader)?.0.ring.get();
         if let Some(sort_buffers) = &mut self.sort_buffers {
-            sort_buffers.settle(&self.workspace, ring)?;
+            sort_buffers.select_or_download(&self.memory, ring)?;
         }
         context.finish()?;
-        let states = (plan.copies - 1) * plan.cells + cells;
-        let planes =
-            spec.program.planes.iter().map(|plane| Ok((plane.op, HostBuffer::zeroed(states * plane.op.size())?)));
-        let mut planes = planes.collect::<Result<Vec<_>>>()?;
-        let targets = plan.workspace.planes.iter().copied().zip(planes.iter_mut().map(|(_, plane)| &mut plane[..]));
-        let targets = targets.chain([(plan.workspace.counters, bytemuck::bytes_of_mut(&mut counters))]).collect();
-        pipeline::download(&context, ring, &self.workspace, targets)?;
-        for (op, plane) in planes.iter_mut().filter(|_| plan.copies > 1) {
-            let (first, copies) = plane.split_at_mut(plan.cells * op.size());
-            copies.chunks(first.len()).for_each(|copy| op.merge(first, copy));
-            plane.truncate(cells * op.size());
+
+        // Of a sparse grid's last copy, only the cells that are occupied come back.
+        let cells = self.spec.sparse_index.as_ref().map_or(each_copy, |index| index.len());
+        let states = (copies - 1) * each_copy + cells;
+        let empty = |plane: &Plane| Ok((plane.op, HostBuffer::zeroed(states * plane.op.size())?));
+        let mut planes = self.spec.program.planes.iter().map(empty).collect::<Result<Planes>>()?;
+        let targets = starts.iter().copied().zip(planes.iter_mut().map(|(_, plane)| &mut plane[..])).collect();
+        pipeline::download(context, ring, &self.memory, targets)?;
+        if copies > 1 {
+            for (op, plane) in &mut planes {
+                let (first, others) = plane.split_at_mut(each_copy * op.size());
+                others.chunks(first.len()).for_each(|other| op.merge(first, other));
+                plane.truncate(cells * op.size());
+            }
         }
         if let Some(SortBuffers { runs, .. }) = &self.sort_buffers {
-            host::with_threads(threads, || runs.select(&spec.program, &mut planes));
+            let program = &self.spec.program;
+            host::with_threads(self.backend.budget.tuning.threads, || runs.select(program, &mut planes));
         }
-        counters.merge(&self.counters);
-        Ok(Folded { planes, counters })
+        Ok(planes)
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Planes> {
+        self.snapshot()
+    }
+}
+
+/// The fold's one allocation, with empty planes and with its tables written.
+fn allocate(context: &Context, spec: &PassSpec, at: &FoldBuffers) -> Result<Memory> {
+    let memory = context.allocate("planes and working space", at.bytes)?;
+    memory.clear(0..at.sort_counts)?;
+    for (binner, &[thresholds, centres]) in spec.binners.iter().zip(&at.binners) {
+        memory.write(thresholds, bytemuck::cast_slice(&binner.edges.thresholds))?;
+        memory.write(centres, bytemuck::cast_slice(&binner.centres))?;
+    }
+    for (values, &start) in spec.program.tables().iter().zip(&at.tables) {
+        memory.write(start, bytemuck::cast_slice(values))?;
+    }
+    Ok(memory)
+}
+
+fn addresses(memory: &Memory, at: &FoldBuffers) -> Addresses {
+    let address = |at: &usize| memory.address(*at, 0);
+    let sort_buffer = |(number, records): (usize, &usize)| SortBufferArgument {
+        records: address(records),
+        count: address(&(at.record_counts + 8 * number)),
+    };
+    Addresses {
+        binners: at.binners.iter().map(|pair| pair.each_ref().map(address)).collect(),
+        counters: address(&at.counters),
+        planes: at.planes.iter().map(address).collect(),
+        sort_buffers: at.sort_buffers.iter().enumerate().map(sort_buffer).collect(),
+        tables: at.tables.iter().map(address).collect(),
+        rasters: Vec::new(),
+        cells: at.cells,
+        copies: at.copies,
     }
 }

@@ -1,34 +1,33 @@
 //! An open GPU, with the buffers and kernels that it keeps from job to job.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::driver::Driver;
 use super::module::KERNEL;
 use super::nvrtc::Nvrtc;
 use super::{Context, Module};
-use crate::pipeline::{Ring, Segment};
+use crate::pipeline::Ring;
 use crate::plan::{MemoryBudget, Place, RingShape};
-use crate::source::points::{Decode, Layout};
 use crate::util::cache::LoadedKernels;
 use crate::util::error::{ErrorKind, Result};
 use crate::util::host;
 
-/// Left free for the driver, which rounds allocations up and loads kernels lazily.
+/// This much is left free for the driver, which rounds allocations up and loads kernels lazily.
 const MARGIN: u64 = 32 << 20;
 
 pub(crate) struct Gpu {
     pub context: Context,
     nvrtc: &'static Nvrtc,
-    /// For points, and for a map's results.
-    rings: [Option<Ring<Context>>; 2],
-    kernels: LoadedKernels<Module>,
+    /// The rings that the last sink used, for the next one.
+    idle_rings: Mutex<Vec<Ring<Context>>>,
+    kernels: Mutex<LoadedKernels<Module>>,
     /// How much of the card was in use once the context was open.
     pub taken_at_start: u64,
 }
 
 impl Gpu {
     /// `alive` is a context of this GPU that is still open, if there is one.
-    pub(crate) fn open(ordinal: usize, alive: Option<Context>) -> Result<Self> {
+    pub(crate) fn open(ordinal: usize, alive: Option<Context>) -> Result<Arc<Self>> {
         let driver = Driver::start()?;
         let card = driver.card(ordinal)?;
         let architecture = card.architecture;
@@ -39,20 +38,11 @@ impl Gpu {
         let nvrtc = nvrtc?;
         let context = context?;
         let (free, total) = context.memory()?;
-        Ok(Self {
-            context,
-            nvrtc,
-            rings: [None, None],
-            kernels: LoadedKernels::default(),
-            taken_at_start: total - free,
-        })
+        let taken_at_start = total - free;
+        Ok(Arc::new(Self { context, nvrtc, idle_rings: Mutex::default(), kernels: Mutex::default(), taken_at_start }))
     }
 
-    pub(crate) fn name(&self) -> String {
-        format!("cuda:{}", self.context.card().ordinal)
-    }
-
-    pub(crate) fn describe(&self) -> &str {
+    pub(crate) fn model(&self) -> &str {
         &self.context.card().name
     }
 
@@ -64,9 +54,9 @@ impl Gpu {
         self.context.card().is_integrated
     }
 
-    /// What the next job may take. The rings count as free, since that job reuses or replaces them.
-    pub(crate) fn room(&self, limit: Option<u64>) -> Result<MemoryBudget> {
-        let rings = self.ring_bytes();
+    /// What the next job may take. The idle rings count as free, since that job reuses or replaces them.
+    pub(crate) fn budget(&self, limit: Option<u64>) -> Result<MemoryBudget> {
+        let rings = self.idle_ring_bytes();
         let counted =
             self.context.held().into_iter().filter(|row| row.place == Place::Device && !row.name.starts_with(KERNEL));
         let others = counted.map(|row| row.bytes).sum::<u64>() - rings;
@@ -76,71 +66,81 @@ impl Gpu {
         Ok(MemoryBudget { place: Place::Device, free, limit: limit.map(|limit| limit.saturating_sub(others)) })
     }
 
-    fn ring_bytes(&self) -> u64 {
-        self.rings.iter().flatten().map(|ring| (ring.shape.stages * ring.shape.stage_bytes) as u64).sum()
-    }
-
-    pub(crate) fn ring(&mut self, shape: RingShape) -> Result<&mut Ring<Context>> {
-        Ok(self.rings(shape, None)?.0)
-    }
-
-    pub(super) fn rings(
-        &mut self,
-        points: RingShape,
-        results: Option<RingShape>,
-    ) -> Result<(&mut Ring<Context>, Option<&mut Ring<Context>>)> {
-        // Old ones go first, so that they never count against the limit together with the new.
-        let kept = [(0, Some(points)), (1, results)]
-            .map(|(at, shape)| self.rings[at].take().filter(|ring| Some(ring.shape) == shape));
-        let [kept_points, kept_results] = kept;
-        let [for_points, for_results] = &mut self.rings;
-        let ring = |kept: Option<_>, shape| kept.map_or_else(|| Ring::new(&self.context, shape), Ok);
-        *for_results = results.map(|shape| ring(kept_results, shape)).transpose()?;
-        Ok((for_points.insert(ring(kept_points, points)?), for_results.as_mut()))
-    }
-
-    /// Leaves staging buffers to the leases that are still alive, so that no later job writes to them.
-    pub(crate) fn give_up_leased(&mut self) {
-        self.rings[0].take_if(|ring| Arc::strong_count(&ring.staging) > 1);
-    }
-
-    /// Frees the rings, unless the limit has room for them beside this many more bytes.
-    pub(crate) fn make_way(&mut self, room: MemoryBudget, bytes: u64) {
-        if self.ring_bytes() + bytes > room.bytes() {
-            self.rings = [None, None];
+    /// Frees the idle rings, unless the budget has room for them beside this many more bytes.
+    pub(crate) fn make_way(&self, budget: MemoryBudget, bytes: u64) {
+        if self.idle_ring_bytes() + bytes > budget.bytes() {
+            lock(&self.idle_rings).clear();
         }
     }
 
-    /// Gets a kernel, and does `meanwhile` while it compiles. `name` follows the word "kernel" in messages.
-    pub(crate) fn compile_during<T>(
-        &mut self,
+    fn idle_ring_bytes(&self) -> u64 {
+        lock(&self.idle_rings).iter().map(|ring| (ring.shape.stages * ring.shape.stage_bytes) as u64).sum()
+    }
+
+    /// Lends rings of these shapes. A sink calls this before it allocates anything else.
+    pub(super) fn lend_rings(self: &Arc<Self>, shapes: &[RingShape]) -> Result<Vec<RingLoan>> {
+        let mut idle = std::mem::take(&mut *lock(&self.idle_rings));
+        let mut reuse = |shape| idle.iter().position(|ring| ring.shape == shape).map(|at| idle.remove(at));
+        let reused = Vec::from_iter(shapes.iter().map(|&shape| reuse(shape)));
+        // Rings of other shapes go first, so that they never count against the limit together with the new ones.
+        drop(idle);
+        let lend = |(reused, &shape): (Option<_>, _)| {
+            let ring = reused.map_or_else(|| Ring::new(&self.context, shape), Ok)?;
+            Ok(RingLoan { ring: Some(ring), gpu: self.clone() })
+        };
+        reused.into_iter().zip(shapes).map(lend).collect()
+    }
+
+    /// Gets a kernel. `name` follows the word "kernel" in messages.
+    pub(crate) fn compile(&self, name: &str, source: &str, entries: &[&str]) -> Result<Arc<Module>> {
+        Ok(self.compile_during(name, source, entries, || Ok(()))?.0)
+    }
+
+    /// Like [`compile`](Self::compile), and does `meanwhile` on this thread while the kernel compiles.
+    pub(super) fn compile_during<T>(
+        &self,
         name: &str,
         source: &str,
         entries: &[&str],
-        meanwhile: impl FnOnce(&mut Self) -> Result<T>,
+        meanwhile: impl FnOnce() -> Result<T>,
     ) -> Result<(Arc<Module>, T)> {
         let key = format!("{entries:?}{source}");
-        if let Some(module) = self.kernels.get(&key) {
-            return Ok((module, meanwhile(self)?));
+        let loaded = lock(&self.kernels).get(&key);
+        if let Some(module) = loaded {
+            return Ok((module, meanwhile()?));
         }
         let nvrtc = self.nvrtc;
         let architecture = self.context.card().architecture;
-        let (made, image) = host::join(|| meanwhile(self), || nvrtc.build(source, entries, architecture))?;
-        let image = image.map_err(|error| {
-            if error.kind() == ErrorKind::Kernel {
-                error.under(format!("the kernel {name} does not compile"))
-            } else {
-                error
-            }
+        let (made, image) = host::join(meanwhile, || nvrtc.build(source, entries, architecture))?;
+        let image = image.map_err(|error| match error.kind() {
+            ErrorKind::Kernel => error.under(format!("the kernel {name} does not compile")),
+            _ => error,
         })?;
-        Ok((self.kernels.keep(&key, Module::load(&self.context, name, &image)?), made?))
+        let module = Module::load(&self.context, name, &image)?;
+        Ok((lock(&self.kernels).keep(&key, module), made?))
     }
 }
 
-impl Segment<'_, Context> {
-    /// The address and the arithmetic of each column.
-    pub(crate) fn columns<'s>(&'s self, layout: &'s Layout) -> impl DoubleEndedIterator<Item = (u64, Decode)> + 's {
-        let columns = layout.dtypes.iter().zip(&self.offsets).zip(&self.decodes);
-        columns.map(|((dtype, &at), &decode)| (self.memory.address(at, self.points * dtype.size()), decode))
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A ring that goes back to its GPU when it is dropped.
+pub(super) struct RingLoan {
+    ring: Option<Ring<Context>>,
+    gpu: Arc<Gpu>,
+}
+
+impl RingLoan {
+    pub(super) fn get(&mut self) -> &mut Ring<Context> {
+        self.ring.as_mut().expect("only `drop` takes the ring")
+    }
+}
+
+impl Drop for RingLoan {
+    fn drop(&mut self) {
+        // Staging buffers that a user still has a lease on are left to that lease, so that no later job writes to them.
+        let unleased = self.ring.take().filter(|ring| Arc::strong_count(&ring.staging) == 1);
+        lock(&self.gpu.idle_rings).extend(unleased);
     }
 }

@@ -3,7 +3,7 @@
 //! Memory comes straight from the driver and goes straight back. The stream-ordered pool would keep it.
 
 use std::ffi::c_void;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 use std::ptr::null_mut;
 
 use super::context::{Context, Entry};
@@ -30,12 +30,12 @@ impl Memory {
         &self.entry.context
     }
 
-    /// Queues the zeroing of its first bytes on [`Stream::Compute`].
-    pub(crate) fn clear(&self, bytes: usize) -> Result<()> {
-        let start = self.address(0, bytes);
+    /// Queues the zeroing of some of its bytes on [`Stream::Compute`].
+    pub(crate) fn clear(&self, bytes: Range<usize>) -> Result<()> {
+        let start = self.address(bytes.start, bytes.len());
         let stream = self.context().stream(Stream::Compute);
         // SAFETY: the range was checked.
-        self.context().call("clear memory", || unsafe { sys::cuMemsetD8Async(start, 0, bytes, stream) })
+        self.context().call("clear memory", || unsafe { sys::cuMemsetD8Async(start, 0, bytes.len(), stream) })
     }
 
     /// Writes from ordinary memory, after what is queued on [`Stream::Compute`].

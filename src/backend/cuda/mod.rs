@@ -7,23 +7,78 @@ mod driver;
 mod fold;
 mod foreign;
 mod gpu;
+mod lend;
 mod locate;
 mod map;
 mod memory;
 mod module;
 mod nvrtc;
 mod probe;
+mod program_kernel;
+mod reader;
 mod sort;
 mod sys;
 #[cfg(test)]
 mod tests;
 mod trace;
 
+use std::sync::Arc;
+
 pub(crate) use context::{Context, WeakContext};
 pub use devices::{DeviceInfo, devices};
 pub(crate) use driver::is_absent;
-pub(crate) use fold::Folding;
 pub(crate) use gpu::Gpu;
+pub(crate) use lend::{Lend, LentSegment};
 pub use locate::search_for_nvrtc_in;
 pub(crate) use memory::Memory;
 pub(crate) use module::{Module, Shape};
+pub(crate) use reader::Fillers;
+
+use super::{Backend, FoldSink, PassSpec, Sink};
+use crate::plan::{DeviceBudget, GpuPlan, PassPlan, Shortfall, Workload};
+use crate::source::points::{Results, SourceStats};
+use crate::util::error::Result;
+
+#[derive(Clone)]
+pub(crate) struct Cuda {
+    pub gpu: Arc<Gpu>,
+    pub budget: DeviceBudget,
+}
+
+impl Backend for Cuda {
+    fn name(&self) -> String {
+        format!("cuda:{}", self.gpu.context.card().ordinal)
+    }
+
+    fn model(&self) -> &str {
+        self.gpu.model()
+    }
+
+    fn context_bytes(&self) -> Option<u64> {
+        Some(self.gpu.taken_at_start)
+    }
+
+    fn budget(&self) -> &DeviceBudget {
+        &self.budget
+    }
+
+    fn plan(&self, workload: Workload<'_>) -> std::result::Result<PassPlan, Shortfall> {
+        Ok(match workload.program.outputs.is_empty() {
+            true => GpuPlan::for_fold(workload, &self.budget)?.describe(workload),
+            false => GpuPlan::for_map(workload, &self.budget)?.describe(workload),
+        })
+    }
+
+    fn fold_sink(&self, spec: Arc<PassSpec>, stats: &SourceStats) -> Result<Box<dyn FoldSink>> {
+        Ok(Box::new(fold::Fold::new(self, spec, stats)?))
+    }
+
+    fn map_sink<'a>(
+        &self,
+        spec: Arc<PassSpec>,
+        stats: &SourceStats,
+        results: &'a Results<'a>,
+    ) -> Result<Box<dyn Sink + 'a>> {
+        Ok(Box::new(map::Map::new(self, spec, stats, results)?))
+    }
+}

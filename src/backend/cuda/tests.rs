@@ -1,20 +1,57 @@
 //! Compiles the kernels with the real NVRTC, which needs no GPU.
 
 use super::nvrtc::Nvrtc;
-use crate::program::expr::{Operator, parse_expression, parse_statistics};
-use crate::program::kernel::{Binning, CompileTarget, ENTRY, Kernel, Program, SORT_CODE};
+use crate::program::expr::{Operator, Term, parse_expression, parse_statistics};
+use crate::program::kernel::{
+    Binning, CompileTarget, DerivedColumn, ENTRY, Kernel, Operand, Output, OutputValue, Program, Schema,
+};
 use crate::program::statistics::Statistics;
 use crate::source::points::{Column, Dtype, Scale};
+use crate::source::raster::Raster;
+use crate::util::host::HostBuffer;
 
-/// NVRTC, or `None` with a word on why the test is skipped. With `GRIDFOLD_REQUIRE_NVRTC` set, it must be there.
+/// NVRTC, or `None` with a word on why the test is skipped. With `GRIDFOLD_REQUIRE_TOOLS` set, it must be there.
 fn nvrtc() -> Option<&'static Nvrtc> {
     let found = Nvrtc::find(i32::MAX, 90);
     if let Err(error) = &found {
-        assert!(std::env::var_os("GRIDFOLD_REQUIRE_NVRTC").is_none(), "{error}");
+        assert!(std::env::var_os("GRIDFOLD_REQUIRE_TOOLS").is_none(), "{error}");
         // Written past the harness, which would hide it.
         std::io::Write::write_all(&mut std::io::stderr(), b"SKIPPED: compiling the kernels needs NVRTC\n").unwrap();
     }
     found.ok()
+}
+
+/// The columns, and one that looks up a raster.
+fn with_lookup(columns: Vec<Column>) -> Schema {
+    let values = HostBuffer::zeroed(8).unwrap();
+    let (corner, cell) = ([0.0; 2], [1.0; 2]);
+    let raster = Raster {
+        path: "a.tif".into(),
+        role: "a raster",
+        crs: None,
+        chosen: None,
+        width: 1,
+        height: 1,
+        corner,
+        cell,
+        values,
+    };
+    Schema::new(
+        columns,
+        &[DerivedColumn { name: "found", definition: Term::Leaf(Operand::Interpolated(raster.into())) }],
+    )
+}
+
+/// A map with an output of each kind.
+fn map() -> Program {
+    let mut program =
+        Program::new(with_lookup(vec![Column::new("x", Dtype::F32), Column::new("y", Dtype::U64)]), &[]).unwrap();
+    let term = program.bind(&parse_expression("found + 1").unwrap()).unwrap();
+    program.outputs.push(Output { value: OutputValue::Stored(program.clone().input("y").unwrap()), dtype: Dtype::U64 });
+    program.outputs.extend(
+        [Dtype::F32, Dtype::U8, Dtype::I64].map(|dtype| Output { value: OutputValue::Term(term.clone()), dtype }),
+    );
+    program
 }
 
 /// A program with every type of column, every plane operation and every function.
@@ -29,8 +66,8 @@ fn everything() -> Program {
     let calls = Operator::function_names()
         .map(|name| format!("{name}({})", ["x", "x, y"][Operator::function(name).unwrap().arity - 1]));
     text.push(format!("sum({})", calls.collect::<Vec<_>>().join(" + ")));
-    text.push("median(x), mode(f32), max_by(index, y), first(u8), idw(i16)".into());
-    let mut program = Program::new(schema, &["x", "y", "f32"]).unwrap();
+    text.push("median(x), mode(f32), max_by(index, y), first(u8), idw(i16), max(found)".into());
+    let mut program = Program::new(with_lookup(schema), &["x", "y", "f32"]).unwrap();
     program.radius = Some(1.5);
     program
         .attach(
@@ -73,15 +110,15 @@ fn laz_decoders() -> [String; 2] {
 fn every_kernel_compiles() {
     let Some(nvrtc) = nvrtc() else { return };
     let program = everything();
-    let mut map = Program::new(vec![Column::new("x", Dtype::F32)], &[]).unwrap();
-    let term = map.bind(&parse_expression("x + 1").unwrap()).unwrap();
-    let folds = [Binning::Device, Binning::Host, Binning::Sparse]
-        .map(|binning| program.fold_code(CompileTarget::Cuda, binning));
-    let maps = [Dtype::F32, Dtype::U8, Dtype::I64].map(|output| map.map_code(CompileTarget::Cuda, &term, output));
-    let sources = folds.into_iter().chain(maps).map(|source| (source, ENTRY));
+    let folds = [Binning::Device, Binning::Sparse].map(|binning| program.fold_code(CompileTarget::Cuda, binning));
+    let without_planes = [program.axes_only().unwrap(), program.reading_only()];
+    let scans = [Binning::Host, Binning::Device].into_iter().zip(without_planes);
+    let scans = scans.map(|(binning, program)| program.fold_code(CompileTarget::Cuda, binning));
+    let maps = [Binning::Device, Binning::Host].map(|binning| map().map_code(CompileTarget::Cuda, binning));
+    let sources = folds.into_iter().chain(scans).chain(maps).map(|source| (source, ENTRY));
     #[cfg(feature = "laz")]
     let sources = sources.chain(laz_decoders().map(|source| (source, crate::source::points::DECODE_ENTRY)));
-    let sources: Vec<_> = sources.chain([(SORT_CODE.into(), "gf_quantile")]).collect();
+    let sources: Vec<_> = sources.chain([(super::sort::code(), "gf_quantile")]).collect();
 
     let mut architectures: Vec<_> = nvrtc.architectures.iter().copied().filter(|&known| known >= 60).collect();
     if std::env::var_os("GRIDFOLD_TEST_ARCHITECTURES").is_none() {
@@ -93,6 +130,24 @@ fn every_kernel_compiles() {
             assert!(image.code.starts_with(b"\x7fELF") && image.symbols == [*entry], "sm_{architecture}");
         }
         println!("NVRTC {:?} compiles every kernel for sm_{architecture}", nvrtc.version);
+    }
+}
+
+#[test]
+fn a_struct_that_the_host_lays_out_otherwise_does_not_compile() {
+    let Some(nvrtc) = nvrtc() else { return };
+    let code = map().map_code(CompileTarget::Cuda, Binning::Device);
+    let changes = [
+        ("u64 cells, copies;", "u64 copies, cells;", "gf::Launch::cells"),
+        ("double multiply, add, divide;", "double add, multiply, divide;", "gf::Input::add"),
+        ("u32 width, height;", "u64 width, height;", "gf::Raster::width"),
+        ("u64 track_range;", "u64 track_range, added;", "size of gf::Launch"),
+        ("u64 extremes[3][2];", "u64 extremes[2][2];", "gf::PassCounters::extremes"),
+    ];
+    for (sound, changed, named) in changes {
+        assert!(code.contains(sound), "{sound}");
+        let refusal = nvrtc.compile(&code.replace(sound, changed), &[ENTRY], 90).err().expect(changed).to_string();
+        assert!(refusal.contains(named), "{refusal}");
     }
 }
 

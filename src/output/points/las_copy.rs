@@ -2,14 +2,14 @@
 
 use std::io;
 
-use super::kept::{PART, Picker, Rows};
+use super::kept::Picker;
 use super::las::{Outline, Writer, put, record, stored};
 use super::las_records::Records;
 use super::las_scales::{Rescale, Scales};
+use crate::engine::emit::{Picked, Shape};
 use crate::output::OutputFile;
 use crate::source::crs::Crs;
 use crate::source::formats::{Record, StoredLas, number};
-use crate::source::points::Part;
 use crate::util::error::Result;
 
 /// Some inputs, and the form that their points take together.
@@ -35,15 +35,17 @@ impl<'a> LasCopy<'a> {
     ) -> io::Result<Vec<String>> {
         let mut notes = Vec::from_iter(self.records.note().into_iter().chain(self.scales.note()));
         let mut writer = Writer::new(self.outline(crs, &mut notes), compressed, sink)?;
-        // A read of records has room for those of one size, so inputs are read in runs that have one.
-        let numbered: Vec<_> = self.inputs.iter().enumerate().collect();
-        let mut picking = picker.start();
-        for run in numbered.chunk_by(|(_, a), (_, b)| a.stride == b.stride) {
-            let parts = run.iter().flat_map(|&(number, input)| parts_of(input).map(move |part| Ok((part?, number))));
-            let convert = |rows, number| self.converted(rows, number, picker);
-            picking.run(parts, (&[], run[0].1.stride), convert, |records| writer.push(&records))?;
+        let mut points = 0;
+        let mut ends = Vec::new();
+        for input in &self.inputs {
+            points += input.points;
+            ends.push((points, input.stride));
         }
-        picking.finish()?;
+        let convert = |picked: Picked| {
+            let first_index = picker.thinned.indexes()[picked.numbers.start];
+            self.converted(picked, ends.partition_point(|&(end, _)| end <= first_index), picker)
+        };
+        picker.each(Shape::Records(&ends), convert, |records| writer.push(&records))?;
         writer.finish().map(|()| notes)
     }
 
@@ -86,7 +88,7 @@ impl<'a> LasCopy<'a> {
     }
 
     /// The output's records for some of those of an input.
-    fn converted(&self, Rows { mut columns, numbers }: Rows, input: usize, picker: Picker<'_>) -> Result<Vec<u8>> {
+    fn converted(&self, Picked { mut columns, numbers }: Picked, input: usize, picker: Picker<'_>) -> Result<Vec<u8>> {
         let mut records = match &self.records.conversions[input] {
             Some(conversion) => conversion.apply(&columns[0]),
             None => columns.remove(0),
@@ -109,11 +111,6 @@ impl<'a> LasCopy<'a> {
     }
 }
 
-fn parts_of<'a>(input: &'a StoredLas<'a>) -> impl Iterator<Item = Result<Box<dyn Part + 'a>>> {
-    let parts = input.parts(PART).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))));
-    parts.map(move |part| Ok(Box::new(Named(part.map_err(|error| error.reading(input.path))?, input)) as Box<dyn Part>))
-}
-
 /// Compression, indexes and waveforms belong to the input's own bytes, and would be false of the output.
 fn describes_layout(user: &str, id: u16) -> bool {
     matches!((user, id), ("laszip encoded" | "copc" | "entwine", _) | ("LAStools", 30) | ("LASF_Spec", 65535))
@@ -130,18 +127,5 @@ fn forget_ranges(record: &mut Record) {
     for entry in record.data.chunks_exact_mut(192).filter(|entry| entry[2] != 0) {
         entry[3] &= !HAS_RANGE;
         entry[64..112].fill(0);
-    }
-}
-
-/// A part whose errors name its file.
-struct Named<'a>(Box<dyn Part + 'a>, &'a StoredLas<'a>);
-
-impl Part for Named<'_> {
-    fn count(&mut self) -> Result<u64> {
-        self.0.count()
-    }
-
-    fn read(&mut self, out: &mut crate::source::points::Batch<'_>) -> Result<crate::source::points::Filled> {
-        self.0.read(out).map_err(|error| error.reading(self.1.path))
     }
 }

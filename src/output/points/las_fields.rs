@@ -2,9 +2,9 @@
 
 use std::io;
 
-use super::kept::{Picker, Rows, Table, value};
+use super::kept::{Picker, Table, value};
+use crate::engine::emit::Picked;
 use crate::source::points::Dtype;
-use crate::util::cancel::Cancel;
 use crate::util::error::Result;
 use crate::util::naming;
 
@@ -55,7 +55,7 @@ impl Values {
     /// For each column. This reads the kept points.
     pub(super) fn of(table: &Table<'_>, picker: Picker<'_>) -> io::Result<Vec<Self>> {
         let dtypes = table.dtypes();
-        let of_rows = |rows: Rows| {
+        let of_rows = |rows: Picked| {
             let of_column = |(bytes, &dtype): (&Vec<u8>, &Dtype)| {
                 (0..rows.numbers.len()).map(|row| Self::of_one(value(bytes, dtype, row))).fold(Self::NONE, Self::join)
             };
@@ -110,7 +110,7 @@ pub(super) struct Fields {
 }
 
 impl Fields {
-    pub(super) fn new(table: &Table<'_>, values: &[Values], cancel: &Cancel) -> Result<Self> {
+    pub(super) fn new(table: &Table<'_>, values: &[Values], picker: Picker<'_>) -> Result<Self> {
         let claimed = claims(table);
         let is_colour = |at: &usize| [RED, GREEN, BLUE].map(Some).contains(&claimed[*at]);
         // A colour's three channels are kept together.
@@ -134,7 +134,7 @@ impl Fields {
         for slots_of_kind in [&[RED, GREEN, BLUE][..], &[INFRARED]] {
             let is_of_kind = |&at: &usize| slots[at].is_some_and(|slot| slots_of_kind.contains(&slot));
             let channels = Vec::from_iter((0..slots.len()).filter(is_of_kind));
-            if has_8_bits(table, &channels, values, cancel)? {
+            if has_8_bits(table, &channels, values, picker)? {
                 scaled.extend(channels);
             }
         }
@@ -182,12 +182,12 @@ impl Fields {
 }
 
 /// A 16-bit column is taken at its word, however dark it is. Of other types the points that were not kept are asked too.
-fn has_8_bits(table: &Table<'_>, channels: &[usize], kept: &[Values], cancel: &Cancel) -> Result<bool> {
+fn has_8_bits(table: &Table<'_>, channels: &[usize], kept: &[Values], picker: Picker<'_>) -> Result<bool> {
     let dtype = |at: usize| table.columns[at].dtype();
     if channels.iter().any(|&at| dtype(at) == Dtype::U16 || kept[at].range[1] > 255.0) {
         return Ok(false);
     }
-    Ok(channels.iter().all(|&at| dtype(at) == Dtype::U8) || !table.exceeds(channels, 255.0, cancel)?)
+    Ok(channels.iter().all(|&at| dtype(at) == Dtype::U8) || !table.exceeds(channels, 255.0, picker)?)
 }
 
 /// For each column, the field of its name, unless an earlier column has that.

@@ -2,9 +2,10 @@
 
 use std::io;
 
-use super::kept::{Picker, Rows, Table, value};
+use super::kept::{Picker, Table, value};
 use super::las::{Outline, Writer, put, put_text, record, round_offset, stored};
 use super::las_fields::{Fields, Placed, Slot, Values};
+use crate::engine::emit::Picked;
 use crate::output::OutputFile;
 use crate::source::crs::Crs;
 use crate::source::formats::Record;
@@ -25,7 +26,7 @@ pub(super) fn write(
     sink: &mut OutputFile,
 ) -> io::Result<Vec<String>> {
     let values = Values::of(table, picker)?;
-    let fields = Fields::new(table, &values, picker.cancel).map_err(io::Error::other)?;
+    let fields = Fields::new(table, &values, picker).map_err(io::Error::other)?;
     let column_of = |axis| fields.columns.iter().position(|placed| placed.slot == Slot::Coordinate(axis));
     let x_and_y = column_of(0).zip(column_of(1)).map(|(x, y)| [values[x], values[y]]);
     let steps = steps.unwrap_or(if may_be_degrees(table, x_and_y) {
@@ -48,7 +49,7 @@ pub(super) fn write(
         blank[14] = 0x11;
     }
     let dtypes = table.dtypes();
-    let records = |rows: Rows| {
+    let records = |rows: Picked| {
         let mut records = blank.repeat(rows.numbers.len());
         for ((column, placed), &dtype) in rows.columns.iter().zip(&fields.columns).zip(&dtypes) {
             for (record, bytes) in records.chunks_exact_mut(fields.stride).zip(column.chunks_exact(dtype.size())) {

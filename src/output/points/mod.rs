@@ -14,15 +14,17 @@ mod tables;
 use std::io;
 use std::path::Path;
 
-use kept::Table;
+use kept::{Picker, Table};
 use las_copy::LasCopy;
 
 use super::{OutputFile, Outputs};
+use crate::engine::Scan;
 use crate::grid::Thinned;
 use crate::source::formats::Files;
 use crate::source::points::Points;
 use crate::util::error::{Error, Result};
 use crate::util::host;
+use crate::util::monitor::Monitor;
 
 const EXTENSIONS: &[&str] = &[
     "las",
@@ -103,12 +105,19 @@ impl Outputs {
         points: &dyn Points,
         sink: &mut OutputFile,
     ) -> io::Result<Vec<String>> {
-        let picker = kept::Picker { thinned, cancel: &self.cancel };
+        let monitor = Monitor { cancel: self.cancel.clone(), ..thinned.monitor.clone() };
+        let scan_of = |cloud| Scan::new(cloud, &monitor).after_passes(thinned.report().passes);
         if let Some(inputs) = as_las(points).filter(|_| extension.starts_with("la")) {
             let copy = inputs.and_then(|inputs| LasCopy::new(inputs, self.scales)).map_err(io::Error::other)?;
-            return copy.write(picker, points.stats().crs, extension == "laz", sink);
+            return copy.write(
+                Picker { thinned, scan: &scan_of(points) },
+                points.stats().crs,
+                extension == "laz",
+                sink,
+            );
         }
         let table = Table::new(points).map_err(io::Error::other)?;
+        let picker = Picker { thinned, scan: &scan_of(table.cloud()) };
         let mut notes = table.notes.clone();
         if table.crs.is_some() && extension == "ply" {
             notes.push("the .ply file does not carry the CRS; give it again with --crs when it is read".into());

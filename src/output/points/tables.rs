@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::kept::{Picker, Rows, Table, value};
+use super::kept::{Picker, Table, value};
+use crate::engine::emit::Picked;
 use crate::output::csv::{end_row, push_number, text_field};
 use crate::output::{OutputFile, npy};
 use crate::source::formats::number;
@@ -11,7 +12,7 @@ use crate::source::points::Dtype;
 pub(super) fn write_csv(table: &Table<'_>, picker: Picker<'_>, sink: &mut OutputFile) -> io::Result<()> {
     writeln!(sink, "{}", table.columns.iter().map(|column| text_field(column.name())).collect::<Vec<_>>().join(","))?;
     let dtypes = table.dtypes();
-    let lines = |rows: Rows| {
+    let lines = |rows: Picked| {
         let mut text = Vec::new();
         for row in 0..rows.numbers.len() {
             for (column, &dtype) in rows.columns.iter().zip(&dtypes) {
@@ -45,7 +46,7 @@ pub(super) fn write_ply(table: &Table<'_>, picker: Picker<'_>, sink: &mut Output
     }
     writeln!(sink, "end_header")?;
     let dtypes = table.dtypes();
-    let records = |mut rows: Rows| {
+    let records = |mut rows: Picked| {
         for (column, &dtype) in rows.columns.iter_mut().zip(&dtypes).filter(|(_, dtype)| matches!(dtype, U64 | I64)) {
             *column = (0..rows.numbers.len()).flat_map(|row| value(column, dtype, row).to_le_bytes()).collect();
         }
@@ -75,7 +76,7 @@ pub(super) fn write_parquet(table: &Table<'_>, picker: Picker<'_>, sink: &mut Ou
     file.finish()
 }
 
-fn interleaved(rows: &Rows, dtypes: &[Dtype]) -> Vec<u8> {
+fn interleaved(rows: &Picked, dtypes: &[Dtype]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(rows.columns.iter().map(Vec::len).sum());
     for row in 0..rows.numbers.len() {
         rows.columns

@@ -1,16 +1,13 @@
 //! A program as C++. Only lists and per-point expressions are generated; the rest is in kernels/.
 
 use super::pragma::Merge;
-use super::{Binning, Feed, Field, Op, Plane, Program, SortBuffer};
+use super::{Binning, Feed, Field, Launch, Op, Origin, Output, OutputValue, Plane, Program, SortBuffer};
 use crate::program::expr::Term;
-use crate::source::points::Dtype;
 use crate::util::kernel_files::kernel_file;
 
 /// The function that each translation unit is entered by.
 pub(crate) const ENTRY: &str = "gf_entry";
 pub(crate) const STANDARD: &str = kernel_file!("common/standard.cuh");
-pub(crate) const SORT_CODE: &str =
-    concat!(kernel_file!("common/prelude.cuh"), kernel_file!("common/words.cuh"), kernel_file!("sort/radix.cu"));
 
 /// Which compiler the code is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,89 +41,115 @@ impl Program {
         parts.concat() + kernel_file!("fold/entry.cu")
     }
 
-    /// Of the user's `map` function, or else of `term`.
-    pub(crate) fn map_code(&self, target: CompileTarget, term: &Term<Field>, output: Dtype) -> String {
-        let (source, result) = match &self.user {
-            Some(user) => (user.kernel.code(), "map(gf::point_of(row), gf::params_of(launch))".into()),
-            None => ("", term.code(&field)),
-        };
-        let common = self.common_code(target, Binning::Device);
-        format!("{common}{source}#define GF_MAP {result}\n#define GF_OUTPUT {output}\n{}", kernel_file!("map/entry.cu"))
+    /// The code of a program that has outputs.
+    pub(crate) fn map_code(&self, target: CompileTarget, binning: Binning) -> String {
+        let outputs = self.outputs.iter().enumerate().map(|(at, Output { value, dtype })| {
+            let result = match value {
+                OutputValue::Term(term) => term.code(&field),
+                OutputValue::Stored(input) => format!("row.stored{input}"),
+                OutputValue::User => "map(gf::point_of(row), gf::params_of(launch))".into(),
+            };
+            format!("{at}, {dtype}, {result}")
+        });
+        [
+            self.common_code(target, binning).as_str(),
+            self.user.as_ref().map_or("", |user| user.kernel.code()),
+            &list("GF_OUTPUTS", outputs),
+            kernel_file!("map/entry.cu"),
+        ]
+        .concat()
     }
 
     fn common_code(&self, target: CompileTarget, binning: Binning) -> String {
-        let sent = self.sent(binning);
-        let inputs = sent.iter().enumerate().map(|(at, &input)| {
+        [
+            if target == CompileTarget::Host { kernel_file!("host/shim.h") } else { "" },
+            &self.lengths_code(binning),
+            &self.inputs_code(binning),
+            &self.binning_code(binning),
+            &self.planes_code(),
+            STANDARD,
+            kernel_file!("common/prelude.cuh"),
+            kernel_file!("common/words.cuh"),
+            kernel_file!("common/raster.cuh"),
+            kernel_file!("common/launch.cuh"),
+            &Launch::layout_checks(self, binning),
+            kernel_file!("common/points.cuh"),
+            &self.user_point_code(),
+        ]
+        .concat()
+    }
+
+    /// The length of each array in the launch.
+    fn lengths_code(&self, binning: Binning) -> String {
+        let lengths = [
+            ("INPUTS", self.sent(binning).len()),
+            ("AXES", self.axes.len()),
+            ("RASTERS", self.rasters.len()),
+            ("PLANES", self.planes.len()),
+            ("OUTPUTS", self.outputs.len()),
+            ("SORT_BUFFERS", self.sort_buffers.len()),
+            ("PARAMS", self.user.as_ref().map_or(0, |user| user.kernel.declared.params.len())),
+            ("TABLES", self.tables().len()),
+        ];
+        format!("#define GF_COUNTS {}\n", lengths.map(|(name, length)| format!("{name} = {length}")).join(", "))
+    }
+
+    /// The inputs that the kernel is given, and those that it derives.
+    fn inputs_code(&self, binning: Binning) -> String {
+        let sent = self.sent(binning).into_iter().enumerate().map(|(at, input)| {
             format!("{input}, {at}, {}, {}", self.column(input).dtype(), self.column(input).is_scaled())
         });
-        let axes = self.axes.iter().enumerate().rev().filter(|_| self.bins_on_device(binning));
-        let declared = self.user.as_ref().map(|user| user.kernel.declared.clone()).unwrap_or_default();
-        // A map has no planes, and writes its results where the first would be.
-        let counts = [
-            sent.len(),
-            self.axes.len(),
-            self.planes.len().max(1),
-            self.sort_buffers.len(),
-            declared.params.len(),
-            declared.tables.len(),
-        ];
-        let counts = ["INPUTS", "AXES", "PLANES", "SORT_BUFFERS", "PARAMS", "TABLES"]
-            .iter()
-            .zip(counts)
-            .map(|(name, count)| format!("{name} = {count}"));
-        let mut parts = vec![
-            if target == CompileTarget::Host { kernel_file!("host/shim.h") } else { "" }.to_owned(),
-            list("GF_INPUTS", inputs),
-            list("GF_AXES", axes.map(|(at, &input)| format!("{at}, {}", field(&self.domain(input))))),
-            list(
-                "GF_PLANES",
-                self.planes.iter().enumerate().map(|(at, plane)| format!("{at}, {:?}, {}", plane.op, state(plane))),
-            ),
-            list(
-                "GF_SORT_BUFFERS",
-                self.sort_buffers
-                    .iter()
-                    .enumerate()
-                    .map(|(at, sort_buffer)| format!("{at}, {}, {}", sort_buffer.words(), record_key(sort_buffer))),
-            ),
+        let derived = self.inputs.iter().enumerate().filter_map(|(input, own)| match &own.origin {
+            _ if binning != Binning::Device => None,
+            Origin::Stored(_) => None,
+            Origin::Expression(term) => Some(format!("{input}, false, {}", term.code(&field))),
+            Origin::Interpolated { raster, x, y } => {
+                Some(format!("{input}, true, gf::interpolate(launch.rasters[{raster}], row.value{x}, row.value{y})"))
+            }
+        });
+        list("GF_INPUTS", sent) + &list("GF_DERIVED", derived)
+    }
+
+    fn binning_code(&self, binning: Binning) -> String {
+        let binned = if self.bins_on_device(binning) { &self.axes[..] } else { &[] };
+        let axes = binned.iter().enumerate().rev().map(|(at, &input)| format!("{at}, {}", field(&self.domain(input))));
+        [
+            list("GF_AXES", axes),
             format!("#define GF_FILTER {}\n", self.filter.as_ref().map_or("true".into(), truth)),
-            format!(
-                "#define GF_PLACED {}\n#define GF_SPARSE {}\n",
-                binning != Binning::Device,
-                binning == Binning::Sparse
-            ),
-            format!("#define GF_COUNTS {}\n", counts.collect::<Vec<_>>().join(", ")),
-            [
-                STANDARD,
-                kernel_file!("common/prelude.cuh"),
-                kernel_file!("common/words.cuh"),
-                kernel_file!("common/points.cuh"),
-            ]
-            .concat(),
-        ];
-        if let Some(user) = &self.user {
-            let columns = declared.columns.iter().zip(&user.inputs).map(|(name, &input)| match self.column(input) {
-                column if column.is_scaled() || column.dtype().is_float() => {
-                    format!("{name}, double, row.value{input}")
-                }
-                column => format!("{name}, {}, row.stored{input}", column.dtype()),
-            });
-            let params = declared
-                .params
-                .iter()
-                .enumerate()
-                .map(|(at, (name, _))| format!("{name}, double, launch.params[{at}]"));
-            let tables =
-                declared.tables.iter().enumerate().map(|(at, name)| format!("{name}, gf::Table, launch.tables[{at}]"));
-            parts.extend([
-                format!("#define GF_USES_INDEX {}\n", u8::from(user.uses_index)),
-                format!("#define GF_USES_CENTRES {}\n", u8::from(user.uses_centres)),
-                list("GF_COLUMNS", columns),
-                list("GF_PARAMS", params.chain(tables)),
-                kernel_file!("common/user_point.cuh").into(),
-            ]);
-        }
-        parts.concat()
+            format!("#define GF_HOST_BINS {}\n", binning != Binning::Device),
+            format!("#define GF_SPARSE {}\n", binning == Binning::Sparse),
+        ]
+        .concat()
+    }
+
+    fn planes_code(&self) -> String {
+        let planes =
+            self.planes.iter().enumerate().map(|(at, plane)| format!("{at}, {:?}, {}", plane.op, state(plane)));
+        let buffers = self.sort_buffers.iter().enumerate();
+        let buffers = buffers.map(|(at, buffer)| format!("{at}, {}, {}", buffer.words(), record_key(buffer)));
+        list("GF_PLANES", planes) + &list("GF_SORT_BUFFERS", buffers)
+    }
+
+    /// The `Point` and `Params` that a user's kernel is given.
+    fn user_point_code(&self) -> String {
+        let Some(user) = &self.user else { return String::new() };
+        let declared = &user.kernel.declared;
+        let columns = declared.columns.iter().zip(&user.inputs).map(|(name, &input)| match self.column(input) {
+            column if column.is_scaled() || column.dtype().is_float() => format!("{name}, double, row.value{input}"),
+            column => format!("{name}, {}, row.stored{input}", column.dtype()),
+        });
+        let params = declared.params.iter().enumerate();
+        let params = params.map(|(at, (name, _))| format!("{name}, double, launch.params[{at}]"));
+        let tables = declared.tables.iter().enumerate();
+        let tables = tables.map(|(at, name)| format!("{name}, gf::Table, launch.tables[{at}]"));
+        [
+            format!("#define GF_USES_INDEX {}\n", u8::from(user.uses_index)),
+            format!("#define GF_USES_CENTRES {}\n", u8::from(user.uses_centres)),
+            list("GF_COLUMNS", columns),
+            list("GF_PARAMS", params.chain(tables)),
+            kernel_file!("common/user_point.cuh").into(),
+        ]
+        .concat()
     }
 }
 

@@ -1,35 +1,86 @@
-//! The one argument of a compiled program: `gf::Launch` in kernels/common/points.cuh, as 8-byte words.
+//! The one argument of a compiled program: `gf::Launch` in kernels/common/launch.cuh.
+//!
+//! Its arrays are as long as the program needs, so it is built here as 8-byte words. Each field is added under its name
+//! in C++, and [`Launch::layout_checks`] makes the compiler confirm that the field is where it was put.
 
-use super::{Binning, Program};
+use std::ops::Range;
+
+use bytemuck::Pod;
+
+use super::{Binning, PassCounters, Program};
 use crate::geometry::AxisBinner;
 use crate::source::points::Decode;
+use crate::util::shared_struct::{layout_checks, shared_struct};
+
+shared_struct! {
+    struct InputArgument as "gf::Input" {
+        stored: u64,
+        multiply: f64,
+        add: f64,
+        divide: f64,
+    }
+}
+
+shared_struct! {
+    struct BinnerArgument as "gf::AxisBinner" {
+        thresholds: u64,
+        centres: u64,
+        low: f64,
+        per_step: f64,
+        cells: u64,
+        margin: u64,
+        spread: u64,
+    }
+}
+
+shared_struct! {
+    struct RasterArgument as "gf::Raster" {
+        values: u64,
+        width: u32,
+        height: u32,
+        corner: [f64; 2],
+        cell: [f64; 2],
+    }
+}
+
+shared_struct! {
+    pub(crate) struct SortBufferArgument as "gf::SortBuffer" {
+        records: u64,
+        count: u64,
+    }
+}
+
+shared_struct! {
+    struct TableArgument as "gf::Table" {
+        values: u64,
+        size: u64,
+    }
+}
 
 /// Where a pass's memory is, on whichever device runs it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Addresses {
-    /// Of the thresholds and the centres of each axis.
+    /// The thresholds and the centres of each axis.
     pub binners: Vec<[u64; 2]>,
     pub counters: u64,
-    /// For a map, one, which is set for each segment.
     pub planes: Vec<u64>,
-    /// Of the records and the count of each sort buffer.
-    pub sort_buffers: Vec<[u64; 2]>,
+    pub sort_buffers: Vec<SortBufferArgument>,
     pub tables: Vec<u64>,
+    pub rasters: Vec<u64>,
     /// Each plane is `copies` runs of `cells` states.
     pub cells: usize,
     pub copies: usize,
 }
 
+#[derive(Default)]
 pub(crate) struct Launch {
     words: Vec<u64>,
-    first_plane: usize,
+    /// The name of each field, and its words.
+    fields: Vec<(&'static str, Range<usize>)>,
 }
 
-const FIRST_INPUT: usize = 4;
-const INPUT_WORDS: usize = 4;
-
 impl Launch {
-    /// With all that holds for the whole pass.
+    /// A launch with all that holds for the whole pass. The rest is set for each segment.
     pub(crate) fn new(
         program: &Program,
         binning: Binning,
@@ -37,46 +88,107 @@ impl Launch {
         track_range: bool,
         at: &Addresses,
     ) -> Self {
-        let mut words = vec![0; FIRST_INPUT + INPUT_WORDS * (program.sent(binning).len() + 1)];
-        for (binner, &[thresholds, centres]) in binners.iter().zip(&at.binners) {
-            let edges = &binner.edges;
-            words.extend([thresholds, centres, edges.low.to_bits(), edges.per_step.to_bits(), edges.cells().into()]);
-            words.extend([binner.margin, binner.spread].map(u64::from));
+        let binners = binners.iter().zip(&at.binners).map(|(binner, &[thresholds, centres])| BinnerArgument {
+            thresholds,
+            centres,
+            low: binner.edges.low,
+            per_step: binner.edges.per_step,
+            cells: binner.edges.cells().into(),
+            margin: binner.margin.into(),
+            spread: binner.spread.into(),
+        });
+        let rasters = program.rasters.iter().zip(&at.rasters).map(|(raster, &values)| RasterArgument {
+            values,
+            width: raster.width as u32,
+            height: raster.height as u32,
+            corner: raster.corner,
+            cell: raster.cell,
+        });
+        let tables = program.tables().iter().zip(&at.tables);
+        let tables = tables.map(|(numbers, &values)| TableArgument { values, size: numbers.len() as u64 });
+        let params = program.user.as_ref().map_or(&[][..], |user| &user.kernel.declared.params);
+
+        let mut launch = Self::default();
+        for name in ["phase", "points", "first_index", "cell_of_point"] {
+            launch.add(name, &[0]);
         }
-        words.extend([0; 7]);
-        words.extend([at.cells as u64, at.copies as u64, track_range.into(), at.counters]);
-        let first_plane = words.len();
-        words.extend(at.planes.iter().chain(&[0]).chain(at.sort_buffers.as_flattened()).chain(&[0; 2]));
-        let user = program.user.iter();
-        words.extend(
-            user.clone().flat_map(|user| &user.kernel.declared.params).map(|(_, value)| value.to_bits()).chain([0]),
-        );
-        let tables = user.flat_map(|user| &user.tables).zip(&at.tables);
-        words.extend(tables.flat_map(|(values, &address)| [address, values.len() as u64]).chain([0; 2]));
-        Self { words, first_plane }
+        launch.add_array::<InputArgument>("inputs", program.sent(binning).len(), []);
+        launch.add_array("binners", program.axes.len(), binners);
+        launch.add_array("rasters", program.rasters.len(), rasters);
+        launch.add("cells", &[at.cells as u64]);
+        launch.add("copies", &[at.copies as u64]);
+        launch.add("track_range", &[track_range.into()]);
+        launch.add("counters", &[at.counters]);
+        launch.add_array("planes", program.planes.len(), at.planes.iter().copied());
+        launch.add_array::<u64>("outputs", program.outputs.len(), []);
+        launch.add_array("sort_buffers", program.sort_buffers.len(), at.sort_buffers.iter().copied());
+        launch.add_array("params", params.len(), params.iter().map(|&(_, value)| value));
+        launch.add_array("tables", program.tables().len(), tables);
+        launch
     }
 
-    /// Aims it at a segment. `inputs` are those that the program sends, and `placed` the cells if the host found them.
+    /// C++ that compiles only if its `gf::Launch` is laid out as this program's launches are.
+    pub(super) fn layout_checks(program: &Program, binning: Binning) -> String {
+        let Self { words, fields } = Self::new(program, binning, &[], false, &Addresses::default());
+        let fields = Vec::from_iter(fields.into_iter().map(|(name, words)| (name, 8 * words.start, 8 * words.len())));
+        [
+            layout_checks("gf::Launch", 8 * words.len(), &fields),
+            InputArgument::layout_checks(),
+            BinnerArgument::layout_checks(),
+            RasterArgument::layout_checks(),
+            SortBufferArgument::layout_checks(),
+            TableArgument::layout_checks(),
+            PassCounters::layout_checks(),
+        ]
+        .concat()
+    }
+
+    /// Aims the launch at a segment.
+    ///
+    /// `inputs` has the address and arithmetic of each input that is sent. `cells` is the address of the points' cells,
+    /// if the host found them.
     pub(crate) fn aim(
         &mut self,
         points: usize,
         first_index: u64,
-        placed: u64,
+        cells: u64,
         inputs: impl Iterator<Item = (u64, Decode)>,
     ) {
-        self.words[1..FIRST_INPUT].copy_from_slice(&[points as u64, first_index, placed]);
-        for (words, (address, decode)) in self.words[FIRST_INPUT..].chunks_mut(INPUT_WORDS).zip(inputs) {
-            words.copy_from_slice(&[address, decode.multiply.to_bits(), decode.add.to_bits(), decode.divide.to_bits()]);
+        self.field("points")[0] = points as u64;
+        self.field("first_index")[0] = first_index;
+        self.field("cell_of_point")[0] = cells;
+        let arguments: &mut [InputArgument] = bytemuck::cast_slice_mut(self.field("inputs"));
+        for (argument, (stored, Decode { multiply, add, divide })) in arguments.iter_mut().zip(inputs) {
+            *argument = InputArgument { stored, multiply, add, divide };
         }
     }
 
-    /// Where a map writes.
-    pub(crate) fn set_output(&mut self, address: u64) {
-        self.words[self.first_plane] = address;
+    /// Sets where each of the program's outputs is written.
+    pub(crate) fn set_outputs(&mut self, addresses: &[u64]) {
+        self.field("outputs")[..addresses.len()].copy_from_slice(addresses);
     }
 
+    /// The whole argument, for one phase of the fold.
     pub(crate) fn in_phase(&mut self, phase: usize) -> &[u64] {
-        self.words[0] = phase as u64;
+        self.field("phase")[0] = phase as u64;
         &self.words
+    }
+
+    fn add(&mut self, name: &'static str, words: &[u64]) {
+        let start = self.words.len();
+        self.words.extend(words);
+        self.fields.push((name, start..self.words.len()));
+    }
+
+    /// C++ has no empty arrays, so each has a spare element. Elements that are not given are zero.
+    fn add_array<T: Pod>(&mut self, name: &'static str, length: usize, elements: impl IntoIterator<Item = T>) {
+        let mut elements = Vec::from_iter(elements);
+        elements.resize(length + 1, T::zeroed());
+        self.add(name, bytemuck::cast_slice(&elements));
+    }
+
+    fn field(&mut self, name: &str) -> &mut [u64] {
+        let (_, words) = self.fields.iter().find(|(other, _)| *other == name).expect("a launch has every field");
+        &mut self.words[words.clone()]
     }
 }

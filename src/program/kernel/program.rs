@@ -1,11 +1,14 @@
 //! The description of a pass that both back ends run.
 
+use std::sync::Arc;
+
 use rayon::prelude::*;
 
-use super::{Op, User, key32};
+use super::{Input, Op, Schema, User, key32};
 use crate::geometry::Axis;
 use crate::program::expr::{Operator, Syntax, Term};
-use crate::source::points::{Column, Dtype, Request, find_column};
+use crate::source::points::{Column, Dtype};
+use crate::source::raster::Raster;
 use crate::util::error::{Error, Result};
 use crate::util::exact::SINGLE_WHOLE_LIMIT;
 use crate::util::host::HostBuffer;
@@ -15,7 +18,6 @@ use crate::util::naming;
 pub(crate) const OWN_INDEX: &str = "\0index";
 
 /// These keep a launch's arguments within the 4 KiB that every GPU takes.
-const MAX_INPUTS: usize = 48;
 const MAX_PLANES: usize = 160;
 const MAX_SORT_BUFFERS: usize = 16;
 
@@ -24,7 +26,7 @@ const MAX_SORT_BUFFERS: usize = 16;
 pub(crate) enum Field {
     /// The value of an input.
     Value(usize),
-    /// The same before its division. It keeps the order of an exact column's values, and is cheaper.
+    /// An input's value before its division. It keeps the order of an exact column's values, and is cheaper.
     Numerator(usize),
     Index,
     /// Along one axis, the centre of the cell that the point is folded into.
@@ -94,11 +96,30 @@ pub(crate) struct Plane {
     pub when: Option<Term<Field>>,
 }
 
+/// A number that a program gives for each point, in place of folding it.
+#[derive(Clone, Debug)]
+pub(crate) struct Output {
+    pub value: OutputValue,
+    pub dtype: Dtype,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum OutputValue {
+    Term(Term<Field>),
+    /// An input with no scale, as it is stored. A 64-bit integer keeps every bit.
+    Stored(usize),
+    /// The result of the user's `map` function.
+    User,
+}
+
+/// A program either folds points into planes, or gives outputs for each.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Program {
-    schema: Vec<Column>,
-    /// The columns that are read, as places in the schema. An *input* is a place in this list.
-    inputs: Vec<usize>,
+    pub schema: Schema,
+    pub inputs: Vec<Input>,
+    /// The rasters that derived inputs look up.
+    pub rasters: Vec<Arc<Raster>>,
+    pub outputs: Vec<Output>,
     /// The inputs that are binned on.
     pub axes: Vec<usize>,
     pub filter: Option<Term<Field>>,
@@ -115,8 +136,8 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    /// A program that only places points.
-    pub(crate) fn new(schema: Vec<Column>, axes: &[&str]) -> Result<Self> {
+    /// A program that only bins points.
+    pub(crate) fn new(schema: Schema, axes: &[&str]) -> Result<Self> {
         let mut program = Self { schema, ..Self::default() };
         for name in axes {
             let input = program.input(name)?;
@@ -128,33 +149,29 @@ impl Program {
         Ok(program)
     }
 
-    /// This program with nothing but its axes, which are its first inputs.
-    pub(crate) fn axes_only(&self) -> Self {
-        let schema = self.schema.clone();
-        let inputs = self.inputs[..self.axes.len()].to_vec();
-        Self { schema, inputs, axes: self.axes.clone(), ..Self::default() }
+    /// This program with nothing but its axes.
+    pub(crate) fn axes_only(&self) -> Result<Self> {
+        let mut program = Self::new(self.schema.clone(), &[])?;
+        for place in self.axes.iter().filter_map(|&input| self.inputs[input].place) {
+            let input = program.input_at(place)?;
+            program.axes.push(input);
+        }
+        Ok(program)
     }
 
-    pub(crate) fn column(&self, input: usize) -> &Column {
-        &self.schema[self.inputs[input]]
+    /// A program that reads the same columns, and does nothing with them.
+    pub(crate) fn reading_only(&self) -> Self {
+        let inputs = self.stored_inputs().into_iter().map(|input| self.inputs[input].clone()).collect();
+        Self { schema: self.schema.clone(), inputs, ..Self::default() }
     }
 
-    /// The column of each input.
-    pub(crate) fn columns(&self) -> Vec<Column> {
-        self.inputs.iter().map(|&column| self.schema[column].clone()).collect()
+    /// The values of the user's look-up tables.
+    pub(crate) fn tables(&self) -> &[Arc<[f64]>] {
+        self.user.as_ref().map_or(&[], |user| &user.tables)
     }
 
     pub(crate) fn axis_columns(&self) -> Vec<&Column> {
         self.axes.iter().map(|&input| self.column(input)).collect()
-    }
-
-    /// The stored type of each input.
-    pub(crate) fn dtypes(&self) -> Vec<Dtype> {
-        self.inputs.iter().map(|&column| self.schema[column].dtype()).collect()
-    }
-
-    pub(crate) fn request(&self, part_points: usize) -> Request {
-        Request { columns: self.inputs.clone(), part_points }
     }
 
     /// An input in its domain: the numerator if it is exact, and else the value.
@@ -165,8 +182,9 @@ impl Program {
     /// Whether an `f32` holds every value of an input, or is said to.
     pub(crate) fn fits_single(&self, input: usize) -> bool {
         let column = self.column(input);
+        let is_stated_small = self.stored_place(input).is_some_and(|place| self.stated_small.contains(&place));
         match column.exact() {
-            Some((_, magnitude)) => magnitude < SINGLE_WHOLE_LIMIT || self.stated_small.contains(&self.inputs[input]),
+            Some((_, magnitude)) => magnitude < SINGLE_WHOLE_LIMIT || is_stated_small,
             None => column.dtype() == Dtype::F32 && !column.is_scaled(),
         }
     }
@@ -191,26 +209,31 @@ impl Program {
         self.planes.iter().map(|plane| plane.op.size()).sum()
     }
 
-    /// The fields that planes and sort buffers are fed from.
-    pub(super) fn folded_fields(&self) -> Vec<Field> {
-        let of_terms = |terms: &[Option<&Term<Field>>]| {
-            terms.iter().flatten().flat_map(|term| term.leaves()).copied().collect::<Vec<_>>()
-        };
-        let fed = self.planes.iter().flat_map(|Plane { feed, when, .. }| {
-            let fields = match feed {
-                Feed::Key { term, .. } | Feed::Float(term) => of_terms(&[Some(term)]),
-                Feed::Whole(input) | Feed::Square { input, .. } => vec![Field::Numerator(*input)],
-                Feed::Pick { key, value } => of_terms(&[Some(key), value.as_ref()]),
-                Feed::One | Feed::User(_) | Feed::Ranked { .. } => Vec::new(),
-            };
-            [fields, of_terms(&[when.as_ref()])].concat()
-        });
-        fed.chain(
-            self.sort_buffers
-                .iter()
-                .flat_map(|sort_buffer| of_terms(&[Some(&sort_buffer.term), sort_buffer.when.as_ref()])),
-        )
-        .collect()
+    /// The fields that planes, sort buffers and outputs are fed from.
+    pub(super) fn sink_fields(&self) -> Vec<Field> {
+        let mut terms = Vec::new();
+        let mut fields = Vec::new();
+        for Plane { feed, when, .. } in &self.planes {
+            terms.extend(when);
+            match feed {
+                Feed::Key { term, .. } | Feed::Float(term) => terms.push(term),
+                Feed::Whole(input) | Feed::Square { input, .. } => fields.push(Field::Numerator(*input)),
+                Feed::Pick { key, value } => terms.extend(value.iter().chain([key])),
+                Feed::One | Feed::User(_) | Feed::Ranked { .. } => {}
+            }
+        }
+        for SortBuffer { term, when, .. } in &self.sort_buffers {
+            terms.extend(when.iter().chain([term]));
+        }
+        for output in &self.outputs {
+            match &output.value {
+                OutputValue::Term(term) => terms.push(term),
+                OutputValue::Stored(input) => fields.push(Field::Value(*input)),
+                OutputValue::User => {}
+            }
+        }
+        fields.extend(terms.into_iter().flat_map(Term::leaves));
+        fields
     }
 
     /// Whether `index` is a value, so that it matters where the cloud begins.
@@ -218,11 +241,11 @@ impl Program {
         let picked = self.planes.iter().any(|plane| plane.op == Op::PickIndex);
         self.filter_reads_index()
             || picked
-            || self.folded_fields().contains(&Field::Index)
+            || self.sink_fields().contains(&Field::Index)
             || self.user.as_ref().is_some_and(|user| user.uses_index)
     }
 
-    /// The same, but for picks of the last point, which need only the points' order.
+    /// Like [`reads_index`](Self::reads_index), but a pick of the last point does not count: it needs only their order.
     pub(crate) fn values_index(&self) -> bool {
         let mut others = self.clone();
         for plane in self.keyed_by_index() {
@@ -248,12 +271,13 @@ impl Program {
         self.reads_index() || self.phases() > 1
     }
 
+    /// How many times a GPU folds each segment.
     pub(crate) fn phases(&self) -> usize {
         self.planes.iter().map(|plane| plane.op.words()).max().unwrap_or(1)
     }
 
     pub(crate) fn uses_centres(&self) -> bool {
-        let folded = self.folded_fields().iter().any(|field| matches!(field, Field::Centre(_)));
+        let folded = self.sink_fields().iter().any(|field| matches!(field, Field::Centre(_)));
         folded || self.radius.is_some() || self.user.as_ref().is_some_and(|user| user.uses_centres)
     }
 
@@ -316,11 +340,6 @@ impl Program {
 
     pub(crate) fn sort_buffer(&mut self, sort_buffer: SortBuffer) -> Result<usize> {
         intern(&mut self.sort_buffers, sort_buffer, MAX_SORT_BUFFERS, "sorted columns")
-    }
-
-    /// The input that reads the column called `name`.
-    pub(crate) fn input(&mut self, name: &str) -> Result<usize> {
-        intern(&mut self.inputs, find_column(&self.schema, name)?, MAX_INPUTS, "columns")
     }
 }
 

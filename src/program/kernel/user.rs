@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::pragma::{Declarations, Merge, UserPlane};
 use super::source::{self, Source};
-use super::{Feed, Op, Plane, Program};
+use super::{Feed, Op, PassCounters, Plane, Program};
 use crate::program::expr::{Named, Syntax};
 use crate::util::error::{Error, ErrorKind, Result};
 use crate::util::naming;
@@ -175,6 +175,14 @@ impl Program {
         let uses_centres = kernel.source.mentions("centre");
         self.user = Some(User { kernel: kernel.clone(), inputs, planes, presence, tables, uses_index, uses_centres });
         Ok(())
+    }
+
+    /// Fails if the kernel wrote past its reach. Such writes are lost only at seams, so the plan would change the result.
+    pub(crate) fn expect_within_reach(&self, counters: &PassCounters) -> Result<()> {
+        let Some(User { kernel, .. }) = self.user.as_ref().filter(|_| counters.out_of_reach > 0) else { return Ok(()) };
+        let headline = format!("{} goes further than its reach of {}", kernel.name, kernel.declared.reach);
+        Err(Error::new(ErrorKind::Kernel, headline)
+            .help("raise N in `#pragma gridfold reach(N)`, and offset only along the grid's axes"))
     }
 }
 

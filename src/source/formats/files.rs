@@ -14,7 +14,9 @@ use super::pruned::PrunedFiles;
 use super::source::{Failures, Source};
 use super::{Header, ReadOptions, Reader, Spools, StoredLas, copies};
 use crate::source::crs::Crs;
-use crate::source::points::{BadFile, BadLine, BadLines, Cloud, Column, Parts, Request, Size, Skipped, SourceStats};
+use crate::source::points::{
+    Area, BadFile, BadLine, BadLines, Cloud, Column, Parts, Request, Size, Skipped, SourceStats,
+};
 use crate::util::error::{Error, Result};
 
 /// Files of points, read as one cloud in the order given.
@@ -191,6 +193,8 @@ impl Files {
     }
 
     /// Each input as it is stored, if all are LAS. Empty ones are left out, unless there are no others.
+    ///
+    /// A read of no columns gives the records of these inputs, each part at the start of its batch.
     pub(crate) fn as_las(&self) -> Option<Result<Vec<StoredLas<'_>>>> {
         let sources: Vec<_> = self
             .holding_points()
@@ -198,7 +202,7 @@ impl Files {
             .collect();
         sources
             .into_iter()
-            .map(|source| Some(StoredLas::new(&source.path, source.reader.las()?, &*source.reader)))
+            .map(|source| Some(StoredLas::new(&source.path, source.reader.las()?, source.header.size.exactly()?)))
             .collect()
     }
 
@@ -289,8 +293,12 @@ impl Cloud for Files {
         self.device_decoder_of(self.holding_points().map(|source| (source, &*source.reader)), columns)
     }
 
-    fn prune(&self, ranges: &[(usize, [f64; 2])]) -> Option<Box<dyn Cloud + '_>> {
-        if self.options.read_all { None } else { Some(Box::new(PrunedFiles::new(self, ranges)?)) }
+    fn prune(&self, area: &Area) -> Option<Box<dyn Cloud + '_>> {
+        if self.options.read_all { None } else { Some(Box::new(PrunedFiles::new(self, area)?)) }
+    }
+
+    fn skips_bad_files(&self) -> bool {
+        self.options.skip_bad
     }
 
     /// With no sound input left, there is no answer to give.

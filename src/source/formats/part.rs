@@ -61,8 +61,8 @@ impl Part for FilePart<'_> {
         }
     }
 
-    fn blame(&self, fault: u32) -> Result<()> {
-        self.part.blame(fault).or_else(|error| self.failures.meet(self.source, error))
+    fn report_fault(&self, fault: u32) -> Result<()> {
+        self.part.report_fault(fault).or_else(|error| self.failures.meet(self.source, error))
     }
 
     fn decode(&self, column: usize) -> Decode {

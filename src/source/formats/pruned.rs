@@ -7,7 +7,9 @@ use rayon::prelude::*;
 use super::reader::PrunedFile;
 use super::source::Source;
 use super::{Files, Reader};
-use crate::source::points::{Batch, Cloud, Column, Decode, Layout, Parts, Request, Size, Skipped, SourceStats};
+use crate::source::points::{
+    Area, Batch, Cloud, Column, Decode, Gap, Layout, Part, Parts, Request, Size, Skipped, SourceStats,
+};
 use crate::util::error::Result;
 
 /// A sample is this many runs of points, spread over the file, and one more at its end.
@@ -16,50 +18,77 @@ const RUN: usize = 256;
 
 pub(super) struct PrunedFiles<'a> {
     files: &'a Files,
-    /// The sources that are read. Those with no [`PrunedFile`] are read whole.
-    kept: Vec<(&'a Source, Option<PrunedFile<'a>>)>,
-    outside: Skipped,
+    /// Every source that holds points, in order.
+    choices: Vec<(&'a Source, Choice<'a>)>,
+    keeps_indexes: bool,
 }
 
+/// How much of a file is read.
 enum Choice<'a> {
-    Read(Option<PrunedFile<'a>>),
-    Skip { points: u64 },
+    Whole,
+    SomeNodes(PrunedFile<'a>),
+    Nothing(Unread),
+}
+
+/// The reader of a file that lies outside the area. It gives a gap of the file's length.
+struct Unread {
+    points: u64,
+}
+
+impl Reader for Unread {
+    fn parts(&self, _: Vec<usize>, _: usize) -> Result<Parts<'_>> {
+        Ok(Box::new(std::iter::once(Ok(Box::new(Gap(self.points)) as Box<dyn Part>))))
+    }
 }
 
 impl<'a> PrunedFiles<'a> {
     /// `None` if everything must be read.
-    pub(super) fn new(files: &'a Files, ranges: &[(usize, [f64; 2])]) -> Option<Self> {
+    pub(super) fn new(files: &'a Files, area: &Area) -> Option<Self> {
         let sources: Vec<_> = files.holding_points().collect();
-        let choices: Vec<_> = sources.par_iter().map(|source| choose(source, files.columns(), ranges)).collect();
-        let mut kept = Vec::new();
-        let mut outside = Skipped::default();
-        for (source, choice) in sources.into_iter().zip(choices) {
-            match choice {
-                Choice::Skip { points } => {
-                    outside.outside_files += 1;
-                    outside.outside_points += points;
-                }
-                Choice::Read(pruned) => {
-                    outside.outside_nodes += pruned.as_ref().map_or(0, |pruned| pruned.skipped_nodes);
-                    outside.outside_points += pruned.as_ref().map_or(0, |pruned| pruned.skipped_points);
-                    kept.push((source, pruned));
-                }
-            }
-        }
-        (outside.outside_points > 0).then_some(Self { files, kept, outside })
+        let choices = sources.into_par_iter().map(|source| (source, choose(source, files.columns(), area))).collect();
+        let pruned = Self { files, choices, keeps_indexes: area.keeps_indexes };
+        (pruned.outside().outside_points > 0).then_some(pruned)
+    }
+
+    fn in_use(&self) -> impl Iterator<Item = &(&'a Source, Choice<'a>)> {
+        self.choices.iter().filter(|(source, _)| !source.is_set_aside())
     }
 
     fn readers(&self) -> impl Iterator<Item = (&Source, &dyn Reader)> {
-        self.kept
-            .iter()
-            .filter(|(source, _)| !source.is_set_aside())
-            .map(|(source, pruned)| (*source, pruned.as_ref().map_or(&*source.reader, |pruned| &*pruned.reader)))
+        self.in_use().filter_map(|(source, choice)| {
+            let reader: &dyn Reader = match choice {
+                Choice::Whole => &*source.reader,
+                Choice::SomeNodes(pruned) => &*pruned.reader,
+                Choice::Nothing(unread) if self.keeps_indexes => unread,
+                Choice::Nothing(_) => return None,
+            };
+            Some((*source, reader))
+        })
+    }
+
+    /// The account of what lies outside the area, and is not read.
+    fn outside(&self) -> Skipped {
+        let mut outside = Skipped::default();
+        for (_, choice) in self.in_use() {
+            match choice {
+                Choice::Whole => {}
+                Choice::SomeNodes(pruned) => {
+                    outside.outside_nodes += pruned.skipped_nodes;
+                    outside.outside_points += pruned.skipped_points;
+                }
+                Choice::Nothing(unread) => {
+                    outside.outside_files += 1;
+                    outside.outside_points += unread.points;
+                }
+            }
+        }
+        outside
     }
 }
 
-fn choose<'a>(source: &'a Source, schema: &[Column], ranges: &[(usize, [f64; 2])]) -> Choice<'a> {
+fn choose<'a>(source: &'a Source, schema: &[Column], area: &Area) -> Choice<'a> {
     let in_file = |&(column, range): &(usize, [f64; 2])| Some((source.place(&schema[column])?, range));
-    let Some(ranges) = ranges.iter().map(in_file).collect::<Option<Vec<_>>>() else { return Choice::Read(None) };
+    let Some(ranges) = area.ranges.iter().map(in_file).collect::<Option<Vec<_>>>() else { return Choice::Whole };
     // A box may be from before the points were rounded, so it is given a step to spare.
     let stated = |&(place, wanted): &(usize, [f64; 2])| {
         let field = &source.header.fields[place];
@@ -73,9 +102,10 @@ fn choose<'a>(source: &'a Source, schema: &[Column], ranges: &[(usize, [f64; 2])
         // A file that cannot be sampled is read, which reports its fault.
         && sample_agrees(source, points, &boxes).unwrap_or(false)
     {
-        return Choice::Skip { points };
+        return Choice::Nothing(Unread { points });
     }
-    Choice::Read(source.reader.prune(&ranges))
+    let in_file = Area { ranges, keeps_indexes: area.keeps_indexes };
+    source.reader.prune(&in_file).map_or(Choice::Whole, Choice::SomeNodes)
 }
 
 fn sample_agrees(source: &Source, points: u64, boxes: &[(usize, [f64; 2], [f64; 2])]) -> Result<bool> {
@@ -116,9 +146,10 @@ impl Cloud for PrunedFiles<'_> {
 
     fn stats(&self) -> SourceStats {
         let stats = self.files.stats();
+        let unread = self.outside().outside_points;
         let size = match stats.size {
-            Size::Exactly(points) => Size::Exactly(points.saturating_sub(self.outside.outside_points)),
-            Size::About(points) => Size::About(points.saturating_sub(self.outside.outside_points)),
+            Size::Exactly(points) => Size::Exactly(points.saturating_sub(unread)),
+            Size::About(points) => Size::About(points.saturating_sub(unread)),
             Size::Unknown => Size::Unknown,
         };
         SourceStats { size, ..stats }
@@ -126,10 +157,6 @@ impl Cloud for PrunedFiles<'_> {
 
     fn stated_range(&self, column: usize) -> Option<[f64; 2]> {
         self.files.stated_range(column)
-    }
-
-    fn notes(&self) -> Vec<String> {
-        Cloud::notes(self.files)
     }
 
     fn parts(&self, request: &Request) -> Result<Parts<'_>> {
@@ -141,17 +168,9 @@ impl Cloud for PrunedFiles<'_> {
         self.files.device_decoder_of(self.readers(), columns)
     }
 
-    fn set_aside_failures(&self) -> bool {
-        self.files.set_aside_failures()
-    }
-
     fn skipped(&self) -> Skipped {
-        let mut skipped = self.outside.clone();
+        let mut skipped = self.outside();
         skipped.add_from_inputs(&self.files.skipped());
-        for pruned in self.kept.iter().filter(|(source, _)| source.is_set_aside()).flat_map(|(_, pruned)| pruned) {
-            skipped.outside_nodes -= pruned.skipped_nodes;
-            skipped.outside_points -= pruned.skipped_points;
-        }
         skipped
     }
 }

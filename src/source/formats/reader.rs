@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::left_out::LeftOut;
 use crate::source::crs::Crs;
-use crate::source::points::{Dtype, Parts, Scale, Size};
+use crate::source::points::{Area, Dtype, Parts, Scale, Size};
 use crate::util::error::Result;
 
 pub(super) type Opened = (Header, Box<dyn Reader>);
@@ -14,8 +14,8 @@ pub(super) trait Reader: Send + Sync {
     /// Starts a read of these places in the header's fields. Parts give stored numbers; the caller scales them.
     fn parts(&self, fields: Vec<usize>, part_points: usize) -> Result<Parts<'_>>;
 
-    /// For a file with an index, a reader that leaves out what is surely outside one of these ranges of fields.
-    fn prune(&self, _ranges: &[(usize, [f64; 2])]) -> Option<PrunedFile<'_>> {
+    /// For a file with an index, a reader that leaves out what is surely outside the area, whose ranges are of fields.
+    fn prune(&self, _area: &Area) -> Option<PrunedFile<'_>> {
         None
     }
 
@@ -36,7 +36,7 @@ pub(super) trait Reader: Send + Sync {
     }
 }
 
-/// Some of a file.
+/// The nodes of a file that may lie within an area.
 pub(super) struct PrunedFile<'a> {
     pub reader: Box<dyn Reader + 'a>,
     pub skipped_nodes: u64,

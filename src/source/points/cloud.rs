@@ -1,7 +1,7 @@
-//! What every source does for the back ends: it knows its columns, and deals out parts in order.
+//! What every source does for the back ends: it knows its columns, and splits its points into parts, in order.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::{Batch, Column, Decode, DeviceDecoder, PackedChunk, Skipped};
 use crate::source::crs::Crs;
@@ -31,7 +31,7 @@ pub trait Cloud: Sync {
         Vec::new()
     }
 
-    /// Starts a read from the first point. Dealing a part is serial, so it must be quick.
+    /// Starts a read from the first point. Parts are made one at a time, so making one must be quick.
     fn parts(&self, request: &Request) -> Result<Parts<'_>>;
 
     /// A kernel that makes these columns from some or all of the parts, as they are stored.
@@ -39,10 +39,14 @@ pub trait Cloud: Sync {
         None
     }
 
-    /// The same cloud, less some points that are surely outside one of these closed ranges, each of a place in the
-    /// schema. `None` if none can be left out. Points keep their order, but not their indexes.
-    fn prune(&self, _ranges: &[(usize, [f64; 2])]) -> Option<Box<dyn Cloud + '_>> {
+    /// The same cloud, less some points that are surely outside the area. `None` if none can be left out.
+    fn prune(&self, _area: &Area) -> Option<Box<dyn Cloud + '_>> {
         None
+    }
+
+    /// Whether an input that fails may be left out.
+    fn skips_bad_files(&self) -> bool {
+        false
     }
 
     /// After a failed read, leaves out the inputs that failed, if that is allowed. True if a new read may succeed.
@@ -61,6 +65,14 @@ pub trait Cloud: Sync {
     }
 }
 
+/// The points that a job can use.
+pub struct Area {
+    /// Closed ranges, each with the place of its column in the schema.
+    pub(crate) ranges: Vec<(usize, [f64; 2])>,
+    /// Whether the points keep their indexes, by a [`Gap`] for each run that is left out. Else they keep only their order.
+    pub(crate) keeps_indexes: bool,
+}
+
 /// What is known of a cloud before it is read.
 #[derive(Clone, Debug)]
 pub struct SourceStats {
@@ -72,7 +84,7 @@ pub struct SourceStats {
     pub(crate) nanoseconds: f64,
     /// About how much working space each reading thread takes.
     pub(crate) scratch: u64,
-    /// For the columns of one job. A cloud leaves it out, and the job adds it.
+    /// The decoder for one job's columns. A cloud leaves this out, and the job's scan adds it.
     pub(crate) device_decoder: Option<Arc<DeviceDecoder>>,
 }
 
@@ -111,7 +123,7 @@ impl Size {
 pub struct Request {
     /// Places in the schema, each at most once.
     pub(crate) columns: Vec<usize>,
-    /// The size of part to deal, where the source has a choice.
+    /// The size of part to make, where the source has a choice.
     pub(crate) part_points: usize,
 }
 
@@ -130,14 +142,14 @@ pub trait Part: Send {
         Decode::PLAIN
     }
 
-    /// In place of any read, writes the part as `device_decoder` takes it. `None` if it must be read after all, which
+    /// In place of any read, writes the part as the decoder takes it. `None` if it must be read after all, which
     /// also reports any fault.
-    fn pack(&mut self, _unpacker: &DeviceDecoder, _out: &mut [u8]) -> Option<PackedChunk> {
+    fn pack(&mut self, _decoder: &DeviceDecoder, _out: &mut [u8]) -> Option<PackedChunk> {
         None
     }
 
-    /// Answers a fault that the device decoder found in this part's packed chunk, as a failed read would.
-    fn blame(&self, fault: u32) -> Result<()> {
+    /// Reports a fault that a device decoder found in this part, as a failed read would.
+    fn report_fault(&self, fault: u32) -> Result<()> {
         Err(Error::input(format!("a part cannot be decoded (fault {fault})")))
     }
 
@@ -172,70 +184,15 @@ pub(crate) fn spans(points: u64, each: usize) -> impl Iterator<Item = Range<u64>
     (0..points).step_by(each).map(move |start| start..points.min(start.saturating_add(each as u64)))
 }
 
-/// Hands a cloud's parts to competing threads, and stops at the first failure.
-pub(crate) struct PartQueue<'a>(Mutex<QueueState<'a>>);
+/// A part that stands for points which pruning left out. It gives none, but later points keep their indexes.
+pub(crate) struct Gap(pub u64);
 
-struct QueueState<'a> {
-    parts: Option<Parts<'a>>,
-    dealt: u64,
-    failure: Option<(u64, Error)>,
-}
-
-impl<'a> PartQueue<'a> {
-    pub(crate) fn new(parts: Parts<'a>) -> Self {
-        Self(Mutex::new(QueueState { parts: Some(parts), dealt: 0, failure: None }))
+impl Part for Gap {
+    fn count(&mut self) -> Result<u64> {
+        Ok(self.0)
     }
 
-    /// The next part and its number, with what `in_turn` made of it. Calls of `in_turn` are in input order.
-    pub(crate) fn claim<T>(
-        &self,
-        in_turn: impl FnOnce(&mut dyn Part) -> Result<T>,
-    ) -> Option<(u64, Box<dyn Part + 'a>, T)> {
-        // A poisoned lock means that a source panicked, which its own thread reports.
-        let mut state = self.0.lock().ok()?;
-        let number = state.dealt;
-        state.dealt += 1;
-        let next = state.parts.as_mut()?.next();
-        match next.map(|part| part.and_then(|mut part| Ok((in_turn(part.as_mut())?, part)))) {
-            Some(Ok((made, part))) => return Some((number, part, made)),
-            Some(Err(error)) => state.fail(number, error),
-            None => state.parts = None,
-        }
-        None
-    }
-
-    /// Records that part `number` failed, and deals no more.
-    pub(crate) fn fail(&self, number: u64, error: Error) {
-        if let Ok(mut state) = self.0.lock() {
-            state.fail(number, error);
-        }
-    }
-
-    /// Deals no more if this thread panics while it holds the result.
-    pub(crate) fn stop_on_panic(&self) -> impl Drop + '_ {
-        struct Guard<'d, 'a>(&'d PartQueue<'a>);
-        impl Drop for Guard<'_, '_> {
-            fn drop(&mut self) {
-                if std::thread::panicking() {
-                    self.0.fail(u64::MAX, Error::input("a thread panicked"));
-                }
-            }
-        }
-        Guard(self)
-    }
-
-    /// The failure of the earliest part that failed, so that it does not depend on the threads' timing.
-    pub(crate) fn outcome(&self) -> Result<()> {
-        let state = self.0.lock().map_err(|_| Error::input("the source of points panicked"))?;
-        state.failure.as_ref().map_or(Ok(()), |(_, error)| Err(error.clone()))
-    }
-}
-
-impl QueueState<'_> {
-    fn fail(&mut self, number: u64, error: Error) {
-        self.parts = None;
-        if self.failure.as_ref().is_none_or(|(earlier, _)| number < *earlier) {
-            self.failure = Some((number, error));
-        }
+    fn read(&mut self, _: &mut Batch<'_>) -> Result<Filled> {
+        Ok(Filled { points: 0, more: false })
     }
 }

@@ -183,6 +183,15 @@ impl Decode {
         self.numerator(stored) / self.divide
     }
 
+    /// Turns the stored numbers at the start of `bytes` into the `f64` values that fill it. It works from the end
+    /// backwards, so that no number is overwritten before it is read.
+    pub(crate) fn widen_in_place(self, stored: Dtype, bytes: &mut [u8]) {
+        super::with_type!(stored, T => for at in (0..bytes.len() / 8).rev() {
+            let value = self.value(bytemuck::pod_read_unaligned::<T>(&bytes[at * size_of::<T>()..][..size_of::<T>()]));
+            bytes[at * 8..][..8].copy_from_slice(&value.to_ne_bytes());
+        });
+    }
+
     /// Writes the numerators of `stored`, a run of `dtype`.
     pub(crate) fn numerators(self, dtype: Dtype, stored: &[u8], out: &mut [f64]) {
         super::with_type!(dtype, T => widen_all::<T>(self, bytemuck::cast_slice(stored), out));

@@ -79,6 +79,14 @@ impl BadLines {
 }
 
 impl Skipped {
+    /// Adds all that was left out of other inputs.
+    pub(crate) fn add(&mut self, others: &Self) {
+        self.outside_files += others.outside_files;
+        self.outside_nodes += others.outside_nodes;
+        self.outside_points += others.outside_points;
+        self.add_from_inputs(others);
+    }
+
     /// Adds what was left out of other inputs, apart from what lay outside the bounds.
     pub(crate) fn add_from_inputs(&mut self, others: &Self) {
         self.bad_files.extend_from_slice(&others.bad_files);

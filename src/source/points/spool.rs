@@ -1,15 +1,14 @@
 //! A copy on disk of a cloud that can be read only once.
 
+use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::ops::Range;
 
 use memmap2::Mmap;
 
-use super::{Batch, Cloud, Column, Decode, Filled, Layout, Part, Parts, Request, Size, SourceStats};
+use super::{Batch, Cloud, Column, Decode, Filled, Part, Parts, Request, Size, SourceStats};
 use crate::util::error::Result;
-use crate::util::host::{HostBuffer, cannot_spool};
-
-const BLOCK_POINTS: usize = 1 << 16;
+use crate::util::host::cannot_spool;
 
 /// Some columns of a cloud, in a temporary file that has no name, and so outlives nothing.
 pub(crate) struct Spool {
@@ -27,40 +26,38 @@ struct Block {
     columns: Vec<(usize, Decode)>,
 }
 
-impl Spool {
-    /// Reads all of `cloud`. `advance` is told of each block's points, and can stop the read.
-    pub(crate) fn fill(cloud: &dyn Cloud, kept: &[usize], advance: &dyn Fn(u64) -> Result<()>) -> Result<Self> {
-        let schema = cloud.schema();
-        let layout = Layout::new(&kept.iter().map(|&column| schema[column].dtype()).collect::<Vec<_>>(), BLOCK_POINTS);
-        let mut buffer = HostBuffer::zeroed(layout.bytes)?;
-        let mut scratch = Vec::new();
-        let mut batch = Batch { bytes: &mut buffer, layout: &layout, scratch: &mut scratch };
-        let mut file = BufWriter::new(tempfile::tempfile().map_err(cannot_spool)?);
-        let mut blocks = Vec::new();
-        let mut written = 0;
-        for part in cloud.parts(&Request { columns: kept.to_vec(), part_points: BLOCK_POINTS })? {
-            let mut part = part?;
-            let mut more = true;
-            while more {
-                let filled = part.read(&mut batch)?;
-                let mut columns = Vec::new();
-                for column in 0..kept.len() {
-                    let bytes = batch.raw(column, 0..filled.points);
-                    file.write_all(bytes).map_err(cannot_spool)?;
-                    columns.push((written, part.decode(column)));
-                    written += bytes.len();
-                }
-                blocks.push(Block { points: filled.points as u64, columns });
-                advance(filled.points as u64)?;
-                more = filled.more;
-            }
+/// Writes a spool, a run of points at a time and in order.
+pub(crate) struct SpoolWriter {
+    file: BufWriter<File>,
+    written: usize,
+    blocks: Vec<Block>,
+}
+
+impl SpoolWriter {
+    pub(crate) fn new() -> Result<Self> {
+        let file = tempfile::tempfile().map_err(cannot_spool)?;
+        Ok(Self { file: BufWriter::new(file), written: 0, blocks: Vec::new() })
+    }
+
+    pub(crate) fn push(&mut self, columns: &[&[u8]], decodes: &[Decode], points: usize) -> Result<()> {
+        let mut block = Block { points: points as u64, columns: Vec::new() };
+        for (bytes, &decode) in columns.iter().zip(decodes) {
+            self.file.write_all(bytes).map_err(cannot_spool)?;
+            block.columns.push((self.written, decode));
+            self.written += bytes.len();
         }
-        let file = file.into_inner().map_err(|error| cannot_spool(error.into_error()))?;
+        self.blocks.push(block);
+        Ok(())
+    }
+
+    /// `kept` are the columns of `cloud` that were pushed.
+    pub(crate) fn finish(self, cloud: &dyn Cloud, kept: Vec<usize>) -> Result<Spool> {
+        let file = self.file.into_inner().map_err(|error| cannot_spool(error.into_error()))?;
         // SAFETY: the file has no name and no other handle, so nothing can change it.
         let map = unsafe { Mmap::map(&file) }.map_err(cannot_spool)?;
-        let size = Size::Exactly(blocks.iter().map(|block| block.points).sum());
+        let size = Size::Exactly(self.blocks.iter().map(|block| block.points).sum());
         let stats = SourceStats { crs: cloud.stats().crs, ..SourceStats::in_memory(size) };
-        Ok(Self { schema, stats, kept: kept.to_vec(), blocks, map })
+        Ok(Spool { schema: cloud.schema(), stats, kept, blocks: self.blocks, map })
     }
 }
 

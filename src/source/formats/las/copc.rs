@@ -10,7 +10,7 @@ use super::{DecodableFields, Las, chunks};
 use crate::source::formats::Reader;
 use crate::source::formats::input::{Span, number};
 use crate::source::formats::reader::PrunedFile;
-use crate::source::points::{Parts, Scale};
+use crate::source::points::{Area, Gap, Part, Parts, Scale};
 use crate::util::error::Result;
 
 /// The count of an entry that points to another page of entries.
@@ -72,17 +72,12 @@ impl Octree {
         })
     }
 
-    /// `ranges` are of places among the fields, of which the first three are x, y and z.
-    pub(super) fn prune<'a>(
-        &self,
-        las: &'a Las,
-        codec: &'a Codec,
-        ranges: &[(usize, [f64; 2])],
-    ) -> Option<PrunedFile<'a>> {
+    /// The area's ranges are of places among the fields, of which the first three are x, y and z.
+    pub(super) fn prune<'a>(&self, las: &'a Las, codec: &'a Codec, area: &Area) -> Option<PrunedFile<'a>> {
         let file = las.input.open().ok()?.part(las.start, u64::MAX);
         let nodes = self.nodes(&file)?;
         let is_outside = |node: &Node| {
-            ranges
+            area.ranges
                 .iter()
                 .any(|&(axis, [low, high])| node.cube.get(axis).is_some_and(|side| side[1] < low || side[0] > high))
         };
@@ -101,7 +96,7 @@ impl Octree {
         Some(PrunedFile {
             skipped_nodes: skipped.len() as u64,
             skipped_points,
-            reader: Box::new(SomeNodes { las, codec, skipped, skipped_points }),
+            reader: Box::new(SomeNodes { las, codec, skipped, skipped_points, keeps_indexes: area.keeps_indexes }),
         })
     }
 }
@@ -112,12 +107,18 @@ struct SomeNodes<'a> {
     /// Where the chunks that are not read begin.
     skipped: HashSet<u64>,
     skipped_points: u64,
+    keeps_indexes: bool,
 }
 
 impl Reader for SomeNodes<'_> {
     fn parts(&self, fields: Vec<usize>, _: usize) -> Result<Parts<'_>> {
         let file = self.las.input.open()?.part(self.las.start, u64::MAX);
-        self.codec.split_into_parts(self.las, file, &fields, |chunk| !self.skipped.contains(&chunk.start))
+        let chunks = self.codec.split_into_chunks(self.las, file, &fields)?;
+        Ok(Box::new(chunks.filter_map(|(chunk, part)| match self.skipped.contains(&chunk.start) {
+            false => Some(Ok(part)),
+            true if self.keeps_indexes => Some(Ok(Box::new(Gap(chunk.points)) as Box<dyn Part>)),
+            true => None,
+        })))
     }
 
     fn decodable(&self, fields: &[usize]) -> Option<DecodableFields> {

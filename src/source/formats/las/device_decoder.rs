@@ -2,7 +2,7 @@
 
 use super::fields;
 use super::packer::{ChunkPacker, Head, LAYERS};
-use crate::source::points::{DecodeEstimate, DeviceDecoder, Dtype};
+use crate::source::points::{ChunkEntry, DecodeEstimate, DeviceDecoder, Dtype};
 use crate::util::kernel_files::kernel_file;
 
 const CODE: &str = concat!(
@@ -54,11 +54,6 @@ const LAYER_COSTS: [(usize, f64); LAYERS] = [
 const CHANNELS: usize = 4;
 /// The symbols a point in formats 0 to 3.
 const POINTWISE_SYMBOLS: [f64; 4] = [10.0, 12.5, 14.0, 16.5];
-/// The nanoseconds that a host thread takes over a symbol, and over each byte besides, since dense data is full of
-/// branches that cannot be predicted. Then those of a symbol in a warp that has a processor to itself.
-const HOST_SYMBOL: f64 = 38.0;
-const HOST_BYTE: f64 = 45.0;
-const WARP_SYMBOL: f64 = 220.0;
 
 /// Some standard fields of one file, which a GPU can decode.
 pub(in crate::source::formats) struct DecodableFields {
@@ -86,19 +81,14 @@ impl DecodableFields {
             points,
             longest,
             bytes: (points as f64 * bytes) as u64,
-            host_work: points as f64 * (symbols * HOST_SYMBOL + bytes * HOST_BYTE),
-            warp_work: points as f64 * symbols * WARP_SYMBOL,
+            symbols: points as f64 * symbols,
         };
         Some(Self { fields, layered, estimate })
     }
 
     /// For a read of about this share of the file.
     pub(super) fn share(self, share: f64) -> Self {
-        let DecodeEstimate { chunks, points, bytes, longest, host_work, warp_work } = self.estimate;
-        let [chunks, points, bytes] = [chunks, points, bytes].map(|all| ((all as f64 * share) as u64).max(1));
-        let host_work = host_work * share;
-        let warp_work = warp_work * share;
-        Self { estimate: DecodeEstimate { chunks, points, bytes, longest, host_work, warp_work }, ..self }
+        Self { estimate: self.estimate.share(share), ..self }
     }
 
     /// Whether `device_decoder` was made with this file in mind.
@@ -134,8 +124,10 @@ impl DecodableFields {
             ("GF_LAZ_LAYERED_BYTES", layered_bytes),
         ];
         let definitions = definitions.map(|(name, value)| format!("#define {name} {value}\n")).concat();
+        let columns: String = columns.collect();
+        let layout_checks = ChunkEntry::layout_checks();
         Some(DeviceDecoder {
-            code: format!("{definitions}#define GF_LAZ_COLUMNS(EACH) {}\n{CODE}", columns.collect::<String>()),
+            code: format!("{definitions}#define GF_LAZ_COLUMNS(EACH) {columns}\n{CODE}{layout_checks}"),
             fields: first.fields.iter().map(|&(name, _)| name).collect(),
             scratch,
             warps,

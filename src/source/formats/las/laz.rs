@@ -18,7 +18,7 @@ use super::{DecodableFields, Las};
 use crate::source::formats::input::{SURPLUS, Span, damaged, guarded, number};
 use crate::source::formats::records::Picker;
 use crate::source::formats::{Header, Reader};
-use crate::source::points::{Batch, DeviceDecoder, Filled, PackedChunk, Part, Parts};
+use crate::source::points::{Batch, DeviceDecoder, Filled, PackedChunk, Part};
 use crate::util::error::{Error, Result};
 use crate::util::human;
 
@@ -105,40 +105,30 @@ impl Codec {
         Ok(codec)
     }
 
-    pub(super) fn split_into_parts<'a>(
+    /// Each chunk of the file, with the part that reads these fields of it.
+    pub(super) fn split_into_chunks<'a>(
         &'a self,
         las: &Las,
         file: Span,
         fields: &[usize],
-        wanted: impl Fn(&Chunk) -> bool + Send + 'a,
-    ) -> Result<Parts<'a>> {
+    ) -> Result<impl Iterator<Item = (Chunk, Box<dyn Part + 'a>)> + Send + use<'a>> {
         let chunks = chunks::find(self, &file, las.points)?;
         let count = chunks.len();
         let picker = las.picker(fields);
         let decodable = las.decodable(fields).map(Arc::new);
-        Ok(Box::new(chunks.into_iter().enumerate().filter(move |(_, chunk)| wanted(chunk)).map(
-            move |(number, chunk)| {
-                let decoding = Decoding {
-                    codec: self,
-                    file: file.part(chunk.start, chunk.end),
-                    chunk,
-                    number,
-                    last: number + 1 == count,
-                };
-                let picker = picker.clone();
-                let decodable = decodable.clone();
-                let left = 0..chunk.points;
-                Ok(Box::new(Compressed {
-                    decoding: Some(decoding),
-                    number,
-                    chunk,
-                    picker,
-                    decodable,
-                    left,
-                    decoder: None,
-                }) as Box<dyn Part>)
-            },
-        )))
+        Ok(chunks.into_iter().enumerate().map(move |(number, chunk)| {
+            let last = number + 1 == count;
+            let part = Compressed {
+                decoding: Some(Decoding { codec: self, file: file.part(chunk.start, chunk.end), chunk, number, last }),
+                number,
+                chunk,
+                picker: picker.clone(),
+                decodable: decodable.clone(),
+                left: 0..chunk.points,
+                decoder: None,
+            };
+            (chunk, Box::new(part) as Box<dyn Part>)
+        }))
     }
 
     /// The layers of formats 6 to 10 that hold these columns.
@@ -296,7 +286,7 @@ impl Part for Compressed<'_> {
         Some(PackedChunk { bytes, points })
     }
 
-    fn blame(&self, found: u32) -> Result<()> {
+    fn report_fault(&self, found: u32) -> Result<()> {
         Err(fault(self.number, &self.chunk, FAULTS[(found as usize - 1).min(FAULTS.len() - 1)]))
     }
 }

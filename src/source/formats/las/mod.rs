@@ -106,7 +106,7 @@ impl Reader for Las {
         let file = self.input.open()?.part(self.start, u64::MAX);
         #[cfg(feature = "laz")]
         if let Some(codec) = &self.codec {
-            return codec.split_into_parts(self, file, &fields, |_| true);
+            return Ok(Box::new(codec.split_into_chunks(self, file, &fields)?.map(|(_, part)| Ok(part))));
         }
         Ok(self.picker(&fields).split_into_parts(file, self.points, part_points))
     }
@@ -121,7 +121,7 @@ impl Reader for Las {
     }
 
     #[cfg(feature = "laz")]
-    fn prune(&self, ranges: &[(usize, [f64; 2])]) -> Option<super::reader::PrunedFile<'_>> {
-        self.octree.as_ref()?.prune(self, self.codec.as_ref()?, ranges)
+    fn prune(&self, area: &crate::source::points::Area) -> Option<super::reader::PrunedFile<'_>> {
+        self.octree.as_ref()?.prune(self, self.codec.as_ref()?, area)
     }
 }

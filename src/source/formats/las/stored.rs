@@ -7,8 +7,8 @@ pub(crate) use super::header::Record;
 use super::header::{LasHeader, text};
 use super::{PointFormat, fields};
 use crate::source::crs::Crs;
-use crate::source::formats::{Input, Reader, number};
-use crate::source::points::{Dtype, Parts, Scale};
+use crate::source::formats::{Input, number};
+use crate::source::points::{Dtype, Scale};
 use crate::util::error::Result;
 
 pub(crate) struct StoredLas<'a> {
@@ -27,7 +27,7 @@ pub(crate) struct StoredLas<'a> {
     /// What was taken from standard GPS time, in millions of seconds. `None` for seconds of the week.
     pub time_offset: Option<u16>,
     pub extra_bytes: Vec<ExtraBytes>,
-    reader: &'a dyn Reader,
+    pub points: u64,
 }
 
 /// One field of extra bytes, or all those at the end of a record that nothing describes.
@@ -41,7 +41,7 @@ pub(crate) struct ExtraBytes {
 }
 
 impl<'a> StoredLas<'a> {
-    pub(in crate::source::formats) fn new(path: &'a Path, input: &Input, reader: &'a dyn Reader) -> Result<Self> {
+    pub(in crate::source::formats) fn new(path: &'a Path, input: &Input, points: u64) -> Result<Self> {
         let read = || {
             let file = input.open()?;
             let las = LasHeader::read(&file)?;
@@ -58,15 +58,10 @@ impl<'a> StoredLas<'a> {
                 extra_bytes: extra_bytes(&las),
                 records: las.records,
                 passed_over: las.passed_over,
-                reader,
+                points,
             })
         };
         read().map_err(|error: crate::util::error::Error| error.reading(path))
-    }
-
-    /// Parts whose reads fill the start of a batch with whole records.
-    pub(crate) fn parts(&self, part_points: usize) -> Result<Parts<'a>> {
-        self.reader.parts(Vec::new(), part_points)
     }
 }
 

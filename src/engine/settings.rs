@@ -55,7 +55,9 @@ impl Settings {
         self.chosen.threads.unwrap_or_else(host::cores)
     }
 
-    /// With a note if a saved setting is in use. Under a memory limit the plan must be free to choose, so none is.
+    /// The tuning for a kind of device, with a note if a saved setting is in use.
+    ///
+    /// Under a memory limit the plan must be free to choose, so no saved setting is used.
     pub(crate) fn tuning(&self, device: &str) -> (Tuning, Option<String>) {
         let saved = self.saved.get(device).filter(|_| self.memory.is_none()).copied().unwrap_or_default().bounded();
         let mut used = Vec::new();

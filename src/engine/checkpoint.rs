@@ -4,15 +4,17 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
-use super::{Job, Session};
+use super::{Devices, JobSpec, Planned};
 use crate::geometry::Division;
 use crate::grid::saved::{self, Merger, Part, Resume, Stamp};
 use crate::grid::{Grid, Report};
-use crate::program::kernel::Program;
+use crate::plan::{Allocation, Place};
+use crate::program::kernel::{DerivedColumn, Program};
 use crate::program::statistics::Statistics;
 use crate::source::formats::{Files, ReadOptions};
-use crate::source::points::{Cloud, ScanPosition, Skipped};
+use crate::source::points::{Cloud, Skipped, SourceStats};
 use crate::util::atomic_file::AtomicFile;
 use crate::util::cancel::Cancel;
 use crate::util::error::{Error, ErrorKind, Result};
@@ -24,6 +26,8 @@ const SHARES: u64 = 8;
 
 pub(super) struct Checkpoint<'a> {
     pub files: &'a Files,
+    /// How long the job works between two saves.
+    pub every: Duration,
     target: AtomicFile,
     merger: Merger,
     /// This job, at its start.
@@ -31,19 +35,28 @@ pub(super) struct Checkpoint<'a> {
     pub earlier: Option<Earlier>,
 }
 
+/// A place between two parts of a scan.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ScanPosition {
+    /// The size of part that the job's first run asked for. Later runs must ask for the same.
+    pub part_points: usize,
+    /// How many parts come before it.
+    pub parts: u64,
+}
+
 /// What earlier runs folded.
 pub(super) struct Earlier {
     pub grid: Grid,
-    pub place: ScanPosition,
+    pub position: ScanPosition,
     /// Whether the same release cut the inputs into parts.
     pub same_release: bool,
 }
 
 impl<'a> Checkpoint<'a> {
-    /// If the job has one. It leaves out of the cloud the bad files that earlier runs did.
+    /// The job's checkpoint, if it has one. Bad files that earlier runs left out are left out of the cloud again.
     pub(super) fn open(
-        session: &Session,
-        job: &Job,
+        devices: &Devices,
+        job: &JobSpec,
         cloud: &'a dyn Cloud,
         compiled: (&Program, &Statistics),
     ) -> Result<Option<Self>> {
@@ -62,14 +75,15 @@ impl<'a> Checkpoint<'a> {
             return Err(refusal(Error::usage(format!("{} is not a file", path.display())).help("choose another name")));
         }
         let merger = Merger {
-            memory: Some(session.cpu_budget().host.bytes() / SHARES),
+            memory: Some(devices.cpu().budget.host.bytes() / SHARES),
             // The earlier points are of the same inputs, whatever another release made of their CRS.
             crs: files.crs().cloned(),
-            ..session.merger(&Cancel::new())
+            ..devices.merger(&Cancel::new())
         };
-        let mut checkpoint = Self { files, target, merger, job: identity(job, files, compiled), earlier: None };
+        let every = job.checkpoint_every;
+        let mut checkpoint = Self { files, every, target, merger, job: identity(job, files, compiled), earlier: None };
         // An empty file holds nothing that could be lost.
-        if path.metadata().is_ok_and(|stats| stats.len() > 0) {
+        if path.metadata().is_ok_and(|metadata| metadata.len() > 0) {
             checkpoint.earlier = Some(checkpoint.load(path)?);
         }
         Ok(Some(checkpoint))
@@ -98,8 +112,8 @@ impl<'a> Checkpoint<'a> {
             .merge(vec![part])
             .map_err(|error| if error.kind() == ErrorKind::Input { unusable(error) } else { error })?;
         self.files.set_aside_again(&grid.report().skipped.bad_files);
-        let place = ScanPosition { part_points: saved.part_points, parts: saved.parts };
-        Ok(Earlier { grid, place, same_release: saved.release == self.job.release })
+        let position = ScanPosition { part_points: saved.part_points.max(1), parts: saved.parts };
+        Ok(Earlier { grid, position, same_release: saved.release == self.job.release })
     }
 
     /// A job that began with no halo to fill from ends with none. With one it would read other files, and so lose its place.
@@ -117,6 +131,42 @@ impl<'a> Checkpoint<'a> {
         ))
     }
 
+    /// Fails unless the job will read its input once. `planned` is `None` if it needs a bounds pass.
+    pub(super) fn expect_one_pass(
+        job: &JobSpec,
+        program: &Program,
+        stats: &SourceStats,
+        planned: Option<&mut Planned>,
+    ) -> Result<()> {
+        let reads_twice = |why: &str, remedy: &str| {
+            Err(refusal(Error::usage(format!("it would read the input more than once, {why}")).help(remedy)))
+        };
+        let edges_are_known = job.cells.bounds.is_some() || matches!(job.cells.division, Division::Cell(_));
+        let Some(Planned { backend, geometry, storage, pass }) = planned.filter(|_| edges_are_known) else {
+            return reads_twice("first to find where the points are", "give --bounds; `gridfold info` shows them");
+        };
+        let occupied = geometry.cells().min(stats.size.about().map_or(f64::INFINITY, |points| points as f64));
+        if storage.passes() > 1 || storage.slots.is_some_and(|slots| (slots as f64) < occupied) {
+            let remedy =
+                "allow more --memory or use a larger cell; or split the area with --bounds, and merge the states";
+            return reads_twice("since the grid may not fit in memory at once", remedy);
+        }
+        // A GPU's plan has room on the host for the planes already.
+        let budget = backend.budget();
+        if budget.gpu.is_none() {
+            let bytes = storage.largest().cells() * program.cell_bytes();
+            pass.buffers.push(Allocation::new("a checkpoint's copy of the planes", Place::Host, 1, bytes));
+            let needed = pass.memory().host_bytes;
+            if needed > budget.host.bytes() {
+                let needed = human::bytes(needed);
+                let cause = format!("with a copy of the grid it takes {needed}, and {}", budget.host.describe());
+                let error = Error::new(ErrorKind::Memory, cause).help("allow more --memory, or use fewer --threads");
+                return Err(refusal(error));
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn path(&self) -> &Path {
         &self.target.path
     }
@@ -126,7 +176,7 @@ impl<'a> Checkpoint<'a> {
         self.earlier.as_ref().map_or(0, |earlier| earlier.grid.report().points.read)
     }
 
-    /// `later`, which is of the points after the earlier ones, with those. Adds theirs to its `skipped` and `off_ground`.
+    /// Merges the earlier points' grid with the grid of the `later` ones, and adds to `skipped` and `off_ground`.
     pub(super) fn join(&self, later: Grid, skipped: &mut Skipped, off_ground: &mut Option<u64>) -> Result<Grid> {
         let Some(Earlier { grid: earlier, .. }) = &self.earlier else { return Ok(later) };
         let before = earlier.report();
@@ -145,25 +195,26 @@ impl<'a> Checkpoint<'a> {
         Ok(all)
     }
 
-    /// Replaces the file. `later` has the points from the earlier ones up to `place`.
-    pub(super) fn save(&self, later: Grid, place: ScanPosition, mut off_ground: Option<u64>) -> Result<()> {
+    /// Replaces the file. `later` has the points from the earlier ones up to `position`.
+    pub(super) fn save(&self, later: Grid, position: ScanPosition) -> Result<()> {
+        let mut off_ground = later.report.off_ground;
         // What lies outside the bounds is found anew by each run, so only what is bad is kept.
         let mut skipped = self.files.skipped();
         let mut grid = self.join(later, &mut skipped, &mut off_ground)?;
         grid.report.skipped = skipped;
         grid.report.off_ground = off_ground;
-        let resume = Resume { part_points: place.part_points, parts: place.parts, ..self.job.clone() };
+        let resume = Resume { part_points: position.part_points, parts: position.parts, ..self.job.clone() };
         self.target.draft(&Cancel::new(), |sink| saved::write(&grid, Some(resume), sink))?.publish()
     }
 }
 
 /// `cause` is why a job can have no checkpoint.
-pub(super) fn refusal(cause: Error) -> Error {
+fn refusal(cause: Error) -> Error {
     cause.under("this job cannot have a checkpoint")
 }
 
-fn identity(job: &Job, files: &Files, (program, statistics): (&Program, &Statistics)) -> Resume {
-    let spec = &job.spec;
+fn identity(job: &JobSpec, files: &Files, (program, statistics): (&Program, &Statistics)) -> Resume {
+    let spec = &job.cells;
     let axes: Vec<_> = program.axis_columns().into_iter().map(|column| column.name()).collect();
     let bands: Vec<_> = statistics.bands.iter().map(|band| format!("{}={}", band.name, band.statistic)).collect();
     let own = [
@@ -180,6 +231,7 @@ fn identity(job: &Job, files: &Files, (program, statistics): (&Program, &Statist
     ];
     let given = own.into_iter().chain(files.options().spelt()).filter_map(|(name, value)| Some((name.into(), value?)));
     let options: BTreeMap<_, _> = given.chain(statistics.recipe.options.clone()).collect();
-    let inputs = files.input_paths().chain(job.ground.as_ref().map(|ground| ground.path())).map(Stamp::of).collect();
+    let rasters = job.derived.iter().flat_map(DerivedColumn::rasters).map(|raster| raster.path.as_path());
+    let inputs = files.input_paths().chain(rasters).map(Stamp::of).collect();
     Resume { release: env!("CARGO_PKG_VERSION").into(), options, inputs, part_points: 0, parts: 0 }
 }

@@ -1,0 +1,58 @@
+// The one argument of a fold or a map. src/program/kernel/launch.rs writes it, and checks this layout.
+//
+//   GF_COUNTS  constants for the length of each array
+
+namespace gf {
+
+constexpr int GF_COUNTS;
+
+// As in src/program/kernel/counters.rs.
+struct PassCounters {
+    u64 read, decoded_on_device, invalid, filtered, outside, off_raster, out_of_reach;
+    u64 extremes[3][2];
+};
+
+// One column of the segment. Its values are `(stored * multiply + add) / divide`.
+struct Input {
+    const void* stored;
+    double multiply, add, divide;
+};
+
+// As in src/geometry/axis_binner.rs.
+struct AxisBinner {
+    const double *thresholds, *centres;
+    double low, per_step;
+    u64 cells, margin, spread;
+};
+
+struct SortBuffer {
+    u64 *records, *count;
+};
+
+// A user's look-up table. An index outside it gives NaN.
+struct Table {
+    const double* values;
+    u64 size;
+    __device__ double operator[](i64 at) const { return u64(at) < size ? values[at] : from_bits(0x7ff8ull << 48); }
+};
+
+// C++ has no empty arrays, so each has a spare element.
+struct Launch {
+    u64 phase, points, first_index;
+    // Only if the host has binned the points.
+    const u32* cell_of_point;
+    Input inputs[INPUTS + 1];
+    AxisBinner binners[AXES + 1];
+    Raster rasters[RASTERS + 1];
+    // Each plane is `copies` runs of `cells` states. A bounds pass has no cells.
+    u64 cells, copies;
+    u64 track_range;
+    PassCounters* counters;
+    void* planes[PLANES + 1];
+    void* outputs[OUTPUTS + 1];
+    SortBuffer sort_buffers[SORT_BUFFERS + 1];
+    double params[PARAMS + 1];
+    Table tables[TABLES + 1];
+};
+
+}  // namespace gf

@@ -1,0 +1,54 @@
+// A raster on the device, in which derived columns look up values.
+
+namespace gf {
+
+// As in src/source/raster.rs.
+struct Raster {
+    // The north row first, with NaN for no value.
+    const double* values;
+    u32 width, height;
+    // The west and north edges, and a cell's size along x and y.
+    double corner[2], cell[2];
+};
+
+// Along one axis, the two cells whose centres are nearest to a place, with their weights. At an edge both are one cell.
+struct Neighbours {
+    u64 cells[2];
+    double weights[2];
+
+    __device__ Neighbours(double place, u32 count) {
+        const double below = floor(place - 0.5);
+        const double share = (place - 0.5) - below;
+        const double last = double(count - 1);
+        cells[0] = u64(fmin(fmax(below, 0.0), last));
+        cells[1] = u64(fmin(below + 1.0, last));
+        weights[0] = 1.0 - share;
+        weights[1] = share;
+    }
+};
+
+// The same operations in the same order as `Raster::interpolate`, so that both devices give the same bits.
+__device__ inline double interpolate(const Raster& raster, double x, double y) {
+    const double across = (x - raster.corner[0]) / raster.cell[0];
+    const double down = (raster.corner[1] - y) / raster.cell[1];
+    const bool inside = 0.0 <= across && across <= double(raster.width) && 0.0 <= down && down <= double(raster.height);
+    if (!inside) return from_bits(0x7ff8ull << 48);
+
+    const Neighbours rows(down, raster.height);
+    const Neighbours columns(across, raster.width);
+    double sum = 0.0;
+    double total = 0.0;
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+#pragma unroll
+        for (int column = 0; column < 2; ++column) {
+            const double value = raster.values[rows.cells[row] * raster.width + columns.cells[column]];
+            if (is_nan(value)) continue;
+            sum += value * columns.weights[column] * rows.weights[row];
+            total += columns.weights[column] * rows.weights[row];
+        }
+    }
+    return sum / total;
+}
+
+}  // namespace gf

@@ -1,0 +1,87 @@
+//! Cuts a segment into blocks, and computes the derived columns of each.
+//!
+//! A derived column exists only for the block at hand, so it stays in the first-level cache.
+
+use super::block::{Values, View};
+use super::{BlockArray, BlockEvaluator, HostSegment, Rows};
+use crate::program::expr::{BLOCK, Term};
+use crate::program::kernel::{Field, Origin, Program};
+use crate::source::points::Decode;
+use crate::util::error::Result;
+
+/// One thread's working state.
+pub(crate) struct Deriver {
+    /// The values of each derived input, in the order of the inputs.
+    derived: Vec<BlockArray<f64>>,
+    evaluators: [BlockEvaluator; 2],
+    /// How often a point was looked up in a raster that has no value there.
+    pub off_raster: u64,
+}
+
+impl Deriver {
+    pub(crate) fn new(program: &Program) -> Self {
+        let derived = vec![BlockArray([0.0; BLOCK]); program.inputs.len() - program.stored_inputs().len()];
+        Self { derived, evaluators: [BlockEvaluator::new(), BlockEvaluator::new()], off_raster: 0 }
+    }
+
+    /// Calls `visit` with each block of the segment, in which every input of the program has its values.
+    pub(crate) fn for_each_block(
+        &mut self,
+        program: &Program,
+        segment: &HostSegment<'_>,
+        mut visit: impl FnMut(&Rows<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let views = views_of(program, segment);
+        for start in (0..segment.points).step_by(BLOCK) {
+            let rows = start..segment.points.min(start + BLOCK);
+            let stored = Rows { views: &views, derived: &[], first: segment.first_index, rows, indexes: None };
+            if !self.derived.is_empty() {
+                self.derive(program, &stored);
+            }
+            visit(&Rows { derived: &self.derived, ..stored })?;
+        }
+        Ok(())
+    }
+
+    fn derive(&mut self, program: &Program, stored: &Rows<'_>) {
+        let [first, second] = &mut self.evaluators;
+        for (input, view) in program.inputs.iter().zip(stored.views) {
+            let Values::Derived(number) = view.values else { continue };
+            let (earlier, later) = self.derived.split_at_mut(number);
+            let rows = Rows { derived: earlier, ..stored.clone() };
+            let out = &mut later[0].0[..rows.len()];
+            match input.origin {
+                Origin::Stored(_) => {}
+                Origin::Expression(ref term) => out.copy_from_slice(first.run(term, &rows)),
+                Origin::Interpolated { raster, x, y } => {
+                    let xs = first.run(&Term::Leaf(Field::Value(x)), &rows);
+                    let ys = second.run(&Term::Leaf(Field::Value(y)), &rows);
+                    for (out, (&x, &y)) in out.iter_mut().zip(xs.iter().zip(ys)) {
+                        *out = program.rasters[raster].interpolate(x, y);
+                        self.off_raster += u64::from(out.is_nan());
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Where the values of each of the program's inputs are.
+fn views_of<'a>(program: &Program, segment: &HostSegment<'a>) -> Vec<View<'a>> {
+    let mut stored = 0;
+    let mut views = Vec::with_capacity(program.inputs.len());
+    for input in &program.inputs {
+        let dtype = input.column.dtype();
+        if let Origin::Stored(_) = input.origin {
+            views.push(View {
+                dtype,
+                decode: segment.decodes[stored],
+                values: Values::Stored(segment.columns[stored]),
+            });
+            stored += 1;
+        } else {
+            views.push(View { dtype, decode: Decode::PLAIN, values: Values::Derived(views.len() - stored) });
+        }
+    }
+    views
+}

@@ -1,0 +1,157 @@
+//! The devices of a session, and the choice among them for each job.
+
+use std::sync::Arc;
+
+use super::settings::Settings;
+use crate::backend::cpu::{self, Cpu, HostKernels};
+use crate::backend::cuda::{self, Cuda, Gpu, WeakContext};
+use crate::backend::{Backend, PassSpec};
+use crate::grid::saved::Merger;
+use crate::plan::{Allocation, Decoder, DeviceBudget, MemoryBudget, PassPlan, Place, Tuning, cost};
+use crate::program::kernel::Program;
+use crate::source::points::SourceStats;
+use crate::util::cancel::Cancel;
+use crate::util::error::{Error, Result};
+use crate::util::host;
+
+/// Where the user asked jobs to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Choice {
+    Auto,
+    Cpu,
+    Cuda(usize),
+}
+
+pub(crate) struct Devices {
+    pub choice: Choice,
+    pub settings: Settings,
+    /// `None` until a job needs it, and again after a release.
+    gpu: Option<Arc<Gpu>>,
+    context: WeakContext,
+    host_kernels: HostKernels,
+}
+
+/// A back end, the plan that was made for it, and what a user should know of the choice.
+pub(crate) struct Chosen<T> {
+    pub backend: Box<dyn Backend>,
+    pub plan: T,
+    pub notes: Vec<String>,
+}
+
+impl Devices {
+    pub(crate) fn new(choice: Choice) -> Self {
+        let host_kernels = HostKernels::default();
+        Self { choice, settings: Settings::new(), gpu: None, context: WeakContext::default(), host_kernels }
+    }
+
+    /// The same settings, on a GPU if there can be one. A GPU that is open is handed over.
+    pub(crate) fn on_gpu_if_any(&mut self) -> Self {
+        let mut other = Self { settings: self.settings.clone(), ..Self::new(Choice::Cpu) };
+        if self.gpu().is_ok() {
+            other.choice = if self.choice == Choice::Auto { Choice::Cuda(0) } else { self.choice };
+            other.gpu = self.gpu.take();
+        }
+        other
+    }
+
+    /// Plans a job on the device that should finish first. With `auto`, the CPU takes what a GPU cannot.
+    pub(super) fn choose<T>(
+        &mut self,
+        program: &Program,
+        cells: f64,
+        stats: &SourceStats,
+        plan: impl Fn(&dyn Backend) -> Result<T>,
+    ) -> Result<Chosen<T>> {
+        let plan_on = |backend: Box<dyn Backend>, settings: &Settings| {
+            let notes = Vec::from_iter(settings.tuning(backend.model()).1);
+            Ok(Chosen { plan: plan(&*backend)?, backend, notes })
+        };
+        if let Choice::Cuda(_) = self.choice {
+            return plan_on(Box::new(self.cuda()?), &self.settings);
+        }
+        if self.settings.decoder == Decoder::Gpu && stats.device_decoder.is_some() {
+            let cuda = self.cuda().map_err(|error| error.under("cannot decode on a GPU, as was asked"))?;
+            return plan_on(Box::new(cuda), &self.settings);
+        }
+        let mut passed_over = None;
+        if self.choice == Choice::Auto && self.favours_gpu(program, cells, stats) {
+            match self.cuda().and_then(|cuda| plan_on(Box::new(cuda), &self.settings)) {
+                Ok(chosen) => return Ok(chosen),
+                Err(_) if cuda::is_absent() => {}
+                Err(error) => passed_over = Some(note_on_gpu(&error)),
+            }
+        }
+        let mut chosen = plan_on(Box::new(self.cpu()), &self.settings)?;
+        chosen.notes.splice(..0, passed_over);
+        Ok(chosen)
+    }
+
+    /// Chooses the device for a pass that has no cells. Its plan has the notes on that choice.
+    pub(crate) fn plan_pass(&mut self, spec: &PassSpec, stats: &SourceStats) -> Result<Chosen<PassPlan>> {
+        let mut chosen = self.choose(&spec.program, 0.0, stats, |backend| Ok(backend.plan(spec.workload(stats))?))?;
+        chosen.plan.notes.splice(..0, chosen.notes.drain(..));
+        Ok(chosen)
+    }
+
+    fn favours_gpu(&self, program: &Program, cells: f64, stats: &SourceStats) -> bool {
+        let tuning = Tuning { threads: self.settings.threads(), ..self.settings.tuning("cpu").0 };
+        let open_gpu = self.gpu.as_ref().map(|gpu| gpu.processors());
+        let only_gpu_can_run_it = program.user.is_some() && !cpu::has_compiler();
+        only_gpu_can_run_it || cost::gpu_is_quicker(program, cells, stats, tuning, open_gpu)
+    }
+
+    /// The CPU, with the memory that is free now. A limit that is meant for a GPU does not bind the host.
+    pub(crate) fn cpu(&self) -> Cpu {
+        let limit = self.settings.memory.filter(|_| !matches!(self.choice, Choice::Cuda(_)));
+        let host = MemoryBudget { place: Place::Host, free: host::available_memory(), limit };
+        let budget = DeviceBudget { gpu: None, host, tuning: self.settings.tuning("cpu").0 };
+        Cpu { budget, kernels: self.host_kernels.clone() }
+    }
+
+    /// The GPU, with the memory that is free now.
+    pub(crate) fn cuda(&mut self) -> Result<Cuda> {
+        let host = MemoryBudget { limit: None, ..self.cpu().budget.host };
+        let gpu = self.gpu()?;
+        let tuning = Tuning { processors: gpu.processors(), ..self.settings.tuning(gpu.model()).0 };
+        let device = gpu.budget(self.settings.memory)?;
+        let (device, host) = if gpu.is_integrated() { device.sharing_with(host) } else { (device, host) };
+        Ok(Cuda { gpu, budget: DeviceBudget { gpu: Some(device), host, tuning } })
+    }
+
+    /// The session's GPU, which is opened if it is not open.
+    pub(crate) fn gpu(&mut self) -> Result<Arc<Gpu>> {
+        let ordinal = match self.choice {
+            Choice::Cpu => {
+                return Err(
+                    Error::usage("this needs a GPU, and the session is on the CPU").help("open the session on `cuda`")
+                );
+            }
+            Choice::Auto => 0,
+            Choice::Cuda(ordinal) => ordinal,
+        };
+        let gpu = self.gpu.take().map_or_else(|| Gpu::open(ordinal, self.context.get()), Ok)?;
+        self.context = gpu.context.remember();
+        Ok(self.gpu.insert(gpu).clone())
+    }
+
+    /// Merges saved states within the session's memory and threads.
+    pub(crate) fn merger(&self, cancel: &Cancel) -> Merger {
+        let threads = Some(self.settings.threads());
+        Merger { memory: self.cpu().budget.host.limit, threads, cancel: cancel.clone(), crs: None }
+    }
+
+    pub(crate) fn held(&self) -> Vec<Allocation> {
+        let on_gpu = self.context.get().into_iter().flat_map(|context| context.held());
+        on_gpu.chain(self.host_kernels.held()).collect()
+    }
+
+    pub(crate) fn release(&mut self) {
+        self.gpu = None;
+        self.host_kernels = HostKernels::default();
+    }
+}
+
+fn note_on_gpu(error: &Error) -> String {
+    let in_one_line = error.to_string().replace("\n  help: ", "; ").replace("\n  ", ": ");
+    format!("the GPU would have been quicker, but {in_one_line}")
+}

@@ -1,0 +1,181 @@
+//! All that a user has asked of a job, and its compilation into a program for some columns.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::geometry::{Division, Geometry, GridSpec};
+use crate::grid::saved;
+use crate::program::expr::{Named, Syntax, parse_statistics};
+use crate::program::kernel::{DerivedColumn, Kernel, PassCounters, Program, Schema};
+use crate::program::statistics::{self, Statistics};
+use crate::source::points::{Column, SourceStats};
+use crate::util::error::{Error, Result};
+use crate::util::exact::{SINGLE_WHOLE_LIMIT, WHOLE_LIMIT};
+use crate::util::monitor::Monitor;
+
+/// Filling costs the square of this for each hole.
+const MOST_FILL: usize = 256;
+
+/// [`Job`](crate::Job) describes each of the fields.
+#[derive(Clone)]
+pub(crate) struct JobSpec {
+    pub cells: GridSpec,
+    pub statistics: Vec<Named>,
+    pub filters: Vec<Syntax>,
+    pub kernel: Option<Kernel>,
+    pub derived: Vec<DerivedColumn>,
+    pub radius: Option<f64>,
+    pub fill: usize,
+    pub first_index: u64,
+    pub checkpoint: Option<PathBuf>,
+    pub checkpoint_every: Duration,
+    /// Whether the cells will only be listed, and never looked up, so that their order does not matter.
+    pub only_listed: bool,
+    pub monitor: Monitor,
+    /// Each check is given the cells and the number of bands as soon as they are known, and can refuse them.
+    pub grid_checks: Vec<Arc<GridCheck>>,
+}
+
+type GridCheck = dyn Fn(&Geometry, usize) -> Result<()> + Send + Sync;
+
+impl JobSpec {
+    pub(crate) fn new(division: Division) -> Self {
+        Self {
+            cells: GridSpec { division, bounds: None, origin: None, axes: None, tile: None },
+            statistics: Vec::new(),
+            filters: Vec::new(),
+            kernel: None,
+            derived: Vec::new(),
+            radius: None,
+            fill: 0,
+            first_index: 0,
+            checkpoint: None,
+            checkpoint_every: Duration::from_secs(300),
+            only_listed: false,
+            monitor: Monitor::default(),
+            grid_checks: Vec::new(),
+        }
+    }
+
+    /// `stated_range` gives the range that headers claim for a column, which may make planes narrower.
+    pub(crate) fn compile(
+        &self,
+        columns: Vec<Column>,
+        stats: &SourceStats,
+        stated_range: &dyn Fn(usize) -> Option<[f64; 2]>,
+    ) -> Result<(Program, Statistics)> {
+        if self.radius.is_some_and(|radius| !(radius > 0.0 && radius.is_finite())) {
+            return Err(Error::usage("the radius must be a positive number"));
+        }
+        if self.fill > MOST_FILL {
+            return Err(Error::usage(format!("holes can be filled from up to {MOST_FILL} cells away"))
+                .help("use a larger cell"));
+        }
+        let is_small = |&place: &usize| {
+            let Some((denominator, _)) = columns[place].exact() else { return false };
+            stated_range(place)
+                .is_some_and(|ends| ends.iter().all(|end| end.abs() * denominator < SINGLE_WHOLE_LIMIT - 1.0))
+        };
+        let stated_small = (0..columns.len()).filter(is_small).collect();
+        let mut program = self.filtering_program(columns, stats)?;
+        program.stated_small = stated_small;
+        program.radius = self.radius;
+        program.fill_margin = if self.cells.bounds.is_some() { self.fill } else { 0 };
+        let mut statistics = self.statistics.clone();
+        if let Some(kernel) = &self.kernel {
+            kernel.expect_function("fold", "__device__ void fold(const Point& p, Cell cell, const Params& params)")?;
+            program.attach(kernel)?;
+            statistics.extend(kernel.bands()?);
+        }
+        if statistics.is_empty() {
+            statistics = parse_statistics("max(z)")?;
+        }
+        let statistics = Statistics::compile(&statistics, &self.filters, &mut program, stats.size.exactly())?;
+        Ok((program, statistics))
+    }
+
+    /// A program that bins and filters the points, and has no planes yet.
+    pub(super) fn filtering_program(&self, columns: Vec<Column>, stats: &SourceStats) -> Result<Program> {
+        if self.first_index as f64 >= WHOLE_LIMIT {
+            return Err(Error::usage("the first index must be below 2^53").because("larger indexes are not exact"));
+        }
+        let mut program = Program::new(Schema::new(columns, &self.derived), &self.cells.axis_names()?)?;
+        program.expect_crs(stats.crs.as_ref())?;
+        program.filter = Syntax::all_of(&self.filters).map(|filter| program.bind(&filter)).transpose()?;
+        Ok(program)
+    }
+
+    /// Fails if the job has more than cells and a filter. `kind` names the kind of job, for the error.
+    pub(crate) fn expect_only_cells(&self, kind: &str) -> Result<()> {
+        self.expect_no_checkpoint(kind)?;
+        match self.statistics.is_empty() && self.kernel.is_none() && self.radius.is_none() && self.fill == 0 {
+            true => Ok(()),
+            false => Err(Error::usage(format!("{kind} takes no statistics, kernel, radius or fill"))
+                .help("give it a job with only cells and a filter")),
+        }
+    }
+
+    pub(crate) fn expect_no_checkpoint(&self, kind: &str) -> Result<()> {
+        match self.checkpoint {
+            None => Ok(()),
+            Some(_) => Err(Error::usage(format!("{kind} cannot have a checkpoint"))
+                .because("checkpoints are for jobs that make a grid of statistics in one read of their files")
+                .help("split the area with bounds, so that each job is short")),
+        }
+    }
+
+    /// Fails if the job's grid could not be saved as a state or merged: it has a quantile, `mode` or `distinct`.
+    pub(crate) fn expect_mergeable(&self) -> Result<()> {
+        let declared = self.kernel.as_ref().map(|kernel| &kernel.declared);
+        let mut bands = self.statistics.iter().chain(declared.iter().flat_map(|declared| &declared.bands));
+        match bands.find(|band| statistics::is_unbounded(&band.syntax, declared)) {
+            Some(band) => Err(saved::unbounded(&band.name)),
+            None => Ok(()),
+        }
+    }
+
+    /// The grid that holds the range that a pass found.
+    pub(super) fn holding(&self, program: &Program, counters: &PassCounters) -> Result<Geometry> {
+        let ranges = counters.ranges(program.axes.len()).ok_or_else(|| {
+            let cause = if counters.read == 0 { "the input has no points" } else { "no point has finite coordinates" };
+            Error::input("cannot tell where the grid is").because(cause).help("give bounds to get an empty grid")
+        })?;
+        Ok(self.cells.holding(&program.axis_columns(), &ranges))
+    }
+
+    /// A cell is labelled with its centre, which surprises those who bin on a class or a return number.
+    pub(super) fn note_on_whole_numbers(
+        &self,
+        program: &Program,
+        geometry: &Geometry,
+        counters: &PassCounters,
+    ) -> Option<String> {
+        if self.only_listed || self.cells.origin.is_some() {
+            return None;
+        }
+        let axes = geometry.axes();
+        let columns = program.axis_columns();
+        let ranges = counters.ranges(axes.len()).unwrap_or_default();
+        let is_surprising = |at: usize| {
+            // Text has no types, so there the ends of the range must tell.
+            let seems_whole = !["x", "y", "z"].contains(&columns[at].name())
+                && ranges.get(at).is_some_and(|range| range.iter().all(|end| end.fract() == 0.0));
+            let is_whole = !columns[at].is_scaled() && (!columns[at].dtype().is_float() || seems_whole);
+            is_whole && axes[at].cell() == 1.0 && axes[at].edge(0).fract() == 0.0 && !axes[at].is_closed()
+        };
+        let axis = &axes[(0..axes.len()).find(|&at| is_surprising(at))?];
+        let origin = (0..axes.len()).map(|at| match is_surprising(at) {
+            true => -0.5,
+            false if self.cells.bounds.is_some() => axes[at].edge(0),
+            false => 0.0,
+        });
+        let name = axis.name();
+        let first = axis.edge(0);
+        Some(format!(
+            "`{name}` has whole numbers, and the cell of {first} is labelled {}; --origin {} labels it {first}",
+            first + 0.5,
+            Vec::from_iter(origin.map(|along| along.to_string())).join(","),
+        ))
+    }
+}

@@ -1,0 +1,65 @@
+//! Gives each point a number, and writes the numbers to host memory.
+
+use super::devices::Chosen;
+use super::{Devices, Scan, run_pass};
+use crate::backend::PassSpec;
+use crate::grid::Report;
+use crate::program::expr::Syntax;
+use crate::program::kernel::{DerivedColumn, Kernel, Output, OutputValue, Program, Schema};
+use crate::source::points::Results;
+use crate::util::error::{Error, Result};
+use crate::util::human;
+
+/// How a point's number is computed.
+#[derive(Clone, Debug)]
+pub(crate) enum Rule {
+    Expression(Syntax),
+    Kernel(Kernel),
+}
+
+pub(crate) fn map(
+    devices: &mut Devices,
+    rule: &Rule,
+    derived: &[DerivedColumn],
+    scan: &Scan<'_>,
+    results: &Results<'_>,
+) -> Result<Report> {
+    let spec = PassSpec::without_cells(compile(rule, derived, scan, results)?);
+    // The points of a file that is left out have no results, so there may then be room to spare.
+    let expect_room = |points: u64| {
+        let has_room_to_spare = points < results.points as u64 && !scan.skipped().bad_files.is_empty();
+        match points == results.points as u64 || has_room_to_spare {
+            true => Ok(()),
+            false => Err(results.misfit(human::count(points))),
+        }
+    };
+    scan.skipping_bad_files(|| {
+        let stats = scan.stats_for(&spec.program);
+        stats.size.exactly().map_or(Ok(()), expect_room)?;
+        let Chosen { backend, plan, .. } = devices.plan_pass(&spec, &stats)?;
+        let counters = run_pass(scan, &mut *backend.map_sink(spec.clone(), &stats, results)?)?;
+        expect_room(counters.read)?;
+        Ok(scan.full_report(&spec.program, counters, &*backend, &plan))
+    })
+}
+
+fn compile(rule: &Rule, derived: &[DerivedColumn], scan: &Scan<'_>, results: &Results<'_>) -> Result<Program> {
+    let mut program = Program::new(Schema::new(scan.source.schema(), derived), &[])?;
+    program.expect_crs(scan.stats().crs.as_ref())?;
+    let value = match rule {
+        Rule::Expression(syntax) => OutputValue::Term(program.bind(syntax)?),
+        Rule::Kernel(kernel) => {
+            program.attach(kernel)?;
+            OutputValue::User
+        }
+    };
+    program.outputs.push(Output { value, dtype: results.dtype });
+    // Points are counted by their columns, so one is read even for a map of the index alone.
+    if program.inputs.is_empty() {
+        if program.schema.stored().is_empty() {
+            return Err(Error::usage("the points have no columns"));
+        }
+        program.input_at(0)?;
+    }
+    Ok(program)
+}

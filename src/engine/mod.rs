@@ -1,0 +1,32 @@
+//! Runs every kind of job, as passes over a scan.
+//!
+//! A [`Scan`] says which points are read, a back end's sink says what becomes of them, and [`run_pass`] joins the two.
+//! Each other module here is one kind of job: it compiles a program, chooses a back end, and runs the passes it needs.
+
+pub(crate) mod accumulate;
+mod bounds;
+mod checkpoint;
+mod devices;
+pub(crate) mod emit;
+mod grid;
+mod job;
+pub(crate) mod lend;
+pub(crate) mod map;
+mod pass;
+mod placement;
+mod planning;
+pub(crate) mod reduce;
+mod report;
+mod resumable;
+mod scan;
+mod settings;
+pub(crate) mod thin;
+
+pub(crate) use bounds::find_bad_files;
+pub(crate) use devices::{Choice, Devices};
+pub(crate) use grid::GridRun;
+pub(crate) use job::JobSpec;
+pub(crate) use pass::run_pass;
+pub(crate) use planning::Planned;
+pub(crate) use scan::Scan;
+pub(crate) use settings::{Choices, save as save_settings};

@@ -1,0 +1,34 @@
+//! The account of a job, which every kind of job gives in the same form.
+
+use std::time::Instant;
+
+use crate::backend::Backend;
+use crate::grid::{GridReport, Report};
+use crate::plan::PassPlan;
+use crate::program::kernel::PassCounters;
+use crate::source::points::Skipped;
+
+/// A report with no cells, in which nothing was skipped. The caller adds those where its job has them.
+pub(super) fn report(
+    counters: PassCounters,
+    backend: &dyn Backend,
+    plan: &PassPlan,
+    passes: u32,
+    started: Instant,
+) -> Report {
+    Report {
+        points: counters.into(),
+        decoded: counters.into(),
+        kept: None,
+        off_ground: None,
+        skipped: Skipped::default(),
+        grid: GridReport { axes: Vec::new(), corner: Vec::new(), cell: Vec::new(), shape: Vec::new() },
+        device: backend.name(),
+        passes,
+        segment_points: plan.segment_points,
+        threads: plan.threads,
+        memory: plan.memory(),
+        seconds: started.elapsed().as_secs_f64(),
+        notes: plan.notes.clone(),
+    }
+}

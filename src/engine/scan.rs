@@ -1,0 +1,185 @@
+//! Which points a job's passes read.
+//!
+//! A scan is data and not a stack of wrappers, so nothing that a source can do is lost on the way to a back end.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Instant;
+
+use super::report::report;
+use super::run_pass;
+use crate::backend::Backend;
+use crate::backend::binning::HostSegment;
+use crate::backend::cpu::{HostReader, HostSink, Worker};
+use crate::geometry::Geometry;
+use crate::grid::Report;
+use crate::plan::PassPlan;
+use crate::program::kernel::{PassCounters, Program};
+use crate::source::points::{
+    Area, Cloud, DeviceDecoder, Layout, Parts, Request, Size, Skipped, SourceStats, Spool, SpoolWriter, first_points,
+};
+use crate::util::error::Result;
+use crate::util::monitor::Monitor;
+
+const SPOOLED_AT_ONCE: usize = 1 << 16;
+
+pub(crate) struct Scan<'a> {
+    /// The points as the user gave them.
+    pub source: &'a dyn Cloud,
+    pub monitor: &'a Monitor,
+    /// The index of the first point.
+    pub first_index: u64,
+    /// If there is a limit, only this many of the first points are read. The source must have as many.
+    pub limit: Option<u64>,
+    /// The source, less the files and nodes that cannot reach the grid.
+    pruned: Option<Box<dyn Cloud + 'a>>,
+    keeps_indexes: bool,
+    /// A copy of a source that can be read only once.
+    spool: Option<Spool>,
+    passes: AtomicU32,
+    started: Instant,
+}
+
+impl<'a> Scan<'a> {
+    pub(crate) fn new(source: &'a dyn Cloud, monitor: &'a Monitor) -> Self {
+        Self {
+            source,
+            monitor,
+            first_index: 0,
+            limit: None,
+            pruned: None,
+            keeps_indexes: false,
+            spool: None,
+            passes: 0.into(),
+            started: Instant::now(),
+        }
+    }
+
+    /// Counts its passes on from those of an earlier scan of the same job.
+    pub(crate) fn after_passes(self, passes: u32) -> Self {
+        Self { passes: passes.into(), ..self }
+    }
+
+    /// Leaves out what cannot reach the grid. With `keeps_indexes`, the other points keep their indexes.
+    pub(crate) fn prune(&mut self, program: &Program, geometry: &Geometry, keeps_indexes: bool) {
+        let mut ranges = Vec::new();
+        for (at, (axis, &input)) in geometry.axes().iter().zip(&program.axes).enumerate() {
+            let margin = program.margin(at, axis);
+            // One cell more than the margin covers its rounding.
+            let beyond = if margin > 0 { (margin + 1) as f64 * axis.cell() } else { 0.0 };
+            let range = [axis.edge(0) - beyond, axis.edge(axis.cells()) + beyond];
+            ranges.extend(program.stored_place(input).map(|place| (place, range)));
+        }
+        // The first points of a pruned source would be other points.
+        if self.limit.is_none() {
+            self.pruned = self.source.prune(&Area { ranges, keeps_indexes });
+            self.keeps_indexes = keeps_indexes;
+        }
+    }
+
+    /// Copies the program's columns to a temporary file, so that they can be read again. That takes a pass.
+    pub(super) fn spool(&mut self, program: &Program) -> Result<()> {
+        let layout = Layout::new(&program.stored_dtypes(), SPOOLED_AT_ONCE);
+        let reader = HostReader::new(program.request(SPOOLED_AT_ONCE), &layout, 1, false)?;
+        let mut sink = HostSink { reader, workers: vec![SpoolWriter::new()?] };
+        run_pass(self, &mut sink)?;
+        self.spool = Some(sink.workers.remove(0).finish(self.cloud(), program.stored_places())?);
+        Ok(())
+    }
+
+    /// Makes an attempt again each time that files fail, if those may be left out.
+    pub(crate) fn skipping_bad_files<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        loop {
+            match attempt() {
+                Err(_) if self.source.set_aside_failures() => {}
+                done => return done,
+            }
+        }
+    }
+
+    /// The points that passes read, before any limit.
+    pub(crate) fn cloud(&self) -> &dyn Cloud {
+        match (&self.spool, &self.pruned) {
+            (Some(spool), _) => spool,
+            (None, Some(pruned)) => &**pruned,
+            (None, None) => self.source,
+        }
+    }
+
+    pub(crate) fn parts(&self, request: &Request) -> Result<Parts<'_>> {
+        let parts = self.cloud().parts(request)?;
+        Ok(match self.limit {
+            Some(points) => first_points(parts, points),
+            None => parts,
+        })
+    }
+
+    pub(crate) fn stats(&self) -> SourceStats {
+        let stats = self.cloud().stats();
+        SourceStats { size: self.limit.map_or(stats.size, Size::Exactly), ..stats }
+    }
+
+    /// The stats, with the kernel that would decode the program's columns on a GPU, if there is one.
+    pub(crate) fn stats_for(&self, program: &Program) -> SourceStats {
+        let mut decoder: Option<DeviceDecoder> = self.cloud().device_decoder(&program.stored_places());
+        if let (Some(decoder), Some(limit)) = (&mut decoder, self.limit) {
+            decoder.estimate = decoder.estimate.share((limit as f64 / decoder.estimate.points as f64).min(1.0));
+        }
+        SourceStats { device_decoder: decoder.map(Arc::new), ..self.stats() }
+    }
+
+    pub(super) fn has_gaps(&self) -> bool {
+        self.keeps_indexes && self.pruned.is_some()
+    }
+
+    /// What the latest pass left out.
+    pub(crate) fn skipped(&self) -> Skipped {
+        match (&self.pruned, self.limit) {
+            (Some(pruned), _) => pruned.skipped(),
+            (None, Some(_)) => Skipped::default(),
+            (None, None) => self.source.skipped(),
+        }
+    }
+
+    /// Counts one more pass, and returns its number, from 1.
+    pub(super) fn count_pass(&self) -> u32 {
+        self.passes.fetch_add(1, Relaxed) + 1
+    }
+
+    pub(super) fn passes(&self) -> u32 {
+        self.passes.load(Relaxed)
+    }
+
+    /// The account of a job that has read this scan, but for its grid and what it skipped.
+    pub(super) fn report(&self, counters: PassCounters, backend: &dyn Backend, plan: &PassPlan) -> Report {
+        report(counters, backend, plan, self.passes(), self.started)
+    }
+
+    /// The whole account of a job that makes no grid.
+    pub(super) fn full_report(
+        &self,
+        program: &Program,
+        counters: PassCounters,
+        backend: &dyn Backend,
+        plan: &PassPlan,
+    ) -> Report {
+        let mut report = self.report(counters, backend, plan);
+        report.notes.extend(self.notes(program));
+        report.add_skipped(self.skipped());
+        report.add_off_ground(program.off_raster(&counters));
+        report
+    }
+
+    /// What a user should know of the source and of the program's derived columns.
+    pub(super) fn notes(&self, program: &Program) -> Vec<String> {
+        [self.source.notes(), program.notes()].concat()
+    }
+}
+
+impl Worker for SpoolWriter {
+    const SPAN: &'static str = "read and spool";
+
+    fn visit(&mut self, segment: &HostSegment<'_>) -> Result<()> {
+        self.push(segment.columns, segment.decodes, segment.points)
+    }
+}

@@ -1,0 +1,75 @@
+//! One band of a raster in memory, in which a derived column looks up a value for each point.
+
+use std::path::PathBuf;
+
+use super::crs::{CommonCrs, Crs};
+use crate::util::error::Result;
+use crate::util::host::HostBuffer;
+
+pub(crate) struct Raster {
+    pub path: PathBuf,
+    /// What the raster is to the job, as messages call it: "the ground".
+    pub role: &'static str,
+    pub crs: Option<Crs>,
+    /// Which band was read, if there was a choice.
+    pub chosen: Option<String>,
+    pub width: usize,
+    pub height: usize,
+    /// The west and north edges.
+    pub corner: [f64; 2],
+    /// A cell's size along `x` and `y`.
+    pub cell: [f64; 2],
+    /// `f64` values, the north row first, with NaN for no value.
+    pub values: HostBuffer,
+}
+
+impl Raster {
+    /// Bilinear interpolation between the four nearest centres, from those of them that have a value.
+    ///
+    /// It is NaN beyond the edges, and where none has a value. `gf::interpolate` in kernels/common/raster.cuh does the
+    /// same operations in the same order, so both devices give the same bits.
+    pub(crate) fn interpolate(&self, x: f64, y: f64) -> f64 {
+        let across = (x - self.corner[0]) / self.cell[0];
+        let down = (self.corner[1] - y) / self.cell[1];
+        if !((0.0..=self.width as f64).contains(&across) && (0.0..=self.height as f64).contains(&down)) {
+            return f64::NAN;
+        }
+        let values = self.values.cast::<f64>();
+        let mut sum = 0.0;
+        let mut total = 0.0;
+        for (row, row_weight) in neighbours(down, self.height) {
+            for (column, column_weight) in neighbours(across, self.width) {
+                let value = values[row * self.width + column];
+                if !value.is_nan() {
+                    sum += value * column_weight * row_weight;
+                    total += column_weight * row_weight;
+                }
+            }
+        }
+        sum / total
+    }
+
+    /// Fails if the points are in another coordinate reference system than the raster.
+    pub(crate) fn expect_crs(&self, of_points: Option<&Crs>) -> Result<()> {
+        let mut common = CommonCrs::default();
+        common.admit(self.path.display(), self.crs.as_ref())?;
+        common.admit("the cloud", of_points).map_err(|error| {
+            error
+                .under(format!("cannot use {} as {}", self.path.display(), self.role))
+                .help("reproject the raster; or, if they really are in one system, give the raster's with --crs")
+        })
+    }
+}
+
+/// Along one axis, the two cells whose centres are nearest to a place, with their weights. At an edge both are one cell.
+fn neighbours(place: f64, cells: usize) -> [(usize, f64); 2] {
+    let below = (place - 0.5).floor();
+    let share = (place - 0.5) - below;
+    [(below, 1.0 - share), (below + 1.0, share)].map(|(cell, weight)| ((cell as usize).min(cells - 1), weight))
+}
+
+impl std::fmt::Debug for Raster {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.path.fmt(f)
+    }
+}
