@@ -71,7 +71,7 @@ def install_emulator(folder):
         return None
     shutil.copytree(PROJECT / "tests/emulator", folder, dirs_exist_ok=True)
     for source, library in ("driver.cpp", "libcuda.so.1"), ("nvrtc.cpp", "libnvrtc.so.12"):
-        options = ["-std=c++17", "-O1", "-shared", "-fPIC", "-U_FORTIFY_SOURCE", f"-Wl,-soname,{library}"]
+        options = ["-std=c++17", "-O2", "-shared", "-fPIC", "-U_FORTIFY_SOURCE", f"-Wl,-soname,{library}"]
         subprocess.run(["c++", *options, f'-DFOLDER="{folder}"', source, "-o", library, "-ldl"], cwd=folder, check=True)
     os.environ["GRIDFOLD_NVRTC"] = str(folder)
     # Once loaded, it answers to its bare name.
@@ -79,15 +79,46 @@ def install_emulator(folder):
     return folder
 
 
+class Driver:
+    """The emulated driver with its context current, as another CUDA library in the process would use it."""
+
+    def __enter__(self):
+        self.library = ctypes.CDLL("libcuda.so.1")
+        self.call("cuCtxPushCurrent_v2", self.make("cuDevicePrimaryCtxRetain", 0))
+        return self
+
+    def __exit__(self, *_):
+        self.make("cuCtxPopCurrent_v2")
+        self.call("cuDevicePrimaryCtxRelease_v2", 0)
+
+    def status(self, function, *arguments):
+        """Each argument is an integer or an address."""
+        return self.library[function](*map(ctypes.c_uint64, arguments))
+
+    def call(self, function, *arguments):
+        assert self.status(function, *arguments) == 0, function
+
+    def make(self, function, *arguments):
+        """Calls a function that gives a handle or an address through its first parameter."""
+        made = ctypes.c_uint64()
+        self.call(function, ctypes.addressof(made), *arguments)
+        return made.value
+
+
 def fetch(view):
-    """A copy on the host of a segment's column. The emulator's device memory is the host's."""
+    """A copy on the host of a segment's column, made on the stream that the view names."""
     if has_gpu():
         import cupy
 
         return cupy.asarray(view).get()
     described = view.__cuda_array_interface__
-    dtype = np.dtype(described["typestr"])
-    return np.frombuffer(ctypes.string_at(described["data"][0], described["shape"][0] * dtype.itemsize), dtype)
+    values = np.empty(described["shape"], described["typestr"])
+    with Driver() as driver:
+        # A copy to pageable memory is complete when the call returns.
+        driver.call(
+            "cuMemcpyDtoHAsync_v2", values.ctypes.data, described["data"][0], values.nbytes, described["stream"]
+        )
+    return values
 
 
 def command(line, folder, status=0):

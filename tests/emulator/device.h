@@ -1,6 +1,8 @@
 // What CUDA C++ takes for granted, for a host compiler. Each GPU thread is a fibre that runs until it must wait for
 // others, so warps and blocks work as they do on a GPU, and atomics need no care.
 #pragma once
+// This keeps libstdc++'s special functions out of <math.h>. CUDA lacks them, and they take a third of a short compile.
+#define _GLIBCXX_BITS_SPECFUN_H
 #include <float.h>
 #include <math.h>
 #include <stdint.h>
@@ -10,12 +12,32 @@ struct Index {
     unsigned x, y, z;
 };
 
+namespace emulator {
+
+// What the lanes of a warp gave to one exchange. A lane that took no part gives zero.
+struct Exchange {
+    unsigned long long values[32];
+    // A bit for each value that is not zero.
+    unsigned nonzero;
+};
+
+// What a module exports for each of its `__global__` functions.
+struct Kernel {
+    // Runs one thread, given the address of each argument.
+    void (*call)(const void** arguments);
+    // The size of each parameter, and then a zero.
+    const size_t* parameter_sizes;
+};
+
+}  // namespace emulator
+
 extern "C" {
 extern Index threadIdx, blockIdx, blockDim, gridDim;
+extern unsigned emulator_lane;
 extern char emulator_shared[];
-// Waits for the warp, and returns what each lane gave. Lanes that have left the kernel give zero.
-const unsigned long long* emulator_exchange(unsigned long long value);
-unsigned emulator_lane();
+// Gives a value, and waits until the rest of the warp has too. All the values are then in `emulator_given`.
+void emulator_exchange(unsigned long long value);
+extern emulator::Exchange emulator_given;
 void __syncthreads();
 [[noreturn]] void __trap();
 }
@@ -41,7 +63,8 @@ To bits(From from) {
 
 template <class T>
 T from_lane(T value, unsigned lane) {
-    return bits<T>(emulator_exchange(bits<unsigned long long>(value))[lane < 32 ? lane : emulator_lane()]);
+    emulator_exchange(bits<unsigned long long>(value));
+    return bits<T>(emulator_given.values[lane < 32 ? lane : emulator_lane]);
 }
 
 template <class T>
@@ -49,28 +72,46 @@ struct Same {
     typedef T Type;
 };
 
-// Calls a kernel with the arguments of a launch.
-template <class... Parameters>
-void call(void (*kernel)(Parameters...), void** arguments) {
-    struct Call {
-        Call(void (*kernel)(Parameters...), Parameters... values) { kernel(values...); }
-    };
-    Call{kernel, *static_cast<Parameters*>(*arguments++)...};
-}
+// Describes a `__global__` function to the driver.
+template <auto FUNCTION, class = decltype(FUNCTION)>
+struct Entry;
+
+template <auto FUNCTION, class... Parameters>
+struct Entry<FUNCTION, void (*)(Parameters...)> {
+    Entry(Parameters... values) { FUNCTION(values...); }
+    // The braces have the arguments taken from left to right, which a plain call does not promise.
+    static void call(const void** arguments) { Entry{*static_cast<const Parameters*>(*arguments++)...}; }
+    static constexpr size_t SIZES[] = {sizeof(Parameters)..., 0};
+    static constexpr Kernel KERNEL = {call, SIZES};
+};
 
 }  // namespace emulator
 
-template <class T> T __shfl_sync(unsigned, T value, int lane) { return emulator::from_lane(value, lane & 31); }
-template <class T> T __shfl_up_sync(unsigned, T value, unsigned by) { return emulator::from_lane(value, emulator_lane() - by); }
-template <class T> T __shfl_down_sync(unsigned, T value, unsigned by) { return emulator::from_lane(value, emulator_lane() + by); }
-template <class T> T __shfl_xor_sync(unsigned, T value, unsigned by) { return emulator::from_lane(value, emulator_lane() ^ by); }
+template <class T>
+T __shfl_sync(unsigned, T value, int lane) {
+    return emulator::from_lane(value, lane & 31);
+}
+
+template <class T>
+T __shfl_up_sync(unsigned, T value, unsigned by) {
+    return emulator::from_lane(value, emulator_lane - by);
+}
+
+template <class T>
+T __shfl_down_sync(unsigned, T value, unsigned by) {
+    return emulator::from_lane(value, emulator_lane + by);
+}
+
+template <class T>
+T __shfl_xor_sync(unsigned, T value, unsigned by) {
+    return emulator::from_lane(value, emulator_lane ^ by);
+}
+
 inline void __syncwarp(unsigned = ~0u) { emulator_exchange(0); }
 
 inline unsigned __ballot_sync(unsigned, bool vote) {
-    const unsigned long long* votes = emulator_exchange(vote);
-    unsigned mask = 0;
-    for (unsigned lane = 0; lane < 32; ++lane) mask |= unsigned(votes[lane]) << lane;
-    return mask;
+    emulator_exchange(vote);
+    return emulator_given.nonzero;
 }
 
 #define EMULATOR_ATOMIC(NAME, RESULT)                          \
@@ -96,7 +137,9 @@ template <class T> T max(T a, T b) { return a > b ? a : b; }
 inline int __ffs(unsigned word) { return __builtin_ffs(word); }
 inline int __popc(unsigned word) { return __builtin_popcount(word); }
 inline int __clz(unsigned word) { return word ? __builtin_clz(word) : 32; }
-inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+    return (unsigned __int128)a * b >> 64;
+}
 inline unsigned __float_as_uint(float value) { return emulator::bits<unsigned>(value); }
 inline int __float_as_int(float value) { return emulator::bits<int>(value); }
 inline float __uint_as_float(unsigned word) { return emulator::bits<float>(word); }

@@ -1,182 +1,350 @@
-// Stands in for libcuda: one card of 1 GiB that does its work at once. It aborts on a misuse or a leak.
+// Stands in for libcuda: one card of 1 GiB, whose streams put their work off. It aborts on a misuse or a leak.
 //
-// EMULATOR_START is the status that cuInit gives. With EMULATOR_INTEGRATED, the card says that it shares the host's memory.
-#include <dlfcn.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <cstdio>
-#include <cstdlib>
-#include <map>
+// This file has the driver's functions. settings.h lists the environment variables that change them.
 #include <mutex>
-#include <string>
 
-#include "fibres.h"
+#include "memory.h"
+#include "misuse.h"
+#include "modules.h"
+#include "settings.h"
+#include "streams.h"
+#include "warps.h"
 
 namespace {
 
-enum { SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_FOUND = 500, LAUNCH_FAILED = 719 };
-constexpr size_t CARD = size_t(1) << 30, PAGE = 1 << 16;
+enum Status {
+    SUCCESS = 0,
+    INVALID_VALUE = 1,
+    OUT_OF_MEMORY = 2,
+    INVALID_HANDLE = 400,
+    NOT_FOUND = 500,
+    NOT_READY = 600,
+    LAUNCH_FAILED = 719,
+};
 
+constexpr size_t CARD_BYTES = size_t(1) << 30;
+
+struct Event {
+    bool timed;
+    // Its latest record. An event that has none counts as reached.
+    std::shared_ptr<streams::Mark> mark;
+};
+
+// One thread at a time is in the driver, and that includes the work that its call runs.
 std::mutex lock;
-int retained, handles;
-// Its clock: a millisecond for each record of an event.
-long ticks;
+// How many shares there are in the primary context.
+int retained;
+// How many streams, events and modules there are.
+int handles;
+// How many times this thread has pushed the context.
 thread_local int pushed;
-std::map<char*, size_t> device, pinned;
-size_t used;
 
-void require(bool holds, const char* what) {
-    if (!holds) fprintf(stderr, "emulator: %s\n", what), abort();
-}
-
-// Every call that needs a context begins with this.
-#define IN_CONTEXT                              \
-    std::lock_guard<std::mutex> held(lock);     \
+// Every call that needs a context begins with one of these two.
+#define IN_CONTEXT                          \
+    std::lock_guard<std::mutex> held(lock); \
     require(pushed > 0 && retained > 0, "no context is current")
 #define UNLESS_FAULTED \
     IN_CONTEXT;        \
-    if (fibres::trapped) return LAUNCH_FAILED
+    if (warps::trapped) return LAUNCH_FAILED
 
-void require_on_device(const void* address, size_t bytes) {
-    auto found = device.upper_bound((char*)address);
-    require(found != device.begin() && (--found, (char*)address + bytes <= found->first + found->second), "out of bounds");
+// The status of a call that waits for work, and so is the first to learn of a trap in it.
+Status after_waiting() { return warps::trapped ? LAUNCH_FAILED : SUCCESS; }
+
+// Queues work that is skipped if a kernel traps before its turn. Only a later call reports a trap.
+Status submit(void* stream, std::vector<const void*> uses, std::function<void()> work) {
+    auto unless_faulted = [work = std::move(work)] {
+        if (!warps::trapped) work();
+    };
+    streams::submit(streams::find(stream), {std::move(unless_faulted), std::move(uses)});
+    return SUCCESS;
 }
 
-size_t rounded(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
-
-// Filled with rubbish, and followed by a page that faults.
-char* allocate(std::map<char*, size_t>& list, size_t bytes) {
-    const size_t whole = rounded(bytes, PAGE);
-    char* pages = (char*)mmap(nullptr, whole + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    mprotect(pages + whole, PAGE, PROT_NONE);
-    char* start = (char*)memset(pages + whole - rounded(bytes, 256), 0xA5, bytes);
-    return list[start] = bytes, start;
+// CUDA may wait for the device before it frees something, but does not promise to. After a trap nothing more runs.
+void require_unused(const void* resource, const char* otherwise) {
+    require(warps::trapped || !streams::in_use(resource), otherwise);
 }
 
-size_t release(std::map<char*, size_t>& list, char* start) {
-    require(list.count(start), "freed what was not allocated");
-    const size_t bytes = list.extract(start).mapped(), whole = rounded(bytes, PAGE);
-    munmap(start + rounded(bytes, 256) - whole, whole + PAGE);
-    return bytes;
+// A kernel is taken to use each allocation that a word of its arguments points into.
+std::vector<const void*> allocations_in(const modules::Arguments& arguments) {
+    std::vector<const void*> found;
+    for (const auto& words : arguments) {
+        for (const char* word : words) {
+            if (const char* start = memory::device.holding(word, 1)) found.push_back(start);
+        }
+    }
+    return found;
 }
 
 }  // namespace
 
 extern "C" {
 
-int cuInit(unsigned) { return getenv("EMULATOR_START") ? atoi(getenv("EMULATOR_START")) : SUCCESS; }
-int cuDriverGetVersion(int* version) { return *version = 12080, SUCCESS; }
-int cuDeviceGetCount(int* count) { return *count = 1, SUCCESS; }
-int cuDeviceGet(int* handle, int) { return *handle = 0, SUCCESS; }
-int cuDeviceGetName(char* name, int room, int) { return snprintf(name, room, "Emulated GPU"), SUCCESS; }
-int cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = CARD, SUCCESS; }
-int cuGetErrorString(int, const char** text) { return *text = "emulated failure", SUCCESS; }
+// The driver and its device.
 
-// One processor, of compute capability 9.0.
-int cuDeviceGetAttribute(int* value, int which, int) {
-    enum { PROCESSORS = 16, INTEGRATED = 18, MAJOR = 75 };
-    *value = which == MAJOR ? 9 : which == PROCESSORS || (which == INTEGRATED && getenv("EMULATOR_INTEGRATED"));
+int cuInit(unsigned) { return settings::start_status(); }
+
+int cuDriverGetVersion(int* version) {
+    *version = 12080;
     return SUCCESS;
 }
 
+int cuGetErrorString(int, const char** text) {
+    *text = "emulated failure";
+    return SUCCESS;
+}
+
+int cuDeviceGetCount(int* count) {
+    *count = 1;
+    return SUCCESS;
+}
+
+int cuDeviceGet(int* handle, int) {
+    *handle = 0;
+    return SUCCESS;
+}
+
+int cuDeviceGetName(char* name, int room, int) {
+    snprintf(name, room, "Emulated GPU");
+    return SUCCESS;
+}
+
+int cuDeviceTotalMem_v2(size_t* bytes, int) {
+    *bytes = CARD_BYTES;
+    return SUCCESS;
+}
+
+// The card has one multiprocessor, of compute capability 9.0.
+int cuDeviceGetAttribute(int* value, int attribute, int) {
+    enum { MULTIPROCESSOR_COUNT = 16, INTEGRATED = 18, COMPUTE_CAPABILITY_MAJOR = 75 };
+    *value = 0;
+    if (attribute == MULTIPROCESSOR_COUNT) *value = 1;
+    if (attribute == INTEGRATED) *value = settings::integrated();
+    if (attribute == COMPUTE_CAPABILITY_MAJOR) *value = 9;
+    return SUCCESS;
+}
+
+// The primary context.
+
 int cuDevicePrimaryCtxRetain(void** context, int) {
     std::lock_guard<std::mutex> held(lock);
-    return ++retained, *context = &retained, SUCCESS;
+    ++retained;
+    *context = &retained;
+    return SUCCESS;
 }
 
 int cuDevicePrimaryCtxRelease_v2(int) {
     std::lock_guard<std::mutex> held(lock);
-    require(--retained > 0 || (retained == 0 && handles == 0 && device.empty() && pinned.empty()), "something leaked");
+    require(retained > 0, "released a context that was not retained");
+    if (--retained > 0) return SUCCESS;
+    require(handles == 0 && memory::device.used() == 0 && memory::pinned.used() == 0, "something leaked");
     return SUCCESS;
 }
 
-int cuCtxPushCurrent_v2(void*) { return ++pushed, SUCCESS; }
-int cuCtxPopCurrent_v2(void**) { return --pushed, SUCCESS; }
+int cuCtxPushCurrent_v2(void*) {
+    ++pushed;
+    return SUCCESS;
+}
 
-int cuCtxSynchronize() { UNLESS_FAULTED; return SUCCESS; }
+int cuCtxPopCurrent_v2(void**) {
+    --pushed;
+    return SUCCESS;
+}
 
-int cuStreamCreate(void** stream, unsigned) { UNLESS_FAULTED; return ++handles, *stream = &handles, SUCCESS; }
-int cuStreamDestroy_v2(void*) { IN_CONTEXT; return --handles, SUCCESS; }
-int cuStreamSynchronize(void*) { UNLESS_FAULTED; return SUCCESS; }
-int cuStreamWaitEvent(void*, void*, unsigned) { UNLESS_FAULTED; return SUCCESS; }
-int cuEventCreate(void** event, unsigned) { UNLESS_FAULTED; return ++handles, *event = new long(), SUCCESS; }
-int cuEventDestroy_v2(long* event) { IN_CONTEXT; return delete event, --handles, SUCCESS; }
-int cuEventRecord(long* event, void*) { UNLESS_FAULTED; return *event = ++ticks, SUCCESS; }
-int cuEventQuery(void*) { UNLESS_FAULTED; return SUCCESS; }
-int cuEventElapsedTime(float* milliseconds, long* start, long* end) { UNLESS_FAULTED; return *milliseconds = *end - *start, SUCCESS; }
+int cuCtxSynchronize() {
+    UNLESS_FAULTED;
+    streams::run_all();
+    return after_waiting();
+}
 
-int cuMemGetInfo_v2(size_t* free, size_t* total) { UNLESS_FAULTED; return *free = CARD - used, *total = CARD, SUCCESS; }
+// Streams.
+
+int cuStreamCreate(void** stream, unsigned flags) {
+    UNLESS_FAULTED;
+    constexpr unsigned NON_BLOCKING = 1;
+    *stream = &streams::create(!(flags & NON_BLOCKING));
+    ++handles;
+    return SUCCESS;
+}
+
+int cuStreamDestroy_v2(void* handle) {
+    IN_CONTEXT;
+    streams::Stream& stream = streams::find(handle);
+    require(&stream == handle, "destroyed a default stream");
+    streams::destroy(stream);
+    --handles;
+    return SUCCESS;
+}
+
+int cuStreamSynchronize(void* stream) {
+    UNLESS_FAULTED;
+    streams::synchronize(streams::find(stream));
+    return after_waiting();
+}
+
+int cuStreamWaitEvent(void* stream, Event* event, unsigned) {
+    UNLESS_FAULTED;
+    if (event->mark && !settings::ignores_waits) streams::push_wait(streams::find(stream), event->mark);
+    return SUCCESS;
+}
+
+// Events.
+
+int cuEventCreate(Event** event, unsigned flags) {
+    UNLESS_FAULTED;
+    constexpr unsigned DISABLE_TIMING = 2;
+    *event = new Event{!(flags & DISABLE_TIMING), nullptr};
+    ++handles;
+    return SUCCESS;
+}
+
+// A stream that waits for the event keeps its mark.
+int cuEventDestroy_v2(Event* event) {
+    IN_CONTEXT;
+    delete event;
+    --handles;
+    return SUCCESS;
+}
+
+int cuEventRecord(Event* event, void* stream) {
+    UNLESS_FAULTED;
+    event->mark = streams::record(streams::find(stream));
+    return SUCCESS;
+}
+
+int cuEventQuery(Event* event) {
+    UNLESS_FAULTED;
+    if (!event->mark || settings::ignores_queries) return SUCCESS;
+    return streams::query(*event->mark) ? after_waiting() : NOT_READY;
+}
+
+// A millisecond passes for each record that is reached.
+int cuEventElapsedTime(float* milliseconds, Event* start, Event* end) {
+    UNLESS_FAULTED;
+    if (!start->timed || !end->timed || !start->mark || !end->mark) return INVALID_HANDLE;
+    if (!start->mark->reached() || !end->mark->reached()) return NOT_READY;
+    *milliseconds = end->mark->time - start->mark->time;
+    return SUCCESS;
+}
+
+// Memory.
+
+int cuMemGetInfo_v2(size_t* free, size_t* total) {
+    UNLESS_FAULTED;
+    *free = CARD_BYTES - memory::device.used();
+    *total = CARD_BYTES;
+    return SUCCESS;
+}
 
 int cuMemAlloc_v2(char** address, size_t bytes) {
     UNLESS_FAULTED;
-    if (bytes == 0 || bytes > CARD - used) return bytes ? OUT_OF_MEMORY : INVALID_VALUE;
-    return used += bytes, *address = allocate(device, bytes), SUCCESS;
-}
-
-int cuMemFree_v2(char* address) { IN_CONTEXT; return used -= release(device, address), SUCCESS; }
-int cuMemHostAlloc(char** start, size_t bytes, unsigned) { UNLESS_FAULTED; return *start = allocate(pinned, bytes), SUCCESS; }
-int cuMemFreeHost(char* start) { IN_CONTEXT; return release(pinned, start), SUCCESS; }
-
-int cuMemsetD8Async(char* to, unsigned char value, size_t bytes, void*) {
-    UNLESS_FAULTED;
-    return require_on_device(to, bytes), memset(to, value, bytes), SUCCESS;
-}
-
-int cuMemcpyHtoDAsync_v2(char* to, const char* from, size_t bytes, void*) {
-    UNLESS_FAULTED;
-    return require_on_device(to, bytes), memcpy(to, from, bytes), SUCCESS;
-}
-
-int cuMemcpyDtoHAsync_v2(char* to, const char* from, size_t bytes, void*) {
-    UNLESS_FAULTED;
-    return require_on_device(from, bytes), memcpy(to, from, bytes), SUCCESS;
-}
-
-int cuMemcpyDtoDAsync_v2(char* to, const char* from, size_t bytes, void*) {
-    UNLESS_FAULTED;
-    return require_on_device(to, bytes), require_on_device(from, bytes), memcpy(to, from, bytes), SUCCESS;
-}
-
-// An image is its length and then a shared library, as nvrtc.cpp makes it.
-int cuModuleLoadData(void** module, const char* image) {
-    UNLESS_FAULTED;
-    static int loaded;
-    size_t bytes;
-    memcpy(&bytes, image, sizeof bytes);
-    const std::string path = FOLDER "/module-" + std::to_string(getpid()) + "-" + std::to_string(++loaded);
-    FILE* file = fopen(path.c_str(), "wb");
-    fwrite(image + sizeof bytes, 1, bytes, file), fclose(file);
-    *module = dlopen(path.c_str(), RTLD_NOW), unlink(path.c_str());
-    require(*module, dlerror());
-    return ++handles, SUCCESS;
-}
-
-int cuModuleUnload(void* module) { IN_CONTEXT; return --handles, dlclose(module), SUCCESS; }
-
-int cuModuleGetFunction(void** function, void* module, const char* name) {
-    return (*function = dlsym(module, name)) ? SUCCESS : NOT_FOUND;
-}
-
-// The dynamic shared memory that each function may take. All are treated as having 16 KiB of their own.
-static int& allowed_shared(void* function) {
-    static std::map<void*, int> allowed;
-    return allowed.emplace(function, 32 << 10).first->second;
-}
-
-int cuFuncGetAttribute(int* value, int, void* function) { IN_CONTEXT; return *value = allowed_shared(function), SUCCESS; }
-
-int cuFuncSetAttribute(void* function, int, int value) {
-    IN_CONTEXT;
-    return size_t(value) <= sizeof emulator_shared ? (allowed_shared(function) = value, SUCCESS) : INVALID_VALUE;
-}
-
-int cuLaunchKernel(void (*function)(void**), unsigned bx, unsigned by, unsigned bz, unsigned tx, unsigned ty, unsigned tz,
-                   unsigned shared, void*, void** arguments, void**) {
-    UNLESS_FAULTED;
-    if (!(bx && by && bz && tx && ty && tz) || tx * ty * tz > fibres::MOST) return INVALID_VALUE;
-    if (shared > unsigned(allowed_shared((void*)function))) return INVALID_VALUE;
-    fibres::launch(function, arguments, {bx, by, bz}, {tx, ty, tz});
+    if (bytes == 0) return INVALID_VALUE;
+    if (bytes > CARD_BYTES - memory::device.used()) return OUT_OF_MEMORY;
+    *address = memory::device.allocate(bytes);
     return SUCCESS;
+}
+
+int cuMemFree_v2(char* address) {
+    IN_CONTEXT;
+    require_unused(address, "freed device memory that queued work uses");
+    memory::device.free(address);
+    return SUCCESS;
+}
+
+int cuMemHostAlloc(char** start, size_t bytes, unsigned) {
+    UNLESS_FAULTED;
+    if (bytes == 0) return INVALID_VALUE;
+    *start = memory::pinned.allocate(bytes);
+    return SUCCESS;
+}
+
+int cuMemFreeHost(char* start) {
+    IN_CONTEXT;
+    require_unused(start, "freed pinned memory that a queued copy uses");
+    memory::pinned.free(start);
+    return SUCCESS;
+}
+
+int cuMemsetD8Async(char* to, unsigned char value, size_t bytes, void* stream) {
+    UNLESS_FAULTED;
+    return submit(stream, {memory::on_device(to, bytes)}, [=] { memset(to, value, bytes); });
+}
+
+// Pinned memory is read when the copy runs. Pageable memory is read before the call returns.
+int cuMemcpyHtoDAsync_v2(char* to, const char* from, size_t bytes, void* stream) {
+    UNLESS_FAULTED;
+    const char* target = memory::on_device(to, bytes);
+    if (const char* source = memory::pinned.holding(from, bytes)) {
+        return submit(stream, {target, source}, [=] { memcpy(to, from, bytes); });
+    }
+    return submit(stream, {target}, [=, staged = std::string(from, bytes)] { staged.copy(to, bytes); });
+}
+
+// Pinned memory is written when the copy runs. Pageable memory is written before the call returns.
+int cuMemcpyDtoHAsync_v2(char* to, const char* from, size_t bytes, void* stream) {
+    UNLESS_FAULTED;
+    const char* target = memory::pinned.holding(to, bytes);
+    submit(stream, {target, memory::on_device(from, bytes)}, [=] { memcpy(to, from, bytes); });
+    if (target) return SUCCESS;
+    streams::synchronize(streams::find(stream));
+    return after_waiting();
+}
+
+int cuMemcpyDtoDAsync_v2(char* to, const char* from, size_t bytes, void* stream) {
+    UNLESS_FAULTED;
+    const char* target = memory::on_device(to, bytes);
+    const char* source = memory::on_device(from, bytes);
+    return submit(stream, {target, source}, [=] { memcpy(to, from, bytes); });
+}
+
+// Modules and launches.
+
+int cuModuleLoadData(modules::Module** module, const char* image) {
+    UNLESS_FAULTED;
+    *module = modules::load(image);
+    ++handles;
+    return SUCCESS;
+}
+
+int cuModuleUnload(modules::Module* module) {
+    IN_CONTEXT;
+    require_unused(module, "unloaded a module whose kernel is queued");
+    modules::unload(module);
+    --handles;
+    return SUCCESS;
+}
+
+int cuModuleGetFunction(modules::Function** function, modules::Module* module, const char* name) {
+    IN_CONTEXT;
+    *function = modules::find(module, name);
+    return *function ? SUCCESS : NOT_FOUND;
+}
+
+// The only attribute of a function is the most dynamic shared memory that it may take.
+int cuFuncGetAttribute(int* value, int, modules::Function* function) {
+    IN_CONTEXT;
+    *value = function->allowed_shared;
+    return SUCCESS;
+}
+
+int cuFuncSetAttribute(modules::Function* function, int, int value) {
+    IN_CONTEXT;
+    if (size_t(value) > sizeof emulator_shared) return INVALID_VALUE;
+    function->allowed_shared = value;
+    return SUCCESS;
+}
+
+int cuLaunchKernel(modules::Function* function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,
+                   unsigned threads_x, unsigned threads_y, unsigned threads_z, unsigned shared_bytes, void* stream,
+                   void** values, void**) {
+    UNLESS_FAULTED;
+    const Index blocks = {blocks_x, blocks_y, blocks_z};
+    const Index threads = {threads_x, threads_y, threads_z};
+    if (warps::volume(blocks) == 0 || warps::volume(threads) == 0) return INVALID_VALUE;
+    if (warps::volume(threads) > warps::MOST_THREADS) return INVALID_VALUE;
+    if (shared_bytes > unsigned(function->allowed_shared)) return INVALID_VALUE;
+    const modules::Arguments arguments = modules::copy_arguments(*function->kernel, values);
+    std::vector<const void*> uses = allocations_in(arguments);
+    uses.push_back(function->module);
+    return submit(stream, uses, [=] { modules::run(*function->kernel, arguments, blocks, threads); });
 }
 }

@@ -15,6 +15,8 @@ using std::string;
 
 namespace {
 
+enum Status { SUCCESS = 0, COMPILATION_FAILED = 6 };
+
 struct Program {
     string source, log, image;
     std::map<string, string> symbols;
@@ -30,9 +32,11 @@ string take_file(const string& path) {
 string with_shared_memory(string source) {
     const string words = "extern __shared__";
     for (size_t at; (at = source.find(words)) != string::npos;) {
-        const size_t brackets = source.find("[]", at), name = source.rfind(' ', brackets);
+        const size_t brackets = source.find("[]", at);
+        const size_t name = source.rfind(' ', brackets);
         const string type = source.substr(at + words.size(), name - at - words.size());
-        source.replace(at, brackets + 2 - at, type + "*" + source.substr(name, brackets - name) + " = (" + type + "*)emulator_shared");
+        const string pointer = type + "*" + source.substr(name, brackets - name) + " = (" + type + "*)emulator_shared";
+        source.replace(at, brackets + 2 - at, pointer);
     }
     return source;
 }
@@ -47,44 +51,93 @@ int run(const string& command) {
     return status;
 }
 
+// Builds the source `stem`.cpp into the library `stem`.so, with the compiler's messages in `stem`.log.
+bool compile(const string& stem) {
+    const string command =
+        "c++ -std=c++17 -O1 -w -pipe -shared -fPIC -fno-strict-aliasing -ffp-contract=off"
+        // Without this a library could not be unloaded.
+        " -fno-gnu-unique"
+        // These make the kernel's calls quicker, and leave out what it does not need.
+        " -fno-plt -fvisibility=hidden -fno-exceptions -fno-asynchronous-unwind-tables -nodefaultlibs"
+        " -include '" FOLDER "/device.h' '" + stem + ".cpp' '" FOLDER "/libcuda.so.1' -lm -lc -lgcc"
+        " -o '" + stem + ".so' 2> '" + stem + ".log'";
+    return run(command) == 0;
+}
+
 }  // namespace
 
 extern "C" {
 
-int nvrtcVersion(int* major, int* minor) { return *major = 12, *minor = 99, 0; }
-int nvrtcGetNumSupportedArchs(int* count) { return *count = 1, 0; }
-int nvrtcGetSupportedArchs(int* architectures) { return *architectures = 90, 0; }
-
-int nvrtcCreateProgram(Program** program, const char* source, const char*, int, const char**, const char**) {
-    return *program = new Program{with_shared_memory(source), "", "", {}}, 0;
+int nvrtcVersion(int* major, int* minor) {
+    *major = 12;
+    *minor = 99;
+    return SUCCESS;
 }
 
-int nvrtcDestroyProgram(Program** program) { return delete *program, 0; }
+int nvrtcGetNumSupportedArchs(int* count) {
+    *count = 1;
+    return SUCCESS;
+}
 
+int nvrtcGetSupportedArchs(int* architectures) {
+    architectures[0] = 90;
+    return SUCCESS;
+}
+
+int nvrtcCreateProgram(Program** program, const char* source, const char*, int, const char**, const char**) {
+    *program = new Program{with_shared_memory(source), "", "", {}};
+    return SUCCESS;
+}
+
+int nvrtcDestroyProgram(Program** program) {
+    delete *program;
+    return SUCCESS;
+}
+
+// The function's symbol is that of a `Kernel`, which tells the driver how to copy its arguments and call it.
 int nvrtcAddNameExpression(Program* program, const char* name) {
     const string symbol = "entry" + std::to_string(program->symbols.size());
-    program->source += "\nextern \"C\" void " + symbol + "(void** values) { emulator::call(" + name + ", values); }\n";
-    return program->symbols[name] = symbol, 0;
+    program->source += "\nextern \"C\" [[gnu::visibility(\"default\")]] const emulator::Kernel " + symbol;
+    program->source += " = emulator::Entry<" + string(name) + ">::KERNEL;\n";
+    program->symbols[name] = symbol;
+    return SUCCESS;
 }
 
 int nvrtcCompileProgram(Program* program, int, const char**) {
     static std::atomic<int> compiled;
     const string stem = FOLDER "/kernel-" + std::to_string(getpid()) + "-" + std::to_string(++compiled);
     std::ofstream(stem + ".cpp") << program->source;
-    const string command = "c++ -std=c++17 -O1 -w -shared -fPIC -fno-gnu-unique -fno-strict-aliasing -ffp-contract=off -include '" FOLDER
-        "/device.h' '" + stem + ".cpp' '" FOLDER "/libcuda.so.1' -o '" + stem + ".so' 2> '" + stem + ".log'";
-    const int status = run(command);
-    take_file(stem + ".cpp");
+    const bool succeeded = compile(stem);
+    unlink((stem + ".cpp").c_str());
     program->log = take_file(stem + ".log");
     const string library = take_file(stem + ".so");
     const size_t bytes = library.size();
     program->image = string((const char*)&bytes, sizeof bytes) + library;
-    return status == 0 ? 0 : 6;
+    return succeeded ? SUCCESS : COMPILATION_FAILED;
 }
 
-int nvrtcGetLoweredName(Program* program, const char* name, const char** symbol) { return *symbol = program->symbols[name].c_str(), 0; }
-int nvrtcGetProgramLogSize(Program* program, size_t* size) { return *size = program->log.size() + 1, 0; }
-int nvrtcGetProgramLog(Program* program, char* out) { return strcpy(out, program->log.c_str()), 0; }
-int nvrtcGetCUBINSize(Program* program, size_t* size) { return *size = program->image.size(), 0; }
-int nvrtcGetCUBIN(Program* program, char* out) { return program->image.copy(out, string::npos), 0; }
+int nvrtcGetLoweredName(Program* program, const char* name, const char** symbol) {
+    *symbol = program->symbols[name].c_str();
+    return SUCCESS;
+}
+
+int nvrtcGetProgramLogSize(Program* program, size_t* size) {
+    *size = program->log.size() + 1;
+    return SUCCESS;
+}
+
+int nvrtcGetProgramLog(Program* program, char* out) {
+    strcpy(out, program->log.c_str());
+    return SUCCESS;
+}
+
+int nvrtcGetCUBINSize(Program* program, size_t* size) {
+    *size = program->image.size();
+    return SUCCESS;
+}
+
+int nvrtcGetCUBIN(Program* program, char* out) {
+    program->image.copy(out, string::npos);
+    return SUCCESS;
+}
 }

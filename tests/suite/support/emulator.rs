@@ -6,11 +6,17 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-const SOURCES: [(&str, &str); 4] = [
+const SOURCES: [(&str, &str); 10] = [
     ("device.h", include_str!("../../emulator/device.h")),
-    ("fibres.h", include_str!("../../emulator/fibres.h")),
     ("driver.cpp", include_str!("../../emulator/driver.cpp")),
+    ("fibres.h", include_str!("../../emulator/fibres.h")),
+    ("memory.h", include_str!("../../emulator/memory.h")),
+    ("misuse.h", include_str!("../../emulator/misuse.h")),
+    ("modules.h", include_str!("../../emulator/modules.h")),
     ("nvrtc.cpp", include_str!("../../emulator/nvrtc.cpp")),
+    ("settings.h", include_str!("../../emulator/settings.h")),
+    ("streams.h", include_str!("../../emulator/streams.h")),
+    ("warps.h", include_str!("../../emulator/warps.h")),
 ];
 
 /// Where its libraries are. `None` on a machine that cannot build them.
@@ -21,7 +27,6 @@ pub fn folder() -> Option<&'static Path> {
 
 fn install() -> Option<PathBuf> {
     if !cfg!(target_os = "linux") || Command::new("c++").arg("--version").output().is_err() {
-        super::skipped("the tests of the CUDA back end need Linux and a C++ compiler, or GRIDFOLD_TEST_GPU=1");
         return None;
     }
     let mut hasher = DefaultHasher::new();
@@ -34,7 +39,7 @@ fn install() -> Option<PathBuf> {
         SOURCES.iter().for_each(|(name, text)| fs::write(folder.join(name), text).unwrap());
         for (source, library) in [("driver.cpp", "libcuda.so.1"), ("nvrtc.cpp", "libnvrtc.so.12")] {
             let mut compile = Command::new("c++");
-            compile.args(["-std=c++17", "-O1", "-shared", "-fPIC", "-U_FORTIFY_SOURCE", source, "-o", library, "-ldl"]);
+            compile.args(["-std=c++17", "-O2", "-shared", "-fPIC", "-U_FORTIFY_SOURCE", source, "-o", library, "-ldl"]);
             compile.arg(format!("-Wl,-soname,{library}")).arg(format!("-DFOLDER=\"{}\"", folder.display()));
             assert!(compile.current_dir(&folder).status().unwrap().success());
         }
