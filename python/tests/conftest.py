@@ -6,6 +6,12 @@ import pytest
 import support
 
 
+def lacks_a_tool(reason):
+    if support.REQUIRE_TOOLS:
+        pytest.fail(f"GRIDFOLD_REQUIRE_TOOLS is set, but {reason}", pytrace=False)
+    pytest.skip(reason)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def emulator(tmp_path_factory):
     """The emulator's folder, if it is in use. It must be loaded before anything starts the driver."""
@@ -19,7 +25,7 @@ def emulator(tmp_path_factory):
 @pytest.fixture
 def cuda(emulator):
     if not emulator and not support.has_gpu():
-        pytest.skip("there is no GPU, and the emulated one needs Linux and a C++ compiler")
+        lacks_a_tool("there is no GPU, and the emulated one needs Linux and a C++ compiler")
     return "cuda"
 
 
@@ -37,4 +43,4 @@ def with_gpu(cuda, emulator):
 @pytest.fixture
 def compiler():
     if not support.HAS_COMPILER:
-        pytest.skip("users' kernels on the CPU need a C++ compiler")
+        lacks_a_tool("users' kernels on the CPU need a C++ compiler")

@@ -15,6 +15,7 @@ import numpy as np
 
 PROJECT = Path(__file__).parents[2]
 REQUIRE_GPU = os.environ.get("GRIDFOLD_TEST_GPU", "0") != "0"
+REQUIRE_TOOLS = "GRIDFOLD_REQUIRE_TOOLS" in os.environ
 HAS_COMPILER = shutil.which("c++") is not None
 STATS = {"top": "max(z)", "n": "count"}
 BOUNDS = (0, 0, 16, 12)

@@ -6,6 +6,7 @@ pub mod laszip;
 pub mod samples;
 pub mod survey;
 
+use std::cell::Cell;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -13,9 +14,11 @@ use std::sync::OnceLock;
 
 use gridfold::{Files, Grid, Job, Result, Session};
 
-/// Says so on the real standard error, past the harness, which would hide it.
+/// Names the test and says so on the real standard error, past the harness, which would hide it.
 pub fn skipped(what: &str) {
-    std::io::Write::write_all(&mut std::io::stderr(), format!("SKIPPED: {what}\n").as_bytes()).unwrap();
+    let thread = std::thread::current();
+    let line = format!("SKIPPED in {}: {what}\n", thread.name().unwrap_or("a test"));
+    std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
 }
 
 pub fn on_real_gpu() -> bool {
@@ -23,11 +26,23 @@ pub fn on_real_gpu() -> bool {
 }
 
 /// Whether `cuda` can be opened, in this process and in those that [`Folder::command`] starts.
+///
+/// If it cannot, the test says that it was skipped. With `GRIDFOLD_REQUIRE_TOOLS` set, the test fails instead.
 pub fn has_gpu() -> bool {
     // One session stays open, which spares every test the making of a context.
     static READY: OnceLock<Option<std::sync::Mutex<Session>>> = OnceLock::new();
     let open = || (on_real_gpu() || emulator::folder().is_some()).then(|| Session::cuda(0).unwrap().into());
-    READY.get_or_init(open).is_some()
+    if READY.get_or_init(open).is_some() {
+        return true;
+    }
+    let why = "the CUDA back end needs Linux and a C++ compiler, or a GPU and GRIDFOLD_TEST_GPU=1";
+    assert!(std::env::var_os("GRIDFOLD_REQUIRE_TOOLS").is_none(), "GRIDFOLD_REQUIRE_TOOLS is set, and {why}");
+    // Each test has a thread of its own, and may ask many times.
+    thread_local!(static SAID: Cell<bool> = const { Cell::new(false) });
+    if !SAID.replace(true) {
+        skipped(why);
+    }
+    false
 }
 
 pub fn devices() -> Vec<&'static str> {
