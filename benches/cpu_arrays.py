@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial, reduce
 
 import numpy as np
-from harness import Array, Bench, Row, best, same
+from harness import Array, Bench, best, same
+from tables import Row
 
 SIDE = 1024
 CORES = len(os.sched_getaffinity(0))
@@ -42,7 +43,12 @@ def boost(columns: list[Array], threads: int) -> Array:
 def suite(bench: Bench) -> Iterator[Row]:
     points = bench.points(1e8)
     for scan in (False, True):
-        bench.ask("make", points=points, double=False, scan=scan)
+        bench.make(points, scan=scan)
+        order = f"f32, {'scan' if scan else 'random'} order"
+        if not bench.peers:
+            for stat in ("max", "count"):
+                yield Row(f"{stat}, {order}", bench.rate(6, device="cpu", side=SIDE, stat=stat))
+            continue
         columns = bench.arrays(points)
         peers = [
             ("max", "Datashader", partial(datashader, columns, "max"), 4.0),
@@ -53,5 +59,4 @@ def suite(bench: Bench) -> Iterator[Row]:
             seconds, theirs = min((best(partial(peer, threads)) for threads in {1, CORES}), key=lambda run: run[0])
             ours = bench.rate(6, device="cpu", side=SIDE, stat=stat)
             agrees = same(bench.grid(device="cpu", side=SIDE, stat=stat), theirs)
-            work = f"{stat}, f32, {'scan' if scan else 'random'} order"
-            yield Row(work, ours, name, points / seconds / 1e6, target=target, agrees=agrees)
+            yield Row(f"{stat}, {order}", ours, name, points / seconds / 1e6, target=target, agrees=agrees)

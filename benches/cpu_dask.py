@@ -10,17 +10,16 @@ from collections.abc import Iterator
 from typing import Any
 
 import gridfold
-import gridfold.dask
 import numpy as np
-from distributed import Client
-from harness import Array, Bench, Row, best, same
+from harness import Array, Bench, best, same
+from tables import Row
 
 FILES = 16
 
 
 def beside_rust(bench: Bench) -> Iterator[Row]:
     count = bench.points(5e7)
-    bench.ask("make", points=count, double=False, scan=False)
+    bench.make(count)
     points = tuple(bench.arrays(count))
 
     def fold() -> Array:
@@ -46,6 +45,9 @@ def survey(bench: Bench) -> str:
 
 
 def two_workers_beside_one(bench: Bench) -> Iterator[Row]:
+    import gridfold.dask
+    from distributed import Client
+
     tiles = survey(bench)
     millions = (gridfold.Files(tiles).points or 0) / 1e6
     jobs: dict[str, dict[str, Any]] = {
@@ -83,7 +85,8 @@ def interruptions() -> Iterator[Row]:
 
 def suite(bench: Bench) -> Iterator[Row]:
     yield from beside_rust(bench)
-    yield from two_workers_beside_one(bench)
+    if bench.peers:
+        yield from two_workers_beside_one(bench)
     # A program that was started in the background ignores the signal.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     yield from interruptions()

@@ -6,81 +6,81 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-from harness import Array, Bench, Row, run, same
-from surveys import side_by_side
+from geotiffs import compression_like, creation_options, raster
+from harness import Bench, same
+from programs import run
+from surveys import cpu_survey
+from tables import Row, sizes
 
-TILE, CELL = "autzen_trim.laz", 3
-
-
-def raster(path: Path) -> Array:
-    """Deletes the file too, so that the next run does not wait for this one's to reach the disk."""
-    import rasterio
-
-    with rasterio.open(path) as file:
-        values = np.asarray(file.read(1, masked=True).filled(np.nan))
-    path.unlink()
-    return values
+CELL = 3
 
 
-def suite(bench: Bench) -> Iterator[Row]:
-    out, report = bench.scratch / "out.tif", bench.scratch / "report.json"
-    options = ["--cell", CELL, "--device", "cpu", "-o", out, "--report", report]
-
-    def ours(source: Path) -> tuple[float, Array]:
-        runs = [(bench.gridfold("grid", source, *options, repeats=1).seconds, raster(out)) for _ in range(3)]
-        return min(runs, key=lambda one: one[0])
-
-    las = side_by_side(bench, TILE, bench.points(5e7), "las")
-    seconds, expected = ours(las)
+def surface(bench: Bench, work: str, source: Path, out: Path) -> tuple[float, dict[str, Any]]:
+    """Our rate in Mpt/s, and the job's report."""
+    report = bench.scratch / "report.json"
+    process = bench.gridfold(work, "grid", source, "--cell", CELL, "--device", "cpu", "-o", out, "--report", report)
     account = json.loads(report.read_text())
-    millions, (left, bottom), (width, height) = (
-        account["points"]["read"] / 1e6,
-        account["grid"]["corner"],
-        account["grid"]["shape"],
-    )
+    return account["points"]["read"] / process.seconds / 1e6, account
+
+
+def from_las(bench: Bench, las: Path, ours: Path) -> Iterator[Row]:
+    work = "LAS to GeoTIFF"
+    rate, account = surface(bench, work, las, ours)
+    if not bench.peers:
+        yield Row(work, rate)
+        return
+
+    compression = compression_like(ours)
     settings = {
         "binmode": "true",
         "resolution": CELL,
-        "origin_x": left,
-        "origin_y": bottom,
-        "width": width,
-        "height": height,
+        "origin_x": account["grid"]["corner"][0],
+        "origin_y": account["grid"]["corner"][1],
+        "width": account["grid"]["shape"][0],
+        "height": account["grid"]["shape"][1],
         "output_type": "max",
         "data_type": "float32",
-        "gdalopts": "TILED=YES,COMPRESS=DEFLATE,ZLEVEL=1,NUM_THREADS=ALL_CPUS",
+        "gdalopts": creation_options(compression),
     }
+    out = bench.scratch / "theirs.tif"
+    script = Path(__file__).with_name("laspy_grid.py")
     peers = [
-        ("laspy and NumPy", [sys.executable, Path(__file__).with_name("laspy_grid.py"), las, CELL, out], 6),
+        ("laspy and NumPy", [sys.executable, script, las, CELL, out, creation_options(compression)], 6),
         ("PDAL", ["pdal", "translate", las, out, *(f"--writers.gdal.{k}={v}" for k, v in settings.items())], 20),
     ]
     for name, command, target in peers:
-        theirs = run(*command, repeats=2).seconds
-        yield Row(
-            "LAS to GeoTIFF",
-            millions / seconds,
-            name,
-            millions / theirs,
-            target=target,
-            agrees=same(expected, raster(out)),
-        )
+        theirs = account["points"]["read"] / run(*command, writes=[out]).seconds / 1e6
+        note = f"{sizes(ours, out)} with {compression}"
+        yield Row(work, rate, name, theirs, target=target, agrees=same(raster(ours), raster(out)), note=note)
 
-    for point_format in (3, 6):
-        laz = side_by_side(bench, TILE, bench.points(5e7), "laz", point_format)
-        seconds, found = ours(laz)
-        bare = min(bench.ask("bare_laz", path=laz)["seconds"] for _ in range(3))
-        work = f"LAZ format {point_format} to GeoTIFF"
-        yield Row(
-            work,
-            millions / seconds,
-            "the laz crate, decoding only",
-            millions / bare,
-            target=0.9,
-            agrees=same(expected, found),
-        )
 
-    once, ten_times = (
-        bench.gridfold("grid", *[las] * copies, *options, repeats=1).peak_bytes / 2**20 for copies in (1, 10)
-    )
+def from_laz(bench: Bench, point_format: int, expected: Path) -> Iterator[Row]:
+    work = f"LAZ format {point_format} to GeoTIFF"
+    laz = cpu_survey(bench, bench.points(5e7), "laz", point_format)
+    out = bench.scratch / "laz.tif"
+    rate, account = surface(bench, work, laz, out)
+    if not bench.peers:
+        yield Row(work, rate)
+        return
+    bare = min(bench.new.ask("bare_laz", path=laz)["seconds"] for _ in range(3))
+    theirs = account["points"]["read"] / bare / 1e6
+    agrees = same(raster(expected), raster(out))
+    yield Row(work, rate, "the laz crate, decoding only", theirs, target=0.9, agrees=agrees)
+
+
+def memory(bench: Bench, las: Path) -> Iterator[Row]:
+    options = ["--cell", CELL, "--device", "cpu", "-o", bench.scratch / "out.tif"]
+    once = bench.new.gridfold("grid", las, *options).peak_bytes / 2**20
+    ten_times = bench.gridfold("LAS ten times over", "grid", *[las] * 10, *options, repeats=1).peak_bytes / 2**20
     yield Row("Peak memory at 10× the points", ten_times, "the same at 1×", once, "MiB", 1.02, lower_is_better=True)
+
+
+def suite(bench: Bench) -> Iterator[Row]:
+    las = cpu_survey(bench, bench.points(5e7), "las")
+    expected = bench.scratch / "las.tif"
+    yield from from_las(bench, las, expected)
+    for point_format in (3, 6):
+        yield from from_laz(bench, point_format, expected)
+    yield from memory(bench, las)

@@ -9,7 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import Array, Bench, Row, best, run, same
+from geotiffs import raster
+from harness import Array, Bench, best, each_of, rate_of, same
+from programs import run
+from tables import Row, sizes
 
 SIDE = 1024
 FIELDS = "".join(f"property float {name}\n" for name in "xyz")
@@ -24,18 +27,19 @@ SURVEY = ["--cell", 1, "--bounds", f"{WEST},{SOUTH},{WEST + SIDE},{SOUTH + SIDE}
 class Timing:
     """The quickest of several runs of `gridfold grid`."""
 
-    def __init__(self, bench: Bench, *words: object, repeats: int = 5) -> None:
-        out, report = bench.scratch / "out.npy", bench.scratch / "report.json"
+    def __init__(self, bench: Bench, name: str, *words: object, repeats: int = 5) -> None:
+        self.out = bench.scratch / "out.npy"
+        report = bench.scratch / "report.json"
+        options = ["--device", "cpu", "-o", self.out, "--report", report]
         runs = []
         for _ in range(repeats):
-            out.unlink(missing_ok=True)
             report.unlink(missing_ok=True)
-            process = bench.gridfold("grid", *words, "--device", "cpu", "-o", out, "--report", report, repeats=1)
+            process = bench.gridfold(name, "grid", *words, *options, repeats=1)
             runs.append((process, json.loads(report.read_text())))
         self.process = min(process.seconds for process, _ in runs)
         self.job = min(float(account["seconds"]) for _, account in runs)
         self.mebibytes = max(process.peak_bytes for process, _ in runs) / 2**20
-        self.grid: Array = np.load(out).reshape(SIDE, SIDE)
+        self.grid: Array = np.load(self.out).reshape(SIDE, SIDE)
 
 
 def highest(x: Array, y: Array, z: Array) -> Array:
@@ -55,7 +59,7 @@ def scaling(bench: Bench, name: str, write: Callable[[Path, int], object], *opti
     path, timings = bench.scratch / "scaling", []
     for points in (bench.points(2e6), bench.points(2e7)):
         write(path, points)
-        timings.append(Timing(bench, path, *options, repeats=3))
+        timings.append(Timing(bench, f"{name}, {points:,} points", path, *options, repeats=3))
     path.unlink()
     small, large = timings
     work, against = f"{name} at 10× the size", "the same at 1×"
@@ -63,36 +67,53 @@ def scaling(bench: Bench, name: str, write: Callable[[Path, int], object], *opti
     yield Row(work, large.mebibytes, against, small.mebibytes, "MiB", 1.1, lower_is_better=True)
 
 
-def text(bench: Bench) -> Iterator[Row]:
+def write_csv(path: Path, points: int) -> None:
+    import pyarrow
+    import pyarrow.csv
+
+    centimetres = pyarrow.decimal128(9, 2)
+    table = pyarrow.table({name: pyarrow.array(values).cast(centimetres) for name, values in survey(points).items()})
+    with path.open("wb") as file:
+        file.write(b"x,y,z\n")
+        pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
+
+
+def text_peers(work: str, path: Path, millions: float, ours: Timing) -> Iterator[Row]:
     import polars
-    import rasterio
 
-    def write(path: Path, points: int) -> None:
-        polars.DataFrame(survey(points)).write_csv(path, float_precision=2)
-
-    points, path, out = bench.points(2e7), bench.scratch / "points.csv", bench.scratch / "pdal.tif"
-    write(path, points)
-    ours, millions = Timing(bench, path, *SURVEY), points / 1e6
     schema = dict.fromkeys("xyz", polars.Float64)
     seconds, table = best(partial(polars.read_csv, path, schema=schema, quote_char=None))
     agrees = same(ours.grid, highest(*(np.asarray(table[name]) for name in "xyz")))
-    work = "CSV, whole process"
     yield Row(work, millions / ours.process, "Polars, only reading", millions / seconds, target=1, agrees=agrees)
 
+    # Both sides write f64 with no compression.
+    out = path.with_name("pdal.tif")
     settings = {"binmode": "true", "resolution": 1, "origin_x": WEST, "origin_y": SOUTH, "width": SIDE, "height": SIDE}
     options = [f"--writers.gdal.{key}={value}" for key, value in {**settings, "output_type": "max"}.items()]
-    seconds = run("pdal", "translate", path, out, *options, repeats=1).seconds
-    with rasterio.open(out) as file:
-        agrees = same(ours.grid, file.read(1, masked=True).filled(np.nan)[::-1])
-    yield Row(work, millions / ours.process, "PDAL", millions / seconds, target=10, agrees=agrees)
+    seconds = run("pdal", "translate", path, out, *options, writes=[out], repeats=1).seconds
+    agrees = same(ours.grid, raster(out)[::-1])
+    note = sizes(ours.out, out)
+    yield Row(work, millions / ours.process, "PDAL", millions / seconds, target=10, agrees=agrees, note=note)
+
+
+def text(bench: Bench) -> Iterator[Row]:
+    work = "CSV, whole process"
+    points = bench.points(2e7)
+    path = bench.scratch / "points.csv"
+    write_csv(path, points)
+    ours = Timing(bench, work, path, *SURVEY)
+    if bench.peers:
+        yield from text_peers(work, path, points / 1e6, ours)
+    else:
+        yield Row(work, points / ours.process / 1e6)
     path.unlink()
-    yield from scaling(bench, "CSV", write, *SURVEY)
+    yield from scaling(bench, "CSV", write_csv, *SURVEY)
 
 
 def binary(bench: Bench) -> Iterator[Row]:
     """Both sides are the job's own time, since a job on arrays has no process to start and no file to write."""
     points, path = bench.points(5e7), bench.scratch / "points"
-    bench.ask("make", points=points, double=False, scan=False)
+    bench.make(points)
     rows = np.stack(bench.arrays(points), axis=1)
     expected = bench.grid(device="cpu", side=SIDE, stat="max")
 
@@ -114,12 +135,11 @@ def binary(bench: Bench) -> Iterator[Row]:
     ]
     for name, write, options in formats:
         write(path, points)
-        ours = Timing(bench, path, *options)
-        in_memory = max(points / bench.ask("fold", device="cpu", side=SIDE, stat="max")["seconds"] for _ in range(5))
+        work = f"{name}, f32"
+        ours = Timing(bench, work, path, *options)
+        in_memory = max(rate_of(bench.new.ask("fold", device="cpu", side=SIDE, stat="max")) for _ in range(5))
         agrees = same(ours.grid, expected)
-        yield Row(
-            f"{name}, f32", points / ours.job / 1e6, "arrays in memory", in_memory / 1e6, target=0.7, agrees=agrees
-        )
+        yield Row(work, points / ours.job / 1e6, "arrays in memory", in_memory, target=0.7, agrees=agrees)
         path.unlink()
         yield from scaling(bench, name, write, *options)
 
@@ -135,19 +155,24 @@ def parquet(bench: Bench) -> Iterator[Row]:
     points, path = bench.points(2e7), bench.scratch / "points.parquet"
     for compression in ("snappy", "zstd"):
         write(path, points, compression)
-        ours, millions = Timing(bench, path, *SURVEY), points / 1e6
+        work = f"Parquet, {compression}, whole process"
+        millions = points / 1e6
+        ours = Timing(bench, work, path, *SURVEY)
+        # Planes this small stay in cache, which shows how much of the time is the reader's.
+        coarsely = ["--cell", 32, *SURVEY[2:], "--device", "cpu", "-o", "-"]
+        coarse = bench.gridfold(f"{work}, into 32² cells", "grid", path, *coarsely, repeats=5)
+        if not bench.peers:
+            yield Row(work, millions / ours.process)
+            yield Row("The same into 32² cells", millions / coarse.seconds)
+            continue
         reads = [partial(pyarrow.parquet.read_table, path, columns=list("xyz"), memory_map=m) for m in (False, True)]
         seconds, table = min((best(read) for read in reads), key=lambda one: one[0])
         agrees = same(ours.grid, highest(*(np.asarray(table[name]) for name in "xyz")))
-        work = f"Parquet, {compression}, whole process"
         yield Row(work, millions / ours.process, "PyArrow, only reading", millions / seconds, target=0.8, agrees=agrees)
-        # Planes this small stay in cache, which shows how much of the time is the reader's.
-        coarse = bench.gridfold("grid", path, "--cell", 32, *SURVEY[2:], "--device", "cpu", "-o", "-", repeats=5)
         yield Row("The same into 32² cells", millions / coarse.seconds, "PyArrow, only reading", millions / seconds)
     path.unlink()
     yield from scaling(bench, "Parquet", write, *SURVEY)
 
 
 def suite(bench: Bench) -> Iterator[Row]:
-    for part in (text, binary, parquet):
-        yield from part(bench)
+    return each_of(text(bench), binary(bench), parquet(bench))

@@ -10,29 +10,50 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import Array, Bench, Row, best, same
+from harness import Array, Bench, best, each_of, same
+from programs import Build
+from tables import Row
+
+#: The workers hold this many points. Five times as many have indexes beyond 32 bits.
+POINTS = 1.1e9
 
 
 def maps(bench: Bench) -> Iterator[Row]:
     import cupy as cp
+    import gpu_pinned
 
-    points = bench.points(2e9)
-    bench.ask("make", points=points, double=False, scan=False)
-    runs = [bench.ask("map", device="cuda") for _ in range(3)]
-    values, out = np.ones(points, np.float32), np.ones(points, np.float32)
-    theirs, _ = best(lambda: (cp.asarray(values) + 1).get(out=out), 2)
+    points = bench.points(POINTS)
+    work = f"x + 1 over {points * 4 / 1e9:.2g} GB of f32"
+    answer = bench.timed("map", 3, work, device="cuda")
+    ours = points / answer["seconds"] / 1e6
+
+    # The period is a prime, so that a segment in the wrong place would show.
+    values = np.resize(np.arange(1_000_003, dtype=np.float32), points)
+    expected = values + 1
+    out = np.empty_like(values)
+
+    def pinned_loop(feed: gpu_pinned.Feed) -> Array:
+        for (segment,) in feed.segments(out):
+            segment += 1
+        return out
+
+    peer = gpu_pinned.quickest([values], pinned_loop)
+    yield Row(work, ours, peer.name, peer.rate, agrees=answer["right"] and np.array_equal(out, expected))
+
+    out.fill(0)
+    seconds, _ = best(lambda: (cp.asarray(values) + 1).get(out=out), 2)
     cp.get_default_memory_pool().free_all_blocks()
     cp.get_default_pinned_memory_pool().free_all_blocks()
-    ours, right = min(run["seconds"] for run in runs), all(run["right"] for run in runs) and out[-1] == 2
-    yield Row(
-        "x + 1 over 8 GB of f32", points / ours / 1e6, "CuPy", points / theirs / 1e6, target=4, agrees=bool(right)
-    )
+    agrees = answer["right"] and np.array_equal(out, expected)
+    yield Row(work, ours, "one line of CuPy", points / seconds / 1e6, target=4, agrees=agrees)
 
 
 def picks(bench: Bench) -> Iterator[Row]:
-    points, stat = bench.points(1.1e9), "max_by(index, z)"
-    replayed = {"device": "cuda", "points": points, "replay": 5}
-    ours, usual = bench.rate(2, stat=stat, **replayed), bench.rate(2, stat="max", **replayed)
+    points = bench.points(POINTS)
+    stat = "max_by(index, z)"
+    replayed: dict[str, Any] = {"device": "cuda", "points": points, "replay": 5}
+    ours = bench.rate(2, stat=stat, **replayed)
+    usual = bench.rate(2, stat="max", **replayed)
     expected = bench.grid(device="cpu", points=points, replay=1, stat=stat) + 4 * points
     agrees = same(bench.grid(stat=stat, **replayed), expected)
     yield Row(
@@ -65,17 +86,18 @@ def quantiles(bench: Bench) -> Iterator[Row]:
 
     points, work = bench.points(1e9), "median and p95, 4096²"
     job: dict[str, Any] = {"device": "cuda", "side": 4096, "points": points}
-    ours, usual = bench.rate(stat="median, p95", **job), bench.rate(stat="max", **job)
+    ours = bench.rate(2, stat="median, p95", **job)
+    usual = bench.rate(2, stat="max", **job)
     expected = bench.grid(stat="median, p95", **job)
     yield Row(work, ours, "max", usual, target=0.3)
     seconds, theirs = best(partial(cupy_quantiles, bench.arrays(points), 4096), 2)
     cp.get_default_memory_pool().free_all_blocks()
     agrees = bool(np.allclose(expected, theirs, rtol=1e-14, atol=0, equal_nan=True))
     yield Row(work, ours, "a CuPy sort", points / seconds / 1e6, target=3, agrees=agrees)
-    limited = bench.rate(1, stat="median, p95", memory=2**30, save=bench.scratch / "limited.npy", **job)
-    yield Row(
-        f"{work}, under 1 GiB", limited, "no limit", ours, agrees=same(np.load(bench.scratch / "limited.npy"), expected)
-    )
+    work += ", under 1 GiB"
+    out = bench.scratch / "limited.npy"
+    limited = bench.rate(1, work, stat="median, p95", memory=2**30, save=out, **job)
+    yield Row(work, limited, "no limit", ours, agrees=same(np.load(out), expected))
 
 
 def write_las(path: Path, points: int) -> None:
@@ -95,24 +117,29 @@ def write_las(path: Path, points: int) -> None:
 def las(bench: Bench) -> Iterator[Row]:
     path, points, times, stat = bench.scratch / "scan.las", bench.points(3e7), 40, "count, min, max, mean, std"
     write_las(path, points)
-    bare = min(bench.ask("bare_read", path=path, times=times)["seconds"] for _ in range(3))
-    ours = bench.rate(device="cuda", files=[[path] * times, 1], stat=stat)
+    bare = min(bench.new.ask("bare_read", path=path, times=times)["seconds"] for _ in range(3))
+    ours = bench.rate(3, f"LAS: {stat}", device="cuda", files=[[path] * times, 1], stat=stat)
     agrees = same(*(bench.grid(device=device, files=[[path], 1], stat=stat) for device in ("cuda", "cpu")))
     yield Row(f"LAS: {stat}", ours, "only reading the bytes", points * times / bare / 1e6, target=0.7, agrees=agrees)
 
 
 def start(bench: Bench) -> Iterator[Row]:
-    def timed(*words: object, feed: bytes = b"") -> Array:
-        subprocess.run([str(word) for word in words], input=feed, capture_output=True, check=True)
-        return np.empty(0)
+    def seconds(*words: object, feed: bytes = b"") -> float:
+        command = [str(word) for word in words]
+        return best(lambda: subprocess.run(command, input=feed, capture_output=True, check=True), 1)[0]
 
-    job = ["grid", "synthetic:1000", "--cell", 100, "--device", "cuda", "-o", "-"]
-    ours, _ = best(lambda: timed(bench.programs / "gridfold", *job), 5)
-    bare, _ = best(lambda: timed(bench.worker_program(), feed=b'{"do": "bare_context"}\n'), 5)
-    work, allowed = "A whole process with a cached kernel", bare * 1e3 + 50
-    yield Row(work, ours * 1e3, "a bare context and 50 ms", allowed, "ms", 1, lower_is_better=True)
+    def small_job(build: Build) -> float:
+        return seconds(
+            build.folder / "gridfold", "grid", "synthetic:1000", "--cell", 100, "--device", "cuda", "-o", "-"
+        )
+
+    work = "A whole process with a cached kernel"
+    ours = bench.in_turns(work, small_job, float, 5)
+    bare = min(seconds(bench.new.worker_program(), feed=b'{"do": "bare_context"}\n') for _ in range(5))
+    yield Row(work, ours * 1e3, "a bare context and 50 ms", bare * 1e3 + 50, "ms", 1, lower_is_better=True)
 
 
 def suite(bench: Bench) -> Iterator[Row]:
-    for part in (start, maps, picks, quantiles, las):
-        yield from part(bench)
+    yield from each_of(start(bench))
+    bench.make(bench.points(POINTS))
+    yield from each_of(maps(bench), picks(bench), quantiles(bench), las(bench))

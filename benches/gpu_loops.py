@@ -1,4 +1,4 @@
-"""The loops that users write today for max z per cell, each taking host arrays to a host grid."""
+"""Python loops for max z per cell, each taking host arrays to a host grid. All but `pinned_loop` are simple ones."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 import cupy as cp
 import numpy as np
 import torch
+from gpu_pinned import Feed
 from harness import Array, best
 
 # numba-cuda still imports this alias, which NumPy has dropped.
@@ -29,6 +30,13 @@ NUMBA_KERNEL = cuda.jit(raise_cells)
 CUPY_KERNEL = cp.ElementwiseKernel(
     "T x, T y, U bits, int32 side", "raw U grid", "atomicMax(&grid[int(y * side) * side + int(x * side)], bits)"
 )
+
+
+def pinned_loop(side: int, dtype: np.dtype[Any], feed: Feed) -> Array:
+    grid = cp.zeros((side, side), f"u{dtype.itemsize}")
+    for x, y, z in feed.segments():
+        CUPY_KERNEL(x, y, z.view(grid.dtype), side, grid)
+    return np.asarray(grid.get().view(dtype))
 
 
 def numba_loop(columns: list[Array], side: int, segment: int) -> Array:
@@ -68,13 +76,13 @@ LOOPS: dict[str, Callable[[list[Array], int, int], Array]] = {
 
 
 def quickest(columns: list[Array], side: int) -> tuple[str, float, list[Array]]:
-    """The name and Mpt/s of the best loop at its best segment size, and every loop's answer."""
+    """The name and Mpt/s of the best simple loop at its best segment size, and every loop's answer."""
     runs = {
         (name, size): best(partial(loop, columns, side, size), 2) for name, loop in LOOPS.items() for size in SEGMENTS
     }
     (name, size), (seconds, _) = min(runs.items(), key=lambda run: run[1][0])
     return (
-        f"{name}, {size // 10**6}M-point segments",
+        f"a simple {name} loop, {size // 10**6}M-point segments",
         len(columns[0]) / seconds / 1e6,
         [grid for _, grid in runs.values()],
     )

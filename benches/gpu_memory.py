@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from harness import Bench, Row, resident_bytes
+from harness import Bench, each_of
+from programs import resident_bytes
+from tables import Row
 
 MIB = 2**20
 
@@ -31,8 +33,8 @@ def flat(bench: Bench) -> Iterator[Row]:
 
     points, out = bench.points(cp.cuda.runtime.memGetInfo()[1] * 1.1 / 12), bench.scratch / "many.npy"
     job = ["grid", f"synthetic:{points}", "--cell", 1, "--stat", "count,max(x + y + z)", "-o", out]
-    context = taken_during(lambda: bench.gridfold(*job, "--device", "cuda", "--dry-run", repeats=1))
-    taken = taken_during(lambda: bench.gridfold(*job, "--device", "cuda", repeats=1)) - context
+    context = taken_during(lambda: bench.new.gridfold(*job, "--device", "cuda", "--dry-run"))
+    taken = taken_during(lambda: bench.new.gridfold(*job, "--device", "cuda")) - context
     ours = np.load(out)
     # The cloud is spread evenly, so each cell's count is within a few standard deviations of the mean.
     agrees = bool(ours[0].sum() == points and np.abs(ours[0] - points / 1e6).max() < 7 * (points / 1e6) ** 0.5 + 7)
@@ -55,12 +57,12 @@ def grown(work: str, after: float, before: float, slack: float = 0, agrees: bool
 
 def given_back(bench: Bench) -> Iterator[Row]:
     def host() -> float:
-        assert bench.worker
-        return resident_bytes(bench.worker.pid) / MIB
+        assert bench.new.worker
+        return resident_bytes(bench.new.worker.pid) / MIB
 
     idle = taken()
-    bench.ask("memory", step={"open": 256 * MIB})
-    runs = [(bench.ask("memory", step={"sum_array": seed})["right"], taken()) for seed in range(26)]
+    bench.new.ask("memory", step={"open": 256 * MIB})
+    runs = [(bench.new.ask("memory", step={"sum_array": seed})["right"], taken()) for seed in range(26)]
     yield grown(
         "The card after 26 arrays under 256 MiB, from the first",
         max(m for _, m in runs),
@@ -68,11 +70,11 @@ def given_back(bench: Bench) -> Iterator[Row]:
         0,
         all(r for r, _ in runs),
     )
-    bench.ask("close")
+    bench.new.ask("close")
 
-    bench.ask("memory", step={"open": 2**40})
+    bench.new.ask("memory", step={"open": 2**40})
     context = taken()
-    planned = bench.ask("memory", step="hold")["planned"] / MIB
+    planned = bench.new.ask("memory", step="hold")["planned"] / MIB
     yield Row(
         "Allocated for a job",
         taken() - context,
@@ -82,19 +84,19 @@ def given_back(bench: Bench) -> Iterator[Row]:
         1,
         lower_is_better=True,
     )
-    bench.ask("close")
+    bench.new.ask("close")
 
-    bench.ask("memory", step={"open": 2**40})
-    bench.ask("memory", step={"jobs": 12})
-    bench.ask("memory", step={"sessions": 2})
+    bench.new.ask("memory", step={"open": 2**40})
+    bench.new.ask("memory", step={"jobs": 12})
+    bench.new.ask("memory", step={"sessions": 2})
     card, resident = taken(), host()
-    failed = bench.ask("memory", step={"jobs": 204})["failed"]
-    bench.ask("memory", step={"sessions": 20})
+    failed = bench.new.ask("memory", step={"jobs": 204})["failed"]
+    bench.new.ask("memory", step={"sessions": 20})
     yield grown("The card after 204 jobs, a third failing, and 20 sessions", taken(), card, 0, failed == 68)
     yield grown("The host after the same", host(), resident, 8)
 
-    right = bench.ask("memory", step="large_result")["right"]
-    bench.ask("close")
+    right = bench.new.ask("memory", step="large_result")["right"]
+    bench.new.ask("close")
     yield grown("The card after a 10,000 × 10,000 × 3 result and closing", taken(), idle, 0, right)
 
 
@@ -103,16 +105,15 @@ def crowded(bench: Bench) -> Iterator[Row]:
 
     out = bench.scratch / "crowded.npy"
     job = ["grid", f"synthetic:{bench.points(2e8)}", "--cell", 1, "--stat", "max,median", "--device", "cuda", "-o", out]
-    alone, expected = bench.gridfold(*job, repeats=1), np.load(out)
+    alone = bench.gridfold("max and median", *job, repeats=2)
+    expected = np.load(out)
+    work = "max and median with 2 GiB of the card free"
     held = cp.cuda.Memory(cp.cuda.runtime.memGetInfo()[0] - 2048 * MIB)
-    beside = bench.gridfold(*job, repeats=1)
+    beside = bench.gridfold(work, *job, repeats=1)
     del held
     agrees = bool(np.array_equal(expected, np.load(out)))
-    yield Row(
-        "max and median with 2 GiB of the card free", beside.seconds, "with all of it", alone.seconds, "s", None, agrees
-    )
+    yield Row(work, beside.seconds, "with all of it", alone.seconds, "s", None, agrees)
 
 
 def suite(bench: Bench) -> Iterator[Row]:
-    for part in (given_back, crowded, flat):
-        yield from part(bench)
+    return each_of(given_back(bench), crowded(bench), flat(bench))

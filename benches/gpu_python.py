@@ -1,15 +1,16 @@
-"""The Python package on a GPU, beside the Rust library and the loops that users write today."""
+"""The Python package on a GPU, beside the Rust library and an expert's loops."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import gridfold
 import numpy as np
-from harness import Array, Bench, Row, best, same
+from harness import Array, Bench, best, each_of, rate_of, same
+from tables import Row
 
 SIDE = 1024
 JOB: dict[str, Any] = {"cell": 1 / SIDE, "bounds": (0, 0, 1, 1), "stats": "max"}
@@ -30,20 +31,20 @@ def beside_rust(bench: Bench, columns: list[Array], expected: Array) -> Iterator
     points, millions = tuple(columns), len(columns[0]) / 1e6
 
     def rust_from_cold() -> Array:
-        bench.ask("fold", device="cuda", stat="max")
-        bench.ask("close")
+        bench.new.ask("fold", device="cuda", stat="max")
+        bench.new.ask("close")
         return expected
 
     with gridfold.Session(device="cuda") as gpu:
         turns = [
-            (best(lambda: gpu.grid(points, **JOB)["max"], 1), bench.rate(1, device="cuda", stat="max"))
-            for _ in range(8)
+            (best(lambda: gpu.grid(points, **JOB)["max"], 1), rate_of(bench.new.ask("fold", device="cuda", stat="max")))
+            for _ in range(5)
         ]
     ours, theirs = millions / min(seconds for (seconds, _), _ in turns), max(rate for _, rate in turns)
     agrees = all(same(grid, expected) for (_, grid), _ in turns)
     yield Row("`Session.grid`, max, f32, 1024²", ours, "Rust", theirs, target=0.95, agrees=agrees)
 
-    bench.ask("close")
+    bench.new.ask("close")
     cold = [
         (best(lambda: gridfold.grid(points, device="cuda", **JOB)["max"], 1), best(rust_from_cold, 1)[0])
         for _ in range(3)
@@ -55,7 +56,14 @@ def beside_rust(bench: Bench, columns: list[Array], expected: Array) -> Iterator
 
 def beside_numba(columns: list[Array], expected: Array) -> Iterator[Row]:
     import gpu_loops
+    import gpu_pinned
     from numba import cuda
+
+    def through_feed(feed: gpu_pinned.Feed) -> Array:
+        grid = cuda.to_device(np.zeros((SIDE, SIDE), np.float32))
+        for x, y, z in feed.segments():
+            gpu_loops.NUMBA_KERNEL[(x.size + 255) // 256, 256](x, y, z, grid)
+        return np.asarray(grid.copy_to_host())
 
     def through_segments(gpu: gridfold.Session, on_default_stream: bool, size: int | None = None) -> Array:
         grid = cuda.to_device(np.zeros((SIDE, SIDE), np.float32))
@@ -65,42 +73,37 @@ def beside_numba(columns: list[Array], expected: Array) -> Iterator[Row]:
         return np.asarray(grid.copy_to_host())
 
     millions = len(columns[0]) / 1e6
-    loops = {size: best(partial(gpu_loops.numba_loop, columns, SIDE, size), 2) for size in gpu_loops.SEGMENTS}
-    size, (theirs, their_grid) = min(loops.items(), key=lambda loop: loop[1][0])
-    peer = f"preallocated buffers of {size // 10**6}M points"
+    peer = gpu_pinned.quickest(columns, through_feed, cuda.device_array)
+    settings = [
+        ("on the segment's stream", False, None),
+        ("on the default stream", True, None),
+        *((f"in segments of {size:,}", False, size) for size in (2**20, 2**22, 2**26)),
+    ]
     with gridfold.Session(device="cuda") as gpu:
-        for on_default_stream, where in (False, "the segment's stream"), (True, "the default stream"):
-            ours, grid = best(partial(through_segments, gpu, on_default_stream), 5)
-            work, agrees = (
-                f"Numba max z through `segments`, on {where}",
-                same(grid, their_grid) and same(grid, expected),
-            )
-            yield Row(work, millions / ours, peer, millions / theirs, target=5, agrees=agrees)
-        for size in 2**20, 2**22, 2**26:
-            ours, grid = best(partial(through_segments, gpu, False, size), 2)
-            work = f"The same, in segments of {size:,}"
-            yield Row(work, millions / ours, peer, millions / theirs, agrees=same(grid, expected))
+        for how, on_default_stream, size in settings:
+            seconds, grid = best(partial(through_segments, gpu, on_default_stream, size))
+            agrees = same(grid, peer.answer) and same(grid, expected)
+            yield Row(f"Numba max z through `segments`, {how}", millions / seconds, peer.name, peer.rate, agrees=agrees)
 
 
 def beside_cupy(signal: Array) -> Iterator[Row]:
     import cupy as cp
+    import gpu_pinned
 
-    def power(pieces: Any) -> Array:
+    def power(pieces: Iterable[Any]) -> Array:
         total = cp.zeros(SIDE // 2 + 1)
-        for piece in pieces():
+        for piece in pieces:
             total += (abs(cp.fft.rfft(cp.asarray(piece).reshape(-1, SIDE))) ** 2).sum(0, "f8")
         return np.asarray(total.get())
 
-    step = 2**23
     signal = signal[: len(signal) // SIDE * SIDE]
-    theirs, expected = best(partial(power, lambda: (signal[at : at + step] for at in range(0, len(signal), step))), 2)
+    peer = gpu_pinned.quickest([signal], lambda feed: power(piece for (piece,) in feed.segments()))
     with gridfold.Session(device="cuda") as gpu:
-        ours, found = best(partial(power, lambda: (each["v"] for each in gpu.segments({"v": signal}, segment=step))))
-    agrees = bool(np.allclose(found, expected, rtol=1e-9)) and not gpu.held()
-    millions = len(signal) / 1e6
-    yield Row(
-        "CuPy FFTs of 1,024 through `segments`", millions / ours, "`cupy.asarray`", millions / theirs, agrees=agrees
-    )
+        seconds, found = best(lambda: power(each["v"] for each in gpu.segments({"v": signal}, segment=2**23)))
+    # The transforms are in f32, and cuFFT may round them differently in batches of another size.
+    agrees = bool(np.allclose(found, peer.answer, rtol=1e-6)) and not gpu.held()
+    ours = len(signal) / seconds / 1e6
+    yield Row("CuPy FFTs of 1,024 through `segments`", ours, peer.name, peer.rate, agrees=agrees)
 
 
 def beside_torch(columns: list[Array], expected: Array) -> Iterator[Row]:
@@ -123,11 +126,9 @@ def beside_torch(columns: list[Array], expected: Array) -> Iterator[Row]:
 
 def suite(bench: Bench) -> Iterator[Row]:
     few = bench.points(1e8)
-    bench.ask("make", points=COPIES * few, double=False, scan=False)
+    bench.new.ask("make", points=COPIES * few, double=False, scan=False)
     columns, expected = list(map(repeated, bench.arrays(few))), bench.grid(device="cuda", stat="max", points=few)
     yield from beside_rust(bench, columns, expected)
     bench.close()
     columns = [column[: 4 * few] for column in columns]
-    yield from beside_numba(columns, expected)
-    yield from beside_cupy(columns[2])
-    yield from beside_torch(columns, expected)
+    yield from each_of(beside_numba(columns, expected), beside_cupy(columns[2]), beside_torch(columns, expected))

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import sweeps
-from harness import Bench, Row
+from harness import Bench
+from tables import Row
 
 
 def suite(bench: Bench) -> Iterator[Row]:

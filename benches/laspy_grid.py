@@ -7,7 +7,7 @@ import numpy as np
 import rasterio
 
 
-def main(source: str, cell: float, target: str) -> None:
+def main(source: str, cell: float, target: str, creation_options: str) -> None:
     with laspy.open(source) as file:
         header = file.header
         (left, bottom), (right, top) = (
@@ -21,10 +21,11 @@ def main(source: str, cell: float, target: str) -> None:
             np.maximum.at(grid, row * width + column, np.asarray(points.z, np.float32))
     grid[np.isinf(grid)] = np.nan
     place = rasterio.Affine(cell, 0, left * cell, 0, -cell, (top + 1) * cell)
-    options = {"tiled": True, "compress": "deflate", "zlevel": 1, "num_threads": "all_cpus", "nodata": np.nan}
-    with rasterio.open(target, "w", "GTiff", width, height, 1, dtype="float32", transform=place, **options) as out:
+    layout = {"dtype": "float32", "nodata": np.nan, "transform": place}
+    options = dict(option.split("=") for option in creation_options.split(","))
+    with rasterio.open(target, "w", "GTiff", width, height, 1, **layout, **options) as out:
         out.write(grid.reshape(height, width), 1)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], float(sys.argv[2]), sys.argv[3])
+    main(sys.argv[1], float(sys.argv[2]), sys.argv[3], sys.argv[4])

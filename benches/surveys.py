@@ -3,49 +3,136 @@
 from __future__ import annotations
 
 import math
+import os
 import struct
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness import Bench
+from programs import Failed
+
+#: In a LAS header: the offsets of x, y and z, and then the greatest and least of x and of y.
+PLACE = struct.Struct("<7d")
+PLACE_AT = 155
+#: The IGN tile has 4.6 points in a cell of this size, as a survey of 18 points a square metre has at 0.5 m.
+IGN_CELL = 4
+
+
+@dataclass
+class Survey:
+    """Distinct tiles, row by row from the south-west."""
+
+    paths: list[Path]
+    tile_points: int
+
+    @property
+    def points(self) -> int:
+        return len(self.paths) * self.tile_points
+
+    def first(self, tiles: int) -> Survey:
+        return Survey(self.paths[:tiles], self.tile_points)
+
+    def tenth(self) -> Survey:
+        return self.first(math.ceil(len(self.paths) / 10))
+
+    def listing(self) -> str:
+        """The tiles as one input of the command."""
+        folder = self.paths[0].parent
+        path = folder.with_name(f"{folder.name}-first-{len(self.paths)}.txt")
+        path.write_text("".join(f"{tile}\n" for tile in self.paths))
+        return f"@{path}"
+
+    def bounds(self) -> tuple[float, float, float, float]:
+        """West, south, east and north, in whole units and with every point inside."""
+        boxes = []
+        for path in self.paths:
+            with path.open("rb") as file:
+                boxes.append(PLACE.unpack_from(file.read(PLACE_AT + PLACE.size), PLACE_AT)[3:])
+        east, west, north, south = zip(*boxes, strict=True)
+        return min(west) // 1, min(south) // 1, max(east) // 1 + 1, max(north) // 1 + 1
 
 
 def find_tile(bench: Bench, tile: str) -> Path:
     found = bench.tiles and next(bench.tiles.rglob(tile), None)
     if not found:
-        raise SystemExit(f"this suite needs --tiles, a folder that holds {tile}")
+        raise Failed(f"this needs --tiles, a folder that holds {tile}")
     return found
 
 
-def copies_side_by_side(bench: Bench, tile: Path, points: int) -> tuple[list[Path], int]:
-    """Files of at least `points` in all, and the points in each. Only their headers' offsets and boxes differ."""
-    data = bytearray(tile.read_bytes())
+def ign_survey(bench: Bench) -> Survey:
+    """The survey that the GPU suites share: 10⁹ points of format 6, in 10.6 GB."""
+    return copies_side_by_side(bench, find_tile(bench, "ign_tile.laz"), bench.points(1e9))
+
+
+def copies_side_by_side(bench: Bench, tile: Path, points: int) -> Survey:
+    """Files of at least `points` in all. They are kept in a folder of their own, and made only once."""
+    data = tile.read_bytes()
     (each,) = struct.unpack_from("<Q", data, 247) if data[25] >= 4 else struct.unpack_from("<I", data, 107)
-    x, y, z, east, west, north, south = struct.unpack_from("<7d", data, 155)
     copies = math.ceil(points / each)
-    across, paths = math.ceil(math.sqrt(copies)), [bench.scratch / f"{tile.stem}-{n}.laz" for n in range(copies)]
-    for copy, path in enumerate(paths):
-        dx, dy = copy % across * math.ceil(east - west), copy // across * math.ceil(north - south)
-        struct.pack_into("<7d", data, 155, x + dx, y + dy, z, east + dx, west + dx, north + dy, south + dy)
-        path.write_bytes(data)
-    return paths, each
+    folder = bench.scratch / f"{tile.stem}-{tile.suffix[1:]}-{copies}"
+    names = [f"{copy:05}{tile.suffix}" for copy in range(copies)]
+    if not folder.exists():
+        draft = folder.with_name(f"{folder.name}-draft")
+        draft.mkdir(exist_ok=True)
+        write_copies(data, [draft / name for name in names])
+        draft.rename(folder)
+        # Otherwise they would go to the disk during the first timings.
+        os.sync()
+    return Survey([folder / name for name in names], each)
 
 
-def side_by_side(bench: Bench, tile: str, points: int, extension: str, point_format: int | None = None) -> Path:
-    """A file of at least `points`. It is kept in the scratch folder, and made only once."""
+def write_copies(tile: bytes, paths: list[Path]) -> None:
+    """In a square. Coordinates are stored from the header's offsets, so only the header changes."""
+    x, y, z, east, west, north, south = PLACE.unpack_from(tile, PLACE_AT)
+    across = math.ceil(math.sqrt(len(paths)))
+
+    def write(copy: int) -> None:
+        dx = copy % across * math.ceil(east - west)
+        dy = copy // across * math.ceil(north - south)
+        with paths[copy].open("wb") as file:
+            file.write(tile)
+            file.seek(PLACE_AT)
+            file.write(PLACE.pack(x + dx, y + dy, z, east + dx, west + dx, north + dy, south + dy))
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(write, range(len(paths))))
+
+
+def cpu_survey(bench: Bench, points: int, extension: str, point_format: int = 3) -> Path:
+    """An input of at least `points`, in format 3 or 6.
+
+    It is one file, which laspy makes. A run with no peers may have no laspy, and gets a folder of tiles.
+    """
+    if bench.peers:
+        return one_file(bench, points, extension, point_format)
+    tile = find_tile(bench, {3: "autzen_trim.laz", 6: "ign_tile.laz"}[point_format])
+    if extension == "las":
+        plain = bench.scratch / f"{tile.stem}.las"
+        # Voxels as fine as the coordinates keep every distinct point.
+        bench.new.gridfold("thin", tile, "--cell", "0.01,0.01,0.01", "--keep", "first", "--device", "cpu", "-o", plain)
+        tile = plain
+    return copies_side_by_side(bench, tile, points).paths[0].parent
+
+
+def one_file(bench: Bench, points: int, extension: str, point_format: int) -> Path:
+    """Copies of the Autzen tile. The file is kept in the scratch folder, and made only once."""
     import laspy
 
-    path = bench.scratch / f"{Path(tile).stem}-{points}-{point_format}.{extension}"
+    path = bench.scratch / f"autzen-{points}-{point_format}.{extension}"
     if path.exists():
         return path
-    source = laspy.read(find_tile(bench, tile))
-    if point_format is not None:
+    source = laspy.read(find_tile(bench, "autzen_trim.laz"))
+    if extension == "laz":
         source = laspy.convert(source, point_format_id=point_format, file_version="1.4")
-    x, y = source.X.copy(), source.Y.copy()
+    x = source.X.copy()
+    y = source.Y.copy()
     copies = math.ceil(points / len(x))
-    across, width, height = math.ceil(math.sqrt(copies)), x.max() - x.min() + 1, y.max() - y.min() + 1
+    across = math.ceil(math.sqrt(copies))
     draft = path.with_name(f"draft.{extension}")
     with laspy.open(draft, "w", header=source.header) as writer:
         for copy in range(copies):
-            source.X, source.Y = x + copy % across * width, y + copy // across * height
+            source.X = x + copy % across * (x.max() - x.min() + 1)
+            source.Y = y + copy // across * (y.max() - y.min() + 1)
             writer.write_points(source.points)
     return draft.rename(path)

@@ -5,6 +5,7 @@
 #   scripts/gpu.sh build              puts the programs and a wheel in bundle/; only this needs Rust, and it needs no GPU
 #   scripts/gpu.sh test memcheck      any steps, in order
 #   SUITES=gpu_arrays scripts/gpu.sh bench
+#   BENCH_OPTIONS='--tiles FOLDER --baseline FOLDER' scripts/gpu.sh bench      any options of benches/run.py
 #
 # `memcheck` and `racecheck` need compute-sanitizer. `python` and `bench` need pytest, tqdm, NumPy, CuPy, Numba and torch.
 set -euo pipefail
@@ -65,7 +66,7 @@ step_racecheck() {
 step_bench() {
     install_wheel
     # shellcheck disable=SC2086
-    python3 benches/run.py ${SUITES:-gpu} --programs "$bundle"
+    python3 benches/run.py ${SUITES:-gpu} --programs "$bundle" ${BENCH_OPTIONS:-}
 }
 
 [ $# -gt 0 ] || set -- build test python memcheck racecheck bench
