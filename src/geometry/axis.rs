@@ -48,7 +48,7 @@ impl Axis {
         Progression::new(&(&self.low + &self.step / BigInt::from(2)), &self.step).nearest(self.cells)
     }
 
-    /// The same lattice over other cells, which may lie beyond this axis's ends. None of them is closed.
+    /// An axis on the same lattice, over other cells, which may lie beyond this axis's ends. The result is not closed.
     pub(super) fn over(&self, first: i64, cells: usize) -> Self {
         Self { low: &self.low + &self.step * BigInt::from(first), cells, closed: false, ..self.clone() }
     }
@@ -61,7 +61,7 @@ impl Axis {
         self.closed
     }
 
-    /// Some of its cells, each holding the same points as before.
+    /// An axis of only the given cells, each holding the same points as before.
     pub(super) fn part(&self, cells: std::ops::Range<usize>) -> Self {
         Self { closed: self.closed && cells.end == self.cells, ..self.over(cells.start as i64, cells.len()) }
     }
@@ -70,12 +70,16 @@ impl Axis {
         &self.step
     }
 
+    /// The cell of `outer` at which this axis begins, if all its cells are cells of `outer`.
     pub(super) fn place_in(&self, outer: &Self) -> Option<usize> {
         if self.closed || self.step != outer.step {
             return (self == outer).then_some(0);
         }
         let shift = (&self.low - &outer.low) / &self.step;
-        let start = shift.is_integer().then(|| shift.to_integer().to_usize())??;
+        if !shift.is_integer() {
+            return None;
+        }
+        let start = shift.to_integer().to_usize()?;
         (start.checked_add(self.cells)? <= outer.cells).then_some(start)
     }
 
@@ -84,7 +88,7 @@ impl Axis {
         (self.edge(0) * denominator.unwrap_or(1.0), self.cell() * denominator.unwrap_or(1.0))
     }
 
-    /// For each cell, the least number of the domain that is in it or beyond. One more stands for the outside.
+    /// For each cell, the least number of the domain that is in the cell or beyond it. A last threshold ends the axis.
     pub(super) fn thresholds(&self, denominator: Option<f64>) -> Vec<f64> {
         match denominator.map(|denominator| BigInt::from(denominator as u64)) {
             Some(denominator) => {

@@ -1,4 +1,7 @@
-//! Places a column's stored numbers along one axis, in the narrowest arithmetic that is exact for them.
+//! Finds the cell of each point along one axis, straight from a column's stored numbers.
+//!
+//! The work is done in the narrowest arithmetic that is exact for those numbers, since a vector holds twice as many
+//! `f32` as `f64`.
 
 use std::ops::Range;
 
@@ -11,17 +14,17 @@ use crate::util::host::vectorised;
 
 #[derive(Clone, Debug)]
 pub(crate) struct AxisBinner {
-    /// In the column's domain.
+    /// The bin edges, in the column's domain.
     pub edges: BinEdges<f64>,
-    /// For an `f32` column, the same. For an exact `i32` column, the same less the first threshold.
+    /// The edges in `f32`, where that is exact. For an exact `i32` column they are relative to the first threshold.
     single: Option<BinEdges<f32>>,
     dtype: Dtype,
     exact: bool,
-    /// The cells at each end that are not the pass's own. Points there can reach those that are.
+    /// How many cells at each end are not the pass's own. Points there can reach the pass's own cells.
     pub margin: u32,
     /// How many cells away a radius can take a point.
     pub spread: u32,
-    /// Empty unless they were asked for.
+    /// The centres of the cells. Empty unless the axis range asked for them.
     pub centres: Vec<f64>,
 }
 
@@ -35,14 +38,14 @@ pub(crate) struct AxisRange {
 }
 
 impl AxisRange {
-    /// With the margins.
+    /// The number of cells, margins included.
     pub(crate) fn len(&self) -> usize {
         self.cells.len().saturating_add(2 * self.margin)
     }
 }
 
 impl AxisBinner {
-    /// The stretch must have fewer than [`NO_CELL`](super::NO_CELL) cells.
+    /// The axis range must have fewer than [`NO_CELL`](super::NO_CELL) cells.
     pub(crate) fn new(whole: &Axis, column: &Column, range: &AxisRange) -> Result<Self> {
         let first = range.cells.start as i64 - range.margin as i64;
         let axis = whole.over(first, range.len());
@@ -59,8 +62,9 @@ impl AxisBinner {
                 .help("use a larger cell, or fewer cells"));
         }
         let mut thresholds = axis.thresholds(denominator);
-        if let Some((end, closing)) =
-            thresholds.get_mut((whole.cells() as i64 - first) as usize).zip(whole.closing_threshold(denominator))
+        let end_of_whole = (whole.cells() as i64 - first) as usize;
+        if let Some(closing) = whole.closing_threshold(denominator)
+            && let Some(end) = thresholds.get_mut(end_of_whole)
         {
             *end = closing;
         }
@@ -87,7 +91,7 @@ impl AxisBinner {
         })
     }
 
-    /// Takes `cells` one axis further in: each becomes `cell * cells along this axis + place`, or `NO_CELL`.
+    /// Adds this axis to each cell number, which becomes `cell * cells along this axis + place`, or `NO_CELL`.
     pub(crate) fn locate(&self, stored: &[u8], decode: Decode, cells: &mut [u32]) {
         // The stored integer that is at the first threshold.
         let start = self.edges.thresholds[0] - decode.add;
@@ -119,7 +123,7 @@ vectorised! {
 }
 
 vectorised! {
-    /// A difference that wraps or is rounded is far outside both before and after.
+    /// A difference that wraps or is rounded is far outside the axis, and stays far outside it.
     fn locate_integers(edges: &BinEdges<f32>, stored: &[i32], start: i32, cells: &mut [u32]) {
         edges.locate(stored, |number| number.wrapping_sub(start) as f32, cells);
     }
@@ -153,7 +157,7 @@ mod tests {
         locate(&axis, &column, Decode::new(&column, Dtype::I32, scale), &Vec::from_iter(stored))
     }
 
-    /// Narrow arithmetic, where it applies, must agree with the wide.
+    /// Also checks that `f32` arithmetic, where it applies, agrees with `f64`.
     fn locate<T: Element>(axis: &Axis, column: &Column, decode: Decode, stored: &[T]) -> Vec<i32> {
         let binner =
             AxisBinner::new(axis, column, &AxisRange { cells: 0..axis.cells(), margin: 0, spread: 0, centres: false })

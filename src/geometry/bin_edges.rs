@@ -7,7 +7,7 @@ use std::ops::{Add, Mul, Sub};
 
 use crate::util::host::prefetch_beyond;
 
-/// Stands for the cell of a point that is in none.
+/// Stands for the cell of a point that is in no cell.
 pub(crate) const NO_CELL: u32 = u32::MAX;
 
 /// A float that the rule can be worked in. A vector holds twice as many `f32`.
@@ -48,7 +48,7 @@ float!(f64);
 /// The edges of one axis.
 #[derive(Clone, Debug)]
 pub(crate) struct BinEdges<F> {
-    /// For each cell, the least number that is in it or beyond. One more stands for the outside.
+    /// For each cell, the least number that is in the cell or beyond it. A last threshold ends the axis.
     pub thresholds: Vec<F>,
     pub low: F,
     pub per_step: F,
@@ -69,7 +69,7 @@ impl<F: Float> BinEdges<F> {
         (self.thresholds.len() - 1) as u32
     }
 
-    /// Takes `cells` one axis further in: each becomes `cell * self.cells() + place`, or [`NO_CELL`].
+    /// Adds this axis to each cell number, which becomes `cell * self.cells() + place`, or [`NO_CELL`].
     #[inline(always)]
     pub(super) fn locate<T: Copy>(&self, stored: &[T], number: impl Fn(T) -> F, cells: &mut [u32]) {
         let thresholds = self.thresholds.as_slice();

@@ -61,24 +61,27 @@ impl Geometry {
         crate::util::exact::nearest(&self.axes.iter().map(Axis::step).product())
     }
 
-    /// Such as `1,000 × 500`.
+    /// The shape as text, such as `1,000 × 500`.
     pub(crate) fn describe_shape(&self) -> String {
         Vec::from_iter(self.axes.iter().map(|axis| human::count(axis.cells() as u64))).join(" × ")
     }
 
-    /// The bytes of every cell at this many each. It is an error for them to be more than `limit`.
+    /// The size in bytes of the whole grid, at `each` bytes a cell. A size above `limit` is an error.
     pub(crate) fn expect_dense(&self, limit: u64, each: usize, what: &str) -> Result<usize> {
         let bytes = self.cells() * each as f64;
         if bytes <= limit as f64 {
             return Ok(bytes as usize);
         }
-        let (shape, bytes, most) = (self.describe_shape(), human::bytes(bytes as u128), human::bytes(limit));
+        let shape = self.describe_shape();
+        let bytes = human::bytes(bytes as u128);
+        let most = human::bytes(limit);
         let error = Error::new(ErrorKind::Memory, format!("the grid is too large for {what}"))
             .because(format!("{shape} cells take {bytes}, and the limit is {most}"));
         Err(self.with_remedy(error, limit as f64 / each as f64, ", or write .csv, which lists only occupied cells"))
     }
 
-    /// Adds to the error for a grid that is too large. `wanted` is a number of cells that would do.
+    /// Adds the extent and advice to the error for a grid that is too large. `wanted` is a number of cells that would
+    /// fit.
     pub(crate) fn with_remedy(&self, error: Error, wanted: f64, alternative: &str) -> Error {
         const STRAY: &str =
             "if a stray point, such as one at 0,0, stretches it, give bounds, which go XMIN,YMIN,XMAX,YMAX";

@@ -1,4 +1,7 @@
-//! Numbers the cells of a mostly empty grid as points are met in them, so that planes hold only those.
+//! Numbers the cells of a mostly empty grid as points arrive in them, so that the planes hold only occupied cells.
+//!
+//! Many threads assign numbers at once, through a hash table that is split into shards with a lock each. The most cells
+//! that can be occupied must be known in advance.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
@@ -15,9 +18,9 @@ const SHARDS: usize = 256;
 pub(crate) struct SparseCellIndex {
     /// Slots, found by the hash of their keys.
     shards: Vec<Mutex<HashTable<u32>>>,
-    /// The key of each slot. It points into `pages`, which nothing else touches.
+    /// The key of each slot. This points into `buffer`, which nothing else touches.
     keys: *const [AtomicU64],
-    pages: HostBuffer,
+    buffer: HostBuffer,
     taken: AtomicUsize,
 }
 
@@ -31,18 +34,18 @@ impl SparseCellIndex {
     pub(crate) const BYTES_A_SLOT: usize = 8 + 12 + 8;
 
     pub(crate) fn new(slots: usize) -> Result<Self> {
-        let mut pages = HostBuffer::zeroed(slots * size_of::<u64>())?;
+        let mut buffer = HostBuffer::zeroed(slots * size_of::<u64>())?;
         Ok(Self {
             shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
-            keys: pages.atomics(),
-            pages,
+            keys: buffer.atomics(),
+            buffer,
             taken: AtomicUsize::new(0),
         })
     }
 
     /// Replaces each of `cells` that is not [`NO_CELL`] with the slot of its key. Cells of one `district` share a lock.
     pub(crate) fn assign(&self, cells: &mut [u32], key_and_district: impl Fn(usize) -> (u64, u64)) -> Result<()> {
-        // SAFETY: the pages live as long as `self`.
+        // SAFETY: the buffer lives as long as `self`.
         let keys = unsafe { &*self.keys };
         let mut held = None;
         let mut last = None;
@@ -53,7 +56,7 @@ impl SparseCellIndex {
                 continue;
             }
             let shard = hash(district) as usize % SHARDS;
-            // The old lock goes first, so that no thread ever holds two.
+            // The old lock is released first, so that no thread ever holds two.
             let kept = held.take().filter(|(other, _)| *other == shard);
             let (_, table) = held.insert(
                 kept.unwrap_or_else(|| (shard, self.shards[shard].lock().unwrap_or_else(PoisonError::into_inner))),
@@ -84,16 +87,19 @@ impl SparseCellIndex {
 
     /// A copy of what [`into_keys`](Self::into_keys) would give. No thread may be assigning.
     pub(crate) fn keys_so_far(&self) -> Result<HostBuffer> {
-        // SAFETY: the pages live as long as `self`.
-        let (keys, mut copy) = (unsafe { &*self.keys }, HostBuffer::zeroed(self.len() * size_of::<u64>())?);
-        copy.cast_mut::<u64>().iter_mut().zip(keys).for_each(|(copy, key)| *copy = key.load(Relaxed));
+        // SAFETY: the buffer lives as long as `self`.
+        let keys = unsafe { &*self.keys };
+        let mut copy = HostBuffer::zeroed(self.len() * size_of::<u64>())?;
+        for (copied, key) in copy.cast_mut::<u64>().iter_mut().zip(keys) {
+            *copied = key.load(Relaxed);
+        }
         Ok(copy)
     }
 
     /// The key of each slot that was taken.
     pub(crate) fn into_keys(mut self) -> HostBuffer {
-        self.pages.truncate(self.len() * size_of::<u64>());
-        self.pages
+        self.buffer.truncate(self.len() * size_of::<u64>());
+        self.buffer
     }
 }
 

@@ -1,4 +1,4 @@
-//! From what the user asked for, and the points' range where that is needed, to a geometry.
+//! Turns a job's geometry options into a geometry. If the options give no bounds, the points' range is needed too.
 
 use std::ops::Range;
 
@@ -28,12 +28,12 @@ pub(crate) struct GridSpec {
     pub bounds: Option<Vec<f64>>,
     pub origin: Option<Vec<f64>>,
     pub axes: Option<Vec<String>>,
-    /// The cells that are wanted along each axis, of those that the bounds give.
+    /// The range of cells to keep along each axis, out of the grid that the bounds give.
     pub tile: Option<Vec<Range<usize>>>,
 }
 
 impl GridSpec {
-    /// The columns to bin on, once the options are found to agree with each other.
+    /// Checks that the options agree with each other, and returns the columns to bin on.
     pub(crate) fn axis_names(&self) -> Result<Vec<&str>> {
         let (option, given) = match &self.division {
             Division::Cell(sizes) => ("cell", sizes.len()),
@@ -54,8 +54,12 @@ impl GridSpec {
         if !matches!(&self.division, Division::Cell(sizes) if sizes.len() == 1) {
             expect(option, given, names.len())?;
         }
-        self.bounds.iter().try_for_each(|bounds| expect("bounds", bounds.len(), 2 * names.len()))?;
-        self.origin.iter().try_for_each(|origin| expect("origin", origin.len(), names.len()))?;
+        if let Some(bounds) = &self.bounds {
+            expect("bounds", bounds.len(), 2 * names.len())?;
+        }
+        if let Some(origin) = &self.origin {
+            expect("origin", origin.len(), names.len())?;
+        }
         self.check_values(&names)?;
         Ok(names)
     }

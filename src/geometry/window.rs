@@ -7,7 +7,7 @@ use std::ops::Range;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Window(pub [Range<usize>; 3]);
 
-/// One value for each of three axes.
+/// Extends `values` to three axes, using `with` for the axes that are missing.
 pub(crate) fn padded(values: &[usize], with: usize) -> [usize; 3] {
     std::array::from_fn(|axis| values.get(axis).copied().unwrap_or(with))
 }
@@ -25,7 +25,7 @@ impl Window {
         self.0.clone().map(|range| range.start)
     }
 
-    /// Its two halves in order, unless it is one cell.
+    /// The window's two halves in order, or `None` if it is a single cell.
     pub(crate) fn halves(&self) -> Option<[Self; 2]> {
         let axis = self.0.iter().rposition(|range| range.len() > 1)?;
         let mut halves = [self.clone(), self.clone()];

@@ -1,4 +1,6 @@
-//! Closes holes as a band is read. It sees the whole grid and its halo, so there is no seam between passes or tiles.
+//! Fills holes from neighbouring cells as a band is read.
+//!
+//! Filling sees the whole grid and its halo, so there is no seam between passes or tiles.
 
 use std::ops::Range;
 
@@ -13,13 +15,13 @@ struct Hole<'a> {
     /// For a mean, the weighted values and the weights.
     sum: f64,
     weights: f64,
-    /// For a class, the squared distance of the nearest cell that has one.
+    /// For a class, the squared distance to the nearest cell that has a class.
     nearest: f64,
 }
 
 impl State {
     /// Gives each NaN the mean of the values in the square around it, each weighted by 1 / its distance. In a band of
-    /// classes it takes the nearest value, and the smallest of several that are as near.
+    /// classes a NaN takes the nearest value instead, and the smallest of several that are equally near.
     pub(super) fn close_holes(
         &self,
         band: usize,
@@ -94,14 +96,14 @@ impl State {
         }
     }
 
-    /// Those of a row's known cells that are within reach of a column.
+    /// The known cells of a row that are within reach of column `x`.
     fn near<'a>(&self, x: isize, known: &'a [(isize, f64)]) -> &'a [(isize, f64)] {
         let reach = self.fill as isize;
         let rest = &known[known.partition_point(|&(column, _)| column < x - reach)..];
         &rest[..rest.partition_point(|&(column, _)| column <= x + reach)]
     }
 
-    /// The cells along an axis that are within reach of those from `first` to `last`. They may be in the halo.
+    /// The cells along an axis that are within reach of the cells `first..=last`. They may be in the halo.
     fn within_reach(&self, axis: usize, first: isize, last: isize) -> Range<isize> {
         let reach = self.fill as isize;
         let halo = if self.placement.fills_from_halo { self.placement.halo[axis] as isize } else { 0 };

@@ -5,39 +5,44 @@ use super::window_planes::Stored;
 use crate::program::kernel::Op;
 use crate::util::host::HostBuffer;
 
-/// How a grid's points lie among those of other parts.
+/// Where a grid's points lie among the points of the cloud's other parts.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Placement {
-    /// The runs of indexes that they have, ascending and apart.
+    /// The runs of indexes that the points have, ascending and disjoint.
     pub indexes: Vec<[u64; 2]>,
-    /// How many cells past each end of an axis they can reach. The planes hold those cells too.
+    /// How many cells past each end of an axis the points can reach. The planes hold those cells too.
     pub halo: [usize; 3],
-    /// Whether some were below each axis, and above it. This is known only where there is a halo.
+    /// Whether there were points below each axis, and above it. This is known only where there is a halo.
     pub points_beyond: [[bool; 2]; 3],
     /// Whether holes are filled from the halo too. A state may have been saved with a halo too narrow for that.
     pub fills_from_halo: bool,
 }
 
-/// A piece's planes, and some slots in them.
+/// A window's planes, and some slots in them.
 type Slots<'a> = (&'a [(Op, HostBuffer)], Vec<usize>);
 
 impl State {
     pub(crate) fn op(&self, plane: usize) -> Op {
-        self.pieces[0].planes[plane].0
+        self.windows[0].planes[plane].0
     }
 
     /// How many cells the planes have room for.
     pub(crate) fn slots(&self) -> u64 {
-        self.pieces.iter().map(|piece| (piece.planes[0].1.len() / piece.planes[0].0.size()) as u64).sum()
+        self.windows
+            .iter()
+            .map(|window_planes| (window_planes.planes[0].1.len() / window_planes.planes[0].0.size()) as u64)
+            .sum()
     }
 
-    /// Adds the next few occupied cells to `cells`, which may have `most`, and says where they are. They are numbered
-    /// in the grid with its halo, and ascend. `position` begins at zero, and the result is `None` at the end.
+    /// Adds the next few occupied cells to `cells`, up to a length of `most`, and returns their planes and slots.
+    ///
+    /// The cells are numbered in the grid with its halo, and ascend. `position` begins at zero, and the result is
+    /// `None` at the end.
     pub(crate) fn kept(&self, position: &mut u64, cells: &mut Vec<u64>, most: usize) -> Option<Slots<'_>> {
         let halo = self.placement.halo;
         let room = most - cells.len();
         let shape: [usize; 3] = std::array::from_fn(|axis| self.shape[axis] + 2 * halo[axis]);
-        let slots = match self.pieces[0].cells {
+        let slots = match self.windows[0].cells {
             Stored::Dense { .. } => self.kept_in_row(position, cells, room, shape),
             Stored::Sparse { .. } => self.kept_by_key(position, cells, room, shape),
         }?;
@@ -45,7 +50,7 @@ impl State {
         Some(slots)
     }
 
-    /// The position counts the keys of all pieces.
+    /// [`kept`](Self::kept) for sparse planes. `position` counts through the keys of all windows.
     fn kept_by_key(
         &self,
         position: &mut u64,
@@ -54,8 +59,8 @@ impl State {
         shape: [usize; 3],
     ) -> Option<Slots<'_>> {
         let mut first = *position as usize;
-        for piece in &self.pieces {
-            let Stored::Sparse { keys } = &piece.cells else { continue };
+        for window_planes in &self.windows {
+            let Stored::Sparse { keys } = &window_planes.cells else { continue };
             let keys = keys.cast::<u64>();
             if first >= keys.len() {
                 first -= keys.len();
@@ -66,14 +71,15 @@ impl State {
                 let along = |axis: usize| place[axis] + self.placement.halo[axis] - self.start[axis];
                 ((along(2) * shape[1] + along(1)) * shape[0] + along(0)) as u64
             };
-            cells.extend(keys[slots.clone()].iter().map(|&key| number(piece.place_of(key))));
+            cells.extend(keys[slots.clone()].iter().map(|&key| number(window_planes.place_of(key))));
             *position += slots.len() as u64;
-            return Some((&piece.planes, slots.collect()));
+            return Some((&window_planes.planes, slots.collect()));
         }
         None
     }
 
-    /// The position is a cell. One beyond all windows is in the margin of the nearest.
+    /// [`kept`](Self::kept) for dense planes. `position` is a cell number. A cell beyond all windows is in the margin
+    /// of the nearest window.
     fn kept_in_row(
         &self,
         position: &mut u64,
@@ -81,30 +87,33 @@ impl State {
         room: usize,
         shape: [usize; 3],
     ) -> Option<Slots<'_>> {
-        let cell = Some(*position as usize).filter(|&cell| cell < shape.iter().product())?;
+        let cell = *position as usize;
+        if cell >= shape.iter().product() {
+            return None;
+        }
         let halo = self.placement.halo;
         let own = [cell % shape[0], cell / shape[0] % shape[1], cell / shape[0] / shape[1]];
-        // Among the windows' cells, but with the halo added so that nothing is negative.
+        // The cell's place among the windows' cells, with the halo added so that nothing is negative.
         let place: [usize; 3] = std::array::from_fn(|axis| own[axis] + self.start[axis]);
-        let ends = self.pieces.last()?.window.0.clone().map(|cells| cells.end);
-        let piece =
-            self.piece_at(std::array::from_fn(|axis| place[axis].saturating_sub(halo[axis]).min(ends[axis] - 1)));
-        let Stored::Dense { margins } = piece.cells else { return None };
-        let start = piece.window.start();
-        let size = piece.window.shape();
+        let ends = self.windows.last()?.window.0.clone().map(|cells| cells.end);
+        let window_planes =
+            self.planes_at(std::array::from_fn(|axis| place[axis].saturating_sub(halo[axis]).min(ends[axis] - 1)));
+        let Stored::Dense { margins } = window_planes.cells else { return None };
+        let start = window_planes.window.start();
+        let size = window_planes.window.shape();
         let first = (0..3).rev().fold(0, |slot, axis| {
             slot * (size[axis] + 2 * margins[axis]) + place[axis] + margins[axis] - halo[axis] - start[axis]
         });
-        let end = piece.window.0[0].end;
+        let end = window_planes.window.0[0].end;
         let length = (shape[0] - own[0]).min(if end == ends[0] { usize::MAX } else { end + halo[0] - place[0] });
 
-        let (op, presence) = &piece.planes[self.statistics.presence];
+        let (op, presence) = &window_planes.planes[self.statistics.presence];
         let states =
             presence.cast::<u32>()[first * op.size() / 4..].chunks_exact(op.size() / 4).zip(first..first + length);
         let occupied = states.filter(|(words, _)| words.iter().any(|&word| word != 0));
         let slots: Vec<usize> = occupied.map(|(_, slot)| slot).take(room).collect();
         cells.extend(slots.iter().map(|slot| (cell + slot - first) as u64));
         *position += if slots.len() == room { slots[room - 1] + 1 - first } else { length } as u64;
-        Some((&piece.planes, slots))
+        Some((&window_planes.planes, slots))
     }
 }

@@ -1,4 +1,4 @@
-//! The occupied cells of a grid, in order, in pages that threads can make apart.
+//! Lists the occupied cells of a grid in order. The list is cut into pages, which threads can make independently.
 
 use super::State;
 use super::window_planes::Stored;
@@ -11,26 +11,29 @@ const PAGE: usize = 1 << 13;
 /// Cells that hold a used point, were written to, or were filled.
 #[derive(Default)]
 pub(crate) struct Page {
-    /// Their numbers in the grid.
+    /// The cells' numbers in the grid.
     pub cells: Vec<usize>,
-    /// For each band, a value for each of them.
+    /// For each band, a value for each cell.
     pub values: Vec<Vec<f64>>,
 }
 
 impl State {
     pub(crate) fn pages(&self) -> usize {
-        self.keys().map_or(self.cells().div_ceil(PAGE), |keys| keys.iter().map(|keys| keys.len().div_ceil(PAGE)).sum())
+        match self.keys() {
+            Some(keys) => keys.iter().map(|keys| keys.len().div_ceil(PAGE)).sum(),
+            None => self.cells().div_ceil(PAGE),
+        }
     }
 
-    /// Whether listing the occupied cells is quicker than reading all.
+    /// Whether listing the occupied cells is quicker than reading every cell.
     pub(crate) fn is_sparse(&self) -> bool {
         self.keys().is_some()
     }
 
-    /// With the values of the first `bands`. Once `cancel` is raised, they may be unfinished.
+    /// One page, with values for the first `bands` bands. Once `cancel` is raised, the values may be unfinished.
     pub(crate) fn page(&self, mut number: usize, bands: usize, evaluator: &mut Evaluator, cancel: &Cancel) -> Page {
         let Some(keys) = self.keys() else { return self.dense_page(number * PAGE, bands, evaluator, cancel) };
-        for (piece, keys) in self.pieces.iter().zip(keys) {
+        for (window_planes, keys) in self.windows.iter().zip(keys) {
             let Some(keys) = keys.chunks(PAGE).nth(number) else {
                 number -= keys.len().div_ceil(PAGE);
                 continue;
@@ -42,27 +45,31 @@ impl State {
                 })
             };
             let mut values = vec![vec![0.0; keys.len()]; bands];
-            values
-                .iter_mut()
-                .enumerate()
-                .for_each(|(band, out)| self.evaluate(band, &piece.planes, number * PAGE, out, evaluator));
-            let cells = || keys.iter().map(|&key| cell(piece.place_of(key)));
+            for (band, out) in values.iter_mut().enumerate() {
+                self.evaluate(band, &window_planes.planes, number * PAGE, out, evaluator);
+            }
+            let cells = || keys.iter().map(|&key| cell(window_planes.place_of(key)));
             // The cells of a halo are not the grid's.
-            for values in values.iter_mut().filter(|_| self.placement.halo != [0; 3]) {
-                *values = cells().zip(&*values).filter_map(|(cell, &value)| cell.and(Some(value))).collect();
+            if self.placement.halo != [0; 3] {
+                for values in &mut values {
+                    *values = cells().zip(&*values).filter_map(|(cell, &value)| cell.and(Some(value))).collect();
+                }
             }
             return Page { cells: cells().flatten().collect(), values };
         }
         Page::default()
     }
 
-    /// Each piece's keys, if they are all the cells that there are to list.
+    /// Each window's keys, if they name all the cells that there are to list.
     fn keys(&self) -> Option<Vec<&[u64]>> {
-        let keys = self
-            .pieces
-            .iter()
-            .map(|piece| if let Stored::Sparse { keys } = &piece.cells { Some(keys.cast()) } else { None });
-        if self.fill == 0 { keys.collect() } else { None }
+        if self.fill > 0 {
+            return None;
+        }
+        let keys = self.windows.iter().map(|window_planes| match &window_planes.cells {
+            Stored::Sparse { keys } => Some(keys.cast()),
+            Stored::Dense { .. } => None,
+        });
+        keys.collect()
     }
 
     fn dense_page(&self, first: usize, bands: usize, evaluator: &mut Evaluator, cancel: &Cancel) -> Page {

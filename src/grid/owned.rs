@@ -1,4 +1,4 @@
-//! A band that the caller owns.
+//! Copies a band's values into memory that the caller owns.
 
 use super::Grid;
 use crate::util::cancel::Cancel;

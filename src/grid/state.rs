@@ -1,4 +1,6 @@
-//! Folded planes, and the part of them that is the grid.
+//! Holds a job's folded planes, and reads band values from the part of them that is the grid.
+//!
+//! The planes come in one or more windows, which are in cell order. Bands are computed from them on each read.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -18,12 +20,12 @@ const RESIDENT: usize = 1 << 21;
 
 /// Cells are numbered along `x` first. The planes may hold more than the grid; cropping copies nothing.
 pub(crate) struct State {
-    /// In order.
-    pub(super) pieces: Vec<WindowPlanes>,
+    /// The planes of each window, in order.
+    pub(super) windows: Vec<WindowPlanes>,
     pub(crate) statistics: Statistics,
     geometry: Geometry,
     measure: f64,
-    /// The grid's shape, and its place among the cells that the pieces' windows are of.
+    /// The grid's shape, and where the grid starts among the cells that the windows cover.
     pub(super) shape: [usize; 3],
     pub(super) start: [usize; 3],
     /// Each band's value in a cell that was given nothing.
@@ -36,7 +38,7 @@ pub(crate) struct State {
 
 impl State {
     pub(crate) fn new(
-        pieces: Vec<WindowPlanes>,
+        windows: Vec<WindowPlanes>,
         statistics: Statistics,
         geometry: Geometry,
         start: &[usize],
@@ -45,13 +47,10 @@ impl State {
         let shape = padded(&geometry.shape(), 1);
         let start = padded(start, 0);
         let measure = geometry.measure();
-        let nothing = pieces[0]
-            .planes
-            .iter()
-            .map(|&(op, _)| Ok((op, HostBuffer::zeroed(op.size())?)))
-            .collect::<Result<Vec<_>>>()?;
+        let one_empty_cell = windows[0].planes.iter().map(|&(op, _)| Ok((op, HostBuffer::zeroed(op.size())?)));
+        let one_empty_cell = one_empty_cell.collect::<Result<Vec<_>>>()?;
         let mut state = Self {
-            pieces,
+            windows,
             statistics,
             geometry,
             measure,
@@ -63,10 +62,9 @@ impl State {
             read: AtomicUsize::new(0),
         };
         let mut empty = vec![0.0; state.bands().len()];
-        empty
-            .chunks_mut(1)
-            .enumerate()
-            .for_each(|(band, out)| state.evaluate(band, &nothing, 0, out, &mut Evaluator::default()));
+        for (band, out) in empty.chunks_mut(1).enumerate() {
+            state.evaluate(band, &one_empty_cell, 0, out, &mut Evaluator::default());
+        }
         state.empty = empty;
         Ok(state)
     }
@@ -92,22 +90,23 @@ impl State {
     }
 
     pub(super) fn read_unfilled(&self, band: usize, first: usize, out: &mut [f64], evaluator: &mut Evaluator) {
-        for (cells, piece, found) in self.runs(first, out.len()) {
-            self.read_found(band, piece, found, &mut out[cells], evaluator);
+        for (cells, window_planes, found) in self.runs(first, out.len()) {
+            self.read_found(band, window_planes, found, &mut out[cells], evaluator);
         }
     }
 
     /// Like [`read_unfilled`](Self::read_unfilled), for the cells of one row from `place` on. They may be in the halo.
     pub(super) fn read_row(&self, band: usize, place: [isize; 3], mut out: &mut [f64], evaluator: &mut Evaluator) {
-        let ends = self.pieces[self.pieces.len() - 1].window.0.clone().map(|cells| cells.end);
+        let ends = self.windows[self.windows.len() - 1].window.0.clone().map(|cells| cells.end);
         let mut place: [isize; 3] = std::array::from_fn(|axis| place[axis] + self.start[axis] as isize);
         while !out.is_empty() {
             // A cell beyond all windows is in the margin of the nearest.
-            let piece = self.piece_at(std::array::from_fn(|axis| (place[axis].max(0) as usize).min(ends[axis] - 1)));
-            let end = piece.window.0[0].end;
+            let window_planes =
+                self.planes_at(std::array::from_fn(|axis| (place[axis].max(0) as usize).min(ends[axis] - 1)));
+            let end = window_planes.window.0[0].end;
             let length = if end == ends[0] { out.len() } else { out.len().min((end as isize - place[0]) as usize) };
             let (run, rest) = out.split_at_mut(length);
-            self.read_found(band, piece, piece.find(place, length), run, evaluator);
+            self.read_found(band, window_planes, window_planes.find(place, length), run, evaluator);
             place[0] += length as isize;
             out = rest;
         }
@@ -116,18 +115,20 @@ impl State {
     fn read_found(
         &self,
         band: usize,
-        piece: &WindowPlanes,
+        window_planes: &WindowPlanes,
         found: Found<'_>,
         out: &mut [f64],
         evaluator: &mut Evaluator,
     ) {
         match found {
-            Found::All(states) => self.evaluate(band, &piece.planes, states.start, out, evaluator),
+            Found::All(states) => self.evaluate(band, &window_planes.planes, states.start, out, evaluator),
             Found::Some { states, keys, first } => {
                 let mut values = vec![0.0; keys.len()];
-                self.evaluate(band, &piece.planes, states.start, &mut values, evaluator);
+                self.evaluate(band, &window_planes.planes, states.start, &mut values, evaluator);
                 out.fill(self.empty[band]);
-                keys.iter().zip(values).for_each(|(key, value)| out[(key - first) as usize] = value);
+                for (key, value) in keys.iter().zip(values) {
+                    out[(key - first) as usize] = value;
+                }
             }
         }
     }
@@ -135,21 +136,17 @@ impl State {
     /// Which of the `count` cells from `first` on hold a used point or were written to, counted from `first`.
     pub(super) fn occupied(&self, first: usize, count: usize) -> Vec<usize> {
         let mut occupied = Vec::new();
-        for (cells, piece, found) in self.runs(first, count) {
+        for (cells, window_planes, found) in self.runs(first, count) {
             match found {
                 Found::Some { keys, first, .. } => {
                     occupied.extend(keys.iter().map(|key| cells.start + (key - first) as usize))
                 }
                 Found::All(states) => {
                     let length = states.len();
-                    let (op, plane) = &piece.planes[self.statistics.presence];
+                    let (op, plane) = &window_planes.planes[self.statistics.presence];
                     let states = plane.cast::<u32>().chunks_exact(op.size() / 4).skip(states.start);
-                    occupied.extend(
-                        cells
-                            .zip(states)
-                            .filter(|(_, words)| words.iter().any(|&word| word != 0))
-                            .map(|(cell, _)| cell),
-                    );
+                    let nonzero = cells.zip(states).filter(|(_, words)| words.iter().any(|&word| word != 0));
+                    occupied.extend(nonzero.map(|(cell, _)| cell));
                     self.have_read(length);
                 }
             }
@@ -157,7 +154,7 @@ impl State {
         occupied
     }
 
-    /// Whether these cells are known, without looking at each, to be as empty ones are.
+    /// Whether these cells are known to have the values of empty cells, without looking at each.
     pub(crate) fn is_blank(&self, first: usize, count: usize) -> bool {
         self.fill == 0 && self.runs(first, count).all(|(_, _, found)| matches!(found, Found::Some { keys: [], .. }))
     }
@@ -179,30 +176,33 @@ impl State {
     }
 
     pub(super) fn have_read(&self, cells: usize) {
-        if self.pieces.len() > 1 && self.read.fetch_add(cells, Relaxed) >= RESIDENT {
+        if self.windows.len() > 1 && self.read.fetch_add(cells, Relaxed) >= RESIDENT {
             self.read.store(0, Relaxed);
-            self.pieces.iter().for_each(WindowPlanes::page_out);
+            self.windows.iter().for_each(WindowPlanes::page_out);
         }
     }
 
-    /// The piece whose window has this cell.
-    pub(super) fn piece_at(&self, place: [usize; 3]) -> &WindowPlanes {
-        let not_after = |piece: &WindowPlanes| piece.window.start().iter().rev().le(place.iter().rev());
-        &self.pieces[self.pieces.partition_point(not_after) - 1]
+    /// The planes of the window that has this cell.
+    pub(super) fn planes_at(&self, place: [usize; 3]) -> &WindowPlanes {
+        let not_after = |window_planes: &WindowPlanes| window_planes.window.start().iter().rev().le(place.iter().rev());
+        &self.windows[self.windows.partition_point(not_after) - 1]
     }
 
-    /// The `count` cells from `first` on, cut at the end of each row and piece. Each run is counted from `first`.
+    /// The `count` cells from `first` on, cut at the end of each row and window. Each run is counted from `first`.
     fn runs(&self, first: usize, count: usize) -> impl Iterator<Item = (Range<usize>, &WindowPlanes, Found<'_>)> {
         let [width, height, _] = self.shape;
         let mut done = 0;
         std::iter::from_fn(move || {
-            let cell = Some(first + done).filter(|_| done < count)?;
+            if done >= count {
+                return None;
+            }
+            let cell = first + done;
             let [x, y, z] = [cell % width, cell / width % height, cell / width / height];
             let place = [x + self.start[0], y + self.start[1], z + self.start[2]];
-            let piece = self.piece_at(place);
-            let length = (count - done).min(width - x).min(piece.window.0[0].end - place[0]);
+            let window_planes = self.planes_at(place);
+            let length = (count - done).min(width - x).min(window_planes.window.0[0].end - place[0]);
             done += length;
-            Some((done - length..done, piece, piece.find(place.map(|along| along as isize), length)))
+            Some((done - length..done, window_planes, window_planes.find(place.map(|along| along as isize), length)))
         })
     }
 }

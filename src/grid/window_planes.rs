@@ -17,9 +17,9 @@ pub(crate) struct WindowPlanes {
 
 /// Which cells the planes hold.
 pub(crate) enum Stored {
-    /// All, and this many more at both ends of each axis.
+    /// Every cell of the window, and this many more at both ends of each axis.
     Dense { margins: [usize; 3] },
-    /// Those with these `u64` keys, which number the cells of the window. Reading by place needs them ascending.
+    /// Only the cells with these `u64` keys, which number the window's cells. Reading by place needs ascending keys.
     Sparse { keys: HostBuffer },
 }
 
@@ -35,12 +35,14 @@ pub(super) enum Found<'a> {
 }
 
 impl WindowPlanes {
-    /// Puts the cells of a sparse piece in order. It uses rayon's threads.
+    /// Sorts sparse planes by key, on rayon's threads.
     pub(crate) fn sort(&mut self) -> Result<()> {
         let Stored::Sparse { keys } = &mut self.cells else { return Ok(()) };
         let mut order: Vec<(u64, u32)> = keys.cast().iter().copied().zip(0..).collect();
         order.par_sort_unstable_by_key(|&(key, _)| key);
-        keys.cast_mut().iter_mut().zip(&order).for_each(|(key, &(sorted, _))| *key = sorted);
+        for (key, &(sorted, _)) in keys.cast_mut().iter_mut().zip(&order) {
+            *key = sorted;
+        }
         for (op, plane) in &mut self.planes {
             let mut sorted = HostBuffer::zeroed(order.len() * op.size())?;
             let size = op.size();
@@ -53,24 +55,27 @@ impl WindowPlanes {
         Ok(())
     }
 
-    /// Moves it to temporary files.
+    /// Moves the planes and keys to temporary files.
     pub(crate) fn spool(&mut self) -> Result<()> {
-        let keys = if let Stored::Sparse { keys } = &mut self.cells { Some(keys) } else { None };
-        self.planes
-            .iter_mut()
-            .map(|(_, plane)| plane)
-            .chain(keys)
-            .try_for_each(|pages| HostBuffer::spooled(pages).map(|spooled| *pages = spooled))
+        for (_, plane) in &mut self.planes {
+            *plane = HostBuffer::spooled(plane)?;
+        }
+        if let Stored::Sparse { keys } = &mut self.cells {
+            *keys = HostBuffer::spooled(keys)?;
+        }
+        Ok(())
     }
 
     pub(super) fn page_out(&self) {
-        self.planes.iter().for_each(|(_, plane)| plane.page_out());
+        for (_, plane) in &self.planes {
+            plane.page_out();
+        }
         if let Stored::Sparse { keys } = &self.cells {
             keys.page_out();
         }
     }
 
-    /// The `count` cells along `x` from `place`, which is in the grid that the window is of, or in its margin.
+    /// Finds the `count` cells along `x` from `place`, which is in the whole grid's coordinates and may be in a margin.
     pub(super) fn find(&self, place: [isize; 3], count: usize) -> Found<'_> {
         let start = self.window.start();
         let shape = self.window.shape();

@@ -1,4 +1,4 @@
-//! Whether states can be merged, and the header that they have together.
+//! Checks that states can be merged, and works out the merged header and where each part goes in it.
 
 use std::collections::HashMap;
 
@@ -18,27 +18,28 @@ use crate::util::naming;
 /// Where one part goes in the merged state.
 #[derive(Default)]
 pub(super) struct Fit {
-    /// Where its grid begins in the merged one, both without their halos.
+    /// Where the part's grid begins in the merged grid, both without their halos.
     pub start: [usize; 3],
-    /// For each axis, how much of its halo is kept below its grid and above it.
+    /// For each axis, how much of the part's halo is kept below its grid and above it.
     pub kept_halo: [[usize; 2]; 3],
-    /// For each merged plane, the part's that goes into it.
+    /// For each merged plane, the plane of the part that goes into it.
     pub planes: Vec<usize>,
-    /// What is added to its indexes, wrapping.
+    /// What is added to the part's point indexes, wrapping.
     pub shift: u64,
 }
 
-/// A `crs` that is given replaces those of the parts.
+/// Returns the merged header, and a fit for each part. If `crs` is given, it replaces the parts' own systems.
 pub(super) fn agree(parts: &[Part<'_>], crs: Option<&Crs>) -> Result<(Header, Vec<Fit>)> {
     let first = parts.first().ok_or_else(|| Error::usage("there is nothing to merge"))?;
-    parts[1..].iter().try_for_each(|part| expect_alike(first, part))?;
+    for part in &parts[1..] {
+        expect_alike(first, part)?;
+    }
     let mut header = first.header.clone();
     let mut fits = Vec::from_iter(parts.iter().map(|_| Fit::default()));
     header.notes = parts.iter().flat_map(|part| &part.header.notes).cloned().collect();
-    let unfinished = parts.iter().filter(|part| part.header.checkpoint.is_some());
-    header
-        .notes
-        .extend(unfinished.map(|part| format!("{} is a checkpoint, with only some of its job's points", part.name)));
+    for part in parts.iter().filter(|part| part.header.checkpoint.is_some()) {
+        header.notes.push(format!("{} is a checkpoint, with only some of its job's points", part.name));
+    }
     for step in [join_axes, join_halos, join_planes, join_indexes] {
         step(parts, &mut header, &mut fits)?;
     }
@@ -52,7 +53,7 @@ pub(super) fn agree(parts: &[Part<'_>], crs: Option<&Crs>) -> Result<(Header, Ve
     Ok((header, fits))
 }
 
-/// `a` and `b` are each a part, and what it has.
+/// The error for two parts that differ in `what`. `a` and `b` are each a part and its value.
 fn differ(what: &str, a: (&Part<'_>, String), b: (&Part<'_>, String)) -> Error {
     Error::input(format!("cannot merge {} with {}", a.0.name, b.0.name))
         .because(format!("they differ in {what}"))
@@ -184,7 +185,7 @@ fn join_halos(parts: &[Part<'_>], header: &mut Header, fits: &mut [Fit]) -> Resu
         );
     }
     let lacks_neighbours = |part: &&Part<'_>| !part.header.fills_from_halo && part.header.points.outside > 0;
-    if let Some(part) = parts.iter().find(lacks_neighbours).filter(|_| fills_from_halo) {
+    if fills_from_halo && let Some(part) = parts.iter().find(lacks_neighbours) {
         let name = &part.name;
         header.notes.push(format!(
             "{name} lacks the cells past its bounds, so holes at the edges are filled from fewer points"
@@ -193,7 +194,8 @@ fn join_halos(parts: &[Part<'_>], header: &mut Header, fits: &mut [Fit]) -> Resu
     header.cells().map(drop).ok_or_else(too_large)
 }
 
-/// Which planes statistics share depends on the columns' types. The merged ones share only what all parts do.
+/// Which planes the statistics share depends on the columns' types. The merged state shares a plane only if all parts
+/// share it.
 fn join_planes(parts: &[Part<'_>], header: &mut Header, fits: &mut [Fit]) -> Result<()> {
     let mentions: Vec<Vec<usize>> = parts.iter().map(|part| uses(&part.header).collect()).collect();
     // The column types of a part with no points mean nothing.
@@ -211,7 +213,9 @@ fn join_planes(parts: &[Part<'_>], header: &mut Header, fits: &mut [Fit]) -> Res
             inexact |= common.unit().is_none() && kinds().any(|plane: Plane| plane.unit().is_some());
             mention += 1;
             *numbers.entry(sources).or_insert_with(|| {
-                fits.iter_mut().zip(&mentions).for_each(|(fit, mentions)| fit.planes.push(mentions[mention - 1]));
+                for (fit, mentions) in fits.iter_mut().zip(&mentions) {
+                    fit.planes.push(mentions[mention - 1]);
+                }
                 planes.push(common);
                 planes.len() - 1
             })
@@ -222,8 +226,10 @@ fn join_planes(parts: &[Part<'_>], header: &mut Header, fits: &mut [Fit]) -> Res
             .map(&mut |leaf| Leaf { how: leaf.how, planes: leaf.planes.iter().map(|_| number()).collect() });
         band.formula = Formula(renumbered);
         band.step = Float(counted().map(|part| parts[part].header.bands[at].step.0).fold(f64::INFINITY, common_step));
-        let note = || format!("`{}` is summed as floats, since the parts' values share no decimal unit", band.name);
-        header.notes.extend(inexact.then(note));
+        if inexact {
+            let note = format!("`{}` is summed as floats, since the parts' values share no decimal unit", band.name);
+            header.notes.push(note);
+        }
     }
     header.planes = planes;
     match header.planes.len() <= MOST_PLANES {
@@ -234,9 +240,14 @@ fn join_planes(parts: &[Part<'_>], header: &mut Header, fits: &mut [Fit]) -> Res
 
 /// The finest difference between values that are multiples of either step.
 fn common_step(a: f64, b: f64) -> f64 {
-    let denominator =
-        |step: f64| Some((1.0 / step).round()).filter(|&whole| 1.0 / whole == step && (1.0..1e15).contains(&whole));
-    denominator(a).zip(denominator(b)).map_or(a.min(b), |(a, b)| 1.0 / (a as u128).lcm(&(b as u128)) as f64)
+    let denominator = |step: f64| {
+        let whole = (1.0 / step).round();
+        (1.0 / whole == step && (1.0..1e15).contains(&whole)).then_some(whole as u128)
+    };
+    match (denominator(a), denominator(b)) {
+        (Some(a), Some(b)) => 1.0 / a.lcm(&b) as f64,
+        _ => a.min(b),
+    }
 }
 
 fn join_indexes(parts: &[Part<'_>], header: &mut Header, fits: &mut [Fit]) -> Result<()> {
@@ -296,11 +307,16 @@ fn join_accounts(parts: &[Part<'_>], header: &mut Header) -> Result<()> {
     header.skipped.outside_files = sum(|header| header.skipped.outside_files)?;
     header.skipped.outside_nodes = sum(|header| header.skipped.outside_nodes)?;
     header.skipped.outside_points = sum(|header| header.skipped.outside_points)?;
-    headers().skip(1).for_each(|later| header.skipped.add_from_inputs(&later.skipped));
+    for later in headers().skip(1) {
+        header.skipped.add_from_inputs(&later.skipped);
+    }
     Ok(())
 }
 
 fn total(counts: impl IntoIterator<Item = u64>) -> Result<u64> {
-    let total = Some(counts.into_iter().fold(0, u64::saturating_add)).filter(|&total| total <= MOST_POINTS);
-    total.ok_or_else(|| Error::input("the states have more than 2⁶² points in all"))
+    let total = counts.into_iter().fold(0, u64::saturating_add);
+    if total > MOST_POINTS {
+        return Err(Error::input("the states have more than 2⁶² points in all"));
+    }
+    Ok(total)
 }

@@ -1,4 +1,4 @@
-//! Some occupied cells of a state, with what each plane holds for them.
+//! A block of a state file: some occupied cells, with what each plane holds for them.
 
 use super::frames::damaged;
 use super::plane::Plane;
@@ -29,17 +29,21 @@ impl Block {
         }
         for words in &self.planes {
             bytes.reserve(8 * words.len());
-            words.iter().for_each(|word| bytes.extend_from_slice(&word.to_le_bytes()));
+            for word in words {
+                bytes.extend_from_slice(&word.to_le_bytes());
+            }
         }
         bytes
     }
 
-    /// Its cells must be among those `allowed`, and no cell can have counted more than the state's `points`.
+    /// The block's cells must be in `allowed`, and no cell can have counted more than the state's `points`.
     pub(super) fn decode(bytes: &[u8], planes: &[Plane], allowed: std::ops::Range<u64>, points: u64) -> Result<Self> {
         let misfit = || damaged("a block of cells has the wrong length");
         let (count, rest) = bytes.split_first_chunk().ok_or_else(misfit)?;
-        let count = Some(u32::from_le_bytes(*count) as usize).filter(|count| (1..=CELLS).contains(count));
-        let count = count.ok_or_else(misfit)?;
+        let count = u32::from_le_bytes(*count) as usize;
+        if !(1..=CELLS).contains(&count) {
+            return Err(misfit());
+        }
         let length = rest.len().checked_sub(8 * count * planes.iter().map(Plane::words).sum::<usize>());
         let (gaps, mut words) = rest.split_at(length.ok_or_else(misfit)?);
 

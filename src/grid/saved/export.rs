@@ -1,4 +1,4 @@
-//! From a grid's own planes, however they are laid out, to those of a state.
+//! Converts a grid's own planes, however they are laid out, to the planes of a saved state.
 
 use super::block::{Block, CELLS};
 use super::formula::{Formula, How, Leaf};
@@ -9,7 +9,7 @@ use crate::program::kernel::{Op, unkey32, unkey64};
 use crate::program::statistics::{Cells, Counter, Moments, Reading, Sums};
 use crate::util::error::{Error, Result};
 
-/// Where each plane of a state is among a grid's.
+/// Each plane of a state, and where its content is among the grid's planes.
 pub(super) struct Export(Vec<(Plane, Origin)>);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,9 +80,11 @@ impl Export {
             && let Some((planes, slots)) = state.kept(position, &mut block.cells, CELLS)
         {
             let cells = Cells { planes, range: 0..0, measure: 0.0 };
-            self.0.iter().zip(&mut block.planes).for_each(|((_, origin), words)| origin.copy(&cells, &slots, words));
+            for ((_, origin), words) in self.0.iter().zip(&mut block.planes) {
+                origin.copy(&cells, &slots, words);
+            }
         }
-        Some(block).filter(|block| !block.cells.is_empty())
+        if block.cells.is_empty() { None } else { Some(block) }
     }
 
     fn leaf(&mut self, state: &State, reading: Reading) -> Leaf {
@@ -105,8 +107,10 @@ impl Export {
             Reading::Mean(counter, sums) => (How::Mean, vec![count(counter), sum(sums)]),
             Reading::Variance(Moments { counter, sums, squares, high_squares }) => {
                 let unit = sum(sums).0.unit();
-                let origin =
-                    unit.map_or(Origin::Float(squares), |_| Origin::WholeSquares { low: squares, high: high_squares });
+                let origin = match unit {
+                    Some(_) => Origin::WholeSquares { low: squares, high: high_squares },
+                    None => Origin::Float(squares),
+                };
                 (How::Variance, vec![count(counter), sum(sums), (Plane::Squares { unit }, origin)])
             }
             Reading::Picked(plane) => {

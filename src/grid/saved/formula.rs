@@ -7,14 +7,15 @@ use serde::{Deserialize, Serialize};
 use super::plane::Plane;
 use crate::program::expr::{Operator, Term};
 
-/// No statistic is deeper than it has tokens. A term is walked by recursion, so a file must not be either.
+/// The deepest formula that a file may have, since terms are walked by recursion. No statistic is deeper than it has
+/// tokens.
 const DEEPEST: usize = 1200;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub(super) struct Formula(pub Term<Leaf>);
 
-/// A number that each cell has, from these planes.
+/// A number that each cell has, computed from the given planes.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Leaf {
     pub how: How,
@@ -28,9 +29,9 @@ pub(super) enum How {
     Value,
     /// A sum, rounded to `f32`.
     Single,
-    /// From a count and a sum.
+    /// Computed from a count and a sum.
     Mean,
-    /// From a count, a sum and a sum of squares.
+    /// Computed from a count, a sum and a sum of squares.
     Variance,
 }
 
@@ -43,7 +44,7 @@ const NAMES: [(How, &str); 5] = [
 ];
 
 impl Leaf {
-    /// Whether it names planes that there are, of the kinds that it needs.
+    /// Whether the planes that the leaf names exist, and are of the kinds that it needs.
     pub(super) fn suits(&self, planes: &[Plane]) -> bool {
         let named: Option<Vec<_>> = self.planes.iter().map(|&plane| planes.get(plane).copied()).collect();
         match (self.how, named.as_deref()) {
@@ -57,7 +58,7 @@ impl Leaf {
 }
 
 impl Formula {
-    /// The same but for the numbers of its planes, in words.
+    /// The formula as text, without the numbers of its planes.
     pub(super) fn outline(&self) -> String {
         Self(self.0.map(&mut |leaf| Leaf { how: leaf.how, planes: Vec::new() })).into()
     }
@@ -73,7 +74,9 @@ impl From<Formula> for String {
                     name.chain(planes.iter().map(usize::to_string)).collect::<Vec<_>>().join(":")
                 }
                 Term::Apply(operator, operands) => {
-                    operands.iter().for_each(|operand| spell(operand, words));
+                    for operand in operands {
+                        spell(operand, words);
+                    }
                     if (operator.name, operator.arity) == ("-", 1) { "neg" } else { operator.name }.into()
                 }
             };
@@ -111,7 +114,9 @@ impl TryFrom<String> for Formula {
             };
             stack.push(next);
         }
-        let whole = stack.pop().filter(|_| stack.is_empty());
-        whole.map(|(term, _)| Self(term)).ok_or_else(|| "a formula has too few operators".into())
+        match stack.pop() {
+            Some((term, _)) if stack.is_empty() => Ok(Self(term)),
+            _ => Err("a formula has too few operators".into()),
+        }
     }
 }

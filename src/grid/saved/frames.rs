@@ -73,7 +73,7 @@ impl Mark {
         }
     }
 
-    /// The content of the frame here, in an input of this `length`. Nothing is allocated unless the input has it.
+    /// Reads the next frame's content from an input of `length` bytes. No more is allocated than the input holds.
     pub(super) fn frame(&mut self, input: &mut dyn Read, length: u64) -> Result<Vec<u8>> {
         let mut fill = |out: &mut [u8]| {
             input.read_exact(out).map_err(|cause| match cause.kind() {
@@ -89,9 +89,11 @@ impl Mark {
             return Err(cut_off(length));
         }
         let mut content = vec![0; u32::from_le_bytes(size) as usize];
-        fill(&mut content).and_then(|()| fill(&mut stated))?;
+        fill(&mut content)?;
+        fill(&mut stated)?;
         let mut checksum = Hasher::new_with_initial(self.checksum);
-        [&size[..], &content].into_iter().for_each(|bytes| checksum.update(bytes));
+        checksum.update(&size);
+        checksum.update(&content);
         let checksum = checksum.finalize();
         if checksum != u32::from_le_bytes(stated) {
             let start = human::count(self.offset);

@@ -1,4 +1,4 @@
-//! What a state says of itself. These fields are the keys of the JSON in a file, so none may change its meaning.
+//! The header of a saved state. These fields are the keys of the JSON in a file, so none may change its meaning.
 
 use num_rational::BigRational;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use crate::source::crs::{self, GeoKeys};
 use crate::source::points::Skipped;
 use crate::util::error::Result;
 
-/// These are above what any job can make, and keep all arithmetic on a header within its types.
+/// These limits are above what any job can make, and keep all arithmetic on a header within its types.
 pub(super) const LONGEST_AXIS: usize = 1 << 28;
 pub(super) const MOST_PLANES: usize = 1024;
 pub(super) const MOST_POINTS: u64 = 1 << 62;
@@ -31,7 +31,7 @@ pub(super) struct Header {
     /// Whether holes are filled from the halo too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fills_from_halo: bool,
-    /// The runs of indexes that the points have, ascending and apart.
+    /// The runs of indexes that the points have, ascending and disjoint.
     pub indexes: Vec<[u64; 2]>,
     pub points: Points,
     pub off_ground: Option<u64>,
@@ -59,7 +59,7 @@ pub(super) struct Band {
     pub name: String,
     pub statistic: String,
     pub formula: Formula,
-    /// The rest is as in [`crate::program::statistics::Band`].
+    /// This field and the next two are as in [`crate::program::statistics::Band`].
     pub step: Float,
     pub verbatim: bool,
     pub height: bool,
@@ -85,7 +85,7 @@ pub(super) enum Crs {
     },
 }
 
-/// In a string, since JSON has no infinity and its readers may round.
+/// A float that is saved as a string, since JSON has no infinity and its readers may round.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub(super) struct Float(pub f64);
@@ -95,7 +95,7 @@ pub(super) struct Float(pub f64);
 pub(super) struct Fraction(pub BigRational);
 
 impl Header {
-    /// Whatever this accepts can be merged and read with no further check.
+    /// Parses and validates a header. A header that passes can be merged and read with no further check.
     pub(super) fn parse(json: &[u8]) -> Result<Self> {
         let header: Self = serde_json::from_slice(json)
             .map_err(|cause| damaged(format!("its header makes no sense: {:.200}", cause.to_string())))?;
@@ -133,12 +133,12 @@ impl Header {
         padded(&self.axes.iter().map(|axis| axis.halo).collect::<Vec<_>>(), 0)
     }
 
-    /// With the halo.
+    /// The number of cells along each axis, halo included.
     pub(super) fn shape(&self) -> [usize; 3] {
         padded(&self.axes.iter().map(|axis| axis.cells + 2 * axis.halo).collect::<Vec<_>>(), 1)
     }
 
-    /// With the halo. `None` if they are too many to number.
+    /// The number of cells, halo included. `None` if they are too many to number.
     pub(super) fn cells(&self) -> Option<u64> {
         let cells = self.shape().into_iter().try_fold(1, |cells: isize, along| cells.checked_mul(along as isize));
         cells.map(|cells| cells as u64)
@@ -214,6 +214,7 @@ impl TryFrom<String> for Fraction {
     type Error = &'static str;
 
     fn try_from(text: String) -> std::result::Result<Self, Self::Error> {
-        (text.len() <= MOST_DIGITS).then(|| text.parse().ok()).flatten().map(Self).ok_or("expected a fraction")
+        let fraction = if text.len() <= MOST_DIGITS { text.parse().ok() } else { None };
+        fraction.map(Self).ok_or("expected a fraction")
     }
 }

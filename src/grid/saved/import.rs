@@ -1,4 +1,4 @@
-//! From the planes of a state to those of a grid, which merge with the operations that fold points.
+//! Merges the planes of a saved state into a grid's planes, with the same operations that fold points.
 
 use super::formula::{How, Leaf};
 use super::header::Header;
@@ -11,9 +11,9 @@ use crate::util::host::HostBuffer;
 
 /// How a grid holds the planes of a header.
 pub(super) struct Import {
-    /// Each plane of the state, and the first of the grid's that hold it.
+    /// Each plane of the state, and the first of the grid's planes that hold it.
     planes: Vec<(Plane, usize)>,
-    /// The grid's. The first marks the occupied cells.
+    /// The operation of each of the grid's planes. The first plane marks the occupied cells.
     pub ops: Vec<Op>,
 }
 
@@ -80,7 +80,8 @@ impl Import {
         }
     }
 
-    /// Merges `words` of a plane `from` into plane `number`, which is common to both. Indexes move by `shift`.
+    /// Merges `words`, from a part's plane of kind `from`, into merged plane `number`, whose kind can hold that part's
+    /// values. Point indexes move by `shift`.
     pub(super) fn absorb(
         &self,
         number: usize,
@@ -130,7 +131,8 @@ impl Import {
             }),
             (Plane::Integer { bits, signed, merge }, _) => {
                 let flipped = flipped(bits, signed, merge);
-                let (word, half) = (|[word]: [u64; 1]| word ^ flipped, |[word]: [u64; 1]| (word ^ flipped) as u32);
+                let word = |[word]: [u64; 1]| word ^ flipped;
+                let half = |[word]: [u64; 1]| (word ^ flipped) as u32;
                 match op {
                     Op::Add32 => fold::<Add<u32>, 1>(plane, slots, words, half),
                     Op::Max32 => fold::<Max<u32>, 1>(plane, slots, words, half),
@@ -163,7 +165,7 @@ fn ops(plane: Plane) -> Vec<Op> {
     }
 }
 
-/// As in [`Reading::Integer`].
+/// The bits that a plane holds inverted, as in [`Reading::Integer`].
 fn flipped(bits: u8, signed: bool, merge: Operation) -> u64 {
     let sign = u64::from(signed) << (bits - 1);
     match merge {
@@ -185,7 +187,7 @@ fn fold<F: Fold, const N: usize>(
     }
 }
 
-/// The lowest word is first.
+/// Multiplies an integer of three words, lowest word first.
 fn times(words: [u64; 3], factor: u64) -> [u64; 3] {
     let mut carry = 0;
     words.map(|word| {
@@ -195,7 +197,7 @@ fn times(words: [u64; 3], factor: u64) -> [u64; 3] {
     })
 }
 
-/// An unsigned integer, its lowest word first, as a float and what that lacks.
+/// Converts an unsigned integer, lowest word first, to a float and its rounding error.
 fn as_floats(words: &[u64]) -> [f64; 2] {
     let halves = words.iter().flat_map(|&word| [word as u32, (word >> 32) as u32]);
     halves.rfold([0.0; 2], |[sum, lost], half| {

@@ -36,7 +36,7 @@ struct Source<'a> {
     part: Part<'a>,
     fit: Fit,
     position: Position,
-    /// It has no more cells below this, in the merged grid.
+    /// The part has no more cells below this cell of the merged grid.
     next: u64,
 }
 
@@ -53,36 +53,34 @@ impl Merger {
         let bytes = if dense { cells as f64 * each } else { occupied as f64 * (each + 16.0) };
         let windows = self.windows(&header, bytes, MOST_MAPPINGS / (import.ops.len() + 1));
 
-        let mut sources: Vec<_> = parts
-            .into_iter()
-            .zip(fits)
-            .map(|(part, fit)| Source { position: part.start, part, fit, next: 0 })
-            .collect();
-        let mut pieces = Vec::new();
+        let sources =
+            parts.into_iter().zip(fits).map(|(part, fit)| Source { position: part.start, part, fit, next: 0 });
+        let mut sources: Vec<_> = sources.collect();
+        let mut merged = Vec::new();
         let mut first = 0;
         let alone = windows.len() == 1;
         for window in &windows {
             let range = first..first + window.shape().iter().product::<usize>() as u64;
             first = range.end;
-            let keys = (!dense).then(|| self.keys(&sources, &header, &range)).transpose()?;
+            let keys = if dense { None } else { Some(self.keys(&sources, &header, &range)?) };
             let slots = keys.as_ref().map_or((range.end - range.start) as usize, |keys| keys.cast::<u64>().len());
             let planes = import.ops.iter().map(|&op| Ok((op, HostBuffer::zeroed(slots * op.size())?)));
             let cells = keys.map_or(Stored::Dense { margins: [0; 3] }, |keys| Stored::Sparse { keys });
-            let mut piece = WindowPlanes { window: window.clone(), planes: planes.collect::<Result<_>>()?, cells };
+            let mut planes = WindowPlanes { window: window.clone(), planes: planes.collect::<Result<_>>()?, cells };
             // A part is dropped as soon as it has given all that it has.
             for mut source in std::mem::take(&mut sources) {
-                let mut absorb = |keys: &[u64], block: &Block| source.absorb(keys, block, &import, &mut piece);
+                let mut absorb = |keys: &[u64], block: &Block| source.absorb(keys, block, &import, &mut planes);
                 if let Some(rest) = source.visit(&header, &range, &self.cancel, &mut absorb)? {
                     (source.position, source.next) = rest;
                     sources.push(source);
                 }
             }
             if !alone {
-                piece.spool()?;
+                planes.spool()?;
             }
-            pieces.push(piece);
+            merged.push(planes);
         }
-        let mut state = State::new(pieces, import.statistics(&header), header.geometry(), &header.halo(), header.fill)?;
+        let mut state = State::new(merged, import.statistics(&header), header.geometry(), &header.halo(), header.fill)?;
         let points_beyond = std::array::from_fn(|at| header.axes.get(at).map_or([false; 2], |axis| axis.points_beyond));
         state.placement = Placement {
             indexes: header.indexes.clone(),
@@ -95,12 +93,14 @@ impl Merger {
         Ok(Grid::new(state, header.crs.and_then(|crs| crs.restore()), report, threads))
     }
 
-    /// Equal windows, in order, that share planes of so many `bytes`.
+    /// Halves the grid into equal windows, in order, until each one's share of `bytes` fits in memory. There are no
+    /// more than `most` windows.
     fn windows(&self, header: &Header, bytes: f64, most: usize) -> Vec<Window> {
-        let room = self.memory.map_or_else(
-            || if bytes <= SMALL { SMALL } else { host::available_memory() as f64 / 2.0 },
-            |limit| limit as f64,
-        );
+        let room = match self.memory {
+            Some(limit) => limit as f64,
+            None if bytes <= SMALL => SMALL,
+            None => host::available_memory() as f64 / 2.0,
+        };
         let mut windows = vec![Window::whole(&header.shape())];
         for _ in 0..((bytes / room).log2().ceil() as u32).min(most.ilog2()) {
             windows = windows.into_iter().flat_map(|window| window.halves().map_or(vec![window], Vec::from)).collect();
@@ -145,10 +145,12 @@ impl Source<'_> {
             next = cells.iter().flatten().copied().find(|&cell| cell >= range.end);
             let wanted = |cell: &Option<u64>| cell.filter(|cell| range.contains(cell));
             let keys: Vec<_> = cells.iter().filter_map(wanted).map(|cell| cell - range.start).collect();
-            for words in block.planes.iter_mut().filter(|_| keys.len() < cells.len()) {
-                let kept =
-                    words.chunks(words.len() / cells.len()).zip(&cells).filter(|(_, cell)| wanted(cell).is_some());
-                *words = kept.flat_map(|(words, _)| words).copied().collect();
+            if keys.len() < cells.len() {
+                for words in &mut block.planes {
+                    let by_cell = words.chunks(words.len() / cells.len()).zip(&cells);
+                    let kept = by_cell.filter(|(_, cell)| wanted(cell).is_some());
+                    *words = kept.flat_map(|(words, _)| words).copied().collect();
+                }
             }
             take(&keys, &block);
             Ok(next.is_none())
@@ -156,7 +158,7 @@ impl Source<'_> {
         Ok(position.zip(next))
     }
 
-    /// The numbers of some ascending cells in the merged grid. Those of a halo that is not kept have none.
+    /// The numbers that some ascending cells have in the merged grid. A cell of a halo that is not kept has none.
     fn renumber(&self, cells: &[u64], merged: &Header) -> Vec<Option<u64>> {
         let [from, to] = [&self.part.header, merged].map(Header::shape);
         let own_halo = self.part.header.halo();
@@ -181,8 +183,8 @@ impl Source<'_> {
         cells.iter().map(number).collect()
     }
 
-    fn absorb(&self, keys: &[u64], block: &Block, import: &Import, piece: &mut WindowPlanes) {
-        let slots: Vec<usize> = match &piece.cells {
+    fn absorb(&self, keys: &[u64], block: &Block, import: &Import, window: &mut WindowPlanes) {
+        let slots: Vec<usize> = match &window.cells {
             Stored::Dense { .. } => keys.iter().map(|&key| key as usize).collect(),
             Stored::Sparse { keys: all } => {
                 let all = all.cast::<u64>();
@@ -198,11 +200,13 @@ impl Source<'_> {
                 keys.iter().map(&mut find).collect()
             }
         };
-        let presence = piece.planes[0].1.cast_mut::<u32>();
-        slots.iter().for_each(|&slot| presence[slot] = 1);
+        let presence = window.planes[0].1.cast_mut::<u32>();
+        for &slot in &slots {
+            presence[slot] = 1;
+        }
         for (number, &own) in self.fit.planes.iter().enumerate() {
             let plane = (self.part.header.planes[own], &block.planes[own][..]);
-            import.absorb(number, plane, self.fit.shift, &slots, &mut piece.planes);
+            import.absorb(number, plane, self.fit.shift, &slots, &mut window.planes);
         }
     }
 }

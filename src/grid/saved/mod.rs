@@ -50,7 +50,7 @@ impl Grid {
         Merger::default().merge(vec![Part::of_bytes("the state".into(), bytes.into())?])
     }
 
-    /// The grid of one job over all the points of these, taken as consecutive parts of one cloud in the order given.
+    /// The grid that one job would give over the points of all `grids`, taken in order as consecutive parts of a cloud.
     ///
     /// They must have the same cell size, edges, axes, statistics and filter. The result is the smallest grid that
     /// holds them all, and can be merged again. All of them are in memory at once;

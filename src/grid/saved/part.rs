@@ -1,4 +1,4 @@
-//! One of the states of a merge: a file, its bytes, or a grid.
+//! One input of a merge: a state file, the bytes of such a file, or a grid. All three are read as a header and blocks.
 
 use std::borrow::{Borrow, Cow};
 use std::fs::File;
@@ -16,12 +16,12 @@ use crate::source::crs::Crs;
 use crate::util::error::{Error, Result};
 
 pub(crate) struct Part<'a> {
-    /// What errors call it.
+    /// The part's name in errors.
     pub(super) name: String,
     pub(super) header: Header,
-    /// It has no more occupied cells than this. For a file, that follows from its size.
+    /// An upper bound on the occupied cells. For a file, it follows from the file's size.
     pub(super) most_cells: u64,
-    /// Where its first block is.
+    /// Where the first block is.
     pub(super) start: Position,
     content: Content<'a>,
 }
@@ -32,7 +32,7 @@ enum Content<'a> {
 }
 
 enum Store<'a> {
-    /// With its length. While it is held open, it does not matter if another file takes its name.
+    /// A path, the file's length, and the open file. While the file is held open, another may safely take its name.
     File(PathBuf, u64, Option<File>),
     Bytes(Cow<'a, [u8]>),
 }
@@ -49,10 +49,10 @@ impl<'a> Part<'a> {
     /// Reads only the header, unless the file is a pipe.
     pub(crate) fn open(path: &Path) -> Result<Self> {
         let store = File::open(path).and_then(|mut file| {
-            let stats = file.metadata()?;
+            let metadata = file.metadata()?;
             let mut bytes = Vec::new();
-            match stats.is_file() {
-                true => Ok(Store::File(path.into(), stats.len(), Some(file))),
+            match metadata.is_file() {
+                true => Ok(Store::File(path.into(), metadata.len(), Some(file))),
                 false => file.read_to_end(&mut bytes).map(|_| Store::Bytes(bytes.into())),
             }
         });
@@ -76,7 +76,7 @@ impl<'a> Part<'a> {
         })
     }
 
-    /// Makes it open its file for each read, so that there can be any number of parts.
+    /// Closes the file, which is then reopened for each read, so that there can be any number of parts.
     pub(crate) fn closed(mut self) -> Self {
         if let Content::Stored(Store::File(.., held)) = &mut self.content {
             *held = None;
@@ -88,7 +88,7 @@ impl<'a> Part<'a> {
         self.header.crs.as_ref()?.restore()
     }
 
-    /// What makes it a checkpoint, if it is one.
+    /// Removes and returns the checkpoint record, if this state is a checkpoint.
     pub(crate) fn take_resume(&mut self) -> Option<Resume> {
         self.header.checkpoint.take()
     }
@@ -105,8 +105,8 @@ impl<'a> Part<'a> {
         Ok(Self { name, header, most_cells, start: Position { mark, next: 0 }, content: Content::Stored(store) })
     }
 
-    /// Gives `take` each block from a position on, until it answers that it has not finished with one. Returns the
-    /// position of that block, or `None` at the end.
+    /// Gives `take` each block from `position` on, until `take` returns false to say that it has not finished with a
+    /// block. Returns the position of that block, or `None` at the end.
     pub(super) fn read(
         &self,
         mut position: Position,

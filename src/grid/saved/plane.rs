@@ -10,19 +10,19 @@ pub(super) enum Plane {
     /// An `f64`, which is NaN if there were no values.
     Min,
     Max,
-    /// With a unit, an `i128`. Without, an `f64` and what its roundings lost.
+    /// With a unit, the sum is an `i128`. Without a unit, it is an `f64` and its accumulated rounding error.
     Sum {
         unit: Option<Unit>,
     },
-    /// With a unit, an unsigned integer of three words, in the unit's square. Without, as a sum.
+    /// With a unit, the sum is an unsigned integer of three words, in the unit's square. Without, it is as in `Sum`.
     Squares {
         unit: Option<Unit>,
     },
     /// The greatest key, which is NaN if there was none; the earliest index that has it; and that point's value.
     Pick,
-    /// A pick whose key is its index, and so moves with it.
+    /// A pick whose key is the point's index, so that the key moves when indexes are shifted.
     Last,
-    /// A kernel's own, widened to a word.
+    /// An integer plane of a user's kernel, widened to a word.
     Integer {
         bits: u8,
         signed: bool,
@@ -58,7 +58,8 @@ impl Unit {
         let denominator =
             (self.denominator / self.denominator.gcd(&other.denominator)).checked_mul(other.denominator)?;
         let [a, b] = [self, other].map(|unit| unit.largest.checked_mul(denominator / unit.denominator));
-        Some(Self { denominator, largest: a?.max(b?) }).filter(|unit| unit.largest.max(denominator) < LIMIT)
+        let largest = a?.max(b?);
+        (largest.max(denominator) < LIMIT).then_some(Self { denominator, largest })
     }
 }
 

@@ -1,4 +1,4 @@
-//! What makes a state a checkpoint: which job it is of, and how far that had read.
+//! The record that makes a state a checkpoint: which job wrote it, and how far that job had read.
 
 use std::collections::BTreeMap;
 
@@ -6,18 +6,18 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Resume {
-    /// The version of the crate that wrote it. Another may cut the inputs into other parts.
+    /// The version of the crate that wrote the checkpoint. Another version may split the inputs into other parts.
     pub release: String,
-    /// Each option that changes the answer, by what errors call it.
+    /// Each option that changes the answer, by its name in errors.
     pub options: BTreeMap<String, String>,
-    /// In order.
+    /// The input files, in order.
     pub inputs: Vec<Stamp>,
     /// The size of part that the inputs were asked for, and how many parts have been folded.
     pub part_points: usize,
     pub parts: u64,
 }
 
-/// What tells that a file has changed, without reading it.
+/// A file's size and date, which show that it has changed without reading it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stamp {
     pub path: String,
@@ -29,12 +29,12 @@ pub(crate) struct Stamp {
 impl Stamp {
     /// A path that names no file has a stamp of zeros.
     pub(crate) fn of(path: &std::path::Path) -> Self {
-        let stats = path.metadata().ok();
-        let modified =
-            stats.as_ref().and_then(|stats| stats.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok());
+        let metadata = path.metadata().ok();
+        let modified = metadata.as_ref().and_then(|metadata| metadata.modified().ok());
+        let modified = modified.and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
         Self {
             path: path.display().to_string(),
-            bytes: stats.map_or(0, |stats| stats.len()),
+            bytes: metadata.map_or(0, |metadata| metadata.len()),
             modified: modified.map_or((0, 0), |time| (time.as_secs(), time.subsec_nanos())),
         }
     }

@@ -20,7 +20,7 @@ impl PartialEq for Operator {
 }
 
 impl Operator {
-    /// The operator that the parser, or a statistic, knows to exist.
+    /// Looks up an operator that the caller knows to exist. Panics if it does not.
     pub(crate) fn symbol(name: &str, arity: usize) -> &'static Self {
         OPERATORS.iter().find(|operator| (operator.name, operator.arity) == (name, arity)).expect("a listed operator")
     }
@@ -51,7 +51,7 @@ fn modulo(a: f64, b: f64) -> f64 {
     if remainder != 0.0 && (remainder < 0.0) != (b < 0.0) { remainder + b } else { remainder }
 }
 
-/// A number from 0 up to 1 that depends only on the two that are given, and seems not to.
+/// A pseudo-random number from 0 up to 1, which depends only on `value` and `seed`.
 #[inline(always)]
 fn random(value: f64, seed: f64) -> f64 {
     let mix = |bits: u64| {

@@ -1,4 +1,6 @@
-//! The grammar. From loosest to tightest: `or`, `and`, `not`, comparisons and `in`, `+ -`, `* / %`, signs and `!`.
+//! Parses expressions by recursive descent.
+//!
+//! Precedence, from loosest to tightest: `or`, `and`, `not`, comparisons and `in`, `+ -`, `* / %`, signs and `!`.
 
 use std::ops::Range;
 
@@ -7,7 +9,7 @@ use super::syntax::{Call, Named, Syntax};
 use super::tokens::{Token, fault, tokens};
 use crate::util::error::{Error, Result};
 
-/// Trees are walked by recursion, so these two bound the stack that they need.
+/// Trees are walked by recursion, so these two limits bound the stack that a walk needs.
 const MAX_NESTING: usize = 48;
 const MAX_TOKENS: usize = 2048;
 
@@ -118,7 +120,8 @@ impl<'a> Parser<'a> {
         self.bounded(if negated { apply("!", vec![any]) } else { any })
     }
 
-    /// Chains and lists repeat an operand, so nesting them multiplies the size of the tree.
+    /// Refuses a tree that is too large. Chains and lists repeat an operand, so nesting them multiplies the tree's
+    /// size.
     fn bounded(&self, syntax: Syntax) -> Result<Syntax> {
         fn size(syntax: &Syntax) -> usize {
             1 + match syntax {
@@ -163,7 +166,10 @@ impl<'a> Parser<'a> {
     fn call(&mut self, name: String) -> Result<Syntax> {
         let bare = matches!(self.peek(), Token::Symbol(")" | "where"));
         let mut arguments = if bare { Vec::new() } else { self.list(Self::expression)? };
-        let condition = self.take(&["where"]).map(|_| self.expression().map(Box::new)).transpose()?;
+        let condition = match self.take(&["where"]) {
+            Some(_) => Some(Box::new(self.expression()?)),
+            None => None,
+        };
         // The condition may follow the value that it is about: `quantile(z where z > 0, 0.9)`.
         if !bare && condition.is_some() && self.take(&[","]).is_some() {
             arguments.extend(self.list(Self::expression)?);
@@ -212,17 +218,20 @@ impl<'a> Parser<'a> {
 
     fn take(&mut self, symbols: &[&str]) -> Option<&'static str> {
         let &Token::Symbol(symbol) = self.peek() else { return None };
-        symbols.contains(&symbol).then(|| {
-            self.at += 1;
-            symbol
-        })
+        if !symbols.contains(&symbol) {
+            return None;
+        }
+        self.at += 1;
+        Some(symbol)
     }
 
     fn expect(&mut self, token: &Token, description: &str) -> Result<()> {
         if self.peek() != token {
             return Err(self.expected(description));
         }
-        self.at += usize::from(*token != Token::End);
+        if *token != Token::End {
+            self.at += 1;
+        }
         Ok(())
     }
 

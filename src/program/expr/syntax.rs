@@ -32,12 +32,13 @@ pub(crate) struct Named {
 type Resolver<'a, L> = dyn FnMut(&str, Option<&Call>) -> Result<Term<L>> + 'a;
 
 impl Syntax {
-    /// The condition that all of these hold, if there are any.
+    /// Joins the conditions with `and`. The result is `None` if there are no conditions.
     pub(crate) fn all_of(conditions: &[Self]) -> Option<Self> {
         conditions.iter().cloned().reduce(|a, b| Self::Apply(Operator::symbol("&&", 2), vec![a, b]))
     }
 
-    /// Makes a term of this. `resolve` gives the meaning of each name, and of each call that is not to a function.
+    /// Turns the syntax into a term. `resolve` gives the meaning of each name, and of each call that is not to a
+    /// function.
     pub(crate) fn bind<L>(&self, resolve: &mut Resolver<'_, L>) -> Result<Term<L>> {
         let (operator, operands) = match self {
             Self::Number(number) => return Ok(Term::Number(*number)),
@@ -52,7 +53,8 @@ impl Syntax {
     }
 }
 
-/// One spelling, whatever spaces and brackets were typed. Saved states are compared by it, so it must not change.
+/// The canonical spelling, whatever spaces and brackets were typed. Saved states are compared by it, so it must not
+/// change.
 impl fmt::Display for Syntax {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -71,7 +73,9 @@ impl fmt::Display for Syntax {
                     }
                     let bracketed = matches!(operand, Self::Apply(inner, _) if !(is_logic && inner == operator));
                     let [open, close] = if bracketed { ["(", ")"] } else { ["", ""] };
-                    f.write_str(open).and_then(|()| operand.fmt(f)).and_then(|()| f.write_str(close))?;
+                    f.write_str(open)?;
+                    operand.fmt(f)?;
+                    f.write_str(close)?;
                 }
                 Ok(())
             }

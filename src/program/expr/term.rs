@@ -45,8 +45,13 @@ impl<L> Term<L> {
         match self {
             Self::Number(number) => literal(*number),
             Self::Leaf(value) => leaf(value),
-            Self::Apply(operator, operands) => (operands.iter().zip(["$a", "$b"]))
-                .fold(operator.code.to_owned(), |code, (operand, mark)| code.replace(mark, &operand.code(leaf))),
+            Self::Apply(operator, operands) => {
+                let mut code = operator.code.to_owned();
+                for (operand, placeholder) in operands.iter().zip(["$a", "$b"]) {
+                    code = code.replace(placeholder, &operand.code(leaf));
+                }
+                code
+            }
         }
     }
 }

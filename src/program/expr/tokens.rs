@@ -45,7 +45,11 @@ fn token(first: char, rest: &str) -> std::result::Result<(Token, usize), (String
     if first.is_alphabetic() || first == '_' {
         let word = &rest[..word_length(rest)];
         let keyword = KEYWORDS.iter().find(|(keyword, _)| word.eq_ignore_ascii_case(keyword));
-        return Ok((keyword.map_or_else(|| Token::Word(word.into()), |(_, symbol)| Token::Symbol(symbol)), word.len()));
+        let token = match keyword {
+            Some((_, symbol)) => Token::Symbol(symbol),
+            None => Token::Word(word.into()),
+        };
+        return Ok((token, word.len()));
     }
     if first == '"' {
         // As in CSV and SQL, two quotes stand for one.

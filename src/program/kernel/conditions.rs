@@ -6,17 +6,17 @@ use std::collections::HashMap;
 
 use super::constant;
 
-/// Macros that the compilers or their headers define, beyond those whose names begin with an underscore.
+/// Macros that the compilers or their headers define, besides names that begin with an underscore.
 const FOREIGN_PREFIXES: [&str; 5] = ["CUDA", "M_", "FLT_", "DBL_", "GF_"];
 const FOREIGN_NAMES: [&str; 3] = ["NAN", "INFINITY", "NULL"];
 /// A macro can be defined by another, and a mistake can make that go round in a circle.
 const DEEPEST_MACRO: usize = 8;
 
-/// Ordered so that the least of several is their "and", and the greatest their "or".
+/// Whether the preprocessor keeps a line. The least of several values is their "and", and the greatest their "or".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Kept {
     Never,
-    /// It depends on the compiler or the device.
+    /// The answer depends on the compiler or the device.
     Perhaps,
     Always,
 }
@@ -44,15 +44,15 @@ struct Group {
     branch: Kept,
     /// Whether this branch or one before it is taken.
     any_branch: Kept,
-    /// The macro that it tests, if it is an `#ifndef`.
+    /// The macro that the group tests, if it is an `#ifndef`.
     guard: Option<String>,
 }
 
 enum Macro {
-    /// What follows its name.
+    /// The text that follows the macro's name in its definition.
     Defined(String),
     Undefined,
-    /// It was defined or undefined by a line that is perhaps kept.
+    /// The macro was defined or undefined by a line that is perhaps kept.
     Unknown,
 }
 
@@ -63,7 +63,7 @@ pub(super) struct Conditions {
 }
 
 impl Conditions {
-    /// Of the lines that follow.
+    /// Whether the lines that follow are kept.
     pub(super) fn kept(&self) -> Kept {
         self.groups.iter().map(|group| group.branch).min().unwrap_or(Kept::Always)
     }
@@ -117,7 +117,7 @@ impl Conditions {
         }
     }
 
-    /// 1 or 0, if that is known.
+    /// The value of `defined(name)`, 1 or 0, if that is known.
     fn is_defined(&self, name: &str) -> Option<i64> {
         let is_reserved = name.starts_with('_');
         let is_foreign =
@@ -145,10 +145,10 @@ impl Conditions {
             } else if tokens.next_if_eq(&"(").is_some() {
                 let arguments = arguments(&mut tokens);
                 let call = self.body(token).and_then(|body| substituted(body, &arguments));
-                expanded.extend(match call.filter(|_| depth < DEEPEST_MACRO) {
-                    Some(call) => self.expanded(&call, depth + 1),
-                    // Such as the compiler's `__has_include`.
-                    None => vec![number(None)],
+                expanded.extend(match call {
+                    Some(call) if depth < DEEPEST_MACRO => self.expanded(&call, depth + 1),
+                    // The call cannot be expanded here. The compiler's `__has_include` is an example.
+                    _ => vec![number(None)],
                 });
             } else if let Some(body) = self.body(token) {
                 expanded.extend(if depth < DEEPEST_MACRO {

@@ -21,7 +21,7 @@ const LEVELS: [&[&str]; 10] = [
     &["*", "/", "%"],
 ];
 
-/// `None` if it is not known.
+/// A number, or `None` if only the compiler knows it.
 type Value = Option<i64>;
 
 pub(super) fn tokens(text: &str) -> Vec<&str> {
@@ -45,7 +45,7 @@ pub(super) fn evaluate(tokens: &[String]) -> Value {
     }
     let mut parser = Parser(tokens);
     let value = parser.choice();
-    value.filter(|_| parser.0.is_empty())
+    if parser.0.is_empty() { value } else { None }
 }
 
 /// The tokens that are left.

@@ -19,7 +19,7 @@ pub(crate) enum Op {
     AddSignedWide,
     /// A sum of `f64`, and the sum of what its roundings lost.
     AddFloat,
-    /// The same for the squares of `f64`.
+    /// Like `AddFloat`, for the squares of `f64`.
     AddSquares,
     Max32,
     Max64,
@@ -27,7 +27,7 @@ pub(crate) enum Op {
     Or64,
     /// The greatest key, and the complement of the earliest index that has it.
     PickIndex,
-    /// The same, and the bits of that point's value.
+    /// Like `PickIndex`, with the bits of that point's value too.
     Pick,
 }
 
@@ -135,7 +135,7 @@ impl<const N: usize> Fold for Pick<[u64; N]> {
     }
 }
 
-/// Once the sum is infinite, what was lost is NaN. Readers ignore it then.
+/// Adds two compensated sums. Once the sum is infinite its rounding error is NaN, and readers then ignore the error.
 #[inline(always)]
 fn add_carrying(a: [f64; 2], b: [f64; 2]) -> [f64; 2] {
     let (sum, lost) = two_sum(a[0], b[0]);

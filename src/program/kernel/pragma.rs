@@ -8,7 +8,7 @@ use crate::util::naming;
 
 const PRAGMAS: [&str; 6] = ["columns", "param", "table", "plane", "band", "reach"];
 const MOST_REACH: usize = 256;
-/// These keep a launch's arguments within what every GPU takes.
+/// This limit keeps a launch's arguments within what every GPU takes.
 const MOST_PARAMS: usize = 32;
 /// The keywords of C++17, and the types and macros that every kernel has.
 const RESERVED: &str = "alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t char32_t
@@ -48,7 +48,9 @@ pub(crate) struct Declarations {
     pub reach: usize,
 }
 
-/// What follows `gridfold` in a pragma. A compiler would pass over one that was meant to have that word.
+/// The text after `gridfold` in a pragma, or `None` for a compiler's own pragma.
+///
+/// A pragma that seems meant for gridfold but lacks the word is an error, since a compiler would silently ignore it.
 pub(super) fn ours(pragma: &str) -> Result<Option<&str>> {
     let (word, rest) = first_word(pragma);
     match word {
@@ -104,12 +106,9 @@ impl Declarations {
     }
 
     fn new_name(&self, name: &str) -> Result<String> {
-        let names = self
-            .params
-            .iter()
-            .map(|(name, _)| name)
-            .chain(&self.tables)
-            .chain(self.planes.iter().map(|plane| &plane.name));
+        let params = self.params.iter().map(|(name, _)| name);
+        let planes = self.planes.iter().map(|plane| &plane.name);
+        let names = params.chain(&self.tables).chain(planes);
         match names.map(String::as_str).chain(["offset", "centre"]).any(|other| other == name) {
             true => Err(Error::usage(format!("the name `{name}` is taken")).help("choose another")),
             false => identifier(name),
@@ -134,8 +133,10 @@ fn plane(name: String, dtype: &str, merge: &str) -> Result<UserPlane> {
     const TYPES: [&str; 6] = ["u32", "u64", "i32", "i64", "f32", "f64"];
     const MERGES: [(&str, Merge); 5] =
         [("add", Merge::Add), ("min", Merge::Min), ("max", Merge::Max), ("or", Merge::Or), ("pick", Merge::Pick)];
-    let dtype: Dtype =
-        if TYPES.contains(&dtype) { dtype.parse()? } else { return Err(naming::unknown("type", dtype, TYPES)) };
+    if !TYPES.contains(&dtype) {
+        return Err(naming::unknown("type", dtype, TYPES));
+    }
+    let dtype: Dtype = dtype.parse()?;
     let found = MERGES.iter().find(|(other, _)| *other == merge).map(|&(_, merge)| merge);
     match found.ok_or_else(|| naming::unknown("operation", merge, MERGES.map(|(name, _)| name)))? {
         Merge::Or if dtype.is_float() => Err(Error::usage("`or` needs an integer type").help("use u32 or u64")),

@@ -19,7 +19,7 @@ const LONGEST: usize = 64 << 20;
 #[derive(Debug, Default)]
 pub(super) struct Source {
     pub declared: Declarations,
-    /// With `#line` directives that make errors name the user's files.
+    /// The text to compile, with `#line` directives that make errors name the user's files.
     pub code: String,
     /// Whether a header was left for the compiler to find.
     pub has_foreign_headers: bool,
@@ -55,7 +55,7 @@ impl Source {
     }
 }
 
-/// Where the word stands, and is not a part of a longer one.
+/// The offsets at which `word` stands in `text`, other than as a part of a longer word.
 fn places_of<'a>(word: &'a str, text: &'a str) -> impl Iterator<Item = usize> + 'a {
     let is_in_a_word = |letter: char| letter.is_alphanumeric() || letter == '_';
     let places = text.match_indices(word).map(|(at, _)| at);
@@ -70,11 +70,11 @@ struct Reader {
     open: Vec<PathBuf>,
 }
 
-/// One line, with any that a backslash joins to it.
+/// One line, with any further lines that a backslash joins to it.
 struct Line {
     number: usize,
     typed: String,
-    /// The same with a space for each character of a comment.
+    /// The typed text with a space for each character of a comment.
     bare: String,
 }
 
@@ -106,7 +106,7 @@ impl Line {
 enum Fate {
     Stays,
     Goes,
-    /// It ends a branch of an `#if`. The compiler may have passed over a `#line` in that branch.
+    /// The line ends a branch of an `#if`. The compiler may have passed over a `#line` in that branch.
     EndsBranch,
     Includes(PathBuf),
 }
@@ -198,7 +198,8 @@ impl Reader {
             code.extend(pairs.map(|(typed, bare)| if bare.is_whitespace() { typed } else { ' ' }));
         } else {
             code.push_str(&line.typed);
-            if self.open.is_empty() { own_text } else { header_text }.push_str(&line.joined());
+            let text = if self.open.is_empty() { own_text } else { header_text };
+            text.push_str(&line.joined());
         }
     }
 
@@ -208,7 +209,7 @@ impl Reader {
     }
 }
 
-/// A header that is not the user's own is left for the compiler to find.
+/// Decides what becomes of an `#include`. A header that is not the user's own is left for the compiler to find.
 fn include(path: &Path, spelt: &str) -> Fate {
     let name = Path::new(spelt.trim_matches(['"', '<', '>', ' ', '\t']));
     let beside = path.parent().unwrap_or(Path::new("")).join(name);
@@ -220,14 +221,14 @@ fn include(path: &Path, spelt: &str) -> Fate {
     }
 }
 
-/// With one kind of line ending, and no byte order mark.
+/// The text with one kind of line ending, and no byte order mark.
 pub(super) fn normalised(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
 }
 
-/// Each ends in a newline, and none within a comment that began in a directive.
+/// Splits the text into lines. Each ends in a newline, and none ends within a comment that began in a directive.
 fn lines(text: &str) -> Vec<Line> {
-    // The empty line finishes a last one that ends in a backslash.
+    // The added empty line finishes a last line that ends in a backslash.
     let text = normalised(text) + "\n\n";
     let (bare, commented) = without_comments(&text);
     let mut lines: Vec<Line> = Vec::new();
@@ -245,7 +246,7 @@ fn lines(text: &str) -> Vec<Line> {
     lines
 }
 
-/// The same text with a space for each character of a comment, and the lines that end within a comment, from 0.
+/// Returns the text with a space for each character of a comment, and the lines, from 0, that end within a comment.
 fn without_comments(text: &str) -> (String, Vec<usize>) {
     let mut bare = String::new();
     let mut commented = Vec::new();
@@ -262,7 +263,9 @@ fn without_comments(text: &str) -> (String, Vec<usize>) {
         for letter in rest[..length].chars() {
             bare.push(if is_comment && letter != '\n' { ' ' } else { letter });
             if letter == '\n' {
-                commented.extend(is_comment.then_some(line));
+                if is_comment {
+                    commented.push(line);
+                }
                 line += 1;
             }
         }
@@ -271,7 +274,7 @@ fn without_comments(text: &str) -> (String, Vec<usize>) {
     (bare, commented)
 }
 
-/// Of the string or character that begins the line. A quote that is never closed stands alone.
+/// The length of the string or character literal that begins `line`. A quote that is never closed stands alone.
 fn literal_length(line: &str) -> usize {
     let bytes = line.as_bytes();
     let mut at = 1;

@@ -1,4 +1,6 @@
-//! The numbers of a look-up table, from text. One that is lost or split would shift every later index.
+//! Parses the numbers of a look-up table from text.
+//!
+//! The parser is strict, because a number that is lost or split in two would shift every later index.
 
 use crate::util::error::{Error, Result};
 
@@ -33,7 +35,11 @@ fn without_comment(line: &str) -> &str {
     let is_value = |rest: &str| {
         ["#N/A", "#DIV/", "#NUM", "#VALUE", "#REF", "#NAME", "#NULL"].iter().any(|word| rest.starts_with(word))
     };
-    line[..line.find('#').filter(|&at| !is_value(&line[at..])).unwrap_or(line.len())].trim().trim_end_matches(',')
+    let end = match line.find('#') {
+        Some(at) if !is_value(&line[at..]) => at,
+        _ => line.len(),
+    };
+    line[..end].trim().trim_end_matches(',')
 }
 
 #[cfg(test)]

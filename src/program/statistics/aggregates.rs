@@ -1,4 +1,4 @@
-//! The table of aggregates. Each asks for the planes that it needs, and shares those that others have asked for.
+//! The table of aggregates. Each aggregate asks the program for the planes that it needs, and equal planes are shared.
 
 use super::builder::AggregateBuilder;
 use super::reading::Reading;
@@ -10,16 +10,16 @@ use crate::util::naming;
 pub(super) struct Aggregate {
     pub name: &'static str,
     pub yields: Yields,
-    /// What its second argument is, if it has one.
+    /// The name of the aggregate's second argument, if it has one.
     pub second: Option<&'static str>,
-    /// Whether it needs every value of a cell, so that its state has no bound.
+    /// Whether the aggregate needs every value of a cell, so that its state has no bound.
     unbounded: bool,
     pub build: fn(&mut AggregateBuilder<'_>) -> Result<Term<Reading>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Yields {
-    /// A number of points. It needs no argument; the others take `z` if they have none.
+    /// A number of points. Such an aggregate needs no argument; the other kinds take `z` by default.
     Points,
     /// A number of values.
     Count,
@@ -69,7 +69,7 @@ const AGGREGATES: &[Aggregate] = &[
     ranked("distinct", Yields::Count, |of| Ok(Term::apply("fillnan", [of.ranked(Rank::Distinct)?, Term::Number(0.0)]))),
 ];
 
-/// `p95(v)` as `quantile(v, 0.95)`.
+/// Rewrites a percentile such as `p95(v)` as `quantile(v, 0.95)`. Any other name gives `None`.
 pub(super) fn spell_out(name: &str, call: Option<&Call>) -> Option<Call> {
     let digits = name.strip_prefix(['p', 'P']).filter(|rest| rest.chars().all(|c| c.is_ascii_digit() || c == '.'))?;
     // Dividing by 100 would round twice.
@@ -97,7 +97,7 @@ pub(crate) fn is_unbounded(statistic: &Syntax, kernel: Option<&Declarations>) ->
     term.is_ok_and(|term| term.leaves().contains(&&true))
 }
 
-/// The aggregate called `name`, which stands alone or is `called`.
+/// Looks up the aggregate `name`. `called` says whether brackets followed the name, which decides the error.
 pub(super) fn find(name: &str, called: bool, program: &Program) -> Result<&'static Aggregate> {
     AGGREGATES.iter().find(|aggregate| aggregate.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
         let planes = program.user.iter().flat_map(|user| &user.kernel.declared.planes).map(|plane| plane.name.as_str());

@@ -1,4 +1,4 @@
-//! A statistic as arithmetic over aggregates.
+//! Compiles each statistic to a band: arithmetic over aggregates, whose planes are added to the program.
 
 use super::aggregates::{self, Yields};
 use super::builder::AggregateBuilder;
@@ -9,13 +9,13 @@ use crate::program::kernel::{Feed, Field, Op, Plane, Program, Rank};
 use crate::source::points::{Column, Dtype};
 use crate::util::error::{Error, Result};
 
-/// What a job makes of its planes.
+/// The bands that a job computes from its planes.
 #[derive(Clone, Debug)]
 pub(crate) struct Statistics {
     pub bands: Vec<Band>,
     /// A plane that is not empty in exactly the cells that hold a used point, or were written to.
     pub presence: usize,
-    /// What a user should know of how they are computed.
+    /// What a user should know about how the bands are computed.
     pub notes: Vec<String>,
     pub recipe: Recipe,
     /// The planes that pick the last point.
@@ -28,16 +28,16 @@ pub(crate) struct Statistics {
 #[derive(Clone, Debug)]
 pub(crate) struct Band {
     pub name: String,
-    /// As [`Syntax`] spells it.
+    /// The statistic, as [`Syntax`] spells it.
     pub statistic: String,
     pub term: Term<Reading>,
     /// The finest difference that the band's inputs store: 1 for counts, 0 for `f64`, infinite for `f32`.
     pub step: f64,
     /// Whether the band's values are input values, untouched.
     pub verbatim: bool,
-    /// Whether they are made from `z` alone and are in its unit, so that a picture can shade them.
+    /// Whether the values are made from `z` alone and are in its unit, so that a picture can shade them.
     pub is_height: bool,
-    /// Whether they are modes, of which a mean would be no value at all.
+    /// Whether the values are modes, such as classes, whose mean would be meaningless.
     pub is_class: bool,
 }
 
@@ -66,14 +66,17 @@ impl Statistics {
             Feed::Pick { key, .. } => matches!(key, Term::Number(_) | Term::Leaf(Field::Index)),
             _ => false,
         };
-        let marks = |plane: &Plane| {
+        let shows_presence = |plane: &Plane| {
             plane.when.is_none() && (matches!(plane.feed, Feed::One | Feed::Key { .. }) || never_nan(&plane.feed))
         };
-        let presence =
-            match program.user.as_ref().map(|user| user.presence).or_else(|| program.planes.iter().position(marks)) {
-                Some(plane) => plane,
-                None => program.plane(Plane { op: Op::Max32, feed: Feed::One, when: None })?,
-            };
+        let existing = match &program.user {
+            Some(user) => Some(user.presence),
+            None => program.planes.iter().position(shows_presence),
+        };
+        let presence = match existing {
+            Some(plane) => plane,
+            None => program.plane(Plane { op: Op::Max32, feed: Feed::One, when: None })?,
+        };
         let inexact = |plane: &Plane| match (plane.op, &plane.feed) {
             (Op::AddFloat, Feed::Float(Term::Leaf(Field::Value(input)))) => {
                 Some(program.column(*input)).filter(|column| column.is_scaled())
@@ -85,7 +88,10 @@ impl Statistics {
         };
         let mut notes: Vec<_> = program.planes.iter().filter_map(inexact).map(note).collect();
         notes.dedup();
-        let is_ranked = |reading: &&Reading| matches!(reading, Reading::Extreme { plane, .. } if matches!(program.planes[*plane].feed, Feed::Ranked { .. }));
+        let is_ranked = |reading: &&Reading| match reading {
+            Reading::Extreme { plane, .. } => matches!(program.planes[*plane].feed, Feed::Ranked { .. }),
+            _ => false,
+        };
         let unbounded =
             bands.iter().find(|band| band.term.leaves().iter().any(is_ranked)).map(|band| band.name.clone());
         let recipe = Recipe::new(program, filters);
@@ -100,13 +106,18 @@ impl Band {
         let mut of_column = false;
         let mut is_height = true;
         let term = statistic.syntax.bind(&mut |name, call| {
-            if let Some((term, finest)) = kernel_name(program, name).filter(|_| call.is_none()) {
+            if call.is_none()
+                && let Some((term, finest)) = kernel_name(program, name)
+            {
                 step = step.min(finest);
                 is_height = false;
                 return Ok(term);
             }
             let spelt = aggregates::spell_out(name, call);
-            let (name, call) = spelt.as_ref().map_or((name, call), |spelt| (&spelt.name, Some(spelt)));
+            let (name, call) = match &spelt {
+                Some(spelt) => (spelt.name.as_str(), Some(spelt)),
+                None => (name, call),
+            };
             let aggregate = aggregates::find(name, call.is_some(), program)?;
             let mut builder = AggregateBuilder::new(aggregate, call, program, points)?;
             step = step.min(builder.step());

@@ -1,4 +1,4 @@
-//! What one aggregate is taken over, and the planes that each way of summing it up needs.
+//! Builds one aggregate: binds its arguments, adds the planes that it needs to the program, and says how to read them.
 
 use super::aggregates::{Aggregate, Yields};
 use super::reading::{Counter, Moments, Reading, Sums};
@@ -46,10 +46,12 @@ impl<'a> AggregateBuilder<'a> {
         Ok(Self { program, value, second, when, counts, most: points.unwrap_or(u64::MAX) as f64 })
     }
 
-    /// The same, over fewer points.
+    /// A builder over only the points that also meet `condition`.
     fn also_where(&mut self, condition: Term<Field>) -> AggregateBuilder<'_> {
-        let when =
-            Some(self.when.clone().into_iter().fold(condition, |condition, when| Term::apply("&&", [when, condition])));
+        let when = Some(match &self.when {
+            Some(when) => Term::apply("&&", [when.clone(), condition]),
+            None => condition,
+        });
         AggregateBuilder {
             program: self.program,
             value: self.value.clone(),
@@ -59,7 +61,7 @@ impl<'a> AggregateBuilder<'a> {
         }
     }
 
-    /// The same, without the points whose value is NaN.
+    /// A builder that leaves out the points whose value is NaN.
     fn numbers(&mut self) -> AggregateBuilder<'_> {
         match self.can_be_nan() {
             true => self.also_where(Term::apply("==", [self.value.clone(), self.value.clone()])),
@@ -116,13 +118,17 @@ impl<'a> AggregateBuilder<'a> {
         self.program.plane(Plane { op, feed, when: self.when.clone() })
     }
 
-    /// Counts all points and, apart, those that are NaN. The first plane is then shared by every column, and the
-    /// second is seldom written.
+    /// Counts all points in one plane, and the points whose value is NaN in another. The first plane is then shared by
+    /// every column, and the second is seldom written.
     fn counter(&mut self) -> Result<Counter> {
         let op = if self.most <= u32::MAX.into() { Op::Add32 } else { Op::Add64 };
         let all = self.plane(op, Feed::One)?;
-        let missing = Term::apply("isnan", [self.value.clone()]);
-        let missing = self.can_be_nan().then(|| self.also_where(missing).plane(op, Feed::One)).transpose()?;
+        let missing = if self.can_be_nan() {
+            let is_nan = Term::apply("isnan", [self.value.clone()]);
+            Some(self.also_where(is_nan).plane(op, Feed::One)?)
+        } else {
+            None
+        };
         Ok(Counter { all, missing })
     }
 
@@ -175,7 +181,7 @@ impl<'a> AggregateBuilder<'a> {
 
     /// The value of the earliest point with the greatest key.
     pub(super) fn pick(&mut self, key: Term<Field>) -> Result<Term<Reading>> {
-        let value = Some(self.value.clone()).filter(|value| *value != Term::Leaf(Field::Index));
+        let value = if self.value == Term::Leaf(Field::Index) { None } else { Some(self.value.clone()) };
         let op = if value.is_some() { Op::Pick } else { Op::PickIndex };
         Ok(Term::Leaf(Reading::Picked(self.numbers().plane(op, Feed::Pick { key, value })?)))
     }
@@ -217,7 +223,9 @@ impl<'a> AggregateBuilder<'a> {
                 let op = if magnitude * magnitude * self.most < i64::MAX as f64 { Op::Add64 } else { Op::AddWide };
                 let low = self.plane(op, Feed::Square { input, high: false })?;
                 let spills = magnitude > u32::MAX.into();
-                (low, spills.then(|| self.plane(Op::AddWide, Feed::Square { input, high: true })).transpose()?)
+                let high =
+                    if spills { Some(self.plane(Op::AddWide, Feed::Square { input, high: true })?) } else { None };
+                (low, high)
             }
         };
         Ok(Term::Leaf(Reading::Variance(Moments { counter, sums, squares, high_squares })))

@@ -6,7 +6,7 @@ use num_bigint::BigInt;
 
 use crate::util::exact::{big_quotient, quotient, two_product, two_sum};
 
-/// A float sum with what its roundings lost.
+/// Adds a float sum and its accumulated rounding error.
 pub(super) fn total([sum, lost]: [f64; 2]) -> f64 {
     if lost.is_finite() { sum + lost } else { sum }
 }
@@ -15,7 +15,10 @@ pub(super) fn total([sum, lost]: [f64; 2]) -> f64 {
 pub(super) fn whole_variance(count: i128, sum: i128, [low, high]: [u128; 2], denominator: i128) -> f64 {
     let scale = count * denominator;
     let small = || {
-        let squares = i128::try_from(low).ok().filter(|_| high == 0)?;
+        if high != 0 {
+            return None;
+        }
+        let squares = i128::try_from(low).ok()?;
         Some(quotient(count.checked_mul(squares)? - sum.checked_mul(sum)?, scale.checked_mul(scale)?))
     };
     small().unwrap_or_else(|| {
@@ -33,7 +36,7 @@ pub(super) fn float_variance(count: f64, sum: [f64; 2], squares: [f64; 2]) -> f6
     let (left, left_lost) = two_product(count, squares.0);
     let (right, right_lost) = two_product(sum.0, sum.0);
     let spread = (left - right) + ((left_lost - right_lost) + (count * squares.1 - 2.0 * sum.0 * sum.1));
-    // Equal values have no variance, and none is negative. NaN passes through.
+    // Equal values have no variance, and a variance is never negative. NaN passes through.
     if spread <= left * NOISE { 0.0 } else { spread / (count * count) }
 }
 

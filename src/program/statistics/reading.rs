@@ -47,7 +47,7 @@ impl Reading {
             Merge::Add if dtype == Dtype::F64 => Self::Sum(Sums::Float(plane)),
             Merge::Add | Merge::Or => Self::Integer { plane, signed, flipped: 0 },
             Merge::Min | Merge::Max if dtype.is_float() => Self::Extreme { plane, least, denominator: 1.0 },
-            // As `gf::whole_key` in kernels/common/words.cuh.
+            // This undoes `gf::whole_key` in kernels/common/words.cuh.
             Merge::Min | Merge::Max => {
                 let sign = u64::from(signed) << (8 * dtype.size() - 1);
                 Self::Integer { plane, signed, flipped: if least { !sign } else { sign } }
@@ -65,7 +65,7 @@ pub(crate) struct Counter {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Sums {
-    /// Of numerators that are no further from zero than `largest`.
+    /// An exact sum of numerators that are no further from zero than `largest`.
     Whole {
         plane: usize,
         denominator: i128,
@@ -78,7 +78,7 @@ pub(crate) enum Sums {
 pub(crate) struct Moments {
     pub counter: Counter,
     pub sums: Sums,
-    /// Of the same kind as the sums.
+    /// The plane of the sum of squares, which is exact if `sums` is.
     pub squares: usize,
     /// The sum of the squares' high words, if they can have any.
     pub high_squares: Option<usize>,

@@ -1,4 +1,5 @@
-//! What, besides its cells and statistics, makes a job the same as another. Saved states carry this as it is.
+//! The options, besides cells and statistics, that two jobs must share for their states to merge. Saved states carry a
+//! recipe as it is.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +10,7 @@ use crate::program::kernel::Program;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Recipe {
-    /// Each option that was given and changes the answer, by what errors call it.
+    /// Each option that was given and changes the answer, by its name in errors.
     pub options: BTreeMap<String, String>,
     /// Whether `index` is a value, and not just the order of the points.
     pub uses_index: bool,
@@ -18,13 +19,18 @@ pub(crate) struct Recipe {
 impl Recipe {
     pub(crate) fn new(program: &Program, filters: &[Syntax]) -> Self {
         let mut options = BTreeMap::new();
-        options.extend(Syntax::all_of(filters).map(|filter| ("filter".into(), filter.to_string())));
-        options.extend(program.radius.map(|radius| ("radius".into(), radius.to_string())));
+        if let Some(filter) = Syntax::all_of(filters) {
+            options.insert("filter".into(), filter.to_string());
+        }
+        if let Some(radius) = program.radius {
+            options.insert("radius".into(), radius.to_string());
+        }
         if let Some(user) = &program.user {
             let declared = &user.kernel.declared;
             options.insert("kernel".into(), user.kernel.digest.clone());
-            options
-                .extend(declared.params.iter().map(|(name, value)| (format!("parameter {name}"), value.to_string())));
+            for (name, value) in &declared.params {
+                options.insert(format!("parameter {name}"), value.to_string());
+            }
             let digest = |values: &[f64]| crate::util::text::digest(bytemuck::cast_slice(values));
             let tables = declared.tables.iter().zip(&user.tables);
             options.extend(tables.map(|(name, values)| (format!("table {name}"), digest(values))));
@@ -32,13 +38,10 @@ impl Recipe {
         Self { options, uses_index: program.values_index() }
     }
 
-    /// The first option that differs, and what each has for it.
+    /// The first option that differs, and its value in each recipe.
     pub(crate) fn difference(&self, other: &Self) -> Option<(String, String, String)> {
-        let name = self
-            .options
-            .keys()
-            .chain(other.options.keys())
-            .find(|&name| self.options.get(name) != other.options.get(name))?;
+        let mut names = self.options.keys().chain(other.options.keys());
+        let name = names.find(|&name| self.options.get(name) != other.options.get(name))?;
         let [ours, theirs] = [self, other].map(|recipe| recipe.options.get(name).map_or("none", |value| value).into());
         Some((format!("the {name}"), ours, theirs))
     }
