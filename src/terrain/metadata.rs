@@ -1,4 +1,5 @@
-//! What GDAL says of a raster, in the TIFF's own tags and in the `.aux.xml` file beside it. The latter wins, as in GDAL.
+//! Reads GDAL's metadata for a raster, from the TIFF's own tags and from the `.aux.xml` file beside it. Where they
+//! differ the `.aux.xml` file wins, as in GDAL.
 
 use std::path::Path;
 
@@ -50,7 +51,7 @@ impl Metadata {
         Ok(metadata)
     }
 
-    /// Each is like `<Item sample="0" role="scale">0.01</Item>`.
+    /// Reads the TIFF's own metadata items, which look like `<Item sample="0" role="scale">0.01</Item>`.
     fn add_items(&mut self, document: &Document<'_>) {
         for item in document.root_element().children() {
             let band = item.attribute("sample").and_then(|sample| self.bands.get_mut(sample.parse::<usize>().ok()?));
@@ -70,7 +71,9 @@ impl Metadata {
                 "PAMRasterBand" => {
                     let number = node.attribute("band").and_then(|number| number.parse::<usize>().ok()?.checked_sub(1));
                     if let Some(band) = number.and_then(|number| self.bands.get_mut(number)) {
-                        node.children().for_each(|child| band.set(child.tag_name().name(), text_of(child)));
+                        for child in node.children() {
+                            band.set(child.tag_name().name(), text_of(child));
+                        }
                     }
                 }
                 _ => {}

@@ -68,7 +68,9 @@ impl<'a> Band<'a> {
         let rows_at_once = ROWS.next_multiple_of(self.blocks.height);
         for (top, out) in (0..height).step_by(rows_at_once).zip(out.chunks_mut(rows_at_once * width)) {
             let values = self.read_rows(top..height.min(top + rows_at_once))?;
-            out.iter_mut().zip(values).for_each(|(out, value)| take(out, value));
+            for (out, value) in out.iter_mut().zip(values) {
+                take(out, value);
+            }
         }
         Ok(())
     }
@@ -117,7 +119,9 @@ impl<'a> Band<'a> {
         let bytes = self.tiff.read_band_window_bytes_from_ifd(self.image, self.number, top, 0, rows.len(), width);
         let mut values = self.widened(&bytes.map_err(not_understood)?);
         // The decoder gives zeros for the blocks that a sparse file leaves out.
-        missing.iter().flat_map(spans).for_each(|span| values[span].fill(f64::NAN));
+        for span in missing.iter().flat_map(spans) {
+            values[span].fill(f64::NAN);
+        }
         Ok(values)
     }
 

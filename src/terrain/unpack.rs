@@ -1,7 +1,7 @@
 //! Reads the two kinds of block that `tiff-reader` refuses.
 //!
 //! - Published LZW rasters often have a wrong end code or none. Like GDAL, this stops at a block's last sample.
-//! - Its feature for Float16 would hold every program that uses gridfold to an old release of `half`.
+//! - The crate's Float16 feature would hold every program that uses gridfold to an old release of `half`.
 
 use tiff_reader::filters;
 use tiff_reader::{Ifd, RasterLayout, TiffError, TiffFile};
@@ -29,7 +29,7 @@ pub(super) fn layout(image: &Ifd) -> Result<RasterLayout, TiffError> {
     }
 }
 
-/// Whether this file is to read the image's blocks.
+/// Whether the image's blocks must be read by this module, and not by `tiff-reader`.
 pub(super) fn is_needed(image: &Ifd, layout: &RasterLayout) -> bool {
     let is_plain_lzw = image.compression() == LZW && image.fill_order() == 1 && !layout.is_bit_packed();
     is_plain_lzw || (layout.sample_format, layout.bits_per_sample) == (FLOAT, 16)
@@ -64,7 +64,7 @@ pub(super) fn read(tiff: &TiffFile, image: &Ifd, blocks: &Blocks, block: &Block)
     Ok(samples)
 }
 
-/// The first `length` bytes, or as many as there are.
+/// Decompresses the first `length` bytes, or as many as there are.
 fn decompress_lzw(mut stored: &[u8], length: usize) -> Result<Vec<u8>, String> {
     // No code stands for more bytes than this, so a damaged size takes little memory.
     const LONGEST_WORD: usize = 4096;

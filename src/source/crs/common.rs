@@ -1,4 +1,4 @@
-//! The one system that several inputs are in.
+//! Checks that several inputs are in one coordinate reference system, and finds that system.
 
 use super::Crs;
 use super::compare::Difference;
@@ -7,8 +7,8 @@ use crate::util::error::{Error, Result};
 /// Takes in inputs one at a time, and fails at the first that is in another system.
 #[derive(Clone, Default)]
 pub(crate) struct CommonCrs {
-    /// Each distinct description, with the first input that had it. One that says nothing of heights agrees with two
-    /// that contradict each other, so a newcomer is compared with all of these.
+    /// Each distinct description, with the first input that had it. A description that says nothing of heights agrees
+    /// with two that contradict each other, so a new description is compared with all of these.
     stated: Vec<(String, Crs)>,
     /// The first input that stated no system.
     silent: Option<String>,
@@ -25,7 +25,8 @@ impl CommonCrs {
             return Ok(());
         }
         for (earlier_name, earlier) in &self.stated {
-            // A system that the user named settles what a file's description leaves open. A partial one has nothing to prove.
+            // A system that the user named settles what a file's description leaves open. A partial description has
+            // nothing to prove.
             let is_settled = earlier.is_given() != crs.is_given() || earlier.is_partial() || crs.is_partial();
             match earlier.difference(crs) {
                 None => {}
@@ -54,7 +55,9 @@ impl CommonCrs {
             notes.push(format!("{inputs} that state no CRS, such as {name}, were taken to be in {crs}"));
         }
         let lacks_heights = self.stated.iter().find(|(_, other)| !other.has_vertical_datum() && !other.is_partial());
-        if let Some((name, _)) = lacks_heights.filter(|_| crs.has_vertical_datum()) {
+        if let Some((name, _)) = lacks_heights
+            && crs.has_vertical_datum()
+        {
             notes.push(format!(
                 "{inputs} that state no vertical datum, such as {name}, were taken to be in {}",
                 crs.in_full()

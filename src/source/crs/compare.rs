@@ -1,11 +1,11 @@
-//! Whether two systems are one.
+//! Decides whether two coordinate reference systems are the same.
 //!
 //! Two descriptions can contradict each other, prove to be the same, or do neither because they say too little.
 
 use super::system::{Datum, Ellipsoid, Horizontal, Kind, System, Vertical, is_placeholder, same_name};
 use super::unit::Unit;
 
-/// Why two systems cannot be taken for one.
+/// Why two systems cannot be taken to be the same.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Difference {
     Datum,
@@ -17,7 +17,8 @@ pub(super) enum Difference {
     Undecided,
 }
 
-/// A system that says nothing of heights is taken to have the other's.
+/// How two systems differ, or `None` if they are the same. A system that says nothing of heights is taken to have the
+/// other's.
 pub(super) fn difference(a: &System, b: &System) -> Option<Difference> {
     let verticals = a.vertical.as_ref().zip(b.vertical.as_ref());
     let contradiction = horizontal_contradiction(&a.horizontal, &b.horizontal)
@@ -27,13 +28,13 @@ pub(super) fn difference(a: &System, b: &System) -> Option<Difference> {
     contradiction.or((!proven).then_some(Difference::Undecided))
 }
 
-/// A part that both state, and state differently.
+/// A part that both systems state, and state differently.
 pub(super) fn horizontal_contradiction(a: &Horizontal, b: &Horizontal) -> Option<Difference> {
     let kinds_differ = a.kind != b.kind && a.kind != Kind::Local && b.kind != Kind::Local;
     let projections_differ = match (&a.projection, &b.projection) {
         (Some(first), Some(second)) => !first.is(second) || a.reversed_axes != b.reversed_axes,
         (None, None) => false,
-        // A geographic system with a rotated pole is not one without.
+        // A geographic system with a rotated pole differs from a system without one.
         _ => a.is_defined() && b.is_defined(),
     };
     if kinds_differ || projections_differ {
@@ -47,7 +48,7 @@ pub(super) fn horizontal_contradiction(a: &Horizontal, b: &Horizontal) -> Option
     }
 }
 
-/// For systems that do not contradict each other.
+/// Whether two systems that do not contradict each other are shown to be the same.
 pub(super) fn horizontal_is_proven(a: &Horizontal, b: &Horizontal) -> bool {
     if a == b || a.code.is_some() && a.code == b.code {
         return true;
@@ -55,7 +56,7 @@ pub(super) fn horizontal_is_proven(a: &Horizontal, b: &Horizontal) -> bool {
     if a.is_defined() && b.is_defined() {
         return datum_is_proven(&a.datum, &b.datum);
     }
-    // A local system has only its name. It is also what GDAL makes of an undefined one.
+    // A local system has only its name. It is also what GDAL makes of an undefined system.
     let has_only_a_name = |system: &Horizontal| !system.is_defined() && system.code.is_none();
     (a.kind == Kind::Local || b.kind == Kind::Local)
         && has_only_a_name(a)
@@ -88,7 +89,7 @@ fn datum_is_proven(a: &Datum, b: &Datum) -> bool {
     let same_ellipsoid = a.ellipsoid.as_ref().zip(b.ellipsoid.as_ref()).is_some_and(|(a, b)| metres_apart(a, b) < 5e-5);
     let term = |shift: &[f64], at: usize| shift.get(at).copied().unwrap_or(0.0);
     let same_shift = (0..7).all(|at| (term(&a.to_wgs84, at) - term(&b.to_wgs84, at)).abs() < 1e-6);
-    // A named datum is the same with its shift or without. A nameless one has only its shift to go by.
+    // A named datum is the same with its shift or without. A nameless datum has only its shift to go by.
     let is_named = a.name.as_deref().is_some_and(|name| !is_placeholder(name));
     let one_lacks_a_shift = a.to_wgs84.is_empty() || b.to_wgs84.is_empty();
     same_ellipsoid && same_name(a.name.as_deref(), b.name.as_deref()) && (same_shift || is_named && one_lacks_a_shift)

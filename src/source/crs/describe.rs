@@ -47,11 +47,13 @@ impl Crs {
         keys::write::for_raster(self.to_keys())
     }
 
-    /// Its name with its units and its heights, which may be all that sets two systems apart.
+    /// The system's name with its units and its heights, which may be all that sets two systems apart.
     pub(crate) fn in_full(&self) -> String {
         let System { horizontal, vertical } = &self.0.system;
         let mut text = self.to_string();
-        if let Some(datum) = horizontal.datum.name.as_ref().filter(|_| horizontal.code.is_none()) {
+        if let Some(datum) = &horizontal.datum.name
+            && horizontal.code.is_none()
+        {
             text += &format!(", on the datum {datum}");
         }
         if let Some(unit) = &horizontal.unit {
@@ -99,7 +101,7 @@ pub(super) fn wkt1(system: &System) -> String {
     match separate_heights(system) {
         Some(vertical) => {
             // Readers need a unit, and heights that state none are usually in that of the map.
-            let map_unit = horizontal.unit.clone().filter(|_| horizontal.projection.is_some());
+            let map_unit = if horizontal.projection.is_some() { horizontal.unit.clone() } else { None };
             let vertical = Vertical { unit: vertical.unit.clone().or(map_unit), ..vertical.clone() };
             wkt::write::compound(horizontal.name.as_deref(), &text, &vertical)
         }

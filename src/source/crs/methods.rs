@@ -5,7 +5,7 @@ use super::system::plain;
 /// A method that has more than one name.
 #[derive(Debug, PartialEq)]
 pub(super) struct Method {
-    /// As in GDAL's WKT 1, or else as in EPSG.
+    /// The method's name in GDAL's WKT 1, or else in EPSG.
     pub name: &'static str,
     /// Its other names, in their [`plain`] spelling.
     aliases: &'static [&'static str],
@@ -115,7 +115,7 @@ pub(super) enum Quantity {
     Number,
 }
 
-/// In their [`plain`] spelling.
+/// The names of each parameter, in their [`plain`] spelling.
 #[rustfmt::skip]
 const PARAMETER_NAMES: [(Role, &[&str]); 11] = [
     (Role::Latitude, &[
@@ -154,7 +154,7 @@ impl Role {
         }
     }
 
-    /// As in GDAL's WKT 1.
+    /// The parameter's name in GDAL's WKT 1.
     pub(super) fn name(self, origin: Origin) -> &'static str {
         match (self, origin) {
             (Self::Latitude, Centre) => "latitude_of_center",

@@ -40,7 +40,7 @@ struct Parsed {
     /// The name in the description. A bare code has none.
     stated_name: Option<String>,
     system: System,
-    /// The same with its code, if it stated none and the registry has one. Finding that takes a search.
+    /// The system with its EPSG code, if it stated none and the registry has one. Finding the code takes a search.
     identified: OnceLock<System>,
     is_given: bool,
 }
@@ -69,7 +69,10 @@ impl Crs {
         let cited = keys.wkt().and_then(|text| Self::from_wkt(&text));
         let own = Self::new(Description::Keys(keys.clone()), keys::read::system(&keys));
         // Keys that cite WKT give way to it, unless they have a code.
-        let Some(cited) = cited.filter(|_| own.0.system.horizontal.code.is_none()) else { return own };
+        let cited = match cited {
+            Some(cited) if own.0.system.horizontal.code.is_none() => cited,
+            _ => return own,
+        };
         if own.0.system.vertical.is_none() || cited.0.system.vertical.is_some() {
             return cited;
         }
@@ -96,7 +99,8 @@ impl Crs {
         Some(as_codes.unwrap_or(as_wkt))
     }
 
-    /// Codes, WKT or PROJJSON in a file. Unlike a user's, a code that is not in the registry is kept.
+    /// Parses codes, WKT or PROJJSON from a file. A code that is not in the registry is kept, though a user's is
+    /// refused.
     pub(crate) fn from_text(text: &str) -> Option<Self> {
         let text = text.trim();
         if text.starts_with('{') {
@@ -118,9 +122,9 @@ impl Crs {
         Self::from_wkt(&describe::wkt1(system))
     }
 
-    /// Of a file's descriptions, in its order of preference, the first that defines a system.
+    /// The first of a file's descriptions, in its order of preference, that defines a system.
     ///
-    /// A later one is taken if it is the same system and says more of the heights.
+    /// A later description is taken if it is the same system and says more of the heights.
     pub(crate) fn best_of(descriptions: impl IntoIterator<Item = Self>) -> Option<Self> {
         descriptions.into_iter().reduce(|best, next| {
             let is_usable = |crs: &Self| crs.0.system.horizontal.is_defined() || crs.0.system.horizontal.code.is_some();
@@ -188,12 +192,13 @@ impl Crs {
         })
     }
 
-    /// Whether it has only a unit or heights, and names no system. That can contradict another input, but is not handed on.
+    /// Whether the description has only a unit or heights, and names no system. Such a description can contradict
+    /// another input, but is not handed on.
     pub(crate) fn is_partial(&self) -> bool {
         self.stated_keys().is_some_and(|keys| !keys.names_a_system())
     }
 
-    /// Whether the user named it, and not a file.
+    /// Whether the system came from the user, and not from a file.
     pub(crate) fn is_given(&self) -> bool {
         self.0.is_given
     }
@@ -202,7 +207,7 @@ impl Crs {
         self.0.system.vertical.as_ref().is_some_and(Vertical::has_datum)
     }
 
-    /// Whether it states a vertical datum, and a vertical unit. Of two that agree, the greater says more.
+    /// Whether a vertical datum is stated, and a vertical unit. Of two systems that agree, the greater pair says more.
     fn detail(&self) -> (bool, bool) {
         (self.has_vertical_datum(), self.0.system.vertical.as_ref().is_some_and(|vertical| vertical.unit.is_some()))
     }

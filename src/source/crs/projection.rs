@@ -17,7 +17,7 @@ pub(super) struct Projection {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Parameter {
-    /// As it was stated.
+    /// The name as it was stated.
     pub name: String,
     pub role: Option<Role>,
     pub quantity: Quantity,
@@ -34,7 +34,7 @@ impl Parameter {
         self.role == other.role && (self.role.is_some() || plain(&self.name) == plain(&other.name))
     }
 
-    /// What it is in a description that leaves it out.
+    /// The parameter's value in a description that leaves it out.
     fn default_value(&self) -> f64 {
         if self.role == Some(Role::Scale) { 1.0 } else { 0.0 }
     }
@@ -72,7 +72,8 @@ impl Projection {
             && (self.has_parameters_of(other) || self.with_parallels_swapped().has_parameters_of(other))
     }
 
-    /// Takes from `exact` each parameter that is its value less some digits: to six places of a degree, or two of a metre.
+    /// Replaces each parameter that is a rounding of its value in `exact`: to six places of a degree, or two of a
+    /// metre.
     pub(super) fn undo_rounding(&mut self, exact: &Self) {
         for parameter in &mut self.parameters {
             let last_place = match parameter.quantity {
@@ -86,7 +87,9 @@ impl Projection {
                 (other.is_like(parameter) || is_parallel(other) && is_parallel(parameter))
                     && (other.value - parameter.value).abs() < last_place
             };
-            parameter.value = exact.parameters.iter().find(is_source).map_or(parameter.value, |other| other.value);
+            if let Some(source) = exact.parameters.iter().find(is_source) {
+                parameter.value = source.value;
+            }
         }
     }
 

@@ -13,7 +13,9 @@ pub(super) fn resolve(stated: System) -> System {
     if let Some(listed) = horizontal.code.and_then(registry::system) {
         horizontal = with_listed(horizontal, listed.horizontal);
         // The code may be that of a compound system.
-        if let Some(heights) = listed.vertical.filter(|_| !vertical.as_ref().is_some_and(Vertical::has_datum)) {
+        if let Some(heights) = listed.vertical
+            && !vertical.as_ref().is_some_and(Vertical::has_datum)
+        {
             let stated_unit = vertical.and_then(|vertical| vertical.unit);
             vertical = Some(Vertical { unit: stated_unit.or(heights.unit), ..heights });
         }
@@ -95,7 +97,8 @@ fn resolve_vertical(mut stated: Vertical) -> Vertical {
     }
 }
 
-/// By the datum's full name, or by the short one that begins a system's, as in "NAVD88 - Geoid12B (Meters)".
+/// Finds a vertical datum by its full name, or by the short name that begins a system's, as in "NAVD88 - Geoid12B
+/// (Meters)".
 fn vertical_datum_named(stated: &Vertical) -> Option<u32> {
     let names = [&stated.datum_name, &stated.name].into_iter().flatten().filter(|name| !is_placeholder(name));
     let first_words = names.clone().filter_map(|name| name.split([' ', '(', ',']).next());

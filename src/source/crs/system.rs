@@ -25,7 +25,7 @@ pub(super) enum Kind {
 pub(super) struct Horizontal {
     pub kind: Kind,
     pub name: Option<String>,
-    /// Its EPSG code.
+    /// The system's EPSG code.
     pub code: Option<u32>,
     pub datum: Datum,
     pub projection: Option<Projection>,
@@ -83,7 +83,7 @@ pub(super) struct Vertical {
 }
 
 impl Horizontal {
-    /// Whether it says enough to place a point on the Earth.
+    /// Whether the description says enough to place a point on the Earth.
     pub(super) fn is_defined(&self) -> bool {
         let has_datum = self.datum.code.is_some() || self.datum.ellipsoid.is_some();
         match self.kind {
@@ -122,7 +122,7 @@ impl Vertical {
         [&self.datum_name, &self.name].into_iter().flatten().map(String::as_str).find(|name| !is_placeholder(name))
     }
 
-    /// Whether it says what heights are measured from, and not only their unit.
+    /// Whether the description says what heights are measured from, and not only their unit.
     pub(super) fn has_datum(&self) -> bool {
         self.is_ellipsoidal || self.code.is_some() || self.datum_code.is_some() || self.known_name().is_some()
     }
@@ -137,7 +137,7 @@ pub(super) fn plain(name: &str) -> String {
     plain.trim_end_matches("ensemble").into()
 }
 
-/// Whether a name is one that programs give to what has none.
+/// Whether a name is a placeholder, such as `unknown`, that programs give to something nameless.
 pub(super) fn is_placeholder(name: &str) -> bool {
     const BEGINNINGS: [&str; 6] = ["unknown", "unnamed", "undefined", "unspecified", "notspecified", "userdefined"];
     let name = plain(name);

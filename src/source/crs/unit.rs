@@ -24,7 +24,7 @@ impl Unit {
     pub(super) const DEGREE: Self = usual("degree", PI / 180.0, 9102, Some("deg"));
     pub(super) const GRAD: Self = usual("grad", PI / 200.0, 9105, None);
 
-    /// Writers round the size of a unit, so one that is very near a usual unit is that unit.
+    /// Writers round the size of a unit, so a size very near that of a usual unit gives that unit.
     pub(super) fn new(name: &str, size: f64) -> Self {
         let mut usual = [Self::METRE, Self::FOOT, Self::SURVEY_FOOT, Self::DEGREE, Self::GRAD].into_iter();
         let rounded = usual.find(|unit| (unit.size - size).abs() < 2e-8);
@@ -52,7 +52,7 @@ impl Unit {
         angle * (self.size / Self::DEGREE.size)
     }
 
-    /// Its symbol, or else its name.
+    /// The unit's symbol, or else its name.
     pub(super) fn label(&self) -> &str {
         self.symbol.unwrap_or(&self.name)
     }

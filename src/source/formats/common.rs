@@ -1,4 +1,4 @@
-//! What several inputs make together: their columns, their coordinate reference system and their notes.
+//! Combines the headers of several inputs: their columns, their coordinate reference system and their notes.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -11,14 +11,13 @@ use crate::util::error::Result;
 use crate::util::human;
 use crate::util::naming;
 
-/// A column that the inputs store in different types is `f64`.
+/// The columns of all the inputs. A column that the inputs store in different types is `f64`.
 pub(super) fn union(sources: &[Source]) -> Vec<Column> {
     let mut groups = Vec::<Vec<&Field>>::new();
     let mut places = HashMap::new();
     let any_points = sources.iter().any(|source| source.header.size != Size::Exactly(0));
-    for header in
-        sources.iter().map(|source| &source.header).filter(|header| !any_points || header.size != Size::Exactly(0))
-    {
+    let headers = sources.iter().map(|source| &source.header);
+    for header in headers.filter(|header| !any_points || header.size != Size::Exactly(0)) {
         let plain: Vec<_> = header.fields.iter().map(|field| naming::plain(&field.name)).collect();
         for (at, field) in header.fields.iter().enumerate() {
             // Within one file, `R` and `r` are two columns.
@@ -57,7 +56,7 @@ pub(super) fn common_crs(sources: &[Source], notes: &mut Vec<String>) -> Result<
     Ok(common.crs().cloned())
 }
 
-/// One sentence for each thing that is said, however many files say it.
+/// One sentence for each different note, however many files have it.
 pub(super) fn gather_notes(sources: &[Source]) -> Vec<String> {
     let mut said: Vec<(&String, &Path, u64)> = Vec::new();
     for (path, note) in sources.iter().flat_map(|source| source.header.notes.iter().map(|note| (&source.path, note))) {

@@ -1,4 +1,5 @@
-//! A tile that lies beside a copy of itself in another form: `t.las`, `t.laz`, or the `t.copc.laz` that a viewer leaves.
+//! Finds tiles that lie beside a copy of themselves in another form: `t.las`, `t.laz`, or the `t.copc.laz` that a
+//! viewer leaves. Reading both would count the points twice.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ pub(super) fn leave_out(sources: &mut Vec<Source>, notes: &mut Vec<String>) -> V
     for (at, source) in sources.iter().enumerate() {
         by_name.entry(tile_name(&source.path)).or_default().push(at);
     }
-    // Each is the place of a copy, and of its original.
+    // Each pair is the place in `sources` of a copy, and of its original.
     let mut left_out = Vec::new();
     let mut named_apart = Vec::new();
     for namesakes in by_name.values_mut() {
@@ -66,7 +67,8 @@ fn is_named_copc(path: &Path) -> bool {
     file_name(path).contains(".copc.")
 }
 
-/// Files of one whole name in two folders are two tiles, or two years of one.
+/// Whether two files seem to hold the same tile. Files with the same full name in two folders are not copies: they are
+/// two tiles, or two years of one tile.
 fn is_copy(a: &Source, b: &Source) -> bool {
     let count = a.header.size.exactly();
     count.is_some_and(|count| count > 0)
@@ -75,7 +77,7 @@ fn is_copy(a: &Source, b: &Source) -> bool {
         && ["x", "y", "z"].into_iter().all(|axis| ranges_agree(&a.header, &b.header, axis))
 }
 
-/// A copy may have been rounded to another scale.
+/// Whether two headers state the same range along an axis, allowing for a copy that was rounded to another scale.
 fn ranges_agree(a: &Header, b: &Header, axis: &str) -> bool {
     let stated = |header: &Header| {
         let field = header.fields.iter().find(|field| field.name == axis)?;

@@ -1,4 +1,4 @@
-//! From what a user names (folders, globs, lists) to single inputs, in order.
+//! Expands what a user names (folders, globs and lists) into single inputs, in order.
 
 use std::collections::HashMap;
 use std::fs;
@@ -22,10 +22,10 @@ pub(super) enum Named {
 }
 
 pub(super) struct Expansion {
-    /// Whether the user has described raw records, so that a folder's may be read.
+    /// Whether the user has described raw records, so that a folder's raw files may be read.
     raw: bool,
     pub inputs: Vec<Named>,
-    /// The `@` files that named some of them.
+    /// The `@` files that named some of the inputs.
     pub lists: Vec<PathBuf>,
     pub notes: Vec<String>,
 }
@@ -35,18 +35,18 @@ impl Expansion {
         Self { raw: options.raw.is_some(), inputs: Vec::new(), lists: Vec::new(), notes: Vec::new() }
     }
 
-    /// A file that exists is itself, whatever its name looks like.
+    /// Adds the inputs that `path` stands for. A file that exists is taken as it is, whatever its name looks like.
     pub(super) fn add(&mut self, path: &Path) -> Result<()> {
-        match path.to_str().and_then(|name| name.strip_prefix('@')).filter(|_| !path.exists()) {
-            Some(list) => {
-                self.add_list(Path::new(list)).map_err(|error| error.under(format!("cannot use the list {list}")))
-            }
-            None => self.add_one(path),
+        if let Some(list) = path.to_str().and_then(|name| name.strip_prefix('@'))
+            && !path.exists()
+        {
+            return self.add_list(Path::new(list)).map_err(|error| error.under(format!("cannot use the list {list}")));
         }
+        self.add_one(path)
     }
 
     fn add_one(&mut self, path: &Path) -> Result<()> {
-        let name = path.to_str().filter(|_| !path.exists()).unwrap_or_default();
+        let name = if path.exists() { "" } else { path.to_str().unwrap_or_default() };
         if let Some(count) = name.strip_prefix("synthetic:") {
             self.inputs.push(Named::Synthetic(human::parse_count(count).map_err(|error| error.reading(path))?));
         } else if name.contains(['*', '?', '[']) {
@@ -61,12 +61,13 @@ impl Expansion {
         Ok(())
     }
 
-    /// One input to a line. A name that is not found from here is looked for beside the list.
+    /// Adds a list with one input to a line. A name that is not found from the current folder is looked for beside the
+    /// list.
     fn add_list(&mut self, list: &Path) -> Result<()> {
         let content = crate::util::text::decode(&fs::read(list).map_err(unreadable)?).into_owned();
         let before = self.inputs.len();
-        for line in content.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
-        {
+        let lines = content.split(['\n', '\r']).map(str::trim);
+        for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
             let named = Path::new(line.trim_matches('"'));
             let beside = list.with_file_name(named);
             self.add_one(if !named.exists() && beside.exists() { &beside } else { named })?;
@@ -79,7 +80,7 @@ impl Expansion {
         }
     }
 
-    /// A file that links lead to by several paths is taken once.
+    /// Adds the files of one folder or glob. A file that links lead to by several paths is taken once.
     fn add_group(&mut self, files: Vec<PathBuf>) {
         let group = Some(self.inputs.len());
         let mut first_paths = HashMap::new();
@@ -120,7 +121,7 @@ impl Expansion {
         Ok(files)
     }
 
-    /// Of a folder that must hold some points.
+    /// The files of points in a folder. It is an error if there are none.
     fn files_of(&mut self, folder: &Path) -> Result<Vec<PathBuf>> {
         let (files, has_folders) = self.points_in(folder)?;
         let below = format!("'{}' reads the folders below it", folder.join("**").join("*.laz").display());
@@ -172,7 +173,8 @@ fn is_summary(path: &Path) -> bool {
     path.file_name().is_some_and(|name| SUMMARIES.iter().any(|summary| name == *summary))
 }
 
-/// A stray file that cannot be read is no input, unless it is the machine that failed.
+/// Whether a file begins as a known format does. A stray file that cannot be read is no input, but a failure of the
+/// machine is still an error.
 fn begins_as_points(path: &Path) -> Result<bool> {
     if !path.is_file() {
         return Ok(false);

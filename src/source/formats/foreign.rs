@@ -1,4 +1,5 @@
-//! Files that are not read, but are often given. Many hold rows of numbers, which must not be taken for points.
+//! Recognises formats that gridfold does not read but is often given, so that the error can name them. Many hold rows
+//! of numbers, which must not be taken for points.
 
 use crate::util::error::{Error, Result};
 
@@ -76,13 +77,13 @@ fn is_obj(lines: &[Vec<&str>]) -> bool {
     ["v", "o", "g", "mtllib"].contains(&lines[0][0]) && lines.iter().any(|line| line[0] == "v" && line.len() >= 4)
 }
 
-/// The counts may share the first line.
+/// In an OFF mesh, the counts may share the first line with the keyword.
 fn is_off(lines: &[Vec<&str>]) -> bool {
     let letters = lines[0].concat().replace(|c: char| c.is_ascii_digit(), "");
     ["off", "coff", "noff", "cnoff"].contains(&letters.as_str())
 }
 
-/// Two counts, a position and three axes, and a matrix.
+/// A PTX scan begins with two counts, a position and three axes, and a matrix.
 fn is_ptx(lines: &[Vec<&str>]) -> bool {
     lines.iter().map(Vec::len).take(10).eq([1, 1, 3, 3, 3, 3, 4, 4, 4, 4])
 }

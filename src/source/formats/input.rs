@@ -12,7 +12,7 @@ use crate::util::human;
 #[derive(Clone, Debug)]
 pub(super) struct Input {
     pub path: PathBuf,
-    /// When it was first looked at.
+    /// The input's length when it was first looked at.
     pub length: u64,
     /// For a pipe or a gzipped file, the temporary file that holds its content, and where that begins.
     spool: Option<(Arc<File>, u64)>,
@@ -46,14 +46,15 @@ impl Input {
             input.path = "standard input".into();
             return input.spooled(io::stdin().lock(), spools);
         }
-        let stats = path.metadata().map_err(unreadable)?;
-        match stats.is_file() {
-            true => Ok(Self { length: stats.len(), ..input }),
+        let metadata = path.metadata().map_err(unreadable)?;
+        match metadata.is_file() {
+            true => Ok(Self { length: metadata.len(), ..input }),
             false => input.spooled(File::open(path).map_err(unreadable)?, spools),
         }
     }
 
-    /// The same input with a copy of `content` for its bytes, so that it can be read by position and more than once.
+    /// This input with its bytes replaced by a temporary copy of `content`, which can be read by position and more than
+    /// once.
     pub(super) fn spooled(&self, content: impl Read, spools: &Spools) -> Result<Self> {
         let (file, bytes) = spools.add(content)?;
         Ok(Self { length: bytes.end - bytes.start, spool: Some((file, bytes.start)), ..self.clone() })
@@ -86,7 +87,7 @@ impl Input {
     }
 }
 
-/// In lower case.
+/// A path's extension, in lower case.
 pub(super) fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
@@ -136,7 +137,7 @@ pub(super) fn damaged(what: impl std::fmt::Display) -> Error {
     Error::input(what).help("the file is damaged; get it again, or go on without it with --skip-bad")
 }
 
-/// Other crates' decoders panic on some damaged data.
+/// Runs `decode`, turning a panic into an error. Other crates' decoders panic on some damaged data.
 #[cfg(any(feature = "e57", feature = "laz", feature = "parquet"))]
 pub(super) fn guarded<T, E: From<io::Error>>(
     decode: impl FnOnce() -> std::result::Result<T, E>,
@@ -167,7 +168,7 @@ impl Span {
         self.part(at, self.end).read_exact(out).map_err(unreadable)
     }
 
-    /// Allocates nothing unless the file has these bytes.
+    /// Reads `length` bytes from byte `at`. Nothing is allocated unless the file has these bytes.
     pub(super) fn load(&self, at: u64, length: usize) -> Result<Vec<u8>> {
         self.check(at, length)?;
         let mut bytes = vec![0; length];

@@ -1,4 +1,4 @@
-//! What becomes of a line of text that is no point: one that cannot be read, or a row of totals.
+//! Counts the lines of text that are not points: lines that cannot be read, and rows of totals.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -27,7 +27,7 @@ impl LeftOut {
         *self.total_rows.lock() = Default::default();
     }
 
-    /// Takes note of a bad row that begins at `line` and takes up `lines` of them, or else returns `error`.
+    /// Notes a bad row that begins at `line` and spans `lines` lines. Unless bad rows are skipped, it returns `error`.
     pub(super) fn meet(&self, line: u64, lines: u64, error: Error) -> Result<()> {
         if !self.skip_bad {
             return Err(error);

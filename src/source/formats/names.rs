@@ -4,7 +4,7 @@ use super::Field;
 use crate::util::error::{Error, Result};
 use crate::util::naming;
 
-/// The usual names of each coordinate, without case or spacing. Of two in one file, the earlier here wins.
+/// The usual names of each coordinate, without case or spacing. If a file has two, the earlier in this list wins.
 const USUAL: [&[&str]; 3] = [
     &["x", "easting", "east", "eastings", "xcoord", "xcoordinate", "pointx", "longitude", "lon", "long", "lng", "e"],
     &["y", "northing", "north", "northings", "ycoord", "ycoordinate", "pointy", "latitude", "lat", "n"],
@@ -59,7 +59,9 @@ pub(super) fn settle(fields: &mut [Field], given: &[String]) -> Result<Vec<Strin
         let exact = fields.iter().position(|field| field.name == usual[0]);
         let mut found = usual.iter().filter_map(|name| plain.iter().position(|other| other == name));
         let Some(first) = exact.or_else(|| found.next()) else { continue };
-        if let Some(other) = found.next().filter(|_| plain[first] != usual[0]) {
+        if let Some(other) = found.next()
+            && plain[first] != usual[0]
+        {
             let axis = usual[0];
             let first = &fields[first].name;
             let other = &fields[other].name;
@@ -67,7 +69,7 @@ pub(super) fn settle(fields: &mut [Field], given: &[String]) -> Result<Vec<Strin
         }
         rename(&mut fields[first], usual[0]);
     }
-    // Of two columns with one name, the later could not be asked for.
+    // A later column with the same name as an earlier one could not be asked for, so it gets its number too.
     for at in 1..fields.len() {
         if fields[..at].iter().any(|earlier| earlier.name == fields[at].name) {
             fields[at].name = format!("{}_{}", fields[at].name, at + 1).into();
@@ -78,7 +80,10 @@ pub(super) fn settle(fields: &mut [Field], given: &[String]) -> Result<Vec<Strin
 
 fn apply_given(fields: &mut [Field], given: &[String]) -> Result<()> {
     let place = |(at, entry): (usize, &'_ String)| {
-        let (name, old) = entry.split_once('=').map_or((entry.as_str(), None), |(name, old)| (name, Some(old.trim())));
+        let (name, old) = match entry.split_once('=') {
+            Some((name, old)) => (name, Some(old.trim())),
+            None => (entry.as_str(), None),
+        };
         let called = |old| {
             let is_old = |name: &str| naming::plain(name) == naming::plain(old);
             let by_name = fields.iter().position(|field| is_old(&field.name));

@@ -14,7 +14,7 @@ use crate::util::text;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 const LONGEST_HEADER: usize = 1 << 20;
-/// With no more rows than the first and more columns than the second, an array is surely a row for each column.
+/// An array with at most `FEW_ROWS` rows and more than `MANY_COLUMNS` columns is taken to have a row for each column.
 const FEW_ROWS: u64 = 16;
 const MANY_COLUMNS: u64 = 64;
 
@@ -36,9 +36,9 @@ pub(super) fn open(input: Input, _: &ReadOptions) -> Result<Opened> {
     if length > LONGEST_HEADER {
         return Err(damaged(format!("its header claims to be {length} bytes long")));
     }
+    let json = as_json(&text::decode(&file.load(at, length)?));
     let Description { descr, fortran_order, shape } =
-        serde_json::from_str(&as_json(&text::decode(&file.load(at, length)?)))
-            .map_err(|cause| damaged(format!("its header is not understood: {cause}")))?;
+        serde_json::from_str(&json).map_err(|cause| damaged(format!("its header is not understood: {cause}")))?;
     let start = at + length as u64;
     let mut record = Record::default();
 
@@ -63,19 +63,17 @@ pub(super) fn open(input: Input, _: &ReadOptions) -> Result<Opened> {
         }
         [ref rest @ .., columns] => {
             let odd = product(rest) > 1 && product(rest) < columns || columns > MANY_COLUMNS;
-            (
-                product(rest),
-                columns,
-                fortran_order,
-                odd.then(|| format!("was read as points of {columns} columns each")),
-            )
+            let note = odd.then(|| format!("was read as points of {columns} columns each"));
+            (product(rest), columns, fortran_order, note)
         }
     };
     check_columns(columns as usize)?;
     if columns == 0 {
         return Err(Error::input("its rows are empty").help("save an array with a row for each point"));
     }
-    (0..columns as usize).try_for_each(|at| record.push(names::unnamed(at), dtype, kind))?;
+    for at in 0..columns as usize {
+        record.push(names::unnamed(at), dtype, kind)?;
+    }
     let (mut header, reader) = match by_column {
         true => ByColumn::open(input, start, points, record)?,
         false => Flat::open("NPY".into(), input, start, points, record, true)?,
@@ -88,9 +86,9 @@ pub(super) fn open(input: Input, _: &ReadOptions) -> Result<Opened> {
 fn whole_unless_nat(records: &Span, stride: usize, (dtype, slice): (Dtype, Slice)) -> Result<(Dtype, Kind)> {
     let Kind::Time { big_endian } = slice.kind else { return Ok((dtype, slice.kind)) };
     let nat = if big_endian { i64::MIN.to_be_bytes() } else { i64::MIN.to_le_bytes() };
-    let piece = PIECE.next_multiple_of(stride);
-    for at in (records.at..records.end).step_by(piece) {
-        let bytes = records.load(at, piece.min((records.end - at) as usize))?;
+    let step = PIECE.next_multiple_of(stride);
+    for at in (records.at..records.end).step_by(step) {
+        let bytes = records.load(at, step.min((records.end - at) as usize))?;
         if bytes.chunks_exact(stride).any(|record| record[slice.at..].starts_with(&nat)) {
             return Ok((dtype, slice.kind));
         }
@@ -106,7 +104,7 @@ fn not_numbers(what: &str) -> Error {
     Error::input(format!("{what} are not real numbers")).help("convert the array with `astype(float)` before saving it")
 }
 
-/// The character that what follows a backslash stands for.
+/// Reads the rest of an escape sequence, after its backslash, and returns the character that it stands for.
 fn unescaped(letters: &mut std::str::Chars<'_>) -> Option<char> {
     let digits = match letters.next()? {
         'x' => 2,
@@ -120,7 +118,7 @@ fn unescaped(letters: &mut std::str::Chars<'_>) -> Option<char> {
     char::from_u32(u32::from_str_radix(&letters.take(digits).collect::<String>(), 16).ok()?)
 }
 
-/// The header is a Python literal, which differs from JSON only in spelling.
+/// Rewrites the header as JSON. It is a Python literal, which differs from JSON only in spelling.
 fn as_json(python: &str) -> String {
     let mut json = String::new();
     let mut letters = python.chars();
@@ -196,9 +194,9 @@ struct ByColumn {
     input: Input,
     start: u64,
     points: u64,
-    /// Of one value.
+    /// The bytes of one value.
     size: usize,
-    /// As they would be in a row.
+    /// Where each column would be in a row.
     slices: Vec<Slice>,
 }
 
@@ -221,7 +219,8 @@ impl Reader for ByColumn {
             let slice = self.slices[field];
             (self.start + slice.at as u64 * self.points, self.size, Slice { at: 0, ..slice })
         };
-        let (planes, file): (Arc<[_]>, _) = (fields.iter().map(plane).collect(), self.input.open()?);
+        let planes: Arc<[_]> = fields.iter().map(plane).collect();
+        let file = self.input.open()?;
         Ok(Planes::split_into_parts(planes, move |at, out: &mut [u8]| file.fill(at, out), self.points, part_points))
     }
 }

@@ -18,12 +18,12 @@ impl ReadOptions {
     /// What [`spelt`](Self::spelt) calls the CRS.
     pub(crate) const CRS: &str = "CRS";
 
-    /// Everything is told from the files.
+    /// The default options, with which everything is detected from the files.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Each by what errors call it, with its value if it was given.
+    /// Each option by its name in errors, with its value if it was given.
     pub(crate) fn spelt(&self) -> [(&'static str, Option<String>); 6] {
         let Self { crs, columns, decimal_comma, raw, skip_bad, read_all } = self;
         [
@@ -49,7 +49,7 @@ impl ReadOptions {
         Self { columns: columns.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// Whether a comma, and not a point, is the decimal mark in text. The other one then groups thousands.
+    /// Whether a comma, and not a point, is the decimal mark in text. The other mark then groups thousands.
     #[must_use]
     pub fn decimal_comma(self, comma: bool) -> Self {
         Self { decimal_comma: Some(comma), ..self }

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use super::input::unreadable;
 use crate::util::error::{Error, Result};
 
-/// Sorted by name. Hidden files and folders match only a pattern that spells out their dot.
+/// The paths that match, sorted by name. Hidden files and folders match only a pattern that spells out their dot.
 pub(crate) fn matches(pattern: &str) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     add_matches(Path::new(pattern), &mut paths)?;
@@ -49,7 +49,7 @@ fn without_recursion(pattern: &Path) -> Result<Vec<PathBuf>> {
     matches.map(|found| found.map_err(unreadable_folder)).collect()
 }
 
-/// The folder and all below it, through links too, unless they lead back up.
+/// The folder and all the folders below it. Links are followed, unless they lead back up.
 fn folders_from(root: &Path) -> Result<Vec<PathBuf>> {
     let is_shown =
         |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");

@@ -52,7 +52,10 @@ pub(super) fn open(input: Input, options: &ReadOptions) -> Result<Opened> {
         return Err(damaged("its `vertex` element has no plain properties"));
     }
     let Encoding::Binary { big_endian } = encoding else {
-        let token = |property: &Property| property.length.map_or(Token::Number(property.dtype), |_| Token::List);
+        let token = |property: &Property| match property.length {
+            Some(_) => Token::List,
+            None => Token::Number(property.dtype),
+        };
         let rows = before.iter().filter(|element| !element.properties.is_empty()).map(|element| element.count);
         let declared = Declared {
             tokens: vertex.properties.iter().map(token).collect(),
@@ -190,7 +193,8 @@ impl Walk {
     }
 }
 
-/// Binary vertices with lists in them. The dealer takes the lists out, since no record can be found but from the last.
+/// Binary vertices with lists in them. A record can be found only from the one before, so the thread that claims a part
+/// takes the lists out.
 struct Ragged {
     input: Input,
     start: u64,
@@ -203,7 +207,7 @@ impl Reader for Ragged {
     fn parts(&self, fields: Vec<usize>, _: usize) -> Result<Parts<'_>> {
         let mut walk = Walk::new(self.input.open()?.part(self.start, u64::MAX), self.big_endian);
         let picker: Picker = self.record.picker(&fields);
-        Ok(Box::new(crate::source::points::spans(self.vertex.count, picker.piece_points()).map(move |points| {
+        Ok(Box::new(crate::source::points::spans(self.vertex.count, picker.points_per_read()).map(move |points| {
             let mut records = Vec::new();
             for point in points {
                 walk.record(&self.vertex, |bytes| records.extend_from_slice(bytes)).map_err(|cause| {

@@ -27,7 +27,7 @@ impl Preamble {
         Self { bytes: BufReader::new(file.part(0, LONGEST)).bytes().peekable(), lone_returns: false, end: 0, lines: 0 }
     }
 
-    /// The next line. `last` names the one that ends the header, for the error if there is none.
+    /// The next line. `last` names the line that ends the header, for the error if the file ends first.
     pub(super) fn line(&mut self, last: &str) -> Result<String> {
         let mut line = Vec::new();
         while let Some(byte) = self.bytes.next().transpose().map_err(unreadable)? {

@@ -37,9 +37,10 @@ impl FromStr for RecordLayout {
             let (name, kind) = field.split_once(':').unwrap_or((field, "f32"));
             let name = name.trim();
             let kind = kind.trim().to_ascii_lowercase();
-            let (bare, order) = kind
-                .strip_suffix("be")
-                .map_or((kind.trim_end_matches("le"), Kind::Whole), |bare| (bare, Kind::Swapped));
+            let (bare, order) = match kind.strip_suffix("be") {
+                Some(bare) => (bare, Kind::Swapped),
+                None => (kind.trim_end_matches("le"), Kind::Whole),
+            };
             match name {
                 "" => return Err(wrong("a field of the record has no name".into())),
                 "_" => record.pad(kind.parse().or_else(|_| bare.parse().map(Dtype::size))?)?,

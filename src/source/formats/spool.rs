@@ -10,19 +10,22 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::input::unreadable;
 use crate::util::error::{Error, ErrorKind, Result};
 
-/// There are never more files than threads that copy at one time.
+/// A pool of temporary files. There are never more files than threads that copy at one time.
 #[derive(Default)]
 pub(super) struct Spools {
-    /// Those that no thread is adding to.
+    /// The files that no thread is adding to.
     idle: Mutex<Vec<Arc<File>>>,
 }
 
 impl Spools {
-    /// Copies all of `content`, and says where it is.
+    /// Copies all of `content`, and returns the file and the range of bytes that hold it.
     pub(super) fn add(&self, content: impl Read) -> Result<(Arc<File>, Range<u64>)> {
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let reused = idle().pop();
-        let file = reused.map_or_else(|| tempfile::tempfile().map(Arc::new), Ok).map_err(cannot_spool)?;
+        let file = match reused {
+            Some(file) => file,
+            None => Arc::new(tempfile::tempfile().map_err(cannot_spool)?),
+        };
         let start = (&*file).seek(io::SeekFrom::End(0)).map_err(cannot_spool)?;
         let copied =
             io::copy(&mut io::BufReader::with_capacity(1 << 18, content), &mut Appender { file: &file, at: start });
@@ -56,7 +59,7 @@ impl io::Write for Appender<'_> {
     }
 }
 
-/// This is no fault of the input's, so it must not be skipped as a bad one.
+/// This failure is not the input's fault, so the input must not be skipped as bad.
 fn cannot_spool(cause: io::Error) -> Error {
     Error::new(ErrorKind::Output, format!("cannot spool it in {}: {cause}", std::env::temp_dir().display()))
         .help("set TMPDIR to a folder with room")

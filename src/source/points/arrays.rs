@@ -88,7 +88,9 @@ impl<'a> Columns<'a> {
         if self.columns.iter().any(|column| column.name() == name) {
             return Err(Error::usage(format!("there are two columns named `{name}`")));
         }
-        if let Some(first) = self.columns.first().filter(|_| values.count() != self.len) {
+        if let Some(first) = self.columns.first()
+            && values.count() != self.len
+        {
             let has = human::count(values.count() as u64);
             let needs = human::count(self.len as u64);
             return Err(Error::usage("the columns differ in length")
@@ -116,7 +118,7 @@ impl<'a> Columns<'a> {
         self.len == 0
     }
 
-    /// Deals out the columns behind `owner`, which is a reference or a shared pointer.
+    /// Splits the columns behind `owner`, which is a reference or a shared pointer, into parts.
     pub(super) fn split_into_parts<'p>(
         owner: impl Deref<Target = Self> + Clone + Send + 'p,
         request: &Request,
@@ -147,10 +149,10 @@ pub trait Values: Send + Sync {
     /// The type that the values are given as.
     fn dtype(&self) -> Dtype;
 
-    /// How many there are.
+    /// The number of values.
     fn count(&self) -> usize;
 
-    /// Some rows, if they already lie one after another as that type, and are aligned for it.
+    /// The bytes of some rows, if they already lie one after another as that type, and are aligned for it.
     fn contiguous(&self, rows: Range<usize>) -> Option<&[u8]>;
 
     /// Writes some rows to `out`, which is aligned for the type and has just the room.

@@ -36,7 +36,7 @@ impl Layout {
     }
 }
 
-/// A buffer to fill with the next points. Its columns are those of the request, in order.
+/// A buffer to fill with the next points. It has the request's columns, in order.
 pub struct Batch<'a> {
     /// Aligned to 8 bytes at least.
     pub(crate) bytes: &'a mut [u8],

@@ -24,7 +24,7 @@ type Rest<'a> = Box<dyn Iterator<Item = Result<Columns<'a>>> + Send + 'a>;
 /// ```
 pub struct Batches<'a> {
     columns: Vec<Column>,
-    /// Of the batches that have been read so far.
+    /// The coordinate system of the batches that have been read so far.
     crs: Mutex<CommonCrs>,
     rest: Mutex<Option<Rest<'a>>>,
 }
@@ -75,7 +75,7 @@ pub(crate) fn expect_alike(wanted: &[Column], columns: &[Column], read: &[usize]
     Ok(())
 }
 
-/// Fails unless a batch is in the system of those before it.
+/// Fails unless a batch is in the same coordinate system as the batches before it.
 pub(crate) fn admit_crs(common: &mut CommonCrs, number: u64, crs: Option<&Crs>) -> Result<()> {
     let admitted = common.admit(format_args!("batch {number}"), crs);
     admitted.map_err(|error| error.help("reproject it, or give every batch the same CRS"))
@@ -92,9 +92,10 @@ impl<'a> Cloud for Batches<'a> {
     }
 
     fn parts(&self, request: &Request) -> Result<Parts<'_>> {
-        let rest = self.rest.lock().ok().and_then(|mut rest| rest.take()).ok_or_else(|| {
-            Error::usage("these batches have already been read").help("make new `Batches` for each job")
-        })?;
+        let rest = self.rest.lock().ok().and_then(|mut rest| rest.take());
+        let Some(rest) = rest else {
+            return Err(Error::usage("these batches have already been read").help("make new `Batches` for each job"));
+        };
         let request = request.clone();
         Ok(Box::new(rest.enumerate().flat_map(move |(number, batch)| -> Parts<'_> {
             let checked = |batch: Columns<'a>| {

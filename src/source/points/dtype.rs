@@ -76,7 +76,7 @@ impl Dtype {
         matches!(self, Self::F32 | Self::F64)
     }
 
-    /// No value of this type is further from zero.
+    /// The largest absolute value that the type can hold.
     pub(crate) fn magnitude(self) -> f64 {
         fn extreme<T: Element>(least: T, greatest: T) -> f64 {
             greatest.widen().max(-least.widen())

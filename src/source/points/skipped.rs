@@ -30,9 +30,9 @@ pub struct Skipped {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct BadFile {
-    /// Where it is.
+    /// The file's path.
     pub path: String,
-    /// What is wrong with it.
+    /// What is wrong with the file.
     pub reason: String,
 }
 
@@ -40,11 +40,11 @@ pub struct BadFile {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct BadLines {
-    /// Where the file is.
+    /// The file's path.
     pub path: String,
-    /// How many there are.
+    /// The number of bad lines.
     pub count: u64,
-    /// The first twenty.
+    /// The first twenty bad lines.
     pub first: Vec<BadLine>,
 }
 
@@ -52,9 +52,9 @@ pub struct BadLines {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct BadLine {
-    /// Its number, from 1.
+    /// The line's number, from 1.
     pub line: u64,
-    /// What is wrong with it.
+    /// What is wrong with the line.
     pub reason: String,
 }
 
@@ -62,7 +62,7 @@ impl BadLines {
     /// How many of a file's bad lines are named. All are counted.
     pub(crate) const NAMED: usize = 20;
 
-    /// The last file of one read may be the first of the next.
+    /// Joins the lists of two consecutive reads. The last file of one read may be the first file of the next.
     fn joined(earlier: &[Self], later: &[Self]) -> Vec<Self> {
         let mut all = earlier.to_vec();
         let mut later = later.iter().cloned().peekable();
@@ -92,7 +92,7 @@ impl Skipped {
         self.total_rows = BadLines::joined(&earlier.total_rows, &self.total_rows);
     }
 
-    /// The same in a few sentences, or in none if nothing was left out.
+    /// What was left out, in a few sentences. The list is empty if nothing was left out.
     pub fn notes(&self) -> Vec<String> {
         let some = |count: u64, what| format!("{} {what}{}", human::count(count), if count == 1 { "" } else { "s" });
         let mut notes = Vec::new();

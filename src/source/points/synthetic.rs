@@ -26,7 +26,7 @@ impl Synthetic {
         Self { points }
     }
 
-    /// Deals out its parts, which borrow nothing.
+    /// Splits the cloud into parts, which borrow nothing.
     pub(crate) fn split_into_parts<'a>(self, request: &Request) -> Parts<'a> {
         let wanted = request.columns.clone();
         let part = move |left| Ok(Box::new(Run { wanted: wanted.clone(), left }) as Box<dyn Part>);
@@ -123,9 +123,9 @@ fn surface(x: f32, y: f32, luck: f32) -> (f32, u32, f32) {
     let (plot, across, along) = lattice(x / 32.0, y / 32.0);
     let half_width = 0.16 + 0.2 * unit(plot << 6);
     let half_depth = 0.16 + 0.2 * unit(plot << 12);
-    let budget = noise((x - across * 32.0) / 330.0, (y - along * 32.0) / 330.0);
-    let built = (budget < 0.36) & (unit(plot) < 0.8) & (across.abs() < half_width) & (along.abs() < half_depth);
-    let roof = 108.0 + 76.0 * budget + 12.0 * unit(plot << 18) - 12.0 * across.abs();
+    let site = noise((x - across * 32.0) / 330.0, (y - along * 32.0) / 330.0);
+    let built = (site < 0.36) & (unit(plot) < 0.8) & (across.abs() < half_width) & (along.abs() < half_depth);
+    let roof = 108.0 + 76.0 * site + 12.0 * unit(plot << 18) - 12.0 * across.abs();
 
     // Woods take patches of the slopes, with at most one round crown to a smaller plot.
     let (tree, east, north) = lattice((0.8 * x + 0.6 * y) / 13.0, (0.8 * y - 0.6 * x) / 13.0 + 50.0);

@@ -10,7 +10,7 @@ const WKT_MARK: &str = "ESRI PE String = ";
 /// A key directory and the two arrays that its keys point into.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct GeoKeys {
-    /// Each is an id, the tag that holds the value (0 for none), a count, and the value or its place.
+    /// Each key is an id, the tag that holds the value (0 for none), a count, and the value or its place.
     keys: Vec<[u16; 4]>,
     pub doubles: Vec<f64>,
     pub text: Vec<u8>,
@@ -21,7 +21,7 @@ impl GeoKeys {
     pub(crate) const DOUBLES_TAG: u16 = 34736;
     pub(crate) const TEXT_TAG: u16 = 34737;
 
-    /// From the three records of a file. `None` if they state no system, no unit and no heights.
+    /// Parses the three records of a file. `None` if they state no system, no unit and no heights.
     pub(crate) fn parse(directory: &[u8], doubles: &[u8], text: &[u8]) -> Option<Self> {
         let doubles: Vec<f64> = doubles.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes)).collect();
         // LAS ends each string with a zero, where TIFF would end them all.
@@ -41,7 +41,7 @@ impl GeoKeys {
         (keys.names_a_system() || read::lone_unit(&keys).is_some() || read::vertical(&keys).is_some()).then_some(keys)
     }
 
-    /// Whether they say which horizontal system it is, if only that it is user-defined.
+    /// Whether the keys say which horizontal system this is, if only that it is user-defined.
     pub(super) fn names_a_system(&self) -> bool {
         self.keys.iter().any(|&[id, tag, _, value]| {
             matches!(id, id::GEOGRAPHIC..=id::DATUM | id::PROJECTED..=id::METHOD) && (tag != 0 || value != 0)
@@ -99,7 +99,7 @@ impl GeoKeys {
         self.set([id, 0, 1, value]);
     }
 
-    /// An array that is too long for a key to point into is left as it is.
+    /// Sets a key to some doubles. If the array would grow too long for a key to point into, nothing is set.
     fn set_numbers(&mut self, id: u16, numbers: &[f64]) {
         if u16::try_from(self.doubles.len() + numbers.len()).is_ok() {
             self.set([id, Self::DOUBLES_TAG, numbers.len() as u16, self.doubles.len() as u16]);

@@ -1,4 +1,5 @@
-//! What GeoTIFF keys state. The codes of a system's parts are looked up here, but not that of the system itself.
+//! Reads the system that GeoTIFF keys state. The codes of a system's parts are looked up here, but not the code of the
+//! system itself.
 
 use super::{GeoKeys, id};
 use crate::source::crs::methods::{Method, Quantity, Role};
@@ -11,7 +12,7 @@ pub(in crate::source::crs) fn system(keys: &GeoKeys) -> System {
     System { horizontal: horizontal(keys), vertical: vertical(keys) }
 }
 
-/// As stated, or else as the other keys imply.
+/// The kind of system, as stated, or else as the other keys imply.
 pub(super) fn kind(keys: &GeoKeys) -> Kind {
     match keys.short(id::MODEL) {
         Some(id::IS_PROJECTED) => Kind::Projected,
@@ -40,7 +41,7 @@ fn horizontal(keys: &GeoKeys) -> Horizontal {
     let mut system = Horizontal { kind, name: name(keys), code, ..Horizontal::default() };
     // Beside a listed code, writers fill the other keys carelessly. Only a unit of length there is meant.
     if listed_kind.is_some() {
-        system.unit = lengths.filter(|_| kind == Kind::Projected);
+        system.unit = if kind == Kind::Projected { lengths } else { None };
         return system;
     }
     let angles = angles.unwrap_or(Unit::DEGREE);
@@ -58,7 +59,7 @@ fn horizontal(keys: &GeoKeys) -> Horizontal {
     system
 }
 
-/// Some writers put a projected system's code in the wrong key, or state the wrong model.
+/// The system's EPSG code. Some writers put a projected system's code in the wrong key, or state the wrong model.
 fn own_code(keys: &GeoKeys) -> Option<u32> {
     let (own, other) = match kind(keys) {
         Kind::Projected => (id::PROJECTED, id::GEOGRAPHIC),
@@ -171,7 +172,7 @@ pub(in crate::source::crs) fn vertical(keys: &GeoKeys) -> Option<Vertical> {
     (vertical.has_datum() || vertical.unit.is_some()).then_some(vertical)
 }
 
-/// `size` is that of a unit that has no code.
+/// The unit that key `id` states. `size` is used for a unit that has no code.
 fn unit(keys: &GeoKeys, id: u16, size: Option<f64>) -> Option<Unit> {
     let listed = |code| Unit::with_code(code as u16).or_else(|| wkt::read::unit(&registry::part("UNIT", code)?));
     keys.code(id).and_then(listed).or_else(|| Some(Unit::new("unknown", size.filter(|&size| size > 0.0)?)))

@@ -1,4 +1,4 @@
-//! The GeoTIFF keys that state a system.
+//! Writes the GeoTIFF keys that state a system.
 
 use super::{GeoKeys, WKT_MARK, id, read};
 use crate::source::crs::methods::{Method, Quantity};
@@ -8,7 +8,7 @@ use crate::source::crs::unit::Unit;
 /// GDAL cuts a citation off at 2,400 bytes.
 pub(in crate::source::crs) const LONGEST_WKT: usize = 2400 - WKT_MARK.len() - 2;
 
-/// By its codes, or else by its definition. `None` if GeoTIFF has no keys for that.
+/// The keys that state a system by its codes, or else by its definition. `None` if GeoTIFF has no keys for it.
 pub(in crate::source::crs) fn system(system: &System) -> Option<GeoKeys> {
     let horizontal = &system.horizontal;
     let mut keys = GeoKeys::default();
@@ -22,7 +22,7 @@ pub(in crate::source::crs) fn system(system: &System) -> Option<GeoKeys> {
     Some(keys)
 }
 
-/// WKT in a citation, which GDAL and ArcGIS read.
+/// Keys that hold WKT in a citation, which GDAL and ArcGIS read.
 pub(in crate::source::crs) fn citing(wkt: &str) -> GeoKeys {
     let mut keys = GeoKeys::default();
     keys.set_short(id::MODEL, id::USER_DEFINED);
@@ -41,7 +41,7 @@ pub(in crate::source::crs) fn corrected(stated: &GeoKeys, system: &System) -> Ge
     keys
 }
 
-/// For a raster whose pixels are areas.
+/// Adds the key that says a raster's pixels are areas.
 pub(in crate::source::crs) fn for_raster(mut keys: GeoKeys) -> GeoKeys {
     keys.set_short(id::RASTER_TYPE, 1);
     keys
@@ -135,7 +135,7 @@ fn vertical_name(vertical: &Vertical) -> Option<&str> {
     if vertical.is_ellipsoidal { Some("Ellipsoid") } else { vertical.known_name() }
 }
 
-/// A bar would end the citation.
+/// A name for a citation, without the bars that would end it.
 fn cited(name: Option<&str>) -> String {
     name.unwrap_or("unknown").replace('|', " ")
 }

@@ -1,4 +1,4 @@
-//! What a tree of WKT states. Nothing is looked up here, and no code is checked.
+//! Reads the system that a tree of WKT states. Nothing is looked up here, and no code is checked.
 
 use super::Node;
 use crate::source::crs::methods::{self, Quantity, Role};
@@ -9,7 +9,7 @@ use crate::source::crs::unit::Unit;
 const HORIZONTAL: [&str; 5] = ["PROJCRS", "GEODCRS", "GEOCCS", "ENGCRS", "DERIVEDPROJCRS"];
 const WRAPPERS: [&str; 4] = ["COMPOUNDCRS", "BOUNDCRS", "SOURCECRS", "COORDINATEMETADATA"];
 
-/// `None` if there is no horizontal system.
+/// The system in a tree, or `None` if it has no horizontal system.
 pub(in crate::source::crs) fn system(top: &Node) -> Option<System> {
     let node = HORIZONTAL.iter().find_map(|keyword| find(top, keyword))?;
     let mut horizontal = horizontal(node);
@@ -90,7 +90,7 @@ fn bound_shift(transformation: &Node) -> Vec<f64> {
     shift
 }
 
-/// `lengths` and `angles` are the units of parameters that state none.
+/// The projection that `node` states. `lengths` and `angles` are the units of parameters that state none.
 pub(in crate::source::crs) fn projection(
     node: &Node,
     lengths: Option<&Unit>,
@@ -165,7 +165,7 @@ fn misstated_foot(node: &Node) -> Option<Unit> {
 /// The heights of a geographic or projected system that has three axes.
 fn third_axis(node: &Node) -> Option<Vertical> {
     let axis = node.all("AXIS").nth(2).filter(|axis| points(axis, "up") && node.keyword != "ENGCRS")?;
-    let unit = own_unit(axis).or_else(|| axis_unit(node).filter(|_| node.keyword == "PROJCRS"));
+    let unit = own_unit(axis).or_else(|| if node.keyword == "PROJCRS" { axis_unit(node) } else { None });
     Some(Vertical { code: node.code(), is_ellipsoidal: true, unit, ..Vertical::default() })
 }
 

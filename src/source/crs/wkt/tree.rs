@@ -25,7 +25,7 @@ const SYNONYMS: [(&str, &[&str]); 12] = [
 /// `KEYWORD[values, CHILD[...]]`.
 #[derive(Clone, Debug, Default)]
 pub(in crate::source::crs) struct Node {
-    /// In upper case, and the first of its [`SYNONYMS`].
+    /// The keyword in upper case. Any of its [`SYNONYMS`] is replaced by the first.
     pub keyword: String,
     pub values: Vec<String>,
     pub children: Vec<Node>,
@@ -34,7 +34,7 @@ pub(in crate::source::crs) struct Node {
 pub(in crate::source::crs) struct Tree {
     /// A nameless node that holds whatever stands at the top. ESRI puts a vertical system there, beside the other.
     pub top: Node,
-    /// Whether it is one system, with every bracket square and in its place. PROJ reads nothing else whole.
+    /// Whether the text is one system, with every bracket square and in its place. PROJ reads nothing else whole.
     pub is_well_formed: bool,
 }
 
@@ -165,7 +165,7 @@ impl Node {
         self.values.get(at)?.parse().ok().filter(|number: &f64| number.is_finite())
     }
 
-    /// The node's own EPSG code. One further in belongs to a datum or a unit.
+    /// The node's own EPSG code. A code further in belongs to a datum or a unit.
     pub(in crate::source::crs) fn code(&self) -> Option<u32> {
         self.all("ID").find_map(|id| match id.values.as_slice() {
             [authority, code, ..] if authority.eq_ignore_ascii_case("EPSG") => code.parse().ok(),

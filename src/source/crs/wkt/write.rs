@@ -35,14 +35,14 @@ pub(in crate::source::crs) fn compound(name: Option<&str>, horizontal: &str, ver
     let datum = format!("VERT_DATUM[{},{datum_type}{}]", quoted(Some(datum_name)), authority(vertical.datum_code));
     let unit = unit(vertical.unit.as_ref().unwrap_or(&Unit::METRE));
     let axis = if vertical.is_depth { r#"AXIS["Depth",DOWN]"# } else { r#"AXIS["Up",UP]"# };
-    let id = authority(vertical.code.filter(|_| !vertical.is_ellipsoidal));
+    let id = if vertical.is_ellipsoidal { String::new() } else { authority(vertical.code) };
     format!("COMPD_CS[{whole_name},{horizontal},VERT_CS[{},{datum},{unit},{axis}{id}]]", quoted(Some(vertical_name)))
 }
 
 /// The geographic system under a projection, in degrees.
 fn base(datum: &Datum) -> String {
     // The listed systems on other meridians may be in grads.
-    let code = datum.geographic_code.filter(|_| datum.prime_meridian.is_at(0.0));
+    let code = if datum.prime_meridian.is_at(0.0) { datum.geographic_code } else { None };
     let name = quoted(datum.geographic_name.as_deref());
     format!("GEOGCS[{name},{},{}{}]", self::datum(datum), unit(&Unit::DEGREE), authority(code))
 }
@@ -76,7 +76,7 @@ fn projection(projection: &Projection, lengths: &Unit) -> String {
     format!("PROJECTION[{}]{parameters}", quoted(Some(&projection.method)))
 }
 
-/// Without these, the axes point east and north.
+/// The `AXIS` nodes that a system needs. Without them, the axes point east and north.
 fn axes(system: &Horizontal, projection: &Projection) -> &'static str {
     if system.reversed_axes && projection.method.starts_with(methods::KROVAK) {
         r#",AXIS["Southing",SOUTH],AXIS["Westing",WEST]"#
@@ -99,7 +99,7 @@ fn quoted(name: Option<&str>) -> String {
     format!("\"{}\"", name.unwrap_or("unknown").replace('"', "\"\""))
 }
 
-/// To 15 digits, which hides the rounding of a change of unit.
+/// Rounds to 15 digits, which hides the rounding error of a change of unit.
 fn rounded(number: f64) -> f64 {
     format!("{number:.14e}").parse().unwrap_or(number)
 }

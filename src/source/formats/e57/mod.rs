@@ -1,7 +1,8 @@
 //! E57: one or more scans, each with its own pose and its own fields.
 //!
-//! The `e57` crate reads the description. Its points come one at a time on one thread, so they are unpacked here: the
-//! dealer splits packets into the streams of the fields that are wanted, and other threads decode and pose them.
+//! The `e57` crate reads the description. It gives points one at a time on one thread, so they are unpacked here
+//! instead. The thread that claims a part splits packets into the streams of the wanted fields, and the parts are then
+//! decoded and posed in parallel.
 
 mod pages;
 mod scan;
@@ -65,8 +66,8 @@ pub(super) fn open(input: Input, _: &ReadOptions) -> Result<Opened> {
 
 impl Reader for E57 {
     fn parts(&self, fields: Vec<usize>, _: usize) -> Result<Parts<'_>> {
-        let (file, wanted): (_, Vec<_>) =
-            (self.input.open()?, fields.iter().map(|&field| &self.columns[field]).collect());
+        let file = self.input.open()?;
+        let wanted: Vec<_> = fields.iter().map(|&field| &self.columns[field]).collect();
         let scans = self.scans.iter().filter(|scan| scan.points > 0);
         Ok(Box::new(scans.flat_map(move |scan| {
             let parts = scan.parts(file.clone(), self.page_size, wanted.clone());

@@ -19,7 +19,7 @@ pub(super) struct Packets {
 }
 
 impl Packets {
-    /// `page_size` is more than a checksum's, and `section` is a place in the file.
+    /// `page_size` must be larger than a checksum, and `section` is an offset in the file.
     pub(super) fn new(file: Span, page_size: u64, section: u64) -> Result<Self> {
         let mut pages = Pages::new(file.clone(), page_size, section);
         let header = pages.take(SECTION_HEADER)?;
@@ -30,7 +30,7 @@ impl Packets {
         Ok(Self { pages: Pages::new(file, page_size, number(header, 16)), left })
     }
 
-    /// Gives `take` the next bytes of each of the scan's `streams`. False if the section has no more.
+    /// Gives `take` the next bytes of each of the scan's `streams`. Returns false if the section has no more.
     pub(super) fn next(&mut self, streams: usize, mut take: impl FnMut(usize, &[u8])) -> Result<bool> {
         if self.left == 0 {
             return Ok(false);
@@ -56,7 +56,7 @@ impl Packets {
     }
 }
 
-/// The bytes from some place on, checked and less their checksums.
+/// Reads the file's content from some offset on, verifying and removing each page's checksum.
 struct Pages {
     file: Span,
     size: u64,

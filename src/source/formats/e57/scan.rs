@@ -52,7 +52,7 @@ impl Wanted {
     }
 }
 
-/// A stream, and another that is not zero where the first is invalid.
+/// A stream of values, and perhaps a stream of flags that are not zero where the value is invalid.
 type Flagged = (usize, Option<usize>);
 
 pub(super) struct Scan {
@@ -137,7 +137,10 @@ impl Scan {
         let mut packets = Packets::new(file, page_size, self.section)?;
         let mut waiting = vec![None::<Vec<u8>>; self.streams.len()];
         for &(stream, flag) in columns.iter().flat_map(|column| self.sources(column)) {
-            [stream].into_iter().chain(flag).for_each(|stream| waiting[stream] = Some(Vec::new()));
+            waiting[stream] = Some(Vec::new());
+            if let Some(flag) = flag {
+                waiting[flag] = Some(Vec::new());
+            }
         }
         Ok(Box::new(spans(self.points, PART).map(move |points| {
             let count = (points.end - points.start) as usize;
@@ -148,15 +151,20 @@ impl Scan {
                 else {
                     break;
                 };
-                let keep = |stream: usize, bytes: &[u8]| waiting[stream].iter_mut().for_each(|kept| kept.extend(bytes));
+                let keep = |stream: usize, bytes: &[u8]| {
+                    if let Some(kept) = &mut waiting[stream] {
+                        kept.extend(bytes);
+                    }
+                };
                 if !packets.next(self.streams.len(), keep)? {
                     return Err(cut_off(self.points, points.start + held as u64)
                         .because(format!("that is in scan {}", self.number)));
                 }
             }
             let cut = |(waiting, stream): (&mut Option<Vec<u8>>, &Stream)| {
-                let taken = waiting.as_mut().map(|bytes| bytes.drain(..(count * stream.bits).div_ceil(8)));
-                taken.map(|taken| [taken.as_slice(), &[0; SLACK]].concat()).unwrap_or_default()
+                let Some(bytes) = waiting else { return Vec::new() };
+                let taken = bytes.drain(..(count * stream.bits).div_ceil(8));
+                [taken.as_slice(), &[0; SLACK]].concat()
             };
             let bytes = waiting.iter_mut().zip(&self.streams).map(cut).collect();
             Ok(Box::new(Packed { scan: self, columns: columns.clone(), bytes, left: 0..count as u64 }) as Box<dyn Part>)
@@ -166,7 +174,7 @@ impl Scan {
 
 const UNMOVED: [[f64; 4]; 3] = [[1.0, 0.0, 0.0, 0.0], [0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0]];
 
-/// The quaternion need not be of unit length. Some writers leave it all zero, for no rotation.
+/// A pose as a matrix. The quaternion need not be of unit length. Some writers leave it all zero, for no rotation.
 fn matrix(Transform { rotation: Quaternion { w, x, y, z }, translation }: &Transform) -> [[f64; 4]; 3] {
     let norm = w * w + x * x + y * y + z * z;
     let s = if norm == 0.0 { 0.0 } else { 2.0 / norm };

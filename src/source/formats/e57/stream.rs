@@ -14,7 +14,7 @@ pub(super) struct Stream {
     pub bits: usize,
     /// A type that holds every value.
     pub dtype: Dtype,
-    /// For integers, the least, and what makes values of them.
+    /// For an integer field, the least stored integer, and how stored integers become values.
     integers: Option<(i64, Decode)>,
 }
 
@@ -36,7 +36,7 @@ impl Stream {
         let decode = Decode::new(&Column::new("", Dtype::F64), narrow.unwrap_or(Dtype::I32), scale);
         Some(Self {
             bits: (u64::BITS - max.abs_diff(min).leading_zeros()) as usize,
-            dtype: narrow.filter(|_| scale == Scale::ONE).unwrap_or(Dtype::F64),
+            dtype: if scale == Scale::ONE { narrow.unwrap_or(Dtype::F64) } else { Dtype::F64 },
             integers: Some((min, decode)),
         })
     }

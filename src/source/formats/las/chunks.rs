@@ -16,9 +16,9 @@ pub(super) struct Chunk {
     pub points: u64,
 }
 
-/// Chunks that hold `points` in all. `file` is at the start of the point data.
+/// Finds the chunks, which hold `points` in all. `file` is at the start of the point data.
 ///
-/// Pointwise chunks cannot be found without their table, so those of a file that has none come as one.
+/// Pointwise chunks cannot be found without their table, so a file that has no table comes as one chunk.
 pub(super) fn find(codec: &Codec, file: &Span, points: u64) -> Result<Vec<Chunk>> {
     let first = file.at + 8;
     let stated = number::<i64>(&file.load(file.at, 8)?, 0);
@@ -47,7 +47,7 @@ pub(super) fn find(codec: &Codec, file: &Span, points: u64) -> Result<Vec<Chunk>
     if left > 0 { Err(cut_off(points, points - left)) } else { Ok(chunks) }
 }
 
-/// Whether the file has points after those of `last`. Pointwise chunks have no count, so only whole ones are seen.
+/// Whether the file has points after the chunk `last`. Pointwise chunks have no count, so only whole chunks are seen.
 pub(super) fn has_more(codec: &Codec, file: &Span, last: &Chunk) -> Result<bool> {
     let points_at = |start| layered(codec, file, start).map_or(0, |(stated, _)| stated.points);
     // Some writers end with an empty chunk.
@@ -60,7 +60,7 @@ pub(super) fn has_more(codec: &Codec, file: &Span, last: &Chunk) -> Result<bool>
     Ok(later || codec.layers > 0 && points_at(last.start) > last.points)
 }
 
-/// `None` if the table is missing, or does not describe this file.
+/// Reads the chunk table. `None` if the table is missing, or does not describe this file.
 fn table(codec: &Codec, file: &Span, stated: i64) -> Result<Option<Vec<Chunk>>> {
     let first = file.at + 8;
     // A writer that cannot seek puts the table's place at the end of the file.
@@ -68,7 +68,7 @@ fn table(codec: &Codec, file: &Span, stated: i64) -> Result<Option<Vec<Chunk>>> 
     if at < first || at > file.end - 8 {
         return Ok(None);
     }
-    // A chunk begins with one whole record, which bounds how many there can be. COPC may add an empty one.
+    // A chunk begins with one whole record, which bounds how many there can be. COPC may add an empty chunk.
     let head = file.load(at, 8)?;
     if number::<u32>(&head, 0) != 0 || u64::from(number::<u32>(&head, 4)) > (at - first) / codec.stride as u64 + 1 {
         return Ok(None);
@@ -85,7 +85,7 @@ fn table(codec: &Codec, file: &Span, stated: i64) -> Result<Option<Vec<Chunk>>> 
     Ok((end <= at && !chunks.is_empty()).then_some(chunks))
 }
 
-/// Each layered chunk states its own size, so they can be found one from another.
+/// Finds layered chunks without a table. Each states its own size, which leads to the next.
 fn walk(codec: &Codec, file: &Span, points: u64) -> Result<Vec<Chunk>> {
     let mut chunks = Vec::new();
     let mut start = file.at + 8;
@@ -101,7 +101,7 @@ fn walk(codec: &Codec, file: &Span, points: u64) -> Result<Vec<Chunk>> {
 
 /// The layered chunk at `start`, as it describes itself. It lies within `file`.
 ///
-/// With it come the words that describe it: its points, and then the bytes of each layer.
+/// The words that describe the chunk are returned too: its number of points, and then the bytes of each layer.
 pub(super) fn layered(codec: &Codec, file: &Span, start: u64) -> Result<(Chunk, Vec<u8>)> {
     let sizes_at = start + codec.stride as u64;
     let head = file.load(sizes_at, 4 * (1 + codec.layers))?;

@@ -41,7 +41,7 @@ const COMMON: [(&str, Dtype, [Place; 2]); 17] = [
 ];
 
 const SCAN_ANGLE: usize = 7;
-/// Padding can be long, and is no column that anyone wants.
+/// The most undeclared extra bytes that become columns. Padding can be long, and nobody wants it as columns.
 const MOST_UNDECLARED: usize = 64;
 
 pub(super) fn of(header: &LasHeader) -> Result<Vec<(Field, Slice)>> {
@@ -57,7 +57,8 @@ pub(super) fn of(header: &LasHeader) -> Result<Vec<(Field, Slice)>> {
     Ok(fields)
 }
 
-/// Writers work out a header's bounds in floats, and get 43.300000000000004 for a point that is at 43.3.
+/// Snaps a header's bound to the file's scale. Writers work out bounds in floats, and get 43.300000000000004 for a
+/// point that is at 43.3.
 fn as_decimal(stated: f64, scale: Scale) -> f64 {
     let steps = ((stated - scale.offset) / scale.scale).round();
     let value = Decode::new(&Column::new("", I32), I32, scale).value(steps as i32);
@@ -84,8 +85,8 @@ pub(super) fn standard(format: u8) -> Vec<(&'static str, Dtype, Slice)> {
     common.chain(present).collect()
 }
 
-/// Some writers add a record for each extra field, and others add a whole new list without removing the old one. So the
-/// records are joined, back from the last, until a name comes round again.
+/// The descriptions of the extra fields. Some writers add a record for each field, and others add a whole new list
+/// without removing the old one. So the records are joined, back from the last, until a name comes round again.
 fn descriptions(header: &LasHeader) -> Vec<&[u8; 192]> {
     let mut entries = Vec::new();
     let mut names = HashSet::new();
@@ -103,7 +104,7 @@ fn descriptions(header: &LasHeader) -> Vec<&[u8; 192]> {
 /// A field of extra bytes that the header describes.
 pub(super) struct Described<'a> {
     pub entry: &'a [u8; 192],
-    /// Where it begins in a record.
+    /// Where the field begins in a record.
     pub at: usize,
     pub dtype: Dtype,
     pub count: usize,
@@ -129,7 +130,8 @@ pub(super) fn described(header: &LasHeader) -> Vec<Described<'_>> {
     all
 }
 
-/// An array gives `name_0`, `name_1` and so on. Bytes that nothing declares are `extra_0`, `extra_1` and so on.
+/// The extra columns. An array gives `name_0`, `name_1` and so on. Bytes that nothing declares are `extra_0`, `extra_1`
+/// and so on.
 fn extra_bytes(header: &LasHeader) -> Result<Vec<(Field, Slice)>> {
     let first = RECORD_SIZES[usize::from(header.format)];
     let mut fields = Vec::new();
@@ -155,7 +157,8 @@ fn extra_bytes(header: &LasHeader) -> Result<Vec<(Field, Slice)>> {
                     "the extra bytes `{name}` have a scale or an offset that is not a number"
                 )));
             }
-            fields.push(extra(name, dtype, at, Some(scale).filter(|&scale| scale != Scale::ONE), stated(0, 40)));
+            let scale = (scale != Scale::ONE).then_some(scale);
+            fields.push(extra(name, dtype, at, scale, stated(0, 40)));
             at += dtype.size();
         }
     }
@@ -164,7 +167,8 @@ fn extra_bytes(header: &LasHeader) -> Result<Vec<(Field, Slice)>> {
     Ok(fields)
 }
 
-/// A description has its nodata as a 64-bit integer or float. This puts it in the first bytes as a record has it.
+/// Narrows a nodata value. A description holds it as a 64-bit integer or float; the result's first bytes hold it as a
+/// record does.
 pub(super) fn pruned(mut nodata: [u8; 8], dtype: Dtype) -> [u8; 8] {
     if dtype == F32 {
         let single = f64::from_le_bytes(nodata) as f32;

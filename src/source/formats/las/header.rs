@@ -19,9 +19,9 @@ pub(super) struct LasHeader {
     pub compressed: bool,
     pub stride: usize,
     pub points: u64,
-    /// The older count, where it is set and says otherwise.
+    /// The legacy 32-bit point count, where it is set and disagrees with `points`.
     pub rival_count: Option<u64>,
-    /// What was taken from standard GPS time, in millions of seconds. `None` for seconds of the week.
+    /// What was subtracted from standard GPS time, in millions of seconds. `None` for seconds of the week.
     pub time_offset: Option<u16>,
     /// Where the points begin, and where something else does or the file ends.
     pub start: u64,
@@ -57,7 +57,7 @@ impl Record {
         [U8, I8, U16, I16, U32, I32, U64, I64, F32, F64]
     };
 
-    /// Whether it is one of the records that state a CRS.
+    /// Whether this is one of the records that state a CRS.
     pub(crate) fn states_crs(&self) -> bool {
         self.user == Self::PROJECTION || Self::TEXT_SYSTEMS.contains(&(&self.user, self.id))
     }
@@ -107,16 +107,22 @@ impl LasHeader {
         records.extend(read_records(&file.part(extended, file.end), extended_count, true, &mut passed_over)?);
         let count = number::<u64>(&head, 247);
         let legacy_count = u64::from(number::<u32>(&head, 107));
+        let counts_disagree = legacy_count > 0 && legacy_count != count && (1..1 << 32).contains(&count);
+        let time_offset = if encoding & 1 == 0 {
+            None
+        } else if minor >= 5 && encoding & 64 != 0 {
+            Some(number(&head, 391))
+        } else {
+            Some(1000)
+        };
         Ok(Self {
             minor_version: minor,
             format,
             compressed: head[104] & 0xC0 != 0,
             stride,
             points: if count > 0 { count } else { legacy_count },
-            rival_count: Some(legacy_count)
-                .filter(|&legacy| legacy > 0 && legacy != count && (1..1 << 32).contains(&count)),
-            time_offset: (encoding & 1 != 0)
-                .then(|| if minor >= 5 && encoding & 64 != 0 { number(&head, 391) } else { 1000 }),
+            rival_count: counts_disagree.then_some(legacy_count),
+            time_offset,
             start,
             end: after.into_iter().filter(|&(_, present)| present).map(|(at, _)| at).fold(file.end, u64::min),
             scales,
@@ -127,12 +133,12 @@ impl LasHeader {
         })
     }
 
-    /// The last one, since extended records supersede the others.
+    /// The data of the last record with this user and id, since extended records supersede the others.
     pub(super) fn record(&self, user: &str, id: u16) -> Option<&[u8]> {
         self.records_of(user, id).next()
     }
 
-    /// The last first.
+    /// The data of every record with this user and id, the last record first.
     pub(super) fn records_of(&self, user: &str, id: u16) -> impl Iterator<Item = &[u8]> {
         let all = self.records.iter().rev();
         all.filter(move |record| record.id == id && record.user == user).map(|record| &record.data[..])
@@ -151,12 +157,12 @@ impl LasHeader {
     }
 }
 
-/// As far as the first zero.
+/// The text of a field, as far as its first zero byte.
 pub(super) fn text(bytes: &[u8]) -> String {
     crate::util::text::decode(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).trim().to_owned()
 }
 
-/// Writers miscount their records, so this stops at the first that does not fit in `area`.
+/// Reads up to `count` records. Writers miscount them, so reading stops at the first that does not fit in `area`.
 fn read_records(area: &Span, count: u32, extended: bool, passed_over: &mut Vec<(String, u16)>) -> Result<Vec<Record>> {
     let mut records = Vec::new();
     let mut at = area.at;

@@ -1,4 +1,4 @@
-//! A LAZ chunk as it travels to a GPU: a head, and then only the layers that a job reads.
+//! Packs a LAZ chunk for decoding on a GPU. A packed chunk is a head, and then only the layers that a job reads.
 
 use laz::{LazItemType, LazVlr};
 
@@ -7,10 +7,10 @@ use super::header::RECORD_SIZES;
 use super::laz::Codec;
 use crate::source::formats::input::{Span, number};
 
-/// `laz::LAYERS` in kernels/laz/chunk.cuh: those of a point, then its colour and its infrared.
+/// `laz::LAYERS` in kernels/laz/chunk.cuh: the layers of a point, then its colour and its infrared.
 pub(super) const LAYERS: usize = 11;
 pub(super) const TIME_LAYER: usize = 8;
-/// A longer chunk would keep a whole load waiting.
+/// The most points in a chunk that the GPU decodes. A longer chunk would keep a whole decode batch waiting.
 const MOST_POINTS: u64 = 1 << 18;
 
 /// What each `laz::Fault` of kernels/laz/stream.cuh means, from 1.
@@ -35,13 +35,13 @@ pub(super) struct ChunkPacker {
     pub chunks: u64,
     pub points: u64,
     pub longest: u64,
-    /// The bytes a point of each layer, going by the first chunk.
+    /// Each layer's bytes per point, going by the first chunk.
     pub density: [f64; LAYERS],
 }
 
 impl ChunkPacker {
-    /// `None` if the GPU's decoder does not know these coders. In a pointwise chunk it must know them all, since their
-    /// bytes are mixed.
+    /// Returns `None` if the GPU's decoder does not know the file's coders. In a pointwise chunk it must know them all,
+    /// since their bytes are mixed.
     pub(super) fn new(codec: &Codec, vlr: &LazVlr, format: u8, file: &Span, chunks: &[Chunk]) -> Option<Self> {
         use LazItemType::{GpsTime, Point10, Point14, RGB12, RGB14, RGBNIR14};
         let known: &[_] = match format {
@@ -95,13 +95,18 @@ impl ChunkPacker {
         layers: u32,
         out: &mut [u8],
     ) -> Option<usize> {
-        let sizes = fits(codec, chunk).then(|| layer_sizes(codec, self.format, file, chunk))??;
+        if !fits(codec, chunk) {
+            return None;
+        }
+        let sizes = layer_sizes(codec, self.format, file, chunk)?;
         let is_wanted = |layer: usize| layer == 0 || layers >> layer & 1 == 1;
         let mut starts = [size_of::<Head>() as u64; LAYERS + 1];
-        (0..LAYERS)
-            .for_each(|layer| starts[layer + 1] = starts[layer] + if is_wanted(layer) { sizes[layer] } else { 0 });
+        for layer in 0..LAYERS {
+            let size = if is_wanted(layer) { sizes[layer] } else { 0 };
+            starts[layer + 1] = starts[layer] + size;
+        }
         // The decoder looks one byte ahead.
-        let packet = out.get_mut(..usize::try_from(starts[LAYERS] + 1).ok()?)?;
+        let packed = out.get_mut(..usize::try_from(starts[LAYERS] + 1).ok()?)?;
         let mut head = Head {
             format: self.format.into(),
             version: self.version.into(),
@@ -112,26 +117,29 @@ impl ChunkPacker {
         let record = bytemuck::bytes_of_mut(&mut head.record);
         let stored = record.len().min(codec.stride);
         file.fill(chunk.start, &mut record[..stored]).ok()?;
-        packet[..size_of::<Head>()].copy_from_slice(bytemuck::bytes_of(&head));
+        packed[..size_of::<Head>()].copy_from_slice(bytemuck::bytes_of(&head));
 
-        let mut from = chunk.start + (codec.stride + if self.is_layered() { 4 * (1 + codec.layers) } else { 0 }) as u64;
-        for run in std::array::from_fn::<_, LAYERS, _>(|layer| layer).chunk_by(|&a, &b| is_wanted(a) == is_wanted(b)) {
+        let size_words = if self.is_layered() { 4 * (1 + codec.layers) } else { 0 };
+        let mut from = chunk.start + (codec.stride + size_words) as u64;
+        // Neighbouring layers that are wanted are read at once. A run of unwanted layers has no room, so it is skipped.
+        let all_layers: [usize; LAYERS] = std::array::from_fn(|layer| layer);
+        for run in all_layers.chunk_by(|&a, &b| is_wanted(a) == is_wanted(b)) {
             let first = run[0];
             let end = run[0] + run.len();
-            file.fill(from, &mut packet[starts[first] as usize..starts[end] as usize]).ok()?;
+            file.fill(from, &mut packed[starts[first] as usize..starts[end] as usize]).ok()?;
             from += sizes[first..end].iter().sum::<u64>();
         }
-        packet[packet.len() - 1] = 0;
-        Some(packet.len())
+        packed[packed.len() - 1] = 0;
+        Some(packed.len())
     }
 }
 
-/// Where a pointwise file has no table, what passes for one chunk is really many.
+/// Whether the GPU can take this chunk. Where a pointwise file has no table, what passes for one chunk is really many.
 fn fits(codec: &Codec, chunk: &Chunk) -> bool {
     chunk.points <= MOST_POINTS.min(codec.chunk_points.unwrap_or(u64::MAX))
 }
 
-/// `None` if the chunk does not hold what it says.
+/// The bytes of each layer of a chunk, or `None` if the chunk does not hold what it says.
 fn layer_sizes(codec: &Codec, format: u8, file: &Span, chunk: &Chunk) -> Option<[u64; LAYERS]> {
     let mut sizes = [0; LAYERS];
     if format < 6 {
@@ -144,6 +152,8 @@ fn layer_sizes(codec: &Codec, format: u8, file: &Span, chunk: &Chunk) -> Option<
         8 | 10 => LAYERS,
         _ => LAYERS - 2,
     };
-    (0..standard).for_each(|layer| sizes[layer] = number::<u32>(&head, 4 * (layer + 1)).into());
+    for (layer, size) in sizes[..standard].iter_mut().enumerate() {
+        *size = number::<u32>(&head, 4 * (layer + 1)).into();
+    }
     (stated.points >= chunk.points).then_some(sizes)
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::header::RECORD_SIZES;
 
-/// For each format, where its time, its colour, its infrared and its waveform packed chunk are, or 0.
+/// For each format, the offsets of its time, its colour, its infrared and its waveform packet, or 0 for none.
 #[rustfmt::skip]
 const PLACES: [[usize; 4]; 11] = [
     [0, 0, 0, 0], [20, 0, 0, 0], [0, 20, 0, 0], [20, 28, 0, 0], [20, 0, 0, 28], [20, 28, 0, 34],
@@ -21,7 +21,7 @@ impl PointFormat {
         Self(number)
     }
 
-    /// The first that has every field of these. Format 10 has all there are.
+    /// The first format that has every field of all `formats`. Format 10 has every field there is.
     pub(crate) fn holding(formats: impl Iterator<Item = Self> + Clone) -> Self {
         let holds = |wide: Self, narrow: Self| {
             let has_its_fields =
@@ -35,12 +35,12 @@ impl PointFormat {
         self.0
     }
 
-    /// Whether it is one of those that came with LAS 1.4.
+    /// Whether this is one of the formats that came with LAS 1.4.
     pub(crate) fn is_modern(self) -> bool {
         self.0 >= 6
     }
 
-    /// Without extra bytes.
+    /// The size of a record, without extra bytes.
     pub(crate) fn size(self) -> usize {
         RECORD_SIZES[usize::from(self.0)]
     }

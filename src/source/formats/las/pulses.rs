@@ -80,7 +80,7 @@ impl Channel {
 pub(super) struct Pulses {
     layer: Layer,
     channels: [Option<Box<Channel>>; 4],
-    /// Those of the last point.
+    /// The last point's channel and returns.
     channel: usize,
     returns: Returns,
 }

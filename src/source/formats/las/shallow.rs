@@ -1,9 +1,11 @@
-//! The `laz` crate's decoder of GPS time recurses for as long as the data says, and a stack overflow cannot be caught.
-//! In a pointwise chunk it reads a byte now and then on the way down, so the reader can stop it.
+//! Guards against a stack overflow in the `laz` crate, which could not be caught.
+//!
+//! The crate's decoder of GPS time recurses for as long as the data says. In a pointwise chunk it reads a byte now and
+//! then on the way down, so the reader can stop it.
 
 use std::io::{self, Read, Seek, SeekFrom};
 
-/// Sound data takes a few frames.
+/// The most bytes of stack that a decoder may use. Sound data takes a few frames.
 const DEEPEST: usize = 64 << 10;
 
 /// A reader that fails if it is called from far deeper in the stack than its mark.
@@ -23,7 +25,7 @@ impl<R> Shallow<R> {
         Self { inner, mark: stack_position() }
     }
 
-    /// To be called before each run of reads, by the thread that makes them.
+    /// Notes the stack's depth. Call it before each run of reads, on the thread that makes them.
     pub(super) fn mark(&mut self) {
         self.mark = stack_position();
     }

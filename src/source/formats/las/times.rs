@@ -1,7 +1,7 @@
 //! The GPS times of a layered chunk.
 //!
 //! The `laz` crate's decoder of this layer recurses for as long as the data says, so a damaged layer overflows the stack
-//! and ends the process. This one is a bounded loop, as kernels/laz/time.cuh is on the GPU.
+//! and ends the process. The decoder here is a bounded loop, as kernels/laz/time.cuh is on the GPU.
 //!
 //! A time is coded as the bits of a double. Up to four sequences of times may be interleaved. Each has a usual step, and
 //! a time is predicted as a whole multiple of that step from the last.
@@ -53,14 +53,14 @@ pub(super) struct Times {
 }
 
 impl Times {
-    /// From the chunk's first record, and the bytes of its first layer and of its layer of times.
+    /// Takes the chunk's first record, and the bytes of the chunk's first layer and of its layer of times.
     pub(super) fn new(first: &[u8], first_layer: Vec<u8>, times: Vec<u8>) -> io::Result<Self> {
         let mut channels: [_; 4] = Default::default();
         channels[channel_of(first)] = Some(Channel::starting_at(number(first, AT)));
         Ok(Self { layer: layer(times)?, pulses: Pulses::new(layer(first_layer)?, first), channels, last_time: None })
     }
 
-    /// Puts its time in the chunk's next record, whose other fields have been decoded.
+    /// Writes the time into the chunk's next record, whose other fields have been decoded.
     pub(super) fn fill(&mut self, record: &mut [u8]) -> io::Result<()> {
         let Some(last_time) = self.last_time else {
             self.last_time = Some(number(record, AT));

@@ -16,7 +16,7 @@ pub(super) struct Leaf {
     pub name: String,
     /// How many numbers are in a row: one, or three for a list.
     pub width: usize,
-    /// The type that it is read as.
+    /// The type that the column is read as.
     pub dtype: Dtype,
     pub meaning: Meaning,
 }
@@ -45,18 +45,19 @@ pub(super) fn of(metadata: &ParquetMetaData) -> Result<Vec<(Field, (Leaf, usize)
         };
         let Some((stored, meaning)) = stored_as(column) else { continue };
         let statistics = || {
-            metadata
-                .row_groups()
-                .iter()
-                .filter(|group| group.num_rows() > 0)
-                .map(|group| group.columns().get(index)?.statistics())
+            let groups = metadata.row_groups().iter().filter(|group| group.num_rows() > 0);
+            groups.map(|group| group.columns().get(index)?.statistics())
         };
         // Most writers call every column optional, so an integer stays one if its statistics count no nulls.
         let whole = column.max_def_level() == 0
             || width == 1 && statistics().all(|stated| stated.and_then(Statistics::null_count_opt) == Some(0));
         let dtype = if whole || stored.is_float() { stored } else { Dtype::F64 };
-        let ranges = statistics().map(|stated| range(stated.filter(|_| width == 1 && meaning == Meaning::Plain)?));
-        let range = ranges.reduce(|a, b| a.zip(b).map(|(a, b)| [a[0].min(b[0]), a[1].max(b[1])])).flatten();
+        let range = if width == 1 && meaning == Meaning::Plain {
+            let ranges = statistics().map(|stated| range(stated?));
+            ranges.reduce(|a, b| a.zip(b).map(|(a, b)| [a[0].min(b[0]), a[1].max(b[1])])).flatten()
+        } else {
+            None
+        };
         let leaf = Leaf { index, name, width, dtype, meaning };
         let field = |at| Field { range, ..Field::new(names::element(&leaf.name, at, width), dtype) };
         fields.extend((0..width).map(|at| (field(at), (leaf.clone(), at))));

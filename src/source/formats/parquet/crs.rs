@@ -45,7 +45,7 @@ fn area_of(fields: &[Field]) -> Option<Area> {
     Some([west, south, east, north])
 }
 
-/// With room for a box that was rounded to `f32`.
+/// Whether two areas overlap, allowing for a box that was rounded to `f32`.
 fn overlap(a: Area, b: Area) -> bool {
     let reaches = |low: f64, high: f64| low <= high + 1e-6 * high.abs();
     reaches(a[0], b[2]) && reaches(b[0], a[2]) && reaches(a[1], b[3]) && reaches(b[1], a[3])

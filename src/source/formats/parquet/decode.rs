@@ -1,4 +1,4 @@
-//! From a leaf's stored values, which leave out its nulls, to a value for every row.
+//! Decodes a leaf's stored values, which leave out its nulls, to a value for every row.
 
 use num_bigint::BigInt;
 use parquet::basic::Type;
@@ -27,7 +27,7 @@ pub(super) trait Decoder: Send {
 type Convert<S> = fn(leaf: &Leaf, values: &[S], step: usize, out: &mut [u8]);
 
 pub(super) fn start(leaf: &Leaf, column: ColumnDescPtr, pages: Box<dyn PageReader>) -> Box<dyn Decoder> {
-    /// Numbers of a machine type, which `$unsigned` has the size of.
+    /// Makes the converter for an integer type. `$unsigned` is the unsigned type of the same size.
     macro_rules! machine {
         ($stored:ty, $unsigned:ty) => {
             |leaf, values, step, out| match leaf.meaning {
@@ -87,9 +87,9 @@ struct Typed<D: DataType> {
     values: Vec<D::T>,
     definitions: Vec<i16>,
     repetitions: Vec<i16>,
-    /// If any number of the rows is null, the place of each among the values.
+    /// If any number in the rows is null, the place of each number among the values. Otherwise empty.
     places: Vec<Option<usize>>,
-    /// With `places`, the values in the leaf's type.
+    /// When `places` is in use, the values converted to the leaf's type.
     converted: Vec<u64>,
 }
 
@@ -113,7 +113,8 @@ impl<D: DataType> Typed<D> {
         })
     }
 
-    /// A list that is null or empty has one level, and stands for three nulls.
+    /// Fills `places` from the definition levels. A list that is null or empty has one level, and stands for three
+    /// nulls.
     fn place_nulls(&mut self) -> Result<()> {
         let mut levels = self.definitions.iter();
         let mut next = 0..;

@@ -1,4 +1,4 @@
-//! Parquet: a row group to a part, and only the columns that a job reads. A null is NaN.
+//! Parquet. Each row group is a part, and only the columns that a job reads are decoded. A null is NaN.
 
 mod columns;
 mod crs;
@@ -51,7 +51,7 @@ pub(super) fn open(input: Input, _: &ReadOptions) -> Result<Opened> {
     Ok((header, Box::new(Parquet { input, fields })))
 }
 
-/// It is read again for each pass, since that of a large file takes much memory.
+/// Reads the file's metadata. It is read again for each pass, since a large file's metadata takes much memory.
 fn footer(file: &Bytes) -> Result<ParquetMetaData> {
     if file.0.load(file.0.end - 4, 4)? != b"PAR1" {
         return Err(Error::input("it begins as Parquet does, but does not end so").help(INCOMPLETE));
@@ -81,7 +81,7 @@ struct Group<'a> {
     metadata: Arc<ParquetMetaData>,
     number: usize,
     wanted: Arc<[&'a (Leaf, usize)]>,
-    /// One for each leaf, made on the first read by the thread that decodes.
+    /// A decoder for each leaf, made on the first read by the thread that decodes.
     decoders: BTreeMap<usize, Box<dyn Decoder>>,
     /// The rows that the decoders hold and that are not yet given out.
     decoded: Range<u64>,

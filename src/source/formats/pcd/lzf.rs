@@ -6,11 +6,11 @@ use crate::source::formats::input::{Span, damaged, unreadable};
 use crate::util::error::Result;
 use crate::util::human;
 
-/// Three bytes make at most 264.
+/// The most that LZF can expand: three bytes make at most 264.
 pub(super) const BEST_RATIO: u64 = 88;
 const LONGEST_RUN: usize = 264;
 
-/// At least the first `needed` bytes of the block.
+/// Unpacks at least the first `needed` bytes of the block.
 pub(super) fn unpack(packed: Span, needed: usize) -> Result<Vec<u8>> {
     let start = packed.at;
     let mut out = Vec::new();

@@ -101,7 +101,7 @@ fn read_header(preamble: &mut Preamble) -> Result<(Vec<PcdField>, u64, String)> 
     }
 }
 
-/// Also gives, for each column, where the field that holds it begins and how long it is.
+/// The record of these fields. With it comes, for each column, the offset and size of the field that holds the column.
 fn record(fields: &[PcdField]) -> Result<(Record, Vec<(usize, usize)>)> {
     let mut record = Record::default();
     let mut homes = Vec::new();

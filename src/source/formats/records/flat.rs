@@ -25,7 +25,7 @@ impl Record {
         self.pad(if matches!(kind, Kind::Half { .. }) { 2 } else { dtype.size() })
     }
 
-    /// A column for each of `count` numbers.
+    /// Adds a column for each of `count` numbers.
     pub(in crate::source::formats) fn push_array(
         &mut self,
         name: &str,
@@ -60,7 +60,7 @@ pub(in crate::source::formats) struct Flat {
 }
 
 impl Flat {
-    /// The record is not empty. `is_last` says that nothing should follow the points.
+    /// `record` must not be empty. `is_last` says that nothing should follow the points.
     pub(in crate::source::formats) fn open(
         format: String,
         input: Input,
@@ -83,10 +83,8 @@ impl Flat {
 
 impl Reader for Flat {
     fn parts(&self, fields: Vec<usize>, part_points: usize) -> Result<Parts<'_>> {
-        Ok(self.record.picker(&fields).split_into_parts(
-            self.input.open()?.part(self.start, u64::MAX),
-            self.points,
-            part_points,
-        ))
+        let picker = self.record.picker(&fields);
+        let file = self.input.open()?.part(self.start, u64::MAX);
+        Ok(picker.split_into_parts(file, self.points, part_points))
     }
 }

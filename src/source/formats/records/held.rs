@@ -35,8 +35,8 @@ impl<F: FnOnce() -> Result<Vec<u8>> + Send> Part for Held<F> {
     fn read(&mut self, out: &mut Batch<'_>) -> Result<Filled> {
         self.make()?;
         let Self { picker, records, left, .. } = self;
-        picker.read(left, out, |first, piece| {
-            piece.copy_from_slice(&records[first as usize * picker.stride..][..piece.len()]);
+        picker.read(left, out, |first, bytes| {
+            bytes.copy_from_slice(&records[first as usize * picker.stride..][..bytes.len()]);
             Ok(())
         })
     }

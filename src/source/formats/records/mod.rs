@@ -1,4 +1,4 @@
-//! Fixed-size records: where a column lies in one, and how a run of them in a file becomes columns.
+//! Fixed-size records: where a column lies in a record, and how a run of records in a file becomes columns.
 
 mod flat;
 mod held;
@@ -91,7 +91,7 @@ impl Slice {
 }
 
 vectorised! {
-    /// The shortest usual records. With their size known, the compiler picks the values out with shuffles.
+    /// Extracts a column from the shortest usual records. With their size known, the compiler uses shuffles.
     fn packed<T: Element, const STRIDE: usize>(records: &[u8], at: usize, out: &mut [u8]) {
         let Some((last, out)) = bytemuck::cast_slice_mut::<u8, T>(out).split_last_mut() else { return };
         for (out, shifted) in out.iter_mut().zip(records[at..].as_chunks::<STRIDE>().0) {
@@ -109,13 +109,14 @@ pub(super) struct Picker {
 }
 
 impl Picker {
-    pub(super) fn piece_points(&self) -> usize {
+    pub(super) fn points_per_read(&self) -> usize {
         // Whole cache lines of each column, where records are short enough.
         let fit = PIECE / self.stride;
         if fit >= 64 { fit / 64 * 64 } else { fit.max(1) }
     }
 
-    /// Takes what fits in `out` off the front of `left`. `get` gives the records from a number on, a piece at a time.
+    /// Takes as many records as fit in `out` off the front of `left`. `get` fills a buffer with the records from a
+    /// given number on, and is called for a cache-sized run at a time.
     pub(super) fn read(
         &self,
         left: &mut Range<u64>,
@@ -126,7 +127,7 @@ impl Picker {
         if self.slices.is_empty() {
             return get(first, &mut out.bytes[..filled.points * self.stride]).map(|()| filled);
         }
-        let each = self.piece_points();
+        let each = self.points_per_read();
         if out.scratch.len() < each * self.stride {
             out.scratch.resize(each * self.stride, 0);
         }
@@ -146,7 +147,7 @@ impl Picker {
         Ok(filled)
     }
 
-    /// Deals out `points` records that lie one after another from `file`'s position.
+    /// Splits into parts the `points` records that lie one after another from `file`'s position.
     pub(super) fn split_into_parts<'a>(self, file: Span, points: u64, part_points: usize) -> Parts<'a> {
         let part = move |left| Ok(Box::new(Stored { file: file.clone(), picker: self.clone(), left }) as Box<dyn Part>);
         Box::new(spans(points, part_points).map(part))

@@ -7,7 +7,7 @@ use super::{Kind, PIECE, Slice};
 use crate::source::points::{Batch, Filled, Part, Parts, spans};
 use crate::util::error::Result;
 
-/// Where a column's records begin, their size, and where the column is in one.
+/// Where a column's records begin, their size, and where the column is in a record.
 type Plane = (u64, usize, Slice);
 
 pub(in crate::source::formats) struct Planes<G> {

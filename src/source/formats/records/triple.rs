@@ -7,7 +7,7 @@ use crate::source::points::Layout;
 /// A batch this large has left the cache before it is read, so it is written past the cache.
 const LARGE: usize = 1 << 20;
 
-/// Does it for a batch's first three columns, from row `first` on. Returns how many records it did: none unless the
+/// Extracts a batch's first three columns, from row `first` on. Returns how many records were done: none unless the
 /// slices are such a triple, and never the last few.
 pub(super) fn extract(
     slices: &[Slice],

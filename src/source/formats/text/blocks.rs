@@ -10,7 +10,7 @@ use crate::source::formats::input::unreadable;
 use crate::util::error::{Error, Result};
 use crate::util::human;
 
-/// Also the longest that a line can be.
+/// The bytes of a block, which is also the longest that a line can be.
 pub(super) const BLOCK: usize = 1 << 20;
 
 pub(super) struct Block {

@@ -29,7 +29,7 @@ pub(in crate::source::formats) enum Token {
     Number(Dtype),
     /// A length, and then that many values, which are not kept.
     List,
-    /// A value that is not kept. A row has all of these or none.
+    /// A value that is not kept. A row has all of its padding values or none.
     Padding,
 }
 
@@ -98,7 +98,8 @@ impl Reader for DeclaredText {
         let mut seen = 0u64;
         let end = rows_before.saturating_add(points);
         let mut next = move || {
-            let Some(block) = (is_last || seen < end).then(|| blocks.next()).flatten().transpose()? else {
+            let block = if is_last || seen < end { blocks.next().transpose()? } else { None };
+            let Some(block) = block else {
                 return if seen < end { Err(cut_off(points, seen.saturating_sub(rows_before))) } else { Ok(None) };
             };
             let mut own = None::<Range<usize>>;
@@ -125,7 +126,7 @@ impl Reader for DeclaredText {
     }
 }
 
-/// Where the lines are that hold something. `within` ends with a line's ending.
+/// The ranges of the lines that are neither blank nor comments. `within` ends with a line's ending.
 fn rows(text: &[u8], within: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     let first = within.start;
     let mut start = within.start;
@@ -171,7 +172,7 @@ impl DeclaredText {
         Ok(records)
     }
 
-    /// The error completes a sentence that begins with the line's number.
+    /// Parses one row into `record`. The error completes a sentence that begins with the line's number.
     fn parse(&self, row: &[u8], steps: &[Step], record: &mut [u8]) -> std::result::Result<(), String> {
         let miscounted = |than| format!("has {} values, which is {than} than the header declares", words(row).count());
         let shown = |word| format!("{:.40}", decode(word).escape_debug().to_string());
@@ -190,12 +191,14 @@ impl DeclaredText {
                 (Token::List, _) => {
                     let length: usize =
                         integer(word).ok_or_else(|| format!("has `{}` as a list's length", shown(word)))?;
-                    (rest.by_ref().take(length).count() == length).then_some(()).ok_or_else(|| miscounted("fewer"))?;
+                    if rest.by_ref().take(length).count() != length {
+                        return Err(miscounted("fewer"));
+                    }
                 }
                 _ => {}
             }
         }
-        rest.next().map_or(Ok(()), |_| Err(miscounted("more")))
+        if rest.next().is_some() { Err(miscounted("more")) } else { Ok(()) }
     }
 }
 

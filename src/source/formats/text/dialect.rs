@@ -9,7 +9,7 @@ pub(super) struct Dialect {
     /// A space stands for any run of spaces and tabs.
     pub delimiter: u8,
     pub decimal: Decimal,
-    /// What is counted to number the lines. Any ending ends one.
+    /// The byte that is counted to number the lines. Any kind of line ending still ends a line.
     pub newline: u8,
 }
 

@@ -5,12 +5,12 @@ use super::lines::fields;
 use crate::source::formats::{Field, names};
 use crate::util::text::decode;
 
-/// The words that end a name of two, as in `Point ID`, `GPS Time` and `X coord`, in lower case.
+/// The second words of two-word names, as in `Point ID`, `GPS Time` and `X coord`, in lower case.
 const AFTER_A_THING: [&str; 8] = ["id", "no", "no.", "nr", "nr.", "num", "number", "#"];
 const AFTER_A_QUALITY: [&str; 4] = ["name", "code", "time", "angle"];
 const AFTER_AN_AXIS: [&str; 2] = ["coord", "coordinate"];
 
-/// Less a comment mark, units in brackets, and empty names at the end.
+/// The names in a header line, less a comment mark, units in brackets, and empty names at the end.
 pub(super) fn header_names(line: &[u8], dialect: Dialect) -> Vec<String> {
     let line = decode(line);
     let line = line.trim_start_matches([' ', '\u{feff}']).trim_start_matches(['#', '/']);
@@ -21,15 +21,12 @@ pub(super) fn header_names(line: &[u8], dialect: Dialect) -> Vec<String> {
     let mut names: Vec<_> =
         fields(bare.as_bytes(), dialect).map(|name| decode(name).trim().replace("\"\"", "\"")).collect();
     names.truncate(names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
-    names
-        .into_iter()
-        .enumerate()
-        .map(|(at, name)| if name.is_empty() { format!("column{}", at + 1) } else { name })
-        .collect()
+    let or_numbered = |(at, name): (usize, String)| if name.is_empty() { format!("column{}", at + 1) } else { name };
+    names.into_iter().enumerate().map(or_numbered).collect()
 }
 
-/// Where spaces separate the fields, the usual names of two words joined up. Only as many are joined as it takes to
-/// leave `count` names, and none if there is more than one way to do that.
+/// Joins up the usual names of two words, for a header whose fields are separated by spaces. Only as many are joined as
+/// it takes to leave `count` names, and none if there is more than one way to do that.
 pub(super) fn with_spaced_names(words: Vec<String>, count: usize) -> Vec<String> {
     // A label such as `Columns:` is no name.
     let has_label = words.len() > count && words[0].ends_with(':');
@@ -44,9 +41,9 @@ pub(super) fn with_spaced_names(words: Vec<String>, count: usize) -> Vec<String>
     }
     let mut names: Vec<String> = Vec::new();
     for (at, word) in words.iter().enumerate() {
-        match names.last_mut().filter(|_| ends_a_name(at)) {
-            Some(name) => *name += &format!(" {word}"),
-            None => names.push(word.clone()),
+        match names.last_mut() {
+            Some(name) if ends_a_name(at) => *name += &format!(" {word}"),
+            _ => names.push(word.clone()),
         }
     }
     names
@@ -64,20 +61,21 @@ fn is_among(word: &str, known: &[&str]) -> bool {
 /// What a comment says of where x and y are.
 #[derive(PartialEq)]
 pub(super) enum Layout {
-    /// They are first, or it does not say.
+    /// x and y are first, or the comment does not say.
     Usual,
-    /// The words before them may be names, as in `Tree tag X Y Z`, or prose, as in `Exported as X Y Z`.
+    /// The words before x and y may be names, as in `Tree tag X Y Z`, or prose, as in `Exported as X Y Z`.
     Doubtful,
     Other,
 }
 
-/// For a comment whose words do not fit rows of `count` fields.
+/// What a comment says of the layout, when its words do not fit rows of `count` fields.
 pub(super) fn layout_in_comment(words: &[String], count: usize) -> Layout {
     let is_a_pair = |pair: &[String]| names::has_coordinates(pair.iter().map(String::as_str));
     // A long comment is a sentence.
-    let Some(first) = words.windows(2).position(is_a_pair).filter(|_| words.len() <= 2 * count + 1) else {
+    if words.len() > 2 * count + 1 {
         return Layout::Usual;
-    };
+    }
+    let Some(first) = words.windows(2).position(is_a_pair) else { return Layout::Usual };
     let coordinates = words[first..].iter().take_while(|word| names::is_coordinate(word)).count();
     if names::axis_named(&words[first]) != Some(0) {
         Layout::Other

@@ -52,11 +52,11 @@ pub(super) fn fields(line: &[u8], dialect: Dialect) -> impl Iterator<Item = &[u8
     std::iter::from_fn(move || {
         let line = rest?;
         let line = &line[line.iter().take_while(|&&byte| dialect.pads(byte)).count()..];
-        let quoted = line.starts_with(b"\"").then(|| closing_quote(line, 0)).flatten().unwrap_or(0);
+        let quoted = if line.starts_with(b"\"") { closing_quote(line, 0).unwrap_or(0) } else { 0 };
         let end = line[quoted..].iter().position(|&byte| dialect.separates(byte)).map(|found| quoted + found);
         rest = end.map(|end| &line[end + 1..]);
         let field = line[..end.unwrap_or(line.len())].trim_ascii();
         let unquoted = if quoted > 0 && quoted + 1 == field.len() { field[1..quoted].trim_ascii() } else { field };
-        (!(ragged && line.is_empty())).then_some(unquoted)
+        if ragged && line.is_empty() { None } else { Some(unquoted) }
     })
 }

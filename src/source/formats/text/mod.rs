@@ -81,13 +81,11 @@ pub(super) fn open(input: Input, options: &ReadOptions) -> Result<Opened> {
         notes: found.note.into_iter().collect(),
         ..Header::new(format, fields, size)
     };
-    let promised = found.count_line.filter(|_| is_pts);
+    let promised = if is_pts { found.count_line } else { None };
     let first_line = 1 + found.table.dialect.count_lines(&sample[..found.start]);
     let left_out = LeftOut::new(options.skip_bad);
-    Ok((
-        header,
-        Box::new(Text { input, table: found.table, start: found.start as u64, first_line, promised, left_out }),
-    ))
+    let reader = Text { input, table: found.table, start: found.start as u64, first_line, promised, left_out };
+    Ok((header, Box::new(reader)))
 }
 
 impl Reader for Text {
@@ -106,7 +104,8 @@ impl Reader for Text {
             }
             None => {
                 let lines = blocks.line - self.first_line;
-                promised.take().filter(|&promised| lines < promised).map(|promised| Err(cut_off(promised, lines)))
+                let promised = promised.take()?;
+                if lines < promised { Some(Err(cut_off(promised, lines))) } else { None }
             }
         })))
     }

@@ -20,7 +20,7 @@ impl Decimal {
     pub(super) const POINT: Self = Self { mark: Some(b'.'), grouped: false };
     pub(super) const COMMA: Self = Self { mark: Some(b','), grouped: false };
 
-    /// A whole field, less its padding and quotes. A missing value is NaN.
+    /// Parses a whole field, given without its padding and quotes. A missing value is NaN.
     pub(super) fn parse(self, field: &[u8]) -> Option<f64> {
         if is_missing(field) {
             return Some(f64::NAN);

@@ -137,7 +137,7 @@ impl<'a> Rows<'a> {
         left_out.meet(line, lines, Error::input(format!("line {line} {what}")).help(remedy)).map(|()| false)
     }
 
-    /// The number of the line that begins here, which is not before the last that was asked for.
+    /// The number of the line that begins at `start`, which must not be before the last line that was asked for.
     fn line_at(&mut self, start: usize) -> u64 {
         let (known, number) = self.numbered;
         self.numbered = (start, number + self.table.dialect.count_lines(&self.block.text[known..start]));
@@ -159,7 +159,9 @@ impl<'a> Rows<'a> {
             let shown = decode(line).escape_debug().to_string();
             return Err((format!("has {count} fields, where the others have {columns}: `{shown:.80}`"), SKIP_IT));
         }
-        self.wanted.iter().skip(count).flatten().for_each(|&column| put(column, f64::NAN));
+        for &column in self.wanted.iter().skip(count).flatten() {
+            put(column, f64::NAN);
+        }
         Ok(())
     }
 
@@ -188,7 +190,7 @@ impl<'a> Rows<'a> {
 
 impl Part for Rows<'_> {
     fn count(&mut self) -> Result<u64> {
-        // The read that follows keeps the account.
+        // Lines that are left out are not counted here, since the read that follows counts them.
         let mut count = 0;
         let unheeded = LeftOut::new(true);
         while self.at < self.block.text.len() {

@@ -1,4 +1,4 @@
-//! Tells a text file's dialect, header and first row from a sample of its start.
+//! Detects a text file's dialect, header and first row from a sample of its start.
 //!
 //! The end of the sample is surely data, so the dialect is the one that finds the most numbers there.
 
@@ -14,7 +14,7 @@ use crate::source::formats::{ReadOptions, check_columns, names};
 use crate::util::error::{Error, Result};
 use crate::util::text::decode;
 
-/// Of two that do equally well, the earlier wins.
+/// The delimiters to try. If two do equally well, the earlier wins.
 const DELIMITERS: [u8; 5] = *b"\t;,| ";
 const ROWS_JUDGED: usize = 200;
 
@@ -41,7 +41,7 @@ struct Reading<'a> {
 
 /// `whole` says that the sample is all of the file.
 pub(super) fn sniff(sample: &[u8], whole: bool, options: &ReadOptions) -> Result<Sniffed> {
-    // A stray one may be in a label, but binary data has many.
+    // A stray control byte may be in a label, but binary data has many.
     let start = &sample[..sample.len().min(1024)];
     if start.iter().filter(|&&byte| byte < 8).count() > 1 + start.len() / 200 {
         return Err(crate::source::formats::unknown());
@@ -59,10 +59,9 @@ pub(super) fn sniff(sample: &[u8], whole: bool, options: &ReadOptions) -> Result
     let readings: Vec<_> = dialects.map(|dialect| Reading::new(sample, whole, dialect)).collect();
     let best = readings.iter().rev().max_by_key(|reading| reading.numbers).expect("there is a dialect");
     if best.numbers == 0 {
-        return readings
-            .iter()
-            .find_map(|reading| reading.only_a_header(sample.len()).filter(|_| whole))
-            .ok_or_else(crate::source::formats::unknown);
+        let header_alone =
+            if whole { readings.iter().find_map(|reading| reading.only_a_header(sample.len())) } else { None };
+        return header_alone.ok_or_else(crate::source::formats::unknown);
     }
     let mut sniffed = best.interpret(sample.len(), options)?;
     // With no header to say otherwise, tabs that leave a column empty were only lining the others up.
@@ -126,48 +125,40 @@ impl<'a> Reading<'a> {
 
     fn only_a_header(&self, length: usize) -> Option<Sniffed> {
         let names = header_names(self.lines.last()?.1, self.dialect);
-        names::has_coordinates(names.iter().map(String::as_str)).then(|| Sniffed {
-            table: Table {
-                dialect: self.dialect,
-                least: names.len(),
-                is_text: vec![false; names.len()],
-                names,
-                header: Vec::new(),
-                counts: false,
-            },
-            start: length,
-            row_bytes: f64::INFINITY,
-            count_line: None,
-            note: None,
-        })
+        if !names::has_coordinates(names.iter().map(String::as_str)) {
+            return None;
+        }
+        let table = Table {
+            dialect: self.dialect,
+            least: names.len(),
+            is_text: vec![false; names.len()],
+            names,
+            header: Vec::new(),
+            counts: false,
+        };
+        Some(Sniffed { table, start: length, row_bytes: f64::INFINITY, count_line: None, note: None })
     }
 
     fn interpret(&self, length: usize, options: &ReadOptions) -> Result<Sniffed> {
         let width = self.rows[0].len();
         check_columns(width)?;
         // A delimiter at the end of each row makes an empty column, which the header may or may not have.
-        let filled = self
-            .rows
-            .iter()
-            .filter_map(|row| row.iter().rposition(|field| !field.is_empty()))
-            .max()
-            .map_or(0, |last| last + 1);
+        let last_filled = self.rows.iter().filter_map(|row| row.iter().rposition(|field| !field.is_empty()));
+        let filled = last_filled.max().map_or(0, |last| last + 1);
         let kinds = Vec::from_iter((0..width).map(|at| self.is_mostly_text(at)));
         let is_text = |at: usize| kinds[at];
         let numeric = (0..filled).filter(|&at| !is_text(at)).count();
 
-        // The first line that is plainly a row. Those before it are the header, titles, and perhaps damaged rows.
+        // Find the first line that is plainly a row. The lines before it are the header, titles, and perhaps damaged
+        // rows.
         let split = |line| fields(line, self.dialect).collect::<Vec<_>>();
         let values = |row: &[&[u8]]| row.iter().filter(|field| is_missing(field) || self.is_number(field)).count();
         let is_row = |line, row: &[&[u8]]| {
             let has_values = self.numbers_in(row) > 0 || values(row) == row.len();
             !is_comment(line) && row.len() >= filled && has_values && values(&row[..filled]) >= numeric
         };
-        let clean = self
-            .lines
-            .iter()
-            .position(|&(_, line)| is_row(line, &split(line)))
-            .ok_or_else(crate::source::formats::unknown)?;
+        let clean = self.lines.iter().position(|&(_, line)| is_row(line, &split(line)));
+        let clean = clean.ok_or_else(crate::source::formats::unknown)?;
         // A last column of text may have delimiters in it, and so look like several.
         let fewest = (0..filled).rposition(|at| !is_text(at)).map_or(filled, |last| filled.min(last + 2));
         let header = self.header(&self.lines[..clean], fewest..=width, options)?;
@@ -180,13 +171,14 @@ impl<'a> Reading<'a> {
                     || numbers == 1 && row.len() == width && header.is_some())
         };
         let first = self.lines[after_header..clean].iter().position(damaged_row).map_or(clean, |at| after_header + at);
-        let count_line = self.lines[..first]
-            .iter()
-            .rev()
-            .find_map(|(_, line)| decode(line).trim().parse().ok())
-            .filter(|_| filled > 1);
+        let count_line = if filled > 1 {
+            self.lines[..first].iter().rev().find_map(|(_, line)| decode(line).trim().parse().ok())
+        } else {
+            None
+        };
 
-        let note = self.doubt(&self.lines[..first], width).filter(|_| header.is_none() && options.columns.is_empty());
+        let is_unnamed = header.is_none() && options.columns.is_empty();
+        let note = if is_unnamed { self.doubt(&self.lines[..first], width) } else { None };
         let (header, names) = match header {
             Some((at, names)) => (self.lines[at].1.to_vec(), names),
             None if filled < 2 && options.columns.is_empty() => return Err(crate::source::formats::unknown()),
@@ -206,7 +198,7 @@ impl<'a> Reading<'a> {
         })
     }
 
-    /// Which of `lines` is the header, and its names. One that names coordinates wins over a row of units below it.
+    /// Which of `lines` is the header, and its names. A line that names coordinates wins over a row of units below it.
     fn header(
         &self,
         lines: &[Line<'a>],
@@ -253,7 +245,7 @@ impl<'a> Reading<'a> {
         }
     }
 
-    /// Whether a comment with these words, which do not fit the rows, shows that those do not begin with x and y.
+    /// Whether a comment with these words, which do not fit the rows, shows that the rows do not begin with x and y.
     fn contradicts(&self, words: &[String], width: usize) -> bool {
         match layout_in_comment(words, width) {
             Layout::Usual => false,

@@ -11,14 +11,14 @@ pub(super) const LABEL_COLUMNS: usize = 2;
 const WORDS: &str = "total totals subtotal sum average avg mean median min minimum max maximum count stdev std
     summe gesamt gesamtergebnis ergebnis mittelwert anzahl somme moyenne totale somma media suma promedio soma média
     totaal som gemiddelde summa totalt yhteensä razem celkem итого всего сумма 合计 总计 合計 平均";
-/// These can stand beside one of those, as in `Grand Total` and `Std Dev`.
+/// Words that can stand beside one of [`WORDS`], as in `Grand Total` and `Std Dev`.
 const COMPANIONS: [&str; 4] = ["grand", "général", "general", "dev"];
 
 /// The words that end the label of a subtotal, as in `North Total`. Unlike `Max`, they hardly end the name of a point.
 const ENDINGS: [&[u8]; 8] =
     [b"total", b"totals", b"subtotal", b"totale", b"totaal", b"summe", b"ergebnis", b"gesamtergebnis"];
 
-/// This is asked of every name in a file, so it decodes nothing.
+/// Whether a field ends in one of [`ENDINGS`]. This is asked of every name in a file, so it decodes nothing.
 #[inline]
 pub(super) fn ends_in_total(field: &[u8]) -> bool {
     let field = field.trim_ascii_end();
@@ -68,7 +68,7 @@ impl Table {
         None
     }
 
-    /// Where the totals begin that end this text, which is the end of a file.
+    /// Where the closing rows of totals begin in `text`, which is the end of a file.
     pub(super) fn footer_start(&self, text: &[u8]) -> usize {
         let mut start = text.len();
         for line in text.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')).rev() {
