@@ -39,14 +39,20 @@ impl Checkpoint {
             Error::new(ErrorKind::Usage, format!("{} is named as both the checkpoint and an output", path.display()))
                 .help("give each its own name")
         })?;
-        Ok(self.checkpoint_every.into_iter().fold(job.checkpoint(path), Job::checkpoint_every))
+        let job = job.checkpoint(path);
+        Ok(match self.checkpoint_every {
+            Some(interval) => job.checkpoint_every(interval),
+            None => job,
+        })
     }
 
     /// Deletes the file, once the outputs are in place. Returns a note if it stays.
     pub fn finish(&self) -> Option<String> {
         let path = self.checkpoint.as_ref()?;
-        let cause = path.canonicalize().and_then(std::fs::remove_file).err();
-        let cause = cause.filter(|cause| cause.kind() != io::ErrorKind::NotFound)?;
+        let cause = path.canonicalize().and_then(std::fs::remove_file).err()?;
+        if cause.kind() == io::ErrorKind::NotFound {
+            return None;
+        }
         Some(format!("{} is no longer needed, but cannot be deleted: {cause}", path.display()))
     }
 }

@@ -49,14 +49,18 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     let started = Instant::now();
     let common = &options.common;
-    let (job, outputs, bar) = common.prepare(&options.output, options.checkpoint.is_given())?;
+    let (job, mut outputs, bar) = common.prepare(&options.output, options.checkpoint.is_given())?;
     let job = options.checkpoint.add_to(job, &outputs)?;
     let job = options.bands.add_to(job.fill(options.fill).first_index(options.first_index), &outputs)?;
-    let outputs = options.dtype.into_iter().fold(outputs, Outputs::dtype);
+    if let Some(dtype) = options.dtype {
+        outputs = outputs.dtype(dtype);
+    }
     let job = checked_against(job, &outputs)?;
     let (points, mut session) = common.open(&outputs)?;
     if common.dry_run {
-        return session.plan(&job, &points).inspect(|_| drop(bar)).and_then(terminal::print);
+        let plan = session.plan(&job, &points)?;
+        drop(bar);
+        return terminal::print(plan);
     }
     let grid = session.run(&job, &points)?;
     drop(bar);

@@ -36,25 +36,38 @@ pub fn run(options: &Options) -> Result<()> {
         .into_iter()
         .filter(|&axis| files.columns().iter().any(|column| column.name() == axis))
         .collect();
-    let extent = stated(&files, &axes).filter(|_| !options.scan).map_or_else(|| scanned(&files, &axes), Ok)?;
+    let from_headers = stated(&files, &axes);
+    let extent = match from_headers {
+        Some(extent) if !options.scan => extent,
+        _ => scanned(&files, &axes)?,
+    };
     terminal::print(if options.json { as_json(&files, &extent) } else { for_people(&files, &extent) })?;
-    files.notes().iter().chain(&files.skipped().notes()).for_each(|note| terminal::note(note));
+    for note in files.notes().iter().chain(&files.skipped().notes()) {
+        terminal::note(note);
+    }
     Ok(())
 }
 
+/// The extent that the headers state, if they all state it.
 fn stated(files: &Files, axes: &[&'static str]) -> Option<Extent> {
     let points = files.inputs().iter().try_fold(0u64, |total, input| total.checked_add(input.points?))?;
-    let ranges =
-        axes.iter().filter(|_| points > 0).map(|&axis| Some((axis, files.range(axis)?))).collect::<Option<_>>()?;
+    let mut ranges = Vec::new();
+    if points > 0 {
+        for &axis in axes {
+            ranges.push((axis, files.range(axis)?));
+        }
+    }
     Some(Extent { points, ranges, scanned: false })
 }
 
-/// A grid of one cell that holds every number there is.
+/// Measures the extent by folding the points into a grid of one cell, which holds every number there is.
 fn scanned(files: &Files, axes: &[&'static str]) -> Result<Extent> {
     let bar = Bar::new(false);
     let first = axes.first().copied().unwrap_or(files.columns()[0].name());
-    let job = Job::shape([1]).axes([first]).bounds([-1e290, 1e290]).stat("count")?;
-    let job = axes.iter().try_fold(job, |job, axis| job.stat(&format!("min({axis}), max({axis})")))?;
+    let mut job = Job::shape([1]).axes([first]).bounds([-1e290, 1e290]).stat("count")?;
+    for axis in axes {
+        job = job.stat(&format!("min({axis}), max({axis})"))?;
+    }
     let grid = Session::cpu().run(&job.cancel(&terminal::cancel_on_signal(false)).progress(bar.watcher()), files)?;
     let end = |which, axis| -> Result<f64> { Ok(grid.array(&format!("{which}({axis})"))?[0]) };
     let mut ranges =
@@ -66,11 +79,11 @@ fn scanned(files: &Files, axes: &[&'static str]) -> Result<Extent> {
 fn for_people(files: &Files, extent: &Extent) -> String {
     let inputs = files.inputs();
     let formats: BTreeSet<_> = inputs.iter().map(|input| input.format.as_str()).collect();
-    let columns: Vec<_> = (files.columns().iter())
-        .map(|column| {
-            format!("{} ({}{})", column.name(), if column.is_scaled() { "scaled " } else { "" }, column.dtype())
-        })
-        .collect();
+    let describe = |column: &crate::Column| {
+        let scaled = if column.is_scaled() { "scaled " } else { "" };
+        format!("{} ({scaled}{})", column.name(), column.dtype())
+    };
+    let columns: Vec<_> = files.columns().iter().map(describe).collect();
     let mut rows = vec![
         match inputs.as_slice() {
             [only] => ("input", only.path.display().to_string()),
@@ -86,9 +99,9 @@ fn for_people(files: &Files, extent: &Extent) -> String {
         rows.push((axis, format!("{low} to {high}{source}")));
     }
     rows.push(("CRS", files.crs().map_or("none stated".into(), Crs::in_full)));
-    rows.extend(
-        columns.chunks(4).enumerate().map(|(at, some)| (if at == 0 { "columns" } else { "" }, some.join(", "))),
-    );
+    for (at, some) in columns.chunks(4).enumerate() {
+        rows.push((if at == 0 { "columns" } else { "" }, some.join(", ")));
+    }
     rows.into_iter().map(|(name, value)| format!("{name:<8} {}\n", printable(&value))).collect()
 }
 

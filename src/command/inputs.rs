@@ -6,7 +6,7 @@ use clap::{Args, ValueEnum};
 
 use crate::{Crs, Files, ReadOptions, RecordLayout, Result};
 
-/// A code, WKT or PROJJSON, or a file of one.
+/// Parses a `--crs` value: a code, WKT or PROJJSON, or the path of a file that holds one of these.
 pub fn crs(text: &str) -> Result<Crs> {
     let path = Path::new(text);
     if path.is_file() { crate::util::text::read(path)?.parse() } else { text.parse() }

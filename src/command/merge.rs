@@ -50,14 +50,27 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     let started = Instant::now();
     let cancel = terminal::cancel_on_signal(false);
-    let outputs = options.report.iter().try_fold(Outputs::new(&options.output)?, Outputs::report)?.cancel(&cancel);
-    let outputs = options.dtype.into_iter().fold(outputs, Outputs::dtype);
+    let mut outputs = Outputs::new(&options.output)?;
+    if let Some(report) = &options.report {
+        outputs = outputs.report(report)?;
+    }
+    outputs = outputs.cancel(&cancel);
+    if let Some(dtype) = options.dtype {
+        outputs = outputs.dtype(dtype);
+    }
     // The axes are not yet known, and every format can show three.
     outputs.accept_grid(3)?;
     let states = options.states.iter().map(|state| matching(state)).collect::<Result<Vec<_>>>()?.concat();
-    states.iter().try_for_each(|state| outputs.spare_file(state))?;
-    let session = options.memory.into_iter().fold(Session::cpu(), Session::memory);
-    let session = options.threads.into_iter().fold(session, Session::threads);
+    for state in &states {
+        outputs.spare_file(state)?;
+    }
+    let mut session = Session::cpu();
+    if let Some(memory) = options.memory {
+        session = session.memory(memory);
+    }
+    if let Some(threads) = options.threads {
+        session = session.threads(threads);
+    }
     let grid = match &options.crs {
         Some(crs) => session.merge_files_in(&states, crs, &cancel)?,
         None => session.merge_files(&states, &cancel)?,
@@ -67,9 +80,12 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// The files that a glob matches, each once. Anything else is itself.
+/// The files that a glob matches, each once. Any other path is returned as it is.
 fn matching(state: &Path) -> Result<Vec<PathBuf>> {
-    let Some(pattern) = state.to_str().filter(|_| !state.exists()) else { return Ok(vec![state.into()]) };
+    let pattern = match state.to_str() {
+        Some(pattern) if !state.exists() => pattern,
+        _ => return Ok(vec![state.into()]),
+    };
     let mut found = formats::matches(pattern).map_err(|error| error.reading(state))?;
     let mut seen = HashSet::new();
     found.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));

@@ -12,7 +12,7 @@ use crate::{Cancel, Error, ErrorKind, Progress, Result, human};
 
 pub const INTERRUPTED: u8 = 130;
 
-/// To standard output. A reader that has gone is no error.
+/// Prints to standard output. A closed pipe is no error.
 pub fn print(text: impl Display) -> Result<()> {
     match write!(io::stdout(), "{}", printable_lines(text)).and_then(|()| io::stdout().flush()) {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
@@ -22,12 +22,12 @@ pub fn print(text: impl Display) -> Result<()> {
     }
 }
 
-/// A line to standard error. If that is closed, there is nobody to tell.
+/// Prints a line to standard error. If that stream is closed, there is nobody to tell.
 pub fn say(line: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable_lines(line));
 }
 
-/// On one line, whatever the names in it hold.
+/// Prints a note on one line, whatever the names in it hold.
 pub fn note(note: &str) {
     say(format_args!("note: {}", printable(note)));
 }
@@ -36,8 +36,10 @@ fn printable_lines(text: impl Display) -> String {
     Vec::from_iter(text.to_string().split('\n').map(printable)).join("\n")
 }
 
-/// Ctrl-C or SIGTERM raises the flag, so that the job cleans up. One that is stuck, as on a pipe, is ended a moment later.
-/// One that `has_checkpoint` is given as long as it takes to save, unless it is asked again.
+/// Returns a flag that Ctrl-C or SIGTERM raises, so that the job cleans up.
+///
+/// A job that is stuck, as on a pipe, is ended a moment later. A job that `has_checkpoint` is given as long as it takes
+/// to save, unless it is signalled again.
 pub fn cancel_on_signal(has_checkpoint: bool) -> Cancel {
     const GRACE: Duration = Duration::from_secs(3);
     let cancel = Cancel::new();
@@ -59,7 +61,7 @@ pub fn cancel_on_signal(has_checkpoint: bool) -> Cancel {
     cancel
 }
 
-/// With no handler a signal just ends the process, which spoils no output.
+/// Installs the handler. If that fails, a signal just ends the process, which spoils no output.
 fn on_signal(handle: impl FnMut() + Send + 'static) {
     // The handler takes hang-ups too, which a job under `nohup` must go on ignoring.
     #[cfg(unix)]
@@ -74,7 +76,8 @@ fn on_signal(handle: impl FnMut() + Send + 'static) {
     }
 }
 
-/// The decoders of LAZ, E57 and Parquet panic on some damaged files. The library turns that into an error, which is all that need be shown.
+/// Hides the panics that the decoders of LAZ, E57 and Parquet raise on some damaged files. The library turns such a
+/// panic into an error, which is all that need be shown.
 pub fn hide_caught_panics() {
     let usual = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -86,7 +89,7 @@ pub fn hide_caught_panics() {
     }));
 }
 
-/// Shows only on a terminal, and clears itself when dropped.
+/// A progress bar that shows only on a terminal, and clears itself when dropped.
 pub struct Bar(ProgressBar);
 
 impl Bar {
@@ -96,10 +99,8 @@ impl Bar {
         let with_rate = |state: &ProgressState, out: &mut dyn std::fmt::Write| {
             out.write_str(&human::rate(state.per_sec())).unwrap_or(())
         };
-        Self(
-            if quiet { ProgressBar::hidden() } else { ProgressBar::no_length() }
-                .with_style(style.with_key("rate", with_rate)),
-        )
+        let bar = if quiet { ProgressBar::hidden() } else { ProgressBar::no_length() };
+        Self(bar.with_style(style.with_key("rate", with_rate)))
     }
 
     pub fn watcher(&self) -> impl Fn(Progress) + Send + Sync + 'static {

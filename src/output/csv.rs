@@ -22,7 +22,9 @@ pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut OutputFile) -> io:
                 push_number(&mut text, centres[cell % centres.len()]);
                 cell /= centres.len();
             }
-            page.values.iter().for_each(|band| push_number(&mut text, band[at]));
+            for band in &page.values {
+                push_number(&mut text, band[at]);
+            }
             end_row(&mut text);
         }
         Ok(text)
@@ -30,13 +32,13 @@ pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut OutputFile) -> io:
     in_order(state.pages(), &cancel, rows, |text| sink.write_all(&text))
 }
 
-/// In place of the last comma.
+/// Replaces the last comma with a newline.
 pub(super) fn end_row(text: &mut Vec<u8>) {
     text.pop();
     text.push(b'\n');
 }
 
-/// The shortest digits that give the same `f64`, and a comma.
+/// Appends the shortest digits that give the same `f64`, and a comma. NaN is an empty field.
 pub(super) fn push_number(text: &mut Vec<u8>, number: f64) {
     if !number.is_nan() {
         let mut buffer = ryu::Buffer::new();
@@ -46,7 +48,7 @@ pub(super) fn push_number(text: &mut Vec<u8>, number: f64) {
     text.push(b',');
 }
 
-/// A name, quoted if it must be. One that a spreadsheet would run as a formula gets an apostrophe.
+/// A name as a field, quoted if it must be. A name that a spreadsheet would run as a formula gets an apostrophe.
 pub(super) fn text_field(name: &str) -> String {
     let name = if name.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{name}") } else { name.into() };
     if name.contains([',', '"', '\n', '\r']) { format!("\"{}\"", name.replace('"', "\"\"")) } else { name }

@@ -1,7 +1,8 @@
 //! A zlib stream for rasters.
 //!
-//! A general compressor looks for repeats at every byte, and even at its quickest was the largest cost of a job from
-//! LAS to GeoTIFF. Rasters repeat whole values, so this looks once for each, and codes with DEFLATE's fixed tables.
+//! A general compressor looks for repeats at every byte, which even at its quickest would be the largest cost of a job
+//! from LAS to GeoTIFF. Rasters repeat whole values, so this compressor looks once for each value, and codes with
+//! DEFLATE's fixed tables.
 
 use std::hint::select_unpredictable;
 
@@ -13,7 +14,7 @@ const LONGEST_MATCH: usize = 256;
 const WINDOW: usize = 1 << 15;
 const HASH_BITS: u32 = 12;
 
-/// Some bits, the first in the lowest place, and how many.
+/// Some bits, the first in the lowest place, and the number of bits.
 type Code = (u64, u32);
 
 /// Compresses values of `size` bytes each. There must be a multiple of four bytes.
@@ -36,7 +37,7 @@ vectorised! {
         let mut last_seen = [0u32; 1 << HASH_BITS];
         for run in run_starts(words).windows(2) {
             let at = run[0] as usize;
-let word = words[run[0] as usize];
+            let word = words[run[0] as usize];
             let bits: u64 = bytemuck::pod_read_unaligned::<W>(&word).into();
             let seen = &mut last_seen[(bits.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - HASH_BITS)) as usize];
             let earlier = std::mem::replace(seen, run[1] - 1) as usize;
@@ -59,7 +60,7 @@ let word = words[run[0] as usize];
     }
 }
 
-/// The last word again, `count` times.
+/// The code that repeats the last word `count` times.
 #[inline(always)]
 fn repeat<const SIZE: usize>(count: usize) -> Code {
     select_unpredictable(count > 0, join(LENGTHS[count * SIZE], distance_code(SIZE)), (0, 0))

@@ -20,7 +20,8 @@ use crate::util::human;
 use crate::util::text::escape_xml;
 
 const TILE: usize = 256;
-/// Uncompressed. That is four million tiles, beyond which readers struggle with the table of them.
+/// The largest raster, in uncompressed bytes. That is four million tiles, beyond which readers struggle with the tile
+/// table.
 const LARGEST: u64 = 1 << 40;
 const MOST_STORED_BLANKS: usize = 1 << 16;
 const GDAL_METADATA: u16 = 42112;
@@ -65,16 +66,14 @@ fn io_error(error: TiffError) -> io::Error {
     if let TiffError::IoError(cause) = error { cause } else { io::Error::other(error) }
 }
 
-/// Once `cancel` is raised, the answer means nothing.
+/// Whether `f32` can hold every value of every band. Once `cancel` is raised, the answer means nothing.
 fn fits_single(grid: &Grid, cancel: &Cancel) -> bool {
     let state = &grid.state;
     let bands = grid.state.bands();
     if state.is_sparse() {
         let fits = |evaluator: &mut _, page| {
-            bands
-                .iter()
-                .zip(state.page(page, bands.len(), evaluator, cancel).values)
-                .all(|(band, values)| band.fits_single(&values))
+            let values = state.page(page, bands.len(), evaluator, cancel).values;
+            bands.iter().zip(values).all(|(band, values)| band.fits_single(&values))
         };
         return (0..state.pages()).into_par_iter().map_init(Evaluator::default, fits).all(|fits| fits);
     }
@@ -98,7 +97,8 @@ impl Raster<'_> {
         self.samples() * self.width.div_ceil(TILE) * self.height.div_ceil(TILE)
     }
 
-    /// GDAL reads a tile that is left out as nodata. Some other readers refuse one, so only a vast raster does that.
+    /// GDAL reads a missing tile as nodata. Some other readers refuse such a file, so only a vast raster leaves tiles
+    /// out.
     fn leaves_out_blanks(&self, band: usize) -> bool {
         self.tiles() > MOST_STORED_BLANKS && self.grid.state.empty[band].is_nan()
     }
@@ -108,8 +108,8 @@ impl Raster<'_> {
         let mut directory = encoder.image_directory()?;
         let mut offsets = Vec::new();
         let mut lengths = Vec::new();
-        // Blank tiles of one band are all the same, so that is compressed once. But each has bytes of its own in the
-        // file, since editors overwrite a tile where it lies.
+        // Blank tiles of one band are all the same, so one is compressed and reused. But each has bytes of its own in
+        // the file, since editors overwrite a tile where it lies.
         let mut blanks: Vec<Option<Vec<u8>>> = vec![None; self.grid.names().len()];
         let mut end = 0;
         let store = |tile: Tile| {
@@ -173,10 +173,9 @@ impl Raster<'_> {
         const BLACK_IS_ZERO: u16 = 1;
         const BANDS_APART: u16 = 2;
         let samples = self.samples();
-        let format = ["u", "i", "f"]
-            .iter()
-            .position(|kind| self.dtype.to_string().starts_with(kind))
-            .map_or(0, |at| at as u16 + 1);
+        let type_name = self.dtype.to_string();
+        let kind = ["u", "i", "f"].iter().position(|kind| type_name.starts_with(kind));
+        let format = kind.map_or(0, |at| at as u16 + 1);
         directory.write_tag(Tag::ImageWidth, u32::try_from(self.width)?)?;
         directory.write_tag(Tag::ImageLength, u32::try_from(self.height)?)?;
         directory.write_tag(Tag::TileWidth, TILE as u16)?;
@@ -226,7 +225,7 @@ impl Raster<'_> {
     }
 }
 
-/// Unlike the crate's own strings, this takes UTF-8. It is padded to an even length.
+/// Writes a text tag, padded to an even length. Unlike the `tiff` crate's own strings, the text may be UTF-8.
 fn write_text<K: TiffKind>(
     directory: &mut DirectoryEncoder<'_, &mut OutputFile, K>,
     tag: Tag,

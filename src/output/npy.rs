@@ -14,29 +14,34 @@ use crate::source::points::Dtype;
 use crate::util::cancel::Cancel;
 use crate::util::error::Result;
 
-/// Every cell is written, so a larger file comes of a slip in the cell size.
+/// The largest file, in bytes. Every cell is written, so a larger file comes from a mistake in the cell size.
 const LARGEST: u64 = 1 << 38;
-const PIECE: usize = 1 << 15;
+/// How many cells a thread encodes at a time.
+const CHUNK: usize = 1 << 15;
 
 pub(super) fn check_size(geometry: &Geometry, bands: usize, dtype: Option<Dtype>) -> Result<()> {
     geometry.expect_dense(LARGEST, bands * dtype.unwrap_or(Dtype::F64).size(), "a NumPy file").map(drop)
 }
 
-/// One array. With several bands, the band is its first index.
+/// Writes one array. With several bands, the band is the first index.
 pub(super) fn write(grid: &Grid, dtype: Option<Dtype>, sink: &mut OutputFile) -> io::Result<()> {
     let bands = grid.names().len();
     let dtype = dtype.unwrap_or(Dtype::F64);
-    let shape: Vec<_> = Some(bands).filter(|&bands| bands > 1).into_iter().chain(shape(grid)).collect();
+    let mut shape = shape(grid);
+    if bands > 1 {
+        shape.insert(0, bands);
+    }
     write_header(sink, &descriptor(dtype), &shape)?;
     let cancel = sink.get_ref().cancel.clone();
     (0..bands).try_for_each(|band| write_band(grid, band, dtype, &cancel, sink))
 }
 
-/// An array for each band, and one of the cells' centres for each axis.
+/// Writes an array for each band, and an array of the cells' centres for each axis.
 pub(super) fn write_archive(grid: &Grid, dtype: Option<Dtype>, sink: &mut OutputFile) -> io::Result<()> {
     let cancel = sink.get_ref().cancel.clone();
     let dtype = dtype.unwrap_or(Dtype::F64);
-    // Dropped after a failure, it would try to finish the file and print to standard error. It holds only the names.
+    // If dropped after a failure, the writer would try to finish the file and print to standard error. Leaking it loses
+    // only the names that it holds.
     let mut archive = ManuallyDrop::new(ZipWriter::new(sink));
     let options = SimpleFileOptions::default().large_file(grid.state.cells() >= (u32::MAX / 8 - 64) as usize);
     for (band, name) in grid.names().into_iter().enumerate() {
@@ -68,10 +73,8 @@ pub(super) fn write_header(out: &mut impl Write, descriptor: &str, shape: &[usiz
     let text = format!("{{'descr': {descriptor}, 'fortran_order': False, 'shape': ({shape}), }}");
     // The data begins on a multiple of 64 bytes, after the magic, two bytes of length, and the text with its newline.
     let length = (MAGIC.len() + 2 + text.len() + 1).next_multiple_of(64) - MAGIC.len() - 2;
-    out.write_all(
-        &[MAGIC, &u16::try_from(length).map_err(|_| io::Error::other("it would have too many columns"))?.to_le_bytes()]
-            .concat(),
-    )?;
+    let stated = u16::try_from(length).map_err(|_| io::Error::other("it would have too many columns"))?;
+    out.write_all(&[MAGIC, &stated.to_le_bytes()].concat())?;
     writeln!(out, "{text:<0$}", length - 1)
 }
 
@@ -83,10 +86,10 @@ fn write_band(
     out: &mut (impl Write + Send),
 ) -> io::Result<()> {
     let state = &grid.state;
-    let piece = |piece: usize, evaluator: &mut _, values: &mut Vec<f64>| {
-        values.resize(PIECE.min(state.cells() - piece * PIECE), 0.0);
-        state.read(band, piece * PIECE, values, evaluator, cancel);
+    let encode_chunk = |chunk: usize, evaluator: &mut _, values: &mut Vec<f64>| {
+        values.resize(CHUNK.min(state.cells() - chunk * CHUNK), 0.0);
+        state.read(band, chunk * CHUNK, values, evaluator, cancel);
         encode(values, dtype, &state.bands()[band].name)
     };
-    in_order(state.cells().div_ceil(PIECE), cancel, piece, |bytes| out.write_all(&bytes))
+    in_order(state.cells().div_ceil(CHUNK), cancel, encode_chunk, |bytes| out.write_all(&bytes))
 }

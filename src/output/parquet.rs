@@ -25,7 +25,8 @@ pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut OutputFile) -> io:
     let columns: Vec<_> =
         axes.iter().map(|axis| axis.name()).chain(grid.names()).map(|name| (name, Dtype::F64)).collect();
     let cancel = sink.get_ref().cancel.clone();
-    let mut table = Table::new(sink, &columns, grid.crs().filter(|_| grid.is_map()))?;
+    let crs = if grid.is_map() { grid.crs() } else { None };
+    let mut table = Table::new(sink, &columns, crs)?;
 
     let centres: Vec<_> = axes.iter().map(|axis| axis.centres()).collect();
     let rows = |number: usize, evaluator: &mut _, _: &mut _| {
@@ -52,7 +53,7 @@ pub(super) struct Table<W: Write + Send> {
 }
 
 impl<W: Write + Send> Table<W> {
-    /// No two columns have one name. The CRS goes under the file's `crs` key, as WKT or an EPSG code.
+    /// The columns' names must differ. The CRS goes under the file's `crs` key, as WKT or an EPSG code.
     pub(super) fn new(sink: W, columns: &[(&str, Dtype)], crs: Option<&Crs>) -> io::Result<Self> {
         let crs = crs.map(Crs::to_text);
         let properties = WriterProperties::builder()
@@ -69,7 +70,9 @@ impl<W: Write + Send> Table<W> {
     /// Adds rows: for each column, the bytes of the same number of values. They need not be aligned.
     pub(super) fn push(&mut self, columns: &[&[u8]]) -> io::Result<()> {
         assert_eq!(columns.len(), self.waiting.len());
-        self.waiting.iter_mut().zip(columns).for_each(|((_, waiting), bytes)| waiting.extend_from_slice(bytes));
+        for ((_, waiting), bytes) in self.waiting.iter_mut().zip(columns) {
+            waiting.extend_from_slice(bytes);
+        }
         if self.waiting_bytes() >= GROUP_BYTES { self.write_group().map_err(as_io) } else { Ok(()) }
     }
 
@@ -124,20 +127,21 @@ fn write_column(column: &mut SerializedColumnWriter<'_>, dtype: Dtype, bytes: &[
         column.typed::<D>().write_batch(&values.collect::<Vec<_>>(), levels, None).map(drop)
     }
     with_type!(dtype, T => {
-            let all = || bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>);
-            let levels = dtype.is_float().then(|| all().map(|value| i16::from(!(value as f64).is_nan())).collect::<Vec<_>>());
-            let values = all().filter(|&value| !(value as f64).is_nan());
-    let levels = levels.as_deref();
-            match physical(dtype) {
-                Physical::FLOAT => put::<FloatType>(column, values.map(|value| value as f32), levels),
-                Physical::DOUBLE => put::<DoubleType>(column, values.map(|value| value as f64), levels),
-                Physical::INT64 => put::<Int64Type>(column, values.map(|value| value as i64), levels),
-                _ => put::<Int32Type>(column, values.map(|value| value as i32), levels),
-            }
-        })
+        let all = || bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>);
+        let is_present = |value: T| !(value as f64).is_nan();
+        let levels = dtype.is_float().then(|| all().map(|value| i16::from(is_present(value))).collect::<Vec<_>>());
+        let levels = levels.as_deref();
+        let values = all().filter(|&value| is_present(value));
+        match physical(dtype) {
+            Physical::FLOAT => put::<FloatType>(column, values.map(|value| value as f32), levels),
+            Physical::DOUBLE => put::<DoubleType>(column, values.map(|value| value as f64), levels),
+            Physical::INT64 => put::<Int64Type>(column, values.map(|value| value as i64), levels),
+            _ => put::<Int32Type>(column, values.map(|value| value as i32), levels),
+        }
+    })
 }
 
-/// Keeps the kind of a failure of the sink, such as a full disk.
+/// Converts to an I/O error, keeping the kind of a failure of the sink, such as a full disk.
 fn as_io(error: ParquetError) -> io::Error {
     match error {
         ParquetError::External(cause) => cause.downcast().map_or_else(io::Error::other, |cause| *cause),

@@ -35,24 +35,28 @@ pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut OutputFile) -> io:
     let relief = grid.state.bands()[0].is_height && grid.is_map();
     let [low, high] = picture.spread();
     let mut pixels = vec![[0; 4]; picture.values.len()];
-    pixels.par_iter_mut().zip(&picture.values).enumerate().filter(|(_, (_, value))| !value.is_nan()).for_each(
-        |(at, (pixel, value))| {
-            let level = if high > low { ((value - low) / (high - low)).clamp(0.0, 1.0) } else { 0.5 };
-            let [red, green, blue] = match relief {
-                true => terrain(level).map(|channel| (channel * picture.light(at)) as u8),
-                false => colorous::VIRIDIS.eval_continuous(level.into()).into_array(),
-            };
-            *pixel = [red, green, blue, u8::MAX];
-        },
-    );
+    pixels.par_iter_mut().zip(&picture.values).enumerate().for_each(|(at, (pixel, value))| {
+        if value.is_nan() {
+            return;
+        }
+        let level = if high > low { ((value - low) / (high - low)).clamp(0.0, 1.0) } else { 0.5 };
+        let [red, green, blue] = match relief {
+            true => terrain(level).map(|channel| (channel * picture.light(at)) as u8),
+            false => colorous::VIRIDIS.eval_continuous(level.into()).into_array(),
+        };
+        *pixel = [red, green, blue, u8::MAX];
+    });
     let mut encoder = png::Encoder::new(sink, picture.width as u32, picture.height as u32);
     encoder.set_color(png::ColorType::Rgba);
     encoder.set_compression(if pixels.len() > 1 << 22 { png::Compression::Fast } else { png::Compression::Balanced });
-    let written = encoder
-        .write_header()
-        .and_then(|mut writer| writer.write_image_data(pixels.as_flattened()).and_then(|()| writer.finish()));
-    written
-        .map_err(|error| if let png::EncodingError::IoError(cause) = error { cause } else { io::Error::other(error) })
+    let written = encoder.write_header().and_then(|mut writer| {
+        writer.write_image_data(pixels.as_flattened())?;
+        writer.finish()
+    });
+    written.map_err(|error| match error {
+        png::EncodingError::IoError(cause) => cause,
+        other => io::Error::other(other),
+    })
 }
 
 fn terrain(level: f32) -> [f32; 3] {
@@ -64,7 +68,7 @@ fn terrain(level: f32) -> [f32; 3] {
 }
 
 impl Picture {
-    /// Voxels are seen from above: each pixel is the mean of those under it.
+    /// Voxels are seen from above: each pixel is the mean of the voxels under it.
     fn of(grid: &Grid, cancel: &Cancel) -> io::Result<Self> {
         let shape = grid.geometry().shape();
         let cell = grid.geometry().cell();
@@ -90,7 +94,7 @@ impl Picture {
             add,
         )?;
         let values = means.into_iter().map(|(mean, count)| if count > 0.0 { mean } else { f32::NAN }).collect();
-        // Heights are not in degrees, so those are turned into metres, roughly.
+        // Heights are not in degrees, so a pixel's size in degrees is turned into metres, roughly.
         let unit = if grid.crs().and_then(|crs| crs.unit()) == Some("deg") { 1e5 } else { 1.0 };
         Ok(Self { width, height, pixel: [0, 1].map(|axis| (cell[axis] * step as f64 * unit) as f32), values })
     }

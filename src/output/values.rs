@@ -7,19 +7,14 @@ use crate::util::error::{Error, ErrorKind};
 
 /// What stands for an empty cell: NaN, or the end of an integer type that is least likely to be a value.
 pub(super) fn nodata(dtype: Dtype) -> String {
-    match with_type!(dtype, T => (T::MIN.to_string(), T::MAX.to_string())) {
-        _ if dtype.is_float() => "nan".into(),
-        (least, greatest) => {
-            if least == "0" {
-                greatest
-            } else {
-                least
-            }
-        }
+    if dtype.is_float() {
+        return "nan".into();
     }
+    let (least, greatest) = with_type!(dtype, T => (T::MIN.to_string(), T::MAX.to_string()));
+    if least == "0" { greatest } else { least }
 }
 
-/// `values` of the band `name`, as little-endian `dtype`.
+/// Encodes `values` of the band `name` as little-endian `dtype`. A value that the type cannot hold is an error.
 #[expect(clippy::unnecessary_cast, reason = "the same lines serve every type")]
 pub(super) fn encode(values: &[f64], dtype: Dtype, name: &str) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; values.len() * dtype.size()];
@@ -35,17 +30,8 @@ pub(super) fn encode(values: &[f64], dtype: Dtype, name: &str) -> io::Result<Vec
             values.iter().find(|value| !value.is_nan() && !fits(value.round_ties_even()))
         }
     });
-    match misfit {
-        None => Ok(bytes),
-        Some(value) => Err(io::Error::other(
-            Error::new(
-                ErrorKind::Output,
-                format!(
-                    "`{name}` has the value {value}, which {dtype} cannot hold beside its nodata, {}",
-                    nodata(dtype)
-                ),
-            )
-            .help("choose a wider --dtype"),
-        )),
-    }
+    let Some(value) = misfit else { return Ok(bytes) };
+    let nodata = nodata(dtype);
+    let headline = format!("`{name}` has the value {value}, which {dtype} cannot hold beside its nodata, {nodata}");
+    Err(io::Error::other(Error::new(ErrorKind::Output, headline).help("choose a wider --dtype")))
 }

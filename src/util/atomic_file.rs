@@ -1,4 +1,7 @@
-//! A place to write. A file is written beside its place and then renamed, so it appears whole or not at all.
+//! Writes an output file so that it appears whole or not at all.
+//!
+//! The content goes to a hidden *draft* in the same folder, which is then *published* by renaming it. Standard output,
+//! pipes and devices cannot be renamed, so they are written directly.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Seek, SeekFrom, Write};
@@ -23,14 +26,14 @@ fn drafts() -> MutexGuard<'static, Vec<PathBuf>> {
 pub(crate) fn exit_without_drafts(status: i32) -> ! {
     let drafts = drafts();
     for path in drafts.iter() {
-        // If it stays, the next writer of that file deletes it.
+        // If the draft stays, the next writer of that file deletes it.
         let _ = fs::remove_file(path);
     }
     std::process::exit(status)
 }
 
 pub(crate) struct AtomicFile {
-    /// As the user gave it.
+    /// The path as the user gave it.
     pub path: PathBuf,
     /// Where the file goes, past any links. `None` for standard output, a pipe or a device, which are written directly.
     place: Option<PathBuf>,
@@ -42,11 +45,11 @@ impl AtomicFile {
     pub(crate) fn new(path: &Path) -> Result<Self> {
         let mut target = Self { path: path.into(), place: None, durable: false };
         let existing = path.metadata().ok();
-        let is_special = existing.as_ref().is_some_and(|facts| !facts.is_file() && !facts.is_dir());
+        let is_special = existing.as_ref().is_some_and(|metadata| !metadata.is_file() && !metadata.is_dir());
         if path == Path::new("-") || is_special || descriptor(path).is_some() {
             return Ok(target);
         }
-        if existing.as_ref().is_some_and(|facts| facts.is_dir() || facts.permissions().readonly()) {
+        if existing.as_ref().is_some_and(|metadata| metadata.is_dir() || metadata.permissions().readonly()) {
             let cause = if path.is_dir() { "it is a folder" } else { "it is read-only" };
             return Err(target.failure(io::Error::other(cause)).help("choose another name"));
         }
@@ -55,12 +58,12 @@ impl AtomicFile {
         Ok(target)
     }
 
-    /// The file will be on the disk before it has its name, even where it replaces none.
+    /// Makes the content reach the disk before the file gets its name, even when no older file is replaced.
     pub(crate) fn durable(self) -> Self {
         Self { durable: true, ..self }
     }
 
-    /// In lower case.
+    /// The path's extension in lower case. Standard output is `csv`.
     pub(crate) fn extension(&self) -> String {
         if self.path == Path::new("-") {
             "csv".into()
@@ -77,6 +80,7 @@ impl AtomicFile {
         self.path == other.path || self.place.is_some() && self.place == other.place
     }
 
+    /// Fails if writing this file would replace `input`.
     pub(crate) fn spare(&self, input: &Path) -> Result<()> {
         let is_standard_input = |place: &Path| {
             let handles = Handle::stdin().and_then(|input| Ok((input, Handle::from_path(place)?)));
@@ -115,8 +119,12 @@ impl AtomicFile {
             sink.flush()?;
             // An older file must not give way to one that a power cut could leave empty.
             let older = self.place.as_ref().and_then(|place| place.metadata().ok());
-            if let Some(file) = sink.get_ref().file.as_ref().filter(|_| older.is_some() || self.durable) {
-                older.into_iter().try_for_each(|older| file.set_permissions(older.permissions()))?;
+            if let Some(file) = &sink.get_ref().file
+                && (older.is_some() || self.durable)
+            {
+                if let Some(older) = older {
+                    file.set_permissions(older.permissions())?;
+                }
                 file.sync_data()?;
             }
             Ok(temporary)
@@ -125,7 +133,7 @@ impl AtomicFile {
         cancel.check()?;
         match written {
             Ok(temporary) => Ok(Draft { target: self, temporary }),
-            // The reader has all that it wants.
+            // The pipe's reader has all that it wants, so this is no failure.
             Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(Draft { target: self, temporary: None }),
             Err(cause) => Err(self.failure(cause)),
         }
@@ -159,12 +167,17 @@ fn descriptor(path: &Path) -> Option<i32> {
     let descriptors = Path::new("/dev/fd").canonicalize().ok()?;
     let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
     let mut links = std::iter::successors(Some(path.to_owned()), follow).take(MOST_LINKS);
-    let entry = links
-        .find(|link| link.parent().and_then(|folder| folder.canonicalize().ok()).as_ref() == Some(&descriptors))?;
-    entry.file_name()?.to_str()?.parse().ok().filter(|_| entry.exists())
+    let is_descriptor = |link: &PathBuf| {
+        let folder = link.parent().and_then(|folder| folder.canonicalize().ok());
+        folder.as_ref() == Some(&descriptors)
+    };
+    let entry = links.find(is_descriptor)?;
+    let number = entry.file_name()?.to_str()?.parse().ok()?;
+    entry.exists().then_some(number)
 }
 
-/// A file that the shell redirected to is written through the shell's own descriptor, and so from where that has got to.
+/// Opens a pipe or device. A file that the shell redirected to is written through the shell's own descriptor, and so
+/// continues from that descriptor's position.
 fn open_stream(path: &Path) -> io::Result<File> {
     #[cfg(unix)]
     if let Some(number) = descriptor(path) {
@@ -180,7 +193,7 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
     path.canonicalize().or_else(|_| Ok(folder.canonicalize()?.join(path.file_name().unwrap_or_default())))
 }
 
-/// A hidden file in the same folder, with the permissions of any new file. It is deleted when dropped.
+/// Creates a hidden file in the same folder as `place`, with the permissions of any new file. It is deleted on drop.
 ///
 /// Its name follows from the place's and it is kept locked, so the next writer finds and deletes one that a killed
 /// process left. While another process has that name, or where there are no locks, the name is random.
@@ -193,25 +206,25 @@ fn beside(place: &Path) -> io::Result<NamedTempFile> {
         tempfile::Builder::new().prefix(&prefix).rand_bytes(random).suffix(".part").make_in(folder, create)
     };
     let usual = folder.join(format!("{prefix}.part"));
-    // Only the holder of a file's lock may take its name from it.
+    // Only the process that holds a file's lock may remove its name.
     let is_named = |file: &File| {
         let handles =
             file.try_clone().and_then(Handle::from_file).and_then(|own| Ok((own, Handle::from_path(&usual)?)));
         handles.is_ok_and(|(own, named)| own == named)
     };
-    if usual.symlink_metadata().is_ok_and(|facts| facts.is_file())
+    if usual.symlink_metadata().is_ok_and(|metadata| metadata.is_file())
         && let Ok(left) = File::options().write(true).open(&usual)
         && left.try_lock().is_ok()
         && is_named(&left)
     {
-        // If it stays, it is only in the way.
+        // If the leftover stays, the draft just gets a random name.
         let _ = fs::remove_file(&usual);
     }
     if let Ok(mut draft) = make(0) {
         match draft.as_file().try_lock() {
             Ok(()) if is_named(draft.as_file()) => return Ok(draft),
             Err(fs::TryLockError::Error(_)) => {}
-            // Another process took it for a leftover, and has the name now.
+            // Another process took the draft for a leftover, and has the name now.
             _ => draft.disable_cleanup(true),
         }
     }
@@ -251,7 +264,7 @@ impl Draft<'_> {
         Self::publish_together(vec![self])
     }
 
-    /// A signal cannot end the process between one of them and the next.
+    /// Renames all the drafts into place. A signal cannot end the process between one rename and the next.
     pub(crate) fn publish_together(all: Vec<Self>) -> Result<()> {
         let on_disk = all.into_iter().filter_map(|draft| Some((draft.target, draft.temporary?)));
         // The listings take the lock when they are dropped, so they are declared before it.

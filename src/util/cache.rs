@@ -23,34 +23,36 @@ pub struct KernelCache {
 }
 
 impl KernelCache {
-    /// The one at `GRIDFOLD_CACHE`, or else in the user's cache folder, limited to `GRIDFOLD_CACHE_LIMIT`. It is `None`
-    /// for a user who has no such folder.
+    /// Opens the cache at `GRIDFOLD_CACHE`, or else in the user's cache folder, limited to `GRIDFOLD_CACHE_LIMIT`. The
+    /// result is `None` for a user who has no such folder.
     pub fn open() -> Result<Option<Self>> {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-        let limit = variable("GRIDFOLD_CACHE_LIMIT").map(|limit| human::parse_bytes(&limit.to_string_lossy()));
-        let limit =
-            limit.transpose().map_err(|error| error.under("cannot use GRIDFOLD_CACHE_LIMIT"))?.unwrap_or(DEFAULT_LIMIT);
+        let limit = match variable("GRIDFOLD_CACHE_LIMIT") {
+            Some(limit) => human::parse_bytes(&limit.to_string_lossy())
+                .map_err(|error| error.under("cannot use GRIDFOLD_CACHE_LIMIT"))?,
+            None => DEFAULT_LIMIT,
+        };
         let folder =
             variable("GRIDFOLD_CACHE").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("gridfold")));
         Ok(folder.map(|folder| Self { folder, limit }))
     }
 
-    /// Where it is.
+    /// The cache's folder.
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// The most bytes that it keeps.
+    /// The most bytes that the cache keeps.
     pub fn limit(&self) -> u64 {
         self.limit
     }
 
-    /// The size of each kernel in it.
+    /// The size of each kernel in the cache.
     pub fn sizes(&self) -> Vec<u64> {
         self.entries().into_iter().map(|(_, bytes, _)| bytes).collect()
     }
 
-    /// Deletes every kernel in it, and nothing else.
+    /// Deletes every kernel in the folder, and nothing else.
     pub fn clear(&self) -> Result<()> {
         self.entries().into_iter().try_for_each(|(_, _, path)| match fs::remove_file(&path) {
             Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
@@ -70,7 +72,7 @@ impl KernelCache {
         Ok(content)
     }
 
-    /// Beside, then renamed, so that another process sees all of it or none.
+    /// Writes an entry and trims the cache. The entry is renamed into place, so another process sees all of it or none.
     fn write(&self, path: &Path, key: &str, content: &[u8]) -> io::Result<()> {
         fs::create_dir_all(&self.folder)?;
         let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
@@ -92,8 +94,10 @@ impl KernelCache {
             path.extension().is_some_and(|found| found == EXTENSION)
                 && path.file_stem().is_some_and(|stem| stem.len() == 64)
         };
-        let describe =
-            |path: PathBuf| path.metadata().ok().and_then(|facts| Some((facts.modified().ok()?, facts.len(), path)));
+        let describe = |path: PathBuf| {
+            let metadata = path.metadata().ok()?;
+            Some((metadata.modified().ok()?, metadata.len(), path))
+        };
         let paths = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let mut entries: Vec<_> = paths.filter(ours).filter_map(describe).collect();
         entries.sort_by(|a, b| b.cmp(a));
@@ -131,7 +135,8 @@ impl<T> LoadedKernels<T> {
     }
 }
 
-/// What is cached under `key`, which must spell out all that the content depends on.
+/// Returns the content cached under `key`, or makes and caches it. The key must spell out all that the content depends
+/// on.
 pub(crate) fn get_or_make(key: &str, make: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
     match KernelCache::open()? {
         Some(cache) => cache.get_or_make(key, make),
@@ -145,7 +150,10 @@ fn checksum(key: &str, content: &[u8]) -> [u8; 32] {
 
 fn read(path: &Path, key: &str) -> Option<Vec<u8>> {
     let stored = fs::read(path).ok()?;
-    let (_, content) = stored.split_first_chunk().filter(|(sum, content)| **sum == checksum(key, content))?;
+    let (stated, content) = stored.split_first_chunk()?;
+    if *stated != checksum(key, content) {
+        return None;
+    }
     let _ = File::options().append(true).open(path).and_then(|file| file.set_modified(SystemTime::now()));
     Some(content.to_vec())
 }

@@ -57,7 +57,7 @@ pub(crate) fn nearest_decimal(digits: i128, places: i32) -> f64 {
     fast_float2::parse(&text.get_ref()[..text.position() as usize]).unwrap_or(f64::NAN)
 }
 
-/// The same, for more digits than an `i128` holds.
+/// Like [`nearest_decimal`], for more digits than an `i128` holds.
 #[cfg(feature = "parquet")]
 pub(crate) fn nearest_wide_decimal(digits: &BigInt, places: i32) -> f64 {
     fast_float2::parse(format!("{digits}e{}", -i64::from(places))).unwrap_or(f64::NAN)

@@ -2,10 +2,10 @@
 
 use crate::util::error::{Error, Result};
 
-/// Sums and products of a file's claims stop here, so a number this large is not the true one.
+/// Sums and products of the sizes that a file states saturate here, so a number this large is not the true one.
 const SATURATED: u128 = u64::MAX as u128;
 
-/// `1234567` as `1,234,567`.
+/// Formats `1234567` as `1,234,567`.
 pub(crate) fn count(n: impl Into<u128>) -> String {
     let n = n.into();
     if n >= SATURATED {

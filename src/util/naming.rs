@@ -1,4 +1,4 @@
-//! How a name that a user typed is matched, and what is said when it is not.
+//! Matches the names that a user types against known names, and words the error when none matches.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -10,7 +10,7 @@ pub(crate) fn plain(name: &str) -> String {
     name.chars().filter(|&c| c != '_' && !c.is_whitespace()).flat_map(char::to_lowercase).collect()
 }
 
-/// The error for a name that is none of `known`. It lists them, and suggests one that is near.
+/// The error for a name that is none of `known`. The error lists the known names, and suggests one that is near.
 pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
     let known: Vec<_> = known.into_iter().collect();
     let error = Error::usage(format!("there is no {what} named `{name}`"));
@@ -21,12 +21,13 @@ pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item 
     error.because(format!("the {what}s are {}", known.join(", "))).help(format!("did you mean {guess}?"))
 }
 
-/// The same for a column. The nearest is always suggested, since files name their columns in every way.
+/// Like [`unknown`], for a column. The nearest name is always suggested, since files name their columns in every way.
 pub(crate) fn unknown_column(name: &str, known: &[&str]) -> Error {
-    let error = unknown("column", name, known.iter().copied());
+    let mut error = unknown("column", name, known.iter().copied());
     let least_unlike = || known.iter().copied().min_by_key(|other| slips(name, other));
-    let guess = nearest(name, known).or_else(least_unlike);
-    let error = guess.into_iter().fold(error, |error, guess| error.help(format!("did you mean `{guess}`?")));
+    if let Some(guess) = nearest(name, known).or_else(least_unlike) {
+        error = error.help(format!("did you mean `{guess}`?"));
+    }
     match plain(name).as_str() {
         "height" => error.because("--ground FILE would add it"),
         "x" | "y" => error.because("--columns 'x=NAME,y=NAME' says which of a file's columns are the coordinates"),
@@ -38,7 +39,8 @@ fn slips(name: &str, other: &str) -> usize {
     strsim::damerau_levenshtein(&plain(name), &plain(other))
 }
 
-/// One that a slip or an abbreviation would explain. A wild guess would be believed.
+/// The known name that a typo or an abbreviation would explain. Nothing further off is offered, since a wild guess
+/// would be believed.
 pub(crate) fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
     let name = plain(name);
     let near = known.iter().copied().filter(|other| {

@@ -1,4 +1,4 @@
-//! Users' text: reading it in whatever encoding their editor chose, and keeping it text in what is written.
+//! Reads users' text in whatever encoding their editor chose, and escapes it for output.
 
 use std::borrow::Cow;
 use std::io::Read;
@@ -8,7 +8,7 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 
 use crate::util::error::{Error, Result};
 
-/// The one place where a file's bytes become text. The library tells the encoding, and drops a byte order mark.
+/// The one place where a file's bytes become text. The encoding is detected, and a byte order mark is dropped.
 pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     // A few letters could be in many encodings. Naming a country of western Europe settles such doubts for Latin-1.
     const COUNTRY: &[u8] = b"de";
@@ -17,13 +17,13 @@ pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     detector.guess(Some(COUNTRY), Utf8Detection::Allow).decode(bytes).0
 }
 
-/// For a stream that is cut into lines before it is [decoded](decode): UTF-16 with a byte order mark comes out as UTF-8.
-/// Anything else comes out as it is, less a mark.
+/// Prepares a stream that is cut into lines before it is [decoded](decode). UTF-16 with a byte order mark comes out as
+/// UTF-8. Anything else comes out as it is, less a mark.
 pub(crate) fn without_utf16(bytes: impl Read + Send) -> impl Read + Send {
     encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
 
-/// All of a file.
+/// Reads a whole file as text.
 pub fn read(path: &Path) -> Result<String> {
     let bytes = std::fs::read(path).map_err(|cause| Error::input(cause).reading(path).help("check the name"))?;
     Ok(decode(&bytes).into_owned())

@@ -13,7 +13,7 @@ use crate::util::error::{Error, ErrorKind, Result};
 use crate::util::host::cannot_spool;
 use crate::util::text;
 
-/// Contraction is off so that results agree with the GPU's.
+/// The compiler's flags. Floating-point contraction is off so that results agree with the GPU's.
 const FLAGS: [&str; 8] = [
     "-std=c++17",
     "-O2",
@@ -32,7 +32,7 @@ pub(crate) struct Compiled {
     pub(super) entry: Entry,
     pub held: Allocation,
     _library: Library,
-    /// Dropped after the library, since some systems cannot delete one that is loaded.
+    /// The library's folder. It is dropped after the library, since some systems cannot delete a loaded library.
     _folder: tempfile::TempDir,
 }
 
@@ -72,7 +72,8 @@ impl Compiled {
                 .because(cause)
                 .help("TMPDIR must be a folder in which programs may run")
         };
-        // SAFETY: running the user's code is what they asked for, and kernels/*_entry.cu defines the entry with this type.
+        // SAFETY: running the user's code is what they asked for, and kernels/*/entry.cu defines the entry with this
+        // type.
         let (entry, library) = unsafe {
             let library = Library::new(library.as_os_str()).map_err(unloadable)?;
             (*library.get::<Entry>(ENTRY).map_err(unloadable)?, library)
@@ -90,10 +91,13 @@ pub(crate) fn has_compiler() -> bool {
     compiler().is_some()
 }
 
-/// The words of the command, and what it says of its version.
+/// Finds a C++ compiler. Returns the words of its command, and its version text.
 fn compiler() -> Option<(Vec<OsString>, String)> {
     let chosen = std::env::var("CXX").ok().filter(|command| !command.trim().is_empty());
-    let commands = chosen.as_deref().map_or(vec!["c++", "g++", "clang++"], |command| vec![command]);
+    let commands = match chosen.as_deref() {
+        Some(command) => vec![command],
+        None => vec!["c++", "g++", "clang++"],
+    };
     commands.into_iter().find_map(|command| {
         let whole = std::path::Path::new(command).is_file();
         let words: Vec<OsString> =

@@ -1,4 +1,4 @@
-//! Makes the words that a block's points give to a plane.
+//! Turns a block of points into the 64-bit words that a plane's operation folds, on the CPU.
 
 use crate::backend::binning::{BlockArray, BlockEvaluator, Rows};
 use crate::geometry::NO_CELL;
@@ -20,7 +20,7 @@ impl WordMaker {
         Self { evaluator: BlockEvaluator::new(), cells: BlockArray::boxed(0), words: vec![BlockArray([0; BLOCK]); 3] }
     }
 
-    /// The cells and words of the points that count for `plane`. `all_placed` says that none is [`NO_CELL`].
+    /// The cells and words of the points that count for `plane`. `all_placed` says that no cell is [`NO_CELL`].
     pub(super) fn feed<'a>(
         &'a mut self,
         plane: &Plane,
@@ -54,15 +54,18 @@ impl WordMaker {
             }
             Feed::Float(term) => addends(self.evaluator.run(term, rows), words),
             Feed::Pick { key, value } => {
-                // As `gf::pick_key` in kernels/common/words.cuh.
+                // This matches `gf::pick_key` in kernels/common/words.cuh.
                 for ((words, &key), index) in
                     words.chunks_exact_mut(each).zip(self.evaluator.run(key, rows)).zip(rows.first_index()..)
                 {
                     words[0] = if key.is_nan() { 0 } else { key64(key + 0.0, false) };
                     words[1] = !index;
                 }
-                let values = value.as_ref().map_or(&[][..], |value| self.evaluator.run(value, rows));
-                words.chunks_exact_mut(each).zip(values).for_each(|(words, value)| words[2] = value.to_bits());
+                if let Some(value) = value {
+                    for (words, value) in words.chunks_exact_mut(each).zip(self.evaluator.run(value, rows)) {
+                        words[2] = value.to_bits();
+                    }
+                }
             }
         }
         let kept = &mut self.cells.0[..cells.len()];
@@ -87,15 +90,11 @@ impl WordMaker {
         } else {
             &[]
         };
-        self.cells
-            .0
-            .iter()
-            .copied()
-            .zip(values.iter().copied())
-            .filter(|(cell, value)| *cell != NO_CELL && !value.is_nan())
+        let points = self.cells.0.iter().copied().zip(values.iter().copied());
+        points.filter(|(cell, value)| *cell != NO_CELL && !value.is_nan())
     }
 
-    /// Copies the cells, less those for which `when` fails. Returns false if none is left.
+    /// Copies the cells, with [`NO_CELL`] for each point that fails `when`. Returns false if `when` leaves no point.
     fn keep(&mut self, when: Option<&Term<Field>>, rows: &Rows<'_>, cells: &[u32]) -> bool {
         let kept = &mut self.cells.0[..cells.len()];
         match when {
@@ -124,7 +123,7 @@ fn compact<const WORDS: usize>(cells: &mut [u32], words: &mut [u64]) -> usize {
 /// Writes an exact input's numerators, and says whether they are signed.
 fn wholes(evaluator: &mut BlockEvaluator, rows: &Rows<'_>, input: usize, words: &mut [u64]) -> bool {
     match rows.dtypes[input] {
-        // Widening would round these.
+        // Going through `f64` would round 64-bit integers.
         Dtype::U64 | Dtype::I64 => words.copy_from_slice(bytemuck::cast_slice(rows.stored(input))),
         _ => truncate(evaluator.run(&Term::Leaf(Field::Numerator(input)), rows), words),
     }

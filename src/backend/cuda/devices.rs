@@ -1,4 +1,4 @@
-//! What can run here, and what is missing.
+//! Lists the devices that can run a job here, and says what is missing for a GPU that cannot.
 
 use super::driver::Driver;
 use super::nvrtc::Nvrtc;
@@ -10,11 +10,11 @@ use crate::util::human;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DeviceInfo {
-    /// The name that opens it: `cpu` or `cuda:N`. It is `cuda` where there is no GPU.
+    /// The name that opens the device: `cpu` or `cuda:N`. It is `cuda` where there is no GPU.
     pub name: String,
-    /// What it is, in words.
+    /// What the device is, in words.
     pub description: String,
-    /// Why no job can run on it, if none can.
+    /// Why no job can run on the device, if none can.
     pub problem: Option<Error>,
 }
 
@@ -25,7 +25,10 @@ pub fn devices() -> Vec<DeviceInfo> {
     let unusable = |name, problem| DeviceInfo { name, description: "not available".into(), problem: Some(problem) };
     let driver = match Driver::start() {
         Ok(driver) => driver,
-        Err(problem) => return found.into_iter().chain([unusable("cuda".into(), problem)]).collect(),
+        Err(problem) => {
+            found.push(unusable("cuda".into(), problem));
+            return found;
+        }
     };
     for ordinal in 0..driver.devices {
         let name = format!("cuda:{ordinal}");

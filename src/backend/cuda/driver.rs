@@ -6,7 +6,8 @@ use std::sync::OnceLock;
 use super::sys::{self, CUdevice, CUresult};
 use crate::util::error::{Error, ErrorKind, Result};
 
-/// Illegal address, timeout, assertion, and the hardware's other exceptions. After one, every call fails.
+/// The codes for an illegal address, a timeout, an assertion, and the hardware's other exceptions. After such a fault,
+/// every call fails.
 const FAULTS: [u32; 11] = [226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721];
 
 const SPAWN: &str =
@@ -18,7 +19,7 @@ fn forked() -> Error {
         .help(SPAWN)
 }
 
-/// `doing` completes "the GPU failed to ...".
+/// Turns a driver status into a result. `doing` completes "the GPU failed to ...".
 pub(super) fn check(result: CUresult, doing: &str) -> Result<()> {
     if result == sys::SUCCESS {
         return Ok(());
@@ -41,7 +42,7 @@ pub(super) fn check(result: CUresult, doing: &str) -> Result<()> {
     })
 }
 
-/// What an output argument holds after a call that succeeded.
+/// Makes a driver call that has an output argument, and returns that output if the call succeeded.
 pub(super) fn fetch<T>(mut value: T, doing: &str, call: impl FnOnce(&mut T) -> CUresult) -> Result<T> {
     check(call(&mut value), doing).map(|()| value)
 }
@@ -53,7 +54,7 @@ fn initialise() -> CUresult {
     *STATUS.get_or_init(|| unsafe { sys::cuInit(0) })
 }
 
-/// Why this machine has no GPU at all, and the remedy. `None` if it has one, even one that fails.
+/// Why this machine has no GPU at all, and the remedy. `None` if it has a GPU, even a failing one.
 fn absence() -> Option<(&'static str, &'static str)> {
     const INSTALL: &str = "install the driver, or use the CPU";
     if !sys::is_installed() {
@@ -68,7 +69,7 @@ fn absence() -> Option<(&'static str, &'static str)> {
     }
 }
 
-/// Whether there is no GPU, so that the CPU's taking a job needs no explaining.
+/// Whether there is no GPU, in which case running a job on the CPU needs no explanation.
 pub(crate) fn is_absent() -> bool {
     absence().is_some()
 }
@@ -76,7 +77,7 @@ pub(crate) fn is_absent() -> bool {
 /// Proof that the driver is loaded and started.
 #[derive(Clone, Copy)]
 pub(super) struct Driver {
-    /// The newest CUDA that it supports, as major and minor.
+    /// The newest CUDA version that the driver supports, as major and minor.
     pub version: (i32, i32),
     pub devices: usize,
 }
@@ -99,7 +100,8 @@ impl Driver {
     pub(super) fn start() -> Result<Self> {
         static DRIVER: OnceLock<(Result<Driver>, u32)> = OnceLock::new();
         let (driver, process) = DRIVER.get_or_init(|| (Self::load(), std::process::id()));
-        driver.clone().and_then(|driver| if *process == std::process::id() { Ok(driver) } else { Err(forked()) })
+        let driver = driver.clone()?;
+        if *process == std::process::id() { Ok(driver) } else { Err(forked()) }
     }
 
     fn load() -> Result<Self> {

@@ -12,10 +12,10 @@ impl Context {
         self.card().ordinal
     }
 
-    /// Holds back what `later` is given from now on, until all that `earlier` has been given so far has run.
+    /// Makes work queued on `later` from now on wait for all the work queued on `earlier` so far.
     ///
     /// # Safety
-    /// Each must be a live stream of this context, or a default stream.
+    /// Each stream must be a live stream of this context, or a default stream.
     pub(crate) unsafe fn order(&self, earlier: CUstream, later: CUstream) -> Result<()> {
         // The driver keeps an event that is destroyed while it is waited for.
         let event = self.event()?;

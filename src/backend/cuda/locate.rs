@@ -1,4 +1,4 @@
-//! Where NVRTC may be. It comes with the CUDA toolkit or in a wheel, and not with the driver.
+//! Lists the places where NVRTC may be. It comes with the CUDA toolkit or in a wheel, and not with the driver.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ const NAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"
 #[cfg(windows)]
 const NAMES: [&str; 3] = ["nvrtc64_130_0.dll", "nvrtc64_120_0.dll", "nvrtc64_112_0.dll"];
 
-/// Within a toolkit, a conda environment or a Python installation.
+/// The folders to search within a toolkit, a conda environment or a Python installation.
 const FOLDERS: [&str; 8] = [
     "lib64",
     "lib",
@@ -36,10 +36,8 @@ pub(super) fn candidates() -> Box<dyn Iterator<Item = PathBuf>> {
     if let Some(chosen) = chosen() {
         return if chosen.is_dir() { Box::new(within(chosen)) } else { Box::new(std::iter::once(chosen)) };
     }
-    let named = ["VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"]
-        .into_iter()
-        .filter_map(env::var_os)
-        .map(PathBuf::from);
+    let variables = ["VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"];
+    let named = variables.into_iter().filter_map(env::var_os).map(PathBuf::from);
     let own = env::current_exe().ok().and_then(|program| Some(program.parent()?.parent()?.to_owned()));
     let user = dirs::home_dir().map(|home| home.join(".local"));
     let roots = named.chain(own).chain(user).chain(["/usr/local/cuda", "/opt/cuda", "/usr"].map(PathBuf::from));
@@ -50,12 +48,13 @@ pub(super) fn candidates() -> Box<dyn Iterator<Item = PathBuf>> {
 
 /// The library of built-in headers that lies beside an NVRTC.
 pub(super) fn builtins_beside(nvrtc: &Path) -> Vec<PathBuf> {
-    let folder = nvrtc.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let Some(folder) = nvrtc.parent().filter(|folder| !folder.as_os_str().is_empty()) else { return Vec::new() };
     let patterns = ["libnvrtc-builtins.so.*", "nvrtc-builtins64_*.dll"];
-    folder.into_iter().flat_map(|folder| patterns.map(|pattern| matching(folder, pattern))).flatten().collect()
+    patterns.into_iter().flat_map(|pattern| matching(folder, pattern)).collect()
 }
 
-/// For a driver of this major version. Version 12 of NVRTC suits later drivers too, and more cards than 13 does.
+/// How to get an NVRTC for a driver of this major version. Version 12 of NVRTC suits later drivers too, and more cards
+/// than 13 does.
 pub(super) fn remedy(driver: i32) -> String {
     let major = driver.clamp(11, 12);
     match chosen() {

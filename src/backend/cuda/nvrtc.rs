@@ -11,7 +11,7 @@ use super::locate;
 use crate::util::cache;
 use crate::util::error::{Error, ErrorKind, Result};
 
-/// Pascal is the first to add an `f64` atomically.
+/// The oldest architecture that the kernels run on. Pascal is the first to add an `f64` atomically.
 const OLDEST: i32 = 60;
 const DOES_NOT_COMPILE: c_int = 6;
 
@@ -29,19 +29,19 @@ pub(super) struct Nvrtc {
     library: Library,
     pub path: PathBuf,
     pub version: (i32, i32),
-    /// Ascending.
+    /// The architectures that this NVRTC can compile for, ascending.
     pub architectures: Vec<c_int>,
 }
 
 impl Nvrtc {
-    /// The first one found that suits a driver of this major version, and a card of this architecture.
+    /// Finds the first NVRTC that suits a driver of this major version, and a card of this architecture.
     pub(super) fn find(driver: i32, architecture: i32) -> Result<&'static Self> {
         if architecture < OLDEST {
             return Err(Error::new(ErrorKind::Device, "the GPU is too old")
                 .because(format!("it is sm_{architecture}, and the kernels need sm_{OLDEST} (Pascal) or later"))
                 .help("use the CPU"));
         }
-        // Never unloaded: it keeps state of its own, and loading takes tens of milliseconds.
+        // NVRTC is never unloaded: it keeps state of its own, and loading takes tens of milliseconds.
         static LOADED: Mutex<Vec<&'static Nvrtc>> = Mutex::new(Vec::new());
         let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
         let suits = |nvrtc: &Self| nvrtc.version.0 <= driver && nvrtc.target(architecture).is_some();
@@ -49,7 +49,8 @@ impl Nvrtc {
             return Ok(nvrtc);
         }
         for path in locate::candidates() {
-            if let Some(nvrtc) = loaded.iter().all(|nvrtc| nvrtc.path != path).then(|| Self::load(&path)).flatten() {
+            let is_new = loaded.iter().all(|nvrtc| nvrtc.path != path);
+            if is_new && let Some(nvrtc) = Self::load(&path) {
                 let nvrtc = &*Box::leak(Box::new(nvrtc));
                 loaded.push(nvrtc);
                 if suits(nvrtc) {
@@ -57,28 +58,30 @@ impl Nvrtc {
                 }
             }
         }
-        let error = Error::new(
+        let mut error = Error::new(
             ErrorKind::Device,
             "the GPU needs NVRTC, NVIDIA's run-time compiler, and none that suits was found",
         );
-        let unsuitable = |error: Error, nvrtc: &&Self| {
+        for nvrtc in loaded.iter() {
             let (major, minor) = nvrtc.version;
             let path = nvrtc.path.display();
-            error.because(format!(
+            error = error.because(format!(
                 "{path} is version {major}.{minor}, too new for a CUDA {driver} driver or an sm_{architecture} card"
-            ))
-        };
-        Err(loaded.iter().fold(error, unsuitable).help(locate::remedy(driver)))
+            ));
+        }
+        Err(error.help(locate::remedy(driver)))
     }
 
     fn load(path: &Path) -> Option<Self> {
         // SAFETY: these are NVIDIA's libraries, and each function has the signature that nvrtc.h gives it.
         unsafe {
-            // NVRTC opens this by name when it first compiles, which fails outside the system's folders.
-            locate::builtins_beside(path)
-                .into_iter()
-                .filter_map(|path| Library::new(&path).ok())
-                .for_each(std::mem::forget);
+            // NVRTC opens its builtins by name when it first compiles, which fails outside the system's folders unless
+            // they are loaded already.
+            for builtins in locate::builtins_beside(path) {
+                if let Ok(library) = Library::new(&builtins) {
+                    std::mem::forget(library);
+                }
+            }
             let library = Library::new(path.as_os_str()).ok()?;
             let list =
                 |name: &str| library.get::<unsafe extern "C" fn(*mut c_int) -> c_int>(name).ok().map(|found| *found);
@@ -95,7 +98,7 @@ impl Nvrtc {
         }
     }
 
-    /// The newest architecture that it knows and the card can run.
+    /// The newest architecture that this NVRTC knows and the card can run.
     fn target(&self, architecture: i32) -> Option<i32> {
         self.architectures.iter().copied().filter(|&known| known <= architecture).max()
     }
@@ -147,7 +150,9 @@ impl Nvrtc {
             let mut program = null_mut();
             succeeded(create(&mut program, source.as_ptr(), c"kernel.cu".as_ptr(), 0, null(), null()))?;
             let built = (|| {
-                entries.iter().try_for_each(|entry| succeeded(add_name(program, entry.as_ptr())))?;
+                for entry in &entries {
+                    succeeded(add_name(program, entry.as_ptr()))?;
+                }
                 let status = compile(program, options.len() as c_int, options.as_ptr());
                 if let Err(failed) = succeeded(status) {
                     let log = self.read(program, "ProgramLog")?;

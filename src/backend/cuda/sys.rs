@@ -35,7 +35,7 @@ pub(super) const COMPUTE_CAPABILITY_MINOR: c_int = 76;
 /// An attribute of a function.
 pub(super) const MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
 
-/// The name with a version is the driver's own. The toolkit has a stub under the other, for linking only.
+/// The name with a version is the driver's own. The toolkit has a stub under the other name, for linking only.
 #[cfg(not(windows))]
 const NAMES: &[&str] = &["libcuda.so.1", "libcuda.so"];
 #[cfg(windows)]

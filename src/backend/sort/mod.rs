@@ -55,16 +55,17 @@ impl Runs {
         !self.sort_buffers[sort_buffer].lock().unwrap_or_else(PoisonError::into_inner).is_empty()
     }
 
-    /// Writes each sort buffer's statistics into their planes. It uses rayon's threads.
+    /// Writes each sort buffer's statistics into their planes, on rayon's threads.
     pub(crate) fn select(&self, program: &Program, planes: &mut [(Op, HostBuffer)]) {
         for (number, (sort_buffer, runs)) in program.sort_buffers.iter().zip(&self.sort_buffers).enumerate() {
             let runs = runs.lock().unwrap_or_else(PoisonError::into_inner);
             let ranks = program.ranks(number);
-            let outputs: Vec<_> = (planes.iter_mut().enumerate())
-                .filter_map(|(at, (_, plane))| {
-                    ranks.iter().find(|(other, _)| *other == at).map(|&(_, rank)| (rank, plane.atomics()))
-                })
-                .collect();
+            let mut outputs = Vec::new();
+            for (at, (_, plane)) in planes.iter_mut().enumerate() {
+                if let Some(&(_, rank)) = ranks.iter().find(|(other, _)| *other == at) {
+                    outputs.push((rank, plane.atomics()));
+                }
+            }
             with_record!(sort_buffer, R => select::select::<R>(&runs, &outputs));
         }
     }

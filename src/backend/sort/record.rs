@@ -41,7 +41,7 @@ impl Record for u128 {
     }
 }
 
-/// One pass deals the records to buckets by cell, which leaves only short sorts.
+/// Sorts `records` into `sorted`. One counting pass splits them into buckets by cell, which leaves only short sorts.
 pub(super) fn sort_into<R: Record>(records: &[R], sorted: &mut [R]) {
     const BUCKET_BITS: u32 = 14;
     let (lowest, highest) =
@@ -49,17 +49,25 @@ pub(super) fn sort_into<R: Record>(records: &[R], sorted: &mut [R]) {
     let shift = (u32::BITS - highest.saturating_sub(lowest).leading_zeros()).saturating_sub(BUCKET_BITS);
     let bucket = |record: &R| ((record.cell() - lowest) >> shift) as usize;
     let mut next = vec![0u32; 1 << BUCKET_BITS];
-    records.iter().for_each(|record| next[bucket(record)] += 1);
-    next.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+    for record in records {
+        next[bucket(record)] += 1;
+    }
+    // An exclusive prefix sum turns each bucket's count into its start.
+    let mut total = 0;
+    for count in &mut next {
+        total += std::mem::replace(count, total);
+    }
     for record in records {
         let at = &mut next[bucket(record)];
         sorted[*at as usize] = *record;
         *at += 1;
     }
-    next.into_iter().fold(0, |start, end| {
+    // Each entry of `next` is now the end of its bucket.
+    let mut start = 0;
+    for end in next {
         sorted[start as usize..end as usize].sort_unstable();
-        end
-    });
+        start = end;
+    }
 }
 
 /// Evaluates `$body` with `$R` standing for the [`Record`] of `$sort_buffer`.

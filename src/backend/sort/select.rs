@@ -27,7 +27,7 @@ pub(super) fn select<R: Record>(runs: &[HostBuffer], outputs: &Outputs<'_>) {
     divide::<R>(runs.iter().map(HostBuffer::cast).collect(), outputs, &have_read);
 }
 
-/// Halves the range of cells until their records are few, or all of one cell.
+/// Halves the range of cells until their records are few, or all belong to one cell.
 fn divide<R: Record>(mut runs: Vec<&[R]>, outputs: &Outputs<'_>, have_read: &(impl Fn(usize) + Sync)) {
     runs.retain(|run| !run.is_empty());
     let count: usize = runs.iter().map(|run| run.len()).sum();
@@ -38,7 +38,9 @@ fn divide<R: Record>(mut runs: Vec<&[R]>, outputs: &Outputs<'_>, have_read: &(im
         let mut records = runs.concat();
         records.sort();
         for cell in records.chunk_by(|a, b| a.cell() == b.cell()) {
-            outputs.iter().for_each(|output| store(output, cell[0].cell(), cell.len(), cell.iter().copied()));
+            for output in outputs {
+                store(output, cell[0].cell(), cell.len(), cell.iter().copied());
+            }
         }
         have_read(count);
     } else if lowest == highest {
@@ -58,13 +60,15 @@ fn divide<R: Record>(mut runs: Vec<&[R]>, outputs: &Outputs<'_>, have_read: &(im
     }
 }
 
-/// All the records in order, with none copied. No run is empty.
+/// All the records in order, without copying the runs. No run may be empty.
 fn merged<'a, R: Record>(runs: &[&'a [R]]) -> impl Iterator<Item = R> + 'a {
     let mut heads: BinaryHeap<_> = runs.iter().enumerate().map(|(number, run)| Reverse((run[0], number))).collect();
     let mut rests: Vec<_> = runs.iter().map(|run| run[1..].iter()).collect();
     std::iter::from_fn(move || {
         let Reverse((record, number)) = heads.pop()?;
-        heads.extend(rests[number].next().map(|&next| Reverse((next, number))));
+        if let Some(&next) = rests[number].next() {
+            heads.push(Reverse((next, number)));
+        }
         Some(record)
     })
 }
@@ -79,7 +83,7 @@ fn store<R: Record>((rank, plane): &(Rank, &[AtomicU64]), cell: u32, count: usiz
     plane[cell as usize].store(key64(value, false), Relaxed);
 }
 
-/// As NumPy interpolates by default. `gf_quantile` in kernels/sort/radix.cu has the same arithmetic.
+/// Interpolates as NumPy does by default. `gf_quantile` in kernels/sort/radix.cu has the same arithmetic.
 fn quantile(mut sorted: impl Iterator<Item = f64>, count: usize, fraction: f64) -> f64 {
     let rank = (count - 1) as f64 * fraction;
     let share = rank - rank.floor();

@@ -1,4 +1,4 @@
-//! The host's memory.
+//! Large host buffers, mapped straight from the operating system or backed by a temporary file.
 
 use std::io::{self, Seek, Write};
 use std::ops::{Deref, DerefMut};
@@ -16,7 +16,7 @@ use crate::util::human;
 pub(crate) struct HostBuffer {
     map: MmapMut,
     len: usize,
-    /// Whether a temporary file is behind it.
+    /// Whether a temporary file backs the mapping.
     #[cfg_attr(not(unix), allow(dead_code))]
     spooled: bool,
 }
@@ -59,7 +59,7 @@ impl HostBuffer {
         Ok(Self { map: spool().map_err(cannot_spool)?, len: bytes.len(), spooled: true })
     }
 
-    /// Lets go of whatever of a spooled copy has been read in. Its content stays.
+    /// Releases the resident pages of a spooled copy. The content stays in the file.
     pub(crate) fn page_out(&self) {
         #[cfg(unix)]
         if self.spooled {
@@ -68,7 +68,7 @@ impl HostBuffer {
         }
     }
 
-    /// For threads that each write words of their own.
+    /// The buffer as atomic words, for threads that each write words of their own.
     pub(crate) fn atomics(&mut self) -> &[AtomicU64] {
         let words: &mut [u64] = self.cast_mut();
         // SAFETY: the two types have one layout, pages are aligned for both, and the borrow is exclusive.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 /// The files of a memory cgroup, in one version of the kernel's interface.
 struct Interface {
-    /// Below the folder where cgroups are mounted.
+    /// The controller's folder, below the folder where cgroups are mounted.
     folder: &'static str,
     limits: &'static [&'static str],
     /// The lines of `memory.stat` that count what cannot be reclaimed. The page cache can be.
@@ -18,7 +18,7 @@ const VERSION_1: Interface =
 const VERSION_2: Interface =
     Interface { folder: "", limits: &["memory.max", "memory.high"], resident: ["anon", "shmem"] };
 
-/// In bytes, within the limits of the process's container or batch job.
+/// The bytes that the process can still take, within the limits of its container or batch job.
 pub(crate) fn available_memory() -> u64 {
     let mut system = sysinfo::System::new();
     system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
@@ -49,7 +49,7 @@ fn left_by_cgroups(membership: &str, mount: &Path) -> Option<u64> {
 }
 
 impl Interface {
-    /// `None` if the cgroup has no limit.
+    /// The bytes that are left in a cgroup, or `None` if it has no limit.
     fn left_in(&self, cgroup: &Path) -> Option<u64> {
         let read = |name: &str| fs::read_to_string(cgroup.join(name)).unwrap_or_default();
         let limit = self.limits.iter().filter_map(|name| read(name).trim().parse::<u64>().ok()).min()?;

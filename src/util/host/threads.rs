@@ -1,4 +1,4 @@
-//! The host's threads.
+//! Starts threads on the host, and sets how many rayon may use.
 
 use crate::util::error::{Error, ErrorKind, Result};
 
@@ -47,7 +47,7 @@ pub(crate) fn spawn<'scope, R: Send + 'scope>(
     scope: &'scope std::thread::Scope<'scope, '_>,
     work: impl FnOnce() -> R + Send + 'scope,
 ) -> Result<std::thread::ScopedJoinHandle<'scope, R>> {
-    /// Only address space, unless the `laz` crate recurses on a damaged pointwise chunk.
+    /// The stack costs only address space, unless the `laz` crate recurses on a damaged pointwise chunk.
     const STACK: usize = 32 << 20;
     let thread = std::thread::Builder::new().name("gridfold".into()).stack_size(STACK).spawn_scoped(scope, work);
     thread.map_err(|cause| {

@@ -1,4 +1,4 @@
-//! The processor's vectors and caches.
+//! Helpers for hot loops on the CPU: dispatch by vector width, non-temporal copies and prefetching.
 
 /// Compiles a function once for each width of vector, and picks one at run time.
 ///
@@ -52,8 +52,8 @@ impl Drop for Uncached {
     }
 }
 
-/// Starts what lies a page beyond `values` on its way into the cache. Done little and often, this hides memory's
-/// latency under a loop's arithmetic; the processor's own prefetcher stops at the end of each page.
+/// Prefetches the memory that lies one page beyond `values`. Done little and often, this hides memory's latency under a
+/// loop's arithmetic; the processor's own prefetcher stops at the end of each page.
 #[inline(always)]
 pub(crate) fn prefetch_beyond<T>(values: &[T]) {
     #[cfg(target_arch = "x86_64")]
