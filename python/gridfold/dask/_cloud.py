@@ -25,7 +25,8 @@ class Unopened:
     """A file, unopened, so that it can travel to a worker."""
 
     def __init__(self, path: str, options: dict[str, Any]) -> None:
-        self.path, self.options = path, options
+        self.path = path
+        self.options = options
 
 
 def points_of(parts: list[Any]) -> _inputs.Points:
@@ -48,7 +49,7 @@ def only(part: Any, columns: list[str]) -> dict[str, NDArray[Any]]:
 
 @dataclass
 class Cloud:
-    """Points that are not here."""
+    """Points that are in files or on the workers, and not in this process."""
 
     #: Files, or a frame, an array, or a dictionary of arrays of Dask's.
     whole: Any
@@ -60,7 +61,7 @@ class Cloud:
         return self.whole if isinstance(self.whole, Files) else None
 
     def parts(self, columns: list[str]) -> list[Any]:
-        """Each is `Unopened`, or a delayed table with just these columns."""
+        """The cloud's parts. Each is `Unopened`, or a delayed table with just these columns."""
         if files := self.files:
             inputs = files._native.inputs()
             paths = [path for path, count in inputs if count != 0] or [inputs[0][0]]
@@ -110,7 +111,7 @@ def cloud(points: Any, crs: str | None) -> Cloud:
 
 
 def _from_anywhere(path: str) -> str:
-    """What is no file, such as `synthetic:1M`, is left as it is."""
+    """An absolute path, which a worker can open from any folder. A name such as `synthetic:1M` is left as it is."""
     return os.path.abspath(path) if os.path.exists(path) else path
 
 
@@ -132,7 +133,7 @@ def _array(values: Any) -> Any:
 
 
 def _aligned(arrays: dict[str, Any]) -> list[Any]:
-    """With the chunks of the first. Where their sizes are not known, each part checks its own."""
+    """The arrays, rechunked to match the first. Where chunk sizes are not known, each part checks its own."""
     (first_name, first), *_ = arrays.items()
     unknown = any(math.isnan(array.shape[0]) for array in arrays.values())
     for name, array in arrays.items():

@@ -1,4 +1,4 @@
-"""Chooses between merging and tiles, and finds out what either needs to know."""
+"""Chooses between merging states and computing tiles, and runs the bounds pass where either needs it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ..options import GridOptions
 from . import _tree, _work
 from ._cloud import Cloud, cloud
 from ._tiles import Tiling
-from ._work import Survey, Work
+from ._work import PartBounds, Work
 from ._worker import Machines
 
 if TYPE_CHECKING:
@@ -43,8 +43,8 @@ def grid(
 ) -> Grid | xarray.Dataset:
     """As `gridfold.grid`, on a cluster. The exact statistics have the same bits as on one machine.
 
-    A small grid is computed now, by merging the states of the parts, and is a `Grid`. One of over 256 MiB, or with a
-    quantile, `mode` or `distinct`, is a lazy `xarray.Dataset` of tiles, so that no machine holds it all.
+    A small grid is computed now, by merging the states of the parts, and is a `Grid`. A grid of over 256 MiB, or with
+    a quantile, `mode` or `distinct`, is a lazy `xarray.Dataset` of tiles, so that no machine holds it all.
 
     Args:
         points: Paths or `Files` that every machine sees under the same names; a Dask frame; a Dask array, N×3 or
@@ -55,7 +55,8 @@ def grid(
             for each worker, and `threads` defaults to the worker's own.
     """
     job, machine = _specs.split(options, GridOptions)
-    spec, client = _portable(_specs.job(job)), client or _current_client()
+    spec = _portable(_specs.job(job))
+    client = client or _current_client()
     side = None if isinstance(tile, bool | None) else check.whole("tile", tile, 1, 2**31)
     _specs.session(machine)
     native = _native.Job(spec)
@@ -68,17 +69,19 @@ def grid(
 
 
 class _Spread:
-    """One job on one cloud. The parts are surveyed at most once, and only if that is needed."""
+    """One job on one cloud. The bounds pass over the parts runs at most once, and only if it is needed."""
 
     def __init__(self, work: Work, job: _native.Job, points: Cloud, client: Any) -> None:
-        self.work, self.job, self.cloud = work, job, points
+        self.work = work
+        self.job = job
+        self.cloud = points
         self.compute: Callable[..., Any] = lambda *tasks: dask.compute(*tasks, scheduler=client)
         self.outline = job.outline(_inputs.opened(points.sample))
         self.parts = points.parts(self.outline["columns"])
-        self.surveys: list[Survey] = []
+        self.part_bounds: list[PartBounds] = []
 
     def state_bytes(self) -> int:
-        """Headers are believed here, since a wrong one only makes for the slower of the two ways."""
+        """Estimates the state's size. Headers are believed here, since a wrong one only picks the slower method."""
         files = self.cloud.files
         stated = [found for axis in self.work.axes if files and (found := files.range(axis))]
         if self.work.spec["shape"]:
@@ -86,56 +89,61 @@ class _Spread:
         else:
             sound = len(stated) == len(self.work.axes) and all(0 <= high - low < math.inf for low, high in stated)
             if not sound and not self.work.spec["bounds"]:
-                self.survey()
+                self.bounds_pass()
             shape = [cells for _, cells, _ in self.job.geometry(stated).axes()]
         return int(math.prod(shape) * self.outline["cell_bytes"])
 
     def merged(self) -> Grid:
         unbounded = not self.work.spec["bounds"]
         if self.outline["reads_index"] or (unbounded and self.work.spec["shape"]):
-            self.survey()
+            self.bounds_pass()
         try:
             return self._merge()
         except InputError:
             # With no bounds, a part that has no valid point cannot tell where its grid is.
             if self.work.spec["bounds"]:
                 raise
-        self.survey()
+        self.bounds_pass()
         return self._merge()
 
     def _merge(self) -> Grid:
         return Grid.from_bytes(*self.compute(_tree.state(self.work, self.parts, self.first_indexes())))
 
     def _nothing(self) -> Any:
-        """Points for a tile that none reach. Where an empty table lacks a name that the job uses, a part serves."""
+        """Points for a tile that no part reaches: an empty table, or the smallest part if that table lacks a name."""
         try:
             self.job.outline(_inputs.opened(empty := self.cloud.empty()))
         except UsageError:
-            return min(zip(self.surveys, self.parts, strict=True), key=lambda each: each[0].points)[1]
+            return min(zip(self.part_bounds, self.parts, strict=True), key=lambda each: each[0].points)[1]
         return empty
 
     def tiled(self, side: int | None) -> xarray.Dataset:
-        self.survey()
-        geometry, files = self.job.geometry([]), self.cloud.files
+        self.bounds_pass()
+        geometry = self.job.geometry([])
+        files = self.cloud.files
         tiling = Tiling(
-            self.work, self.outline, geometry, self.parts, self.surveys, self.first_indexes(), self._nothing()
+            self.work, self.outline, geometry, self.parts, self.part_bounds, self.first_indexes(), self._nothing()
         )
         crs = files.crs if files else self.work.spec["crs"]
         return _views.dataset(tiling.bands(side), geometry, crs if self.work.axes[:2] == ["x", "y"] else None)
 
     def first_indexes(self) -> list[int]:
-        """Unless `index` is a value, merging in order is enough, and all parts can begin at the same one."""
-        counts = [survey.points for survey in self.surveys] if self.outline["reads_index"] else [0] * len(self.parts)
+        """Each part's first index. Unless `index` is a value, merging in order is enough, so they can all be equal."""
+        if self.outline["reads_index"]:
+            counts = [bounds.points for bounds in self.part_bounds]
+        else:
+            counts = [0] * len(self.parts)
         return list(itertools.accumulate(counts, initial=self.work.spec["first_index"]))
 
-    def survey(self) -> None:
-        """Finds what each part holds, and gives a job with no bounds those of all the points."""
-        if self.surveys:
+    def bounds_pass(self) -> None:
+        """Finds each part's count and ranges. A job with no bounds is given the bounds of all the points."""
+        if self.part_bounds:
             return
-        self.surveys = list(self.compute(*(dask.delayed(_work.survey)(self.work, part) for part in self.parts)))
+        tasks = [dask.delayed(_work.bounds_pass)(self.work, part) for part in self.parts]
+        self.part_bounds = list(self.compute(*tasks))
         if self.work.spec["bounds"]:
             return
-        by_axis = zip(*(survey.ranges for survey in self.surveys if survey.ranges), strict=True)
+        by_axis = zip(*(bounds.ranges for bounds in self.part_bounds if bounds.ranges), strict=True)
         ranges = [(min(low for low, _ in each), max(high for _, high in each)) for each in by_axis]
         if not ranges:
             raise InputError(
@@ -145,7 +153,8 @@ class _Spread:
         origin = self.work.spec["origin"]
         if not self.work.spec["shape"]:
             # Bounds inside the outermost cells give just those cells, however their edges round.
-            geometry, origin = self.job.geometry(ranges), origin or [0.0] * len(ranges)
+            geometry = self.job.geometry(ranges)
+            origin = origin or [0.0] * len(ranges)
             ranges = [
                 (geometry.edge(at, 0) + size / 4, geometry.edge(at, cells) - size / 4)
                 for at, (_, cells, size) in enumerate(geometry.axes())
@@ -164,7 +173,7 @@ def _current_client() -> Any:
 
 
 def _portable(spec: Spec) -> Spec:
-    """With paths that do not depend on this process's folder, and a kernel's source in place of its path."""
+    """The spec with paths that do not depend on this process's folder, and a kernel's source in place of its path."""
     if (kernel := spec["kernel"]) is not None:
         _native.Job(spec | {"ground": None})
         if kernel["source"] is None:

@@ -1,4 +1,4 @@
-"""A large grid, or one with quantiles: each tile is a job of its own, on the parts that reach it."""
+"""Computes a large grid, or a grid with quantiles. Each tile is a job of its own, on the parts that reach it."""
 
 from __future__ import annotations
 
@@ -14,10 +14,11 @@ from .._native import Geometry
 from ..errors import UsageError
 from . import _work
 from ._cloud import Unopened
-from ._work import Survey, Work
+from ._work import PartBounds, Work
 
 #: A tile has about this many cells and points at most.
-TILE_CELLS, TILE_POINTS = 2**24, 50_000_000
+TILE_CELLS = 2**24
+TILE_POINTS = 50_000_000
 #: Dask spends about a millisecond on each task before it runs any.
 MOST_TILES = 200_000
 
@@ -30,9 +31,9 @@ class Tiling:
     outline: dict[str, Any]
     geometry: Geometry
     parts: list[Any]
-    surveys: list[Survey]
+    part_bounds: list[PartBounds]
     first_indexes: list[int]
-    #: For a tile that no part reaches.
+    #: The points to give a tile that no part reaches.
     empty: Any
     _axes: list[tuple[str, int, float]] = field(init=False)
 
@@ -40,14 +41,14 @@ class Tiling:
         self._axes = self.geometry.axes()
 
     def bands(self, side: int | None) -> dict[str, Any]:
-        """A Dask array for each. `side` is a tile's length in cells."""
+        """A Dask array for each band. `side` is a tile's length in cells."""
         side = side or self._usual_side()
         if (count := self._count(side)) > MOST_TILES:
             raise UsageError(
                 f"the grid would be {count:,} tiles of {side:,} cells a side"
                 "\n  help: give a larger `cell` or `tile`, or `bounds` that leave out stray points"
             )
-        reaching = {at: part for at, part in enumerate(self.parts) if self.surveys[at].ranges}
+        reaching = {at: part for at, part in enumerate(self.parts) if self.part_bounds[at].ranges}
         stacked = da.block(self._blocks(side, [], reaching))
         return {name: stacked[at] for at, name in enumerate(self.outline["bands"])}
 
@@ -55,7 +56,7 @@ class Tiling:
         return math.prod(math.ceil(cells / side) for _, cells, _ in self._axes)
 
     def _usual_side(self) -> int:
-        wanted = max(2 * len(self.work.machines), sum(survey.points for survey in self.surveys) // TILE_POINTS)
+        wanted = max(2 * len(self.work.machines), sum(bounds.points for bounds in self.part_bounds) // TILE_POINTS)
         side = round(float(TILE_CELLS ** (1 / len(self._axes))))
         while side > 1 and self._count(side) < wanted:
             side //= 2
@@ -78,10 +79,11 @@ class Tiling:
         margin = (self.work.spec["radius"] or 0) + (self.outline["reach"] + fill) * size
         # One more cell covers the margin's rounding.
         margin += size if margin else 0
-        low, high = self.geometry.edge(axis, span.start) - margin, self.geometry.edge(axis, span.stop) + margin
+        low = self.geometry.edge(axis, span.start) - margin
+        high = self.geometry.edge(axis, span.stop) + margin
         narrowed = {}
         for at, part in reaching.items():
-            least, greatest = self.surveys[at].ranges[axis]
+            least, greatest = self.part_bounds[at].ranges[axis]
             if least <= high and greatest >= low:
                 whole = isinstance(part, Unopened) or not self._can_cut() or (low <= least and greatest <= high)
                 columns = self.outline["columns"]
@@ -94,7 +96,8 @@ class Tiling:
         return not (self.outline["reads_index"] or by_height)
 
     def _tile(self, spans: list[range], reaching: dict[int, Any]) -> Any:
-        work, parts = self.work.changed(tile=[(span.start, span.stop) for span in spans]), list(reaching.values())
+        work = self.work.changed(tile=[(span.start, span.stop) for span in spans])
+        parts = list(reaching.values())
         if self.outline["reads_index"] and reaching:
             work = work.changed(first_index=self.first_indexes[min(reaching)])
             parts = self.parts[min(reaching) : max(reaching) + 1]

@@ -1,4 +1,4 @@
-"""A small grid: each task folds some consecutive parts, and their states merge in a tree."""
+"""Computes a small grid. Each task folds some consecutive parts, and their states merge in a tree."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from ._work import Work
 FAN_IN = 8
 #: Files are grouped, since a task's state costs the same however few points it has. Each worker still gets several
 #: tasks, to even out their loads, and a worker that is lost takes little work with it.
-TASKS_PER_WORKER, MOST_FILES = 4, 16
+TASKS_PER_WORKER = 4
+MOST_FILES = 16
 
 
 def state(work: Work, parts: list[Any], first_indexes: list[int]) -> Any:

@@ -20,19 +20,21 @@ EVERYWHERE = 1e290
 
 
 @dataclass(frozen=True)
-class Survey:
-    """What one part holds."""
+class PartBounds:
+    """What the bounds pass finds in one part."""
 
     points: int
-    #: Along each axis, of the points that are not invalid. It is empty if all are.
+    #: The range of the valid points along each axis. The list is empty if no point is valid.
     ranges: list[tuple[float, float]]
 
 
 class Work:
-    """It is not a dataclass, since Dask would take one apart to look for tasks in it."""
+    """A job and the machines to run it on. Not a dataclass, since Dask would take that apart to look for tasks."""
 
     def __init__(self, spec: Spec, axes: list[str], machines: Machines) -> None:
-        self.spec, self.axes, self.machines = spec, axes, machines
+        self.spec = spec
+        self.axes = axes
+        self.machines = machines
 
     def changed(self, **changes: Any) -> Work:
         return Work(self.spec | changes, self.axes, self.machines)
@@ -42,15 +44,16 @@ class Work:
             return session._run(points_of(parts), self.spec)
 
 
-def survey(work: Work, part: Any) -> Survey:
-    """On the CPU, which is as quick at this as the points can be read."""
+def bounds_pass(work: Work, part: Any) -> PartBounds:
+    """Counts a part's points and finds their ranges, on the CPU, which does that as fast as they can be read."""
     count = len(work.axes)
     ends = [f"{end}({_specs.quoted(axis)})" for axis in work.axes for end in ("min", "max")]
     options = {"shape": [1] * count, "bounds": [-EVERYWHERE] * count + [EVERYWHERE] * count, "axes": work.axes}
     spec = _specs.job({**options, "stats": ends, "ground": work.spec["ground"], "crs": work.spec["crs"]})
     grid = work.changed(**spec).run([part], "cpu")
-    found, counts = [band.item() for band in grid.values()], grid.report["points"]
-    return Survey(counts["read"], list(zip(found[::2], found[1::2], strict=True)) if counts["used"] else [])
+    found = [band.item() for band in grid.values()]
+    counts = grid.report["points"]
+    return PartBounds(counts["read"], list(zip(found[::2], found[1::2], strict=True)) if counts["used"] else [])
 
 
 def fold(work: Work, *parts: Any) -> bytes:

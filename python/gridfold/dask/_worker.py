@@ -38,7 +38,7 @@ class Machines:
 
     @contextmanager
     def session(self, device: str | None = None) -> Iterator[Session]:
-        """Tasks take turns at it, and each has all the worker's threads."""
+        """The worker's session. Tasks take turns at it, and each has all the worker's threads."""
         worker = _worker()
         options = {"threads": worker and worker.state.nthreads, **self._options}
         options["device"] = device or self._device(str(worker.name) if worker else "")
