@@ -126,7 +126,7 @@ def test_series_with_nulls():
     expect_same(gridfold.dask.grid({name: spread[name] for name in "xyz"}, **options), gridfold.grid(whole, **options))
 
 
-def test_parts_are_surveyed_on_the_cpu_whoever_is_to_decode_them(tiles):
+def test_the_bounds_of_parts_are_found_on_the_cpu_whoever_is_to_decode_them(tiles):
     with Machines({"decode": "gpu"}, None).session("cpu") as session:
         assert session.grid(tiles, cell=1).report["decoded"]["gpu"] == 0
 
@@ -162,7 +162,7 @@ def fatal_once(part, marker):
 
 @pytest.mark.parametrize("tile", [False, 8])
 def test_a_worker_that_is_killed_midway_changes_nothing(tile, client, tmp_path):
-    """Tiles have surveyed the parts by the time that the marker goes, so the death comes while they are computed."""
+    """Tiles have the bounds of the parts by the time that the marker goes, so the death comes while they are computed."""
     marker, before = tmp_path / "died", set(client.run(os.getpid).values())
     parts = [dask.delayed(pd.DataFrame)(batch) for batch in batches(POINTS, 250)]
     parts[14] = dask.delayed(fatal_once)(parts[14], marker)

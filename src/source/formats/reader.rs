@@ -65,7 +65,7 @@ impl Header {
             size,
             crs: None,
             nanoseconds: 5.0,
-            scratch: super::records::PIECE as u64,
+            scratch: super::records::READ_BYTES as u64,
             notes: Vec::new(),
         }
     }

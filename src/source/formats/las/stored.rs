@@ -100,6 +100,6 @@ impl ExtraBytes {
         };
         let dtype: Dtype = Record::EXTRA_TYPES[usize::from(entry[2] - 1) % 10];
         let elements = (0..self.bytes.len() / dtype.size()).map(|element| number(&entry, 40 + 8 * element));
-        elements.flat_map(|stated| fields::pruned(stated, dtype).into_iter().take(dtype.size())).collect()
+        elements.flat_map(|stated| fields::narrowed(stated, dtype).into_iter().take(dtype.size())).collect()
     }
 }

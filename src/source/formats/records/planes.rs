@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Kind, PIECE, Slice};
+use super::{Kind, READ_BYTES, Slice};
 use crate::source::points::{Batch, Filled, Part, Parts, spans};
 use crate::util::error::Result;
 
-/// Where a column's records begin, their size, and where the column is in one.
+/// Where a column's records begin, their size, and where the column is in a record.
 type Plane = (u64, usize, Slice);
 
 pub(in crate::source::formats) struct Planes<G> {
@@ -43,7 +43,7 @@ impl<G: Fn(u64, &mut [u8]) -> Result<()> + Send> Part for Planes<G> {
                 (self.get)(start, out.raw(column, 0..filled.points))?;
                 continue;
             }
-            for points in spans(filled.points as u64, (PIECE / stride).max(1)) {
+            for points in spans(filled.points as u64, (READ_BYTES / stride).max(1)) {
                 let points = points.start as usize..points.end as usize;
                 out.scratch.resize(points.len() * stride, 0);
                 (self.get)(start + (points.start * stride) as u64, out.scratch)?;
