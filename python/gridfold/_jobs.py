@@ -77,6 +77,7 @@ def thin(
     output: Path | Sequence[Path] = (),
     scale: float | Sequence[float] | None = None,
     progress: Watcher = None,
+    timeline: Path | None = None,
     **options: Unpack[ThinOptions],
 ) -> Thinned:
     """Finds one point to keep in each cell or voxel, and returns their indexes, ascending.
@@ -89,6 +90,7 @@ def thin(
         scale: The step that x, y and z are rounded to in LAS output, or one for each. The default is that of LAS
             inputs; else 0.001, or 1e-7 for degrees.
         progress: As for `grid`.
+        timeline: As for `grid`.
         options: Those of `grid` about cells, `where`, `ground`, `crs` and the session.
 
     Example:
@@ -97,7 +99,7 @@ def thin(
     """
     job, machine = _specs.split(options, ThinOptions)
     with Session(**machine) as session:
-        return session.thin(points, keep=keep, output=output, scale=scale, progress=progress, **job)
+        return session.thin(points, keep=keep, output=output, scale=scale, progress=progress, timeline=timeline, **job)
 
 
 def map(
@@ -106,7 +108,9 @@ def map(
     *,
     out: NDArray[Any] | None = None,
     dtype: DTypeLike = np.float64,
+    ground: Path | None = None,
     progress: Watcher = None,
+    timeline: Path | None = None,
     **options: Unpack[MapOptions],
 ) -> NDArray[Any]:
     """Gives each point a number, by an expression or by a `kernel` with a `map` function.
@@ -115,9 +119,11 @@ def map(
         points: As for `grid`.
         expression: Arithmetic over the columns, worked in float64.
         out: The array for the results, which may be a memory map or one of the columns. After an error it may hold
-            some of them.
+            some of them. A bad file that is skipped has no results, so only the start of `out` is returned then.
         dtype: Their type, if there is no `out`. An integer type truncates, saturates, and makes 0 of NaN.
+        ground: As for `grid`.
         progress: As for `grid`.
+        timeline: As for `grid`.
         options: Those of `grid` about kernels and the session.
 
     Example:
@@ -126,7 +132,9 @@ def map(
     """
     job, machine = _specs.split(options, MapOptions)
     with Session(**machine) as session:
-        return session.map(points, expression, out=out, dtype=dtype, progress=progress, **job)
+        return session.map(
+            points, expression, out=out, dtype=dtype, ground=ground, progress=progress, timeline=timeline, **job
+        )
 
 
 def merge(grids: Iterable[Grid | Path], *, memory: int | str | None = None, crs: Any = None) -> Grid:

@@ -15,23 +15,28 @@ from ._tables import Table
 from .errors import UsageError
 
 
-def write(points: Input, out: NDArray[Any], run: Callable[[Input, NDArray[Any], str | None], None]) -> None:
-    """`run` is given the points, the array to write to, and the name of the column that it also is, if it is one."""
+def write(points: Input, out: NDArray[Any], run: Callable[[Input, NDArray[Any], str | None], int]) -> NDArray[Any]:
+    """Returns `out`, or the part of it that has results, if bad files were skipped.
+
+    `run` is given the points, the array to write to, and the name of the column that it also is, if it is one.
+    It returns the number of results.
+    """
     if not (isinstance(out, np.ndarray) and out.ndim == 1 and out.dtype.kind in "buif" and out.flags.writeable):
         raise check.wrong("out", "a writable array of numbers in one dimension", out)
     chunks = _chunks(points) if isinstance(points, Table) else []
     written = np.dtype(np.float64 if out.dtype.char in "?eg" else out.dtype).newbyteorder("=")
     plain = out.flags.c_contiguous and out.flags.aligned and out.dtype == written
     if plain and isinstance(points, Iterator):
-        run(map(partial(_apart_from, out), points), out, None)
+        count = run(map(partial(_apart_from, out), points), out, None)
     elif plain and not any(np.may_share_memory(out, chunk) for _, chunk in chunks):
-        run(points, out, None)
+        count = run(points, out, None)
     elif plain and len(chunks) == 1 and chunks[0][1].__array_interface__ == out.__array_interface__:
-        run(points, out, chunks[0][0])
+        count = run(points, out, chunks[0][0])
     else:
         results = np.empty(len(out), written)
-        run(points, results, None)
-        out[:] = np.nan_to_num(results, copy=False) if out.dtype == bool else results
+        count = run(points, results, None)
+        out[:count] = np.nan_to_num(results[:count], copy=False) if out.dtype == bool else results[:count]
+    return out if count == len(out) else out[:count]
 
 
 def _chunks(points: Table) -> list[tuple[str, NDArray[Any]]]:

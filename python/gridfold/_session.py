@@ -10,6 +10,7 @@ import warnings
 import weakref
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -76,8 +77,10 @@ class Session:
         **options: Unpack[JobOptions],
     ) -> Grid:
         """As `gridfold.grid`."""
-        spec, saving = _specs.job(options), _specs.checkpoint(checkpoint, checkpoint_every)
-        job, trace = _native.Job(spec), None if timeline is None else check.path("timeline", timeline)
+        spec = _specs.job(options)
+        saving = _specs.checkpoint(checkpoint, checkpoint_every)
+        job = _native.Job(spec)
+        trace = _specs.optional_path("timeline", timeline)
         with self._turn() as native, watching(progress) as watch:
             return Grid(native.grid(job, _inputs.opened(points, spec["crs"]), watch, trace, saving))
 
@@ -94,17 +97,26 @@ class Session:
         output: Path | Sequence[Path] = (),
         scale: float | Sequence[float] | None = None,
         progress: Watcher = None,
+        timeline: Path | None = None,
         **options: Unpack[CellOptions],
     ) -> Thinned:
         """As `gridfold.thin`."""
-        spec, paths = _specs.job(options, CellOptions), [check.path("output", path) for path in check.several(output)]
-        job, steps = _native.Job(spec), None if scale is None else check.steps(scale)
+        spec = _specs.job(options, CellOptions)
+        job = _native.Job(spec)
+        thinning = {
+            "keep": check.text("keep", keep),
+            "outputs": [check.path("output", path) for path in check.several(output)],
+            "scales": None if scale is None else check.steps(scale),
+            "timeline": _specs.optional_path("timeline", timeline),
+        }
         with self._turn() as native, watching(progress) as watch:
-            opened, notes = _inputs.opened(points, spec["crs"]), []
-            if paths and isinstance(opened, Table):
-                left_out, opened = set(opened.names()) - set(opened.numeric().names()), opened.numeric()
+            opened = _inputs.opened(points, spec["crs"])
+            notes = []
+            if thinning["outputs"] and isinstance(opened, Table):
+                left_out = set(opened.names()) - set(opened.numeric().names())
                 notes = [f"the column `{name}` is not numeric, and was not written" for name in sorted(left_out)]
-            indexes, centroids, report, more = native.thin(job, check.text("keep", keep), opened, watch, paths, steps)
+                opened = opened.numeric()
+            indexes, centroids, report, more = native.thin(job, thinning, opened, watch)
         for note in notes + more:
             warnings.warn(note, stacklevel=2)
         thinned = indexes.view(Thinned)
@@ -118,19 +130,24 @@ class Session:
         *,
         out: NDArray[Any] | None = None,
         dtype: DTypeLike = np.float64,
+        ground: Path | None = None,
         progress: Watcher = None,
+        timeline: Path | None = None,
         **options: Unpack[KernelOptions],
     ) -> NDArray[Any]:
         """As `gridfold.map`."""
         kernel = _specs.kernel(_specs.given(options, KernelOptions))
         if (expression is None) == (kernel is None):
             raise UsageError("a map takes either an expression or a `kernel`")
-        rule = kernel or check.text("expression", expression)
+        spec = {
+            "rule": kernel or check.text("expression", expression),
+            "ground": _specs.optional_path("ground", ground),
+            "timeline": _specs.optional_path("timeline", timeline),
+        }
         with self._turn() as native, watching(progress) as watch:
             opened = _inputs.opened(points)
             results = np.empty(_count(native, opened), check.dtype(dtype)) if out is None else out
-            _maps.write(opened, results, lambda source, into, in_place: native.map(rule, source, into, in_place, watch))
-        return results
+            return _maps.write(opened, results, partial(native.map, spec, progress=watch))
 
     def plan(self, points: Points, *, keep: str | None = None, **options: Unpack[JobOptions]) -> Plan:
         """As `gridfold.plan`."""
@@ -170,7 +187,14 @@ class Session:
             return BenchReport(native.bench(job, opened, points is None, sweep))
 
     def segments(
-        self, points: Points, *, columns: str | Sequence[str] = (), segment: int | None = None
+        self,
+        points: Points,
+        *,
+        columns: str | Sequence[str] = (),
+        segment: int | None = None,
+        ground: Path | None = None,
+        progress: Watcher = False,
+        timeline: Path | None = None,
     ) -> Generator[Segment, None, None]:
         """Streams the points to the GPU, and yields each segment in order, for kernels of your own.
 
@@ -182,17 +206,32 @@ class Session:
             columns: Those to send. The default is all that are numeric. Scaled columns arrive as float64.
             segment: The points in every segment but the last. The default is the greatest power of two that fits in
                 256 MiB, or fewer if memory is short.
+            ground: As for `gridfold.grid`. Name `height` in `columns`, or leave those out.
+            progress: As for `gridfold.grid`, but the default is no bar.
+            timeline: As for `gridfold.grid`. It is written when the loop has run to its end.
         """
-        names = check.names("columns", columns)
-        size = None if segment is None else _specs.segment("segment", segment)
+        spec = {
+            "columns": check.names("columns", columns),
+            "points": None if segment is None else _specs.segment("segment", segment),
+            "ground": _specs.optional_path("ground", ground),
+            "timeline": _specs.optional_path("timeline", timeline),
+        }
         opened = _inputs.opened(points)
 
         def loop() -> Generator[Segment, None, None]:
-            with self._turn() as native:
-                yield from _segments.loop(native.segments(opened if names else _inputs.numeric(opened), names, size))
+            with self._turn() as native, watching(progress) as watch:
+                lent = opened if spec["columns"] else _inputs.numeric(opened)
+                yield from _segments.loop(native.segments(spec, lent, watch))
 
         self._loops.add(started := loop())
         return started
+
+    @property
+    def last_report(self) -> dict[str, Any] | None:
+        """The account of the last job of any kind, as in `Grid.report`. It is `None` if that job failed."""
+        with self._turn(even_if_closed=True) as native:
+            report = native.last_report()
+        return None if report is None else dict(json.loads(report))
 
     def held(self) -> list[Allocation]:
         """All that the session holds between jobs, and any buffers that views of segments still keep alive."""

@@ -51,6 +51,10 @@ def job(options: Mapping[str, Any], kind: type = JobOptions) -> Spec:
     }
 
 
+def optional_path(name: str, path: Any) -> str | None:
+    return None if path is None else check.path(name, path)
+
+
 def kernel(options: Mapping[str, Any]) -> Spec | None:
     if "kernel" not in options:
         if options.get("params") or options.get("tables"):

@@ -1,7 +1,9 @@
 //! A grid that takes its points batch by batch.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use gridfold::Progress;
 use pyo3::prelude::*;
 
 use crate::background::{self, lock};
@@ -10,6 +12,9 @@ use crate::grid::Grid;
 use crate::input::Input;
 use crate::job::Job;
 use crate::session::Settings;
+use crate::timeline::TimelineFile;
+
+type Watcher = Box<dyn Fn(Progress) + Send>;
 
 #[pyclass(frozen, module = "gridfold._native")]
 pub struct Accumulator {
@@ -17,6 +22,9 @@ pub struct Accumulator {
     shared: Arc<Mutex<Option<gridfold::Accumulator>>>,
     /// The job has this for good. That is no loss, since an interrupted batch spoils the accumulator anyway.
     cancel: gridfold::Cancel,
+    /// Where the job's progress goes. Each batch puts its own here.
+    watcher: Arc<Mutex<Watcher>>,
+    timeline: TimelineFile,
 }
 
 fn with<T>(
@@ -29,29 +37,46 @@ fn with<T>(
 #[pymethods]
 impl Accumulator {
     #[new]
-    fn new(py: Python<'_>, job: &Job, settings: Settings) -> Outcome<Self> {
+    fn new(py: Python<'_>, job: &Job, settings: Settings, timeline: Option<PathBuf>) -> Outcome<Self> {
         let cancel = gridfold::Cancel::new();
-        let job = job.0.clone().cancel(&cancel);
+        let timeline = TimelineFile::new(timeline);
+        timeline.outputs(None)?;
+        let watcher = Arc::new(Mutex::new(Box::new(drop) as Watcher));
+        let current = watcher.clone();
+        let job = job.0.clone().cancel(&cancel).progress(move |now| lock(&current)(now));
+        let job = timeline.attach(job, gridfold::Job::timeline);
         let accumulator = background::run(py, move |_| gridfold::Accumulator::new(settings.open()?, &job))?;
-        Ok(Self { shared: Arc::new(Mutex::new(Some(accumulator))), cancel })
+        Ok(Self { shared: Arc::new(Mutex::new(Some(accumulator))), cancel, watcher, timeline })
     }
 
-    fn push(&self, py: Python<'_>, input: Input) -> Outcome<()> {
+    fn push(&self, py: Python<'_>, input: Input, progress: Option<Py<PyAny>>) -> Outcome<()> {
+        self.timeline.outputs(input.files().as_deref())?;
         let shared = self.shared.clone();
-        let mut pushing = background::Background::start(input, None, move |points, _, _| {
-            with(&shared, |accumulator| accumulator.push(points))
+        let watcher = self.watcher.clone();
+        let mut pushing = background::Background::start(input, progress, move |points, control, _| {
+            with(&shared, |accumulator| {
+                *lock(&watcher) = Box::new(control.watcher());
+                accumulator.push(points)
+            })
         })?;
         pushing.next_or(py, |interrupted| {
             if interrupted {
                 self.cancel.cancel();
             }
         })?;
-        Ok(pushing.stop(py, None)?)
+        pushing.stop(py, None)?;
+        Ok(pushing.show_progress(py)?)
     }
 
     fn snapshot(&self, py: Python<'_>) -> Outcome<Grid> {
         let shared = self.shared.clone();
-        Ok(Grid::new(background::run(py, move |_| with(&shared, gridfold::Accumulator::snapshot))?, None))
+        let outputs = self.timeline.outputs(None)?;
+        let grid = background::run(py, move |_| {
+            let grid = with(&shared, gridfold::Accumulator::snapshot)?;
+            outputs.write_report(grid.report())?;
+            Ok(grid)
+        })?;
+        Ok(Grid::new(grid, None))
     }
 
     fn held(&self, py: Python<'_>) -> Outcome<String> {

@@ -176,7 +176,7 @@ impl<T: Send + 'static> Background<T> {
         }
     }
 
-    fn show_progress(&mut self, py: Python<'_>) -> PyResult<()> {
+    pub fn show_progress(&mut self, py: Python<'_>) -> PyResult<()> {
         let latest = *lock(&self.control.latest);
         if let (Some(show), Some(now)) = (&self.progress, latest.filter(|_| latest != self.shown)) {
             self.shown = latest;

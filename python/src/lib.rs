@@ -21,6 +21,7 @@ mod job;
 mod segments;
 
 mod session;
+mod timeline;
 
 mod accumulator;
 

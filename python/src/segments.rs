@@ -10,6 +10,7 @@ use pyo3::types::PyCapsule;
 use crate::background::{Background, lock};
 use crate::error::Outcome;
 use crate::input::Input;
+use crate::timeline::{TimelineFile, report_of};
 
 #[pyclass(frozen, module = "gridfold._native")]
 pub struct Lease {
@@ -68,9 +69,18 @@ pub struct Segments {
 }
 
 impl Segments {
-    pub fn start(session: Arc<Mutex<gridfold::Session>>, input: Input, how: Segmentation) -> Outcome<Self> {
+    pub fn start(
+        session: Arc<Mutex<gridfold::Session>>,
+        input: Input,
+        how: Segmentation,
+        progress: Option<Py<PyAny>>,
+        timeline: TimelineFile,
+    ) -> Outcome<Self> {
         let (go_on, told) = bounded(1);
-        let background = Background::start(input, None, move |points, _, line| {
+        let inputs = input.files();
+        let background = Background::start(input, progress, move |points, control, line| {
+            let outputs = timeline.outputs(inputs.as_deref())?;
+            let how = timeline.attach(how, Segmentation::timeline).cancel(&control.cancel).progress(control.watcher());
             let lend = |segment: &gridfold::Segment<'_>| {
                 line.send(Some(Lease {
                     lease: segment.lease(),
@@ -81,7 +91,10 @@ impl Segments {
                 }));
                 told.recv().map_err(|_| gridfold::Error::new(ErrorKind::Cancelled, "the loop was left"))
             };
-            lock(&session).segments(points, &how, lend).map(|_| None)
+            let mut session = lock(&session);
+            session.segments(points, &how, lend)?;
+            outputs.write_report(report_of(&session))?;
+            Ok(None)
         })?;
         Ok(Self { go_on: Some(go_on), waiting: false, background })
     }
@@ -97,6 +110,9 @@ impl Segments {
         }
         let next = self.background.next_or(py, |_| self.go_on = None);
         self.waiting = matches!(next, Ok(Some(_)));
+        if matches!(next, Ok(None)) {
+            self.background.show_progress(py)?;
+        }
         next
     }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use gridfold::{Bench, Dtype, Element, Keep, Map, Outputs, Points, Segmentation, Timeline, human};
+use gridfold::{Bench, Dtype, Element, Ground, Keep, Map, Outputs, Points, Segmentation, human};
 use numpy::{IntoPyArray, PyArray1, PyUntypedArray};
 use pyo3::prelude::*;
 
@@ -16,6 +16,7 @@ use crate::input::Input;
 use crate::job::{Job, KernelSpec};
 use crate::reports::{self, BenchReport};
 use crate::segments::Segments;
+use crate::timeline::{TimelineFile, report_of};
 
 /// Python takes some hundreds of microseconds to launch a kernel, and a segment of this size several milliseconds to
 /// arrive.
@@ -50,6 +51,32 @@ impl Settings {
 enum Rule {
     Expression(String),
     Kernel(KernelSpec),
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct MapSpec {
+    rule: Rule,
+    ground: Option<PathBuf>,
+    timeline: Option<PathBuf>,
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct ThinSpec {
+    keep: String,
+    outputs: Vec<PathBuf>,
+    scales: Option<[f64; 3]>,
+    timeline: Option<PathBuf>,
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct SegmentsSpec {
+    columns: Vec<String>,
+    points: Option<usize>,
+    ground: Option<PathBuf>,
+    timeline: Option<PathBuf>,
 }
 
 #[derive(FromPyObject)]
@@ -99,14 +126,9 @@ impl Session {
         let job = job.0.clone();
         let inputs = input.files();
         self.fold(py, input, progress, move |session, points, control| {
-            let mut job = control.apply(job);
-            let mut outputs = Outputs::new(None::<PathBuf>)?;
-            if let Some(path) = timeline {
-                let timeline = Timeline::new();
-                job = job.timeline(&timeline);
-                outputs = outputs.timeline(path, &timeline)?;
-                inputs.iter().try_for_each(|inputs| outputs.spare(inputs))?;
-            }
+            let timeline = TimelineFile::new(timeline);
+            let outputs = timeline.outputs(inputs.as_deref())?;
+            let mut job = timeline.attach(control.apply(job), gridfold::Job::timeline);
             if let Some((path, every)) = checkpoint {
                 job = every.into_iter().fold(job.checkpoint(path), gridfold::Job::checkpoint_every);
                 control.insist_on_ending();
@@ -116,28 +138,31 @@ impl Session {
         })
     }
 
-    #[expect(clippy::too_many_arguments, reason = "they are Python's")]
     fn thin<'py>(
         &self,
         py: Python<'py>,
         job: &Job,
-        keep: &str,
+        spec: ThinSpec,
         input: Input,
         progress: Option<Py<PyAny>>,
-        paths: Vec<PathBuf>,
-        scales: Option<[f64; 3]>,
     ) -> Outcome<Thinned<'py>> {
         let job = job.0.clone();
-        let keep = keep.parse::<Keep>()?;
+        let keep = spec.keep.parse::<Keep>()?;
         let inputs = input.files();
         let (indexes, thinned, notes) = self.fold(py, input, progress, move |session, points, control| {
-            let outputs = scales.into_iter().fold(Outputs::new(&paths)?.cancel(&control.cancel), Outputs::scales);
-            if !paths.is_empty() {
-                inputs.iter().try_for_each(|inputs| outputs.spare(inputs))?;
+            let timeline = TimelineFile::new(spec.timeline);
+            let job = timeline.attach(control.apply(job), gridfold::Job::timeline);
+            let outputs = Outputs::new(&spec.outputs)?.cancel(&control.cancel);
+            let outputs = spec.scales.into_iter().fold(outputs, Outputs::scales);
+            let outputs = timeline.add_to(outputs, inputs.as_deref())?;
+            let (thinned, notes) = if spec.outputs.is_empty() {
+                let thinned = session.thin(&job, &keep, points)?;
+                outputs.write_report(thinned.report())?;
+                (thinned, Vec::new())
+            } else {
                 outputs.accept_points(points)?;
-            }
-            let thinned = session.thin(&control.apply(job), &keep, points)?;
-            let notes = if paths.is_empty() { Vec::new() } else { outputs.write_points(&thinned, points)? };
+                session.thin_and_write(&job, &keep, points, &outputs, false)?
+            };
             Ok((bytemuck::cast_slice::<_, i64>(thinned.indexes()).to_vec(), thinned, notes))
         })?;
         let centroid = |name| Some((name, PyArray1::from_slice(py, thinned.centroids(name)?)));
@@ -155,17 +180,17 @@ impl Session {
         Ok(reports::plan(&plan))
     }
 
-    /// With `in_place`, `out` is the one column, of that name, and `input` is not read.
+    /// Returns the number of results. With `in_place`, `out` is the one column, of that name, and `input` is not read.
     fn map(
         &self,
         py: Python<'_>,
-        rule: Rule,
+        spec: MapSpec,
         input: Input,
         out: &Bound<'_, PyUntypedArray>,
         in_place: Option<String>,
         progress: Option<Py<PyAny>>,
-    ) -> Outcome<()> {
-        let map = match rule {
+    ) -> Outcome<u64> {
+        let map = match spec.rule {
             Rule::Expression(expression) => Map::expression(&expression)?,
             Rule::Kernel(kernel) => Map::kernel(kernel.kernel()?)?,
         };
@@ -183,9 +208,16 @@ impl Session {
             Dtype::F64 => map_as::<f64>,
             other => return Err(usage(format!("a map cannot write {other}")).into()),
         };
+        let inputs = input.files();
         self.fold(py, input, progress, move |session, points, control| {
-            let map = map.cancel(&control.cancel).progress(control.watcher());
-            typed(session, &map, points, in_place.as_deref(), &mut out)
+            let timeline = TimelineFile::new(spec.timeline);
+            let outputs = timeline.outputs(inputs.as_deref())?;
+            let map = spec.ground.map(Ground::open).transpose()?.iter().fold(map, Map::ground);
+            let map = timeline.attach(map, Map::timeline).cancel(&control.cancel).progress(control.watcher());
+            typed(session, &map, points, in_place.as_deref(), &mut out)?;
+            let report = report_of(session);
+            outputs.write_report(report)?;
+            Ok(report.points.read)
         })
     }
 
@@ -201,9 +233,23 @@ impl Session {
         })
     }
 
-    fn segments(&self, input: Input, columns: Vec<String>, points: Option<usize>) -> Outcome<Segments> {
-        let how = points.into_iter().fold(Segmentation::of(columns).bytes(SEGMENT_BYTES), Segmentation::points);
-        Segments::start(self.0.clone(), input, how)
+    fn segments(
+        &self,
+        py: Python<'_>,
+        spec: SegmentsSpec,
+        input: Input,
+        progress: Option<Py<PyAny>>,
+    ) -> Outcome<Segments> {
+        let how = Segmentation::of(spec.columns).bytes(SEGMENT_BYTES);
+        let how = spec.points.into_iter().fold(how, Segmentation::points);
+        let ground = py.detach(|| spec.ground.map(Ground::open).transpose())?;
+        let how = ground.iter().fold(how, Segmentation::ground);
+        Segments::start(self.0.clone(), input, how, progress, TimelineFile::new(spec.timeline))
+    }
+
+    fn last_report(&self, py: Python<'_>) -> Outcome<Option<String>> {
+        let session = self.0.clone();
+        background::run(py, move |_| Ok(lock(&session).last_report().map(reports::json)))
     }
 
     fn held(&self, py: Python<'_>) -> Outcome<String> {

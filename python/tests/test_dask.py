@@ -162,7 +162,7 @@ def fatal_once(part, marker):
 
 @pytest.mark.parametrize("tile", [False, 8])
 def test_a_worker_that_is_killed_midway_changes_nothing(tile, client, tmp_path):
-    """Tiles have the bounds of the parts by the time that the marker goes, so the death comes while they are computed."""
+    """Tiles have their bounds by the time that the marker goes, so the death comes while they are computed."""
     marker, before = tmp_path / "died", set(client.run(os.getpid).values())
     parts = [dask.delayed(pd.DataFrame)(batch) for batch in batches(POINTS, 250)]
     parts[14] = dask.delayed(fatal_once)(parts[14], marker)

@@ -17,8 +17,8 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::geometry::Geometry;
-use crate::grid::Grid;
 use crate::grid::saved;
+use crate::grid::{Grid, Report};
 use crate::program::expr::Evaluator;
 use crate::source::formats::Files;
 use crate::source::points::Dtype;
@@ -177,6 +177,14 @@ impl Outputs {
         let stale =
             |path: PathBuf| format!("{} is from an older file, and GDAL will believe it; delete it", path.display());
         Ok(sidecars.filter(|path| path.exists()).map(stale).collect())
+    }
+
+    /// Writes only the [report](Self::report) and the [timeline](Self::timeline), for a job whose result is not a file.
+    pub fn write_report(&self, report: &Report) -> Result<()> {
+        if let Some(target) = self.results().next() {
+            return Err(Error::usage(format!("this job has no result to write to {}", target.path.display())));
+        }
+        self.write_each(report, |_, _| Ok(()))
     }
 
     pub(crate) fn accept(&self, extensions: &[&str]) -> Result<()> {

@@ -3,6 +3,7 @@
 //! Whatever folds points runs on the CPU and on a second device: a real GPU if `GRIDFOLD_TEST_GPU` is set, which must
 //! then be there, and else the emulator in tests/emulator.
 
+mod abilities;
 mod array_files;
 mod arrays;
 mod checkpoints;

@@ -1,8 +1,11 @@
 //! Random clouds and settings on every device, against the reference.
 
-use gridfold::{Columns, Files, Grid, Job, Session, Synthetic};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use gridfold::{Columns, Files, Grid, Job, Points, Session, Synthetic};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::reference::{self, Point};
 use crate::support::survey::{PLAIN, Survey};
@@ -66,34 +69,102 @@ fn check(grid: &Grid, answer: &reference::Answer) {
     }
 }
 
-proptest! {
-    #![proptest_config(seeded(32))]
+/// How the planes of a run were stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Storage {
+    Whole,
+    Windows,
+    Sparse,
+}
 
-    #[test]
-    fn every_device_and_setting_gives_the_references_answer(
-        points in cloud(),
-        cell in prop::sample::select(vec![100, 250, 300, 1000, 7000]),
-        bounds in prop::option::of((-2500..0i64, -2500..0i64, 1..2500i64, 1..2500i64).prop_map(<[i64; 4]>::from)),
-        segment in 0..5usize,
-        threads in 1..5usize,
-        narrow in any::<bool>(),
-        limit in prop::sample::select(vec![10u64 << 20, 1 << 30]),
-    ) {
+#[derive(Clone, Debug)]
+struct Settings {
+    segment: usize,
+    threads: usize,
+    narrow: bool,
+    /// The share of the planes that the memory limit leaves room for. With `None`, memory is ample.
+    room: Option<f64>,
+}
+
+impl Settings {
+    fn session(&self, device: &str) -> Session {
+        device.parse::<Session>().unwrap().segment(self.segment).threads(self.threads).narrow(self.narrow)
+    }
+
+    /// The least limit under which the job has a plan, and then the room for planes.
+    fn limit(&self, device: &str, job: &Job, points: &dyn Points, cells: usize) -> u64 {
+        let Some(room) = self.room else { return 1 << 30 };
+        let mut session = self.session(device);
+        let mut too_little = 0;
+        let mut enough = 16 << 20;
+        while enough - too_little > 512 {
+            let limit = u64::midpoint(too_little, enough);
+            session = session.memory(limit);
+            if session.plan(job, points).is_ok() {
+                enough = limit;
+            } else {
+                too_little = limit;
+            }
+        }
+        let plane_bytes = cells as f64 * job.outline(points).unwrap().cell_bytes as f64;
+        enough + (room * plane_bytes) as u64
+    }
+
+    fn run(&self, device: &str, job: &Job, points: &dyn Points, cells: usize) -> (Grid, Storage) {
+        let mut session = self.session(device).memory(self.limit(device, job, points, cells));
+        let plan = session.plan(job, points).unwrap();
+        let grid = session.run(job, points).unwrap();
+        let storage = if plan.storage.contains("occupied") {
+            Storage::Sparse
+        } else if plan.storage.contains("in each pass") {
+            assert!(grid.report().passes > 1);
+            Storage::Windows
+        } else {
+            Storage::Whole
+        };
+        (grid, storage)
+    }
+}
+
+#[test]
+fn every_device_setting_and_storage_gives_the_references_answer() {
+    let cell = prop::sample::select(vec![50, 100, 250, 300, 1000, 7000]);
+    let bounds = prop::option::of((-2500..0i64, -2500..0i64, 1..2500i64, 1..2500i64).prop_map(<[i64; 4]>::from));
+    let room = prop::sample::select(vec![None, Some(0.2), Some(0.6)]);
+    let cases = (cloud(), cell, bounds, 0..5usize, 1..5usize, any::<bool>(), room);
+    let runs = RefCell::new(BTreeMap::new());
+
+    let outcome = TestRunner::new(seeded(32)).run(&cases, |(points, cell, bounds, segment, threads, narrow, room)| {
         let answer = reference::fold(&points, cell, bounds);
-        let mut job = Job::cell(cell as f64 / 1000.0).filter(reference::FILTER).unwrap().stat(reference::STATISTICS).unwrap();
+        let job = Job::cell(cell as f64 / 1000.0).filter(reference::FILTER).unwrap();
+        let mut job = job.stat(reference::STATISTICS).unwrap();
         if let Some(bounds) = bounds {
             job = job.bounds(bounds.map(|end| end as f64 / 1000.0));
         }
-        let (folder, mut exact) = (Folder::new(), Vec::new());
         let segment = [1, 31, points.len() - 1, points.len() + 1, 4096][segment];
+        let settings = Settings { segment, threads, narrow, room };
+        let folder = Folder::new();
+        let mut from_files = Vec::new();
         for device in devices() {
-            let mut session = device.parse::<Session>().unwrap().segment(segment).threads(threads).memory(limit).narrow(narrow);
-            check(&session.run(&job, &columns(&points)).unwrap(), &answer);
-            let grid = session.run(&job, &files(&folder, &points)).unwrap();
-            check(&grid, &answer);
-            exact.push(bits(&grid));
+            let run = |points: &dyn Points| {
+                let (grid, storage) = settings.run(device, &job, points, answer.cells.len());
+                check(&grid, &answer);
+                *runs.borrow_mut().entry((device, storage)).or_insert(0) += 1;
+                grid
+            };
+            run(&columns(&points));
+            from_files.push(bits(&run(&files(&folder, &points))));
         }
-        prop_assert!(exact.iter().all(|found| *found == exact[0]));
+        prop_assert!(from_files.iter().all(|found| *found == from_files[0]));
+        Ok(())
+    });
+    outcome.unwrap();
+
+    let runs = runs.into_inner();
+    for device in devices() {
+        for storage in [Storage::Whole, Storage::Windows, Storage::Sparse] {
+            assert!(runs.get(&(device, storage)).is_some_and(|&count| count >= 4), "{runs:?}");
+        }
     }
 }
 

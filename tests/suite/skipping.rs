@@ -43,7 +43,7 @@ fn files_outside_the_block_of_cells_are_not_read() {
     ];
     assert_eq!(skipped(&paths, &corner()), (2, 0));
     assert_eq!(skipped(&paths[1..3], &corner()), (2, 0));
-    assert_eq!(skipped(&paths, &corner().stat("max(index)").unwrap()), (0, 0));
+    assert_eq!(skipped(&paths, &corner().stat("max(index)").unwrap()), (2, 0));
     let said = folder.expect(0, "gridfold grid . --cell 10 --bounds 0,0,15,15 -o -").1;
     assert_says(said, &["skipped 2 files outside the bounds, with 1,800 points", "--read-all"]);
 }
@@ -63,6 +63,8 @@ fn copc_nodes_are_skipped_unless_the_octree_is_stale() {
     let (folder, points) = (Folder::new(), Survey { format: 6, ..PLAIN }.scatter(3000));
     let sound = laszip::copc(points.clone(), 64.0);
     assert_eq!(skipped(&[folder.write("a.laz", &sound)], &corner()), (0, 3));
+    let across_the_middle = Job::cell(5.0).bounds([70.0, 5.0, 90.0, 95.0]).stat("min(index), sum(index)").unwrap();
+    assert_eq!(skipped(&[folder.path("a.laz"), folder.write("b.laz", &sound)], &across_the_middle), (0, 4));
     assert_eq!(skipped(&[folder.write("a.laz", laszip::copc(points, 100.0))], &corner()), (0, 0));
 
     // The octree's pages end where the record that describes the compression begins.
