@@ -36,7 +36,7 @@ install_wheel() {
 # These are the Python tests that depend on the driver. The rest need Dask and Polars too.
 step_python() {
     install_wheel
-    python3 -m pytest --quiet --tb=short -p no:cacheprovider python/tests/test_{gpu,segments,process}.py
+    python3 -m pytest --quiet --tb=short -p no:cacheprovider python/tests/test_{abilities,gpu,segments,process}.py
 }
 
 step_test() {
@@ -44,7 +44,7 @@ step_test() {
 }
 
 # Between them these tests launch each of our kernels. Those that start processes or fault on purpose are left out.
-each_kernel=(arrays:: examples:: gpu_laz::each gpu_laz::what kernels::every kernels::maps kernels::reach
+each_kernel=(abilities::every_kind_of_job_has arrays:: examples:: gpu_laz::each gpu_laz::what kernels::every kernels::maps kernels::reach
     large_grids::order large_grids::more_occupied raw_kernels:: statistics::)
 
 # It can crash when it follows threads into the C++ compilers that they start.

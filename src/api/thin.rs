@@ -6,7 +6,6 @@ use super::{Job, Session};
 use crate::engine::thin::{self, KeepRule};
 use crate::grid::Thinned;
 use crate::output::Outputs;
-use crate::plan::Plan;
 use crate::program::expr::{Call, Syntax, parse_expression};
 use crate::program::kernel::OWN_INDEX;
 use crate::source::points::Points;
@@ -82,7 +81,7 @@ impl Session {
     }
 
     /// What [`thin`](Self::thin) would do and take to find the points.
-    pub fn plan_thin(&mut self, job: &Job, keep: &Keep, points: &dyn Points) -> Result<Plan> {
+    pub fn plan_thin(&mut self, job: &Job, keep: &Keep, points: &dyn Points) -> Result<crate::plan::Plan> {
         thin::plan(&mut self.devices, &job.spec, &keep.rule, points)
     }
 

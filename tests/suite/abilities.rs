@@ -358,21 +358,27 @@ fn every_kind_of_job_records_a_timeline() {
     for_every_case(|case| {
         let setup = case.site.setup();
         case.run(&setup, &case.site.files());
-        let stages: &[&str] = if case.device == "cuda" { &["GPU copy", "GPU decode"] } else { &["read and "] };
+        let stages: &[&str] = if case.device == "cuda" { &["fill", "GPU copy", "GPU kernel"] } else { &["read and "] };
         assert_says(json(&setup.timeline), stages);
         assert_eq!(json(&setup.timeline).contains("read and pick"), case.kind.name == "thin");
     });
 }
 
-/// A plan makes no other pass, so whatever its timeline shows is of the bounds pass.
+/// A plan makes no other pass, so all the launches on its timeline are of the bounds pass.
 #[test]
 fn the_bounds_pass_itself_decodes_on_the_gpu() {
-    if has_gpu() {
+    if !has_gpu() {
+        return;
+    }
+    let site = Site::new();
+    let launches = |decoder| {
         let timeline = Timeline::new();
         let job = Job::shape([6, 4]).axes(["x", "user_data"]).timeline(&timeline);
-        Session::cuda(0).unwrap().decode(Decoder::Gpu).plan(&job, &Site::new().files()).unwrap();
-        assert_says(json(&timeline), &["GPU decode"]);
-    }
+        Session::cuda(0).unwrap().decode(decoder).plan(&job, &site.files()).unwrap();
+        json(&timeline).matches(r#""name":"kernel""#).count()
+    };
+    // So few points make one segment. One launch finds their range, and another decodes them first.
+    assert_eq!([Decoder::Cpu, Decoder::Gpu].map(launches), [1, 2]);
 }
 
 #[test]

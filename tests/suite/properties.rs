@@ -55,7 +55,11 @@ pub fn files(folder: &Folder, points: &[Point]) -> Files {
 fn check(grid: &Grid, answer: &reference::Answer) {
     let (geometry, points) = (grid.geometry(), grid.report().points);
     assert_eq!((geometry.corner(), geometry.shape()), (answer.corner.to_vec(), answer.shape.to_vec()));
-    assert_eq!([points.used, points.outside, points.filtered], answer.counts);
+    // The points of a pruned file count as outside, even those that the filter would have refused.
+    let [used, outside, filtered] = answer.counts;
+    let unread = filtered - points.filtered;
+    assert!(unread <= grid.report().skipped.outside_points);
+    assert_eq!([points.used, points.outside], [used, outside + unread]);
     for (band, name) in grid.names().into_iter().enumerate() {
         let tolerance =
             if ["mean", "std", "median", "p90"].iter().any(|start| name.starts_with(start)) { 1e-10 } else { 0.0 };
@@ -128,7 +132,7 @@ impl Settings {
 
 #[test]
 fn every_device_setting_and_storage_gives_the_references_answer() {
-    let cell = prop::sample::select(vec![50, 100, 250, 300, 1000, 7000]);
+    let cell = prop::sample::select(vec![25, 40, 100, 250, 300, 1000, 7000]);
     let bounds = prop::option::of((-2500..0i64, -2500..0i64, 1..2500i64, 1..2500i64).prop_map(<[i64; 4]>::from));
     let room = prop::sample::select(vec![None, Some(0.2), Some(0.6)]);
     let cases = (cloud(), cell, bounds, 0..5usize, 1..5usize, any::<bool>(), room);

@@ -1,6 +1,6 @@
 //! Folds words into planes that are a thread's own, or that all threads share.
 //!
-//! Shared planes use no atomics. Their cells are dealt to stripes, each with a lock; a thread queues its words by
+//! Shared planes use no atomics. Their cells are divided among stripes, each with a lock; a thread queues its words by
 //! stripe, and folds a full queue under that stripe's lock.
 
 use std::marker::PhantomData;
@@ -10,7 +10,7 @@ use crate::plan::{QUEUE_LENGTH, QUEUES};
 use crate::program::kernel::{Fold, Op, with_fold};
 use crate::util::host::{HostBuffer, vectorised};
 
-/// The cells are cut into about this many bands, which are dealt to the stripes in turn. Threads at work in one
+/// The cells are cut into about this many bands, which are assigned to the stripes in turn. Threads at work in one
 /// district then seldom want the same stripe.
 const BANDS: usize = 256;
 /// A block whose cells lie in no more bands than this skips the queues, if their stripes are free.

@@ -124,7 +124,7 @@ impl Source {
 /// first goes on to its end, so that one more read is enough however many of them there are.
 pub(super) struct Failures {
     skip_bad: bool,
-    /// Once every part is dealt, only the part itself can still fail the read.
+    /// Once every part has been handed out, only the part itself can still fail the read.
     all_claimed: Mutex<bool>,
 }
 
@@ -144,7 +144,7 @@ impl Failures {
         if *all_claimed { Err(error) } else { Ok(()) }
     }
 
-    /// Ends the dealing, with the first failure among the sources that were read.
+    /// Ends the list of parts, with the first failure among the sources that were read.
     pub(super) fn finish(&self, sources: &[&Source]) -> Option<Error> {
         *self.all_claimed.lock().unwrap_or_else(PoisonError::into_inner) = true;
         sources.iter().find_map(|source| source.failure.get().cloned())
