@@ -377,8 +377,8 @@ fn the_bounds_pass_itself_decodes_on_the_gpu() {
         Session::cuda(0).unwrap().decode(decoder).plan(&job, &site.files()).unwrap();
         json(&timeline).matches(r#""name":"kernel""#).count()
     };
-    // So few points make one segment. One launch finds their range, and another decodes them first.
-    assert_eq!([Decoder::Cpu, Decoder::Gpu].map(launches), [1, 2]);
+    // Threads that decode also find the range. On the GPU, one launch decodes these few points and one finds it.
+    assert_eq!([Decoder::Cpu, Decoder::Gpu].map(launches), [0, 2]);
 }
 
 #[test]
