@@ -106,15 +106,8 @@ pub(super) fn quick(text: &[u8], at: usize, mark: u8) -> Option<(f64, usize)> {
     let negative = *text.get(at)? == b'-';
     let start = at + usize::from(negative);
     let mut digits = 0u64;
-    let mut run = |mut at: usize| {
-        while let Some(digit) = text.get(at).map(|byte| byte.wrapping_sub(b'0')).filter(|&digit| digit < 10) {
-            digits = digits.wrapping_mul(10).wrapping_add(digit.into());
-            at += 1;
-        }
-        at
-    };
-    let point = run(start);
-    let end = if text.get(point) == Some(&mark) { run(point + 1) } else { point };
+    let point = read_run(text, start, &mut digits);
+    let end = if text.get(point) == Some(&mark) { read_run(text, point + 1, &mut digits) } else { point };
     let places = (end - point).saturating_sub(1);
     if point == start || point - start + places > DIGITS || text.get(end).is_some_and(|byte| byte | 0x20 == b'e') {
         return fast_float2::parse_partial(&text[at..])
@@ -127,9 +120,47 @@ pub(super) fn quick(text: &[u8], at: usize, mark: u8) -> Option<(f64, usize)> {
     Some((if negative { -value } else { value }, end))
 }
 
+/// Appends the run of digits at `at` to `number`, and returns where it ends. A run too long for `DIGITS` may be cut.
+#[inline(always)]
+fn read_run(text: &[u8], at: usize, number: &mut u64) -> usize {
+    // With a fixed length, the loop needs no check for the end of the text at each digit.
+    match text[at..].first_chunk::<{ DIGITS + 1 }>() {
+        Some(enough) => at + append_digits(enough, number),
+        None => at + append_digits(&text[at..], number),
+    }
+}
+
+/// Appends the digits that begin `text` to `number`, which may wrap, and returns how many there are.
+#[inline(always)]
+fn append_digits(text: &[u8], number: &mut u64) -> usize {
+    for (count, &byte) in text.iter().enumerate() {
+        let digit = u64::from(byte).wrapping_sub(b'0'.into());
+        if digit > 9 {
+            return count;
+        }
+        *number = number.wrapping_mul(10).wrapping_add(digit);
+    }
+    text.len()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_number_of_any_length_is_read_whole_however_much_text_follows() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut digits = |count| String::from_iter((0..count).map(|_| random.digit(10)));
+        for whole in 1..20 {
+            for places in 0..20 {
+                let number = format!("{}.{}", digits(whole), digits(places));
+                let expected = Some((number.parse().unwrap(), number.len()));
+                for after in ["", ",", ",12345678901234567890"] {
+                    assert_eq!(quick(format!("{number}{after}").as_bytes(), 0, b'.'), expected, "{number}{after}");
+                }
+            }
+        }
+    }
 
     #[test]
     fn the_quick_path_gives_what_the_standard_library_does() {
