@@ -99,7 +99,7 @@ def beside_cupy(signal: Array) -> Iterator[Row]:
     signal = signal[: len(signal) // SIDE * SIDE]
     peer = gpu_pinned.quickest([signal], lambda feed: power(piece for (piece,) in feed.segments()))
     with gridfold.Session(device="cuda") as gpu:
-        seconds, found = best(lambda: power(each["v"] for each in gpu.segments({"v": signal}, segment=2**23)))
+        seconds, found = best(lambda: power(each["v"] for each in gpu.segments({"v": signal})))
     # The transforms are in f32, and cuFFT may round them differently in batches of another size.
     agrees = bool(np.allclose(found, peer.answer, rtol=1e-6)) and not gpu.held()
     ours = len(signal) / seconds / 1e6
