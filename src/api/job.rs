@@ -121,8 +121,8 @@ impl Job {
         self
     }
 
-    /// Makes [`Session::run`] save its work in this file, at intervals and when it is cancelled, and resume from the
-    /// file if it is there. It refuses one that is of other inputs or options.
+    /// Makes [`Session::run`](crate::Session::run) save its work in this file, at intervals and when it is cancelled,
+    /// and resume from the file if it is there. It refuses one that is of other inputs or options.
     ///
     /// The points must be [`Files`](crate::Files), and the job must read them once. The file stays after the run:
     /// delete it when the result is safe.

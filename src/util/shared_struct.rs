@@ -28,6 +28,8 @@ macro_rules! shared_struct {
         }
 
         impl $name {
+            // A build without LAZ has no decoding kernel to check the decoder's struct in.
+            #[cfg_attr(not(feature = "laz"), allow(dead_code))]
             pub(crate) fn layout_checks() -> String {
                 let fields = [$((stringify!($field), std::mem::offset_of!(Self, $field), size_of::<$type>())),*];
                 $crate::util::shared_struct::layout_checks($namesake, size_of::<Self>(), &fields)

@@ -85,7 +85,7 @@ pub(super) fn allocate_tables(context: &Context, spec: &PassSpec) -> Result<(Add
     let mut starts = Vec::new();
     for values in spec.program.tables() {
         starts.push(bytes.len());
-        bytes.extend(bytemuck::cast_slice(values));
+        bytes.extend_from_slice(bytemuck::cast_slice(values));
     }
     let memory = context.allocate("tables and counters", bytes.len())?;
     memory.write(0, &bytes)?;
