@@ -46,7 +46,7 @@ mod bench;
 #[doc(hidden)]
 pub mod command;
 
-pub use api::{Accumulator, Fields, Job, Keep, Map, Outline, Reduced, Reducer, Session};
+pub use api::{Accumulator, Fields, Job, Keep, Map, Outline, Reduced, Reducer, Session, Written};
 pub use api::{Argument, Arguments, Buffer, DeviceSlice, LaunchShape, Lease, RawKernel, Segment, Segmentation};
 pub use backend::cuda::{DeviceInfo, devices, search_for_nvrtc_in};
 pub use bench::{Bench, BenchLimits, BenchReport, BenchSetting, BenchStage};

@@ -8,7 +8,7 @@ constexpr int GF_COUNTS;
 
 // As in src/program/kernel/counters.rs.
 struct PassCounters {
-    u64 read, decoded_on_device, invalid, filtered, outside, off_raster, out_of_reach;
+    u64 read, decoded_on_device, elsewhere, invalid, filtered, outside, off_raster, out_of_reach, overflowed;
     u64 extremes[3][2];
 };
 
@@ -23,6 +23,15 @@ struct AxisBinner {
     const double *thresholds, *centres;
     double low, per_step;
     u64 cells, margin, spread;
+    u32 is_cut[2];
+};
+
+// What finds the slot of a cell, where only the occupied cells are stored. See kernels/fold/slots.cuh.
+struct Sparse {
+    u64* keys;
+    // Only on the host.
+    u32 (*assign)(const void* index, u32 x, u32 y, u32 z);
+    const void* index;
 };
 
 struct SortBuffer {
@@ -46,6 +55,7 @@ struct Launch {
     Raster rasters[RASTERS + 1];
     // Each plane is `copies` runs of `cells` states. A bounds pass has no cells.
     u64 cells, copies;
+    Sparse sparse;
     u64 track_range;
     PassCounters* counters;
     void* planes[PLANES + 1];

@@ -8,7 +8,8 @@
 //   GF_SORT_BUFFERS(EACH)  EACH(number, words in a record, key)
 //   GF_FILTER              whether a point is kept
 //   GF_HOST_BINS           whether the host has found the cells, applied the filter and kept the counters
-//   GF_SPARSE              whether cells are numbered as they were first met, rather than by place
+//   GF_LOCATES             whether the kernel has the coordinates, and finds each point's place from them
+//   GF_SPARSE              whether only the occupied cells are stored
 
 namespace gf {
 
@@ -61,6 +62,7 @@ __device__ inline u32 locate(const AxisBinner& binner, double number) {
     return number >= binner.thresholds[edge] ? edge : edge - 1;
 }
 
+// In a sparse grid the result only says whether there is a cell: it is 0 or NO_CELL.
 __device__ inline u32 cell_at(const Launch& launch, const Place& place) {
     u32 cell = 0;
     bool inside = true;
@@ -69,30 +71,48 @@ __device__ inline u32 cell_at(const Launch& launch, const Place& place) {
         inside &= place.along[axis] < launch.binners[axis].cells;
         cell = cell * u32(launch.binners[axis].cells) + place.along[axis];
     }
-    return inside ? cell : NO_CELL;
+    return !inside ? NO_CELL : GF_SPARSE ? 0 : cell;
+}
+
+// Whether it is this window that counts a point, as `AxisBinner::counts` decides.
+__device__ inline bool counts(const AxisBinner& binner, double number) {
+    if (binner.is_cut[0] && !(number >= binner.thresholds[binner.margin])) return false;
+    return !(binner.is_cut[1] && number >= binner.thresholds[binner.cells - binner.margin]);
 }
 
 #define GF_LOCATE(N, NUMBER) row.place.along[N] = locate(launch.binners[N], NUMBER);
 
 // Sets the row's place and returns its cell, or returns NO_CELL with the reason counted.
-#if GF_HOST_BINS
+#if GF_HOST_BINS && GF_LOCATES
+__device__ inline u32 place(const Launch& launch, u64 at, Row& row, PassCounters&) {
+    if (launch.cell_of_point[at] == NO_CELL) return NO_CELL;
+    GF_AXES(GF_LOCATE)
+    return cell_at(launch, row.place);
+}
+#elif GF_HOST_BINS
 __device__ inline u32 place(const Launch& launch, u64 at, Row& row, PassCounters&) {
     const u32 cell = launch.cell_of_point[at];
+#if GF_SPARSE
+    u64 rest = launch.sparse.keys[cell];
+#else
     u32 rest = cell;
+#endif
 #pragma unroll
-    for (int axis = 0; axis < AXES && !GF_SPARSE; ++axis) {
-        row.place.along[axis] = rest % u32(launch.binners[axis].cells);
+    for (int axis = 0; axis < AXES; ++axis) {
+        row.place.along[axis] = u32(rest % u32(launch.binners[axis].cells));
         rest /= u32(launch.binners[axis].cells);
     }
-    GF_AXES(GF_LOCATE)
     return cell;
 }
 #else
 __device__ inline u32 place(const Launch& launch, u64, Row& row, PassCounters& counters) {
-    counters.off_raster += row.off_raster;
+#define GF_COUNTS_HERE(N, NUMBER) &&counts(launch.binners[N], NUMBER)
+    const bool counts_here = true GF_AXES(GF_COUNTS_HERE);
+    counters.elsewhere += !counts_here;
+    if (counts_here) counters.off_raster += row.off_raster;
 #define GF_FINITE(N, NUMBER) &&is_finite(NUMBER)
     if (!(true GF_AXES(GF_FINITE))) {
-        ++counters.invalid;
+        counters.invalid += counts_here;
         return NO_CELL;
     }
 #define GF_TRACK(N, NUMBER)                                                    \
@@ -102,7 +122,7 @@ __device__ inline u32 place(const Launch& launch, u64, Row& row, PassCounters& c
         GF_AXES(GF_TRACK)
     }
     if (!(GF_FILTER)) {
-        ++counters.filtered;
+        counters.filtered += counts_here;
         return NO_CELL;
     }
     // A bounds pass only finds the range.
@@ -110,7 +130,7 @@ __device__ inline u32 place(const Launch& launch, u64, Row& row, PassCounters& c
     GF_AXES(GF_LOCATE)
     // A point in the margin is outside the grid, but has a cell from which to reach it.
 #define GF_WITHIN_MARGINS(N, NUMBER) &&row.place.along[N] - launch.binners[N].margin < launch.binners[N].cells - 2 * launch.binners[N].margin
-    counters.outside += !(true GF_AXES(GF_WITHIN_MARGINS));
+    counters.outside += counts_here && !(true GF_AXES(GF_WITHIN_MARGINS));
     return cell_at(launch, row.place);
 }
 #endif

@@ -81,6 +81,7 @@ __device__ inline void commit_warp(u64* total, u64 value) {
 
 // The host knows how many points were read, and those that were used are the rest.
 __device__ inline void commit_counters(const Launch& launch, const PassCounters& counters) {
+    commit_warp<Add64>(&launch.counters->elsewhere, counters.elsewhere);
     commit_warp<Add64>(&launch.counters->invalid, counters.invalid);
     commit_warp<Add64>(&launch.counters->filtered, counters.filtered);
     commit_warp<Add64>(&launch.counters->outside, counters.outside);
@@ -108,6 +109,7 @@ __device__ inline void gather(const SortBuffer& sort_buffer, u32 cell, u64 key) 
 // Every lane of the warp calls this, with a cell or without, since all take part in a merge.
 template <class UserFold>
 __device__ inline void fold_into(const Launch& launch, const Row& row, u32 cell, PassCounters& counters, UserFold user_fold) {
+    cell = slot_of(launch, row.place, cell);
     const u32 warp = (blockIdx.x * blockDim.x + threadIdx.x) / WARP;
     Partial partial = {};
     PlaneWriter writer = {launch, counters, partial, warp % u32(launch.copies) * launch.cells};

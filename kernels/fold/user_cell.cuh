@@ -17,9 +17,10 @@ struct CellWriter {
 
     template <int N, class... Words>
     __device__ void put(Words... words) const {
-        if (!own && cell == NO_CELL) return;
-        writer->put<N>(own, cell, words...);
-        if (!own) writer->put<GF_PRESENCE>(false, cell, u64(1));
+        const u32 slot = own ? cell : slot_of(writer->launch, place, cell);
+        if (!own && slot == NO_CELL) return;
+        writer->put<N>(own, slot, words...);
+        if (!own) writer->put<GF_PRESENCE>(false, slot, u64(1));
     }
 
     __device__ CellWriter shifted(int dx, int dy, int dz) const {

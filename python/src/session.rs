@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use gridfold::{Bench, Dtype, Element, Ground, Keep, Map, Outputs, Points, Segmentation, human};
-use numpy::{IntoPyArray, PyArray1, PyUntypedArray};
+use numpy::ndarray::ArrayViewMut1;
+use numpy::{PyArray1, PyUntypedArray};
 use pyo3::prelude::*;
 
 use crate::arrays::Writable;
@@ -21,6 +22,10 @@ use crate::timeline::{TimelineFile, report_of};
 /// Python takes some hundreds of microseconds to launch a kernel, and a segment of this size several milliseconds to
 /// arrive.
 const SEGMENT_BYTES: usize = 256 << 20;
+
+/// The memory behind the array of kept indexes.
+#[pyclass(module = "gridfold._native")]
+struct Indexes(Box<dyn AsMut<[i64]> + Send + Sync>);
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -149,25 +154,28 @@ impl Session {
         let job = job.0.clone();
         let keep = spec.keep.parse::<Keep>()?;
         let inputs = input.files();
-        let (indexes, thinned, notes) = self.fold(py, input, progress, move |session, points, control| {
+        let (thinned, notes) = self.fold(py, input, progress, move |session, points, control| {
             let timeline = TimelineFile::new(spec.timeline);
             let job = timeline.attach(control.apply(job), gridfold::Job::timeline);
             let outputs = Outputs::new(&spec.outputs)?.cancel(&control.cancel);
             let outputs = spec.scales.into_iter().fold(outputs, Outputs::scales);
             let outputs = timeline.add_to(outputs, inputs.as_deref())?;
-            let (thinned, notes) = if spec.outputs.is_empty() {
+            if spec.outputs.is_empty() {
                 let thinned = session.thin(&job, &keep, points)?;
                 outputs.write_report(thinned.report())?;
-                (thinned, Vec::new())
-            } else {
-                outputs.accept_points(points)?;
-                session.thin_and_write(&job, &keep, points, &outputs, false)?
-            };
-            Ok((bytemuck::cast_slice::<_, i64>(thinned.indexes()).to_vec(), thinned, notes))
+                return Ok((thinned, Vec::new()));
+            }
+            outputs.accept_points(points)?;
+            session.thin_and_write(&job, &keep, points, &outputs, false)
         })?;
         let centroid = |name| Some((name, PyArray1::from_slice(py, thinned.centroids(name)?)));
         let centroids = ["x", "y", "z"].into_iter().filter_map(centroid).collect();
-        Ok((indexes.into_pyarray(py), centroids, reports::json(thinned.report()), notes))
+        let report = reports::json(thinned.report());
+        let owner = Bound::new(py, Indexes(thinned.into_indexes()?))?;
+        let mut indexes = owner.borrow_mut();
+        let indexes = ArrayViewMut1::from((*indexes.0).as_mut());
+        // SAFETY: the array keeps `owner` alive, and `Indexes` has no method that could touch or move its values.
+        Ok((unsafe { PyArray1::borrow_from_array(&indexes, owner.clone().into_any()) }, centroids, report, notes))
     }
 
     fn plan(&self, py: Python<'_>, job: &Job, keep: Option<&str>, input: Input) -> Outcome<String> {

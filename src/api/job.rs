@@ -124,8 +124,8 @@ impl Job {
     /// Makes [`Session::run`](crate::Session::run) save its work in this file, at intervals and when it is cancelled,
     /// and resume from the file if it is there. It refuses one that is of other inputs or options.
     ///
-    /// The points must be [`Files`](crate::Files), and the job must read them once. The file stays after the run:
-    /// delete it when the result is safe.
+    /// The points must be [`Files`](crate::Files). A job that takes several passes saves only between them. The file
+    /// stays after the run: delete it when the result is safe.
     #[must_use]
     pub fn checkpoint(mut self, path: impl Into<PathBuf>) -> Self {
         self.spec.checkpoint = Some(path.into());

@@ -10,6 +10,7 @@ mod reduce;
 mod segments;
 mod session;
 mod thin;
+mod writing;
 
 pub use accumulator::Accumulator;
 pub use job::Job;
@@ -19,3 +20,4 @@ pub use raw::{Argument, Arguments, Buffer, DeviceSlice, LaunchShape, Lease, RawK
 pub use reduce::{Fields, Reduced, Reducer};
 pub use session::Session;
 pub use thin::Keep;
+pub use writing::Written;

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use super::Job;
-use crate::engine::{Choice, Choices, Devices, GridRun, Scan};
+use crate::engine::{Choice, Choices, Devices, Goal, GridRun, Scan};
 use crate::grid::{Grid, Report};
 use crate::plan::{Allocation, Decoder, Plan};
 use crate::source::points::Points;
@@ -96,7 +96,7 @@ impl Session {
 
     /// What [`run`](Self::run) would do and take. If neither the job nor the headers give bounds, this reads the points.
     pub fn plan(&mut self, job: &Job, points: &dyn Points) -> Result<Plan> {
-        GridRun::plan(&mut self.devices, &job.spec, Scan::new(points, &job.spec.monitor))
+        GridRun::plan(&mut self.devices, &job.spec, Scan::new(points, &job.spec.monitor), Goal::Grid)
     }
 
     /// The account of the last job of any kind, unless that failed.

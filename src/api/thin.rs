@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use super::{Job, Session};
+use crate::engine::GpuPicker;
 use crate::engine::thin::{self, KeepRule};
 use crate::grid::Thinned;
 use crate::output::Outputs;
@@ -88,7 +89,7 @@ impl Session {
     /// Thins the points and writes them, for the command and the Python package. Also returns the writers' notes.
     ///
     /// Writing reads every column, so it can find a bad file that thinning did not. If that file may be skipped, both
-    /// are done again without it. With `releases`, the session gives its memory back while the points are written.
+    /// are done again without it. With `releases`, the session gives back what the writing does not need.
     #[doc(hidden)]
     pub fn thin_and_write(
         &mut self,
@@ -100,12 +101,14 @@ impl Session {
     ) -> Result<(Thinned, Vec<String>)> {
         loop {
             let thinned = self.thin(job, keep, points)?;
+            let gpu = (thinned.report().decoded.gpu > 0).then(|| GpuPicker::new(&mut self.devices)).transpose()?;
+            // The picker keeps its GPU open for as long as it needs it.
             let release = || {
                 if releases {
                     self.release();
                 }
             };
-            match host::join(|| outputs.write_points(&thinned, points), release)?.0 {
+            match host::join(|| outputs.write_points_with(gpu.as_ref(), &thinned, points), release)?.0 {
                 // What has gone to a stream cannot be taken back.
                 Err(_) if !outputs.has_stream() && points.set_aside_failures() => {}
                 written => return Ok((thinned, written?)),

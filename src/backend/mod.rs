@@ -13,10 +13,12 @@ use std::sync::Arc;
 
 pub(crate) use spec::{PassSpec, Planes};
 
+use crate::grid::{RasterOutline, TileSource, WindowPlanes};
 use crate::plan::{DeviceBudget, PassPlan, Shortfall, Workload};
 use crate::program::kernel::PassCounters;
 use crate::source::points::{Parts, Request, Results, SourceStats};
 use crate::util::error::Result;
+use crate::util::host::HostBuffer;
 use crate::util::timeline::Timeline;
 
 /// A device, with the memory that it had when the job began.
@@ -61,10 +63,25 @@ pub(crate) trait FoldSink: Sink + Send {
     /// Makes ready for points from another source. Returns the plan for them, if it is a new one.
     fn prepare_for(&mut self, stats: &SourceStats) -> Result<Option<PassPlan>>;
 
-    /// A copy of the planes as they are now.
-    fn snapshot(&mut self) -> Result<Planes>;
+    /// Whether it failed because more cells were occupied than the planes had room for.
+    fn overflowed(&self) -> bool;
 
-    fn finish(self: Box<Self>) -> Result<Planes>;
+    /// A copy of the planes as they are now. The keys of sparse planes may be in any order.
+    fn snapshot(&mut self) -> Result<WindowPlanes>;
+
+    fn finish(self: Box<Self>) -> Result<WindowPlanes>;
+
+    /// Computes the bands where the planes are, a few tiles at a time. `None` leaves that to the host.
+    fn tiles<'a>(&'a mut self, _raster: &'a RasterOutline) -> Result<Option<Box<dyn TileSource + 'a>>> {
+        Ok(None)
+    }
+
+    /// The values of the first band, ascending, found where the planes are. `None` leaves that to the host.
+    ///
+    /// The values must be distinct indexes below `end`.
+    fn kept_indexes(&mut self, _end: u64) -> Result<Option<HostBuffer>> {
+        Ok(None)
+    }
 }
 
 /// What a sink is told of the scan that its parts are from.

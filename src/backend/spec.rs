@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::geometry::{AxisBinner, Geometry, SparseCellIndex, Window, padded};
-use crate::grid::{Stored, WindowPlanes};
+use crate::geometry::{AxisBinner, AxisRange, Geometry, Window, padded};
+use crate::grid::WindowPlanes;
 use crate::plan::{Extent, Workload};
-use crate::program::kernel::{Binning, Op, Program};
+use crate::program::kernel::{Op, Program};
 use crate::source::points::SourceStats;
 use crate::util::error::Result;
 use crate::util::host::HostBuffer;
@@ -20,8 +20,6 @@ pub(crate) struct PassSpec {
     pub binners: Vec<AxisBinner>,
     /// Whether the counters must hold the points' range.
     pub track_range: bool,
-    /// `None` unless only the occupied cells are stored.
-    pub sparse_index: Option<SparseCellIndex>,
 }
 
 impl PassSpec {
@@ -30,55 +28,44 @@ impl PassSpec {
         let axes = geometry.axes().iter().zip(program.axis_columns()).zip(&extent.axes);
         let binners =
             axes.map(|((axis, column), range)| AxisBinner::new(axis, column, range)).collect::<Result<_>>()?;
-        let sparse_index = extent.slots.map(SparseCellIndex::new).transpose()?;
-        Ok(Arc::new(Self { program: program.clone(), extent, binners, track_range, sparse_index }))
+        Ok(Arc::new(Self { program: program.clone(), extent, binners, track_range }))
     }
 
     /// A pass that has no cells. If the program has axes, it finds the points' range along them.
     pub(crate) fn without_cells(program: Program) -> Arc<Self> {
-        Arc::new(Self {
-            program,
-            extent: Extent::default(),
-            binners: Vec::new(),
-            track_range: true,
-            sparse_index: None,
-        })
+        Arc::new(Self { program, extent: Extent::default(), binners: Vec::new(), track_range: true })
     }
 
     pub(crate) fn workload<'a>(&'a self, stats: &'a SourceStats) -> Workload<'a> {
         Workload { program: &self.program, extent: &self.extent, stats }
     }
 
-    /// How the cells are numbered, when the host finds them.
-    pub(crate) fn host_binning(&self) -> Binning {
-        if self.sparse_index.is_some() { Binning::Sparse } else { Binning::Host }
+    /// Whether only the occupied cells are stored.
+    pub(crate) fn is_sparse(&self) -> bool {
+        self.extent.slots.is_some()
     }
 
-    /// Whether more cells were occupied than the planes had room for.
-    pub(crate) fn overflowed(&self) -> bool {
-        self.sparse_index.as_ref().is_some_and(SparseCellIndex::overflowed)
+    /// The pass's own cells.
+    pub(crate) fn window(&self) -> Window {
+        Window(std::array::from_fn(|axis| self.extent.axes.get(axis).map_or(0..1, |range| range.cells.clone())))
     }
 
-    /// Planes of this pass, with what says which cells they hold. The pass can go on afterwards.
-    pub(crate) fn window_so_far(&self, window: Window, planes: Planes) -> Result<WindowPlanes> {
-        let keys = self.sparse_index.as_ref().map(SparseCellIndex::keys_so_far).transpose()?;
-        Ok(self.window_planes(window, planes, keys))
+    pub(crate) fn margins(&self) -> [usize; 3] {
+        padded(&Vec::from_iter(self.extent.axes.iter().map(|range| range.margin)), 0)
     }
 
-    /// Like [`window_so_far`](Self::window_so_far), with no copy of a sparse grid's keys.
-    pub(crate) fn into_window(mut self, window: Window, planes: Planes) -> WindowPlanes {
-        let keys = self.sparse_index.take().map(SparseCellIndex::into_keys);
-        self.window_planes(window, planes, keys)
+    /// The shape of the window with its margins.
+    pub(crate) fn stored_shape(&self) -> [usize; 3] {
+        padded(&Vec::from_iter(self.extent.axes.iter().map(AxisRange::len)), 1)
     }
 
-    fn window_planes(&self, window: Window, mut planes: Planes, keys: Option<HostBuffer>) -> WindowPlanes {
-        let Some(keys) = keys else {
-            let margins = Vec::from_iter(self.extent.axes.iter().map(|range| range.margin));
-            return WindowPlanes { window, planes, cells: Stored::Dense { margins: padded(&margins, 0) } };
-        };
-        for (op, plane) in &mut planes {
-            plane.truncate(keys.cast::<u64>().len() * op.size());
+    /// Planes of this pass. If they hold only some cells, `keys` says which, and they may be longer than that needs.
+    pub(crate) fn window_planes(&self, mut planes: Planes, keys: Option<HostBuffer>) -> WindowPlanes {
+        if let Some(keys) = &keys {
+            for (op, plane) in &mut planes {
+                plane.truncate(keys.cast::<u64>().len() * op.size());
+            }
         }
-        WindowPlanes { window, planes, cells: Stored::Sparse { keys } }
+        WindowPlanes { window: self.window(), margins: self.margins(), planes, keys }
     }
 }

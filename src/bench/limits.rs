@@ -10,7 +10,6 @@ use super::{GUESSED_SEGMENT, expect_same};
 use crate::backend::ScanContext;
 use crate::backend::cuda::Fillers;
 use crate::engine::{Choices, Devices, GridRun, Scan};
-use crate::geometry::Window;
 use crate::grid::{Grid, Report};
 use crate::pipeline::{ColumnFiller, Filler};
 use crate::plan::{CpuPlan, Decoder, GpuPlan, PassPlan};
@@ -175,7 +174,6 @@ pub(super) fn baselines(devices: &mut Devices, trial: &Trial<'_>, expected: &Gri
         let parts = scan.parts(&spec.program.request(layout.capacity))?;
         let (planes, counters, seconds) =
             cuda.fold_in_turn(&spec, layout, parts, &unwatched(&stats), allocates_once)?;
-        let planes = spec.window_so_far(Window::whole(&planned.geometry.shape()), planes)?;
         expect_same(expected, &expected.with_planes(planes, counters.into())?)?;
         Ok(Baseline { name, rate: trial.points as f64 / seconds })
     };

@@ -7,9 +7,9 @@ use clap::Args;
 
 use super::checkpoint::Checkpoint;
 use super::options::Bands;
-use super::run::{Common, closing};
+use super::run::Common;
 use super::terminal;
-use crate::{Dtype, Job, Outputs, Result};
+use crate::{Dtype, Result};
 
 const EXAMPLES: &str = "Examples:
   gridfold grid synthetic:50M --cell 1 -o surface.png
@@ -55,34 +55,17 @@ pub fn run(options: &Options) -> Result<()> {
     if let Some(dtype) = options.dtype {
         outputs = outputs.dtype(dtype);
     }
-    let job = checked_against(job, &outputs)?;
+    // This fails before any input is opened.
+    outputs.checking(&job.spec)?;
     let (points, mut session) = common.open(&outputs)?;
     if common.dry_run {
-        let plan = session.plan(&job, &points)?;
+        let plan = session.plan_writing(&job, &points, &outputs)?;
         drop(bar);
         return terminal::print(plan);
     }
-    let grid = session.run(&job, &points)?;
+    let mut written = session.write_job(&job, &points, &outputs, true)?;
     drop(bar);
-    let mut notes = closing(session, || outputs.write(&grid))?;
-    notes.extend(options.checkpoint.finish());
-    let empty =
-        |name| format!("`{name}` has no value in any cell; `--axes COLUMN --stat count` shows a column's values");
-    notes.extend(grid.empty_bands(outputs.cancel_flag()).into_iter().map(empty));
-    common.sum_up(grid.report(), grid.crs(), &grid.names().join(", "), &notes, started);
+    written.notes.extend(options.checkpoint.finish());
+    common.sum_up(&written.report, written.crs.as_ref(), &written.bands.join(", "), &written.notes, started);
     Ok(())
-}
-
-/// Fails unless each output is in a format that can hold the job's grid.
-///
-/// The grid's size is not known yet, so the job that is returned checks that before it folds.
-fn checked_against(mut job: Job, outputs: &Outputs) -> Result<Job> {
-    outputs.accept_grid(job.axis_names()?.len())?;
-    for path in outputs.state_paths() {
-        job.spec.expect_mergeable().map_err(|error| error.under(format!("cannot write {}", path.display())))?;
-    }
-    for check in outputs.size_checks() {
-        job.spec.grid_checks.push(std::sync::Arc::new(check));
-    }
-    Ok(job)
 }

@@ -9,7 +9,7 @@ use super::{Devices, JobSpec, Planned, Scan, find_bad_files, run_pass};
 use crate::backend::{FoldSink, PassSpec};
 use crate::geometry::Window;
 use crate::grid::{Grid, State};
-use crate::plan::{PassPlan, Workload};
+use crate::plan::{Finish, PassPlan, Workload};
 use crate::program::kernel::{Kernel, PassCounters};
 use crate::program::statistics::Statistics;
 use crate::source::crs::CommonCrs;
@@ -32,6 +32,7 @@ pub(crate) struct Accumulation {
     next_index: u64,
     /// The most times that a batch was read.
     passes: u32,
+    read_in_passes: u64,
     notes: Vec<String>,
     /// Whether a batch was left half folded.
     is_spoilt: bool,
@@ -46,7 +47,7 @@ impl Accumulation {
         let geometry = job.cells.bounded(&program.axis_columns()).expect("an accumulator's job has bounds");
         let device_decoder = Scan::new(first, &job.monitor).stats_for(&program).device_decoder;
         let first = SourceStats { device_decoder, ..all.clone() };
-        let planned = Planned::for_points_to_come(devices, &program, &geometry, &first, &all)?;
+        let planned = Planned::for_points_to_come(devices, &program, &geometry, [&first, &all], &Finish::Planes)?;
 
         let extent = planned.storage.extent(&Window::whole(&geometry.shape()));
         if planned.storage.passes() > 1 {
@@ -70,6 +71,7 @@ impl Accumulation {
             skipped: Skipped::default(),
             next_index: job.first_index,
             passes: 1,
+            read_in_passes: 0,
             is_spoilt: false,
         })
     }
@@ -94,6 +96,7 @@ impl Accumulation {
         self.next_index += counters.read + skipped.outside_points;
         self.skipped.add(&skipped);
         self.passes = self.passes.max(scan.passes());
+        self.read_in_passes += scan.points_read();
         Ok(())
     }
 
@@ -103,12 +106,13 @@ impl Accumulation {
         let program = &self.spec.program;
         let geometry = &self.planned.geometry;
         program.expect_within_reach(&self.counters)?;
-        let window = self.spec.window_so_far(Window::whole(&geometry.shape()), self.sink.snapshot()?)?;
+        let window = self.sink.snapshot()?;
         let mut state = State::new(vec![window], self.statistics.clone(), geometry.clone(), &[], job.fill)?;
         state.placement = placement(program, geometry, &self.counters, [job.first_index, self.next_index]);
 
         let mut report = report(self.counters, &*self.planned.backend, &self.largest_plan, self.passes, started);
         report.grid = geometry.into();
+        report.read_in_passes = self.read_in_passes;
         report.notes = [&self.planned.pass.notes[..], &self.notes].concat();
         report.add_skipped(self.skipped.clone());
         report.add_off_ground(program.off_raster(&self.counters));

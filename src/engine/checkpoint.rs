@@ -1,20 +1,21 @@
 //! The file that a job resumes from: a state of the points so far, which names the job and the place in its inputs.
 //!
-//! A resumed job folds only the rest of the inputs, into empty planes, and is merged with what it found in the file.
+//! A resumed job folds only the rest of the inputs, into empty planes, and is merged with what it found in the file. A job
+//! in windows saves the cells so far instead, and folds the rest of the cells.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
 use super::{Devices, JobSpec, Planned};
-use crate::geometry::Division;
-use crate::grid::saved::{self, Merger, Part, Resume, Stamp};
+use crate::geometry::{Division, Geometry};
+use crate::grid::saved::{self, FoldedWindows, Merger, Part, Resume, Stamp, Trust};
 use crate::grid::{Grid, Report};
 use crate::plan::{Allocation, Place};
 use crate::program::kernel::{DerivedColumn, Program};
 use crate::program::statistics::Statistics;
 use crate::source::formats::{Files, ReadOptions};
-use crate::source::points::{Cloud, Skipped, SourceStats};
+use crate::source::points::{Cloud, Skipped};
 use crate::util::atomic_file::AtomicFile;
 use crate::util::cancel::Cancel;
 use crate::util::error::{Error, ErrorKind, Result};
@@ -50,6 +51,8 @@ pub(super) struct Earlier {
     pub position: ScanPosition,
     /// Whether the same release cut the inputs into parts.
     pub same_release: bool,
+    /// If it was a job in windows, the position means nothing.
+    windows: Option<FoldedWindows>,
 }
 
 impl<'a> Checkpoint<'a> {
@@ -113,7 +116,7 @@ impl<'a> Checkpoint<'a> {
             .map_err(|error| if error.kind() == ErrorKind::Input { unusable(error) } else { error })?;
         self.files.set_aside_again(&grid.report().skipped.bad_files);
         let position = ScanPosition { part_points: saved.part_points.max(1), parts: saved.parts };
-        Ok(Earlier { grid, position, same_release: saved.release == self.job.release })
+        Ok(Earlier { grid, position, same_release: saved.release == self.job.release, windows: saved.windows })
     }
 
     /// A job that began with no halo to fill from ends with none. With one it would read other files, and so lose its place.
@@ -131,29 +134,35 @@ impl<'a> Checkpoint<'a> {
         ))
     }
 
-    /// Fails unless the job will read its input once. `planned` is `None` if it needs a bounds pass.
-    pub(super) fn expect_one_pass(
-        job: &JobSpec,
-        program: &Program,
-        stats: &SourceStats,
-        planned: Option<&mut Planned>,
-    ) -> Result<()> {
-        let reads_twice = |why: &str, remedy: &str| {
-            Err(refusal(Error::usage(format!("it would read the input more than once, {why}")).help(remedy)))
-        };
+    pub(super) fn earlier_windows(&self) -> Option<&FoldedWindows> {
+        self.earlier.as_ref()?.windows.as_ref()
+    }
+
+    /// The grid that earlier runs of a job in windows planned for, and what they believed.
+    pub(super) fn earlier_plan(&self) -> Option<(Geometry, Trust)> {
+        Some((self.earlier.as_ref()?.grid.geometry().clone(), self.earlier_windows()?.trust))
+    }
+
+    /// Windows are of no use to a job that has found its plan wrong.
+    pub(super) fn forget_windows(&mut self) {
+        self.earlier.take_if(|earlier| earlier.windows.is_some());
+    }
+
+    /// Whether the job saves after whole windows, and not within a pass. It goes on as it began.
+    pub(super) fn is_by_windows(&self, planned: &Planned) -> bool {
+        self.earlier.as_ref().map_or(!planned.storage.is_one_pass(), |earlier| earlier.windows.is_some())
+    }
+
+    /// Fails unless the job can save its work. `planned` is `None` if it needs a bounds pass.
+    pub(super) fn expect_fit(&self, job: &JobSpec, program: &Program, planned: Option<&mut Planned>) -> Result<()> {
         let edges_are_known = job.cells.bounds.is_some() || matches!(job.cells.division, Division::Cell(_));
-        let Some(Planned { backend, geometry, storage, pass }) = planned.filter(|_| edges_are_known) else {
-            return reads_twice("first to find where the points are", "give --bounds; `gridfold info` shows them");
+        let Some(Planned { backend, storage, pass, .. }) = planned.filter(|_| edges_are_known) else {
+            let cause = Error::usage("it would read the input more than once, first to find where the points are");
+            return Err(refusal(cause.help("give --bounds; `gridfold info` shows them")));
         };
-        let occupied = geometry.cells().min(stats.size.about().map_or(f64::INFINITY, |points| points as f64));
-        if storage.passes() > 1 || storage.slots.is_some_and(|slots| (slots as f64) < occupied) {
-            let remedy =
-                "allow more --memory or use a larger cell; or split the area with --bounds, and merge the states";
-            return reads_twice("since the grid may not fit in memory at once", remedy);
-        }
         // A GPU's plan has room on the host for the planes already.
         let budget = backend.budget();
-        if budget.gpu.is_none() {
+        if budget.gpu.is_none() && storage.is_one_pass() {
             let bytes = storage.largest().cells() * program.cell_bytes();
             pass.buffers.push(Allocation::new("a checkpoint's copy of the planes", Place::Host, 1, bytes));
             let needed = pass.memory().host_bytes;
@@ -171,9 +180,12 @@ impl<'a> Checkpoint<'a> {
         &self.target.path
     }
 
-    /// How many points earlier runs read.
+    /// How many of the first points earlier runs are done with.
     pub(super) fn points(&self) -> u64 {
-        self.earlier.as_ref().map_or(0, |earlier| earlier.grid.report().points.read)
+        self.earlier
+            .as_ref()
+            .filter(|earlier| earlier.windows.is_none())
+            .map_or(0, |earlier| earlier.grid.report().points.read)
     }
 
     /// Merges the earlier points' grid with the grid of the `later` ones, and adds to `skipped` and `off_ground`.
@@ -188,11 +200,35 @@ impl<'a> Checkpoint<'a> {
             self.path().display(),
             human::count(self.points())
         ));
-        let parts =
-            vec![Part::of_grid(self.path().display().to_string(), earlier)?, Part::of_grid("the rest".into(), later)?];
-        let mut all = self.merger.merge(parts)?;
+        let mut all = self.merged(earlier, &later)?;
         all.report = Report { points: all.report.points, grid: all.report.grid, ..report };
         Ok(all)
+    }
+
+    /// Merges the earlier windows' grid with that of the `later` ones.
+    pub(super) fn join_windows(&self, later: Grid) -> Result<Grid> {
+        match &self.earlier {
+            Some(earlier) => self.merged(&earlier.grid, &later),
+            None => Ok(later),
+        }
+    }
+
+    fn merged(&self, earlier: &Grid, later: &Grid) -> Result<Grid> {
+        let name = self.path().display().to_string();
+        self.merger.merge(vec![Part::of_grid(name, earlier)?, Part::of_grid("the rest".into(), later)?])
+    }
+
+    /// Replaces the file. `later` has the windows since the earlier ones, and the counts of them all.
+    pub(super) fn save_windows(&self, later: &Grid, windows: FoldedWindows) -> Result<()> {
+        let mut all = self.earlier.as_ref().map(|earlier| self.merged(&earlier.grid, later)).transpose()?;
+        if let Some(all) = &mut all {
+            all.report = later.report.clone();
+        }
+        self.write(all.as_ref().unwrap_or(later), Resume { part_points: 1, windows: Some(windows), ..self.job.clone() })
+    }
+
+    fn write(&self, grid: &Grid, resume: Resume) -> Result<()> {
+        self.target.draft(&Cancel::new(), |sink| saved::write(grid, Some(resume), sink))?.publish()
     }
 
     /// Replaces the file. `later` has the points from the earlier ones up to `position`.
@@ -203,8 +239,7 @@ impl<'a> Checkpoint<'a> {
         let mut grid = self.join(later, &mut skipped, &mut off_ground)?;
         grid.report.skipped = skipped;
         grid.report.off_ground = off_ground;
-        let resume = Resume { part_points: position.part_points, parts: position.parts, ..self.job.clone() };
-        self.target.draft(&Cancel::new(), |sink| saved::write(&grid, Some(resume), sink))?.publish()
+        self.write(&grid, Resume { part_points: position.part_points, parts: position.parts, ..self.job.clone() })
     }
 }
 
@@ -233,5 +268,5 @@ fn identity(job: &JobSpec, files: &Files, (program, statistics): (&Program, &Sta
     let options: BTreeMap<_, _> = given.chain(statistics.recipe.options.clone()).collect();
     let rasters = job.derived.iter().flat_map(DerivedColumn::rasters).map(|raster| raster.path.as_path());
     let inputs = files.input_paths().chain(rasters).map(Stamp::of).collect();
-    Resume { release: env!("CARGO_PKG_VERSION").into(), options, inputs, part_points: 0, parts: 0 }
+    Resume { release: env!("CARGO_PKG_VERSION").into(), options, inputs, part_points: 0, parts: 0, windows: None }
 }

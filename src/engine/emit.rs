@@ -13,21 +13,23 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use super::{Scan, run_pass};
 use crate::backend::binning::HostSegment;
 use crate::backend::cpu::{HostReader, HostSink, Worker};
+use crate::source::formats::RecordField;
 use crate::source::points::{Column, Layout, Request};
 use crate::util::error::{Error, Result};
 use crate::util::host;
 
 const PART_POINTS: usize = 1 << 16;
 const READ_AT_ONCE: usize = 1 << 12;
-const PERMITS_A_THREAD: usize = 4;
+const PERMITS_A_THREAD: usize = 2;
 
 /// What is read of each point.
 #[derive(Clone, Copy)]
 pub(crate) enum Shape<'a> {
     /// The columns at these places in the schema. Scaled ones come as their `f64` values.
     Columns(&'a [usize]),
-    /// Whole LAS records. For each input in turn, this has the index after its last point and its bytes a record.
-    Records(&'a [(u64, usize)]),
+    /// Whole LAS records. For each input in turn, `inputs` has the index after its last point and its bytes a record.
+    /// If every record is made of the same standard fields and nothing else, `fields` has those.
+    Records { inputs: &'a [(u64, usize)], fields: Option<&'a [RecordField]> },
 }
 
 /// The points that were picked from one part.
@@ -54,10 +56,7 @@ pub(crate) fn emit<T: Send>(
     let (request, layout) = shape.request(&schema);
     let reader = HostReader::new(request, &layout, threads, true).map_err(io::Error::other)?;
     let (to_writer, encoded) = unbounded();
-    let (give_permit, permits) = unbounded();
-    for _ in 0..PERMITS_A_THREAD * threads {
-        give_permit.send(()).expect("the receiver is held here");
-    }
+    let (give_permit, permits) = permits(threads);
     let picker = |_| Picker {
         shape,
         schema: &schema,
@@ -75,6 +74,20 @@ pub(crate) fn emit<T: Send>(
     // A failure to write stops the read too, so it comes first.
     let written = written?;
     read.map_err(io::Error::other)?;
+    expect_all(written, indexes)
+}
+
+/// A channel that has every permit in it.
+pub(super) fn permits(threads: usize) -> (Sender<()>, Receiver<()>) {
+    let (give_permit, permits) = unbounded();
+    for _ in 0..PERMITS_A_THREAD * threads {
+        give_permit.send(()).expect("the receiver is held here");
+    }
+    (give_permit, permits)
+}
+
+/// Fails unless a point was written for each index.
+pub(super) fn expect_all(written: usize, indexes: &[u64]) -> io::Result<()> {
     if written != indexes.len() {
         let error = Error::input("these are not the points that were thinned");
         return Err(io::Error::other(error.help("the inputs must not change until the output is written")));
@@ -114,7 +127,7 @@ impl Shape<'_> {
         let places = if let Self::Columns(places) = self { places } else { &[] };
         let dtypes = Vec::from_iter(places.iter().map(|&place| schema[place].dtype()));
         let mut layout = Layout::new(&dtypes, READ_AT_ONCE);
-        if let Self::Records(inputs) = self {
+        if let Self::Records { inputs, .. } = self {
             layout.offsets = vec![0];
             layout.bytes = READ_AT_ONCE * inputs.iter().map(|&(_, stride)| stride).max().unwrap_or(0);
         }
@@ -123,10 +136,10 @@ impl Shape<'_> {
 }
 
 /// A part's number, how many of its points were picked, and what they were encoded as if there were any.
-type Encoded<T> = (u64, usize, Option<T>);
+pub(super) type Encoded<T> = (u64, usize, Option<T>);
 
 /// Returns how many points were written. It stops early if a thread says, with `None`, that it has gone.
-fn write_in_order<T>(
+pub(super) fn write_in_order<T>(
     encoded: Receiver<Option<Encoded<T>>>,
     give_permit: Sender<()>,
     mut write: impl FnMut(T) -> io::Result<()>,
@@ -188,7 +201,9 @@ impl<T: Send> Worker for Picker<'_, T> {
             let start = picked.len();
             let size = match self.shape {
                 Shape::Columns(places) => self.schema[places[at]].dtype().size(),
-                Shape::Records(inputs) => inputs[inputs.partition_point(|&(end, _)| end <= segment.first_index)].1,
+                Shape::Records { inputs, .. } => {
+                    inputs[inputs.partition_point(|&(end, _)| end <= segment.first_index)].1
+                }
             };
             for row in rows.clone() {
                 picked.extend_from_slice(&stored[row * size..][..size]);

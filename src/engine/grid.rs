@@ -1,67 +1,67 @@
-//! Folds points into a grid, in one pass for each window of it.
+//! Plans a job that has cells, and runs it until its grid is right.
 //!
-//! A job with no bounds takes its grid from the inputs' headers. Headers can be wrong, so each pass checks that guess
-//! as it folds, and the job starts again with the true grid if it was.
-
-use std::collections::VecDeque;
-use std::sync::Arc;
+//! A job with no bounds guesses its grid, and a window reads only the files whose headers say that they reach it. Both
+//! can be wrong, so the passes check them as they fold, and the job starts again with the truth if they were.
 
 use super::bounds::find_bounds;
 use super::checkpoint::Checkpoint;
-use super::placement::{placement, tracks_range};
-use super::resumable::run_resumable_pass;
-use super::{Devices, JobSpec, Planned, Scan, run_pass};
-use crate::backend::{FoldSink, PassSpec, Planes};
+use super::windows::{Attempt, Setback};
+use super::{Devices, JobSpec, Planned, Scan, collect, guess};
+use crate::backend::PassSpec;
 use crate::geometry::{Geometry, Window};
-use crate::grid::{Grid, State, WindowPlanes};
-use crate::plan::{Extent, Plan};
-use crate::program::kernel::{Kernel, PassCounters, Program};
+use crate::grid::saved::Trust;
+use crate::grid::{Grid, Report};
+use crate::plan::{Extent, Finish, Plan};
+use crate::program::kernel::{PassCounters, Program};
 use crate::program::statistics::Statistics;
-use crate::source::points::{Scaling, SourceStats};
+use crate::source::points::SourceStats;
 use crate::util::error::{Error, ErrorKind, Result};
-use crate::util::host;
 
-/// A header that puts more cells than this along an axis is checked before it is believed.
-const LONGEST_GUESS: usize = 1 << 22;
+/// What a job makes of its planes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Goal {
+    Grid,
+    /// A raster that is written as the windows are folded, where their shape allows.
+    Raster,
+    /// The points that thinning keeps.
+    Kept,
+}
 
 /// One job on one scan.
 pub(crate) struct GridRun<'a> {
-    devices: &'a mut Devices,
-    job: &'a JobSpec,
-    scan: &'a Scan<'a>,
-    stats: SourceStats,
-    program: Program,
-    statistics: Statistics,
-    checkpoint: Option<Checkpoint<'a>>,
+    pub(super) devices: &'a mut Devices,
+    pub(super) job: &'a JobSpec,
+    pub(super) scan: &'a Scan<'a>,
+    pub(super) stats: SourceStats,
+    pub(super) program: Program,
+    pub(super) statistics: Statistics,
+    pub(super) checkpoint: Option<Checkpoint<'a>>,
+    pub(super) trust: Trust,
+    goal: Goal,
+    /// Whether the first plan's grid was guessed from a sample.
+    is_sampled: bool,
     notes: Vec<String>,
-}
-
-/// How folding all of a plan's windows ended.
-enum Outcome {
-    Done(Box<Grid>, PassCounters),
-    /// The headers were wrong, and this is the true grid.
-    Misled(Geometry),
 }
 
 impl GridRun<'_> {
     pub(crate) fn fold(devices: &mut Devices, job: &JobSpec, scan: Scan<'_>) -> Result<Grid> {
-        Self::start(devices, job, scan, |run| {
-            let (mut grid, counters) = run.skipping_bad_files(GridRun::fold_verified)?;
-            let mut skipped = run.scan.skipped();
-            let mut off_ground = run.program.off_raster(&counters);
-            if let Some(checkpoint) = &run.checkpoint {
-                grid = checkpoint.join(grid, &mut skipped, &mut off_ground)?;
-            }
-            grid.report.add_skipped(skipped);
-            grid.report.add_off_ground(off_ground);
-            Ok(grid)
-        })
+        Self::run(devices, job, scan, Goal::Grid, collect::grid)
     }
 
-    pub(crate) fn plan(devices: &mut Devices, job: &JobSpec, scan: Scan<'_>) -> Result<Plan> {
-        Self::start(devices, job, scan, |run| {
-            let mut plan = run.skipping_bad_files(GridRun::first_plan)?.describe();
-            plan.passes += run.scan.passes();
+    /// Makes an attempt with each plan in turn, until one is not misled.
+    pub(super) fn run<T>(
+        devices: &mut Devices,
+        job: &JobSpec,
+        scan: Scan<'_>,
+        goal: Goal,
+        mut attempt: impl FnMut(&GridRun<'_>, &Planned) -> Attempt<T>,
+    ) -> Result<T> {
+        Self::start(devices, job, scan, goal, |run| run.skipping_bad_files(|run| run.until_right(&mut attempt)))
+    }
+
+    pub(crate) fn plan(devices: &mut Devices, job: &JobSpec, scan: Scan<'_>, goal: Goal) -> Result<Plan> {
+        Self::start(devices, job, scan, goal, |run| {
+            let mut plan = run.skipping_bad_files(GridRun::shown_plan)?;
             plan.notes.append(&mut run.notes);
             Ok(plan)
         })
@@ -72,6 +72,7 @@ impl GridRun<'_> {
         devices: &mut Devices,
         job: &JobSpec,
         mut scan: Scan<'_>,
+        goal: Goal,
         then: impl FnOnce(&mut GridRun<'_>) -> Result<T>,
     ) -> Result<T> {
         let source = scan.source;
@@ -94,10 +95,26 @@ impl GridRun<'_> {
             scan.spool(&program)?;
         }
         scan.first_index = job.first_index;
-        then(&mut GridRun { devices, job, scan: &scan, stats, program, statistics, checkpoint, notes })
+        // A checkpoint needs the planes.
+        let goal = if checkpoint.is_some() { Goal::Grid } else { goal };
+        let trust = Trust { ranges: true, boxes: true };
+        let scan = &scan;
+        then(&mut GridRun {
+            devices,
+            job,
+            scan,
+            stats,
+            program,
+            statistics,
+            checkpoint,
+            trust,
+            goal,
+            is_sampled: false,
+            notes,
+        })
     }
 
-    fn skipping_bad_files<T>(&mut self, step: fn(&mut Self) -> Result<T>) -> Result<T> {
+    fn skipping_bad_files<T>(&mut self, mut step: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
         let mut is_a_retry = false;
         self.scan.skipping_bad_files(|| {
             // The checkpoint's points may be of a file that has now been left out.
@@ -110,190 +127,122 @@ impl GridRun<'_> {
         })
     }
 
-    fn fold_verified(&mut self) -> Result<(Grid, PassCounters)> {
+    fn until_right<T>(&mut self, attempt: &mut impl FnMut(&GridRun<'_>, &Planned) -> Attempt<T>) -> Result<T> {
         let mut planned = self.first_plan()?;
-        for _ in 0..2 {
-            let geometry = match self.fold_windows(&planned)? {
-                Outcome::Done(grid, counters) => return Ok((*grid, counters)),
-                Outcome::Misled(geometry) => geometry,
+        // The grid, the planes' width and the files' boxes can each be found wrong in turn.
+        for _ in 0..3 {
+            let (geometry, has_lost_points) = match attempt(self, &planned) {
+                Ok(done) => return Ok(done),
+                Err(Setback::Failed(error)) => return Err(error),
+                Err(Setback::Misled { geometry, has_lost_points }) => (geometry, has_lost_points),
             };
-            self.notes.push("the bounds in the headers were not exact, so the points were read again".into());
-            (self.program, self.statistics) = self.job.compile(self.scan.source.schema(), &self.stats, &|_| None)?;
+            let note = match (has_lost_points, self.is_sampled) {
+                (true, _) => "some points lie outside the bounds in their file's header, so each pass read every file",
+                (_, true) => "some points lie far beyond a sample of them, so the points were read again",
+                _ => "the bounds in the headers were not exact, so the points were read again",
+            };
+            if !self.notes.iter().any(|said| said == note) {
+                self.notes.push(note.into());
+            }
+            self.checkpoint.iter_mut().for_each(Checkpoint::forget_windows);
+            self.distrust(Trust { ranges: false, boxes: self.trust.boxes && !has_lost_points })?;
             planned = self.plan_for(&geometry)?;
         }
         Err(Error::input("the points changed between two reads of them").help("wait until the inputs are written"))
     }
 
-    /// Plans for the job's bounds; else for the headers', if they can be believed; else for those of a bounds pass.
+    fn distrust(&mut self, trust: Trust) -> Result<()> {
+        self.trust = trust;
+        if !trust.ranges {
+            let fill_margin = self.program.fill_margin;
+            (self.program, self.statistics) = self.job.compile(self.scan.source.schema(), &self.stats, &|_| None)?;
+            self.program.fill_margin = fill_margin;
+        }
+        if !trust.boxes {
+            self.stats.footprints = [].into();
+        }
+        Ok(())
+    }
+
+    /// Plans for the job's bounds; else for a guess, if there is one that can be believed; else for a bounds pass's.
     fn first_plan(&mut self) -> Result<Planned> {
+        if let Some((geometry, trust)) = self.checkpoint.as_ref().and_then(Checkpoint::earlier_plan) {
+            self.distrust(trust)?;
+            return self.plan_for(&geometry);
+        }
         let mut planned = match self.job.cells.bounded(&self.program.axis_columns()) {
             Some(geometry) => Some(self.plan_for(&geometry)?),
-            None => match self.guess().map(|guess| self.plan_for(&guess)) {
+            None => match guess::from_headers(self.job, self.scan, &self.program).map(|guess| self.plan_for(&guess)) {
                 Some(Err(error)) if matches!(error.kind(), ErrorKind::Memory | ErrorKind::Usage) => None,
                 planned => planned.transpose()?,
             },
         };
-        if self.checkpoint.is_some() {
-            Checkpoint::expect_one_pass(self.job, &self.program, &self.stats, planned.as_mut())?;
+        if let Some(checkpoint) = &self.checkpoint {
+            checkpoint.expect_fit(self.job, &self.program, planned.as_mut())?;
         }
-        if let Some(planned) = planned {
+        if let Some(planned) = planned.or_else(|| self.sampled_plan()) {
             return Ok(planned);
         }
         let geometry = find_bounds(self.devices, self.job, self.scan, &self.program, true)?;
         self.plan_for(&geometry)
     }
 
+    /// A grid that is too large on purpose is worth having only if it takes one pass.
+    fn sampled_plan(&mut self) -> Option<Planned> {
+        let guess = guess::from_a_sample(self.job, self.scan, &self.program)?;
+        let planned = self.plan_for(&guess).ok().filter(|planned| planned.storage.is_one_pass())?;
+        self.is_sampled = true;
+        Some(planned)
+    }
+
+    /// The first plan as users see it. A sample's grid would mean nothing to them, so the true one is found.
+    fn shown_plan(&mut self) -> Result<Plan> {
+        let mut plan = self.first_plan()?.describe();
+        plan.passes += self.scan.passes();
+        if !self.is_sampled {
+            return Ok(plan);
+        }
+        let geometry = find_bounds(self.devices, self.job, self.scan, &self.program, true)?;
+        if geometry.place_in(&plan.geometry).is_some() {
+            return Ok(Plan { geometry, ..plan });
+        }
+        let again = self.plan_for(&geometry)?.describe();
+        Ok(Plan { passes: plan.passes + again.passes, ..again })
+    }
+
     fn plan_for(&mut self, geometry: &Geometry) -> Result<Planned> {
-        self.job.grid_checks.iter().try_for_each(|check| check(geometry, self.statistics.bands.len()))?;
-        let planned = Planned::new(self.devices, &self.program, geometry, &self.stats)?;
+        let bands = self.statistics.bands.len();
+        self.job.grid_checks.iter().try_for_each(|check| check(geometry, bands))?;
+        let code = || self.statistics.band_code(&self.program).map(Into::into);
+        let finish = match self.goal {
+            Goal::Grid => Finish::Planes,
+            Goal::Raster => Finish::Tiles { fill: self.job.fill, code: code() },
+            // Centroids have more bands than the index.
+            Goal::Kept => Finish::Indexes { code: if bands == 1 { code() } else { None } },
+        };
+        let planned = Planned::for_points_to_come(self.devices, &self.program, geometry, [&self.stats; 2], &finish)?;
         // The last cell along each axis shows whether its edges can be told apart.
         let last = Window(Window::whole(&geometry.shape()).0.map(|cells| cells.end - 1..cells.end));
         PassSpec::new(&self.program, geometry, Extent { slots: None, ..planned.storage.extent(&last) }, false)?;
         Ok(planned)
     }
 
-    /// The grid that holds the ranges in the headers. They say nothing of a scan that has a limit.
-    fn guess(&self) -> Option<Geometry> {
-        let mut ranges = Vec::new();
-        for &input in &self.program.axes {
-            let column = self.program.column(input);
-            let [low, high] = self.scan.source.stated_range(self.program.stored_place(input)?)?;
-            ranges.push(match (column.exact(), column.scaling) {
-                (Some((denominator, _)), _) => [low, high].map(|end| (end * denominator).round()),
-                (None, Scaling::Inexact { step }) => [low - step, high + step],
-                (None, _) => [low, high],
-            });
-        }
-        if self.scan.limit.is_some() || !ranges.as_flattened().iter().all(|end| end.is_finite()) {
-            return None;
-        }
-        let guess = self.job.cells.holding(&self.program.axis_columns(), &ranges);
-        guess.shape().iter().all(|&cells| cells <= LONGEST_GUESS).then_some(guess)
-    }
-
-    fn fold_windows(&self, planned: &Planned) -> Result<Outcome> {
-        let track_range = tracks_range(self.job, &self.program, &planned.geometry);
-        let mut windows = VecDeque::from(planned.storage.windows());
-        let mut folded = Vec::new();
-        let mut total: Option<PassCounters> = None;
-        loop {
-            let window = windows.pop_front().expect("the loop ends with the last window");
-            let spec = PassSpec::new(&self.program, &planned.geometry, planned.storage.extent(&window), track_range)?;
-            let (planes, counters) = match (self.fold_window(&spec, planned), window.halves()) {
-                // A sparse window that has too many occupied cells is folded in halves.
-                (Err(error), Some([first, second])) if error.kind() == ErrorKind::Memory && spec.overflowed() => {
-                    windows.push_front(second);
-                    windows.push_front(first);
-                    continue;
-                }
-                (result, _) => result?,
-            };
-            let geometry = self.geometry_of(planned, &counters)?;
-            let Some(start) = self.verify(planned, &geometry, &planes) else { return Ok(Outcome::Misled(geometry)) };
-
-            // A point that is outside one window may be in another.
-            let total = match &mut total {
-                Some(total) => {
-                    total.outside = total.outside.saturating_sub(counters.used());
-                    total
-                }
-                None => total.insert(counters),
-            };
-            let is_alone = folded.is_empty() && windows.is_empty();
-            let spec = Arc::into_inner(spec).expect("the pass's sink has gone");
-            folded.push(self.put_away(spec.into_window(window, planes), is_alone, planned)?);
-            if windows.is_empty() {
-                return Ok(Outcome::Done(self.grid(folded, geometry, &start, total, planned)?.into(), *total));
-            }
-        }
-    }
-
-    fn fold_window(&self, spec: &Arc<PassSpec>, planned: &Planned) -> Result<(Planes, PassCounters)> {
-        let mut sink = planned.backend.fold_sink(spec.clone(), &self.stats).map_err(Kernel::advise)?;
-        let counters = match &self.checkpoint {
-            Some(checkpoint) => run_resumable_pass(self.scan, &mut *sink, checkpoint, &|sink, counters| {
-                self.grid_so_far(sink, spec, counters, planned)
-            })?,
-            None => run_pass(self.scan, &mut *sink)?,
-        };
-        self.program.expect_within_reach(&counters)?;
-        Ok((sink.finish()?, counters))
-    }
-
-    /// For a checkpoint. `None` if the planes are no grid of the points so far.
-    fn grid_so_far(
-        &self,
-        sink: &mut dyn FoldSink,
-        spec: &PassSpec,
-        counters: &PassCounters,
-        planned: &Planned,
-    ) -> Result<Option<Grid>> {
-        // A plan that the inputs have proved wrong may have given way to one of several windows.
-        let shape = planned.geometry.shape();
-        if !spec.extent.axes.iter().map(|range| range.cells.len()).eq(shape.iter().copied()) {
-            return Ok(None);
-        }
-        self.program.expect_within_reach(counters)?;
-        let planes = sink.snapshot()?;
-        let Ok(geometry) = self.geometry_of(planned, counters) else { return Ok(None) };
-        let Some(start) = self.verify(planned, &geometry, &planes) else { return Ok(None) };
-        let window = self.put_away(spec.window_so_far(Window::whole(&shape), planes)?, true, planned)?;
-        let mut grid = self.grid(vec![window], geometry, &start, counters, planned)?;
-        grid.report.off_ground = self.program.off_raster(counters);
-        Ok(Some(grid))
-    }
-
-    /// The grid of the points that were counted. If a resumed job met none, the grid of the earlier ones serves.
-    fn geometry_of(&self, planned: &Planned, counters: &PassCounters) -> Result<Geometry> {
-        if self.job.cells.bounds.is_some() {
-            return Ok(planned.geometry.clone());
-        }
-        let earlier = self.checkpoint.as_ref().and_then(|checkpoint| checkpoint.earlier.as_ref());
-        self.job.holding(&self.program, counters).or_else(|error| Ok(earlier.ok_or(error)?.grid.geometry().clone()))
-    }
-
-    /// Where the true grid begins among the planned cells. `None` if the headers misled the plan.
-    fn verify(&self, planned: &Planned, geometry: &Geometry, planes: &Planes) -> Option<Vec<usize>> {
-        let start = geometry.place_in(&planned.geometry)?;
-        // A grid that was guessed too large is cropped, unless that would waste whole passes.
-        let is_worth_keeping = planned.storage.passes() == 1 || *geometry == planned.geometry;
-        let program = &self.program;
-        let is_exact = || host::with_threads(self.devices.settings.threads(), || program.extremes_are_exact(planes));
-        (is_worth_keeping && is_exact()).then_some(start)
-    }
-
-    /// Makes a window's planes ready to be read, and gets them out of the next window's way.
-    fn put_away(&self, mut window: WindowPlanes, is_alone: bool, planned: &Planned) -> Result<WindowPlanes> {
-        if !self.job.only_listed {
-            host::with_threads(self.devices.settings.threads(), || window.sort())?;
-        }
-        let budget = planned.backend.budget();
-        let all_bytes = planned.geometry.cells() * self.program.cell_bytes() as f64;
-        if !is_alone && (budget.gpu.is_none() || 2.0 * all_bytes > budget.host.free as f64) {
-            window.spool()?;
-        }
-        Ok(window)
-    }
-
-    fn grid(
-        &self,
-        windows: Vec<WindowPlanes>,
-        geometry: Geometry,
-        start: &[usize],
-        counters: &PassCounters,
-        planned: &Planned,
-    ) -> Result<Grid> {
-        let first_index = self.job.first_index + self.checkpoint.as_ref().map_or(0, Checkpoint::points);
-        let in_gaps = if self.scan.has_gaps() { self.scan.skipped().outside_points } else { 0 };
-        let indexes = [first_index, first_index.saturating_add(counters.read + in_gaps)];
-        let mut state = State::new(windows, self.statistics.clone(), geometry, start, self.job.fill)?;
-        state.placement = placement(&self.program, state.geometry(), counters, indexes);
-
+    /// The account of the points that were counted, but for what was skipped.
+    pub(super) fn report(&self, counters: &PassCounters, planned: &Planned, geometry: &Geometry) -> Report {
         let mut report = self.scan.report(*counters, &*planned.backend, &planned.pass);
-        report.grid = state.geometry().into();
+        report.grid = geometry.into();
         report.notes.extend([&self.notes[..], &self.statistics.notes].concat());
-        report.notes.extend(self.job.note_on_whole_numbers(&self.program, state.geometry(), counters));
-        // A source that streams may have stated more of its CRS since the job began.
-        Ok(Grid::new(state, self.scan.source.stats().crs, report, self.devices.settings.threads()))
+        if self.goal != Goal::Kept {
+            report.notes.extend(self.job.note_on_whole_numbers(&self.program, geometry, counters));
+        }
+        report
+    }
+
+    /// The account of a whole job that had no checkpoint to resume from.
+    pub(super) fn full_report(&self, counters: &PassCounters, planned: &Planned, geometry: &Geometry) -> Report {
+        let mut report = self.report(counters, planned, geometry);
+        report.add_skipped(self.scan.skipped());
+        report.add_off_ground(self.program.off_raster(counters));
+        report
     }
 }

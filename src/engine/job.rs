@@ -14,7 +14,7 @@ use crate::util::error::{Error, Result};
 use crate::util::exact::{SINGLE_WHOLE_LIMIT, WHOLE_LIMIT};
 use crate::util::monitor::Monitor;
 
-/// Filling costs the square of this for each hole.
+/// A hole costs an addition for each cell with a value in the square around it.
 const MOST_FILL: usize = 256;
 
 /// [`Job`](crate::Job) describes each of the fields.
@@ -30,8 +30,6 @@ pub(crate) struct JobSpec {
     pub first_index: u64,
     pub checkpoint: Option<PathBuf>,
     pub checkpoint_every: Duration,
-    /// Whether the cells will only be listed, and never looked up, so that their order does not matter.
-    pub only_listed: bool,
     pub monitor: Monitor,
     /// Each check is given the cells and the number of bands as soon as they are known, and can refuse them.
     pub grid_checks: Vec<Arc<GridCheck>>,
@@ -52,7 +50,6 @@ impl JobSpec {
             first_index: 0,
             checkpoint: None,
             checkpoint_every: Duration::from_secs(300),
-            only_listed: false,
             monitor: Monitor::default(),
             grid_checks: Vec::new(),
         }
@@ -120,7 +117,7 @@ impl JobSpec {
         match self.checkpoint {
             None => Ok(()),
             Some(_) => Err(Error::usage(format!("{kind} cannot have a checkpoint"))
-                .because("checkpoints are for jobs that make a grid of statistics in one read of their files")
+                .because("checkpoints are for jobs that make a grid of statistics")
                 .help("split the area with bounds, so that each job is short")),
         }
     }
@@ -151,7 +148,7 @@ impl JobSpec {
         geometry: &Geometry,
         counters: &PassCounters,
     ) -> Option<String> {
-        if self.only_listed || self.cells.origin.is_some() {
+        if self.cells.origin.is_some() {
             return None;
         }
         let axes = geometry.axes();

@@ -47,7 +47,7 @@ impl<'a> Pass<'a> {
             advance: &advance,
             timeline: monitor.timeline.as_ref(),
         };
-        sink.consume(parts, &context)
+        sink.consume(parts, &context).inspect(|counters| self.scan.count_points(counters.read))
     }
 
     /// Tells the caller that this many more points have been read.

@@ -86,7 +86,7 @@ fn fold_cells<C: Cell>(
     cpu.budget.tuning.threads = cpu.budget.tuning.threads.min(affordable_grids);
 
     let whole_axis = |cells| AxisRange { cells: 0..cells, margin: 0, spread: 0, centres: false };
-    let extent = Extent { axes: geometry.shape().into_iter().map(whole_axis).collect(), slots: None };
+    let extent = Extent { axes: geometry.shape().into_iter().map(whole_axis).collect(), ..Extent::default() };
     let spec = PassSpec::new(program, geometry, extent, false)?;
     let stats = scan.stats();
     let plan = CpuPlan::fit(spec.workload(&stats), &cpu.budget)?;
@@ -132,7 +132,7 @@ impl<C: Cell> Worker for Reducing<'_, C> {
     fn visit(&mut self, segment: &HostSegment<'_>) -> Result<()> {
         let Self { spec, fields, deriver, binner, cells } = self;
         deriver.for_each_block(&spec.program, segment, |rows| {
-            binner.bin(spec, rows)?;
+            binner.bin(spec, rows);
             let mut columns: [&[u8]; MOST_FIELDS] = Default::default();
             for ((column, (input, evaluator)), &dtype) in columns.iter_mut().zip(fields.iter_mut()).zip(C::DTYPES) {
                 *column = match dtype {
@@ -150,7 +150,6 @@ impl<C: Cell> Worker for Reducing<'_, C> {
     }
 
     fn take_counters(&mut self) -> PassCounters {
-        let off_raster = std::mem::take(&mut self.deriver.off_raster);
-        PassCounters { off_raster, ..std::mem::take(&mut self.binner.counters) }
+        self.binner.take_counters(&mut self.deriver)
     }
 }

@@ -25,6 +25,7 @@ pub(super) fn report(
         grid: GridReport { axes: Vec::new(), corner: Vec::new(), cell: Vec::new(), shape: Vec::new() },
         device: backend.name(),
         passes,
+        read_in_passes: counters.read,
         segment_points: plan.segment_points,
         threads: plan.threads,
         memory: plan.memory(),

@@ -3,7 +3,7 @@
 //! A scan is data and not a stack of wrappers, so nothing that a source can do is lost on the way to a back end.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::report::report;
@@ -13,7 +13,7 @@ use crate::backend::binning::HostSegment;
 use crate::backend::cpu::{HostReader, HostSink, Worker};
 use crate::geometry::Geometry;
 use crate::grid::Report;
-use crate::plan::PassPlan;
+use crate::plan::{Extent, PassPlan};
 use crate::program::kernel::{PassCounters, Program};
 use crate::source::points::{
     Area, Cloud, DeviceDecoder, Layout, Parts, Request, Size, Skipped, SourceStats, Spool, SpoolWriter, first_points,
@@ -36,8 +36,15 @@ pub(crate) struct Scan<'a> {
     keeps_indexes: bool,
     /// A copy of a source that can be read only once.
     spool: Option<Spool>,
-    passes: AtomicU32,
+    reads: Arc<Reads>,
     started: Instant,
+}
+
+/// What all the passes of a job have read so far.
+#[derive(Default)]
+struct Reads {
+    passes: AtomicU32,
+    points: AtomicU64,
 }
 
 impl<'a> Scan<'a> {
@@ -50,31 +57,50 @@ impl<'a> Scan<'a> {
             pruned: None,
             keeps_indexes: false,
             spool: None,
-            passes: 0.into(),
+            reads: Arc::default(),
             started: Instant::now(),
         }
     }
 
     /// Counts its passes on from those of an earlier scan of the same job.
     pub(crate) fn after_passes(self, passes: u32) -> Self {
-        Self { passes: passes.into(), ..self }
+        self.reads.passes.store(passes, Relaxed);
+        self
     }
 
     /// Leaves out what cannot reach the grid. With `keeps_indexes`, the other points keep their indexes.
     pub(crate) fn prune(&mut self, program: &Program, geometry: &Geometry, keeps_indexes: bool) {
         let mut ranges = Vec::new();
         for (at, (axis, &input)) in geometry.axes().iter().zip(&program.axes).enumerate() {
-            let margin = program.margin(at, axis);
-            // One cell more than the margin covers its rounding.
-            let beyond = if margin > 0 { (margin + 1) as f64 * axis.cell() } else { 0.0 };
+            let beyond = beyond(program.margin(at, axis), axis.cell());
             let range = [axis.edge(0) - beyond, axis.edge(axis.cells()) + beyond];
             ranges.extend(program.stored_place(input).map(|place| (place, range)));
         }
         // The first points of a pruned source would be other points.
         if self.limit.is_none() {
-            self.pruned = self.source.prune(&Area { ranges, keeps_indexes });
+            self.pruned = self.source.prune(&Area { ranges, keeps_indexes, is_checked: false });
             self.keeps_indexes = keeps_indexes;
         }
+    }
+
+    /// The same scan, less what cannot reach one window. `None` if nothing can be left out.
+    ///
+    /// A window at an end of the grid gets all that lies beyond, so every point is in some window's scan. That holds
+    /// only if the headers are true, which the caller must check by counting.
+    pub(super) fn narrowed(&self, program: &Program, geometry: &Geometry, extent: &Extent) -> Option<Scan<'_>> {
+        let mut ranges = Vec::new();
+        for ((axis, range), &input) in geometry.axes().iter().zip(&extent.axes).zip(&program.axes) {
+            let beyond = beyond(range.margin, axis.cell());
+            let low = if range.cells.start > 0 { axis.edge(range.cells.start) - beyond } else { f64::NEG_INFINITY };
+            let high = if range.cells.end < axis.cells() { axis.edge(range.cells.end) + beyond } else { f64::INFINITY };
+            ranges.extend(program.stored_place(input).map(|place| (place, [low, high])));
+        }
+        if self.limit.is_some() {
+            return None;
+        }
+        let keeps_indexes = program.uses_index() || self.has_gaps();
+        let pruned = Some(self.cloud().prune(&Area { ranges, keeps_indexes, is_checked: true })?);
+        Some(Scan { pruned, keeps_indexes, spool: None, reads: self.reads.clone(), ..*self })
     }
 
     /// Copies the program's columns to a temporary file, so that they can be read again. That takes a pass.
@@ -119,13 +145,15 @@ impl<'a> Scan<'a> {
         SourceStats { size: self.limit.map_or(stats.size, Size::Exactly), ..stats }
     }
 
-    /// The stats, with the kernel that would decode the program's columns on a GPU, if there is one.
+    /// The stats, with the footprints along the program's axes, and any kernel that decodes its columns on a GPU.
     pub(crate) fn stats_for(&self, program: &Program) -> SourceStats {
         let mut decoder: Option<DeviceDecoder> = self.cloud().device_decoder(&program.stored_places());
         if let (Some(decoder), Some(limit)) = (&mut decoder, self.limit) {
             decoder.estimate = decoder.estimate.share((limit as f64 / decoder.estimate.points as f64).min(1.0));
         }
-        SourceStats { device_decoder: decoder.map(Arc::new), ..self.stats() }
+        let axes = Vec::from_iter(program.axes.iter().map(|&input| program.stored_place(input)));
+        let footprints = if self.limit.is_none() { self.cloud().footprints(&axes) } else { Vec::new() };
+        SourceStats { device_decoder: decoder.map(Arc::new), footprints: footprints.into(), ..self.stats() }
     }
 
     pub(super) fn has_gaps(&self) -> bool {
@@ -143,16 +171,25 @@ impl<'a> Scan<'a> {
 
     /// Counts one more pass, and returns its number, from 1.
     pub(super) fn count_pass(&self) -> u32 {
-        self.passes.fetch_add(1, Relaxed) + 1
+        self.reads.passes.fetch_add(1, Relaxed) + 1
+    }
+
+    pub(super) fn count_points(&self, points: u64) {
+        self.reads.points.fetch_add(points, Relaxed);
+    }
+
+    /// How many points all passes have read together.
+    pub(super) fn points_read(&self) -> u64 {
+        self.reads.points.load(Relaxed)
     }
 
     pub(super) fn passes(&self) -> u32 {
-        self.passes.load(Relaxed)
+        self.reads.passes.load(Relaxed)
     }
 
     /// The account of a job that has read this scan, but for its grid and what it skipped.
     pub(super) fn report(&self, counters: PassCounters, backend: &dyn Backend, plan: &PassPlan) -> Report {
-        report(counters, backend, plan, self.passes(), self.started)
+        Report { read_in_passes: self.points_read(), ..report(counters, backend, plan, self.passes(), self.started) }
     }
 
     /// The whole account of a job that makes no grid.
@@ -174,6 +211,11 @@ impl<'a> Scan<'a> {
     pub(super) fn notes(&self, program: &Program) -> Vec<String> {
         [self.source.notes(), program.notes()].concat()
     }
+}
+
+/// How far past its cells a margin reaches. One cell more than the margin covers its rounding.
+fn beyond(margin: usize, cell: f64) -> f64 {
+    if margin > 0 { (margin + 1) as f64 * cell } else { 0.0 }
 }
 
 impl Worker for SpoolWriter {

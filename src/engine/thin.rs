@@ -2,16 +2,20 @@
 //!
 //! The second read, which gives the points themselves to a writer, is in [`emit`](super::emit).
 
-use rayon::prelude::*;
-
-use super::{Devices, GridRun, JobSpec, Scan};
-use crate::grid::{Grid, Thinned};
+use super::kept::KeptRows;
+use super::windows::{Attempt, Windows};
+use super::{Devices, Goal, GridRun, JobSpec, Planned, Scan};
+use crate::grid::Thinned;
 use crate::plan::Plan;
-use crate::program::expr::{Evaluator, Named, Syntax, parse_statistics};
+use crate::program::expr::{Named, Syntax, parse_statistics};
 use crate::source::points::{Cloud, find_column};
-use crate::util::cancel::Cancel;
 use crate::util::error::Result;
 use crate::util::host;
+
+/// This many bytes of kept points are sorted in memory, even if the planes take all of a limit.
+const LEAST_ALLOWANCE: u64 = 4 << 20;
+/// What a thread may hold of the points that it reads again and encodes.
+const BYTES_A_WRITING_THREAD: u64 = 32 << 20;
 
 /// Which point of a cell is kept.
 #[derive(Clone, Debug)]
@@ -24,18 +28,15 @@ pub(crate) struct KeepRule {
 
 pub(crate) fn thin(devices: &mut Devices, job: &JobSpec, keep: &KeepRule, points: &dyn Cloud) -> Result<Thinned> {
     let (job, averaged) = finding_job(job, keep, points)?;
-    let grid = GridRun::fold(devices, &job, Scan::new(points, &job.monitor))?;
-    let cancel = &job.monitor.cancel;
-    let (indexes, means) = host::with_threads(grid.threads, || match keep.centroid {
-        true => indexes_and_means(&grid, &averaged, cancel),
-        false => (sorted_indexes(&grid, cancel), Vec::new()),
-    });
-    Ok(Thinned::new(indexes, means, &grid, job.monitor))
+    GridRun::run(devices, &job, Scan::new(points, &job.monitor), Goal::Kept, |run, planned| match keep.centroid {
+        true => find_kept::<4>(run, planned, &averaged),
+        false => find_kept::<1>(run, planned, &averaged),
+    })
 }
 
 pub(crate) fn plan(devices: &mut Devices, job: &JobSpec, keep: &KeepRule, points: &dyn Cloud) -> Result<Plan> {
     let (job, _) = finding_job(job, keep, points)?;
-    GridRun::plan(devices, &job, Scan::new(points, &job.monitor))
+    GridRun::plan(devices, &job, Scan::new(points, &job.monitor), Goal::Kept)
 }
 
 /// The job that finds the kept points, and the columns whose means follow their index.
@@ -50,33 +51,31 @@ fn finding_job(job: &JobSpec, keep: &KeepRule, points: &dyn Cloud) -> Result<(Jo
             averaged.push(name);
         }
     }
-    Ok((JobSpec { statistics, only_listed: true, first_index: 0, ..job.clone() }, averaged))
+    Ok((JobSpec { statistics, first_index: 0, ..job.clone() }, averaged))
 }
 
-/// The grid is read a page at a time, so that the indexes are never held twice.
-fn sorted_indexes(grid: &Grid, cancel: &Cancel) -> Vec<u64> {
-    let mut indexes: Vec<u64> = Vec::new();
-    for page in 0..grid.state.pages() {
-        let page = grid.state.page(page, 1, &mut Evaluator::default(), cancel);
-        indexes.extend(page.values[0].iter().filter(|index| !index.is_nan()).map(|&index| index as u64));
+/// `WORDS` is as in [`KeptRows`].
+fn find_kept<const WORDS: usize>(run: &GridRun<'_>, planned: &Planned, averaged: &[&'static str]) -> Attempt<Thinned> {
+    let threads = run.devices.settings.threads();
+    let budget = planned.backend.budget().host;
+    // Merging the runs takes as much again.
+    let allowance = (planned.left_of_limit().unwrap_or(budget.free / 2) / 2).max(LEAST_ALLOWANCE);
+    let most = planned.geometry.cells().min(run.stats.size.about().map_or(f64::INFINITY, |points| points as f64));
+    let mut rows = KeptRows::<WORDS>::new(most as usize, allowance as usize)?;
+
+    let mut windows = Windows::new(run, planned);
+    while let Some(mut folded) = windows.fold_next()? {
+        if let Some(indexes) = folded.sink.kept_indexes(windows.end_index())? {
+            rows.add_run(indexes)?;
+        } else {
+            let planes = folded.sink.finish()?;
+            let bands = &run.statistics.bands;
+            host::with_threads(threads, || rows.add_planes(&planes, bands))?;
+        }
     }
-    indexes.par_sort_unstable();
-    indexes
-}
-
-type Means = Vec<(&'static str, Vec<f64>)>;
-
-fn indexes_and_means(grid: &Grid, averaged: &[&'static str], cancel: &Cancel) -> (Vec<u64>, Means) {
-    let state = &grid.state;
-    let read_page = |evaluator: &mut _, page| state.page(page, 1 + averaged.len(), evaluator, cancel).values;
-    let row = |bands: &[Vec<f64>], at: usize| {
-        (bands[0][at] as u64, std::array::from_fn(|axis| bands.get(axis + 1).map_or(0.0, |means| means[at])))
-    };
-    let pages = (0..state.pages()).into_par_iter().map_init(Evaluator::default, read_page);
-    let mut rows: Vec<(u64, [f64; 3])> =
-        pages.flat_map_iter(|bands| (0..bands[0].len()).map(move |at| row(&bands, at))).collect();
-    rows.par_sort_unstable_by_key(|&(index, _)| index);
-    let means_along = |(axis, &name): (usize, _)| (name, rows.iter().map(|(_, means)| means[axis]).collect());
-    let means = averaged.iter().enumerate().map(means_along).collect();
-    (rows.into_iter().map(|(index, _)| index).collect(), means)
+    let geometry = windows.verified()?.geometry;
+    let report = run.full_report(&windows.counters(), planned, &geometry);
+    let columns = host::with_threads(threads, || rows.into_columns())?;
+    let affordable = budget.limit.map_or(threads, |limit| (limit / BYTES_A_WRITING_THREAD).max(1) as usize);
+    Ok(Thinned::new(columns, averaged.to_vec(), report, threads.min(affordable), run.job.monitor.clone()))
 }

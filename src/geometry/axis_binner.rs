@@ -24,6 +24,8 @@ pub(crate) struct AxisBinner {
     pub margin: u32,
     /// How many cells away a radius can take a point.
     pub spread: u32,
+    /// Whether another window has the cells below the pass's own, and whether one has those above.
+    pub is_cut: [bool; 2],
     /// The centres of the cells. Empty unless the axis range asked for them.
     pub centres: Vec<f64>,
 }
@@ -87,8 +89,21 @@ impl AxisBinner {
             exact: denominator.is_some(),
             margin: range.margin as u32,
             spread: range.spread as u32,
+            is_cut: [range.cells.start > 0, range.cells.end < whole.cells()],
             centres: if range.centres { axis.centres() } else { Vec::new() },
         })
+    }
+
+    /// Whether it is this window that counts a point with this number, in the column's domain.
+    ///
+    /// Windows at the ends of the axis count all that lies beyond, and the first counts NaN. So of all windows exactly
+    /// one counts each point. `gf::counts` in kernels/common/points.cuh is the same rule.
+    #[inline(always)]
+    pub(crate) fn counts(&self, number: f64) -> bool {
+        let thresholds = &self.edges.thresholds;
+        let has_begun = number >= thresholds[self.margin as usize];
+        let has_ended = number >= thresholds[(self.edges.cells() - self.margin) as usize];
+        (has_begun | !self.is_cut[0]) & !(has_ended & self.is_cut[1])
     }
 
     /// Adds this axis to each cell number, which becomes `cell * cells along this axis + place`, or `NO_CELL`.

@@ -15,10 +15,10 @@ pub(crate) use axis_binner::{AxisBinner, AxisRange};
 pub(crate) use bin_edges::NO_CELL;
 pub(crate) use sparse_index::SparseCellIndex;
 pub(crate) use spec::{Division, GridSpec};
-pub(crate) use window::{Window, padded};
+pub(crate) use window::{Window, number_of, padded, place_of};
 
 use crate::util::error::{Error, ErrorKind, Result};
-use crate::util::human;
+use crate::util::{human, naming};
 
 /// The cells of a grid: one to three axes, `x` first.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +49,11 @@ impl Geometry {
     /// The size of a cell along each axis.
     pub fn cell(&self) -> Vec<f64> {
         self.axes.iter().map(Axis::cell).collect()
+    }
+
+    /// Whether the first two axes are `x` and `y`.
+    pub(crate) fn is_map(&self) -> bool {
+        matches!(self.axes(), [x, y, ..] if naming::plain(x.name()) == "x" && naming::plain(y.name()) == "y")
     }
 
     /// The number of cells in all. Before a plan has accepted the grid, this can be beyond any integer.

@@ -8,13 +8,13 @@ use std::sync::{Mutex, PoisonError};
 
 use hashbrown::HashTable;
 
-use super::NO_CELL;
+use super::{NO_CELL, number_of};
 use crate::util::error::{Error, ErrorKind, Result};
 use crate::util::host::HostBuffer;
 
 const SHARDS: usize = 256;
 
-/// A cell's *key* is its number in the whole window. Its *slot* is its place in the planes.
+/// A cell's *key* is its number in the window, margins included. Its *slot* is its place in the planes.
 pub(crate) struct SparseCellIndex {
     /// Slots, found by the hash of their keys.
     shards: Vec<Mutex<HashTable<u32>>>,
@@ -22,6 +22,7 @@ pub(crate) struct SparseCellIndex {
     keys: *const [AtomicU64],
     buffer: HostBuffer,
     taken: AtomicUsize,
+    shape: [usize; 3],
 }
 
 // SAFETY: `keys` is owned memory that is only used atomically.
@@ -33,28 +34,32 @@ impl SparseCellIndex {
     /// The most that a slot costs: its key, its entry in a table that is half full, and its place in the sorted order.
     pub(crate) const BYTES_A_SLOT: usize = 8 + 12 + 8;
 
-    pub(crate) fn new(slots: usize) -> Result<Self> {
+    pub(crate) fn new(slots: usize, shape: [usize; 3]) -> Result<Self> {
         let mut buffer = HostBuffer::zeroed(slots * size_of::<u64>())?;
         Ok(Self {
             shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
             keys: buffer.atomics(),
             buffer,
             taken: AtomicUsize::new(0),
+            shape,
         })
     }
 
-    /// Replaces each of `cells` that is not [`NO_CELL`] with the slot of its key. Cells of one `district` share a lock.
-    pub(crate) fn assign(&self, cells: &mut [u32], key_and_district: impl Fn(usize) -> (u64, u64)) -> Result<()> {
+    /// Replaces each of `cells` that is not [`NO_CELL`] with the slot of the cell at its place.
+    pub(crate) fn assign(&self, cells: &mut [u32], place: impl Fn(usize) -> [u32; 3]) -> Result<()> {
         // SAFETY: the buffer lives as long as `self`.
         let keys = unsafe { &*self.keys };
         let mut held = None;
         let mut last = None;
         for (at, cell) in cells.iter_mut().enumerate().filter(|(_, cell)| **cell != NO_CELL) {
-            let (key, district) = key_and_district(at);
+            let place = place(at);
+            let key = number_of(place.map(|along| along as usize), self.shape);
             if let Some((_, slot)) = last.filter(|&(other, _)| other == key) {
                 *cell = slot;
                 continue;
             }
+            // Cells that are near each other share a lock, which a thread can then keep from point to point.
+            let district = u64::from(place[1] >> 6) << 32 | u64::from(place[0] >> 6);
             let shard = hash(district) as usize % SHARDS;
             // The old lock is released first, so that no thread ever holds two.
             let kept = held.take().filter(|(other, _)| *other == shard);
@@ -66,15 +71,23 @@ impl SparseCellIndex {
                 Some(&slot) => slot,
                 None => {
                     let slot = self.taken.fetch_add(1, Relaxed);
-                    keys.get(slot)
-                        .ok_or_else(|| Error::new(ErrorKind::Memory, "there are more occupied cells than planned"))?
-                        .store(key, Relaxed);
+                    keys.get(slot).ok_or_else(Self::overflow)?.store(key, Relaxed);
                     *table.insert_unique(hash(key), slot as u32, |slot| hash(key_of(slot))).get()
                 }
             };
             last = Some((key, *cell));
         }
         Ok(())
+    }
+
+    /// The error of a pass, on any device, that has no slot left for a cell.
+    pub(crate) fn overflow() -> Error {
+        Error::new(ErrorKind::Memory, "there are more occupied cells than planned")
+    }
+
+    /// Where the key of each slot is, for a user's kernel.
+    pub(crate) fn keys_address(&self) -> u64 {
+        self.keys.cast::<AtomicU64>().expose_provenance() as u64
     }
 
     pub(crate) fn overflowed(&self) -> bool {

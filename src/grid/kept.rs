@@ -1,7 +1,7 @@
 //! What a saved state keeps of a grid: its occupied cells, those of its halo included, and its place in a larger cloud.
 
 use super::State;
-use super::window_planes::Stored;
+use crate::geometry::{number_of, place_of};
 use crate::program::kernel::Op;
 use crate::util::host::HostBuffer;
 
@@ -28,10 +28,7 @@ impl State {
 
     /// How many cells the planes have room for.
     pub(crate) fn slots(&self) -> u64 {
-        self.windows
-            .iter()
-            .map(|window_planes| (window_planes.planes[0].1.len() / window_planes.planes[0].0.size()) as u64)
-            .sum()
+        self.windows.iter().map(|planes| planes.slots() as u64).sum()
     }
 
     /// Adds the next few occupied cells to `cells`, up to a length of `most`, and returns their planes and slots.
@@ -42,9 +39,9 @@ impl State {
         let halo = self.placement.halo;
         let room = most - cells.len();
         let shape: [usize; 3] = std::array::from_fn(|axis| self.shape[axis] + 2 * halo[axis]);
-        let slots = match self.windows[0].cells {
-            Stored::Dense { .. } => self.kept_in_row(position, cells, room, shape),
-            Stored::Sparse { .. } => self.kept_by_key(position, cells, room, shape),
+        let slots = match self.is_sparse() {
+            false => self.kept_in_row(position, cells, room, shape),
+            true => self.kept_by_key(position, cells, room, shape),
         }?;
         self.have_read(slots.1.len());
         Some(slots)
@@ -60,18 +57,20 @@ impl State {
     ) -> Option<Slots<'_>> {
         let mut first = *position as usize;
         for window_planes in &self.windows {
-            let Stored::Sparse { keys } = &window_planes.cells else { continue };
-            let keys = keys.cast::<u64>();
+            let keys = window_planes.keys().unwrap_or_default();
             if first >= keys.len() {
                 first -= keys.len();
                 continue;
             }
             let slots = first..keys.len().min(first + room);
-            let number = |place: [usize; 3]| {
-                let along = |axis: usize| place[axis] + self.placement.halo[axis] - self.start[axis];
-                ((along(2) * shape[1] + along(1)) * shape[0] + along(0)) as u64
+            let frame = self.frame();
+            let corner = self.corner_in_frame();
+            let offset = number_of(window_planes.window.start(), frame);
+            let number = |key: &u64| {
+                let place = place_of(offset + key, frame);
+                number_of(std::array::from_fn(|axis| place[axis] + self.placement.halo[axis] - corner[axis]), shape)
             };
-            cells.extend(keys[slots.clone()].iter().map(|&key| number(window_planes.place_of(key))));
+            cells.extend(keys[slots.clone()].iter().map(number));
             *position += slots.len() as u64;
             return Some((&window_planes.planes, slots.collect()));
         }
@@ -98,7 +97,7 @@ impl State {
         let ends = self.windows.last()?.window.0.clone().map(|cells| cells.end);
         let window_planes =
             self.planes_at(std::array::from_fn(|axis| place[axis].saturating_sub(halo[axis]).min(ends[axis] - 1)));
-        let Stored::Dense { margins } = window_planes.cells else { return None };
+        let margins = window_planes.margins;
         let start = window_planes.window.start();
         let size = window_planes.window.shape();
         let first = (0..3).rev().fold(0, |slot, axis| {
@@ -107,13 +106,11 @@ impl State {
         let end = window_planes.window.0[0].end;
         let length = (shape[0] - own[0]).min(if end == ends[0] { usize::MAX } else { end + halo[0] - place[0] });
 
-        let (op, presence) = &window_planes.planes[self.statistics.presence];
-        let states =
-            presence.cast::<u32>()[first * op.size() / 4..].chunks_exact(op.size() / 4).zip(first..first + length);
-        let occupied = states.filter(|(words, _)| words.iter().any(|&word| word != 0));
-        let slots: Vec<usize> = occupied.map(|(_, slot)| slot).take(room).collect();
+        let slots = Vec::from_iter(window_planes.occupied(self.statistics.presence, first..first + length).take(room));
         cells.extend(slots.iter().map(|slot| (cell + slot - first) as u64));
-        *position += if slots.len() == room { slots[room - 1] + 1 - first } else { length } as u64;
+        let passed = if slots.len() == room { slots[room - 1] + 1 - first } else { length };
+        *position += passed as u64;
+        self.have_read(passed - slots.len());
         Some((&window_planes.planes, slots))
     }
 }

@@ -1,17 +1,22 @@
 //! The result of a job.
 
 mod fill;
+mod join;
 mod kept;
 mod listing;
+mod nearby;
 mod owned;
 mod report;
 pub(crate) mod saved;
 mod state;
 mod thinned;
+mod tiles;
 mod window_planes;
 
 use std::sync::OnceLock;
 
+pub(crate) use fill::FillWeights;
+pub(crate) use join::join_sparse;
 pub(crate) use kept::Placement;
 pub(crate) use listing::Page;
 use ndarray::{ArrayView2, ArrayViewD};
@@ -19,7 +24,10 @@ use rayon::prelude::*;
 pub use report::{Counts, Decoded, GridReport, MemoryUse, Report};
 pub(crate) use state::State;
 pub use thinned::Thinned;
-pub(crate) use window_planes::{Stored, WindowPlanes};
+pub(crate) use tiles::{
+    Encoding, HostTiles, RasterOutline, RasterOutput, TILE, TILE_CELLS, Tile, TileSource, TileWriter, Tiling,
+};
+pub(crate) use window_planes::WindowPlanes;
 
 use crate::geometry::Geometry;
 use crate::program::expr::Evaluator;
@@ -58,11 +66,14 @@ impl Grid {
 
     /// Whether the first two axes are `x` and `y`.
     pub(crate) fn is_map(&self) -> bool {
-        matches!(self.geometry().axes(), [x, y, ..] if naming::plain(x.name()) == "x" && naming::plain(y.name()) == "y")
+        self.geometry().is_map()
+    }
+
+    pub(crate) fn raster_outline(&self) -> RasterOutline {
+        self.state.raster_outline(self.crs.clone(), self.threads)
     }
 
     /// The bands that are NaN in every cell, though some cells have points.
-    #[cfg(feature = "cli")]
     pub(crate) fn empty_bands(&self, cancel: &Cancel) -> Vec<&str> {
         use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
         let names = self.names();

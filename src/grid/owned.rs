@@ -5,10 +5,10 @@ use crate::util::cancel::Cancel;
 use crate::util::error::Result;
 use crate::util::host::HostBuffer;
 
-struct Owned(HostBuffer);
+pub(super) struct Owned(pub HostBuffer);
 
-impl AsMut<[f64]> for Owned {
-    fn as_mut(&mut self) -> &mut [f64] {
+impl<T: bytemuck::Pod> AsMut<[T]> for Owned {
+    fn as_mut(&mut self) -> &mut [T] {
         self.0.cast_mut()
     }
 }

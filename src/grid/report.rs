@@ -26,15 +26,17 @@ pub struct Report {
     pub grid: GridReport,
     /// `cpu`, or `cuda:N`.
     pub device: String,
-    /// How many times the input was read, a pass that finds its bounds included.
+    /// How many passes there were over the input, one that finds its bounds included.
     pub passes: u32,
+    /// How many points all those passes read together. A pass over a window reads only the files that reach it.
+    pub read_in_passes: u64,
     /// The most points that were folded at once.
     pub segment_points: usize,
     /// The host threads that read and folded.
     pub threads: usize,
     /// What the plan allocated.
     pub memory: MemoryUse,
-    /// From the start of the job until its planes were on the host.
+    /// From the start of the job until its planes were on the host, or a raster that is written meanwhile had its tiles.
     pub seconds: f64,
     /// Anything else worth knowing, in sentences.
     pub notes: Vec<String>,

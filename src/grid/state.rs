@@ -1,13 +1,16 @@
 //! Holds a job's folded planes, and reads band values from the part of them that is the grid.
 //!
-//! The planes come in one or more windows, which are in cell order. Bands are computed from them on each read.
+//! The planes come in one or more windows, which are sorted by their low corners, `z` first. Sparse windows are
+//! consecutive runs of cells, and have margins only if there is just one. Bands are computed from them on each read.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Placement;
+use super::fill::FillWeights;
 use super::window_planes::{Found, WindowPlanes};
-use crate::geometry::{Geometry, padded};
+use crate::geometry::{Geometry, number_of, padded, place_of};
 use crate::program::expr::{BLOCK, Evaluator};
 use crate::program::kernel::Op;
 use crate::program::statistics::{Band, Cells, Statistics};
@@ -15,8 +18,16 @@ use crate::util::cancel::Cancel;
 use crate::util::error::Result;
 use crate::util::host::HostBuffer;
 
-/// Spooled planes are paged out after this many cells have been read.
-const RESIDENT: usize = 1 << 21;
+/// Spooled planes are paged out after about this many bytes of them have been read.
+pub(super) const RESIDENT_BYTES: usize = 4 << 20;
+
+/// A rectangle of cells in one layer.
+#[derive(Clone, Copy)]
+pub(super) struct Block {
+    /// Its low corner in the grid.
+    pub corner: [usize; 3],
+    pub width: usize,
+}
 
 /// Cells are numbered along `x` first. The planes may hold more than the grid; cropping copies nothing.
 pub(crate) struct State {
@@ -33,6 +44,11 @@ pub(crate) struct State {
     /// Holes are closed from this many cells around.
     pub(crate) fill: usize,
     pub(crate) placement: Placement,
+    pub(super) fill_weights: OnceLock<FillWeights>,
+    /// For a sparse grid with holes to fill, the first cell of each page of its list.
+    pub(super) page_starts: OnceLock<Vec<usize>>,
+    /// How many cells may be read between two pagings out. `None` if nothing is spooled.
+    resident_cells: Option<usize>,
     read: AtomicUsize,
 }
 
@@ -49,6 +65,8 @@ impl State {
         let measure = geometry.measure();
         let one_empty_cell = windows[0].planes.iter().map(|&(op, _)| Ok((op, HostBuffer::zeroed(op.size())?)));
         let one_empty_cell = one_empty_cell.collect::<Result<Vec<_>>>()?;
+        let cell_bytes: usize = one_empty_cell.iter().map(|(op, _)| op.size()).sum();
+        let resident_cells = windows.iter().any(WindowPlanes::is_spooled).then(|| RESIDENT_BYTES / cell_bytes);
         let mut state = Self {
             windows,
             statistics,
@@ -59,6 +77,9 @@ impl State {
             empty: Vec::new(),
             fill,
             placement: Placement::default(),
+            fill_weights: OnceLock::new(),
+            page_starts: OnceLock::new(),
+            resident_cells,
             read: AtomicUsize::new(0),
         };
         let mut empty = vec![0.0; state.bands().len()];
@@ -67,6 +88,18 @@ impl State {
         }
         state.empty = empty;
         Ok(state)
+    }
+
+    /// Makes the grid a part of what it was, which begins at `start` in that. No points may lie beyond the part.
+    pub(crate) fn crop(&mut self, geometry: Geometry, start: &[usize]) {
+        self.start.iter_mut().zip(start).for_each(|(own, start)| *own += start);
+        self.shape = padded(&geometry.shape(), 1);
+        self.geometry = geometry;
+    }
+
+    /// The planes, for a caller that has only borrowed them as a grid.
+    pub(crate) fn into_windows(self) -> Vec<WindowPlanes> {
+        self.windows
     }
 
     pub(crate) fn geometry(&self) -> &Geometry {
@@ -82,33 +115,40 @@ impl State {
     }
 
     /// Writes a band's values for the cells from `first` on. Once `cancel` is raised, they may be unfinished.
-    pub(crate) fn read(&self, band: usize, first: usize, out: &mut [f64], evaluator: &mut Evaluator, cancel: &Cancel) {
-        self.read_unfilled(band, first, out, evaluator);
-        if self.fill > 0 {
-            self.close_holes(band, first, out, evaluator, cancel);
-        }
-    }
-
-    pub(super) fn read_unfilled(&self, band: usize, first: usize, out: &mut [f64], evaluator: &mut Evaluator) {
-        for (cells, window_planes, found) in self.runs(first, out.len()) {
-            self.read_found(band, window_planes, found, &mut out[cells], evaluator);
-        }
-    }
-
-    /// Like [`read_unfilled`](Self::read_unfilled), for the cells of one row from `place` on. They may be in the halo.
-    pub(super) fn read_row(&self, band: usize, place: [isize; 3], mut out: &mut [f64], evaluator: &mut Evaluator) {
-        let ends = self.windows[self.windows.len() - 1].window.0.clone().map(|cells| cells.end);
-        let mut place: [isize; 3] = std::array::from_fn(|axis| place[axis] + self.start[axis] as isize);
+    pub(crate) fn read(
+        &self,
+        band: usize,
+        mut first: usize,
+        mut out: &mut [f64],
+        evaluator: &mut Evaluator,
+        cancel: &Cancel,
+    ) {
+        let [width, height, _] = self.shape;
         while !out.is_empty() {
-            // A cell beyond all windows is in the margin of the nearest.
-            let window_planes =
-                self.planes_at(std::array::from_fn(|axis| (place[axis].max(0) as usize).min(ends[axis] - 1)));
-            let end = window_planes.window.0[0].end;
-            let length = if end == ends[0] { out.len() } else { out.len().min((end as isize - place[0]) as usize) };
-            let (run, rest) = out.split_at_mut(length);
-            self.read_found(band, window_planes, window_planes.find(place, length), run, evaluator);
-            place[0] += length as isize;
+            let corner @ [x, y, _] = place_of(first as u64, self.shape);
+            // Whole rows are read together, since their holes are filled from much the same cells.
+            let rows = if x == 0 { (out.len() / width).clamp(1, height - y) } else { 1 };
+            let block = Block { corner, width: out.len().min(width - x) };
+            let (values, rest) = out.split_at_mut(rows * block.width);
+            self.read_block(band, block, values, evaluator);
+            self.close_holes(band, block, values, evaluator, cancel);
+            first += values.len();
             out = rest;
+        }
+    }
+
+    /// Writes a band's values for as many rows of a block as `out` has room for, the lowest first. Holes stay.
+    pub(super) fn read_block(&self, band: usize, block: Block, out: &mut [f64], evaluator: &mut Evaluator) {
+        let [x, y, z] = block.corner.map(|along| along as isize);
+        for (y, out) in (y..).zip(out.chunks_mut(block.width)) {
+            self.read_row(band, [x, y, z], out, evaluator);
+        }
+    }
+
+    /// Writes a band's values for the cells of one row from `place` on. They may be in the halo. Holes stay.
+    pub(super) fn read_row(&self, band: usize, place: [isize; 3], out: &mut [f64], evaluator: &mut Evaluator) {
+        for (cells, window_planes, found) in self.runs(place, out.len()) {
+            self.read_found(band, window_planes, found, &mut out[cells], evaluator);
         }
     }
 
@@ -133,30 +173,22 @@ impl State {
         }
     }
 
-    /// Which of the `count` cells from `first` on hold a used point or were written to, counted from `first`.
-    pub(super) fn occupied(&self, first: usize, count: usize) -> Vec<usize> {
+    /// Which of the `count` cells of a row from `place` on hold a used point or were written to, counted from `place`.
+    pub(super) fn occupied(&self, place: [isize; 3], count: usize) -> Vec<usize> {
         let mut occupied = Vec::new();
-        for (cells, window_planes, found) in self.runs(first, count) {
+        for (cells, window_planes, found) in self.runs(place, count) {
             match found {
                 Found::Some { keys, first, .. } => {
-                    occupied.extend(keys.iter().map(|key| cells.start + (key - first) as usize))
+                    occupied.extend(keys.iter().map(|key| cells.start + (key - first) as usize));
                 }
                 Found::All(states) => {
-                    let length = states.len();
-                    let (op, plane) = &window_planes.planes[self.statistics.presence];
-                    let states = plane.cast::<u32>().chunks_exact(op.size() / 4).skip(states.start);
-                    let nonzero = cells.zip(states).filter(|(_, words)| words.iter().any(|&word| word != 0));
-                    occupied.extend(nonzero.map(|(cell, _)| cell));
-                    self.have_read(length);
+                    let slots = window_planes.occupied(self.statistics.presence, states.clone());
+                    occupied.extend(slots.map(|slot| cells.start + slot - states.start));
+                    self.have_read(states.len());
                 }
             }
         }
         occupied
-    }
-
-    /// Whether these cells are known to have the values of empty cells, without looking at each.
-    pub(crate) fn is_blank(&self, first: usize, count: usize) -> bool {
-        self.fill == 0 && self.runs(first, count).all(|(_, _, found)| matches!(found, Found::Some { keys: [], .. }))
     }
 
     /// Writes a band's values for the states from `first` on.
@@ -176,33 +208,68 @@ impl State {
     }
 
     pub(super) fn have_read(&self, cells: usize) {
-        if self.windows.len() > 1 && self.read.fetch_add(cells, Relaxed) >= RESIDENT {
+        if self.resident_cells.is_some_and(|most| self.read.fetch_add(cells, Relaxed) >= most) {
             self.read.store(0, Relaxed);
             self.windows.iter().for_each(WindowPlanes::page_out);
         }
     }
 
-    /// The planes of the window that has this cell.
+    /// The planes of the window that has this cell. A cell beyond all windows is in the margin of the nearest.
     pub(super) fn planes_at(&self, place: [usize; 3]) -> &WindowPlanes {
-        let not_after = |window_planes: &WindowPlanes| window_planes.window.start().iter().rev().le(place.iter().rev());
-        &self.windows[self.windows.partition_point(not_after) - 1]
+        let mut windows = &self.windows[..];
+        for axis in (0..3).rev() {
+            let start = |planes: &WindowPlanes| planes.window.0[axis].start;
+            windows = &windows[..windows.partition_point(|planes| start(planes) <= place[axis]).max(1)];
+            let nearest = start(&windows[windows.len() - 1]);
+            windows = &windows[windows.partition_point(|planes| start(planes) < nearest)..];
+        }
+        &windows[0]
     }
 
-    /// The `count` cells from `first` on, cut at the end of each row and window. Each run is counted from `first`.
-    fn runs(&self, first: usize, count: usize) -> impl Iterator<Item = (Range<usize>, &WindowPlanes, Found<'_>)> {
-        let [width, height, _] = self.shape;
+    /// The `count` cells of a row from `place` on, cut at the end of each window. Each run is counted from `place`.
+    fn runs(&self, place: [isize; 3], count: usize) -> impl Iterator<Item = (Range<usize>, &WindowPlanes, Found<'_>)> {
+        let [x, y, z]: [isize; 3] = std::array::from_fn(|axis| place[axis] + self.start[axis] as isize);
+        let last_end = self.windows[self.windows.len() - 1].window.0[0].end;
         let mut done = 0;
         std::iter::from_fn(move || {
             if done >= count {
                 return None;
             }
-            let cell = first + done;
-            let [x, y, z] = [cell % width, cell / width % height, cell / width / height];
-            let place = [x + self.start[0], y + self.start[1], z + self.start[2]];
-            let window_planes = self.planes_at(place);
-            let length = (count - done).min(width - x).min(window_planes.window.0[0].end - place[0]);
+            let place = [x + done as isize, y, z];
+            let window_planes = self.planes_at(place.map(|along| along.max(0) as usize));
+            let end = window_planes.window.0[0].end;
+            let in_window = if end == last_end { usize::MAX } else { (end as isize - place[0]) as usize };
+            let length = (count - done).min(in_window);
             done += length;
-            Some((done - length..done, window_planes, window_planes.find(place.map(|along| along as isize), length)))
+            Some((done - length..done, window_planes, window_planes.find(place, length)))
+        })
+    }
+
+    /// Whether the planes hold only the occupied cells, so that listing those is quicker than reading every cell.
+    pub(crate) fn is_sparse(&self) -> bool {
+        self.windows[0].keys.is_some()
+    }
+
+    /// The shape of all the windows with their margins. Sparse cells are numbered in it.
+    pub(super) fn frame(&self) -> [usize; 3] {
+        let last = &self.windows[self.windows.len() - 1];
+        std::array::from_fn(|axis| last.window.0[axis].end + 2 * last.margins[axis])
+    }
+
+    /// Where the grid's low corner is in the [`frame`](Self::frame).
+    pub(super) fn corner_in_frame(&self) -> [usize; 3] {
+        std::array::from_fn(|axis| self.start[axis] + self.windows[0].margins[axis])
+    }
+
+    /// The numbers in the [`frame`](Self::frame) of a sparse grid's occupied cells, from `first` on.
+    pub(super) fn occupied_from(&self, first: u64) -> impl Iterator<Item = u64> {
+        let frame = self.frame();
+        let offset = move |planes: &WindowPlanes| number_of(planes.window.start(), frame);
+        let window = self.windows.partition_point(|planes| offset(planes) <= first) - 1;
+        self.windows[window..].iter().flat_map(move |planes| {
+            let offset = offset(planes);
+            let keys = planes.keys().unwrap_or_default();
+            keys[keys.partition_point(|&key| offset + key < first)..].iter().map(move |key| offset + key)
         })
     }
 }

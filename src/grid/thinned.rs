@@ -1,14 +1,20 @@
 //! The result of thinning.
 
-use super::{Grid, Report};
+use std::sync::Arc;
+
+use super::Report;
+use super::owned::Owned;
+use crate::util::error::Result;
+use crate::util::host::HostBuffer;
 use crate::util::monitor::Monitor;
 
 /// The points that were kept, by their indexes. [`Outputs::write_points`](crate::Outputs::write_points) writes them.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Thinned {
-    indexes: Vec<u64>,
-    /// For centroids, each column that is replaced, with a value for each index.
-    pub(crate) means: Vec<(&'static str, Vec<f64>)>,
+    /// The indexes, and then the means of each averaged column. Under a memory limit they may be in temporary files.
+    columns: Arc<Vec<HostBuffer>>,
+    /// For centroids, each column that is replaced.
+    averaged: Vec<&'static str>,
     report: Report,
     pub(crate) threads: usize,
     /// The job's monitor, which also follows the read that writes the points.
@@ -16,23 +22,53 @@ pub struct Thinned {
 }
 
 impl Thinned {
-    pub(crate) fn new(indexes: Vec<u64>, means: Vec<(&'static str, Vec<f64>)>, grid: &Grid, monitor: Monitor) -> Self {
-        let report = Report { kept: Some(indexes.len() as u64), ..grid.report().clone() };
-        Self { indexes, means, report, threads: grid.threads, monitor }
+    pub(crate) fn new(
+        columns: Vec<HostBuffer>,
+        averaged: Vec<&'static str>,
+        report: Report,
+        threads: usize,
+        monitor: Monitor,
+    ) -> Self {
+        let report = Report { kept: Some(columns[0].cast::<u64>().len() as u64), ..report };
+        Self { columns: columns.into(), averaged, report, threads, monitor }
     }
 
     /// Ascending.
     pub fn indexes(&self) -> &[u64] {
-        &self.indexes
+        self.columns[0].cast()
     }
 
     /// With `centroid`, the mean of `x`, `y` or `z` in the cell of each of the indexes.
     pub fn centroids(&self, column: &str) -> Option<&[f64]> {
-        self.means.iter().find(|(name, _)| *name == column).map(|(_, means)| means.as_slice())
+        self.averaged.iter().position(|name| *name == column).map(|at| self.columns[1 + at].cast())
     }
 
     /// What became of the points, and what the run took.
     pub fn report(&self) -> &Report {
         &self.report
+    }
+
+    /// The indexes, in memory that can be changed. They are copied only if a clone still has them.
+    #[doc(hidden)]
+    pub fn into_indexes(self) -> Result<Box<dyn AsMut<[i64]> + Send + Sync>> {
+        let indexes = match Arc::try_unwrap(self.columns) {
+            Ok(mut columns) => columns.swap_remove(0),
+            Err(shared) => HostBuffer::copy_of(&shared[0])?,
+        };
+        Ok(Box::new(Owned(indexes)))
+    }
+
+    /// Gives back the memory of what has been read from temporary files.
+    pub(crate) fn page_out(&self) {
+        self.columns.iter().for_each(HostBuffer::page_out);
+    }
+}
+
+impl std::fmt::Debug for Thinned {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Thinned")
+            .field("indexes", &self.indexes())
+            .field("report", &self.report)
+            .finish_non_exhaustive()
     }
 }

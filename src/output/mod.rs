@@ -1,5 +1,6 @@
 //! Writes grids to files. A format is one module, and one line in [`WRITERS`].
 
+mod compression;
 mod csv;
 mod deflate;
 mod geotiff;
@@ -8,14 +9,16 @@ mod npy;
 mod parquet;
 mod png;
 mod points;
+mod streamed;
 mod values;
 
 use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use rayon::prelude::*;
 use serde::Serialize;
 
+use crate::engine::JobSpec;
 use crate::geometry::Geometry;
 use crate::grid::saved;
 use crate::grid::{Grid, Report};
@@ -47,7 +50,7 @@ impl Writer {
 }
 
 const WRITERS: &[Writer] = &[
-    Writer { check_size: geotiff::check_size, ..Writer::new(&["tif", "tiff"], 2, geotiff::write) },
+    Writer { check_size: geotiff::check_size, ..Writer::new(geotiff::EXTENSIONS, 2, geotiff::write) },
     Writer::new(&["png"], 2, png::write),
     Writer { check_size: npy::check_size, ..Writer::new(&["npy"], 1, npy::write) },
     Writer { check_size: npy::check_size, ..Writer::new(&["npz"], 1, npy::write_archive) },
@@ -111,7 +114,6 @@ impl Outputs {
         Self { cancel: cancel.clone(), ..self }
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn cancel_flag(&self) -> &Cancel {
         &self.cancel
     }
@@ -146,16 +148,20 @@ impl Outputs {
         }
     }
 
-    /// The outputs that are saved states.
-    #[cfg(feature = "cli")]
-    pub(crate) fn state_paths(&self) -> impl Iterator<Item = &Path> {
-        self.results().filter(|target| target.extension() == saved::EXTENSION).map(|target| target.path.as_path())
-    }
-
-    /// For each output, a check that its format can hold some cells in some number of bands.
-    #[cfg(feature = "cli")]
-    pub(crate) fn size_checks(&self) -> impl Iterator<Item = impl Fn(&Geometry, usize) -> Result<()> + use<>> {
-        self.results().map(|target| self.size_check(target))
+    /// Fails unless each output is in a format that can hold the job's grid.
+    ///
+    /// The grid's size is not known yet, so the job that is returned checks that before it folds.
+    pub(crate) fn checking(&self, job: &JobSpec) -> Result<JobSpec> {
+        self.accept_grid(job.cells.axis_names()?.len())?;
+        let mut job = job.clone();
+        for target in self.results() {
+            if target.extension() == saved::EXTENSION {
+                job.expect_mergeable()
+                    .map_err(|error| error.under(format!("cannot write {}", target.path.display())))?;
+            }
+            job.grid_checks.push(Arc::new(self.size_check(target)));
+        }
+        Ok(job)
     }
 
     fn size_check(&self, target: &AtomicFile) -> impl Fn(&Geometry, usize) -> Result<()> + use<> {
@@ -172,11 +178,16 @@ impl Outputs {
         self.results().try_for_each(|target| self.size_check(target)(grid.geometry(), grid.names().len()))?;
         let write = |extension: &str, sink: &mut OutputFile| (writer_for(extension).write)(grid, self.dtype, sink);
         self.write_each(grid.report(), |extension, sink| host::with_threads(grid.threads, || write(extension, sink)))?;
+        Ok(self.notes())
+    }
+
+    /// What a user should know of the files, once they are written.
+    pub(crate) fn notes(&self) -> Vec<String> {
         let sidecars =
             self.targets.iter().map(|(target, _)| PathBuf::from(format!("{}.aux.xml", target.path.display())));
         let stale =
             |path: PathBuf| format!("{} is from an older file, and GDAL will believe it; delete it", path.display());
-        Ok(sidecars.filter(|path| path.exists()).map(stale).collect())
+        sidecars.filter(|path| path.exists()).map(stale).collect()
     }
 
     /// Writes only the [report](Self::report) and the [timeline](Self::timeline), for a job whose result is not a file.
@@ -203,6 +214,16 @@ impl Outputs {
         report: &impl Serialize,
         write: impl Fn(&str, &mut OutputFile) -> io::Result<()>,
     ) -> Result<()> {
+        Draft::publish_together(self.drafts(report, |_| true, write)?)
+    }
+
+    /// Writes the files that are wanted beside their places.
+    fn drafts(
+        &self,
+        report: &impl Serialize,
+        is_wanted: impl Fn(&Content) -> bool,
+        write: impl Fn(&str, &mut OutputFile) -> io::Result<()>,
+    ) -> Result<Vec<Draft<'_>>> {
         let draft = |at: usize| {
             let (target, content) = &self.targets[at];
             target.draft(&self.cancel, |sink| match content {
@@ -212,10 +233,9 @@ impl Outputs {
             })
         };
         // Streams cannot be taken back, so they go last.
-        let (streams, files): (Vec<_>, Vec<_>) =
-            (0..self.targets.len()).partition(|&at| self.targets[at].0.is_stream());
-        let drafts = files.into_iter().chain(streams).map(draft).collect::<Result<Vec<_>>>()?;
-        Draft::publish_together(drafts)
+        let wanted = (0..self.targets.len()).filter(|&at| is_wanted(&self.targets[at].1));
+        let (streams, files): (Vec<_>, Vec<_>) = wanted.partition(|&at| self.targets[at].0.is_stream());
+        files.into_iter().chain(streams).map(draft).collect()
     }
 
     fn results(&self) -> impl Iterator<Item = &AtomicFile> {
@@ -255,20 +275,11 @@ fn in_order<T: Send>(
     count: usize,
     cancel: &Cancel,
     make: impl Fn(usize, &mut Evaluator, &mut Vec<f64>) -> io::Result<T> + Sync,
-    mut take: impl FnMut(T) -> io::Result<()> + Send,
+    take: impl FnMut(T) -> io::Result<()>,
 ) -> io::Result<()> {
-    let make = |piece, evaluator: &mut _, values: &mut _| {
+    let make = |piece, (evaluator, values): &mut (Evaluator, Vec<f64>)| {
         cancel.check().map_err(io::Error::other)?;
         make(piece, evaluator, values)
     };
-    let each = 16 * rayon::current_num_threads();
-    let mut made = Vec::new();
-    for start in (0..count).step_by(each) {
-        let pieces = (start..count.min(start + each)).into_par_iter();
-        let next =
-            || pieces.map_init(Default::default, |(evaluator, values), piece| make(piece, evaluator, values)).collect();
-        let (taken, next): (_, io::Result<Vec<T>>) = rayon::join(|| made.into_iter().try_for_each(&mut take), next);
-        made = taken.and(next)?;
-    }
-    made.into_iter().try_for_each(take)
+    host::in_order(count, rayon::current_num_threads(), make, take)
 }

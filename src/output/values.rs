@@ -21,7 +21,8 @@ pub(super) fn encode(values: &[f64], dtype: Dtype, name: &str) -> io::Result<Vec
     let misfit = with_type!(dtype, T => {
         let outs = bytes.as_chunks_mut::<{ size_of::<T>() }>().0.iter_mut().zip(values);
         if dtype.is_float() {
-            outs.for_each(|(out, &value)| *out = (value as T).to_le_bytes());
+            // Devices differ in the sign of the NaN that their arithmetic gives.
+            outs.for_each(|(out, &value)| *out = if value.is_nan() { f64::NAN as T } else { value as T }.to_le_bytes());
             None
         } else {
             let empty = if T::MIN == T::default() { T::MAX } else { T::MIN };

@@ -121,3 +121,19 @@ pub(super) fn host_binning_pays(program: &Program, stats: &SourceStats, threads:
     let host_is_idle = threads >= MANY_THREADS && stats.nanoseconds <= SOURCE_IN_MEMORY && program.filter.is_none();
     !program.derives_columns() && (binned * 5 <= plain * 3 || host_is_idle && binned * 3 <= plain * 2)
 }
+
+/// Keeping a byte of a finished window's planes on the host or in a temporary file, and reading it again.
+pub(super) const PUTTING_AWAY_A_BYTE: f64 = 0.5;
+
+/// What each point costs, roughly, if a GPU's planes must be finished on the host for want of memory.
+pub(super) const FINISHING_ON_HOST: f64 = 2.0;
+
+/// What a pass costs before it is under way. A GPU's decoder waits for its whole first batch to arrive.
+pub(super) fn starting_a_pass(plan: &super::PassPlan) -> f64 {
+    if plan.decode_batch_points.is_some() { 1e8 } else { 1e6 }
+}
+
+/// What one core takes for a point that it reads and folds.
+pub(super) fn reading_and_folding(program: &Program, cells: f64, stats: &SourceStats) -> f64 {
+    stats.nanoseconds + folding_on_cpu(program, cells)
+}

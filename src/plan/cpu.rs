@@ -64,6 +64,9 @@ impl CpuPlan {
             segment_points: self.layout.capacity,
             threads: self.threads,
             buffers: self.table(workload),
+            // Planes that do not fit whole are taken not to fit in the caches either.
+            nanoseconds: cost::reading_and_folding(workload.program, f64::INFINITY, workload.stats)
+                / self.threads as f64,
             ..PassPlan::default()
         }
     }
@@ -80,6 +83,7 @@ impl CpuPlan {
             ("readers (an estimate)", self.threads, workload.stats.scratch as usize),
         ];
         let rows = rows.into_iter().map(|(name, count, each)| Allocation::new(name, Place::Host, count, each));
-        rows.chain(workload.host_rows()).filter(|row| row.bytes > 0).collect()
+        let for_cells = [workload.edges_row(), workload.directory_row(workload.extent.slots.unwrap_or(0))];
+        rows.chain(for_cells).filter(|row| row.bytes > 0).collect()
     }
 }

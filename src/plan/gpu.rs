@@ -26,6 +26,8 @@ pub(crate) struct UploadPlan {
     pub unbinned: Layout,
     /// `None` if the host decodes the points.
     pub decoding: Option<DecodePlan>,
+    /// About how long each point takes to arrive.
+    pub nanoseconds: f64,
     pub notes: Vec<String>,
 }
 
@@ -55,17 +57,13 @@ impl<B: SinkBuffers> GpuPlan<B> {
                 let on_gpu = cost::decoding_on_gpu(&decoder.estimate, chunks_at_once, tuning.processors);
                 is_asked || on_gpu < cost::decoding_on_host(&decoder.estimate, tuning.threads)
             };
-            let mut obstacle = "which alone can number the occupied cells";
-            if workload.extent.slots.is_none() {
-                obstacle = "since the GPU has too little memory left for it";
-                match Self::decoding_on_gpu(workload, budget, decoder, candidates) {
-                    Ok((plan, chunks_at_once)) if is_wanted(chunks_at_once) => return Ok(plan),
-                    Err(short) if is_asked && can_shrink && workload.program.rasters.is_empty() => return Err(short),
-                    _ => {}
-                }
+            match Self::decoding_on_gpu(workload, budget, decoder, candidates) {
+                Ok((plan, chunks_at_once)) if is_wanted(chunks_at_once) => return Ok(plan),
+                Err(short) if is_asked && can_shrink && workload.program.rasters.is_empty() => return Err(short),
+                _ => {}
             }
             if is_wanted(tuning.processors * decoder.warps) {
-                notes.push(format!("LAZ is decoded on the CPU, {obstacle}"));
+                notes.push("LAZ is decoded on the CPU, since the GPU has too little memory left for it".into());
             }
         }
         let mut plan = Self::decoding_on_host(workload, budget, candidates)?;
@@ -92,6 +90,8 @@ impl<B: SinkBuffers> GpuPlan<B> {
         let bytes = DecodePlan::new(decoder, transfer, 1).bytes as u64 + more;
         let decoding = DecodePlan::largest(decoder, transfer, budget.tuning.processors, bytes);
         let chunks_at_once = decoding.batch.chunks;
+        let time = cost::decoding_on_gpu(&decoder.estimate, chunks_at_once, budget.tuning.processors);
+        plan.upload.nanoseconds = time / decoder.estimate.points as f64;
         plan.upload.decoding = Some(decoding);
         Ok((plan, chunks_at_once))
     }
@@ -107,16 +107,14 @@ impl<B: SinkBuffers> GpuPlan<B> {
             let uploads = transfers.into_iter().map(|transfer| UploadPlan::new(workload, binning, transfer));
             Self::first_fitting(workload, budget, uploads, candidates).map(|(plan, _)| plan)
         };
-        if extent.slots.is_some() {
-            return fit(Binning::Sparse);
-        }
-        let pays = || cost::host_binning_pays(program, stats, budget.tuning.threads);
+        let on_host = if extent.slots.is_some() { Binning::Sparse } else { Binning::Host };
+        let pays = || on_host == Binning::Host && cost::host_binning_pays(program, stats, budget.tuning.threads);
         if !extent.axes.is_empty() && budget.tuning.narrow.unwrap_or_else(pays) {
-            return fit(Binning::Host);
+            return fit(on_host);
         }
         match (fit(Binning::Device), program.rasters.first()) {
             (Err(_), Some(raster)) => {
-                let mut plan = fit(Binning::Host)?;
+                let mut plan = fit(on_host)?;
                 let role = raster.role;
                 plan.upload.notes.push(format!("{role} is looked up on the CPU, since the GPU has too little memory"));
                 Ok(plan)
@@ -144,6 +142,7 @@ impl<B: SinkBuffers> GpuPlan<B> {
             threads: self.upload.transfer.ring.fillers,
             buffers: self.table(workload),
             decode_batch_points: self.upload.decoding.as_ref().map(|decoding| decoding.batch.points),
+            nanoseconds: self.upload.nanoseconds,
             notes: self.upload.notes.clone(),
         }
     }
@@ -159,7 +158,8 @@ impl<B: SinkBuffers> GpuPlan<B> {
 impl UploadPlan {
     fn new(workload: Workload<'_>, binning: Binning, transfer: Transfer) -> Self {
         let unbinned = Layout::new(&workload.program.stored_dtypes(), BINNED_AT_ONCE.min(transfer.slot.capacity));
-        Self { binning, transfer, unbinned, decoding: None, notes: Vec::new() }
+        let nanoseconds = workload.stats.nanoseconds / transfer.ring.fillers as f64;
+        Self { binning, transfer, unbinned, decoding: None, nanoseconds, notes: Vec::new() }
     }
 
     fn table(&self, workload: Workload<'_>) -> Vec<Allocation> {

@@ -1,7 +1,10 @@
 //! The memory of a fold on a GPU: its planes, its tables and the values that it sorts.
 
 use super::gpu::SinkBuffers;
-use super::{Allocation, DeviceBudget, GpuPlan, Place, Shortfall, Tuning, UploadPlan, Workload, cost};
+use super::{
+    Allocation, DeviceBudget, FLAG_BYTES, Finish, Finishing, GpuPlan, Place, Shortfall, TILE_RUN_BYTES, Tuning,
+    UploadPlan, Workload, cost,
+};
 use crate::program::kernel::PassCounters;
 
 const MOST_COPIES: usize = 64;
@@ -11,7 +14,9 @@ pub(crate) const SORT_WARPS: usize = 2048;
 /// One allocation on the device. Each `usize` after `allowance` is where something begins in it.
 #[derive(Clone, Debug)]
 pub(crate) struct FoldBuffers {
+    /// The states in each plane. For a sparse grid that is the length of its hash table.
     pub cells: usize,
+    pub finishing: Finishing,
     /// How many copies of each plane the device has.
     pub copies: usize,
     /// How many records each sort buffer holds.
@@ -19,6 +24,8 @@ pub(crate) struct FoldBuffers {
     /// How many bytes of sorted runs stay in host memory.
     pub allowance: usize,
     pub planes: Vec<usize>,
+    /// A sparse grid's hash table.
+    pub keys: usize,
     pub counters: usize,
     /// One word for each sort buffer.
     pub record_counts: usize,
@@ -29,13 +36,16 @@ pub(crate) struct FoldBuffers {
     pub sort_counts: usize,
     pub sort_spare: usize,
     pub sort_buffers: Vec<usize>,
+    /// The parts of [`Finishing::space`].
+    pub finishing_space: [usize; 3],
     pub bytes: usize,
 }
 
 impl FoldBuffers {
-    fn new(workload: Workload<'_>, copies: usize, records: usize) -> Self {
+    fn new(workload: Workload<'_>, copies: usize, records: usize, finishing: Finishing) -> Self {
         let program = workload.program;
-        let cells = workload.extent.cells();
+        let slots = workload.extent.slots.map(|slots| slots + slots / 2);
+        let cells = slots.unwrap_or(workload.extent.cells());
         let mut bytes = 0usize;
         let mut take = |count: usize, size: usize| {
             let start = bytes;
@@ -43,19 +53,23 @@ impl FoldBuffers {
             start
         };
         let widest_record = widest_record(workload);
+        let sorts = widest_record > 0 || matches!(finishing, Finishing::Collect { .. });
         Self {
             cells,
+            finishing,
             copies,
             records,
             allowance: 0,
             planes: program.planes.iter().map(|plane| take(cells.saturating_mul(copies), plane.op.size())).collect(),
+            keys: take(slots.unwrap_or(0), 8),
             counters: take(1, size_of::<PassCounters>()),
             record_counts: take(program.sort_buffers.len(), 8),
             binners: workload.binner_lengths().iter().map(|lengths| lengths.map(|length| take(length, 8))).collect(),
             tables: program.tables().iter().map(|values| take(values.len(), 8)).collect(),
-            sort_counts: take(if widest_record > 0 { 256 * (SORT_WARPS + 1) } else { 0 }, 4),
+            sort_counts: take(if sorts { 256 * (SORT_WARPS + 1) } else { 0 }, 4),
             sort_spare: take(records, widest_record),
             sort_buffers: program.sort_buffers.iter().map(|buffer| take(records, 8 * buffer.words())).collect(),
+            finishing_space: finishing.space(workload.widest_plane()).map(|bytes| take(bytes, 1)),
             bytes: take(0, 0),
         }
     }
@@ -67,29 +81,61 @@ fn widest_record(workload: Workload<'_>) -> usize {
 
 impl SinkBuffers for FoldBuffers {
     fn table(&self, workload: Workload<'_>) -> Vec<Allocation> {
-        let plane_bytes = self.cells.saturating_mul(workload.program.cell_bytes());
-        let mut rows = vec![
-            Allocation::new("planes", Place::Device, 1, self.counters),
-            Allocation::new("cell edges, tables and counters", Place::Device, 1, self.sort_counts - self.counters),
-            Allocation::new("values being sorted", Place::Device, 1, self.bytes - self.sort_counts),
-            Allocation::new("planes", Place::Host, self.copies, plane_bytes),
-            Allocation::new("sorted values, at most; any more go to temporary files", Place::Host, 1, self.allowance),
+        let on_device = [
+            ("planes", self.keys),
+            ("the table of occupied cells", self.counters - self.keys),
+            ("cell edges, tables and counters", self.sort_counts - self.counters),
+            ("values being sorted", self.finishing_space[0] - self.sort_counts),
+            ("room to finish the cells", self.bytes - self.finishing_space[0]),
         ];
-        rows.extend(workload.host_rows());
+        let mut rows = Vec::from(on_device.map(|(name, bytes)| Allocation::new(name, Place::Device, 1, bytes)));
+        if let Finishing::Tiles { buffers, .. } = self.finishing {
+            rows.push(Allocation::new("tiles", Place::Pinned, buffers, FLAG_BYTES + TILE_RUN_BYTES));
+        }
+        // Sorted values that did not fit on the device are read on the host, so the planes may have to follow them.
+        let may_download = self.finishing == Finishing::Download || !workload.program.sort_buffers.is_empty();
+        let cell_bytes = workload.program.cell_bytes();
+        match (workload.extent.slots, self.finishing) {
+            (Some(slots), Finishing::Collect { .. }) if !may_download => {
+                rows.push(Allocation::new("occupied cells, at most", Place::Host, 1, slots * (8 + cell_bytes)));
+            }
+            (_, Finishing::Tiles { .. } | Finishing::Marks { .. }) if !may_download => {}
+            (slots, _) => {
+                rows.push(Allocation::new("planes", Place::Host, self.copies, self.cells.saturating_mul(cell_bytes)));
+                rows.push(workload.directory_row(slots.unwrap_or(0)));
+            }
+        }
+        let sorted = "sorted values, at most; any more go to temporary files";
+        rows.extend([Allocation::new(sorted, Place::Host, 1, self.allowance), workload.edges_row()]);
         rows
     }
 }
 
 impl GpuPlan<FoldBuffers> {
     pub(crate) fn for_fold(workload: Workload<'_>, budget: &DeviceBudget) -> Result<Self, Shortfall> {
-        let most_copies = (cost::UNCONTENDED_CELLS / workload.extent.cells().max(1)).clamp(1, MOST_COPIES);
+        let extent = workload.extent;
+        let uncontended = (cost::UNCONTENDED_CELLS / extent.cells().max(1)).clamp(1, MOST_COPIES);
+        let most_copies = if extent.slots.is_some() { 1 } else { uncontended };
+        let on_device = Finishing::on_device(workload, budget.tuning.threads);
+        let ways = [(most_copies, on_device.unwrap_or(Finishing::Download)), (1, Finishing::Download)];
         let candidates = |upload: &UploadPlan| {
             // A sort buffer must take whatever one segment can give it.
-            let records = upload.transfer.segment.capacity.saturating_mul(workload.extent.neighbours());
-            Vec::from([most_copies, 1].map(|copies| FoldBuffers::new(workload, copies, records)))
+            let records = upload.transfer.segment.capacity.saturating_mul(extent.neighbours());
+            Vec::from(ways.map(|(copies, finishing)| FoldBuffers::new(workload, copies, records, finishing)))
         };
-        let has_cells = !workload.extent.axes.is_empty();
-        Self::fastest(workload, budget, has_cells, &candidates)?.with_more_records(workload, budget)
+        let mut plan = Self::fastest(workload, budget, !extent.axes.is_empty(), &candidates)?;
+        let why_on_host = match (&extent.finish, on_device) {
+            (_, Some(finishing)) if finishing != plan.buffers.finishing => Some("the GPU has too little memory left"),
+            (Finish::Tiles { code: None, .. }, _) if extent.cells() >= Finishing::WORTH_A_KERNEL => {
+                Some("a GPU would round a band's function in another way")
+            }
+            _ => None,
+        };
+        if on_device.is_some_and(|finishing| finishing != plan.buffers.finishing) {
+            plan.upload.nanoseconds += cost::FINISHING_ON_HOST;
+        }
+        plan.upload.notes.extend(why_on_host.map(|why| format!("the cells are finished on the CPU, since {why}")));
+        plan.with_more_records(workload, budget)
     }
 
     /// The plan for folding other points into the same buffers. It is this one, unless the GPU should decode them.
@@ -116,13 +162,13 @@ impl GpuPlan<FoldBuffers> {
         if sort_buffers == 0 {
             return Ok(self);
         }
-        let FoldBuffers { copies, records, .. } = self.buffers;
+        let FoldBuffers { copies, records, finishing, .. } = self.buffers;
         let padding = 256 * (sort_buffers + 1);
         let left = (budget.left_by(&self.table(workload))? as usize).saturating_sub(padding);
         let affordable = left / (workload.record_bytes() + widest_record(workload));
         let countable = (u32::MAX as usize).saturating_sub(records);
         let more = workload.records().unwrap_or(1 << 26).min(affordable).min(countable);
-        self.buffers = FoldBuffers::new(workload, copies, records + more);
+        self.buffers = FoldBuffers::new(workload, copies, records + more, finishing);
         self.buffers.allowance = workload.allowance(budget.host, budget.host.left_by(&self.table(workload))?);
         Ok(self)
     }

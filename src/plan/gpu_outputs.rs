@@ -1,4 +1,5 @@
-//! The memory of the GPU's sinks that give numbers for each point: a map, and a loop that lends segments to a user.
+//! The memory of the GPU's sinks that give numbers for each point: a map, a loop that lends segments to a user, and the
+//! picking of the points that thinning kept.
 
 use super::gpu::SinkBuffers;
 use super::{Allocation, DeviceBudget, GpuPlan, Place, RingShape, Shortfall, Tuning, UploadPlan, Workload, cost};
@@ -100,5 +101,37 @@ impl GpuPlan<LendBuffers> {
             }
             points /= 2;
         }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct PickBuffers {
+    /// How many points are picked at once.
+    pub points: usize,
+    /// The bytes of one picked point.
+    pub point_bytes: usize,
+}
+
+impl PickBuffers {
+    /// The indexes of the points, and then the points themselves.
+    pub(crate) fn bytes(&self) -> usize {
+        self.points * (size_of::<u64>() + self.point_bytes)
+    }
+}
+
+impl SinkBuffers for PickBuffers {
+    fn table(&self, _: Workload<'_>) -> Vec<Allocation> {
+        vec![Allocation::new("picked points", Place::Device, 1, self.bytes())]
+    }
+}
+
+impl GpuPlan<PickBuffers> {
+    pub(crate) fn for_picking(
+        workload: Workload<'_>,
+        budget: &DeviceBudget,
+        point_bytes: usize,
+    ) -> Result<Self, Shortfall> {
+        let sizes = [1 << 16, 1 << 10].map(|points| PickBuffers { points, point_bytes });
+        Self::fastest(workload, budget, false, &|_| sizes.to_vec())
     }
 }

@@ -3,24 +3,28 @@
 //! A back end allocates from the same numbers that the table is made of, so what is printed is what is taken.
 
 mod budget;
+mod choice;
 pub(crate) mod cost;
 mod cpu;
 mod decoding;
 mod gpu;
+mod gpu_finish;
 mod gpu_fold;
 mod gpu_outputs;
 mod storage;
 mod table;
 mod transfer;
+mod windows;
 
 pub(crate) use budget::{DeviceBudget, MemoryBudget, Shortfall, Tuning, first_fitting};
 pub(crate) use cpu::{CpuPlan, QUEUE_LENGTH, QUEUES};
 pub use decoding::Decoder;
 pub(crate) use decoding::{CHUNK_ALIGN, DecodeBatchShape, DecodePlan};
 pub(crate) use gpu::{GpuPlan, UploadPlan};
+pub(crate) use gpu_finish::{FLAG_BYTES, Finishing, TILE_RUN_BYTES};
 pub(crate) use gpu_fold::{FoldBuffers, SORT_WARPS};
-pub(crate) use gpu_outputs::{LendBuffers, SegmentSize};
-pub(crate) use storage::{Extent, Storage};
+pub(crate) use gpu_outputs::{LendBuffers, PickBuffers, SegmentSize};
+pub(crate) use storage::{Extent, Finish, Storage};
 pub(crate) use table::PassPlan;
 pub use table::{Allocation, Place, Plan};
 pub(crate) use transfer::{RingShape, Transfer};
@@ -44,16 +48,20 @@ impl Workload<'_> {
     }
 
     /// What the host holds whichever device folds.
-    fn host_rows(&self) -> [Allocation; 2] {
+    fn edges_row(&self) -> Allocation {
         // Thresholds are kept as `f32` too.
         let edges = self.binner_lengths().iter().map(|[thresholds, centres]| 12 * thresholds + 8 * centres).sum();
-        // Sorting the occupied cells copies one plane at a time.
-        let widest_plane = self.program.planes.iter().map(|plane| plane.op.size()).max().unwrap_or(0);
-        let index = self.extent.slots.unwrap_or(0) * (SparseCellIndex::BYTES_A_SLOT + widest_plane);
-        [
-            Allocation::new("cell edges", Place::Host, 1, edges),
-            Allocation::new("the directory of occupied cells, at most", Place::Host, 1, index),
-        ]
+        Allocation::new("cell edges", Place::Host, 1, edges)
+    }
+
+    /// What the host needs to find and sort this many occupied cells. Sorting them copies one plane at a time.
+    fn directory_row(&self, slots: usize) -> Allocation {
+        let bytes = slots * (SparseCellIndex::BYTES_A_SLOT + self.widest_plane());
+        Allocation::new("the directory of occupied cells, at most", Place::Host, 1, bytes)
+    }
+
+    fn widest_plane(&self) -> usize {
+        self.program.planes.iter().map(|plane| plane.op.size()).max().unwrap_or(0)
     }
 
     /// The most records that one sort buffer can get, if that is known. An estimate of the points is doubled.

@@ -1,22 +1,34 @@
 //! How a grid is stored: whole, a window at a time, or only where it has points.
 
 use std::fmt;
+use std::sync::Arc;
 
-use super::Shortfall;
-use crate::geometry::{AxisRange, Geometry, NO_CELL, SparseCellIndex, Window, padded};
-use crate::program::kernel::Program;
-use crate::source::points::SourceStats;
-use crate::util::error::{Error, ErrorKind, Result};
+use crate::geometry::{AxisRange, Window};
+use crate::grid::TILE;
 use crate::util::human;
 
-/// Planes this small are kept whole, however few the points.
-const SMALL: f64 = (64 << 20) as f64;
-/// Each pass reads the whole input, so a plan with more is a mistake.
-const MOST_PASSES: f64 = 4096.0;
-const FEWEST_SLOTS: usize = 1024;
-/// An axis's edges are tabulated, so this bounds that table.
-const LONGEST_AXIS: usize = 1 << 28;
-const MOST_NEIGHBOURS: usize = 1 << 16;
+/// What becomes of a window's planes after its pass.
+///
+/// `code` computes the bands on a GPU. It is `None` if only the host can.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Finish {
+    /// They are kept on the host.
+    #[default]
+    Planes,
+    /// Their bands go to a writer as tiles, with holes filled from `fill` cells away.
+    Tiles { fill: usize, code: Option<Arc<str>> },
+    /// Their first band is listed. It has the indexes of the points that thinning keeps.
+    Indexes { code: Option<Arc<str>> },
+}
+
+impl Finish {
+    pub(crate) fn code(&self) -> Option<&str> {
+        match self {
+            Self::Planes => None,
+            Self::Tiles { code, .. } | Self::Indexes { code } => code.as_deref(),
+        }
+    }
+}
 
 /// The cells of one pass.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +37,7 @@ pub(crate) struct Extent {
     pub axes: Vec<AxisRange>,
     /// How many cells have room, if only the occupied ones are stored.
     pub slots: Option<usize>,
+    pub finish: Finish,
 }
 
 impl Extent {
@@ -41,140 +54,96 @@ impl Extent {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Storage {
-    shape: [usize; 3],
+    pub(super) shape: [usize; 3],
     /// The shape of a window.
-    size: [usize; 3],
+    pub(super) size: [usize; 3],
     /// Each axis's range, but for its cells, which depend on the window.
-    axes: Vec<AxisRange>,
+    pub(super) axes: Vec<AxisRange>,
     pub slots: Option<usize>,
+    /// The most cells that can be occupied, going by the headers.
+    pub(super) occupied: f64,
+    /// What the job would like done with the planes.
+    pub(super) finish: Finish,
+    /// How much more margin a strip needs along `y`, to fill its own holes.
+    pub(super) strip_margin: usize,
 }
 
 impl Storage {
-    /// The way with the fewest passes for which `fit` finds a plan.
-    pub(crate) fn choose(
-        geometry: &Geometry,
-        program: &Program,
-        stats: &SourceStats,
-        fit: &dyn Fn(&Extent) -> std::result::Result<(), Shortfall>,
-    ) -> Result<Self> {
-        let range = |(at, axis)| {
-            let (spread, _) = program.spread_and_reach(axis);
-            AxisRange { cells: 0..0, margin: program.margin(at, axis), spread, centres: program.uses_centres() }
-        };
-        let shape = padded(&geometry.shape(), 1);
-        let whole =
-            Self { shape, size: shape, axes: geometry.axes().iter().enumerate().map(range).collect(), slots: None };
-        if whole.largest().neighbours() > MOST_NEIGHBOURS {
-            return Err(Error::usage(format!(
-                "the radius would count each point in over {} cells",
-                human::count(MOST_NEIGHBOURS as u64)
-            ))
-            .help("use a smaller radius or a larger cell"));
-        }
-        let cells = geometry.cells();
-        let cell_bytes = program.cell_bytes() as f64;
-        if shape.iter().any(|&cells| cells > LONGEST_AXIS) || cells >= i64::MAX as f64 {
-            let limit = format!("an axis can have {} and a grid 2⁶³", human::count(LONGEST_AXIS as u64));
-            return Err(too_large(geometry, cell_bytes, &limit, 1e9));
-        }
-        let fits = |storage: &Self| storage.largest().cells() < NO_CELL as usize && fit(&storage.largest()).is_ok();
-        // No more cells can be occupied than there are points. An estimate that falls short only costs passes.
-        let points =
-            stats.size.about().map(|points| points as f64 * if stats.size.exactly().is_some() { 1.0 } else { 1.5 });
-        let occupied = points.unwrap_or(cells).min(cells).max(FEWEST_SLOTS as f64);
-        let can_be_sparse = !stats.once && whole.axes.iter().all(|range| range.margin == 0);
-        let mostly_empty = 2.0 * occupied * (cell_bytes + SparseCellIndex::BYTES_A_SLOT as f64) < cells * cell_bytes;
-        if !(can_be_sparse && mostly_empty && cells * cell_bytes > SMALL) && fits(&whole) {
-            return Ok(whole);
-        }
-
-        let dense = |cells| whole.in_windows_of(cells);
-        let sparse = |slots| Self { slots: Some(slots), ..whole.clone() };
-        let least_dense = ((cells / MOST_PASSES).ceil() as usize).max(1);
-        let by_windows = most(least_dense, cells as usize, |cells| fits(&dense(cells))).map(dense);
-        let least_sparse = FEWEST_SLOTS.max((occupied / MOST_PASSES) as usize);
-        let by_slots = most(least_sparse, occupied as usize, |slots| can_be_sparse && fits(&sparse(slots))).map(sparse);
-        // On a tie the sparse one wins, since its count of passes is the worst that can happen.
-        let passes = |storage: &Self| {
-            storage.slots.map_or(storage.passes() as f64, |slots| (occupied.floor() / slots as f64).ceil())
-        };
-        by_slots.into_iter().chain(by_windows).min_by(|a, b| passes(a).total_cmp(&passes(b))).ok_or_else(|| {
-            let smallest =
-                [Some(dense(least_dense)), can_be_sparse.then(|| sparse(least_sparse))].into_iter().flatten();
-            match smallest.filter_map(|storage| fit(&storage.largest()).err()).min_by_key(|shortfall| shortfall.needed)
-            {
-                Some(shortfall) if cells * cell_bytes <= SMALL => shortfall.into(),
-                Some(Shortfall { budget, needed }) => {
-                    let limit =
-                        format!("even in passes it takes {} bytes, and {}", human::count(needed), budget.describe());
-                    too_large(geometry, cell_bytes, &limit, 0.75 * budget.bytes() as f64 / cell_bytes)
-                }
-                None => too_large(geometry, cell_bytes, "that would take thousands of passes", 1e9),
-            }
+    /// Where windows begin and end along each axis.
+    pub(crate) fn cuts(&self) -> [Vec<usize>; 3] {
+        std::array::from_fn(|axis| {
+            let short = self.shortening(axis);
+            let starts =
+                (0..self.shape[axis] + short).step_by(self.size[axis]).map(|start| start.saturating_sub(short));
+            starts.chain([self.shape[axis]]).collect()
         })
     }
 
-    /// The windows that a run begins with. A sparse one is halved if it has too many occupied cells.
+    /// How much shorter the first window along an axis is. A raster's tiles are counted from the north, and so are strips.
+    pub(super) fn shortening(&self, axis: usize) -> usize {
+        match axis == 1 && self.gives_tiles() {
+            true => self.shape[1].next_multiple_of(self.size[1]) - self.shape[1],
+            false => 0,
+        }
+    }
+
+    /// The windows that a run begins with, in the order of their passes.
     pub(crate) fn windows(&self) -> Vec<Window> {
-        Window::tiling(self.shape, self.size)
+        let mut windows = Window::between(&self.cuts());
+        if self.gives_tiles() {
+            windows.reverse();
+        }
+        windows
+    }
+
+    /// What a sparse window is folded as if it has too many occupied cells. Strips stay strips as long as they can.
+    pub(crate) fn halves(&self, window: &Window) -> Option<[Window; 2]> {
+        let cut_axis = (0..3).find(|&axis| self.size[axis] < self.shape[axis]);
+        cut_axis.and_then(|axis| window.halves_along(axis)).or_else(|| window.halves())
     }
 
     pub(crate) fn passes(&self) -> usize {
         self.shape.iter().zip(self.size).map(|(cells, size)| cells.div_ceil(size)).product()
     }
 
+    /// Whether one pass should be enough. A sparse grid may turn out to need more than its windows.
+    pub(crate) fn is_one_pass(&self) -> bool {
+        self.passes() == 1 && self.slots.is_none_or(|slots| slots as f64 >= self.occupied.floor())
+    }
+
+    /// Whether each window goes to the writer as soon as it is folded. It must be a strip of whole tiles.
+    pub(crate) fn gives_tiles(&self) -> bool {
+        let [width, height, layers] = self.size;
+        let is_strip = [width, layers] == [self.shape[0], self.shape[2]];
+        let has_whole_tiles = height == self.shape[1] || height.is_multiple_of(TILE);
+        matches!(self.finish, Finish::Tiles { .. }) && self.slots.is_none() && is_strip && has_whole_tiles
+    }
+
     pub(crate) fn extent(&self, window: &Window) -> Extent {
         let axes = self.axes.iter().zip(&window.0).map(|(range, cells)| AxisRange { cells: cells.clone(), ..*range });
-        Extent { axes: axes.collect(), slots: self.slots }
+        let mut extent = Extent { axes: axes.collect(), slots: self.slots, finish: self.finish.clone() };
+        match self.finish {
+            Finish::Tiles { .. } if !self.gives_tiles() => extent.finish = Finish::Planes,
+            Finish::Tiles { .. } if self.passes() > 1 => extent.axes[1].margin += self.strip_margin,
+            _ => {}
+        }
+        extent
     }
 
     pub(crate) fn largest(&self) -> Extent {
         self.extent(&Window::whole(&self.size))
     }
-
-    /// Equal windows of at most this many cells.
-    fn in_windows_of(&self, cells: usize) -> Self {
-        let mut left = cells;
-        let size = self.shape.map(|along| {
-            let most = left.clamp(1, along);
-            left /= along;
-            along.div_ceil(along.div_ceil(most))
-        });
-        Self { size, ..self.clone() }
-    }
-}
-
-/// The greatest number in the range that `fits`. Short of the top, it leaves a tenth of the room for threads' buffers.
-fn most(least: usize, greatest: usize, fits: impl Fn(usize) -> bool) -> Option<usize> {
-    if fits(greatest) {
-        return Some(greatest);
-    }
-    let mut good = Some(least).filter(|&least| fits(least))?;
-    let mut bad = greatest;
-    while bad - good > 1 {
-        let middle = good.midpoint(bad);
-        *if fits(middle) { &mut good } else { &mut bad } = middle;
-    }
-    Some(least.max(good - good / 10))
-}
-
-/// `wanted` is a number of cells that would do.
-fn too_large(geometry: &Geometry, cell_bytes: f64, limit: &str, wanted: f64) -> Error {
-    let bytes = human::bytes((geometry.cells() * cell_bytes) as u128);
-    let error = Error::new(ErrorKind::Memory, "the grid is too large for memory")
-        .because(format!("{} cells need {bytes}; {limit}", geometry.describe_shape()));
-    geometry.with_remedy(error, wanted, "")
 }
 
 impl fmt::Display for Storage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let size: Vec<_> = self.size[..self.axes.len()].iter().map(|&cells| human::count(cells as u64)).collect();
+        let size = size.join(" × ");
         match (self.slots, self.passes()) {
             (Some(slots), _) => write!(f, "only the occupied cells, up to {} in a pass", human::count(slots as u64)),
             (None, 1) => f.write_str("every cell, at once"),
-            (None, _) => {
-                write!(f, "{} cells in each pass; finished ones may wait in temporary files", size.join(" × "))
-            }
+            (None, _) if self.gives_tiles() => write!(f, "{size} cells in each pass, which are then written"),
+            (None, _) => write!(f, "{size} cells in each pass; finished ones may wait in temporary files"),
         }
     }
 }

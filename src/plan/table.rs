@@ -16,7 +16,7 @@ pub struct Plan {
     pub device: String,
     /// The cells. Where the job has no bounds, they may come from the inputs' headers, and a run corrects them.
     pub geometry: Geometry,
-    /// How many times the input is read, a pass that finds its bounds included.
+    /// How many passes there are over the input, one that finds its bounds included.
     pub passes: u32,
     /// How the cells are stored, in words.
     pub storage: String,
@@ -81,6 +81,8 @@ pub(crate) struct PassPlan {
     pub buffers: Vec<Allocation>,
     /// The most points that a GPU decodes at once. `None` if the host decodes them all.
     pub decode_batch_points: Option<usize>,
+    /// About how long the pass takes for each point.
+    pub nanoseconds: f64,
     pub notes: Vec<String>,
 }
 

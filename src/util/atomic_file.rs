@@ -287,6 +287,12 @@ pub(crate) struct Outlet {
     pub cancel: Cancel,
 }
 
+/// Empties a file that is being written, so that it can be written anew.
+pub(crate) fn start_again(sink: &mut OutputFile) -> io::Result<()> {
+    sink.rewind()?;
+    sink.get_ref().file.as_ref().map_or(Ok(()), |file| file.set_len(0))
+}
+
 impl Write for Outlet {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.cancel.check().map_err(io::Error::other)?;

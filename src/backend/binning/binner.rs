@@ -1,10 +1,10 @@
 //! Finds the cell of each point in a block, and accounts for the points that have none.
 
-use super::{BlockArray, BlockEvaluator, Rows};
+use super::{BlockArray, BlockEvaluator, Deriver, Rows};
 use crate::backend::PassSpec;
-use crate::geometry::{AxisBinner, NO_CELL};
+use crate::geometry::{AxisBinner, NO_CELL, SparseCellIndex};
 use crate::program::expr::{BLOCK, Term, is_true};
-use crate::program::kernel::{Field, PassCounters, key64};
+use crate::program::kernel::{Field, Origin, PassCounters, key64};
 use crate::source::points::{Element, with_type};
 use crate::util::error::Result;
 use crate::util::host::vectorised;
@@ -29,6 +29,12 @@ impl CellIndexes {
             descend(&mut self.cells.0, &places.0, binner.edges.cells(), sparse);
         }
     }
+
+    /// In a sparse grid, gives each of the first `points` that has a cell that cell's slot.
+    pub(crate) fn assign_slots(&mut self, index: &SparseCellIndex, points: usize) -> Result<()> {
+        let Self { cells, places } = self;
+        index.assign(&mut cells.0[..points], |at| [0, 1, 2].map(|axis| places[axis].0[at]))
+    }
 }
 
 /// One thread's working state.
@@ -37,31 +43,47 @@ pub(crate) struct Binner {
     /// The cell of each point of the latest block.
     pub own_cells: Box<CellIndexes>,
     valid: Box<BlockArray<bool>>,
+    /// Which points this window counts.
+    counted: Box<BlockArray<bool>>,
     keeps_places: bool,
-    pub counters: PassCounters,
+    counters: PassCounters,
+    /// How many of the look-ups that found no value were for points that another window counts.
+    off_raster_elsewhere: u64,
 }
 
 impl Binner {
     pub(crate) fn new(spec: &PassSpec) -> Self {
-        let keeps_places = spec.sparse_index.is_some()
-            || spec.program.uses_centres()
-            || spec.binners.iter().any(|binner| binner.margin > 0);
+        let keeps_places =
+            spec.is_sparse() || spec.program.uses_centres() || spec.binners.iter().any(|binner| binner.margin > 0);
         Self {
             evaluator: BlockEvaluator::new(),
             own_cells: CellIndexes::boxed(),
             valid: BlockArray::boxed(true),
+            counted: BlockArray::boxed(true),
             keeps_places,
             counters: PassCounters::default(),
+            off_raster_elsewhere: 0,
         }
     }
 
+    /// What this and the deriver of its blocks have counted since they were last asked.
+    pub(crate) fn take_counters(&mut self, deriver: &mut Deriver) -> PassCounters {
+        let off_raster = std::mem::take(&mut deriver.off_raster) - std::mem::take(&mut self.off_raster_elsewhere);
+        PassCounters { off_raster, ..std::mem::take(&mut self.counters) }
+    }
+
     /// Fills [`own_cells`](Self::own_cells), and returns how many points have a cell.
-    pub(crate) fn bin(&mut self, spec: &PassSpec, rows: &Rows<'_>) -> Result<usize> {
+    pub(crate) fn bin(&mut self, spec: &PassSpec, rows: &Rows<'_>) -> usize {
         let program = &spec.program;
         let points = rows.len();
         self.locate(spec, rows);
         let mut binned = count_binned(&self.own_cells.cells.0[..points]);
-        let finite = self.check_axes(spec, rows, binned == points);
+        let mut finite = self.check_axes(spec, rows, binned == points);
+        let mut counted = points;
+        if spec.binners.iter().any(|binner| binner.is_cut != [false; 2]) {
+            counted = self.mark_counted(spec, rows);
+            finite = keep_marked(&self.counted.0, &mut self.valid.0[..points]);
+        }
         let cells = &mut self.own_cells.cells.0[..points];
         let mut filtered = 0;
         if let Some(filter) = &program.filter {
@@ -78,18 +100,32 @@ impl Binner {
                 .filter(|&at| cells[at] != NO_CELL && spec.binners.iter().zip(places).all(|axis| own(axis, at)))
                 .count();
         }
-        if let Some(sparse_index) = &spec.sparse_index {
-            let [width, height] =
-                [0, 1].map(|axis| spec.binners.get(axis).map_or(1, |binner| u64::from(binner.edges.cells())));
-            sparse_index.assign(cells, |at| {
-                let [x, y, z] = [0, 1, 2].map(|axis| u64::from(places[axis].0[at]));
-                ((z * height + y) * width + x, (y >> 6) << 32 | x >> 6)
-            })?;
-        }
-        self.counters.invalid += (points - finite) as u64;
+        self.counters.elsewhere += (points - counted) as u64;
+        self.counters.invalid += (counted - finite) as u64;
         self.counters.filtered += filtered as u64;
         self.counters.outside += (finite - filtered - used) as u64;
-        Ok(binned)
+        binned
+    }
+
+    /// Marks the points that this window counts, and returns how many they are.
+    fn mark_counted(&mut self, spec: &PassSpec, rows: &Rows<'_>) -> usize {
+        let program = &spec.program;
+        let counted = &mut self.counted.0[..rows.len()];
+        counted.fill(true);
+        let mut count = rows.len();
+        for (binner, &input) in spec.binners.iter().zip(&program.axes) {
+            if binner.is_cut != [false; 2] {
+                count = keep_counted(binner, self.evaluator.run(&Term::Leaf(program.domain(input)), rows), counted);
+            }
+        }
+        for (input, own) in program.inputs.iter().enumerate() {
+            if matches!(own.origin, Origin::Interpolated { .. }) {
+                let found = bytemuck::cast_slice::<u8, f64>(rows.stored(input)).iter().zip(&*counted);
+                self.off_raster_elsewhere +=
+                    found.filter(|&(value, &counted)| value.is_nan() & !counted).count() as u64;
+            }
+        }
+        count
     }
 
     /// Moves the binned points to one of the neighbours that a radius can take them to, keeping those that it does.
@@ -110,7 +146,7 @@ impl Binner {
             }
             neighbour /= across;
         }
-        moved.number(&spec.binners, false);
+        moved.number(&spec.binners, spec.is_sparse());
         let keep = self.evaluator.run(in_radius, &rows.in_cells(moved, &spec.binners));
         apply_filter(keep, &self.valid.0, &mut moved.cells.0);
         count_binned(&moved.cells.0[..rows.len()])
@@ -130,7 +166,7 @@ impl Binner {
             );
         }
         if self.keeps_places {
-            self.own_cells.number(&spec.binners, spec.sparse_index.is_some());
+            self.own_cells.number(&spec.binners, spec.is_sparse());
         }
     }
 
@@ -189,15 +225,39 @@ vectorised! {
 }
 
 vectorised! {
+    /// Returns how many points are still counted.
+    fn keep_counted(binner: &AxisBinner, numbers: &[f64], counted: &mut [bool]) -> usize {
+        let mut count = 0u32;
+        for (counted, &number) in counted.iter_mut().zip(numbers) {
+            *counted &= binner.counts(number);
+            count += u32::from(*counted);
+        }
+        count as usize
+    }
+}
+
+vectorised! {
+    /// Returns how many points are still valid.
+    fn keep_marked(marks: &[bool], valid: &mut [bool]) -> usize {
+        let mut count = 0u32;
+        for (valid, mark) in valid.iter_mut().zip(marks) {
+            *valid &= mark;
+            count += u32::from(*valid);
+        }
+        count as usize
+    }
+}
+
+vectorised! {
     /// The least and the greatest of some numbers, none of them NaN.
     fn ends<T: Element>(numbers: &[T]) -> [T; 2] {
         // Side by side, since the compiler may not reorder comparisons of floats by itself.
         const LANES: usize = 16;
         let lesser = |a: T, b: T| if b < a { b } else { a };
-let greater = |a: T, b: T| if b > a { b } else { a };
+        let greater = |a: T, b: T| if b > a { b } else { a };
         let (runs, rest) = numbers.as_chunks::<LANES>();
-let mut least = [numbers[0]; LANES];
-let mut greatest = [numbers[0]; LANES];
+        let mut least = [numbers[0]; LANES];
+        let mut greatest = [numbers[0]; LANES];
         for run in runs {
             for lane in 0..LANES {
                 (least[lane], greatest[lane]) = (lesser(least[lane], run[lane]), greater(greatest[lane], run[lane]));
@@ -212,7 +272,7 @@ vectorised! {
         let [mut least, mut greatest] = *extremes;
         for (&number, &valid) in numbers.iter().zip(valid) {
             let key = key64(number, false);
-let mask = u64::from(valid).wrapping_neg();
+            let mask = u64::from(valid).wrapping_neg();
             least = least.max(!key & mask);
             greatest = greatest.max(key & mask);
         }

@@ -33,9 +33,11 @@ impl<'a> HostBinner<'a> {
         })
     }
 
-    pub(crate) fn counters(&self) -> PassCounters {
-        let binned = self.binner.as_ref().map(|binner| binner.counters).unwrap_or_default();
-        PassCounters { off_raster: self.deriver.off_raster, ..binned }
+    pub(crate) fn take_counters(&mut self) -> PassCounters {
+        match &mut self.binner {
+            Some(binner) => binner.take_counters(&mut self.deriver),
+            None => PassCounters { off_raster: std::mem::take(&mut self.deriver.off_raster), ..Default::default() },
+        }
     }
 }
 
@@ -51,7 +53,7 @@ impl Filler for HostBinner<'_> {
             deriver.for_each_block(&spec.program, segment, |rows| {
                 let mut cells = None;
                 if let Some(binner) = binner {
-                    binner.bin(spec, rows)?;
+                    binner.bin(spec, rows);
                     cells = Some(bytemuck::cast_slice(&binner.own_cells.cells.0[..rows.len()]));
                 }
                 for (column, bytes) in sent.iter().map(|&input| rows.stored(input)).chain(cells).enumerate() {

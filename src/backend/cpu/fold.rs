@@ -9,6 +9,8 @@ use super::{Compiled, HostReader, Worker};
 use crate::backend::binning::{Binner, CellIndexes, Deriver, HostSegment, Rows};
 use crate::backend::sort::{Record, Runs, with_record};
 use crate::backend::{FoldSink, PassSpec, Planes, ScanContext, Sink};
+use crate::geometry::SparseCellIndex;
+use crate::grid::WindowPlanes;
 use crate::plan::{CpuPlan, PassPlan, cost};
 use crate::program::expr::Term;
 use crate::program::kernel::{Field, PassCounters, Plane, SortBuffer};
@@ -21,6 +23,8 @@ pub(super) struct Fold {
     plan: CpuPlan,
     /// One set that the threads share, or one for each thread.
     planes: Vec<Planes>,
+    /// `None` unless only the occupied cells are stored.
+    sparse_index: Option<SparseCellIndex>,
     reader: HostReader,
     /// The user's kernel, if the program has one.
     kernel: Option<Arc<Compiled>>,
@@ -35,6 +39,11 @@ impl Fold {
         let request = program.request(plan.part_points);
         Ok(Self {
             planes: (0..sets).map(|_| program.planes.iter().map(empty).collect()).collect::<Result<_>>()?,
+            sparse_index: spec
+                .extent
+                .slots
+                .map(|slots| SparseCellIndex::new(slots, spec.stored_shape()))
+                .transpose()?,
             reader: HostReader::new(request, &plan.layout, plan.threads, program.uses_index())?,
             runs: Runs::new(program, plan.allowance),
             spec,
@@ -66,7 +75,7 @@ impl Sink for Fold {
     }
 
     fn consume(&mut self, parts: Parts<'_>, scan: &ScanContext<'_>) -> Result<PassCounters> {
-        let Self { spec, plan, planes, reader, kernel, runs } = self;
+        let Self { spec, plan, planes, sparse_index, reader, kernel, runs } = self;
         let threads = scan.stats.useful_threads(plan.threads, cost::FOLDING_THREAD);
         let shared;
         let stores: Vec<_> = if plan.shared {
@@ -75,7 +84,7 @@ impl Sink for Fold {
         } else {
             planes.iter_mut().take(threads).map(|planes| Store::Private(planes)).collect()
         };
-        let worker = |store| FoldWorker::new(spec, store, kernel.as_deref(), runs, plan.run);
+        let worker = |store| FoldWorker::new(spec, store, sparse_index.as_ref(), kernel.as_deref(), runs, plan.run);
         let mut workers = stores.into_iter().map(worker).collect::<Result<_>>()?;
         let mut counters = reader.read(parts, scan, &mut workers)?;
         for out_of_reach in host::in_threads(workers, |worker| worker.folder.finish())? {
@@ -90,14 +99,23 @@ impl FoldSink for Fold {
         Ok(None)
     }
 
-    fn snapshot(&mut self) -> Result<Planes> {
-        let first = self.planes[0].iter().map(|(op, plane)| Ok((*op, HostBuffer::copy_of(plane)?)));
-        Ok(self.complete(first.collect::<Result<_>>()?, &self.planes[1..]))
+    fn overflowed(&self) -> bool {
+        self.sparse_index.as_ref().is_some_and(SparseCellIndex::overflowed)
     }
 
-    fn finish(mut self: Box<Self>) -> Result<Planes> {
+    fn snapshot(&mut self) -> Result<WindowPlanes> {
+        let slots = self.sparse_index.as_ref().map_or(self.plan.cells, SparseCellIndex::len);
+        let first =
+            self.planes[0].iter().map(|(op, plane)| Ok((*op, HostBuffer::copy_of(&plane[..slots * op.size()])?)));
+        let planes = self.complete(first.collect::<Result<_>>()?, &self.planes[1..]);
+        let keys = self.sparse_index.as_ref().map(SparseCellIndex::keys_so_far).transpose()?;
+        Ok(self.spec.window_planes(planes, keys))
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<WindowPlanes> {
         let first = self.planes.remove(0);
-        Ok(self.complete(first, &self.planes))
+        let planes = self.complete(first, &self.planes);
+        Ok(self.spec.window_planes(planes, self.sparse_index.map(SparseCellIndex::into_keys)))
     }
 }
 
@@ -113,6 +131,7 @@ impl<'a> FoldWorker<'a> {
     fn new(
         spec: &'a PassSpec,
         store: Store<'a>,
+        sparse_index: Option<&'a SparseCellIndex>,
         kernel: Option<&'a Compiled>,
         runs: &'a Runs,
         run: usize,
@@ -120,12 +139,12 @@ impl<'a> FoldWorker<'a> {
         let program = &spec.program;
         let empty_run = |buffer: &SortBuffer| Ok((HostBuffer::zeroed(run * buffer.words() * 8)?, 0));
         let unsorted = program.sort_buffers.iter().map(empty_run).collect::<Result<_>>()?;
-        let runner = kernel.map(|kernel| Runner::new(spec, kernel)).transpose()?;
+        let runner = kernel.map(|kernel| Runner::new(spec, kernel, sparse_index)).transpose()?;
         Ok(Self {
             deriver: Deriver::new(program),
             binner: Binner::new(spec),
             radius: program.in_radius().map(|condition| (condition, CellIndexes::boxed())),
-            folder: Folder { spec, word_maker: WordMaker::new(), store, runner, runs, unsorted },
+            folder: Folder { spec, word_maker: WordMaker::new(), store, sparse_index, runner, runs, unsorted },
         })
     }
 }
@@ -135,13 +154,13 @@ impl Worker for FoldWorker<'_> {
         let Self { deriver, binner, radius, folder } = self;
         let spec = folder.spec;
         deriver.for_each_block(&spec.program, segment, |rows| {
-            let binned = binner.bin(spec, rows)?;
+            let binned = binner.bin(spec, rows);
             // Binning has done the same for the axes.
             for input in (0..spec.program.inputs.len()).filter(|input| !spec.program.axes.contains(input)) {
                 host::prefetch_beyond(rows.stored(input));
             }
             let Some((in_radius, moved)) = radius.as_mut().filter(|_| binned > 0) else {
-                return folder.fold(rows, &binner.own_cells, binned);
+                return folder.fold(rows, &mut binner.own_cells, binned);
             };
             for neighbour in 0..spec.extent.neighbours() {
                 let binned = binner.spread(spec, in_radius, rows, neighbour, moved);
@@ -152,8 +171,7 @@ impl Worker for FoldWorker<'_> {
     }
 
     fn take_counters(&mut self) -> PassCounters {
-        let off_raster = std::mem::take(&mut self.deriver.off_raster);
-        PassCounters { off_raster, ..std::mem::take(&mut self.binner.counters) }
+        self.binner.take_counters(&mut self.deriver)
     }
 }
 
@@ -162,6 +180,7 @@ struct Folder<'a> {
     spec: &'a PassSpec,
     word_maker: WordMaker,
     store: Store<'a>,
+    sparse_index: Option<&'a SparseCellIndex>,
     runner: Option<Runner<'a>>,
     runs: &'a Runs,
     /// For each sort buffer, room for a run and how many records are in it.
@@ -170,9 +189,12 @@ struct Folder<'a> {
 
 impl Folder<'_> {
     /// `binned` is how many of the points have a cell.
-    fn fold(&mut self, rows: &Rows<'_>, indexes: &CellIndexes, binned: usize) -> Result<()> {
+    fn fold(&mut self, rows: &Rows<'_>, indexes: &mut CellIndexes, binned: usize) -> Result<()> {
         if binned == 0 {
             return Ok(());
+        }
+        if let Some(index) = self.sparse_index {
+            indexes.assign_slots(index, rows.len())?;
         }
         let program = &self.spec.program;
         let cells = &indexes.cells.0[..rows.len()];
@@ -196,6 +218,9 @@ impl Folder<'_> {
         }
         if let Some(runner) = &mut self.runner {
             runner.fold(rows, cells, &mut self.store);
+            if self.sparse_index.is_some_and(SparseCellIndex::overflowed) {
+                return Err(SparseCellIndex::overflow());
+            }
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use super::{Compiled, HostReader, HostSink, Worker};
 use crate::backend::PassSpec;
 use crate::backend::binning::{BlockEvaluator, Deriver, HostSegment};
 use crate::plan::CpuPlan;
-use crate::program::kernel::{Addresses, Launch, OutputValue, PassCounters};
+use crate::program::kernel::{Addresses, Binning, Launch, OutputValue, PassCounters};
 use crate::source::points::{Results, with_type};
 use crate::util::error::Result;
 
@@ -26,8 +26,8 @@ pub(super) fn sink<'a>(
         deriver: Deriver::new(program),
         evaluator: BlockEvaluator::new(),
         kernel: kernel.clone(),
-        launch: Launch::new(program, spec.host_binning(), &[], false, &addresses),
-        sent: program.sent(spec.host_binning()),
+        launch: Launch::new(program, Binning::Host, &[], false, &addresses),
+        sent: program.sent(Binning::Host),
         results,
     };
     let reader = HostReader::new(program.request(plan.part_points), &plan.layout, plan.threads, true)?;

@@ -16,7 +16,7 @@ pub(crate) use reader::{HostReader, HostSink, Worker};
 
 use super::{Backend, FoldSink, PassSpec, Sink};
 use crate::plan::{Allocation, CpuPlan, DeviceBudget, PassPlan, Shortfall, Workload};
-use crate::program::kernel::{CompileTarget, Program};
+use crate::program::kernel::{Binning, CompileTarget, Program};
 use crate::source::points::{Results, SourceStats};
 use crate::util::cache::LoadedKernels;
 use crate::util::error::Result;
@@ -49,7 +49,7 @@ impl Backend for Cpu {
 
     fn fold_sink(&self, spec: Arc<PassSpec>, stats: &SourceStats) -> Result<Box<dyn FoldSink>> {
         let plan = CpuPlan::fit(spec.workload(stats), &self.budget)?;
-        let code = || spec.program.fold_code(CompileTarget::Host, spec.host_binning());
+        let code = || spec.program.fold_code(CompileTarget::Host, Binning::Host, spec.is_sparse());
         let kernel = self.kernels.build(&spec.program, code)?;
         Ok(Box::new(fold::Fold::new(spec, plan, kernel)?))
     }
@@ -61,7 +61,7 @@ impl Backend for Cpu {
         results: &'a Results<'a>,
     ) -> Result<Box<dyn Sink + 'a>> {
         let plan = CpuPlan::fit(spec.workload(stats), &self.budget)?;
-        let code = || spec.program.map_code(CompileTarget::Host, spec.host_binning());
+        let code = || spec.program.map_code(CompileTarget::Host, Binning::Host);
         let kernel = self.kernels.build(&spec.program, code)?;
         Ok(Box::new(map::sink(&spec, &plan, kernel, results)?))
     }

@@ -169,7 +169,7 @@ vectorised! {
             *at = F::merge(*at, state);
         };
         let cell_runs = cells.as_chunks::<RUN>().0;
-let word_runs = words.as_chunks::<RUN>().0;
+        let word_runs = words.as_chunks::<RUN>().0;
         let each = cell_runs.len() / STRANDS;
         for turn in 0..each {
             let runs: [_; STRANDS] = std::array::from_fn(|strand| (&cell_runs[strand * each + turn], &word_runs[strand * each + turn]));
@@ -196,10 +196,10 @@ vectorised! {
     /// The lowest and the highest of some cells.
     fn span(cells: &[u32]) -> [u32; 2] {
         let mut lowest = u32::MAX;
-let mut highest = 0;
+        let mut highest = 0;
         for &cell in cells {
             lowest = lowest.min(cell);
-highest = highest.max(cell);
+            highest = highest.max(cell);
         }
         [lowest, highest]
     }

@@ -8,7 +8,8 @@ use super::Compiled;
 use super::store::Store;
 use crate::backend::PassSpec;
 use crate::backend::binning::Rows;
-use crate::program::kernel::{Addresses, Launch, PassCounters, Program};
+use crate::geometry::{NO_CELL, SparseCellIndex};
+use crate::program::kernel::{Addresses, Binning, Launch, PassCounters, Program, SparseArgument};
 use crate::util::error::Result;
 use crate::util::host::HostBuffer;
 
@@ -49,7 +50,7 @@ pub(super) fn table_addresses(program: &Program) -> Vec<u64> {
 }
 
 impl<'a> Runner<'a> {
-    pub(super) fn new(spec: &'a PassSpec, kernel: &'a Compiled) -> Result<Self> {
+    pub(super) fn new(spec: &'a PassSpec, kernel: &'a Compiled, index: Option<&'a SparseCellIndex>) -> Result<Self> {
         let program = &spec.program;
         let mut lists = HostBuffer::zeroed(program.planes.len() * size_of::<List>())?;
         let mut counters = HostBuffer::zeroed(size_of::<PassCounters>())?;
@@ -64,10 +65,15 @@ impl<'a> Runner<'a> {
             counters: counters_address,
             planes: (first_list..).step_by(size_of::<List>()).take(program.planes.len()).collect(),
             tables: table_addresses(program),
+            sparse: index.map_or_else(SparseArgument::default, |index| SparseArgument {
+                keys: index.keys_address(),
+                assign: (assign as *const ()).expose_provenance() as u64,
+                index: address(std::slice::from_ref(index)),
+            }),
             ..Addresses::default()
         };
-        let launch = Launch::new(program, spec.host_binning(), &spec.binners, false, &addresses);
-        Ok(Self { program, kernel, launch, sent: program.sent(spec.host_binning()), lists, counters })
+        let launch = Launch::new(program, Binning::Host, &spec.binners, false, &addresses);
+        Ok(Self { program, kernel, launch, sent: program.sent(Binning::Host), lists, counters })
     }
 
     pub(super) fn fold(&mut self, rows: &Rows<'_>, cells: &[u32], store: &mut Store<'_>) {
@@ -83,6 +89,12 @@ impl<'a> Runner<'a> {
         self.lists.cast_mut().iter_mut().enumerate().for_each(|(plane, list)| empty(self.program, plane, list, store));
         self.counters.cast::<PassCounters>()[0].out_of_reach
     }
+}
+
+/// The slot of a cell that the kernel writes to. If there is none left, the write is dropped and the pass then fails.
+extern "C" fn assign(index: &SparseCellIndex, x: u32, y: u32, z: u32) -> u32 {
+    let mut slot = [0];
+    index.assign(&mut slot, |_| [x, y, z]).map_or(NO_CELL, |()| slot[0])
 }
 
 unsafe extern "C" fn flush(context: *mut c_void, plane: u64) {

@@ -1,18 +1,26 @@
-//! Planes on the GPU: cleared once, folded into segment by segment, and brought back when they are asked for.
+//! Planes on the GPU: cleared once, folded into segment by segment, and finished there or brought back.
 
 use std::sync::Arc;
 
+use super::collect::{Collector, compact};
+use super::finish::{Finisher, Folded};
 use super::program_kernel::{ProgramKernel, take_counters};
+use super::radix::RadixSort;
 use super::reader::DeviceReader;
 use super::sort::SortBuffers;
 use super::{Context, Cuda, Memory};
 use crate::backend::{FoldSink, PassSpec, Planes, ScanContext, Sink};
+use crate::geometry::SparseCellIndex;
+use crate::grid::{RasterOutline, TileSource, WindowPlanes};
 use crate::pipeline::{self, Device, Segment};
-use crate::plan::{FoldBuffers, GpuPlan, PassPlan, UploadPlan};
-use crate::program::kernel::{Addresses, PassCounters, Plane, SortBufferArgument};
+use crate::plan::{Finishing, FoldBuffers, GpuPlan, PassPlan, UploadPlan};
+use crate::program::kernel::{Addresses, PassCounters, Plane, SortBufferArgument, SparseArgument};
 use crate::source::points::{Parts, Request, SourceStats};
 use crate::util::error::{Error, ErrorKind, Result};
 use crate::util::host::{self, HostBuffer};
+
+/// A sparse grid's table is checked for room after this many points. Each check waits for the device.
+const POINTS_BETWEEN_CHECKS: usize = 1 << 26;
 
 pub(super) struct Fold {
     backend: Cuda,
@@ -23,21 +31,47 @@ pub(super) struct Fold {
     reader: Option<(DeviceReader, ProgramKernel)>,
     memory: Memory,
     sort_buffers: Option<SortBuffers>,
+    after: After,
+    overflowed: bool,
+    /// Whether the sort buffers' statistics are up to date, in their planes or in the host's runs.
+    is_selected: bool,
+}
+
+/// The kernels for the plan's way of finishing.
+enum After {
+    Nothing,
+    Collect(RadixSort),
+    Finish(Finisher),
 }
 
 impl Fold {
     pub(super) fn new(backend: &Cuda, spec: Arc<PassSpec>, stats: &SourceStats) -> Result<Self> {
+        let gpu = &backend.gpu;
         let plan = GpuPlan::for_fold(spec.workload(stats), &backend.budget)?;
-        let (reader, kernel, memory) = Self::open(backend, &spec, &plan.upload, stats, || {
-            let memory = allocate(&backend.gpu.context, &spec, &plan.buffers)?;
-            Ok((addresses(&memory, &plan.buffers), memory))
-        })?;
+        let open = || {
+            Self::open(backend, &spec, &plan.upload, stats, || {
+                let memory = allocate(&gpu.context, &spec, &plan.buffers)?;
+                Ok((addresses(&memory, &plan.buffers), memory))
+            })
+        };
+        let (after, (reader, kernel, memory)) = match plan.buffers.finishing {
+            Finishing::Download => (After::Nothing, open()?),
+            Finishing::Collect { .. } => {
+                let (radix, opened) = RadixSort::new(gpu, &plan.buffers, open)?;
+                (After::Collect(radix), opened)
+            }
+            Finishing::Tiles { .. } | Finishing::Marks { .. } => {
+                let (finisher, opened) = Finisher::new(gpu, &spec, &plan.buffers, open)?;
+                (After::Finish(finisher), opened)
+            }
+        };
         let mut sort_buffers = None;
         if !spec.program.sort_buffers.is_empty() {
-            sort_buffers = Some(SortBuffers::new(&backend.gpu, &spec.program, &plan.buffers)?);
+            sort_buffers = Some(SortBuffers::new(gpu, &spec.program, &plan.buffers)?);
         }
         let reader = Some((reader, kernel));
-        Ok(Self { backend: backend.clone(), spec, plan, reader, memory, sort_buffers })
+        let backend = backend.clone();
+        Ok(Self { backend, spec, plan, reader, memory, sort_buffers, after, overflowed: false, is_selected: false })
     }
 
     /// The reader and the kernel for one way of uploading. `allocate` runs while they compile.
@@ -61,9 +95,18 @@ impl Fold {
 
     /// The reader, and what folds the segments that it uploads.
     pub(super) fn reader_and_fold(&mut self) -> Result<(&mut DeviceReader, impl QueueFold)> {
-        let Self { reader, sort_buffers, memory, spec, .. } = self;
+        let Self { reader, sort_buffers, memory, spec, plan, overflowed, is_selected, .. } = self;
         let (reader, kernel) = reader.as_mut().ok_or_else(no_reader)?;
+        *is_selected = false;
+        let mut unchecked = 0;
         let fold = move |segment: &Segment<'_, Context>| {
+            unchecked += segment.points;
+            if spec.is_sparse() && unchecked > POINTS_BETWEEN_CHECKS {
+                unchecked = 0;
+                let mut counters = PassCounters::default();
+                memory.read(plan.buffers.counters, bytemuck::bytes_of_mut(&mut counters))?;
+                expect_room(&counters, overflowed)?;
+            }
             if let Some(sort_buffers) = sort_buffers {
                 sort_buffers.make_room(memory, segment.points * spec.extent.neighbours())?;
             }
@@ -77,6 +120,54 @@ impl Fold {
     pub(super) fn take_counters(&self) -> Result<PassCounters> {
         take_counters(&self.memory, self.plan.buffers.counters)
     }
+
+    /// Computes the statistics of sorted values that the device can. Returns whether the planes there are then complete.
+    fn complete_on_device(&mut self) -> Result<bool> {
+        let Some(sort_buffers) = &mut self.sort_buffers else { return Ok(true) };
+        if !std::mem::replace(&mut self.is_selected, true) {
+            let ring = self.reader.as_mut().ok_or_else(no_reader)?.0.ring.get();
+            sort_buffers.select_or_download(&self.memory, ring)?;
+        }
+        Ok(!sort_buffers.needs_host())
+    }
+
+    fn folded(&self) -> Folded<'_> {
+        Folded { memory: &self.memory, plan: &self.plan.buffers, spec: &self.spec }
+    }
+
+    /// Brings back every state of the planes, and completes them on the host.
+    fn download(&mut self) -> Result<WindowPlanes> {
+        let FoldBuffers { copies, cells, planes: ref starts, keys: table_start, .. } = self.plan.buffers;
+        let program = &self.spec.program;
+        let empty = |plane: &Plane| Ok((plane.op, HostBuffer::zeroed(copies * cells * plane.op.size())?));
+        let mut planes = program.planes.iter().map(empty).collect::<Result<Planes>>()?;
+        let mut table = self.spec.is_sparse().then(|| HostBuffer::zeroed(cells * size_of::<u64>())).transpose()?;
+        let mut targets =
+            Vec::from_iter(starts.iter().copied().zip(planes.iter_mut().map(|(_, plane)| &mut plane[..])));
+        targets.extend(table.as_mut().map(|table| (table_start, &mut table[..])));
+        let context = self.memory.context();
+        context.finish()?;
+        pipeline::download(context, self.reader.as_mut().ok_or_else(no_reader)?.0.ring.get(), &self.memory, targets)?;
+
+        for (op, plane) in &mut planes {
+            let (first, others) = plane.split_at_mut(cells * op.size());
+            others.chunks(cells * op.size()).for_each(|other| op.merge(first, other));
+            plane.truncate(cells * op.size());
+        }
+        if let Some(SortBuffers { runs, .. }) = &self.sort_buffers {
+            host::with_threads(self.backend.budget.tuning.threads, || runs.select(program, &mut planes));
+        }
+        if let Some(table) = &mut table {
+            compact(table, &mut planes);
+        }
+        Ok(self.spec.window_planes(planes, table))
+    }
+}
+
+/// Fails if a sparse grid's table has had no room for a cell, and notes that in `overflowed`.
+fn expect_room(counters: &PassCounters, overflowed: &mut bool) -> Result<()> {
+    *overflowed |= counters.overflowed != 0;
+    if *overflowed { Err(SparseCellIndex::overflow()) } else { Ok(()) }
 }
 
 /// A function that queues the fold of a segment.
@@ -97,7 +188,7 @@ impl Sink for Fold {
         let (reader, fold) = self.reader_and_fold()?;
         let mut counters = reader.read(parts, scan, fold)?;
         counters.merge(&self.take_counters()?);
-        Ok(counters)
+        expect_room(&counters, &mut self.overflowed).map(|()| counters)
     }
 }
 
@@ -116,38 +207,43 @@ impl FoldSink for Fold {
         Ok(Some(plan.describe(workload)))
     }
 
-    fn snapshot(&mut self) -> Result<Planes> {
-        let context = self.memory.context();
-        let FoldBuffers { copies, cells: each_copy, planes: ref starts, .. } = self.plan.buffers;
-        let ring = self.reader.as_mut().ok_or_else(no_reader)?.0.ring.get();
-        if let Some(sort_buffers) = &mut self.sort_buffers {
-            sort_buffers.select_or_download(&self.memory, ring)?;
-        }
-        context.finish()?;
-
-        // Of a sparse grid's last copy, only the cells that are occupied come back.
-        let cells = self.spec.sparse_index.as_ref().map_or(each_copy, |index| index.len());
-        let states = (copies - 1) * each_copy + cells;
-        let empty = |plane: &Plane| Ok((plane.op, HostBuffer::zeroed(states * plane.op.size())?));
-        let mut planes = self.spec.program.planes.iter().map(empty).collect::<Result<Planes>>()?;
-        let targets = starts.iter().copied().zip(planes.iter_mut().map(|(_, plane)| &mut plane[..])).collect();
-        pipeline::download(context, ring, &self.memory, targets)?;
-        if copies > 1 {
-            for (op, plane) in &mut planes {
-                let (first, others) = plane.split_at_mut(each_copy * op.size());
-                others.chunks(first.len()).for_each(|other| op.merge(first, other));
-                plane.truncate(cells * op.size());
-            }
-        }
-        if let Some(SortBuffers { runs, .. }) = &self.sort_buffers {
-            let program = &self.spec.program;
-            host::with_threads(self.backend.budget.tuning.threads, || runs.select(program, &mut planes));
-        }
-        Ok(planes)
+    fn overflowed(&self) -> bool {
+        self.overflowed
     }
 
-    fn finish(mut self: Box<Self>) -> Result<Planes> {
+    fn snapshot(&mut self) -> Result<WindowPlanes> {
+        if self.complete_on_device()?
+            && let After::Collect(radix) = &self.after
+            && let Finishing::Collect { records } = self.plan.buffers.finishing
+        {
+            let collector =
+                Collector { radix, memory: &self.memory, plan: &self.plan.buffers, spec: &self.spec, room: records };
+            if let Some(occupied) = collector.collect(self.reader.as_mut().ok_or_else(no_reader)?.0.ring.get())? {
+                return Ok(occupied);
+            }
+        }
+        self.download()
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<WindowPlanes> {
         self.snapshot()
+    }
+
+    fn tiles<'a>(&'a mut self, raster: &'a RasterOutline) -> Result<Option<Box<dyn TileSource + 'a>>> {
+        match (self.complete_on_device()?, &self.after, self.plan.buffers.finishing) {
+            (true, After::Finish(finisher), Finishing::Tiles { fill, .. }) => {
+                Ok(Some(Box::new(finisher.tiles(self.folded(), raster, fill)?)))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn kept_indexes(&mut self, end: u64) -> Result<Option<HostBuffer>> {
+        let (After::Finish(finisher), Finishing::Marks { bytes }) = (&self.after, self.plan.buffers.finishing) else {
+            return Ok(None);
+        };
+        let folded = self.folded();
+        host::with_threads(self.backend.budget.tuning.threads, || finisher.kept_indexes(folded, bytes, end)).map(Some)
     }
 }
 
@@ -178,6 +274,7 @@ fn addresses(memory: &Memory, at: &FoldBuffers) -> Addresses {
         sort_buffers: at.sort_buffers.iter().enumerate().map(sort_buffer).collect(),
         tables: at.tables.iter().map(address).collect(),
         rasters: Vec::new(),
+        sparse: SparseArgument { keys: address(&at.keys), ..SparseArgument::default() },
         cells: at.cells,
         copies: at.copies,
     }

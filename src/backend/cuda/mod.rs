@@ -1,9 +1,11 @@
 //! The CUDA back end. The driver and the compiler are found at run time, so it builds with no toolkit.
 
+mod collect;
 mod context;
 mod decode;
 mod devices;
 mod driver;
+mod finish;
 mod fold;
 mod foreign;
 mod gpu;
@@ -13,8 +15,10 @@ mod map;
 mod memory;
 mod module;
 mod nvrtc;
+mod pick;
 mod probe;
 mod program_kernel;
+mod radix;
 mod reader;
 mod sort;
 mod sys;
@@ -32,6 +36,7 @@ pub(crate) use lend::{Lend, LentSegment};
 pub use locate::search_for_nvrtc_in;
 pub(crate) use memory::Memory;
 pub(crate) use module::{Module, Shape};
+pub(crate) use pick::{Pick, PickedColumn, PickedRun};
 pub(crate) use reader::Fillers;
 
 use super::{Backend, FoldSink, PassSpec, Sink};

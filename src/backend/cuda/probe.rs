@@ -7,7 +7,8 @@ use super::fold::Fold;
 use super::{Context, Cuda, Memory};
 use crate::backend::binning::HostSegment;
 use crate::backend::cpu::{HostReader, Worker};
-use crate::backend::{FoldSink, PassSpec, Planes, ScanContext};
+use crate::backend::{FoldSink, PassSpec, ScanContext};
+use crate::grid::WindowPlanes;
 use crate::pipeline::{Device, Segment};
 use crate::program::kernel::PassCounters;
 use crate::source::points::{Layout, Parts};
@@ -51,7 +52,7 @@ impl Cuda {
         parts: Parts<'_>,
         scan: &ScanContext<'_>,
         allocates_once: bool,
-    ) -> Result<(Planes, PassCounters, f64)> {
+    ) -> Result<(WindowPlanes, PassCounters, f64)> {
         let mut sink = Fold::new(self, spec.clone(), scan.stats)?;
         let started = Instant::now();
         let mut reader = HostReader::new(spec.program.request(layout.capacity), layout, 1, true)?;

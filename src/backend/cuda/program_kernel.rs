@@ -27,7 +27,7 @@ impl ProgramKernel {
     ) -> Result<(Self, T)> {
         let program = &spec.program;
         let (usual_name, code) = match program.outputs.is_empty() {
-            true => ("for the statistics", program.fold_code(CompileTarget::Cuda, plan.binning)),
+            true => ("for the statistics", program.fold_code(CompileTarget::Cuda, plan.binning, spec.is_sparse())),
             false => ("for the map", program.map_code(CompileTarget::Cuda, plan.binning)),
         };
         let name = program.user.as_ref().map_or(usual_name, |user| &user.kernel.name);

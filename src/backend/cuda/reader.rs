@@ -19,6 +19,8 @@ pub(super) struct DeviceReader {
     pub plan: UploadPlan,
     decoder: Option<Decoder>,
     pub ring: RingLoan,
+    /// Whether segments must come in the input's order, with their points' true indexes.
+    pub is_ordered: bool,
 }
 
 impl DeviceReader {
@@ -42,7 +44,8 @@ impl DeviceReader {
             }
             None => (None, meanwhile()?),
         };
-        Ok((Self { context, spec: spec.clone(), plan: plan.clone(), decoder, ring }, made))
+        let is_ordered = spec.program.uses_index() || !spec.program.outputs.is_empty();
+        Ok((Self { context, spec: spec.clone(), plan: plan.clone(), decoder, ring, is_ordered }, made))
     }
 
     pub(super) fn request(&self) -> Request {
@@ -57,12 +60,11 @@ impl DeviceReader {
         mut consume: impl FnMut(&Segment<'_, Context>) -> Result<()>,
     ) -> Result<PassCounters> {
         let program = &self.spec.program;
-        let is_ordered = program.uses_index() || !program.outputs.is_empty();
         let upload = Upload {
             device: &self.context,
             transfer: &self.plan.transfer,
             decoder: self.decoder.as_ref().map(|decoder| decoder as &dyn ChunkDecoder<Context>),
-            order: if is_ordered { Order::Input } else { Order::Any },
+            order: if self.is_ordered { Order::Input } else { Order::Any },
             first_index: scan.first_index,
             advance: scan.advance,
             timeline: scan.timeline,
@@ -78,7 +80,7 @@ impl DeviceReader {
         };
         let run = || upload.run(self.ring.get(), &queue, fillers.each(), &mut count_and_consume);
         let decoded_on_device = self.context.tracing(scan.timeline, run)?;
-        Ok(PassCounters { read, decoded_on_device, ..fillers.counters() })
+        Ok(PassCounters { read, decoded_on_device, ..fillers.take_counters() })
     }
 }
 
@@ -107,10 +109,10 @@ impl<'a> Fillers<'a> {
         }
     }
 
-    fn counters(&self) -> PassCounters {
+    fn take_counters(&mut self) -> PassCounters {
         let mut counters = PassCounters::default();
         if let Self::Binners(binners) = self {
-            binners.iter().for_each(|binner| counters.merge(&binner.counters()));
+            binners.iter_mut().for_each(|binner| counters.merge(&binner.take_counters()));
         }
         counters
     }

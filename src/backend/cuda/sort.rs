@@ -1,53 +1,20 @@
 //! Sort buffers on the GPU. They are sorted there, and go to the host as runs only when they are full, or when a
 //! statistic needs the host.
 
-use std::sync::Arc;
-
-use super::{Context, Gpu, Memory, Module, Shape};
+use super::radix::{Entry, RadixSort, Run};
+use super::{Context, Gpu, Memory, Shape};
 use crate::backend::sort::Runs;
 use crate::pipeline::{self, Device, Ring};
-use crate::plan::{FoldBuffers, SORT_WARPS};
+use crate::plan::FoldBuffers;
 use crate::program::kernel::{Program, Rank};
 use crate::util::error::Result;
 use crate::util::host::HostBuffer;
-use crate::util::kernel_files::kernel_file;
-use crate::util::shared_struct::shared_struct;
 
-/// In kernels/sort/radix.cu.
-const ENTRIES: [&str; 4] = ["gf_count_digits", "gf_sum_digits", "gf_move_records", "gf_quantile"];
-const WARPS_A_BLOCK: usize = 8;
 /// A sorted buffer goes to the host in runs of this many bytes, which bounds what is in passage.
 const RUN_BYTES: usize = 64 << 20;
 
-shared_struct! {
-    /// The argument of one pass of the radix sort.
-    struct Sorting as "gf::Sorting" {
-        from: u64,
-        to: u64,
-        records: u64,
-        words: u64,
-        byte: u64,
-        counts: u64,
-        warps: u64,
-    }
-}
-
-shared_struct! {
-    /// A sorted run on the device.
-    struct Run as "gf::Run" {
-        records: u64,
-        length: u64,
-        words: u64,
-    }
-}
-
-pub(super) fn code() -> String {
-    let kernels = [kernel_file!("common/prelude.cuh"), kernel_file!("common/words.cuh"), kernel_file!("sort/radix.cu")];
-    kernels.concat() + &Sorting::layout_checks() + &Run::layout_checks()
-}
-
 pub(super) struct SortBuffers {
-    module: Arc<Module>,
+    radix: RadixSort,
     program: Program,
     plan: FoldBuffers,
     pub runs: Runs,
@@ -57,9 +24,8 @@ pub(super) struct SortBuffers {
 
 impl SortBuffers {
     pub(super) fn new(gpu: &Gpu, program: &Program, plan: &FoldBuffers) -> Result<Self> {
-        let module = gpu.compile("for sorting", &code(), &ENTRIES)?;
         Ok(Self {
-            module,
+            radix: RadixSort::new(gpu, plan, || Ok(()))?.0,
             program: program.clone(),
             plan: plan.clone(),
             runs: Runs::new(program, plan.allowance),
@@ -114,10 +80,21 @@ impl SortBuffers {
                     (&raw mut cells).cast(),
                 ];
                 // SAFETY: these are the parameters of `gf_quantile`, over ranges that were just checked.
-                unsafe { self.module.launch(3, Shape::striding(self.plan.cells, context), &mut arguments)? };
+                unsafe {
+                    self.radix.module.launch(
+                        Entry::Quantile as usize,
+                        Shape::striding(self.plan.cells, context),
+                        &mut arguments,
+                    )?
+                };
             }
         }
         Ok(())
+    }
+
+    /// Whether some statistic must still be read from runs on the host.
+    pub(super) fn needs_host(&self) -> bool {
+        (0..self.program.sort_buffers.len()).any(|buffer| self.runs.holds_any(buffer))
     }
 
     /// Waits for the kernels so far.
@@ -130,28 +107,8 @@ impl SortBuffers {
     fn sort(&self, memory: &Memory, buffer: usize, count: usize) -> Result<()> {
         let at = &self.plan;
         let words = self.program.sort_buffers[buffer].words();
-        let bytes = 8 * words * count;
-        let blocks = count.div_ceil(8192 * WARPS_A_BLOCK).clamp(1, SORT_WARPS / WARPS_A_BLOCK);
-        let cell_bytes = (usize::BITS - (self.plan.cells - 1).leading_zeros()).div_ceil(8) as usize;
-        let mut from = at.sort_buffers[buffer];
-        let mut to = at.sort_spare;
-        for byte in 0..if count > 1 { 4 * words + cell_bytes } else { 0 } {
-            let sorting = [Sorting {
-                from: memory.address(from, bytes),
-                to: memory.address(to, bytes),
-                records: count as u64,
-                words: words as u64,
-                byte: byte as u64,
-                counts: memory.address(at.sort_counts, 4 * 256 * (SORT_WARPS + 1)),
-                warps: (blocks * WARPS_A_BLOCK) as u64,
-            }];
-            for (entry, blocks) in [blocks, 256 / WARPS_A_BLOCK, blocks].into_iter().enumerate() {
-                // SAFETY: the words are a `gf::Sorting`, over ranges that were just checked.
-                unsafe { self.module.launch_with(entry, Shape::of_blocks(blocks), bytemuck::cast_slice(&sorting))? };
-            }
-            (from, to) = (to, from);
-        }
-        if from == at.sort_buffers[buffer] { Ok(()) } else { memory.copy_within(from, to, bytes) }
+        let cell_bytes = (usize::BITS - (at.cells - 1).leading_zeros()).div_ceil(8) as usize;
+        self.radix.sort(memory, [at.sort_buffers[buffer], at.sort_spare], count, words, 4 * words + cell_bytes)
     }
 
     /// Moves a sorted buffer to the host, with `fetch`, and leaves it empty.

@@ -55,7 +55,7 @@ fn map() -> Program {
 }
 
 /// A program with every type of column, every plane operation and every function.
-fn everything() -> Program {
+fn everything() -> (Program, Statistics) {
     use Dtype::*;
     let plain = [U8, I8, U16, I16, U32, I32, U64, I64, F32, F64].map(|dtype| Column::new(dtype.to_string(), dtype));
     let scaled = [("x", 0.01), ("y", 1.16451354e-6)]
@@ -79,8 +79,11 @@ fn everything() -> Program {
         .unwrap();
     program.filter =
         Some(program.bind(&parse_expression("not (x % 2 in (0, -1) or y <= 1e999 and y != x / 3)").unwrap()).unwrap());
-    Statistics::compile(&parse_statistics(&text.join(",")).unwrap(), &[], &mut program, None).unwrap();
-    program
+    text.push("mean(x), mean(u64), mean(z), density".into());
+    let mut bands = parse_statistics(&text.join(",")).unwrap();
+    bands.extend(program.user.as_ref().unwrap().kernel.bands().unwrap());
+    let statistics = Statistics::compile(&bands, &[], &mut program, None).unwrap();
+    (program, statistics)
 }
 
 /// The decoder of every field, for both families of point formats.
@@ -109,16 +112,20 @@ fn laz_decoders() -> [String; 2] {
 #[test]
 fn every_kernel_compiles() {
     let Some(nvrtc) = nvrtc() else { return };
-    let program = everything();
-    let folds = [Binning::Device, Binning::Sparse].map(|binning| program.fold_code(CompileTarget::Cuda, binning));
+    let (program, statistics) = everything();
+    let folds = [Binning::Device, Binning::Sparse]
+        .map(|binning| program.fold_code(CompileTarget::Cuda, binning, binning == Binning::Sparse));
     let without_planes = [program.axes_only().unwrap(), program.reading_only()];
     let scans = [Binning::Host, Binning::Device].into_iter().zip(without_planes);
-    let scans = scans.map(|(binning, program)| program.fold_code(CompileTarget::Cuda, binning));
+    let scans = scans.map(|(binning, program)| program.fold_code(CompileTarget::Cuda, binning, false));
     let maps = [Binning::Device, Binning::Host].map(|binning| map().map_code(CompileTarget::Cuda, binning));
     let sources = folds.into_iter().chain(scans).chain(maps).map(|source| (source, ENTRY));
     #[cfg(feature = "laz")]
     let sources = sources.chain(laz_decoders().map(|source| (source, crate::source::points::DECODE_ENTRY)));
-    let sources: Vec<_> = sources.chain([(super::sort::code(), "gf_quantile")]).collect();
+    let finishing = super::finish::code(&statistics.band_code(&program).unwrap(), program.planes.len());
+    let others =
+        [(super::radix::code(), "gf_quantile"), (finishing, "gf_make_tiles"), (super::pick::code(), "gf_pick")];
+    let sources: Vec<_> = sources.chain(others).collect();
 
     let mut architectures: Vec<_> = nvrtc.architectures.iter().copied().filter(|&known| known >= 60).collect();
     if std::env::var_os("GRIDFOLD_TEST_ARCHITECTURES").is_none() {

@@ -12,7 +12,8 @@ use crate::util::human;
 
 /// As in PNG, a transfer that takes the file for text changes this.
 const SIGNATURE: &[u8; 12] = b"\x89gridfold\r\n\x1a";
-const VERSION: u32 = 1;
+/// The newest version. A file has the oldest that can hold it.
+const VERSION: u32 = 2;
 /// The bytes of a frame besides its content.
 pub(super) const OVERHEAD: u64 = 8;
 
@@ -27,10 +28,10 @@ pub(super) struct Writer<W> {
 }
 
 impl<W: Write> Writer<W> {
-    pub(super) fn new(out: W) -> io::Result<Self> {
+    pub(super) fn new(out: W, version: u32) -> io::Result<Self> {
         let mut writer = Self { out, checksum: Hasher::new() };
         writer.put(SIGNATURE)?;
-        writer.put(&VERSION.to_le_bytes())?;
+        writer.put(&version.to_le_bytes())?;
         Ok(writer)
     }
 
@@ -59,7 +60,7 @@ impl Mark {
         let mut head = Vec::new();
         input.take(SIGNATURE.len() as u64 + 4).read_to_end(&mut head).map_err(Error::input)?;
         match head.strip_prefix(SIGNATURE).and_then(|rest| rest.try_into().ok()).map(u32::from_le_bytes) {
-            Some(VERSION) => Ok(Self { offset: head.len() as u64, checksum: crc32fast::hash(&head) }),
+            Some(1..=VERSION) => Ok(Self { offset: head.len() as u64, checksum: crc32fast::hash(&head) }),
             Some(0) => Err(damaged("its version is 0")),
             Some(newer) => Err(Error::input(format!("it is a state of version {newer}, from a newer gridfold"))
                 .because(format!("this one reads up to version {VERSION}"))

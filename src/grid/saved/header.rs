@@ -116,7 +116,13 @@ impl Header {
             ),
             ("points", header.points.read() <= MOST_POINTS && header.off_ground.unwrap_or(0) <= MOST_POINTS),
             ("skipped", lines.chain(others).fold(0, u64::saturating_add) <= MOST_POINTS),
-            ("checkpoint", header.checkpoint.as_ref().is_none_or(|resume| (1..=1 << 40).contains(&resume.part_points))),
+            (
+                "checkpoint",
+                header
+                    .checkpoint
+                    .as_ref()
+                    .is_none_or(|resume| resume.is_sound(&Vec::from_iter(header.axes.iter().map(|axis| axis.cells)))),
+            ),
             ("crs", header.crs.as_ref().is_none_or(|crs| crs.restore().is_some())),
         ];
         match checks.into_iter().find(|(_, sound)| !sound) {

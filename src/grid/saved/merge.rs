@@ -9,7 +9,7 @@ use super::header::{Header, Points};
 use super::import::Import;
 use super::part::{Part, Position};
 use crate::geometry::Window;
-use crate::grid::{Counts, Grid, MemoryUse, Placement, Report, State, Stored, WindowPlanes};
+use crate::grid::{Counts, Grid, MemoryUse, Placement, Report, State, WindowPlanes};
 use crate::program::kernel::PassCounters;
 use crate::source::crs::Crs;
 use crate::util::cancel::Cancel;
@@ -65,8 +65,8 @@ impl Merger {
             let keys = if dense { None } else { Some(self.keys(&sources, &header, &range)?) };
             let slots = keys.as_ref().map_or((range.end - range.start) as usize, |keys| keys.cast::<u64>().len());
             let planes = import.ops.iter().map(|&op| Ok((op, HostBuffer::zeroed(slots * op.size())?)));
-            let cells = keys.map_or(Stored::Dense { margins: [0; 3] }, |keys| Stored::Sparse { keys });
-            let mut planes = WindowPlanes { window: window.clone(), planes: planes.collect::<Result<_>>()?, cells };
+            let mut planes =
+                WindowPlanes { window: window.clone(), margins: [0; 3], planes: planes.collect::<Result<_>>()?, keys };
             // A part is dropped as soon as it has given all that it has.
             for mut source in std::mem::take(&mut sources) {
                 let mut absorb = |keys: &[u64], block: &Block| source.absorb(keys, block, &import, &mut planes);
@@ -184,9 +184,9 @@ impl Source<'_> {
     }
 
     fn absorb(&self, keys: &[u64], block: &Block, import: &Import, window: &mut WindowPlanes) {
-        let slots: Vec<usize> = match &window.cells {
-            Stored::Dense { .. } => keys.iter().map(|&key| key as usize).collect(),
-            Stored::Sparse { keys: all } => {
+        let slots: Vec<usize> = match &window.keys {
+            None => keys.iter().map(|&key| key as usize).collect(),
+            Some(all) => {
                 let all = all.cast::<u64>();
                 let mut slot = 0;
                 let mut find = |key: &u64| {
@@ -222,6 +222,7 @@ fn report(header: &Header, host_bytes: u64, started: Instant) -> Report {
         grid: (&header.geometry()).into(),
         device: "cpu".into(),
         passes: 0,
+        read_in_passes: 0,
         segment_points: 0,
         threads: 1,
         memory: MemoryUse { host_bytes, ..MemoryUse::default() },

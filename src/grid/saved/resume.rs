@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::geometry::Window;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Resume {
     /// The version of the crate that wrote the checkpoint. Another version may split the inputs into other parts.
@@ -15,6 +17,43 @@ pub(crate) struct Resume {
     /// The size of part that the inputs were asked for, and how many parts have been folded.
     pub part_points: usize,
     pub parts: u64,
+    /// For a job in windows, which has folded all the points of some cells and not some points of all cells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub windows: Option<FoldedWindows>,
+}
+
+/// The windows that a job has folded, and what they counted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct FoldedWindows {
+    pub done: Vec<Window>,
+    pub trust: Trust,
+    /// How many points all windows must count, and how many these did. The next four are among the latter.
+    pub points: u64,
+    pub counted: u64,
+    pub outside: u64,
+    pub filtered: u64,
+    pub invalid: u64,
+    pub off_ground: u64,
+    /// The range of the points that were read, as in [`PassCounters`](crate::program::kernel::PassCounters).
+    pub extremes: [[u64; 2]; 3],
+}
+
+/// What a job still believes of its inputs' headers.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Trust {
+    /// That the columns' values are as small as they say.
+    pub ranges: bool,
+    /// That each file's points are within its box.
+    pub boxes: bool,
+}
+
+impl FoldedWindows {
+    /// Whether the counts add up, and the windows are within a grid of this shape.
+    fn is_sound(&self, shape: &[usize]) -> bool {
+        let unused = [self.outside, self.filtered, self.invalid].into_iter().fold(0, u64::saturating_add);
+        let is_within = |window: &Window| Window::whole(shape).holds(window) && !window.shape().contains(&0);
+        unused <= self.counted && self.counted <= self.points && self.done.iter().all(is_within)
+    }
 }
 
 /// A file's size and date, which show that it has changed without reading it.
@@ -41,6 +80,11 @@ impl Stamp {
 }
 
 impl Resume {
+    /// Whether it could be of a grid of this shape.
+    pub(super) fn is_sound(&self, shape: &[usize]) -> bool {
+        (1..=1 << 40).contains(&self.part_points) && self.windows.as_ref().is_none_or(|windows| windows.is_sound(shape))
+    }
+
     /// How the job has changed since `saved`, in a sentence.
     pub(crate) fn change_since(&self, saved: &Self) -> Option<String> {
         let mut names = saved.options.keys().chain(self.options.keys());

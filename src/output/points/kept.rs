@@ -1,10 +1,11 @@
 //! The kept points as a table of numbers, for every writer that does not copy LAS records.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::backend::binning::HostSegment;
-use crate::engine::Scan;
 use crate::engine::emit::{self, Picked, Shape};
+use crate::engine::{GpuPicker, Scan};
 use crate::grid::Thinned;
 use crate::source::crs::Crs;
 use crate::source::formats::{WithGaps, number};
@@ -16,6 +17,10 @@ use crate::util::error::Result;
 pub(super) struct Picker<'a> {
     pub thinned: &'a Thinned,
     pub scan: &'a Scan<'a>,
+    /// The GPU that decoded the points for thinning, if one did.
+    pub gpu: Option<&'a GpuPicker>,
+    /// Is set if a read is decoded on the CPU.
+    pub has_used_cpu: &'a AtomicBool,
 }
 
 impl Picker<'_> {
@@ -26,7 +31,13 @@ impl Picker<'_> {
         encode: impl Fn(Picked) -> Result<T> + Sync,
         write: impl FnMut(T) -> io::Result<()>,
     ) -> io::Result<()> {
-        emit::emit(self.scan, shape, self.thinned.indexes(), self.thinned.threads, encode, write)
+        let Self { thinned, scan, .. } = self;
+        let encode = |picked| encode(picked).inspect(|_| thinned.page_out());
+        if let Some(plan) = self.gpu.and_then(|gpu| gpu.plan(scan, shape)) {
+            return plan.emit(scan, thinned.indexes(), thinned.threads, encode, write);
+        }
+        self.has_used_cpu.store(true, Relaxed);
+        emit::emit(scan, shape, thinned.indexes(), thinned.threads, encode, write)
     }
 }
 

@@ -45,7 +45,12 @@ impl<'a> LasCopy<'a> {
             let first_index = picker.thinned.indexes()[picked.numbers.start];
             self.converted(picked, ends.partition_point(|&(end, _)| end <= first_index), picker)
         };
-        picker.each(Shape::Records(&ends), convert, |records| writer.push(&records))?;
+        let fields = self.inputs[0]
+            .fields()
+            .filter(|first| self.inputs.iter().all(|input| input.fields().as_ref() == Some(first)));
+        picker.each(Shape::Records { inputs: &ends, fields: fields.as_deref() }, convert, |records| {
+            writer.push(&records)
+        })?;
         writer.finish().map(|()| notes)
     }
 

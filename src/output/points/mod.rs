@@ -13,12 +13,13 @@ mod tables;
 
 use std::io;
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 
 use kept::{Picker, Table};
 use las_copy::LasCopy;
 
 use super::{OutputFile, Outputs};
-use crate::engine::Scan;
+use crate::engine::{GpuPicker, Scan};
 use crate::grid::Thinned;
 use crate::source::formats::Files;
 use crate::source::points::Points;
@@ -80,10 +81,23 @@ impl Outputs {
     /// Writes the kept points, in their order and with every attribute, as `.las`, `.laz`, `.ply`, `.csv`, `.parquet`
     /// or `.npy`. `points` must be those that were thinned. Returns notes that a user should see.
     pub fn write_points(&self, thinned: &Thinned, points: &dyn Points) -> Result<Vec<String>> {
+        self.write_points_with(None, thinned, points)
+    }
+
+    /// Like [`write_points`](Self::write_points), with a GPU to decode the points and pick them out.
+    pub(crate) fn write_points_with(
+        &self,
+        gpu: Option<&GpuPicker>,
+        thinned: &Thinned,
+        points: &dyn Points,
+    ) -> Result<Vec<String>> {
         self.accept_points(points)?;
+        let has_used_cpu = AtomicBool::new(false);
         let notes = std::sync::Mutex::new(Vec::new());
         self.write_each(thinned.report(), |extension, sink| {
-            let said = host::with_threads(thinned.threads, || self.write_one(extension, thinned, points, sink))?;
+            let said = host::with_threads(thinned.threads, || {
+                self.write_one(extension, thinned, points, (gpu, &has_used_cpu), sink)
+            })?;
             // Which lines are bad depends on the columns that are read, and an index counts only the good ones.
             if points.skipped().bad_lines != thinned.report().skipped.bad_lines {
                 let error = Error::input("some lines are bad only in columns that thinning did not read");
@@ -95,6 +109,13 @@ impl Outputs {
         })?;
         let mut notes = notes.into_inner().unwrap_or_default();
         notes.dedup();
+        if gpu.is_some() && has_used_cpu.into_inner() {
+            notes.push(
+                "the points were decoded on the CPU for writing; a GPU does that only where the inputs have one point \
+                 format and no extra bytes, and it has the memory to be quicker"
+                    .into(),
+            );
+        }
         Ok(notes)
     }
 
@@ -103,6 +124,7 @@ impl Outputs {
         extension: &str,
         thinned: &Thinned,
         points: &dyn Points,
+        (gpu, has_used_cpu): (Option<&GpuPicker>, &AtomicBool),
         sink: &mut OutputFile,
     ) -> io::Result<Vec<String>> {
         let monitor = Monitor { cancel: self.cancel.clone(), ..thinned.monitor.clone() };
@@ -110,14 +132,14 @@ impl Outputs {
         if let Some(inputs) = as_las(points).filter(|_| extension.starts_with("la")) {
             let copy = inputs.and_then(|inputs| LasCopy::new(inputs, self.scales)).map_err(io::Error::other)?;
             return copy.write(
-                Picker { thinned, scan: &scan_of(points) },
+                Picker { thinned, scan: &scan_of(points), gpu, has_used_cpu },
                 points.stats().crs,
                 extension == "laz",
                 sink,
             );
         }
         let table = Table::new(points).map_err(io::Error::other)?;
-        let picker = Picker { thinned, scan: &scan_of(table.cloud()) };
+        let picker = Picker { thinned, scan: &scan_of(table.cloud()), gpu, has_used_cpu };
         let mut notes = table.notes.clone();
         if table.crs.is_some() && extension == "ply" {
             notes.push("the .ply file does not carry the CRS; give it again with --crs when it is read".into());

@@ -29,6 +29,14 @@ impl Operator {
         OPERATORS.iter().find(|operator| operator.name.eq_ignore_ascii_case(name))
     }
 
+    /// Whether its result is the same to the bit on every device. The others call each device's own library.
+    pub(crate) fn is_exact(&self) -> bool {
+        const EXACT_CALLS: [&str; 7] = ["double(", "fabs(", "floor(", "ceil(", "trunc(", "rint(", "sqrt("];
+        self.code.starts_with('(')
+            || self.code.starts_with("gf::")
+            || EXACT_CALLS.iter().any(|call| self.code.starts_with(call))
+    }
+
     pub(crate) fn function_names() -> impl Iterator<Item = &'static str> {
         OPERATORS.iter().map(|operator| operator.name).filter(|name| name.starts_with(char::is_alphabetic))
     }

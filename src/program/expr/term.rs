@@ -24,6 +24,14 @@ impl<L> Term<L> {
         }
     }
 
+    /// Whether every device gives the same bits for it, given the same leaves.
+    pub(crate) fn is_exact(&self) -> bool {
+        match self {
+            Self::Number(_) | Self::Leaf(_) => true,
+            Self::Apply(operator, operands) => operator.is_exact() && operands.iter().all(Self::is_exact),
+        }
+    }
+
     /// The same tree with other leaves, which are made from left to right.
     pub(crate) fn map<M>(&self, leaf: &mut dyn FnMut(&L) -> M) -> Term<M> {
         match self {

@@ -10,7 +10,8 @@ pub(crate) enum Binning {
     Device,
     /// On the host, which also keeps the counters. The kernel is given the cells, and only the columns that it folds.
     Host,
-    /// On the host too, which numbers only the cells that it meets.
+    /// On the host too, for a GPU that stores only the occupied cells. Only the GPU knows their slots, so the host just
+    /// says which points have a cell, and the kernel is given the coordinates as well.
     Sparse,
 }
 
@@ -42,8 +43,7 @@ impl Program {
         sent.chain(self.sends_cells(binning).then_some(Dtype::U32)).collect()
     }
 
-    /// A sparse cell's number says nothing of where it is, so a kernel that needs its centre bins the point again.
     pub(super) fn bins_on_device(&self, binning: Binning) -> bool {
-        binning == Binning::Device || binning == Binning::Sparse && self.uses_centres()
+        binning != Binning::Host
     }
 }

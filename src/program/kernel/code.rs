@@ -18,8 +18,9 @@ pub(crate) enum CompileTarget {
 }
 
 impl Program {
-    pub(crate) fn fold_code(&self, target: CompileTarget, binning: Binning) -> String {
-        let mut parts = vec![self.common_code(target, binning)];
+    /// `is_sparse` says that only the occupied cells are stored.
+    pub(crate) fn fold_code(&self, target: CompileTarget, binning: Binning, is_sparse: bool) -> String {
+        let mut parts = vec![self.common_code(target, binning, is_sparse), kernel_file!("fold/slots.cuh").into()];
         if let Some(condition) = self.in_radius() {
             parts.push(format!("#define GF_IN_RADIUS {}\n", truth(&condition)));
         }
@@ -52,7 +53,7 @@ impl Program {
             format!("{at}, {dtype}, {result}")
         });
         [
-            self.common_code(target, binning).as_str(),
+            self.common_code(target, binning, false).as_str(),
             self.user.as_ref().map_or("", |user| user.kernel.code()),
             &list("GF_OUTPUTS", outputs),
             kernel_file!("map/entry.cu"),
@@ -60,12 +61,13 @@ impl Program {
         .concat()
     }
 
-    fn common_code(&self, target: CompileTarget, binning: Binning) -> String {
+    fn common_code(&self, target: CompileTarget, binning: Binning, is_sparse: bool) -> String {
         [
             if target == CompileTarget::Host { kernel_file!("host/shim.h") } else { "" },
             &self.lengths_code(binning),
             &self.inputs_code(binning),
             &self.binning_code(binning),
+            &format!("#define GF_SPARSE {is_sparse}\n"),
             &self.planes_code(),
             STANDARD,
             kernel_file!("common/prelude.cuh"),
@@ -117,7 +119,7 @@ impl Program {
             list("GF_AXES", axes),
             format!("#define GF_FILTER {}\n", self.filter.as_ref().map_or("true".into(), truth)),
             format!("#define GF_HOST_BINS {}\n", binning != Binning::Device),
-            format!("#define GF_SPARSE {}\n", binning == Binning::Sparse),
+            format!("#define GF_LOCATES {}\n", self.bins_on_device(binning)),
         ]
         .concat()
     }

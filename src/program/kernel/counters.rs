@@ -9,6 +9,8 @@ shared_struct! {
         read: u64,
         /// How many of the points that were read a GPU decoded.
         decoded_on_device: u64,
+        /// How many of the points that were read another window counts. The counters below leave those out.
+        elsewhere: u64,
         invalid: u64,
         filtered: u64,
         outside: u64,
@@ -16,6 +18,8 @@ shared_struct! {
         off_raster: u64,
         /// How often a kernel went further than its declared reach.
         out_of_reach: u64,
+        /// Not zero if a GPU's table of occupied cells had no room for one.
+        overflowed: u64,
         /// For each axis, the keys of the least and the greatest valid point, in the column's domain.
         extremes: [[u64; 2]; 3],
     }
@@ -25,23 +29,25 @@ impl PassCounters {
     pub(crate) fn merge(&mut self, other: &Self) {
         self.read += other.read;
         self.decoded_on_device += other.decoded_on_device;
+        self.elsewhere += other.elsewhere;
         self.invalid += other.invalid;
         self.filtered += other.filtered;
         self.outside += other.outside;
         self.off_raster += other.off_raster;
         self.out_of_reach += other.out_of_reach;
+        self.overflowed |= other.overflowed;
         for (key, other) in self.extremes.as_flattened_mut().iter_mut().zip(other.extremes.as_flattened()) {
             *key = (*key).max(*other);
         }
     }
 
     pub(crate) fn used(&self) -> u64 {
-        self.read - self.invalid - self.filtered - self.outside
+        self.read - self.elsewhere - self.invalid - self.filtered - self.outside
     }
 
     /// The least and greatest coordinate along each axis, or `None` if no point was valid.
     pub(crate) fn ranges(&self, axes: usize) -> Option<Vec<[f64; 2]>> {
         let range = |&[least, greatest]: &[u64; 2]| [unkey64(least, true), unkey64(greatest, false)];
-        (self.read > self.invalid).then(|| self.extremes[..axes].iter().map(range).collect())
+        (self.extremes[0][0] != 0).then(|| self.extremes[..axes].iter().map(range).collect())
     }
 }

@@ -30,6 +30,7 @@ shared_struct! {
         cells: u64,
         margin: u64,
         spread: u64,
+        is_cut: [u32; 2],
     }
 }
 
@@ -57,6 +58,17 @@ shared_struct! {
     }
 }
 
+shared_struct! {
+    /// What finds the slot of a cell, where only the occupied cells are stored.
+    #[derive(Default)]
+    pub(crate) struct SparseArgument as "gf::Sparse" {
+        keys: u64,
+        /// On the host, a function that gives a cell its slot, and that function's first argument.
+        assign: u64,
+        index: u64,
+    }
+}
+
 /// Where a pass's memory is, on whichever device runs it.
 #[derive(Clone, Default)]
 pub(crate) struct Addresses {
@@ -67,6 +79,7 @@ pub(crate) struct Addresses {
     pub sort_buffers: Vec<SortBufferArgument>,
     pub tables: Vec<u64>,
     pub rasters: Vec<u64>,
+    pub sparse: SparseArgument,
     /// Each plane is `copies` runs of `cells` states.
     pub cells: usize,
     pub copies: usize,
@@ -96,6 +109,7 @@ impl Launch {
             cells: binner.edges.cells().into(),
             margin: binner.margin.into(),
             spread: binner.spread.into(),
+            is_cut: binner.is_cut.map(u32::from),
         });
         let rasters = program.rasters.iter().zip(&at.rasters).map(|(raster, &values)| RasterArgument {
             values,
@@ -117,6 +131,7 @@ impl Launch {
         launch.add_array("rasters", program.rasters.len(), rasters);
         launch.add("cells", &[at.cells as u64]);
         launch.add("copies", &[at.copies as u64]);
+        launch.add("sparse", bytemuck::cast_slice(&[at.sparse]));
         launch.add("track_range", &[track_range.into()]);
         launch.add("counters", &[at.counters]);
         launch.add_array("planes", program.planes.len(), at.planes.iter().copied());
@@ -138,6 +153,7 @@ impl Launch {
             RasterArgument::layout_checks(),
             SortBufferArgument::layout_checks(),
             TableArgument::layout_checks(),
+            SparseArgument::layout_checks(),
             PassCounters::layout_checks(),
         ]
         .concat()

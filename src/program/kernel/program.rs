@@ -96,6 +96,13 @@ pub(crate) struct Plane {
     pub when: Option<Term<Field>>,
 }
 
+impl Plane {
+    /// Whether the plane keeps an exact column's numerators as `f32`, which is exact only if they are small.
+    pub(crate) fn is_said_to_be_small(&self) -> bool {
+        self.op == Op::Max32 && matches!(self.feed, Feed::Key { term: Term::Leaf(Field::Numerator(_)), .. })
+    }
+}
+
 /// A number that a program gives for each point, in place of folding it.
 #[derive(Clone, Debug)]
 pub(crate) struct Output {
@@ -128,6 +135,8 @@ pub(crate) struct Program {
     /// get planes of half the size, which [`extremes_are_exact`](Self::extremes_are_exact) checks afterwards.
     pub stated_small: Vec<usize>,
     pub sort_buffers: Vec<SortBuffer>,
+    /// The plane that shows which cells are occupied, once the program has its statistics.
+    pub presence: Option<usize>,
     pub user: Option<User>,
     /// If there is one, a point is folded into every cell whose centre is this near.
     pub radius: Option<f64>,
@@ -196,12 +205,12 @@ impl Program {
         let small = |keys: &[u32]| {
             keys.iter().fold(true, |all, &key| all & ((key == 0) | (key > limits[0]) & (key < limits[1])))
         };
-        self.planes.iter().zip(planes).all(|(plane, (op, states))| match (op, &plane.feed) {
-            (Op::Max32, Feed::Key { term: Term::Leaf(Field::Numerator(_)), .. }) => {
-                states.cast().par_chunks(1 << 16).all(small)
-            }
-            _ => true,
-        })
+        let mut narrow = self.planes.iter().zip(planes).filter(|(plane, _)| plane.is_said_to_be_small());
+        narrow.all(|(_, (_, states))| states.cast().par_chunks(1 << 16).all(small))
+    }
+
+    pub(crate) fn ops(&self) -> Vec<Op> {
+        self.planes.iter().map(|plane| plane.op).collect()
     }
 
     /// The bytes of all planes for one cell.

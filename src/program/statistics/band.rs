@@ -77,6 +77,7 @@ impl Statistics {
             Some(plane) => plane,
             None => program.plane(Plane { op: Op::Max32, feed: Feed::One, when: None })?,
         };
+        program.presence = Some(presence);
         let inexact = |plane: &Plane| match (plane.op, &plane.feed) {
             (Op::AddFloat, Feed::Float(Term::Leaf(Field::Value(input)))) => {
                 Some(program.column(*input)).filter(|column| column.is_scaled())
@@ -144,10 +145,14 @@ impl Band {
         })
     }
 
+    /// Below this, neighbouring `f32` are less than a step apart.
+    pub(super) fn single_limit(&self) -> f64 {
+        (self.step * f64::from(1 << 23)).min(f32::MAX.into())
+    }
+
     /// Whether an `f32` keeps every count, index and stored digit of these values of the band.
     pub(crate) fn fits_single(&self, values: &[f64]) -> bool {
-        // Below this, neighbouring `f32` are less than a step apart.
-        let limit = (self.step * f64::from(1 << 23)).min(f32::MAX.into());
+        let limit = self.single_limit();
         let plainly = |value: f64| (value.abs() < limit) | (f64::from(value as f32) == value) | value.is_nan();
         let as_typed = |value: f64| self.verbatim && ryu::Buffer::new().format(value as f32).parse() == Ok(value);
         values.iter().fold(true, |all, &value| all & plainly(value))

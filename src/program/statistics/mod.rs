@@ -3,6 +3,7 @@
 mod aggregates;
 mod band;
 mod builder;
+mod code;
 mod moments;
 mod reading;
 mod recipe;

@@ -1,4 +1,4 @@
-//! Reads aggregates out of finished planes. This runs on the host, whichever device folded them.
+//! Reads aggregates out of finished planes. kernels/finish/bands.cuh does the same on a GPU, to the bit.
 
 use std::ops::Range;
 

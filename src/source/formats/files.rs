@@ -10,12 +10,12 @@ use rayon::prelude::*;
 use super::common::{common_crs, gather_notes, union};
 use super::expand::{Expansion, Named};
 use super::left_out::{LeftOut, reason};
-use super::pruned::PrunedFiles;
+use super::pruned::{PrunedFiles, Share};
 use super::source::{Failures, Source};
 use super::{Header, ReadOptions, Reader, Spools, StoredLas, copies};
 use crate::source::crs::Crs;
 use crate::source::points::{
-    Area, BadFile, BadLine, BadLines, Cloud, Column, Parts, Request, Size, Skipped, SourceStats,
+    Area, BadFile, BadLine, BadLines, Cloud, Column, Footprint, Parts, Request, Size, Skipped, SourceStats,
 };
 use crate::util::error::{Error, Result};
 
@@ -211,6 +211,11 @@ impl Files {
         self.in_use().filter(|source| source.header.size != Size::Exactly(0))
     }
 
+    /// All of each input that may hold points, unless all must be read.
+    fn prunable(&self) -> Vec<Share<'_>> {
+        self.holding_points().filter(|_| !self.options.read_all).map(Share::whole).collect()
+    }
+
     /// The decoding stage for some of the sources, each with a reader of all or some of it.
     #[cfg(feature = "laz")]
     pub(super) fn device_decoder_of<'a>(
@@ -271,6 +276,7 @@ impl Cloud for Files {
                 / total.max(1) as f64,
             scratch: headers().map(|header| header.scratch).max().unwrap_or(0),
             device_decoder: None,
+            footprints: [].into(),
         }
     }
 
@@ -294,7 +300,11 @@ impl Cloud for Files {
     }
 
     fn prune(&self, area: &Area) -> Option<Box<dyn Cloud + '_>> {
-        if self.options.read_all { None } else { Some(Box::new(PrunedFiles::new(self, area)?)) }
+        Some(Box::new(PrunedFiles::new(self, self.prunable(), area)?))
+    }
+
+    fn footprints(&self, columns: &[Option<usize>]) -> Vec<Footprint> {
+        self.prunable().iter().map(|share| share.footprint(&self.schema, columns)).collect()
     }
 
     fn skips_bad_files(&self) -> bool {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::Files;
-use crate::source::points::{Batch, Cloud, Column, Decode, Dtype, Filled, Layout, Part, Parts, Request, SourceStats};
+use crate::source::points::{
+    Batch, Cloud, Column, Decode, DeviceDecoder, Dtype, Filled, Layout, PackedChunk, Part, Parts, Request, SourceStats,
+};
 use crate::util::error::Result;
 
 pub(crate) struct WithGaps<'a> {
@@ -35,6 +37,10 @@ impl Cloud for WithGaps<'_> {
 
     fn stats(&self) -> SourceStats {
         self.files.stats()
+    }
+
+    fn device_decoder(&self, columns: &[usize]) -> Option<DeviceDecoder> {
+        self.files.device_decoder(columns).filter(|_| self.partial.is_empty())
     }
 
     fn parts(&self, request: &Request) -> Result<Parts<'_>> {
@@ -78,6 +84,14 @@ impl Part for Padded<'_> {
             bytemuck::cast_slice_mut(out.raw(missing, 0..filled.points)).fill(f64::NAN);
         }
         Ok(filled)
+    }
+
+    fn pack(&mut self, decoder: &DeviceDecoder, out: &mut [u8]) -> Option<PackedChunk> {
+        self.part.pack(decoder, out)
+    }
+
+    fn report_fault(&self, fault: u32) -> Result<()> {
+        self.part.report_fault(fault)
     }
 
     fn decode(&self, column: usize) -> Decode {

@@ -35,7 +35,7 @@ pub(crate) use gaps::WithGaps;
 use input::Input;
 pub(crate) use input::number;
 pub(crate) use las::PointFormat;
-pub(crate) use las::stored::{ExtraBytes, Record, StoredLas};
+pub(crate) use las::stored::{ExtraBytes, Record, RecordField, StoredLas};
 pub use options::ReadOptions;
 #[cfg(feature = "cli")]
 pub(crate) use pattern::matches;

@@ -1,6 +1,7 @@
 //! The part of some files that may lie within bounds.
 //!
-//! Headers lie, so a file is passed over only if a sample of its points is within the box that it states.
+//! Headers lie, so a file is passed over only if a sample of its points is within the box that it states, or the caller
+//! has a check of its own. What is left can be pruned again, as each window of a grid does.
 
 use rayon::prelude::*;
 
@@ -8,7 +9,7 @@ use super::reader::PrunedFile;
 use super::source::Source;
 use super::{Files, Reader};
 use crate::source::points::{
-    Area, Batch, Cloud, Column, Decode, Gap, Layout, Part, Parts, Request, Size, Skipped, SourceStats,
+    Area, Batch, Cloud, Column, Decode, Footprint, Gap, Layout, Part, Parts, Request, Size, Skipped, SourceStats,
 };
 use crate::util::error::Result;
 
@@ -18,12 +19,37 @@ const RUN: usize = 256;
 
 pub(super) struct PrunedFiles<'a> {
     files: &'a Files,
-    /// Every source that holds points, in order.
-    choices: Vec<(&'a Source, Choice<'a>)>,
+    /// Everything that there was to read, in order.
+    choices: Vec<(Share<'a>, Choice<'a>)>,
     keeps_indexes: bool,
 }
 
-/// How much of a file is read.
+/// All or some of one file.
+#[derive(Clone, Copy)]
+pub(super) struct Share<'a> {
+    source: &'a Source,
+    reader: &'a dyn Reader,
+    /// How many points the reader gives, or about how many.
+    points: u64,
+    /// How many indexes it takes up, with its gaps.
+    indexes: u64,
+}
+
+impl<'a> Share<'a> {
+    pub(super) fn whole(source: &'a Source) -> Self {
+        let points = source.header.size.about().unwrap_or(0);
+        Self { source, reader: &*source.reader, points, indexes: points }
+    }
+
+    /// `columns` are places in `schema`.
+    pub(super) fn footprint(&self, schema: &[Column], columns: &[Option<usize>]) -> Footprint {
+        let range = |column: usize| stated_range(self.source, self.source.place(&schema[column])?);
+        let ranges = columns.iter().map(|column| column.and_then(range).unwrap_or([f64::NEG_INFINITY, f64::INFINITY]));
+        Footprint { points: self.points, ranges: ranges.collect(), is_indexed: self.reader.is_indexed() }
+    }
+}
+
+/// How much of a share is read.
 enum Choice<'a> {
     Whole,
     SomeNodes(PrunedFile<'a>),
@@ -43,42 +69,48 @@ impl Reader for Unread {
 
 impl<'a> PrunedFiles<'a> {
     /// `None` if everything must be read.
-    pub(super) fn new(files: &'a Files, area: &Area) -> Option<Self> {
-        let sources: Vec<_> = files.holding_points().collect();
-        let choices = sources.into_par_iter().map(|source| (source, choose(source, files.columns(), area))).collect();
+    pub(super) fn new(files: &'a Files, shares: Vec<Share<'a>>, area: &Area) -> Option<Self> {
+        let choices = shares.into_par_iter().map(|share| (share, choose(share, files.columns(), area))).collect();
         let pruned = Self { files, choices, keeps_indexes: area.keeps_indexes };
         (pruned.outside().outside_points > 0).then_some(pruned)
     }
 
-    fn in_use(&self) -> impl Iterator<Item = &(&'a Source, Choice<'a>)> {
-        self.choices.iter().filter(|(source, _)| !source.is_set_aside())
+    fn in_use(&self) -> impl Iterator<Item = &(Share<'a>, Choice<'a>)> {
+        self.choices.iter().filter(|(share, _)| !share.source.is_set_aside())
+    }
+
+    /// What is left to read.
+    fn shares(&self) -> impl Iterator<Item = Share<'_>> {
+        self.in_use().filter_map(|&(share, ref choice)| match choice {
+            Choice::Whole => Some(share),
+            Choice::SomeNodes(pruned) => Some(Share {
+                reader: &*pruned.reader,
+                points: share.points - pruned.skipped_points,
+                indexes: share.indexes - if self.keeps_indexes { 0 } else { pruned.skipped_points },
+                ..share
+            }),
+            Choice::Nothing(unread) if self.keeps_indexes => Some(Share { reader: unread, points: 0, ..share }),
+            Choice::Nothing(_) => None,
+        })
     }
 
     fn readers(&self) -> impl Iterator<Item = (&Source, &dyn Reader)> {
-        self.in_use().filter_map(|(source, choice)| {
-            let reader: &dyn Reader = match choice {
-                Choice::Whole => &*source.reader,
-                Choice::SomeNodes(pruned) => &*pruned.reader,
-                Choice::Nothing(unread) if self.keeps_indexes => unread,
-                Choice::Nothing(_) => return None,
-            };
-            Some((*source, reader))
-        })
+        self.shares().map(|share| (share.source, share.reader))
     }
 
     /// The account of what lies outside the area, and is not read.
     fn outside(&self) -> Skipped {
         let mut outside = Skipped::default();
-        for (_, choice) in self.in_use() {
+        for (share, choice) in self.in_use() {
             match choice {
                 Choice::Whole => {}
                 Choice::SomeNodes(pruned) => {
                     outside.outside_nodes += pruned.skipped_nodes;
                     outside.outside_points += pruned.skipped_points;
                 }
-                Choice::Nothing(unread) => {
+                Choice::Nothing(_) => {
                     outside.outside_files += 1;
-                    outside.outside_points += unread.points;
+                    outside.outside_points += share.points;
                 }
             }
         }
@@ -86,26 +118,29 @@ impl<'a> PrunedFiles<'a> {
     }
 }
 
-fn choose<'a>(source: &'a Source, schema: &[Column], area: &Area) -> Choice<'a> {
+/// The box that a file states along one of its fields. It may be from before the points were rounded, so it is given a
+/// step to spare.
+fn stated_range(source: &Source, place: usize) -> Option<[f64; 2]> {
+    let field = &source.header.fields[place];
+    let step = field.scale.map_or(0.0, |scale| scale.scale.abs());
+    field.range.map(|[low, high]| [low - step, high + step])
+}
+
+fn choose<'a>(share: Share<'a>, schema: &[Column], area: &Area) -> Choice<'a> {
+    let source = share.source;
     let in_file = |&(column, range): &(usize, [f64; 2])| Some((source.place(&schema[column])?, range));
     let Some(ranges) = area.ranges.iter().map(in_file).collect::<Option<Vec<_>>>() else { return Choice::Whole };
-    // A box may be from before the points were rounded, so it is given a step to spare.
-    let stated = |&(place, wanted): &(usize, [f64; 2])| {
-        let field = &source.header.fields[place];
-        let step = field.scale.map_or(0.0, |scale| scale.scale.abs());
-        let [low, high] = field.range?;
-        Some((place, [low - step, high + step], wanted))
-    };
+    let stated = |&(place, wanted): &(usize, [f64; 2])| Some((place, stated_range(source, place)?, wanted));
     let boxes: Vec<_> = ranges.iter().filter_map(stated).collect();
     if let Some(points) = source.header.size.exactly()
+        && share.points > 0
         && boxes.iter().any(|(_, stated, wanted)| stated[1] < wanted[0] || stated[0] > wanted[1])
         // A file that cannot be sampled is read, which reports its fault.
-        && sample_agrees(source, points, &boxes).unwrap_or(false)
+        && (area.is_checked || sample_agrees(source, points, &boxes).unwrap_or(false))
     {
-        return Choice::Nothing(Unread { points });
+        return Choice::Nothing(Unread { points: share.indexes });
     }
-    let in_file = Area { ranges, keeps_indexes: area.keeps_indexes };
-    source.reader.prune(&in_file).map_or(Choice::Whole, Choice::SomeNodes)
+    share.reader.prune(&Area { ranges, ..*area }).map_or(Choice::Whole, Choice::SomeNodes)
 }
 
 fn sample_agrees(source: &Source, points: u64, boxes: &[(usize, [f64; 2], [f64; 2])]) -> Result<bool> {
@@ -146,12 +181,8 @@ impl Cloud for PrunedFiles<'_> {
 
     fn stats(&self) -> SourceStats {
         let stats = self.files.stats();
-        let unread = self.outside().outside_points;
-        let size = match stats.size {
-            Size::Exactly(points) => Size::Exactly(points.saturating_sub(unread)),
-            Size::About(points) => Size::About(points.saturating_sub(unread)),
-            Size::Unknown => Size::Unknown,
-        };
+        let points = self.shares().map(|share| share.points).fold(0, u64::saturating_add);
+        let size = if stats.size.exactly().is_some() { Size::Exactly(points) } else { Size::About(points) };
         SourceStats { size, ..stats }
     }
 
@@ -166,6 +197,14 @@ impl Cloud for PrunedFiles<'_> {
     #[cfg(feature = "laz")]
     fn device_decoder(&self, columns: &[usize]) -> Option<crate::source::points::DeviceDecoder> {
         self.files.device_decoder_of(self.readers(), columns)
+    }
+
+    fn prune(&self, area: &Area) -> Option<Box<dyn Cloud + '_>> {
+        Some(Box::new(PrunedFiles::new(self.files, self.shares().collect(), area)?))
+    }
+
+    fn footprints(&self, columns: &[Option<usize>]) -> Vec<Footprint> {
+        self.shares().map(|share| share.footprint(self.files.columns(), columns)).collect()
     }
 
     fn skipped(&self) -> Skipped {

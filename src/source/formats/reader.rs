@@ -19,6 +19,11 @@ pub(super) trait Reader: Send + Sync {
         None
     }
 
+    /// Whether the file has an index by which it can be pruned.
+    fn is_indexed(&self) -> bool {
+        false
+    }
+
     /// These fields, if a GPU can decode them.
     #[cfg(feature = "laz")]
     fn decodable(&self, _fields: &[usize]) -> Option<super::las::DecodableFields> {

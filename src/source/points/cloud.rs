@@ -44,6 +44,11 @@ pub trait Cloud: Sync {
         None
     }
 
+    /// Where the points of each input lie along these columns. It is empty if pruning can leave out nothing.
+    fn footprints(&self, _columns: &[Option<usize>]) -> Vec<Footprint> {
+        Vec::new()
+    }
+
     /// Whether an input that fails may be left out.
     fn skips_bad_files(&self) -> bool {
         false
@@ -71,6 +76,18 @@ pub struct Area {
     pub(crate) ranges: Vec<(usize, [f64; 2])>,
     /// Whether the points keep their indexes, by a [`Gap`] for each run that is left out. Else they keep only their order.
     pub(crate) keeps_indexes: bool,
+    /// Whether the caller would notice a lost point. Headers are then believed without a look at any points.
+    pub(crate) is_checked: bool,
+}
+
+/// Where one input's points are said to lie.
+#[derive(Clone, Debug)]
+pub struct Footprint {
+    pub(crate) points: u64,
+    /// For each column that was asked about. It is infinite if nothing is said.
+    pub(crate) ranges: Vec<[f64; 2]>,
+    /// Whether a part of the area can be read without the rest.
+    pub(crate) is_indexed: bool,
 }
 
 /// What is known of a cloud before it is read.
@@ -86,11 +103,13 @@ pub struct SourceStats {
     pub(crate) scratch: u64,
     /// The decoder for one job's columns. A cloud leaves this out, and the job's scan adds it.
     pub(crate) device_decoder: Option<Arc<DeviceDecoder>>,
+    /// The footprints along one job's axes. The job's scan adds these too.
+    pub(crate) footprints: Arc<[Footprint]>,
 }
 
 impl SourceStats {
     pub(crate) fn in_memory(size: Size) -> Self {
-        Self { size, crs: None, once: false, nanoseconds: 1.5, scratch: 0, device_decoder: None }
+        Self { size, crs: None, once: false, nanoseconds: 1.5, scratch: 0, device_decoder: None, footprints: [].into() }
     }
 
     /// As many of `threads` as the cloud can keep busy for this many nanoseconds each.

@@ -11,7 +11,6 @@ pub struct DeviceDecoder {
     /// It is launched as kernels/laz/launch.cuh describes.
     pub(crate) code: String,
     /// What the source calls each column. A part that has other fields in those places is not packed.
-    #[cfg_attr(not(feature = "laz"), allow(dead_code))]
     pub(crate) fields: Vec<&'static str>,
     /// The working space for each chunk that is being decoded, in bytes.
     pub(crate) scratch: usize,

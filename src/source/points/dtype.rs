@@ -72,6 +72,15 @@ impl Dtype {
         with_type!(self, T => size_of::<T>())
     }
 
+    /// For an integer type in a raster: its least value, the number after its greatest, and its nodata.
+    ///
+    /// Nodata is the end of the type that is least likely to be a value.
+    #[expect(clippy::unnecessary_cast, reason = "the same line serves every type")]
+    pub(crate) fn integer_range(self) -> [f64; 3] {
+        let [least, greatest] = with_type!(self, T => [T::MIN as f64, T::MAX as f64]);
+        [least, greatest + 1.0, if least == 0.0 { greatest } else { least }]
+    }
+
     pub(crate) fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64)
     }

@@ -20,7 +20,7 @@ pub(crate) use batch::{Batch, Layout};
 pub use batches::Batches;
 pub(crate) use batches::{admit_crs, expect_alike};
 pub use cloud::Points;
-pub(crate) use cloud::{Area, Borrower, Cloud, Filled, Gap, Part, Parts, Request, Size, SourceStats, spans};
+pub(crate) use cloud::{Area, Borrower, Cloud, Filled, Footprint, Gap, Part, Parts, Request, Size, SourceStats, spans};
 pub use column::Column;
 pub(crate) use column::{Decode, Scale, Scaling, find_column};
 pub(crate) use device_decoder::{ChunkEntry, DECODE_ENTRY, DecodeEstimate, DeviceDecoder, PackedChunk};

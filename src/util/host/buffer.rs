@@ -17,7 +17,6 @@ pub(crate) struct HostBuffer {
     map: MmapMut,
     len: usize,
     /// Whether a temporary file backs the mapping.
-    #[cfg_attr(not(unix), allow(dead_code))]
     spooled: bool,
 }
 
@@ -52,11 +51,21 @@ impl HostBuffer {
                     _ => file.write_all(block)?,
                 }
             }
-            file.set_len(bytes.len().max(1) as u64)?;
-            // SAFETY: the file has no name and no other handle, so nothing else can change it.
-            unsafe { MmapMut::map_mut(&file) }
+            Ok(file)
         };
-        Ok(Self { map: spool().map_err(cannot_spool)?, len: bytes.len(), spooled: true })
+        Self::of_temporary_file(&spool().map_err(cannot_spool)?, bytes.len())
+    }
+
+    /// The first `len` bytes of a file that has no name, and that nothing else will write to.
+    pub(super) fn of_temporary_file(file: &std::fs::File, len: usize) -> Result<Self> {
+        file.set_len(len.max(1) as u64).map_err(cannot_spool)?;
+        // SAFETY: the file has no name and no other writer, so nothing else can change it.
+        let map = unsafe { MmapMut::map_mut(file) }.map_err(cannot_spool)?;
+        Ok(Self { map, len, spooled: true })
+    }
+
+    pub(crate) fn is_spooled(&self) -> bool {
+        self.spooled
     }
 
     /// Releases the resident pages of a spooled copy. The content stays in the file.

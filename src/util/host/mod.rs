@@ -1,11 +1,15 @@
 //! The machine that the process runs on.
 
 mod buffer;
+mod in_order;
 mod memory;
+mod spool;
 mod threads;
 mod vectors;
 
 pub(crate) use buffer::{HostBuffer, cannot_spool};
+pub(crate) use in_order::in_order;
 pub(crate) use memory::available_memory;
+pub(crate) use spool::BufferWriter;
 pub(crate) use threads::{cores, in_threads, join, spawn, with_threads};
 pub(crate) use vectors::{Uncached, prefetch_beyond, vectorised};

@@ -3,7 +3,7 @@
 //! Tools that rewrite a file often keep its old octree. One is believed only if it lists exactly the file's chunks, and
 //! the first point of each chunk, which is stored uncompressed, is in that chunk's cube.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::laz::Codec;
 use super::{DecodableFields, Las, chunks};
@@ -73,7 +73,8 @@ impl Octree {
     }
 
     /// The area's ranges are of places among the fields, of which the first three are x, y and z.
-    pub(super) fn prune<'a>(&self, las: &'a Las, codec: &'a Codec, area: &Area) -> Option<PrunedFile<'a>> {
+    pub(super) fn prune<'a>(&self, mut kept: SomeNodes<'a>, area: &Area) -> Option<PrunedFile<'a>> {
+        let SomeNodes { las, codec, .. } = kept;
         let file = las.input.open().ok()?.part(las.start, u64::MAX);
         let nodes = self.nodes(&file)?;
         let is_outside = |node: &Node| {
@@ -81,7 +82,8 @@ impl Octree {
                 .iter()
                 .any(|&(axis, [low, high])| node.cube.get(axis).is_some_and(|side| side[1] < low || side[0] > high))
         };
-        let skipped: HashSet<_> = nodes.iter().filter(|(_, node)| is_outside(node)).map(|(&start, _)| start).collect();
+        let outside = nodes.iter().filter(|(_, node)| is_outside(node)).map(|(&start, _)| start);
+        let skipped = Vec::from_iter(outside.filter(|start| !kept.skipped.contains_key(start)));
         let chunks = chunks::find(codec, &file, las.points)
             .ok()
             .filter(|chunks| chunks.len() == nodes.len() && !skipped.is_empty())?;
@@ -92,33 +94,45 @@ impl Octree {
                 (low..=high).contains(&(f64::from(stored) * scale + offset)).then_some(())?;
             }
         }
-        let skipped_points = skipped.iter().map(|start| nodes[start].points).sum();
-        Some(PrunedFile {
-            skipped_nodes: skipped.len() as u64,
-            skipped_points,
-            reader: Box::new(SomeNodes { las, codec, skipped, skipped_points, keeps_indexes: area.keeps_indexes }),
-        })
+        let skipped_points: u64 = skipped.iter().map(|start| nodes[start].points).sum();
+        kept.skipped_points += skipped_points;
+        kept.skipped.extend(skipped.iter().map(|&start| (start, area.keeps_indexes)));
+        Some(PrunedFile { skipped_nodes: skipped.len() as u64, skipped_points, reader: Box::new(kept) })
     }
 }
 
-struct SomeNodes<'a> {
+#[derive(Clone)]
+pub(super) struct SomeNodes<'a> {
     las: &'a Las,
     codec: &'a Codec,
-    /// Where the chunks that are not read begin.
-    skipped: HashSet<u64>,
+    /// Where each chunk that is not read begins, and whether it leaves a gap.
+    skipped: HashMap<u64, bool>,
     skipped_points: u64,
-    keeps_indexes: bool,
+}
+
+impl<'a> SomeNodes<'a> {
+    pub(super) fn all(las: &'a Las, codec: &'a Codec) -> Self {
+        Self { las, codec, skipped: HashMap::new(), skipped_points: 0 }
+    }
 }
 
 impl Reader for SomeNodes<'_> {
     fn parts(&self, fields: Vec<usize>, _: usize) -> Result<Parts<'_>> {
         let file = self.las.input.open()?.part(self.las.start, u64::MAX);
         let chunks = self.codec.split_into_chunks(self.las, file, &fields)?;
-        Ok(Box::new(chunks.filter_map(|(chunk, part)| match self.skipped.contains(&chunk.start) {
-            false => Some(Ok(part)),
-            true if self.keeps_indexes => Some(Ok(Box::new(Gap(chunk.points)) as Box<dyn Part>)),
-            true => None,
+        Ok(Box::new(chunks.filter_map(|(chunk, part)| match self.skipped.get(&chunk.start) {
+            None => Some(Ok(part)),
+            Some(true) => Some(Ok(Box::new(Gap(chunk.points)) as Box<dyn Part>)),
+            Some(false) => None,
         })))
+    }
+
+    fn prune(&self, area: &Area) -> Option<PrunedFile<'_>> {
+        self.las.octree.as_ref()?.prune(self.clone(), area)
+    }
+
+    fn is_indexed(&self) -> bool {
+        true
     }
 
     fn decodable(&self, fields: &[usize]) -> Option<DecodableFields> {

@@ -122,6 +122,11 @@ impl Reader for Las {
 
     #[cfg(feature = "laz")]
     fn prune(&self, area: &crate::source::points::Area) -> Option<super::reader::PrunedFile<'_>> {
-        self.octree.as_ref()?.prune(self, self.codec.as_ref()?, area)
+        self.octree.as_ref()?.prune(copc::SomeNodes::all(self, self.codec.as_ref()?), area)
+    }
+
+    #[cfg(feature = "laz")]
+    fn is_indexed(&self) -> bool {
+        self.octree.is_some()
     }
 }

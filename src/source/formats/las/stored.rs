@@ -7,6 +7,7 @@ pub(crate) use super::header::Record;
 use super::header::{LasHeader, text};
 use super::{PointFormat, fields};
 use crate::source::crs::Crs;
+use crate::source::formats::records::{Kind, Slice};
 use crate::source::formats::{Input, number};
 use crate::source::points::{Dtype, Scale};
 use crate::util::error::Result;
@@ -40,7 +41,34 @@ pub(crate) struct ExtraBytes {
     pub bytes: Range<usize>,
 }
 
+/// Where one standard column is in a record.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct RecordField {
+    pub name: &'static str,
+    pub dtype: Dtype,
+    pub at: usize,
+    /// How many of the value's low bytes are stored, and how far to the left they are shifted.
+    pub bytes: usize,
+    pub shift: u8,
+}
+
 impl<'a> StoredLas<'a> {
+    /// The columns that a record can be put together from. `None` if it has extra bytes or a waveform packet.
+    pub(crate) fn fields(&self) -> Option<Vec<RecordField>> {
+        let stored = |(name, dtype, Slice { at, kind }): (_, Dtype, _)| {
+            let (bytes, shift) = match kind {
+                Kind::Whole => (dtype.size(), 0),
+                Kind::SignedByte => (1, 0),
+                Kind::Bits { shift, mask: 1.. } => (1, shift),
+                // The old formats have no bits of their own for the overlap and the channel.
+                _ => return None,
+            };
+            Some(RecordField { name, dtype, at, bytes, shift })
+        };
+        let is_plain = self.extra_bytes.is_empty() && self.format.waveform().is_none();
+        is_plain.then(|| fields::standard(self.format.number()).into_iter().filter_map(stored).collect())
+    }
+
     pub(in crate::source::formats) fn new(path: &'a Path, input: &Input, points: u64) -> Result<Self> {
         let read = || {
             let file = input.open()?;

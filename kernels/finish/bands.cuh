@@ -1,0 +1,116 @@
+// A band's value in one cell. Each function does the same operations in the same order as its namesake in
+// src/program/statistics/reading.rs or moments.rs, so that both devices give the same bits.
+//
+// src/program/statistics/code.rs defines the job. Its expressions speak of `cell`.
+//   GF_PLANE_COUNT  how many planes there are
+//   GF_BANDS(EACH)  EACH(number, value, the size below which an f32 keeps its digits, whether it is of classes)
+
+namespace gf {
+
+__device__ inline double no_value() { return from_bits(0x7ff8ull << 48); }
+
+// A sum, and what its roundings lost.
+struct FloatSum {
+    double sum, lost;
+};
+
+__device__ inline double total(FloatSum of) { return is_finite(of.lost) ? of.sum + of.lost : of.sum; }
+
+__device__ inline FloatSum two_sum(FloatSum of) {
+    const double sum = of.sum + of.lost;
+    const double lost_part = sum - of.sum;
+    return {sum, (of.sum - (sum - lost_part)) + (of.lost - lost_part)};
+}
+
+__device__ inline FloatSum two_product(double a, double b) { return {a * b, fma(a, b, -(a * b))}; }
+
+__device__ inline double share(FloatSum sum, i64 count) { return count == 0 ? no_value() : total(sum) / double(count); }
+
+__device__ inline double share(Wide sum, i64 count, u64 denominator) {
+    if (count == 0) return no_value();
+    const double size = quotient(magnitude(sum), Big{{u64(count)}} * denominator);
+    return is_negative(sum) ? -size : size;
+}
+
+__device__ inline double variance(i64 whole_count, FloatSum sum, FloatSum squares) {
+    // Eight times the square of the machine's epsilon, which is 2^-101.
+    const double noise = from_bits(u64(1023 - 101) << 52);
+    if (whole_count == 0) return no_value();
+    const double count = double(whole_count);
+    sum = two_sum(sum);
+    squares = two_sum(squares);
+    const FloatSum left = two_product(count, squares.sum);
+    const FloatSum right = two_product(sum.sum, sum.sum);
+    const double spread = (left.sum - right.sum) + ((left.lost - right.lost) + (count * squares.lost - 2.0 * sum.sum * sum.lost));
+    return spread <= left.sum * noise ? 0.0 : spread / (count * count);
+}
+
+// The sum of squares is `low + high * 2^64`.
+__device__ inline double variance(i64 count, Wide sum, Wide low, Wide high, u64 denominator) {
+    if (count == 0) return no_value();
+    const Big squares = Big{{low.low, low.high}} + Big{{0, high.low, high.high}};
+    const Big scale = Big{{u64(count)}} * denominator;
+    return quotient(squares * u64(count) - magnitude(sum).squared(), scale.squared());
+}
+
+// These undo `key` in kernels/common/words.cuh.
+__device__ inline double unkey(u32 key, bool least) {
+    const u32 ordered = least ? ~key : key;
+    return key <= 1 ? no_value() : double(__uint_as_float(ordered >> 31 ? ordered ^ 1u << 31 : ~ordered));
+}
+
+__device__ inline double unkey(u64 key, bool least) {
+    const u64 ordered = least ? ~key : key;
+    return key <= 1 ? no_value() : from_bits(ordered >> 63 ? ordered ^ 1ull << 63 : ~ordered);
+}
+
+// src/backend/cuda/finish.rs writes this.
+struct Planes {
+    // The area of a cell.
+    double measure;
+    // Is set to 1 if an extreme is met that was too large for its plane to be exact.
+    u32* has_inexact_extreme;
+    const void* states[GF_PLANE_COUNT];
+};
+
+struct CellStates {
+    const Planes& planes;
+    u64 slot;
+
+    template <class State>
+    __device__ State state(int plane) const { return static_cast<const State*>(planes.states[plane])[slot]; }
+
+    __device__ double checked(double extreme, bool is_said_to_be_small) const {
+        if (is_said_to_be_small && fabs(extreme) >= double(1 << 24)) *planes.has_inexact_extreme = 1;
+        return extreme;
+    }
+
+    // The value of a pick, or its index if it has no value.
+    template <int WORDS>
+    __device__ double picked(int plane) const {
+        const u64* const words = static_cast<const u64*>(planes.states[plane]) + WORDS * slot;
+        return words[0] == 0 ? no_value() : WORDS == 2 ? double(~words[1]) : from_bits(words[WORDS - 1]);
+    }
+};
+
+__device__ inline double band(u32 number, const CellStates cell) {
+#define GF_BAND_VALUE(N, VALUE, LIMIT, IS_CLASS) \
+    if (number == N) return VALUE;
+    GF_BANDS(GF_BAND_VALUE)
+    return no_value();
+}
+
+// Whether an f32 surely keeps every stored digit of a value of a band. The host has the last word on the others.
+__device__ inline bool fits_single(u32 number, double value) {
+#define GF_BAND_LIMIT(N, VALUE, LIMIT, IS_CLASS) \
+    if (number == N && fabs(value) < LIMIT) return true;
+    GF_BANDS(GF_BAND_LIMIT)
+    return double(float(value)) == value || is_nan(value);
+}
+
+__device__ inline bool is_class(u32 number) {
+#define GF_BAND_IS_CLASS(N, VALUE, LIMIT, IS_CLASS) || (number == N && IS_CLASS)
+    return false GF_BANDS(GF_BAND_IS_CLASS);
+}
+
+}  // namespace gf

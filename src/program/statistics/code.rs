@@ -1,0 +1,99 @@
+//! A job's bands as C++, so that a GPU can compute them where the planes are. The rest is in kernels/finish.
+
+use super::{Counter, Moments, Reading, Statistics, Sums};
+use crate::program::expr::Term;
+use crate::program::kernel::{Op, Program};
+use crate::util::kernel_files::kernel_file;
+
+impl Statistics {
+    /// Code that defines `gf::band`. `None` if a GPU might not give the host's bits for some band.
+    pub(crate) fn band_code(&self, program: &Program) -> Option<String> {
+        if !self.bands.iter().all(|band| band.term.is_exact()) {
+            return None;
+        }
+        let speller = Speller(program);
+        let bands = self.bands.iter().enumerate().map(|(number, band)| {
+            let value = band.term.code(&|reading| speller.reading(reading));
+            let limit = Term::<Reading>::Number(band.single_limit()).code(&|_| String::new());
+            format!(" \\\n    GF_EACH({number}, {value}, {limit}, {})", band.is_class)
+        });
+        let parts = [
+            &format!("#define GF_PLANE_COUNT {}\n", program.planes.len()),
+            &format!("#define GF_BANDS(GF_EACH){}\n", bands.collect::<String>()),
+            kernel_file!("common/prelude.cuh"),
+            kernel_file!("finish/exact.cuh"),
+            kernel_file!("finish/bands.cuh"),
+        ];
+        Some(parts.concat())
+    }
+}
+
+/// Spells what [`Cells`](super::Cells) computes, as calls on the `gf::CellStates` named `cell`.
+struct Speller<'a>(&'a Program);
+
+impl Speller<'_> {
+    fn reading(&self, reading: &Reading) -> String {
+        match *reading {
+            Reading::Count(counter) => format!("double({})", self.count(counter)),
+            Reading::Measure => "cell.planes.measure".into(),
+            Reading::Extreme { plane, least, denominator } => {
+                let is_said_to_be_small = self.0.planes[plane].is_said_to_be_small();
+                let key = format!("cell.state<u{}>({plane})", 8 * self.op(plane).size());
+                format!("(cell.checked(gf::unkey({key}, {least}), {is_said_to_be_small}) / {denominator:e})")
+            }
+            Reading::Sum(sums) => self.share(sums, "1"),
+            Reading::Mean(counter, sums) => self.share(sums, &self.count(counter)),
+            Reading::Variance(of) => self.variance(of),
+            Reading::Picked(plane) => format!("cell.picked<{}>({plane})", self.op(plane).words()),
+            Reading::Integer { plane, signed, flipped } => {
+                let bits = 8 * self.op(plane).size();
+                let kind = if signed { 'i' } else { 'u' };
+                format!("double({kind}{bits}(cell.state<u{bits}>({plane}) ^ u{bits}({flipped}ull)))")
+            }
+            Reading::SingleSum(plane) => format!("double(float(gf::total({})))", float(plane)),
+        }
+    }
+
+    fn op(&self, plane: usize) -> Op {
+        self.0.planes[plane].op
+    }
+
+    fn whole(&self, plane: usize) -> String {
+        let state = match self.op(plane) {
+            Op::Add32 => "u32",
+            Op::Add64 => "i64",
+            _ => "gf::Wide",
+        };
+        format!("gf::widened(cell.state<{state}>({plane}))")
+    }
+
+    fn count(&self, Counter { all, missing }: Counter) -> String {
+        let missing = missing.map_or("0".into(), |plane| format!("{}.low", self.whole(plane)));
+        format!("i64({}.low - {missing})", self.whole(all))
+    }
+
+    fn share(&self, sums: Sums, count: &str) -> String {
+        match sums {
+            Sums::Whole { plane, denominator, .. } => {
+                format!("gf::share({}, {count}, {denominator}ull)", self.whole(plane))
+            }
+            Sums::Float(plane) => format!("gf::share({}, {count})", float(plane)),
+        }
+    }
+
+    fn variance(&self, of: Moments) -> String {
+        let count = self.count(of.counter);
+        match of.sums {
+            Sums::Whole { plane, denominator, .. } => {
+                let high = of.high_squares.map_or("gf::Wide()".into(), |plane| self.whole(plane));
+                let (sum, low) = (self.whole(plane), self.whole(of.squares));
+                format!("gf::variance({count}, {sum}, {low}, {high}, {denominator}ull)")
+            }
+            Sums::Float(plane) => format!("gf::variance({count}, {}, {})", float(plane), float(of.squares)),
+        }
+    }
+}
+
+fn float(plane: usize) -> String {
+    format!("cell.state<gf::FloatSum>({plane})")
+}
