@@ -7,8 +7,9 @@ use tiff::encoder::{DirectoryEncoder, TiffEncoder, TiffKind, TiffKindBig, TiffKi
 use tiff::tags::{Tag, Type};
 use tiff::{TiffError, TiffResult};
 
+use super::compression::{Predictor, compress};
 use super::values::{encode, nodata};
-use super::{OutputFile, deflate, in_order};
+use super::{OutputFile, in_order};
 use crate::geometry::Geometry;
 use crate::grid::Grid;
 use crate::program::expr::Evaluator;
@@ -165,7 +166,7 @@ impl Raster<'_> {
     }
 
     fn compress(&self, band: usize, values: &[f64]) -> io::Result<Vec<u8>> {
-        Ok(deflate::compress(&encode(values, self.dtype, self.grid.names()[band])?, self.dtype.size()))
+        Ok(compress(&encode(values, self.dtype, self.grid.names()[band])?, self.dtype, Predictor::None))
     }
 
     fn describe_pixels<K: TiffKind>(&self, directory: &mut DirectoryEncoder<'_, &mut OutputFile, K>) -> TiffResult<()> {

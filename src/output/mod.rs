@@ -1,5 +1,6 @@
 //! Writes grids to files. A format is one module, and one line in [`WRITERS`].
 
+mod compression;
 mod csv;
 mod deflate;
 mod geotiff;
