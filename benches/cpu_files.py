@@ -8,13 +8,23 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from geotiffs import compression_like, creation_options, raster
+from geotiffs import compression_like, creation_options, raster, smallest_quick_deflate
 from harness import Bench, same
 from programs import run
-from surveys import cpu_survey
+from surveys import IGN_CELL, cpu_survey, find_tile
 from tables import Row, sizes
 
 CELL = 3
+#: The rasters whose sizes are compared with GDAL's: a name, a cell size for the IGN tile, and other options.
+RASTERS: list[tuple[str, float, list[object]]] = [
+    ("heights", IGN_CELL, ["--stat", "max(z)"]),
+    ("heights, mostly empty", 1, ["--stat", "max(z)"]),
+    ("mean heights", IGN_CELL, ["--stat", "mean(z)"]),
+    ("filled terrain", 1, ["--stat", "min(z)", "--where", "classification == 2", "--fill", 20]),
+    ("counts", IGN_CELL, ["--stat", "count"]),
+    ("counts, mostly zero", 1, ["--stat", "count"]),
+    ("densities", 3, ["--stat", "density"]),
+]
 
 
 def surface(bench: Bench, work: str, source: Path, out: Path) -> tuple[float, dict[str, Any]]:
@@ -77,6 +87,22 @@ def memory(bench: Bench, las: Path) -> Iterator[Row]:
     yield Row("Peak memory at 10× the points", ten_times, "the same at 1×", once, "MiB", 1.02, lower_is_better=True)
 
 
+def file_sizes(bench: Bench) -> Iterator[Row]:
+    """On one real tile, since a survey of copies would repeat itself."""
+    tile = find_tile(bench, "ign_tile.laz")
+    out = bench.scratch / "size.tif"
+    for name, cell, options in RASTERS:
+        bench.new.gridfold("grid", tile, "--cell", cell, *options, "--dtype", "f32", "--device", "cpu", "-o", out)
+        work = f"GeoTIFF of {name}"
+        ours = out.stat().st_size / 1024
+        if not bench.peers:
+            yield Row(work, ours, unit="KiB")
+            continue
+        size, predictor = smallest_quick_deflate(out)
+        against = f"GDAL, deflate at level 1, predictor {predictor}"
+        yield Row(work, ours, against, size / 1024, "KiB", 1.1, lower_is_better=True)
+
+
 def suite(bench: Bench) -> Iterator[Row]:
     las = cpu_survey(bench, bench.points(5e7), "las")
     expected = bench.scratch / "las.tif"
@@ -84,3 +110,4 @@ def suite(bench: Bench) -> Iterator[Row]:
     for point_format in (3, 6):
         yield from from_laz(bench, point_format, expected)
     yield from memory(bench, las)
+    yield from file_sizes(bench)
