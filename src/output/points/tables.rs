@@ -72,8 +72,21 @@ pub(super) fn write_npy(table: &Table<'_>, picker: Picker<'_>, sink: &mut Output
 pub(super) fn write_parquet(table: &Table<'_>, picker: Picker<'_>, sink: &mut OutputFile) -> io::Result<()> {
     let columns: Vec<_> = table.columns.iter().map(|column| (column.name(), column.dtype())).collect();
     let mut file = crate::output::parquet::Table::new(sink, &columns, table.crs.as_ref())?;
-    table.each(picker, Ok, |rows| file.push(&rows.columns.iter().map(Vec::as_slice).collect::<Vec<_>>()))?;
+    table.each(picker, Ok, |rows| file.push(rows))?;
     file.finish()
+}
+
+#[cfg(feature = "parquet")]
+impl crate::output::parquet::Rows for Picked {
+    fn count(&self) -> usize {
+        self.numbers.len()
+    }
+
+    fn copy(&self, column: usize, rows: std::ops::Range<usize>, out: &mut [u8]) {
+        let bytes = &self.columns[column];
+        let size = bytes.len() / self.numbers.len();
+        out.copy_from_slice(&bytes[rows.start * size..rows.end * size]);
+    }
 }
 
 fn interleaved(rows: &Picked, dtypes: &[Dtype]) -> Vec<u8> {
