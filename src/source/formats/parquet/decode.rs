@@ -2,7 +2,6 @@
 
 use num_bigint::BigInt;
 use parquet::basic::Type;
-use parquet::column::page::PageReader;
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::{
     BoolType, DataType, DoubleType, FixedLenByteArray, FixedLenByteArrayType, FloatType, Int32Type, Int64Type,
@@ -11,6 +10,8 @@ use parquet::errors::{ParquetError, Result};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::columns::{Leaf, Meaning};
+use super::dictionary::{DictionaryReader, LookUp, look_up};
+use super::pages::Pages;
 use crate::source::formats::input::number;
 use crate::source::points::{Dtype, Element, with_type};
 use crate::util::exact::{nearest_decimal, nearest_wide_decimal};
@@ -21,12 +22,15 @@ pub(super) trait Decoder: Send {
 
     /// Fills `out`, in the leaf's type, with number `first` of those rows and the same number of each later row.
     fn write(&self, first: usize, out: &mut [u8]);
+
+    /// The size of the dictionary that is in use, if that is known, or else 0.
+    fn dictionary_bytes(&self) -> usize;
 }
 
 /// Writes every `step`th value to `out`.
 type Convert<S> = fn(leaf: &Leaf, values: &[S], step: usize, out: &mut [u8]);
 
-pub(super) fn start(leaf: &Leaf, column: ColumnDescPtr, pages: Box<dyn PageReader>) -> Box<dyn Decoder> {
+pub(super) fn start(leaf: &Leaf, column: ColumnDescPtr, pages: Pages) -> Box<dyn Decoder> {
     /// Makes the converter for an integer type. `$unsigned` is the unsigned type of the same size.
     macro_rules! machine {
         ($stored:ty, $unsigned:ty) => {
@@ -41,16 +45,20 @@ pub(super) fn start(leaf: &Leaf, column: ColumnDescPtr, pages: Box<dyn PageReade
         with_type!(leaf.dtype, T => each(values, step, out, |&flag| u8::from(flag) as T));
     };
     match column.physical_type() {
-        Type::BOOLEAN => Typed::<BoolType>::boxed(leaf, column, pages, flags),
-        Type::INT32 => Typed::<Int32Type>::boxed(leaf, column, pages, machine!(i32, u32)),
-        Type::INT64 => Typed::<Int64Type>::boxed(leaf, column, pages, machine!(i64, u64)),
-        Type::FLOAT => Typed::<FloatType>::boxed(leaf, column, pages, |_, values, step, out| {
-            each(values, step, out, |&value| value)
-        }),
-        Type::DOUBLE => Typed::<DoubleType>::boxed(leaf, column, pages, |_, values, step, out| {
-            each(values, step, out, |&value| value)
-        }),
-        _ => Typed::<FixedLenByteArrayType>::boxed(leaf, column, pages, from_bytes),
+        Type::BOOLEAN => Typed::<BoolType>::boxed(leaf, column, pages, None, flags),
+        Type::INT32 => Typed::<Int32Type>::boxed(leaf, column, pages, Some(look_up::<i32, 4>), machine!(i32, u32)),
+        Type::INT64 => Typed::<Int64Type>::boxed(leaf, column, pages, Some(look_up::<i64, 8>), machine!(i64, u64)),
+        Type::FLOAT => {
+            Typed::<FloatType>::boxed(leaf, column, pages, Some(look_up::<f32, 4>), |_, values, step, out| {
+                each(values, step, out, |&value| value)
+            })
+        }
+        Type::DOUBLE => {
+            Typed::<DoubleType>::boxed(leaf, column, pages, Some(look_up::<f64, 8>), |_, values, step, out| {
+                each(values, step, out, |&value| value)
+            })
+        }
+        _ => Typed::<FixedLenByteArrayType>::boxed(leaf, column, pages, None, from_bytes),
     }
 }
 
@@ -80,7 +88,11 @@ fn from_bytes(leaf: &Leaf, values: &[FixedLenByteArray], step: usize, out: &mut 
 
 struct Typed<D: DataType> {
     leaf: Leaf,
-    reader: ColumnReaderImpl<D>,
+    column: ColumnDescPtr,
+    /// Reads the first pages, for as long as it can.
+    quick: Option<DictionaryReader<D::T>>,
+    /// Reads the rest, once `quick` is gone.
+    general: Option<ColumnReaderImpl<D>>,
     convert: Convert<D::T>,
     /// The definition level of a value that is there.
     present: i16,
@@ -97,13 +109,22 @@ impl<D: DataType> Typed<D> {
     fn boxed(
         leaf: &Leaf,
         column: ColumnDescPtr,
-        pages: Box<dyn PageReader>,
+        pages: Pages,
+        look_up: Option<LookUp<D::T>>,
         convert: Convert<D::T>,
     ) -> Box<dyn Decoder> {
+        let (quick, general) = match look_up {
+            Some(look_up) if column.max_rep_level() == 0 => {
+                (Some(DictionaryReader::new(pages, column.max_def_level(), look_up)), None)
+            }
+            _ => (None, Some(ColumnReaderImpl::new(column.clone(), Box::new(pages)))),
+        };
         Box::new(Self {
             leaf: leaf.clone(),
             present: column.max_def_level(),
-            reader: ColumnReaderImpl::new(column, pages),
+            column,
+            quick,
+            general,
             convert,
             values: Vec::new(),
             definitions: Vec::new(),
@@ -111,6 +132,23 @@ impl<D: DataType> Typed<D> {
             places: Vec::new(),
             converted: Vec::new(),
         })
+    }
+
+    /// Reads the values and levels of the next `rows`. Returns how many rows there were.
+    ///
+    /// The levels may be left out if no value is null.
+    fn read(&mut self, rows: usize) -> Result<usize> {
+        let Self { column, present, quick, general, values, definitions, repetitions, .. } = self;
+        if let Some(quick) = quick {
+            quick.read(rows, values)?;
+        }
+        let done = values.len();
+        if let Some(quick) = quick.take_if(|_| done < rows) {
+            *general = Some(ColumnReaderImpl::new(column.clone(), Box::new(quick.into_pages())));
+            definitions.resize(done, *present);
+        }
+        let Some(general) = general else { return Ok(done) };
+        Ok(done + general.read_records(rows - done, Some(definitions), Some(repetitions), values)?.0)
     }
 
     /// Fills `places` from the definition levels. A list that is null or empty has one level, and stands for three
@@ -137,14 +175,14 @@ impl<D: DataType> Typed<D> {
 
 impl<D: DataType> Decoder for Typed<D> {
     fn advance(&mut self, rows: usize) -> Result<()> {
-        let Self { leaf, reader, values, definitions, repetitions, places, .. } = self;
-        values.clear();
-        definitions.clear();
-        repetitions.clear();
-        places.clear();
-        if reader.read_records(rows, Some(definitions), Some(repetitions), values)?.0 != rows {
+        self.values.clear();
+        self.definitions.clear();
+        self.repetitions.clear();
+        self.places.clear();
+        if self.read(rows)? != rows {
             return Err(ParquetError::General("it ends before its row group does".into()));
         }
+        let Self { leaf, values, definitions, repetitions, .. } = self;
         let regular = repetitions.chunks(3).all(|levels| levels == [0, 1, 1]) && values.len() == rows * leaf.width;
         if regular && definitions.len() <= values.len() {
             Ok(())
@@ -153,6 +191,10 @@ impl<D: DataType> Decoder for Typed<D> {
         } else {
             Err(ParquetError::General("it has nulls, though its statistics count none".into()))
         }
+    }
+
+    fn dictionary_bytes(&self) -> usize {
+        self.quick.as_ref().map_or(0, DictionaryReader::dictionary_bytes)
     }
 
     fn write(&self, first: usize, out: &mut [u8]) {

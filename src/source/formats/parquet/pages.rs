@@ -58,18 +58,29 @@ impl Read for Headed {
     }
 }
 
-pub(super) fn of(file: Arc<Bytes>, chunk: &ColumnChunkMetaData, rows: usize) -> Result<Box<dyn PageReader>> {
+pub(super) fn of(file: Arc<Bytes>, chunk: &ColumnChunkMetaData, rows: usize) -> Result<Pages> {
     let pages = SerializedPageReader::new(file, chunk, rows, None)?;
-    Ok(Box::new(Checked { pages, most_values: (rows as u64).saturating_mul(3) }))
+    Ok(Pages { pages, most_values: (rows as u64).saturating_mul(3), put_back: Vec::new() })
 }
 
-struct Checked {
+pub(super) struct Pages {
     pages: SerializedPageReader<Bytes>,
     most_values: u64,
+    put_back: Vec<Page>,
 }
 
-impl PageReader for Checked {
+impl Pages {
+    /// Makes this the next page. Peeking and skipping do not see it, and only the reading of lists does either.
+    pub(super) fn put_back(&mut self, page: Page) {
+        self.put_back.push(page);
+    }
+}
+
+impl PageReader for Pages {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
+        if let Some(page) = self.put_back.pop() {
+            return Ok(Some(page));
+        }
         let page = self.pages.get_next_page()?;
         let most =
             |page: &Page| if page.is_dictionary_page() { 8 * page.buffer().len() as u64 } else { self.most_values };
@@ -94,7 +105,7 @@ impl PageReader for Checked {
     }
 }
 
-impl Iterator for Checked {
+impl Iterator for Pages {
     type Item = Result<Page>;
 
     fn next(&mut self) -> Option<Self::Item> {
