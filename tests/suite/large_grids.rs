@@ -1,6 +1,6 @@
 //! Grids that are folded in passes, or stored only where they have points.
 
-use gridfold::{Batches, Columns, Job, Session, Synthetic};
+use gridfold::{Batches, Columns, Job, Kernel, Session, Synthetic};
 use proptest::prelude::*;
 
 use crate::properties::{cloud, columns, files, seeded};
@@ -11,6 +11,14 @@ fn csv(folder: &Folder, grid: &gridfold::Grid) -> Vec<u8> {
     grid.save(folder.path("out.csv")).unwrap();
     folder.read("out.csv")
 }
+
+const SMEAR: &str = "#pragma gridfold columns(intensity)
+    #pragma gridfold reach(1)
+    #pragma gridfold plane(smeared, u64, add)
+    __device__ void fold(const Point& p, Cell cell, const Params&) {
+        cell.offset(1, -1).smeared.add(p.intensity);
+        cell.offset(-1, 0);
+    }";
 
 proptest! {
     #![proptest_config(seeded(8))]
@@ -26,6 +34,27 @@ proptest! {
             let (mut session, job) = (session.threads(threads), job.clone().bounds(vast.clone()));
             assert_says(session.plan(&job, &points).unwrap().storage, &["occupied"]);
             prop_assert!(csv(&folder, &session.run(&job, &points).unwrap()) == expected);
+        }
+    }
+
+    /// The vast grid is also folded in many sparse windows, whose margins must not show.
+    #[test]
+    fn a_sparse_grid_has_radius_reach_and_fill(points in cloud(), fill in 0..4usize, voxels in any::<bool>()) {
+        let (folder, sizes) = (Folder::new(), if voxels { vec![0.2, 0.2, 40.0] } else { vec![0.05, 0.05] });
+        let smear = Kernel::new("smear.cu", SMEAR).unwrap();
+        let job = Job::cells(sizes.clone()).radius(if voxels { 0.3 } else { 0.07 }).fill(fill);
+        let job = job.stat("max(z), mode(intensity % 3)").unwrap().kernel(smear);
+        // Some points lie past the low bounds, and reach in.
+        let bounds = |high: f64| [&[-2.0, -2.0, -200.0][..sizes.len()], &[high, high, 200.0][..sizes.len()]].concat();
+        let points = columns(&points);
+        let expected = csv(&folder, &Session::cpu().run(&job.clone().bounds(bounds(6.0)), &points).unwrap());
+        let vast = job.bounds(bounds(400.0));
+        for (device, limit) in devices().into_iter().zip([800 << 10, 3 << 20]) {
+            for limit in [1 << 30, limit] {
+                let mut session = device.parse::<Session>().unwrap().memory(limit);
+                assert_says(session.plan(&vast, &points).unwrap().storage, &["occupied"]);
+                prop_assert!(csv(&folder, &session.run(&vast, &points).unwrap()) == expected, "{device} under {limit}");
+            }
         }
     }
 
@@ -107,5 +136,41 @@ fn a_spool_that_cannot_be_written_leaves_nothing() {
     for setting in ["TMPDIR=nowhere", "trap '' XFSZ; ulimit -f 64; TMPDIR=."] {
         assert_says(folder.expect(1, &format!("{setting} {job}")).1, &["temporary file", "TMPDIR"]);
         assert!(folder.names().is_empty());
+    }
+}
+
+#[test]
+fn a_sparse_raster_has_the_bytes_of_a_dense_one() {
+    let folder = Folder::new();
+    // The first point fills holes across the corner of four tiles.
+    let places = [[255.5, 2744.5, 1.0], [2999.5, 0.5, 2.0], [0.5, 2999.5, 3.0]];
+    let job = Job::cell(1.0).fill(2).stat("max(z), count").unwrap();
+    let mut rasters = Vec::new();
+    // Points that are filtered out make the planner expect a dense grid.
+    for (filler, storage) in [(0, "occupied"), (3_000_000, "every cell")] {
+        let column = |axis: usize| Vec::from_iter(places.iter().map(|place| place[axis]).chain(vec![9.0; filler]));
+        let points = Columns::xyz(column(0), column(1), column(2)).unwrap();
+        let job = job.clone().filter("z < 9").unwrap();
+        assert_says(Session::cpu().plan(&job, &points).unwrap().storage, &[storage]);
+        Session::cpu().run(&job, &points).unwrap().save(folder.path("out.tif")).unwrap();
+        rasters.push(folder.read("out.tif"));
+    }
+    assert!(rasters[0] == rasters[1]);
+}
+
+#[test]
+fn many_points_with_no_bounds_are_read_once_unless_a_few_lie_far_out() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut x = Vec::from_iter((0..4_200_000).map(|_| random.f32()));
+    let job = Job::cell(0.01).axes(["x"]).stat("count").unwrap();
+    for (stray, passes) in [(1.005, 1), (7.005, 2)] {
+        x[1000] = stray;
+        let points = Columns::new().with("x", &x[..]).unwrap();
+        let grid = Session::cpu().run(&job, &points).unwrap();
+        let plan = Session::cpu().plan(&job, &points).unwrap();
+        assert_eq!((grid.report().passes, plan.passes), (passes, passes));
+        assert_eq!((grid.geometry(), plan.memory()), (&plan.geometry, grid.report().memory));
+        let bounded = job.clone().bounds([0.0, f64::from(stray)]);
+        assert!(bits(&grid) == bits(&Session::cpu().run(&bounded, &points).unwrap()));
     }
 }

@@ -153,3 +153,40 @@ fn las_from_a_table_has_single_returns_and_says_how_time_is_counted() {
         assert_eq!((points[0].return_number, points[0].number_of_returns), (1, 1));
     }
 }
+
+#[test]
+fn a_gpu_picks_the_kept_points_that_it_decodes() {
+    if !crate::support::has_gpu() {
+        return;
+    }
+    let job = "gridfold thin 0.laz 1.las 2.laz 3.laz --cell 3 --keep highest";
+    for (format, extra_bytes) in [(3, 0), (7, 0), (7, 2)] {
+        let folder = Folder::new();
+        // One input is not compressed, and the last two share their offsets, so that a segment spans both.
+        for (name, offset, count) in [("0.laz", 5.0, 700), ("1.las", 0.0, 90), ("2.laz", 0.0, 900), ("3.laz", 0.0, 1300)] {
+            let survey = Survey { format, extra_bytes, offset, compressed: name.ends_with('z'), ..PLAIN };
+            let raised = |point: las::Point| las::Point { z: point.z + f64::from(count % 7), ..point };
+            folder.write(name, survey.write(survey.scatter(count).into_iter().map(raised)));
+        }
+        let extensions = if format == 7 { &["laz", "csv"][..] } else { &["las"] };
+        let outputs = |stem: &str| String::from_iter(extensions.iter().map(|extension| format!(" -o {stem}.{extension}")));
+        folder.run(&format!("{job} --device cpu {}", outputs("cpu")));
+        let said = folder.expect(0, &format!("{job} --device cuda --decode gpu {}", outputs("gpu"))).1;
+        assert_eq!(said.contains("decoded on the CPU for writing"), extra_bytes > 0, "{said}");
+        for extension in extensions {
+            assert!(folder.read(&format!("cpu.{extension}")) == folder.read(&format!("gpu.{extension}")), "{format}");
+        }
+    }
+}
+
+#[test]
+fn more_kept_points_than_fit_are_sorted_in_temporary_files() {
+    let points = gridfold::Synthetic::new(900_000);
+    for rule in ["last", "centroid"] {
+        let thin = |mut session: Session| session.thin(&Job::cell(0.7), &rule.parse().unwrap(), &points).unwrap();
+        let [ample, tight] = [Session::cpu(), Session::cpu().memory(8 << 20)].map(thin);
+        // The least that is sorted in memory is 4 MiB.
+        assert!(8 * ample.indexes().len() > 4 << 20 && tight.report().passes > 1);
+        assert!(tight.indexes() == ample.indexes() && tight.centroids("z") == ample.centroids("z"));
+    }
+}
