@@ -17,7 +17,8 @@ from surveys import IGN_CELL, Survey, ign_survey
 from tables import Row, figure, megabytes, share_on_gpu
 
 #: The seconds after which a job is stopped.
-LIMIT = 25
+LIMIT = 40
+GIB = 2**30
 
 
 @dataclass(frozen=True)
@@ -31,42 +32,59 @@ class Job:
     on_ground: bool = False
     #: The output of an earlier job, which this one's must equal.
     same_as: str | None = None
-    repeats: int = 1
+    repeats: int = 2
+    #: The least share of the surface model's rate.
     target: float | None = None
+    #: The most resident memory, in GiB.
+    host_target: float | None = None
 
     def words(self, tiles: str, folder: Path) -> list[object]:
         ground = ["--ground", folder / TERRAIN.output] if self.on_ground else []
         return [self.command, tiles, "--cell", self.cell, *self.options, *ground]
 
+    def under(self, gibibytes: int) -> Job:
+        options = (*self.options, "--memory", f"{gibibytes}GiB")
+        name = f"{self.name} under {gibibytes} GiB"
+        return replace(self, name=name, options=options, output="out.tif", same_as=self.output, target=None)
+
 
 GROUND = "dtm=min(z where classification == 2)"
-MODELS = ("--stat", f"dsm=max(z), {GROUND}, density")
 # This reads from every layer of point format 6.
 FIELDS = ("z", "classification", "withheld", "intensity", "scan_angle", "user_data", "point_source_id", "gps_time")
 FOREST = ("--stat", "p95(height), count(where height > 2)/count")
 
 SURFACE = Job("Surface model", IGN_CELL, repeats=3)
+MODELS = Job(
+    "Surface, ground and density",
+    IGN_CELL,
+    ("--stat", f"dsm=max(z), {GROUND}, density"),
+    output="models.tif",
+    target=0.7,
+)
 TERRAIN = Job("Terrain model, holes filled", 2 * IGN_CELL, ("--stat", GROUND, "--fill", 12), output="dtm.tif")
-ON_GROUND = [
-    Job("Canopy height", IGN_CELL, ("--stat", "max(height)"), on_ground=True, repeats=2, target=0.5),
-    Job("Forest metrics", 40 * IGN_CELL, FOREST, on_ground=True, repeats=2, target=0.5),
-]
-CRAMPED = Job("Surface, ground and density under 2 GiB", IGN_CELL, (*MODELS, "--memory", "2GiB"), same_as="models.tif")
-ON_ALL = [
-    Job("Surface model, coarse", 10 * IGN_CELL),
-    Job("Every layer, coarse", 10 * IGN_CELL, ("--stat", f"max({' + '.join(FIELDS)})")),
-    Job("Surface, ground and density", IGN_CELL, MODELS, output="models.tif"),
-    Job("Surface, ground and density under 4 GiB", IGN_CELL, (*MODELS, "--memory", "4GiB"), same_as="models.tif"),
-    Job("p95 of z", 40 * IGN_CELL, ("--stat", "p95(z)")),
-    Job("Mean and std", IGN_CELL, ("--stat", "mean, std")),
-    Job("IDW within a radius", IGN_CELL, ("--stat", "idw", "--radius", 1.5 * IGN_CELL)),
+OTHERS = [
+    Job("Surface model, coarse", 10 * IGN_CELL, repeats=1),
+    Job("Every layer, coarse", 10 * IGN_CELL, ("--stat", f"max({' + '.join(FIELDS)})"), repeats=1),
+    Job("p95 of z", 40 * IGN_CELL, ("--stat", "p95(z)"), repeats=1),
+    Job("Mean and std", IGN_CELL, ("--stat", "mean, std"), target=0.7, host_target=2),
+    Job("IDW within a radius", IGN_CELL, ("--stat", "idw", "--radius", 1.5 * IGN_CELL), target=0.7, host_target=2),
     TERRAIN,
+    Job("Canopy height", IGN_CELL, ("--stat", "max(height)"), on_ground=True, target=0.7, host_target=2),
+    Job("Forest metrics", 40 * IGN_CELL, FOREST, on_ground=True, target=0.7, host_target=2),
+    Job("Voxel counts to Parquet", "8,8,1", ("--stat", "count"), output="out.parquet", target=0.4),
+    Job("Thinning to LAZ, highest in a cell", 8, ("--keep", "highest"), "thin", "out.laz", target=0.2),
+    Job("Thinning to LAZ, first in a voxel", "8,8,2", ("--keep", "first"), "thin", "out.laz", target=0.12),
 ]
-ON_A_TENTH = [
-    Job("Voxel counts to Parquet", "8,8,1", ("--stat", "count"), output="out.parquet"),
-    Job("Thinning to LAZ, highest in a cell", 8, ("--keep", "highest"), "thin", "out.laz"),
-    Job("Thinning to LAZ, first in a voxel", "8,8,2", ("--keep", "first"), "thin", "out.laz"),
-]
+
+
+@dataclass
+class Outcome:
+    """One job's figures."""
+
+    row: Row
+    host_gibibytes: float | None = None
+    #: The points of every pass, over those of the survey.
+    times_read: float | None = None
 
 
 @dataclass
@@ -76,43 +94,33 @@ class Trial:
     bench: Bench
     survey: Survey
     folder: Path
-    #: What follows each job's name in its row.
-    part: str = ""
 
-    def measure(self, job: Job, with_baseline: bool = True) -> Row:
-        bench = self.bench if with_baseline else replace(self.bench, old=None)
-        name = job.name + self.part
+    def measure(self, job: Job) -> Outcome:
         out = self.folder / job.output
         report = self.folder / "report.json"
-        words = [*job.words(self.survey.listing(), self.folder), "--device", bench.device, "--report", report]
+        words = [*job.words(self.survey.listing(), self.folder), "--device", self.bench.device, "--report", report]
         try:
-            process = bench.gridfold(name, *words, "-o", out, repeats=job.repeats, limit=LIMIT)
+            process = self.bench.gridfold(job.name, *words, "-o", out, repeats=job.repeats, limit=LIMIT)
         except Failed as failure:
-            return Row(name, None, note=str(failure))
+            return Outcome(Row(job.name, None, note=str(failure)))
         account = json.loads(report.read_text())
         facts = [
             f"{process.seconds:.2f} s",
             f"{share_on_gpu(account['decoded'])} decoded on the GPU",
             f"{account['passes']} pass{'' if account['passes'] == 1 else 'es'}",
             f"{figure(math.prod(account['grid']['shape']) / 1e6)}M cells",
+            f"{process.peak_bytes / GIB:.2f} GiB resident",
             f"{megabytes(out.stat().st_size)} written",
         ]
-        row = Row(name, self.survey.points / process.seconds / 1e6, target=job.target, note="; ".join(facts))
+        row = Row(job.name, self.survey.points / process.seconds / 1e6, target=job.target, note="; ".join(facts))
         if job.same_as and (expected := self.folder / job.same_as).exists():
             row.agrees = same_files(out, expected)
-        if old_seconds := self.bench.old_seconds(SURFACE.name + self.part):
-            row.note += f"; {old_seconds / process.seconds:.2f}× the baseline's surface model"
-        return row
-
-    def beside(self, surface: Row, jobs: list[Job], with_baseline: bool = True) -> Iterator[Row]:
-        for job in jobs:
-            row = self.measure(job, with_baseline)
-            yield replace(row, against=f"the surface model{self.part}", theirs=surface.ours)
+        return Outcome(row, process.peak_bytes / GIB, account["read_in_passes"] / self.survey.points)
 
 
 def compile_kernels(bench: Bench, survey: Survey, folder: Path) -> None:
-    """Runs each job on two tiles, several at once, so that no timed run waits for the compiler."""
-    tiles = survey.first(2).listing()
+    """Runs each job on a few tiles, several at once, so that no timed run waits for the compiler."""
+    tiles = survey.first(40).listing()
     bench.new.gridfold(*TERRAIN.words(tiles, folder), "--device", "cpu", "-o", folder / TERRAIN.output)
 
     def rehearse(build: Build, job: Job) -> None:
@@ -123,11 +131,28 @@ def compile_kernels(bench: Bench, survey: Survey, folder: Path) -> None:
                 *job.words(tiles, folder), "--device", bench.device, "--decode", "gpu", "-o", out, limit=LIMIT
             )
 
-    jobs = [job for job in (*ON_ALL, *ON_GROUND, *ON_A_TENTH) if not job.same_as]
+    work = [(build, SURFACE) for build in bench.builds()] + [(bench.new, job) for job in (MODELS, *OTHERS)]
     with ThreadPoolExecutor(8) as pool:
-        for rehearsal in [pool.submit(rehearse, build, job) for build in bench.builds() for job in jobs]:
+        for rehearsal in [pool.submit(rehearse, build, job) for build, job in work]:
             rehearsal.result()
     (folder / TERRAIN.output).unlink()
+
+
+def under_limits(trial: Trial, unlimited: Row) -> Iterator[Row]:
+    """The three bands on a small card, and then on four times the survey."""
+    cramped = trial.measure(MODELS.under(2))
+    yield replace(cramped.row, against="no limit", theirs=unlimited.ours, target=0.5)
+    work = f"{cramped.row.work}: points read"
+    yield Row(work, cramped.times_read, "the survey", 1, "surveys", 1.3, lower_is_better=True)
+
+    job = MODELS.under(4)
+    usual = trial.measure(job)
+    yield replace(usual.row, against="no limit", theirs=unlimited.ours)
+    larger = replace(trial, survey=ign_survey(trial.bench, 4e9))
+    large = larger.measure(replace(job, name=f"{job.name}, four times the survey", same_as=None))
+    yield replace(large.row, against="the survey itself", theirs=usual.row.ours, target=0.8)
+    work = f"{large.row.work}: resident memory"
+    yield Row(work, large.host_gibibytes, "the survey itself", usual.host_gibibytes, "GiB", 1.1, lower_is_better=True)
 
 
 def suite(bench: Bench) -> Iterator[Row]:
@@ -136,17 +161,21 @@ def suite(bench: Bench) -> Iterator[Row]:
         if bench.device != "cpu":
             compile_kernels(bench, survey, Path(folder))
 
-        whole = Trial(bench, survey, Path(folder))
-        surface = whole.measure(SURFACE)
+        surface = Trial(bench, survey, Path(folder)).measure(SURFACE).row
+        against, usual = "the surface model", surface.ours
+        if old_seconds := bench.old_seconds(SURFACE.name):
+            against, usual = "the baseline's surface model", survey.points / old_seconds / 1e6
+            surface = replace(surface, against=against, theirs=usual, target=1)
         yield surface
-        yield from whole.beside(surface, ON_ALL)
-        # A build that decodes these on the CPU takes ten times as long or more, so the baseline gets no turn.
-        yield from whole.beside(surface, [*ON_GROUND, CRAMPED], with_baseline=False)
 
-        tenth = Trial(bench, survey.tenth(), Path(folder), ", on a tenth")
-        surface = tenth.measure(SURFACE)
-        yield surface
-        yield from tenth.beside(surface, ON_A_TENTH)
-        if bench.old:
-            once = [replace(job, repeats=1, target=None) for job in (TERRAIN, *ON_GROUND)]
-            yield from tenth.beside(surface, once)
+        # The baseline is the measure of the other jobs, and gets no turn at them.
+        trial = Trial(replace(bench, old=None), survey, Path(folder))
+        models = trial.measure(MODELS).row
+        yield replace(models, against=against, theirs=usual)
+        for job in OTHERS:
+            outcome = trial.measure(job)
+            yield replace(outcome.row, against=against, theirs=usual)
+            if job.host_target:
+                work = f"{job.name}: resident memory"
+                yield Row(work, outcome.host_gibibytes, "its target", job.host_target, "GiB", 1, lower_is_better=True)
+        yield from under_limits(trial, models)

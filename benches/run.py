@@ -29,6 +29,7 @@ SUITES = [
     # This times the opening of the GPU, so it comes before any suite whose peers hold a context in this process.
     "gpu_python",
     "gpu_arrays",
+    "gpu_large_grids",
     "gpu_jobs",
     "gpu_laz",
     "gpu_survey",

@@ -60,9 +60,9 @@ def find_tile(bench: Bench, tile: str) -> Path:
     return found
 
 
-def ign_survey(bench: Bench) -> Survey:
-    """The survey that the GPU suites share: 10⁹ points of format 6, in 10.6 GB."""
-    return copies_side_by_side(bench, find_tile(bench, "ign_tile.laz"), bench.points(1e9))
+def ign_survey(bench: Bench, points: float = 1e9) -> Survey:
+    """The survey that the GPU suites share. It is of format 6, and 10⁹ points take 10.6 GB."""
+    return copies_side_by_side(bench, find_tile(bench, "ign_tile.laz"), bench.points(points))
 
 
 def copies_side_by_side(bench: Bench, tile: Path, points: int) -> Survey:

@@ -28,6 +28,9 @@ pub struct Work {
     setup: Setup,
     /// Cells along each side of the unit square, unless there are files.
     side: Option<usize>,
+    /// Leave the bounds for the job to find.
+    #[serde(default)]
+    unbounded: bool,
     stat: Option<String>,
     kernel: Option<String>,
     /// Use only the first points.
@@ -89,7 +92,10 @@ impl Jobs {
 
 impl Work {
     fn job(&self) -> gridfold::Result<Job> {
-        let on_arrays = || Job::cell(1.0 / self.side.unwrap_or(1024) as f64).bounds([0.0, 0.0, 1.0, 1.0]);
+        let on_arrays = || {
+            let job = Job::cell(1.0 / self.side.unwrap_or(1024) as f64);
+            if self.unbounded { job } else { job.bounds([0.0, 0.0, 1.0, 1.0]) }
+        };
         let job = self
             .stat
             .iter()
