@@ -8,7 +8,7 @@ use crate::util::error::{Error, Result};
 /// Points that can be made or fetched a range at a time. Whatever implements this can be given to any job.
 ///
 /// Many threads ask for ranges at once, and write straight into the buffers that the device copies from. A job with no
-/// bounds asks for each range twice. For points that come only once, or only in order, use
+/// bounds may ask for a range more than once. For points that come only once, or only in order, use
 /// [`Batches`](crate::Batches).
 pub trait Source: Sync {
     /// The names and types of the columns.
