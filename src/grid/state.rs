@@ -15,8 +15,8 @@ use crate::util::cancel::Cancel;
 use crate::util::error::Result;
 use crate::util::host::HostBuffer;
 
-/// Spooled planes are paged out after this many cells have been read.
-const RESIDENT: usize = 1 << 21;
+/// Spooled planes are paged out after about this many bytes of them have been read.
+const RESIDENT_BYTES: usize = 4 << 20;
 
 /// Cells are numbered along `x` first. The planes may hold more than the grid; cropping copies nothing.
 pub(crate) struct State {
@@ -176,7 +176,8 @@ impl State {
     }
 
     pub(super) fn have_read(&self, cells: usize) {
-        if self.windows.len() > 1 && self.read.fetch_add(cells, Relaxed) >= RESIDENT {
+        let bytes = cells * self.windows[0].planes.iter().map(|(op, _)| op.size()).sum::<usize>();
+        if self.windows.len() > 1 && self.read.fetch_add(bytes, Relaxed) >= RESIDENT_BYTES {
             self.read.store(0, Relaxed);
             self.windows.iter().for_each(WindowPlanes::page_out);
         }
