@@ -36,7 +36,7 @@ pub struct Options {
     /// Write the account of all the parts' points as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
-    /// About how much of the merged grid to hold in RAM, such as 512MiB. The rest waits in temporary files
+    /// The most of the merged grid to hold in RAM, such as 512MiB. The rest waits in temporary files
     #[arg(long, value_name = "SIZE", value_parser = human::parse_bytes)]
     memory: Option<u64>,
     /// Threads that write the outputs [default: one for each core]

@@ -7,8 +7,9 @@ use super::agree::{Fit, agree};
 use super::block::Block;
 use super::header::{Header, Points};
 use super::import::Import;
+use super::keys::Keys;
 use super::part::{Part, Position};
-use crate::geometry::Window;
+use super::windows::Windows;
 use crate::grid::{Counts, Grid, MemoryUse, Placement, Report, State, Stored, WindowPlanes};
 use crate::program::kernel::PassCounters;
 use crate::source::crs::Crs;
@@ -17,7 +18,9 @@ use crate::util::error::Result;
 use crate::util::host::{self, HostBuffer};
 
 /// Planes this small are held whole, without asking what memory there is.
-const SMALL: f64 = (1 << 20) as f64;
+const SMALL: u64 = 1 << 20;
+/// What an occupied cell of a sparse window takes besides its planes: its key, and space to gather the keys in.
+const KEY_BYTES: u64 = 16;
 /// Each window is a few mappings, of which a process can have only so many.
 const MOST_MAPPINGS: usize = 1 << 14;
 
@@ -30,6 +33,9 @@ pub(crate) struct Merger {
     /// The system that all parts are taken to be in, whatever they state.
     pub crs: Option<Crs>,
 }
+
+/// Takes some ascending cells with their planes, and says whether it wants more.
+type Take<'a> = dyn FnMut(&[u64], &Block) -> Result<bool> + 'a;
 
 /// A part that has cells left.
 struct Source<'a> {
@@ -49,33 +55,44 @@ impl Merger {
         // Every cell is held only where the parts' own sizes justify that.
         let occupied = parts.iter().map(|part| part.most_cells).fold(0, u64::saturating_add);
         let dense = cells / 2 <= occupied;
-        let each = import.ops.iter().map(|op| op.size()).sum::<usize>() as f64;
-        let bytes = if dense { cells as f64 * each } else { occupied as f64 * (each + 16.0) };
-        let windows = self.windows(&header, bytes, MOST_MAPPINGS / (import.ops.len() + 1));
+        let plane_bytes = import.ops.iter().map(|op| op.size() as u64).sum::<u64>();
+        let slot_bytes = if dense { plane_bytes } else { plane_bytes + KEY_BYTES };
+        let most_windows = MOST_MAPPINGS / (import.ops.len() + 1);
+        let most_slots = self.most_slots(if dense { cells } else { occupied }, slot_bytes, most_windows);
+        let mut windows = Windows::new(&header.shape(), most_windows);
 
         let sources =
             parts.into_iter().zip(fits).map(|(part, fit)| Source { position: part.start, part, fit, next: 0 });
         let mut sources: Vec<_> = sources.collect();
         let mut merged = Vec::new();
-        let mut first = 0;
-        let alone = windows.len() == 1;
-        for window in &windows {
-            let range = first..first + window.shape().iter().product::<usize>() as u64;
-            first = range.end;
-            let keys = if dense { None } else { Some(self.keys(&sources, &header, &range)?) };
-            let slots = keys.as_ref().map_or((range.end - range.start) as usize, |keys| keys.cast::<u64>().len());
+        let mut largest = 0;
+        while !windows.are_done() {
+            let keys = if dense {
+                while windows.cells() > most_slots && windows.halve() {}
+                None
+            } else {
+                Some(self.keys(&sources, &header, &mut windows, most_slots)?)
+            };
+            let slots = keys.as_ref().map_or(windows.cells() as usize, |keys| keys.cast::<u64>().len());
+            largest = largest.max(slots as u64);
+            let range = windows.range();
+            let window = windows.take();
             let planes = import.ops.iter().map(|&op| Ok((op, HostBuffer::zeroed(slots * op.size())?)));
             let cells = keys.map_or(Stored::Dense { margins: [0; 3] }, |keys| Stored::Sparse { keys });
-            let mut planes = WindowPlanes { window: window.clone(), planes: planes.collect::<Result<_>>()?, cells };
+            let mut planes = WindowPlanes { window, planes: planes.collect::<Result<_>>()?, cells };
             // A part is dropped as soon as it has given all that it has.
             for mut source in std::mem::take(&mut sources) {
-                let mut absorb = |keys: &[u64], block: &Block| source.absorb(keys, block, &import, &mut planes);
+                let mut absorb = |keys: &[u64], block: &Block| {
+                    source.absorb(keys, block, &import, &mut planes);
+                    Ok(true)
+                };
                 if let Some(rest) = source.visit(&header, &range, &self.cancel, &mut absorb)? {
                     (source.position, source.next) = rest;
                     sources.push(source);
                 }
             }
-            if !alone {
+            let is_alone = merged.is_empty() && windows.are_done();
+            if !is_alone {
                 planes.spool()?;
             }
             merged.push(planes);
@@ -89,51 +106,58 @@ impl Merger {
             fills_from_halo: header.fills_from_halo,
         };
         let threads = self.threads.unwrap_or_else(host::cores);
-        let report = report(&header, (bytes / windows.len() as f64) as u64, started);
+        let report = report(&header, largest * slot_bytes, started);
         Ok(Grid::new(state, header.crs.and_then(|crs| crs.restore()), report, threads))
     }
 
-    /// Halves the grid into equal windows, in order, until each one's share of `bytes` fits in memory. There are no
-    /// more than `most` windows.
-    fn windows(&self, header: &Header, bytes: f64, most: usize) -> Vec<Window> {
+    /// How many cells the planes of one window may hold, of `slots` in all that each take `slot_bytes`.
+    fn most_slots(&self, slots: u64, slot_bytes: u64, most_windows: usize) -> u64 {
         let room = match self.memory {
-            Some(limit) => limit as f64,
-            None if bytes <= SMALL => SMALL,
-            None => host::available_memory() as f64 / 2.0,
+            Some(limit) => limit,
+            None if slots.saturating_mul(slot_bytes) <= SMALL => SMALL,
+            None => host::available_memory() / 2,
         };
-        let mut windows = vec![Window::whole(&header.shape())];
-        for _ in 0..((bytes / room).log2().ceil() as u32).min(most.ilog2()) {
-            windows = windows.into_iter().flat_map(|window| window.halves().map_or(vec![window], Vec::from)).collect();
-        }
-        windows
+        // Halving leaves windows partly filled, so a very small limit must not use up all that there can be.
+        let fewest = slots.div_ceil((most_windows as u64 / 4).max(1));
+        (room / slot_bytes).max(fewest)
     }
 
-    /// The occupied cells in a range, counted from its start.
-    fn keys(&self, sources: &[Source<'_>], header: &Header, range: &Range<u64>) -> Result<HostBuffer> {
-        let mut all = Vec::new();
-        let mut distinct = 0;
-        for (number, source) in (1..).zip(sources) {
-            source.visit(header, range, &self.cancel, &mut |keys, _| all.extend(keys))?;
-            // Parts may all have the same cells, so repeats must not pile up.
-            if all.len() > 2 * distinct || number == sources.len() {
-                all.sort_unstable();
-                all.dedup();
-                distinct = all.len();
+    /// The occupied cells of the current window, counted from its start. It is halved until it has `most` or fewer.
+    fn keys(&self, sources: &[Source<'_>], header: &Header, windows: &mut Windows, most: u64) -> Result<HostBuffer> {
+        let settle = |all: &mut Keys, windows: &mut Windows| {
+            all.sort();
+            while all.len() as u64 > most && windows.halve() {
+                all.keep_below(windows.cells());
             }
+        };
+        let mut all = Keys::new()?;
+        for source in sources {
+            source.visit(header, &windows.range(), &self.cancel, &mut |keys, _| {
+                if !all.has_room_for(keys.len()) {
+                    settle(&mut all, windows);
+                    all.grow(keys.len())?;
+                }
+                // The window may have been halved since this part's visit began.
+                let end = windows.cells();
+                let inside = keys.partition_point(|&key| key < end);
+                all.extend(&keys[..inside]);
+                Ok(inside == keys.len())
+            })?;
         }
-        HostBuffer::copy_of(bytemuck::cast_slice::<u64, u8>(&all))
+        settle(&mut all, windows);
+        all.into_buffer()
     }
 }
 
 impl Source<'_> {
     /// Gives `take` this part's cells in a range of the merged grid, counted from its start, with their planes.
-    /// Returns where the part goes on and its next cell, if it has more.
+    /// Returns where the part goes on and its next cell, if it has cells beyond the range.
     fn visit(
         &self,
         merged: &Header,
         range: &Range<u64>,
         cancel: &Cancel,
-        take: &mut dyn FnMut(&[u64], &Block),
+        take: &mut Take<'_>,
     ) -> Result<Option<(Position, u64)>> {
         if self.next >= range.end {
             return Ok(Some((self.position, self.next)));
@@ -152,8 +176,8 @@ impl Source<'_> {
                     *words = kept.flat_map(|(words, _)| words).copied().collect();
                 }
             }
-            take(&keys, &block);
-            Ok(next.is_none())
+            let wants_more = take(&keys, &block)?;
+            Ok(wants_more && next.is_none())
         })?;
         Ok(position.zip(next))
     }

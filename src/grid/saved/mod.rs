@@ -10,10 +10,12 @@ mod formula;
 mod frames;
 mod header;
 mod import;
+mod keys;
 mod merge;
 mod part;
 mod plane;
 mod resume;
+mod windows;
 
 use std::borrow::Borrow;
 use std::io::{self, Write};
