@@ -32,7 +32,7 @@ pub struct Options {
     /// Numbers of host threads to try
     #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = up_to(1024))]
     threads: Vec<usize>,
-    /// How often each setting is timed
+    /// How often each setting is timed. It takes 3 to tell a gain from noise
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = up_to(1000))]
     repeats: usize,
     /// Make the recommended setting the default for this device
@@ -55,8 +55,9 @@ pub fn run(options: &Options) -> Result<()> {
     let outputs = Outputs::new(&options.output)?;
     outputs.accept_bench()?;
     let job = options.bands.add_to(options.cells.job(Some(1.0))?.cancel(&cancel), &outputs)?;
-    let job = options.ground.add_to(job, &outputs)?;
-    let mut session = options.machine.session()?;
+    options.ground.spare(&outputs)?;
+    let (job, session) = options.ground.add_during(job, &options.machine, || options.machine.session())?;
+    let mut session = session?;
     let points: Box<dyn Points> = match options.inputs.are_given() {
         true => Box::new(options.inputs.open().and_then(|files| outputs.spare(&files).map(|()| files))?),
         false => Box::new(Bench::sample(&mut session)?),

@@ -56,7 +56,7 @@ pub fn run(options: &Options) -> Result<()> {
         outputs = outputs.dtype(dtype);
     }
     let job = checked_against(job, &outputs)?;
-    let (points, mut session) = common.open(&outputs)?;
+    let (job, points, mut session) = common.open(job, &outputs)?;
     if common.dry_run {
         let plan = session.plan(&job, &points)?;
         drop(bar);

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
 
+use crate::util::host;
 use crate::{Error, ErrorKind, Ground, Job, Kernel, Outputs, Result, Session, human};
 
 /// Numbers with commas between. A list of its own type, so that clap takes it as one value.
@@ -49,10 +50,16 @@ pub struct GroundModel {
 }
 
 impl GroundModel {
-    pub fn add_to(&self, job: Job, outputs: &Outputs) -> Result<Job> {
-        let Some(path) = &self.ground else { return Ok(job) };
-        outputs.spare_file(path)?;
-        Ok(job.ground(&Ground::open(path)?))
+    /// Fails if an output would replace the ground.
+    pub fn spare(&self, outputs: &Outputs) -> Result<()> {
+        self.ground.iter().try_for_each(|path| outputs.spare_file(path))
+    }
+
+    /// Reads the ground on another thread while `meanwhile` runs, and adds it to the job.
+    pub fn add_during<T>(&self, job: Job, machine: &Machine, meanwhile: impl FnOnce() -> T) -> Result<(Job, T)> {
+        let Some(path) = &self.ground else { return Ok((job, meanwhile())) };
+        let (made, ground) = host::join(meanwhile, || Ground::read(path, machine.host_limit()))?;
+        Ok((job.ground(&ground?), made))
     }
 }
 
@@ -166,6 +173,12 @@ impl Machine {
         let decoder = self.decode.parse()?;
         let session = self.memory.into_iter().fold(self.device.parse()?, Session::memory);
         Ok(self.narrow.into_iter().fold(session, Session::narrow).decode(decoder))
+    }
+
+    /// The limit, unless it is known to be a GPU's. With `auto`, the job may run on the CPU.
+    fn host_limit(&self) -> Option<u64> {
+        let is_gpu = self.device.trim().to_ascii_lowercase().starts_with("cuda");
+        if is_gpu { None } else { self.memory }
     }
 }
 

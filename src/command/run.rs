@@ -8,6 +8,7 @@ use clap::Args;
 use super::inputs::Inputs;
 use super::options::{Cells, GroundModel, Machine, Tuning};
 use super::terminal::{self, Bar};
+use crate::util::host;
 use crate::{Crs, Files, Job, Outputs, Report, Result, Session, Timeline, human};
 
 #[derive(Args)]
@@ -48,17 +49,19 @@ impl Common {
             job = job.timeline(&timeline);
             outputs = outputs.timeline(path, &timeline)?;
         }
-        let job = self.ground.add_to(job, &outputs)?;
+        self.ground.spare(&outputs)?;
         job.axis_names()?;
         Ok((job, outputs, bar))
     }
 
-    /// Reads the headers while the device starts.
-    pub fn open(&self, outputs: &Outputs) -> Result<(Files, Session)> {
-        let (points, session) = rayon::join(|| self.inputs.open(), || self.machine.session());
+    /// Reads the headers and the ground while the device starts. The job that is returned has the ground.
+    pub fn open(&self, job: Job, outputs: &Outputs) -> Result<(Job, Files, Session)> {
+        let start = || host::join(|| self.inputs.open(), || self.machine.session());
+        let (job, started) = self.ground.add_during(job, &self.machine, start)?;
+        let (points, session) = started?;
         let points = points?;
         outputs.spare(&points)?;
-        Ok((points, self.tuning.apply(session?)))
+        Ok((job, points, self.tuning.apply(session?)))
     }
 
     /// `made` ends the first line.

@@ -48,7 +48,7 @@ pub fn run(options: &Options) -> Result<()> {
     let (job, outputs, bar) = common.prepare(&options.output, false)?;
     let job = options.checkpoint.iter().fold(job, |job, path| job.checkpoint(path));
     let outputs = options.scale.into_iter().fold(outputs, Outputs::scales);
-    let (points, mut session) = common.open(&outputs)?;
+    let (job, points, mut session) = common.open(job, &outputs)?;
     outputs.accept_points(&points)?;
     if common.dry_run {
         return session.plan_thin(&job, &options.keep, &points).inspect(|_| drop(bar)).and_then(terminal::print);

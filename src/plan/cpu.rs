@@ -77,6 +77,7 @@ impl CpuPlan {
             ("queues", if self.shared { self.threads } else { 0 }, QUEUES * QUEUE_LENGTH * queued),
             ("values being sorted", self.threads, 2 * self.run * workload.record_bytes()),
             ("sorted values, at most; any more go to temporary files", 1, self.allowance),
+            ("the ground", 1, workload.program.rasters.iter().map(|raster| raster.values.counted_bytes()).sum()),
             ("readers (an estimate)", self.threads, workload.stats.scratch as usize),
         ];
         let rows = rows.into_iter().map(|(name, count, each)| Allocation::new(name, Place::Host, count, each));

@@ -1,10 +1,11 @@
-//! One band of a raster in memory, in which a derived column looks up a value for each point.
+//! One band of a raster, in which a derived column looks up a value for each point.
 
+use std::ops::Deref;
 use std::path::PathBuf;
 
 use super::crs::{CommonCrs, Crs};
 use crate::util::error::Result;
-use crate::util::host::HostBuffer;
+use crate::util::host::{CachedFile, HostBuffer};
 
 pub(crate) struct Raster {
     pub path: PathBuf,
@@ -19,8 +20,41 @@ pub(crate) struct Raster {
     pub corner: [f64; 2],
     /// A cell's size along `x` and `y`.
     pub cell: [f64; 2],
-    /// `f64` values, the north row first, with NaN for no value.
-    pub values: HostBuffer,
+    pub values: Values,
+}
+
+/// `f64` values, the north row first, with NaN for no value. It dereferences to their bytes, for a copy to a GPU.
+pub(crate) enum Values {
+    /// `is_counted` says whether plans on the CPU count the buffer against the memory limit.
+    InMemory {
+        buffer: HostBuffer,
+        is_counted: bool,
+    },
+    InFile(CachedFile),
+}
+
+impl Values {
+    /// What a plan on the CPU must allow for them.
+    pub(crate) fn counted_bytes(&self) -> usize {
+        if matches!(self, Self::InMemory { is_counted: true, .. }) { self.len() } else { 0 }
+    }
+}
+
+impl From<HostBuffer> for Values {
+    fn from(buffer: HostBuffer) -> Self {
+        Self::InMemory { buffer, is_counted: false }
+    }
+}
+
+impl Deref for Values {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::InMemory { buffer, .. } => buffer,
+            Self::InFile(file) => file.bytes(),
+        }
+    }
 }
 
 impl Raster {
@@ -29,17 +63,28 @@ impl Raster {
     /// It is NaN beyond the edges, and where none has a value. `gf::interpolate` in kernels/common/raster.cuh does the
     /// same operations in the same order, so both devices give the same bits.
     pub(crate) fn interpolate(&self, x: f64, y: f64) -> f64 {
+        match &self.values {
+            Values::InMemory { buffer, .. } => {
+                let values = buffer.cast::<f64>();
+                self.interpolate_from(x, y, |[west, east]| [values[west], values[east]])
+            }
+            Values::InFile(file) => self.interpolate_from(x, y, |cells| file.pair(cells)),
+        }
+    }
+
+    /// `pair` gives the values of two cells that are side by side.
+    fn interpolate_from(&self, x: f64, y: f64, pair: impl Fn([usize; 2]) -> [f64; 2]) -> f64 {
         let across = (x - self.corner[0]) / self.cell[0];
         let down = (self.corner[1] - y) / self.cell[1];
         if !((0.0..=self.width as f64).contains(&across) && (0.0..=self.height as f64).contains(&down)) {
             return f64::NAN;
         }
-        let values = self.values.cast::<f64>();
+        let columns = neighbours(across, self.width);
         let mut sum = 0.0;
         let mut total = 0.0;
         for (row, row_weight) in neighbours(down, self.height) {
-            for (column, column_weight) in neighbours(across, self.width) {
-                let value = values[row * self.width + column];
+            let values = pair(columns.map(|(column, _)| row * self.width + column));
+            for (value, (_, column_weight)) in values.into_iter().zip(columns) {
                 if !value.is_nan() {
                     sum += value * column_weight * row_weight;
                     total += column_weight * row_weight;

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use tiff_reader::{Ifd, OpenOptions, TiffError, TiffFile};
 
+use super::blocks::Area;
+use super::load::Pieces;
 use super::metadata::{BandMetadata, Metadata};
 use super::samples::{Band, not_understood};
 use crate::source::crs::{Crs, GeoKeys};
 use crate::source::raster::Raster;
-use crate::util::error::{Error, ErrorKind, Result};
-use crate::util::host::{self, HostBuffer};
-use crate::util::human;
+use crate::util::error::{Error, Result};
+use crate::util::host;
 use crate::util::naming;
 
 const SUBFILE_TYPE: u16 = 254;
@@ -21,24 +22,19 @@ const TRANSFORMATION: u16 = 34264;
 /// The names by which a band is known to be the ground, in a file that has several.
 const GROUND_NAMES: [&str; 4] = ["dtm", "ground", "terrain", "dem"];
 
-pub(super) fn read(path: &Path) -> Result<Raster> {
+/// `limit` is the job's limit on the host's memory.
+pub(super) fn read(path: &Path, limit: Option<u64>) -> Result<Raster> {
     let tiff = open(path)?;
     let image = tiff.ifd(0).map_err(not_understood)?;
     let width = image.width() as usize;
     let height = image.height() as usize;
-    let bytes = width.saturating_mul(height).saturating_mul(size_of::<f64>());
-    if bytes as u64 > host::available_memory() {
-        return Err(Error::new(ErrorKind::Memory, format!("it takes {} in memory", human::bytes(bytes as u64)))
-            .help("use a ground with larger cells"));
-    }
     let metadata = Metadata::read(path, image)?;
-    if bytes == 0 || metadata.bands.is_empty() {
+    if width == 0 || height == 0 || metadata.bands.is_empty() {
         return Err(Error::input("it has no cells").help("the file is damaged; get it again"));
     }
     let (corner, cell) = place(image, &metadata.transform)?;
     let (number, chosen) = choose_band(&metadata.bands);
 
-    let mut values = HostBuffer::zeroed(bytes)?;
     let band = Band::new(&tiff, image, number)?;
     let BandMetadata { nodata, scale, offset, .. } = metadata.bands[number];
     let own_crs = crs(image);
@@ -47,19 +43,30 @@ pub(super) fn read(path: &Path) -> Result<Raster> {
         Some(of_heights) if scale.is_none() && offset.is_none() => of_heights,
         _ => [scale.unwrap_or(1.0), offset.unwrap_or(0.0)],
     };
-    band.read_into(values.cast_mut(), |out, stored| {
-        let is_empty = !stored.is_finite() || nodata.is_some_and(|nodata| band.is_nodata(stored, nodata));
-        *out = if is_empty { f64::NAN } else { stored * scale + offset };
-    })?;
+    let mask_file = sidecar(path, "msk").map(MaskFile::open).transpose()?;
+    let mut masks = Vec::new();
     for alpha in (0..metadata.bands.len()).filter(|&other| other != number && metadata.bands[other].is_alpha) {
-        apply_mask(&Band::new(&tiff, image, alpha)?, &mut values)?;
+        masks.push(Mask { band: Band::new(&tiff, image, alpha)?, path: None });
     }
     if let Some(mask) = tiff.ifds().iter().find(|other| is_mask_of(other, image)) {
-        apply_mask(&Band::new(&tiff, mask, 0)?, &mut values)?;
+        masks.push(Mask { band: Band::new(&tiff, mask, 0)?, path: None });
     }
-    if let Some(path) = sidecar(path, "msk") {
-        apply_mask_file(&path, image, number, &mut values).map_err(|error| error.reading(&path))?;
+    if let Some(file) = &mask_file {
+        let band = file.band(image, number).map_err(|error| error.reading(&file.path))?;
+        masks.push(Mask { band, path: Some(&file.path) });
     }
+    let pieces = Pieces::new([width, height], &band, masks.iter().map(|mask| &mask.band));
+    let values = pieces.load(limit, |area| {
+        let mut heights = band.read(area)?;
+        for value in &mut heights {
+            let is_empty = !value.is_finite() || nodata.is_some_and(|nodata| band.is_nodata(*value, nodata));
+            *value = if is_empty { f64::NAN } else { *value * scale + offset };
+        }
+        for mask in &masks {
+            mask.apply(area, &mut heights)?;
+        }
+        Ok(heights)
+    })?;
     let crs = metadata.crs.or(own_crs);
     Ok(Raster { path: path.into(), role: "the ground", crs, chosen, width, height, corner, cell, values })
 }
@@ -129,24 +136,50 @@ fn has_shape_of(other: &Ifd, image: &Ifd) -> bool {
     (other.width(), other.height()) == (image.width(), image.height())
 }
 
-/// A mask's file has one band for all of the raster's, or one for each.
-fn apply_mask_file(path: &Path, image: &Ifd, band: usize, values: &mut HostBuffer) -> Result<()> {
-    let tiff = open(path)?;
-    let mask = tiff.ifd(0).map_err(not_understood)?;
-    if !has_shape_of(mask, image) {
-        return Err(
-            Error::input("it is not of the raster's size").help("if it is left from an older raster, delete it")
-        );
-    }
-    apply_mask(&Band::new(&tiff, mask, if mask.samples_per_pixel() > 1 { band } else { 0 })?, values)
+/// A band that is zero where the raster is empty.
+struct Mask<'a> {
+    band: Band<'a>,
+    /// Its file, if that is not the raster's.
+    path: Option<&'a Path>,
 }
 
-fn apply_mask(mask: &Band<'_>, values: &mut HostBuffer) -> Result<()> {
-    mask.read_into(values.cast_mut(), |out, opacity| {
-        if opacity == 0.0 || opacity.is_nan() {
-            *out = f64::NAN;
+impl Mask<'_> {
+    fn apply(&self, area: &Area, heights: &mut [f64]) -> Result<()> {
+        let opacities = self.band.read(area).map_err(|error| match self.path {
+            Some(path) => error.reading(path),
+            None => error,
+        })?;
+        for (height, opacity) in heights.iter_mut().zip(opacities) {
+            if opacity == 0.0 || opacity.is_nan() {
+                *height = f64::NAN;
+            }
         }
-    })
+        Ok(())
+    }
+}
+
+/// The `.msk` file beside a raster.
+struct MaskFile {
+    path: PathBuf,
+    tiff: TiffFile,
+}
+
+impl MaskFile {
+    fn open(path: PathBuf) -> Result<Self> {
+        let tiff = open(&path).map_err(|error| error.reading(&path))?;
+        Ok(Self { path, tiff })
+    }
+
+    /// The mask of one band of a raster. The file has one band for all of the raster's, or one for each.
+    fn band(&self, image: &Ifd, number: usize) -> Result<Band<'_>> {
+        let mask = self.tiff.ifd(0).map_err(not_understood)?;
+        if !has_shape_of(mask, image) {
+            return Err(
+                Error::input("it is not of the raster's size").help("if it is left from an older raster, delete it")
+            );
+        }
+        Band::new(&self.tiff, mask, if mask.samples_per_pixel() > 1 { number } else { 0 })
+    }
 }
 
 /// The north-west corner and the cell size. `stated` is the transform in the `.aux.xml` file, if there is one.

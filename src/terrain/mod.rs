@@ -4,6 +4,7 @@
 
 mod blocks;
 mod geotiff;
+mod load;
 mod metadata;
 mod samples;
 mod unpack;
@@ -16,7 +17,7 @@ use crate::program::kernel::{DerivedColumn, Operand};
 use crate::source::raster::Raster;
 use crate::util::error::Result;
 
-/// A GeoTIFF, in memory, as the ground under points. See [`Job::ground`](crate::Job::ground).
+/// A GeoTIFF as the ground under points. See [`Job::ground`](crate::Job::ground).
 ///
 /// Of several bands it is the one named `dtm`, `ground`, `terrain` or `dem`, or else the first.
 /// It is interpolated between the four nearest cells' centres, from those of them that have a value.
@@ -30,8 +31,19 @@ impl Ground {
     ///
     /// Cells are empty where nodata, an alpha band or a mask says so. The `.aux.xml` and `.msk` files beside it count too.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let raster = geotiff::read(path).map_err(|error| error.reading(path))?;
+        Self::read(path.as_ref(), None)
+    }
+
+    /// Like [`open`](Self::open), for jobs on the CPU whose [limit](crate::Session::memory) is `memory` bytes.
+    ///
+    /// A raster takes 8 bytes a cell. Up to a quarter of the limit it is held in memory, and plans count it.
+    /// A larger raster waits in a temporary file, which is slower for points in no order.
+    pub fn open_within(path: impl AsRef<Path>, memory: u64) -> Result<Self> {
+        Self::read(path.as_ref(), Some(memory))
+    }
+
+    pub(crate) fn read(path: &Path, limit: Option<u64>) -> Result<Self> {
+        let raster = geotiff::read(path, limit).map_err(|error| error.reading(path))?;
         Ok(Self { raster: raster.into() })
     }
 

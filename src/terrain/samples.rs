@@ -1,19 +1,13 @@
 //! The numbers in one band of a TIFF image, whatever their type and compression.
 
-use std::ops::Range;
-
-use rayon::prelude::*;
 use tiff_reader::header::ByteOrder;
 use tiff_reader::{Ifd, RasterLayout, TiffError, TiffFile};
 
-use super::blocks::{Block, Blocks};
+use super::blocks::{Area, Blocks};
 use super::unpack;
 use crate::source::formats::number;
 use crate::source::points::{Dtype, with_type};
 use crate::util::error::{Error, Result};
-
-/// About this many rows are decoded at a time.
-const ROWS: usize = 256;
 
 pub(super) fn not_understood(cause: TiffError) -> Error {
     Error::input(cause)
@@ -62,17 +56,14 @@ impl<'a> Band<'a> {
         Ok(Self { tiff, image, blocks: Blocks::new(image, &layout, number), layout, number, sample })
     }
 
-    /// Gives `take` each cell of `out` with the band's number for it, which is NaN where the file stores none.
-    pub(super) fn read_into(&self, out: &mut [f64], take: impl Fn(&mut f64, f64)) -> Result<()> {
-        let RasterLayout { width, height, .. } = self.layout;
-        let rows_at_once = ROWS.next_multiple_of(self.blocks.height);
-        for (top, out) in (0..height).step_by(rows_at_once).zip(out.chunks_mut(rows_at_once * width)) {
-            let values = self.read_rows(top..height.min(top + rows_at_once))?;
-            for (out, value) in out.iter_mut().zip(values) {
-                take(out, value);
-            }
-        }
-        Ok(())
+    /// The width and the height of the least that can be decoded at once.
+    pub(super) fn block_size(&self) -> [usize; 2] {
+        [self.blocks.width, self.blocks.height]
+    }
+
+    /// The bytes of each pixel of a block, which may hold other bands too.
+    pub(super) fn pixel_bytes(&self) -> usize {
+        self.blocks.samples * self.layout.bytes_per_sample
     }
 
     /// Whether a number of this band is the stated nodata, which the band's type may not hold exactly.
@@ -93,34 +84,39 @@ impl<'a> Band<'a> {
         }
     }
 
-    fn read_rows(&self, rows: Range<usize>) -> Result<Vec<f64>> {
-        let top = rows.start;
-        let width = self.layout.width;
-        let blocks = self.blocks.of_rows(rows.clone()).ok_or_else(|| {
+    /// The band's number for each cell of an area, row by row. It is NaN where the file stores none.
+    pub(super) fn read(&self, area: &Area) -> Result<Vec<f64>> {
+        let blocks = self.blocks.of_area(area).ok_or_else(|| {
             Error::input("it lists too few tiles or strips for its size").help("the file is damaged; get it again")
         })?;
-        let (missing, stored): (Vec<_>, Vec<_>) = blocks.into_iter().partition(|block| block.length == 0);
-        // Where each row of a block lies among the values.
-        let spans = |block: &Block| {
-            let Range { start, end } = block.columns;
-            block.rows.clone().map(move |row| (row - top) * width).map(move |left| left + start..left + end)
-        };
+        let (missing, stored): (Vec<_>, Vec<_>) = blocks.into_iter().partition(|block| block.length.is_none());
         if unpack::is_needed(self.image, &self.layout) {
-            let decode = |block| unpack::read(self.tiff, self.image, &self.blocks, block).map_err(not_understood);
-            let decoded: Vec<_> = stored.par_iter().map(decode).collect::<Result<_>>()?;
-            let mut values = vec![f64::NAN; rows.len() * width];
-            for (block, bytes) in stored.iter().zip(decoded) {
-                for (span, row) in spans(block).zip(self.widened(&bytes).chunks(block.columns.len())) {
-                    values[span].copy_from_slice(row);
+            let mut values = vec![f64::NAN; area.cells()];
+            for block in &stored {
+                let bytes = unpack::read(self.tiff, self.image, &self.blocks, block).map_err(not_understood)?;
+                let wanted = block.area.overlap(area);
+                let size = self.layout.bytes_per_sample;
+                for (to, from) in wanted.runs_in(area).zip(wanted.runs_in(&block.area)) {
+                    values[to].copy_from_slice(&self.widened(&bytes[from.start * size..from.end * size]));
                 }
             }
             return Ok(values);
         }
-        let bytes = self.tiff.read_band_window_bytes_from_ifd(self.image, self.number, top, 0, rows.len(), width);
+        let Area { rows, columns } = area;
+        let bytes = self.tiff.read_band_window_bytes_from_ifd(
+            self.image,
+            self.number,
+            rows.start,
+            columns.start,
+            rows.len(),
+            columns.len(),
+        );
         let mut values = self.widened(&bytes.map_err(not_understood)?);
         // The decoder gives zeros for the blocks that a sparse file leaves out.
-        for span in missing.iter().flat_map(spans) {
-            values[span].fill(f64::NAN);
+        for block in &missing {
+            for run in block.area.overlap(area).runs_in(area) {
+                values[run].fill(f64::NAN);
+            }
         }
         Ok(values)
     }

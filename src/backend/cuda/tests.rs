@@ -23,7 +23,7 @@ fn nvrtc() -> Option<&'static Nvrtc> {
 
 /// The columns, and one that looks up a raster.
 fn with_lookup(columns: Vec<Column>) -> Schema {
-    let values = HostBuffer::zeroed(8).unwrap();
+    let values = HostBuffer::zeroed(8).unwrap().into();
     let (corner, cell) = ([0.0; 2], [1.0; 2]);
     let raster = Raster {
         path: "a.tif".into(),

@@ -1,0 +1,109 @@
+//! Decodes a raster on many threads, a piece at a time, into memory or into a temporary file.
+
+use std::sync::{Mutex, PoisonError};
+
+use rayon::prelude::*;
+
+use super::blocks::Area;
+use super::samples::Band;
+use crate::source::raster::Values;
+use crate::util::error::{Error, ErrorKind, Result};
+use crate::util::host::{self, CachedFile, CachedFileWriter, HostBuffer};
+use crate::util::human;
+
+/// A piece has about this many cells, unless the file's tiles or strips are larger.
+const PIECE_CELLS: usize = 1 << 16;
+/// Under a limit, a raster stays in memory if it takes no more than one part in this many.
+const SHARES: u64 = 4;
+/// Under a limit, the pieces that are being decoded take about this many bytes in all.
+const DECODING_BYTES: usize = 8 << 20;
+
+/// How a raster is cut into pieces. A piece is made of whole blocks, so no block of the heights is decoded twice.
+pub(super) struct Pieces {
+    /// The raster's width and height.
+    shape: [usize; 2],
+    /// A piece's width and height.
+    size: [usize; 2],
+    /// About how much memory decoding a piece takes.
+    bytes: usize,
+}
+
+impl Pieces {
+    /// A piece is no smaller than a block of any of the `masks`.
+    pub(super) fn new<'a>(shape: [usize; 2], heights: &Band<'_>, masks: impl Iterator<Item = &'a Band<'a>>) -> Self {
+        let block = heights.block_size();
+        let mut least = block;
+        for mask in masks {
+            least = [0, 1].map(|axis| least[axis].max(mask.block_size()[axis]));
+        }
+        let fitted = |axis: usize, cells: usize| cells.max(least[axis]).next_multiple_of(block[axis]).min(shape[axis]);
+        let width = fitted(0, PIECE_CELLS / least[1]);
+        let height = fitted(1, PIECE_CELLS / width);
+        // A piece is held as it is stored, as it is decoded, and as `f64`.
+        let cell_bytes = 2 * heights.pixel_bytes() + size_of::<f64>();
+        Self { shape, size: [width, height], bytes: (width * height).saturating_mul(cell_bytes) }
+    }
+
+    /// Gathers the values that `read` gives for each piece. `limit` is the job's limit on the host's memory.
+    pub(super) fn load(&self, limit: Option<u64>, read: impl Fn(&Area) -> Result<Vec<f64>> + Sync) -> Result<Values> {
+        let [width, height] = self.shape;
+        let bytes = (width * height).saturating_mul(size_of::<f64>());
+        let Some(limit) = limit.filter(|_| bytes > CachedFile::CACHE_BYTES) else {
+            return Ok(self.load_into_memory(bytes, read)?.into());
+        };
+        let threads = (DECODING_BYTES / self.bytes).clamp(1, rayon::current_num_threads());
+        host::with_threads(threads, || {
+            if bytes as u64 <= limit / SHARES {
+                Ok(Values::InMemory { buffer: self.load_into_memory(bytes, &read)?, is_counted: true })
+            } else {
+                Ok(Values::InFile(self.load_into_file(&read)?))
+            }
+        })
+    }
+
+    fn load_into_memory(&self, bytes: usize, read: impl Fn(&Area) -> Result<Vec<f64>> + Sync) -> Result<HostBuffer> {
+        expect_memory(bytes)?;
+        let mut buffer = HostBuffer::zeroed(bytes)?;
+        let rows: Vec<_> = buffer.cast_mut::<f64>().chunks_mut(self.shape[0]).map(Mutex::new).collect();
+        self.for_each_run(read, |row, column, values| {
+            let mut row = rows[row].lock().unwrap_or_else(PoisonError::into_inner);
+            row[column..][..values.len()].copy_from_slice(values);
+            Ok(())
+        })?;
+        Ok(buffer)
+    }
+
+    fn load_into_file(&self, read: impl Fn(&Area) -> Result<Vec<f64>> + Sync) -> Result<CachedFile> {
+        expect_memory(self.bytes)?;
+        let file = CachedFileWriter::new()?;
+        self.for_each_run(read, |row, column, values| file.write(row * self.shape[0] + column, values))?;
+        file.finish()
+    }
+
+    /// Reads every piece, and gives `store` each of its rows, with the row and the column at which that begins.
+    fn for_each_run(
+        &self,
+        read: impl Fn(&Area) -> Result<Vec<f64>> + Sync,
+        store: impl Fn(usize, usize, &[f64]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let [across, down] = [0, 1].map(|axis| self.shape[axis].div_ceil(self.size[axis]));
+        let span = |axis: usize, number: usize| {
+            let start = number * self.size[axis];
+            start..self.shape[axis].min(start + self.size[axis])
+        };
+        (0..across * down).into_par_iter().try_for_each(|number| {
+            let area = Area { rows: span(1, number / across), columns: span(0, number % across) };
+            let values = read(&area)?;
+            let mut runs = area.rows.zip(values.chunks(area.columns.len()));
+            runs.try_for_each(|(row, run)| store(row, area.columns.start, run))
+        })
+    }
+}
+
+fn expect_memory(bytes: usize) -> Result<()> {
+    if bytes as u64 <= host::available_memory() {
+        return Ok(());
+    }
+    Err(Error::new(ErrorKind::Memory, format!("it takes {} in memory", human::bytes(bytes as u64)))
+        .help("use a ground with larger cells; or a tiled one and --memory, which keeps it in a temporary file"))
+}

@@ -1,0 +1,104 @@
+//! An array of `f64` in a temporary file, which is read through a small cache of a fixed size.
+//!
+//! A mapping would not bound the memory: each scattered read makes up to 2 MiB around it resident.
+
+use std::fs::File;
+use std::io;
+use std::sync::{Mutex, PoisonError};
+
+use memmap2::Mmap;
+
+use super::cannot_spool;
+use crate::util::error::Result;
+
+/// The values in a line of the cache.
+const LINE: usize = 64;
+/// The lines in the cache. It is a prime, so that values at any regular stride use them all.
+const LINES: usize = 8191;
+
+/// A [`CachedFile`] that is being written. Any thread can write any run of it.
+pub(crate) struct CachedFileWriter {
+    file: File,
+}
+
+impl CachedFileWriter {
+    pub(crate) fn new() -> Result<Self> {
+        Ok(Self { file: tempfile::tempfile().map_err(cannot_spool)? })
+    }
+
+    pub(crate) fn write(&self, first: usize, values: &[f64]) -> Result<()> {
+        write_all_at(&self.file, bytemuck::cast_slice(values), offset_of(first)).map_err(cannot_spool)
+    }
+
+    /// Every value must have been written.
+    pub(crate) fn finish(self) -> Result<CachedFile> {
+        // SAFETY: the file has no name, and nothing writes to it from here on.
+        let map = unsafe { Mmap::map(&self.file) }.map_err(cannot_spool)?;
+        let lines = (0..LINES).map(|_| Mutex::new(Line { number: usize::MAX, values: [0.0; LINE + 1] })).collect();
+        Ok(CachedFile { file: self.file, map, lines })
+    }
+}
+
+pub(crate) struct CachedFile {
+    file: File,
+    map: Mmap,
+    lines: Vec<Mutex<Line>>,
+}
+
+struct Line {
+    /// Which line of the file this holds.
+    number: usize,
+    /// It also has the next line's first value, so that any two neighbours are in one line.
+    values: [f64; LINE + 1],
+}
+
+impl CachedFile {
+    /// About how much memory the cache takes.
+    pub(crate) const CACHE_BYTES: usize = LINES * size_of::<Line>();
+
+    /// The values at two places, of which the second is the first or the one after it.
+    pub(crate) fn pair(&self, places: [usize; 2]) -> [f64; 2] {
+        let number = places[0] / LINE;
+        let first = number * LINE;
+        let mut line = self.lines[number % LINES].lock().unwrap_or_else(PoisonError::into_inner);
+        if line.number != number {
+            let all: &[f64] = bytemuck::cast_slice(&self.map);
+            let wanted = &all[first..all.len().min(first + LINE + 1)];
+            let out = &mut line.values[..wanted.len()];
+            let read = read_at(&self.file, bytemuck::cast_slice_mut(out), offset_of(first));
+            // A read that was cut short is made good from the mapping, which costs only memory.
+            if read.ok() != Some(size_of_val(wanted)) {
+                out.copy_from_slice(wanted);
+            }
+            line.number = number;
+        }
+        places.map(|place| line.values[place - first])
+    }
+
+    /// All the values, past the cache. Those that are read become resident.
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.map
+    }
+}
+
+fn offset_of(place: usize) -> u64 {
+    (place * size_of::<f64>()) as u64
+}
+
+fn read_at(file: &File, out: &mut [u8], offset: u64) -> io::Result<usize> {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileExt::read_at(file, out, offset);
+    #[cfg(windows)]
+    return std::os::windows::fs::FileExt::seek_read(file, out, offset);
+}
+
+#[cfg(unix)]
+fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::write_all_at(file, bytes, offset)
+}
+
+#[cfg(windows)]
+fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    let written = std::os::windows::fs::FileExt::seek_write(file, bytes, offset)?;
+    if written == bytes.len() { Ok(()) } else { Err(io::ErrorKind::WriteZero.into()) }
+}
