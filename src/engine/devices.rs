@@ -95,9 +95,15 @@ impl Devices {
 
     fn favours_gpu(&self, program: &Program, cells: f64, stats: &SourceStats) -> bool {
         let tuning = Tuning { threads: self.settings.threads(), ..self.settings.tuning("cpu").0 };
-        let open_gpu = self.gpu.as_ref().map(|gpu| gpu.processors());
-        let only_gpu_can_run_it = program.user.is_some() && !cpu::has_compiler();
-        only_gpu_can_run_it || cost::gpu_is_quicker(program, cells, stats, tuning, open_gpu)
+        if program.user.is_some() && !cpu::has_compiler() {
+            return true;
+        }
+        let wins = |gpu| cost::gpu_is_quicker(program, cells, stats, tuning, gpu, self.gpu.is_some());
+        match &self.gpu {
+            Some(gpu) => wins(gpu.capacity()),
+            // Asking starts the driver, which takes time. A GPU that cannot be asked is tried, so that the user hears why.
+            None => wins(cost::GpuCapacity::BEST) && cuda::capacity(0).is_none_or(wins),
+        }
     }
 
     /// The CPU, with the memory that is free now. A limit that is meant for a GPU does not bind the host.

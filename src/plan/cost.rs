@@ -2,6 +2,7 @@
 //!
 //! They were measured on an H100 beside 16 cores. They choose between ways that give the same answer, so an estimate
 //! that is wrong costs only time. Times are in nanoseconds. Each reader states its own cost, in its `SourceStats`.
+//! A GPU's processors and link are not assumed: they are asked of it, as a [`GpuCapacity`].
 
 use super::{Decoder, Tuning};
 use crate::program::kernel::{Binning, Program};
@@ -11,10 +12,10 @@ use crate::source::points::{DecodeEstimate, SourceStats};
 const COLD_START: f64 = 5e8;
 /// Starting a job on a GPU that is open.
 const WARM_START: f64 = 3e6;
-/// The rate of PCIe 4, which is between the oldest links and the newest.
-const LINK_BYTES_A_NANOSECOND: f64 = 22.0;
-/// The processors of a middling card, for a choice that is made before a GPU is opened.
-const USUAL_PROCESSORS: usize = 80;
+/// The share of a PCIe link's stated rate that copies reach.
+const LINK_EFFICIENCY: f64 = 0.8;
+/// A link that cannot be asked is taken to be 16 lanes of PCIe 4, which is between the oldest links and the newest.
+const USUAL_LINK: f64 = 32.0;
 
 /// What one core takes for each point: to bin it, to look it up in a raster, and to sort one of its values.
 const BIN: f64 = 1.0;
@@ -76,30 +77,62 @@ pub(super) fn decoding_on_gpu(estimate: &DecodeEstimate, chunks_at_once: usize, 
     batches as f64 * longest_chunk + work / WARPS_OVERLAPPED / processors as f64
 }
 
+/// What the choice of a device needs to know of a GPU.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct GpuCapacity {
+    pub processors: usize,
+    pub link: Link,
+}
+
+impl GpuCapacity {
+    /// Better than any card. A job that this would not win stays on the CPU, and the driver is not even started.
+    pub(crate) const BEST: Self = Self { processors: 256, link: Link::Direct };
+}
+
+/// What connects a GPU to the host's memory.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Link {
+    /// PCIe, whose lanes carry this many bytes a nanosecond.
+    Pcie(f64),
+    /// The GPU is integrated, or is joined to the host's memory by NVLink. Reading the points is then the limit.
+    Direct,
+    Unknown,
+}
+
+impl Link {
+    /// How long it takes to carry some bytes.
+    fn carrying(self, bytes: usize) -> f64 {
+        let stated_rate = match self {
+            Self::Pcie(rate) => rate,
+            Self::Direct => return 0.0,
+            Self::Unknown => USUAL_LINK,
+        };
+        bytes as f64 / (stated_rate * LINK_EFFICIENCY)
+    }
+}
+
 /// Whether a GPU should finish first. It saves the folding and some decoding, and costs its start.
-///
-/// `open_gpu` is the number of processors of a GPU that is open already.
 pub(crate) fn gpu_is_quicker(
     program: &Program,
     cells: f64,
     stats: &SourceStats,
     tuning: Tuning,
-    open_gpu: Option<usize>,
+    gpu: GpuCapacity,
+    is_open: bool,
 ) -> bool {
     let mut saved = 0.0;
     if let Some(decoder) = stats.device_decoder.as_ref().filter(|_| tuning.decoder != Decoder::Cpu) {
-        let processors = open_gpu.unwrap_or(USUAL_PROCESSORS);
-        let on_gpu = decoding_on_gpu(&decoder.estimate, processors * decoder.warps, processors);
+        let on_gpu = decoding_on_gpu(&decoder.estimate, gpu.processors * decoder.warps, gpu.processors);
         saved += (decoding_on_host(&decoder.estimate, tuning.threads) - on_gpu).max(0.0);
     }
-    let Some(points) = stats.size.about() else { return open_gpu.is_some() || saved > COLD_START };
+    let Some(points) = stats.size.about() else { return is_open || saved > COLD_START };
 
     let threads = tuning.threads as f64;
     let bytes: usize = program.stored_dtypes().iter().map(|dtype| dtype.size()).sum();
     let on_cpu = (stats.nanoseconds + folding_on_cpu(program, cells)) / threads;
-    let on_gpu = (stats.nanoseconds / threads).max(bytes as f64 / LINK_BYTES_A_NANOSECOND);
+    let on_gpu = (stats.nanoseconds / threads).max(gpu.link.carrying(bytes));
     saved += points as f64 * (on_cpu - on_gpu);
-    saved > if open_gpu.is_some() { WARM_START } else { COLD_START }
+    saved > if is_open { WARM_START } else { COLD_START }
 }
 
 /// What one core takes for a point that it has read.

@@ -81,7 +81,10 @@ extern "C" {
 
 // The driver and its device.
 
-int cuInit(unsigned) { return settings::start_status(); }
+int cuInit(unsigned) {
+    if (settings::announces()) fputs("the driver is started\n", stderr);
+    return settings::start_status();
+}
 
 int cuDriverGetVersion(int* version) {
     *version = 12080;
@@ -113,11 +116,11 @@ int cuDeviceTotalMem_v2(size_t* bytes, int) {
     return SUCCESS;
 }
 
-// The card has one multiprocessor, of compute capability 9.0.
+// The card has compute capability 9.0. It has no PCI address, so the rate of its link is unknown.
 int cuDeviceGetAttribute(int* value, int attribute, int) {
     enum { MULTIPROCESSOR_COUNT = 16, INTEGRATED = 18, COMPUTE_CAPABILITY_MAJOR = 75 };
     *value = 0;
-    if (attribute == MULTIPROCESSOR_COUNT) *value = 1;
+    if (attribute == MULTIPROCESSOR_COUNT) *value = settings::processors();
     if (attribute == INTEGRATED) *value = settings::integrated();
     if (attribute == COMPUTE_CAPABILITY_MAJOR) *value = 9;
     return SUCCESS;
@@ -127,6 +130,7 @@ int cuDeviceGetAttribute(int* value, int attribute, int) {
 
 int cuDevicePrimaryCtxRetain(void** context, int) {
     std::lock_guard<std::mutex> held(lock);
+    if (settings::announces()) fputs("a context is opened\n", stderr);
     ++retained;
     *context = &retained;
     return SUCCESS;

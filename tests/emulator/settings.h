@@ -22,6 +22,12 @@ static int start_status() { return number("EMULATOR_START"); }
 // Whether the card says that it shares the host's memory.
 static bool integrated() { return getenv("EMULATOR_INTEGRATED"); }
 
+// How many multiprocessors the card says that it has.
+static int processors() { return getenv("EMULATOR_PROCESSORS") ? number("EMULATOR_PROCESSORS") : 1; }
+
+// Whether to say on standard error when the driver is started, and when a context is opened.
+static bool announces() { return getenv("EMULATOR_ANNOUNCE"); }
+
 // Another seed gives another order of work among the streams.
 static uint64_t seed() { return number("EMULATOR_SEED"); }
 

@@ -68,3 +68,35 @@ fn an_integrated_gpu_plans_within_half_of_the_hosts_free_memory() {
     assert!(on_a_card <= 1 << 30 && integrated != on_a_card, "{on_a_card}, {integrated}");
     assert!(integrated <= system.total_memory() / 2, "{integrated}");
 }
+
+/// Whether planning a job on `auto` starts the driver, and whether it opens a context.
+fn touches(folder: &Folder, variables: &str, job: &str) -> [bool; 2] {
+    let said = folder.expect(0, &format!("EMULATOR_ANNOUNCE=1 {variables} gridfold grid {job} --dry-run")).1;
+    ["the driver is started", "a context is opened"].map(|words| said.contains(words))
+}
+
+#[test]
+fn auto_asks_about_the_link_only_if_some_gpu_could_win() {
+    if !is_emulated() {
+        return;
+    }
+    let folder = Folder::new();
+    assert_eq!(touches(&folder, "", "synthetic:1M --cell 10"), [false, false]);
+    // So many threads fold quicker than PCIe could carry the points.
+    let job = "synthetic:900G --cell 10 --threads 1024";
+    assert_eq!(touches(&folder, "", job), [true, false]);
+    assert_eq!(touches(&folder, "EMULATOR_INTEGRATED=1", job), [true, true]);
+}
+
+#[test]
+fn auto_gives_laz_only_to_a_gpu_with_enough_processors() {
+    if !is_emulated() {
+        return;
+    }
+    let folder = Folder::new();
+    folder.run("gridfold thin synthetic:50k --cell 0.01 --device cpu -o tile.laz");
+    folder.write("tiles", "tile.laz\n".repeat(1000));
+    let job = "@tiles --cell 10 --threads 16";
+    assert_eq!(touches(&folder, "EMULATOR_PROCESSORS=1", job), [true, false]);
+    assert_eq!(touches(&folder, "EMULATOR_PROCESSORS=132", job), [true, true]);
+}

@@ -2,6 +2,7 @@
 
 use super::driver::Driver;
 use super::nvrtc::Nvrtc;
+use crate::plan::cost::Link;
 use crate::util::error::Error;
 use crate::util::host;
 use crate::util::human;
@@ -39,6 +40,10 @@ pub fn devices() -> Vec<DeviceInfo> {
                 let memory = human::bytes(card.memory);
                 let mut description =
                     format!("{}, {memory}, sm_{}, driver for CUDA {major}.{minor}", card.name, card.architecture);
+                description += &format!(", {} processors", card.processors);
+                if let Link::Pcie(rate) = card.link {
+                    description += &format!(", PCIe at {rate} GB/s");
+                }
                 let nvrtc = Nvrtc::find(major, card.architecture);
                 if let Ok(Nvrtc { version: (major, minor), path, .. }) = nvrtc {
                     description += &format!(", NVRTC {major}.{minor} ({})", path.display());

@@ -3,7 +3,9 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::OnceLock;
 
+use super::link;
 use super::sys::{self, CUdevice, CUresult};
+use crate::plan::cost::{GpuCapacity, Link};
 use crate::util::error::{Error, ErrorKind, Result};
 
 /// The codes for an illegal address, a timeout, an assertion, and the hardware's other exceptions. After such a fault,
@@ -74,6 +76,11 @@ pub(crate) fn is_absent() -> bool {
     absence().is_some()
 }
 
+/// What a GPU can do. This starts the driver, and opens no context. `None` if the driver cannot say.
+pub(crate) fn capacity(ordinal: usize) -> Option<GpuCapacity> {
+    Some(Driver::start().ok()?.card(ordinal).ok()?.capacity())
+}
+
 /// Proof that the driver is loaded and started.
 #[derive(Clone, Copy)]
 pub(super) struct Driver {
@@ -94,6 +101,13 @@ pub(super) struct Card {
     pub memory: u64,
     /// Whether its memory is the host's, as on Jetson.
     pub is_integrated: bool,
+    pub link: Link,
+}
+
+impl Card {
+    pub(super) fn capacity(&self) -> GpuCapacity {
+        GpuCapacity { processors: self.processors, link: self.link }
+    }
 }
 
 impl Driver {
@@ -133,6 +147,16 @@ impl Driver {
             let handle = fetch(0, DOING, |out| sys::cuDeviceGet(out, ordinal as c_int))?;
             let attribute = |which| fetch(0, DOING, |out| sys::cuDeviceGetAttribute(out, which, handle));
             let name = fetch([0 as c_char; 256], DOING, |out| sys::cuDeviceGetName(out.as_mut_ptr(), 255, handle))?;
+            let is_integrated = attribute(sys::INTEGRATED)? != 0;
+            // That is so over NVLink, as on Grace Hopper, whose PCIe link carries no points.
+            let shares_page_tables =
+                attribute(sys::PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES).is_ok_and(|on| on != 0);
+            let address = fetch([0 as c_char; 32], DOING, |out| sys::cuDeviceGetPCIBusId(out.as_mut_ptr(), 31, handle));
+            let link = match address {
+                _ if is_integrated || shares_page_tables => Link::Direct,
+                Ok(address) => link::of_address(&CStr::from_ptr(address.as_ptr()).to_string_lossy()),
+                Err(_) => Link::Unknown,
+            };
             Ok(Card {
                 ordinal,
                 handle,
@@ -141,7 +165,8 @@ impl Driver {
                     + attribute(sys::COMPUTE_CAPABILITY_MINOR)?,
                 processors: attribute(sys::MULTIPROCESSOR_COUNT)? as usize,
                 memory: fetch(0, DOING, |out| sys::cuDeviceTotalMem_v2(out, handle))? as u64,
-                is_integrated: attribute(sys::INTEGRATED)? != 0,
+                is_integrated,
+                link,
             })
         }
     }

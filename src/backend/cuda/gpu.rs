@@ -7,6 +7,7 @@ use super::module::KERNEL;
 use super::nvrtc::Nvrtc;
 use super::{Context, Module};
 use crate::pipeline::Ring;
+use crate::plan::cost::GpuCapacity;
 use crate::plan::{MemoryBudget, Place, RingShape};
 use crate::util::cache::LoadedKernels;
 use crate::util::error::{ErrorKind, Result};
@@ -48,6 +49,10 @@ impl Gpu {
 
     pub(crate) fn processors(&self) -> usize {
         self.context.card().processors
+    }
+
+    pub(crate) fn capacity(&self) -> GpuCapacity {
+        self.context.card().capacity()
     }
 
     pub(crate) fn is_integrated(&self) -> bool {

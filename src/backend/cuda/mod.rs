@@ -8,6 +8,7 @@ mod fold;
 mod foreign;
 mod gpu;
 mod lend;
+mod link;
 mod locate;
 mod map;
 mod memory;
@@ -26,7 +27,7 @@ use std::sync::Arc;
 
 pub(crate) use context::{Context, WeakContext};
 pub use devices::{DeviceInfo, devices};
-pub(crate) use driver::is_absent;
+pub(crate) use driver::{capacity, is_absent};
 pub(crate) use gpu::Gpu;
 pub(crate) use lend::{Lend, LentSegment};
 pub use locate::search_for_nvrtc_in;

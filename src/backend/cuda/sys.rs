@@ -31,6 +31,7 @@ pub(super) const MULTIPROCESSOR_COUNT: c_int = 16;
 pub(super) const INTEGRATED: c_int = 18;
 pub(super) const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
 pub(super) const COMPUTE_CAPABILITY_MINOR: c_int = 76;
+pub(super) const PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES: c_int = 100;
 
 /// An attribute of a function.
 pub(super) const MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
@@ -72,6 +73,7 @@ functions! {
     fn cuDeviceGet(device: *mut CUdevice, ordinal: c_int);
     fn cuDeviceGetAttribute(value: *mut c_int, attribute: c_int, device: CUdevice);
     fn cuDeviceGetName(name: *mut c_char, length: c_int, device: CUdevice);
+    fn cuDeviceGetPCIBusId(address: *mut c_char, length: c_int, device: CUdevice);
     fn cuDeviceTotalMem_v2(bytes: *mut usize, device: CUdevice);
 
     fn cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice);
