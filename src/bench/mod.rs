@@ -3,6 +3,7 @@
 mod clouds;
 mod limits;
 mod plot;
+mod recommend;
 mod report;
 mod trial;
 
@@ -24,7 +25,7 @@ const GPU_SEGMENTS: [usize; 5] = [1 << 14, 1 << 16, 1 << 20, 1 << 22, 1 << 24];
 /// What people guess, and so what the baselines use.
 const GUESSED_SEGMENT: usize = 1_000_000;
 
-/// What [`Session::bench`] tries. The plan's own choice is always among the settings.
+/// What [`Session::bench`] tries. The plan's own choice is always among the values of each option.
 #[derive(Clone, Debug)]
 pub struct Bench {
     segments: Vec<usize>,
@@ -63,7 +64,7 @@ impl Bench {
         Self { threads: threads.into(), ..self }
     }
 
-    /// How often each setting is timed, after one run to warm up.
+    /// How often each setting is timed, after one run to warm up. With fewer than three, the default is recommended.
     #[must_use]
     pub fn repeats(self, repeats: usize) -> Self {
         Self { repeats: repeats.max(1), ..self }
@@ -80,15 +81,16 @@ impl Bench {
     fn choices(&self, on_gpu: bool, points: u64) -> Vec<Choices> {
         let usual =
             if on_gpu { GPU_SEGMENTS } else { CPU_SEGMENTS }.into_iter().filter(|&segment| (segment as u64) < points);
-        let or_default =
-            |values: &[usize]| if values.is_empty() { vec![None] } else { values.iter().copied().map(Some).collect() };
-        let segments: Vec<_> =
-            if self.segments.is_empty() { usual.map(Some).chain([None]).collect() } else { or_default(&self.segments) };
-        let mut all = vec![Choices::default()];
-        for threads in or_default(&self.threads) {
-            for buffers in or_default(if on_gpu { &self.buffers } else { &[] }) {
-                let each = segments.iter().map(|&segment| Choices { segment, buffers, threads }.bounded());
-                all.extend(each.filter(|choices| *choices != Choices::default()));
+        let segments = if self.segments.is_empty() { usual.collect() } else { self.segments.clone() };
+        // Each option's default is tried beside each value of the others, which shows which option a gain is due to.
+        let with_default =
+            |values: &[usize]| Vec::from_iter([None].into_iter().chain(values.iter().copied().map(Some)));
+        let mut all = Vec::new();
+        for threads in with_default(&self.threads) {
+            for buffers in with_default(if on_gpu { &self.buffers } else { &[] }) {
+                all.extend(
+                    with_default(&segments).into_iter().map(|segment| Choices { segment, buffers, threads }.bounded()),
+                );
             }
         }
         all

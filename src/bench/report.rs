@@ -8,14 +8,13 @@ use serde::Serialize;
 
 use super::limits::Measured;
 use super::plot;
+use super::recommend::{self, Candidate, FEWEST_RUNS, Runs};
 use crate::engine::{Choices, save_settings};
 use crate::grid::{Decoded, MemoryUse, Report};
 use crate::output::Outputs;
 use crate::util::error::Result;
 use crate::util::human;
 
-/// Rates that differ by less than this are taken as equal, however steady the runs were.
-const LEAST_NOISE: f64 = 0.03;
 const EXTENSIONS: [&str; 4] = ["json", "csv", "svg", "png"];
 
 /// What [`Session::bench`](crate::Session::bench) found. It prints as a table. Rates are in points a second.
@@ -29,7 +28,7 @@ pub struct BenchReport {
     pub decoded: Decoded,
     /// By segment size.
     pub settings: Vec<BenchSetting>,
-    /// The place in `settings` of the one that takes least memory, among those within noise of the fastest.
+    /// The place in `settings` of the one to use. An option leaves its default only for a gain beyond the runs' spread.
     pub recommended: usize,
     /// The rate of the slowest stage, with each stage at its best.
     pub limit: f64,
@@ -76,6 +75,8 @@ pub struct BenchSetting {
     pub bottleneck: BenchStage,
     #[serde(skip)]
     pub(super) choices: Choices,
+    #[serde(skip)]
+    pub(super) runs: Runs,
 }
 
 /// The rate of each stage when nothing else runs.
@@ -116,11 +117,10 @@ impl BenchSetting {
     pub(super) fn new(
         choices: Choices,
         points: u64,
-        mut seconds: Vec<f64>,
+        seconds: Vec<f64>,
         Measured { plan, buffers, limits }: Measured,
     ) -> Self {
-        seconds.sort_by(f64::total_cmp);
-        let [fastest, rate, slowest] = [0, seconds.len() / 2, seconds.len() - 1].map(|at| points as f64 / seconds[at]);
+        let runs = Runs::new(points, seconds);
         let bottleneck =
             limits.stages().into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(BenchStage::Read, |(stage, _)| stage);
         let segment = plan.segment_points;
@@ -131,13 +131,29 @@ impl BenchSetting {
             buffers,
             threads,
             default,
-            rate,
-            spread: (fastest - slowest) / rate / 2.0,
+            rate: runs.median,
+            spread: runs.spread(),
             memory: plan.memory(),
             limits,
             bottleneck,
             choices,
+            runs,
         }
+    }
+
+    fn candidate(&self) -> Candidate {
+        Candidate { choices: self.choices, runs: self.runs, bytes: self.bytes() }
+    }
+
+    /// The setting as the command's options.
+    fn options(&self) -> String {
+        if self.default {
+            return "the default".into();
+        }
+        let Choices { segment, buffers, threads } = self.choices;
+        let options = [("segment", segment), ("buffers", buffers), ("threads", threads)];
+        let given = options.into_iter().filter_map(|(name, value)| Some(format!("--{name} {}", value?)));
+        given.collect::<Vec<_>>().join(" ")
     }
 
     fn bytes(&self) -> u64 {
@@ -153,12 +169,7 @@ impl BenchReport {
         baselines: Vec<Baseline>,
     ) -> Self {
         settings.sort_by_key(|setting| (setting.segment, setting.buffers, setting.threads));
-        let fastest = settings.iter().max_by(|a, b| a.rate.total_cmp(&b.rate));
-        let enough = fastest.map_or(0.0, |fastest| fastest.rate * (1.0 - fastest.spread.clamp(LEAST_NOISE, 0.1)));
-        let recommended = (0..settings.len())
-            .filter(|&at| settings[at].rate >= enough)
-            .min_by_key(|&at| settings[at].bytes())
-            .unwrap_or(0);
+        let recommended = recommend::choose(&Vec::from_iter(settings.iter().map(BenchSetting::candidate)));
         let at_best =
             |stage: usize| settings.iter().map(|setting| setting.limits.stages()[stage].1).fold(0.0, f64::max);
         Self {
@@ -175,6 +186,19 @@ impl BenchReport {
     /// Makes the recommended setting the default for this kind of device, for this user. Returns the file that holds it.
     pub fn save_as_default(&self) -> Result<PathBuf> {
         save_settings(&self.machine.model, self.settings[self.recommended].choices)
+    }
+
+    /// Why the fastest setting is not the one that is recommended, if it is not.
+    fn passed_over(&self) -> Option<String> {
+        let best = &self.settings[self.recommended];
+        if best.runs.count < FEWEST_RUNS {
+            return Some(format!("It takes {FEWEST_RUNS} repeats or more to tell a gain from noise."));
+        }
+        let fastest = self.settings.iter().max_by(|a, b| a.rate.total_cmp(&b.rate))?;
+        let gain = 100.0 * fastest.runs.gain_over(best.runs);
+        let options = fastest.options();
+        (gain > 0.0)
+            .then(|| format!("The gain of {gain:.1}% with {options} cannot be told from the spread of the runs."))
     }
 
     fn write_csv(&self, out: &mut impl Write) -> io::Result<()> {
@@ -271,14 +295,9 @@ impl fmt::Display for BenchReport {
         for Baseline { name, rate } in &self.baselines {
             writeln!(f, "baseline: {name}: {}, {:.0}% of the limit", human::rate(*rate), 100.0 * rate / self.limit)?;
         }
-        let Choices { segment, buffers, threads } = best.choices;
-        let options = [("segment", segment), ("buffers", buffers), ("threads", threads)];
-        let options: Vec<_> =
-            options.into_iter().filter_map(|(name, value)| Some(format!("--{name} {}", value?))).collect();
-        writeln!(
-            f,
-            "Every setting gave the same grid. Recommended: {}",
-            if best.default { "the default".into() } else { options.join(" ") }
-        )
+        if let Some(why) = self.passed_over() {
+            writeln!(f, "{why}")?;
+        }
+        writeln!(f, "Every setting gave the same grid. Recommended: {}", best.options())
     }
 }

@@ -133,7 +133,9 @@ fn a_benchmark_sweeps_writes_and_saves() {
             ],
         );
         let found: serde_json::Value = serde_json::from_slice(&folder.read("b.json")).unwrap();
-        assert_eq!((found["settings"].as_array().unwrap().len(), &found["points"]), (3, &12_000.into()));
+        let settings = if device == "cpu" { 3 } else { 6 };
+        assert_eq!((found["settings"].as_array().unwrap().len(), &found["points"]), (settings, &12_000.into()));
+        assert_says(&table, &["3 repeats or more to tell a gain from noise", "Recommended: the default"]);
         assert!(
             folder.read("b.png").starts_with(b"\x89PNG")
                 && folder.read("b.svg").ends_with(b"</svg>\n")
@@ -141,10 +143,9 @@ fn a_benchmark_sweeps_writes_and_saves() {
         );
 
         let mut saved: serde_json::Value = serde_json::from_slice(&folder.read(&format!("{device}.json"))).unwrap();
-        saved["devices"][found["machine"]["model"].as_str().unwrap()]
-            .as_object_mut()
-            .unwrap()
-            .insert("segment".into(), 777.into());
+        let choices = saved["devices"][found["machine"]["model"].as_str().unwrap()].as_object_mut().unwrap();
+        assert!(choices.values().all(serde_json::Value::is_null), "noise was saved: {choices:?}");
+        choices.insert("segment".into(), 777.into());
         folder.write(&format!("{device}.json"), saved.to_string());
         let plan =
             |more| folder.run(&format!("{gridfold} grid synthetic:1M --cell 50 --device {device} --dry-run {more}"));
