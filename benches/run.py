@@ -25,6 +25,7 @@ SUITES = [
     "cpu_files",
     "cpu_formats",
     "cpu_jobs",
+    "cpu_memory",
     "cpu_segments",
     # This times the opening of the GPU, so it comes before any suite whose peers hold a context in this process.
     "gpu_python",
