@@ -57,7 +57,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
     // This fails before any input is opened.
     outputs.checking(&job.spec)?;
-    let (points, mut session) = common.open(&outputs)?;
+    let (job, points, mut session) = common.open(job, &outputs)?;
     if common.dry_run {
         let plan = session.plan_writing(&job, &points, &outputs)?;
         drop(bar);

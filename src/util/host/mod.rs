@@ -1,6 +1,7 @@
 //! The machine that the process runs on.
 
 mod buffer;
+mod cached_file;
 mod in_order;
 mod memory;
 mod spool;
@@ -8,6 +9,7 @@ mod threads;
 mod vectors;
 
 pub(crate) use buffer::{HostBuffer, cannot_spool};
+pub(crate) use cached_file::{CachedFile, CachedFileWriter};
 pub(crate) use in_order::in_order;
 pub(crate) use memory::available_memory;
 pub(crate) use spool::BufferWriter;
