@@ -150,7 +150,7 @@ vectorised! {
             let mut sums = group.values;
             let mut totals = group.weights;
             for (column, value) in near(group, &mut known, reach) {
-                let start = (group.column as isize - column + reach) as usize + LANES;
+                let start = ((group.column + LANES) as isize - column + reach) as usize;
                 let weights = &weights[start..start + LANES];
                 for lane in 0..LANES {
                     // An infinite value that is out of reach must not make a NaN.

@@ -251,13 +251,13 @@ fn another_release_resumes_only_if_its_parts_end_at_the_same_point() {
 }
 
 #[test]
-fn a_job_that_is_not_one_pass_says_so_before_it_starts() {
+fn a_job_that_cannot_resume_says_so_before_it_starts() {
     let folder = Folder::new();
     folder.write("a.csv", "x,y,z\n1,1,1\n");
     #[rustfmt::skip]
     let cases = [
         (2, "grid a.csv synthetic:9000G --cell 1", "--bounds"), (2, "grid synthetic:9000G --shape 9x9", "more than once"),
-        (2, "grid synthetic:9000G --cell 1 --memory 2MiB", "more than once"), (2, "grid synthetic:9000G --cell 1 --stat median", "tiles"),
+        (2, "grid synthetic:9000G --cell 1 --stat median", "tiles"),
         (2, "grid - --cell 1 --bounds 0,0,9,9 < a.csv", "only files"), (2, "thin synthetic:9000G --cell 1", "thinning"),
         (1, "grid synthetic:9000G --cell 1 --memory 6MiB --threads 1", "a copy of the grid"),
     ];

@@ -55,8 +55,8 @@ fn an_integrated_gpu_plans_within_half_of_the_hosts_free_memory() {
         return;
     }
     let folder = Folder::new();
-    // The planes take 8 TB, so one pass takes all that the plan allows.
-    let job = "gridfold grid synthetic:9 --cell 0.01 --bounds 0,0,5000,5000 --radius 0.01 --device cuda --dry-run";
+    // The planes take 80 GB, so one pass takes all that the plan allows.
+    let job = "gridfold grid synthetic:9000G --cell 0.01 --bounds 0,0,1000,1000 --device cuda --dry-run";
     let device_bytes = |variables: &str| {
         let plan = folder.run(&format!("{variables} {job}"));
         let total = plan.lines().find(|line| line.starts_with("device") && line.ends_with("in all")).unwrap();

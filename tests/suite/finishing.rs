@@ -4,17 +4,27 @@ use gridfold::{Columns, Dtype, Job, Kernel, Outputs, Points, Session, Synthetic,
 
 use crate::support::{Folder, assert_says, devices, has_gpu, sessions};
 
-/// Points over 1,100 by 1,100 in clumps, with a column of each kind that is summed in its own way.
-fn clumps() -> Columns<'static> {
+/// A grid with far fewer points than cells would be stored sparsely. So invalid points make up a column's length.
+fn padded<T: Clone>(values: impl IntoIterator<Item = T>, length: usize, invalid: T) -> Vec<T> {
+    let mut values = Vec::from_iter(values);
+    values.resize(length, invalid);
+    values
+}
+
+/// 20,000 valid points over 1,100 by 1,100 in clumps, with a column of each kind that is summed in its own way.
+fn clumps(length: usize) -> Columns<'static> {
     let mut random = fastrand::Rng::with_seed(14);
     let centres = Vec::from_iter((0..3000).map(|_| [random.f64() * 1098.0, random.f64() * 1098.0]));
-    let mut along = |axis: usize| Vec::from_iter((0..20_000).map(|at| centres[at % 3000][axis] + 2.0 * random.f64()));
-    let (x, y) = (along(0), along(1));
-    let z = Vec::from_iter((0..20_000).map(|at| if at % 97 == 0 { f32::NAN } else { random.f32() * 100.0 - 30.0 }));
-    let columns = Columns::xyz(x, y, z).unwrap();
-    let columns = columns.with("class", Vec::from_iter((0..20_000).map(|_| random.u8(0..5)))).unwrap();
-    let columns = columns.with("huge", Vec::from_iter((0..20_000).map(|_| random.u64(..) >> random.u32(0..20)))).unwrap();
-    columns.with("signed", Vec::from_iter((0..20_000).map(|_| random.i64(..) >> random.u32(0..40)))).unwrap()
+    let valid = || 0..20_000;
+    let [x, y] = [0, 1].map(|axis| {
+        padded(valid().map(|at| centres[at % 3000][axis] + 2.0 * random.f64()), length, f64::NAN)
+    });
+    let z = padded(valid().map(|at| if at % 97 == 0 { f32::NAN } else { random.f32() * 100.0 - 30.0 }), length, 0.0);
+    let class = padded(valid().map(|_| random.u8(0..5)), length, 0);
+    let huge = padded(valid().map(|_| random.u64(..) >> random.u32(0..20)), length, 0);
+    let signed = padded(valid().map(|_| random.i64(..) >> random.u32(0..40)), length, 0);
+    let columns = Columns::xyz(x, y, z).unwrap().with("class", class).unwrap();
+    columns.with("huge", huge).unwrap().with("signed", signed).unwrap()
 }
 
 fn outputs(folder: &Folder, name: &str, dtype: Option<Dtype>) -> Outputs {
@@ -49,7 +59,7 @@ fn every_kind_of_plane_is_finished_to_the_bit() {
     let statistics = "density, range(z), mean(z), std(z), mean(class), var(class), sum(signed), mean(signed), \
         var(signed), mean(huge), var(huge), max(huge), idw, last(class), max_by(index, z), p30(z), count(z) / count % 2";
     let job = Job::cell(1.0).stat(statistics).unwrap();
-    let written = assert_same_raster(&job, &clumps(), Some(Dtype::F64), None);
+    let written = assert_same_raster(&job, &clumps(600_000), Some(Dtype::F64), None);
     assert!(written.iter().all(|written| written.report.notes.is_empty()));
 }
 
@@ -65,12 +75,12 @@ fn a_users_planes_are_finished_to_the_bit() {
             cell.total.add(p.z == p.z ? p.z : 0);
         }";
     let job = Job::cell(1.0).kernel(Kernel::new("planes.cu", source).unwrap());
-    assert_same_raster(&job, &clumps(), None, None);
+    assert_same_raster(&job, &clumps(20_000), None, None);
 }
 
 #[test]
 fn strips_fill_their_holes_with_no_seam_and_in_any_type() {
-    let points = clumps();
+    let points = clumps(1_500_000);
     let job = Job::cells([0.5, 0.7]).fill(3).stat("max(z), count").unwrap();
     assert_same_raster(&job, &points, None, Some(22 << 20));
     let job = job.bounds([100.0, 50.0, 700.0, 800.0]);
@@ -87,7 +97,9 @@ fn strips_fill_their_holes_with_no_seam_and_in_any_type() {
 #[test]
 fn a_value_that_needs_64_bits_starts_the_file_again() {
     // The one value that an `f32` would spoil is in the last strip.
-    let points = Columns::xyz(vec![0.0, 1100.0, 5.0], vec![2500.0, 1000.0, 0.0], vec![1.5, 2.1, 0.123_456_789_012]).unwrap();
+    let columns = [[0.0, 1100.0, 5.0], [2500.0, 1000.0, 0.0], [1.5, 2.1, 0.123_456_789_012]];
+    let [x, y, z] = columns.map(|values| padded(values, 1_200_000, f64::NAN));
+    let points = Columns::xyz(x, y, z).unwrap();
     let job = Job::cell(1.0).bounds([0.0, 0.0, 1101.0, 2501.0]);
     let passes = Vec::from_iter(assert_same_raster(&job, &points, None, Some(16 << 20)).iter().map(|run| run.report.passes));
     assert_eq!(passes[..2], [1, 4]);
@@ -96,8 +108,8 @@ fn a_value_that_needs_64_bits_starts_the_file_again() {
 #[test]
 fn voxels_are_layers_and_a_library_function_is_left_to_the_host() {
     let job = Job::cells([2.0, 2.0, 25.0]).stat("mean(class)").unwrap();
-    assert_same_raster(&job, &clumps(), None, None);
-    let written = assert_same_raster(&job.stat("log(count)").unwrap(), &clumps(), None, None);
+    assert_same_raster(&job, &clumps(20_000), None, None);
+    let written = assert_same_raster(&job.stat("log(count)").unwrap(), &clumps(20_000), None, None);
     if has_gpu() {
         assert_says(written[1].report.notes.concat(), &["finished on the CPU", "round"]);
     }

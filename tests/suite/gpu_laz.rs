@@ -187,7 +187,7 @@ fn a_limit_is_obeyed_and_a_small_job_stays_on_the_cpu() {
     let on_device = session.held().into_iter().filter(|row| row.place == Place::Device);
     assert!(on_device.filter(|row| !row.name.starts_with("kernel")).all(|row| row.bytes == 0));
     let sparse = gpu(Decoder::Gpu).run(&Job::cell(5.0), &files).unwrap();
-    assert_says(sparse.report().notes.concat(), &["decoded on the CPU"]);
+    assert_eq!(sparse.report().decoded.gpu, 1000);
     assert_says(Session::cpu().decode(Decoder::Gpu).run(&job, &files).unwrap_err(), &["cannot decode on a GPU"]);
 
     let small = open(&folder, &[compress(&restless(6, 1000, 1), 3, Chunks::Of(1000))]);
