@@ -9,7 +9,7 @@ use crate::util::host::HostBuffer;
 use crate::util::monitor::Monitor;
 
 /// The points that were kept, by their indexes. [`Outputs::write_points`](crate::Outputs::write_points) writes them.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Thinned {
     /// The indexes, and then the means of each averaged column. Under a memory limit they may be in temporary files.
     columns: Arc<Vec<HostBuffer>>,
@@ -61,14 +61,5 @@ impl Thinned {
     /// Gives back the memory of what has been read from temporary files.
     pub(crate) fn page_out(&self) {
         self.columns.iter().for_each(HostBuffer::page_out);
-    }
-}
-
-impl std::fmt::Debug for Thinned {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Thinned")
-            .field("indexes", &self.indexes())
-            .field("report", &self.report)
-            .finish_non_exhaustive()
     }
 }

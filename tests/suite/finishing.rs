@@ -16,9 +16,8 @@ fn clumps(length: usize) -> Columns<'static> {
     let mut random = fastrand::Rng::with_seed(14);
     let centres = Vec::from_iter((0..3000).map(|_| [random.f64() * 1098.0, random.f64() * 1098.0]));
     let valid = || 0..20_000;
-    let [x, y] = [0, 1].map(|axis| {
-        padded(valid().map(|at| centres[at % 3000][axis] + 2.0 * random.f64()), length, f64::NAN)
-    });
+    let [x, y] =
+        [0, 1].map(|axis| padded(valid().map(|at| centres[at % 3000][axis] + 2.0 * random.f64()), length, f64::NAN));
     let z = padded(valid().map(|at| if at % 97 == 0 { f32::NAN } else { random.f32() * 100.0 - 30.0 }), length, 0.0);
     let class = padded(valid().map(|_| random.u8(0..5)), length, 0);
     let huge = padded(valid().map(|_| random.u64(..) >> random.u32(0..20)), length, 0);
@@ -101,7 +100,8 @@ fn a_value_that_needs_64_bits_starts_the_file_again() {
     let [x, y, z] = columns.map(|values| padded(values, 1_200_000, f64::NAN));
     let points = Columns::xyz(x, y, z).unwrap();
     let job = Job::cell(1.0).bounds([0.0, 0.0, 1101.0, 2501.0]);
-    let passes = Vec::from_iter(assert_same_raster(&job, &points, None, Some(16 << 20)).iter().map(|run| run.report.passes));
+    let passes =
+        Vec::from_iter(assert_same_raster(&job, &points, None, Some(16 << 20)).iter().map(|run| run.report.passes));
     assert_eq!(passes[..2], [1, 4]);
 }
 
@@ -129,7 +129,10 @@ fn a_gpu_collects_the_occupied_cells_and_marks_the_kept_points() {
             let mut gpu = Session::cuda(0).unwrap();
             assert_says(gpu.plan(&counting, &points).unwrap(), &[storage, "room to finish the cells"]);
             assert!(gpu.run(&counting, &points).unwrap().to_bytes().unwrap() == counts);
-            assert_says(gpu.plan_thin(&job, &"first".parse().unwrap(), &points).unwrap(), &["room to finish the cells"]);
+            assert_says(
+                gpu.plan_thin(&job, &"first".parse().unwrap(), &points).unwrap(),
+                &["room to finish the cells"],
+            );
             assert!(gpu.thin(&job, &"first".parse().unwrap(), &points).unwrap().indexes() == kept.indexes());
         }
     }

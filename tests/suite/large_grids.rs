@@ -68,9 +68,11 @@ proptest! {
         let (job, points) = (job.radius(0.08).fill(2).stat("count, max, first").unwrap(), columns(&points));
         let one = Session::cpu().run(&job, &points).unwrap();
         for session in sessions() {
-            let many = session.memory(100 << 10).run(&job, &points).unwrap();
+            let mut session = session.memory(100 << 10);
+            let many = session.run(&job, &points).unwrap();
             prop_assert!(bits(&many) == bits(&one) && many.report().points == one.report().points);
-            prop_assert!(many.report().passes > 2 || many.geometry().shape().iter().product::<usize>() < 4000);
+            let is_sparse = session.plan(&job, &points).unwrap().storage.contains("occupied");
+            prop_assert!(is_sparse || many.report().passes > 2 || many.geometry().shape().iter().product::<usize>() < 4000);
         }
     }
 }
@@ -132,7 +134,7 @@ fn a_mostly_empty_extent_is_written_in_every_format_that_can_hold_it() {
 #[test]
 fn a_spool_that_cannot_be_written_leaves_nothing() {
     let folder = Folder::new();
-    let job = "gridfold grid synthetic:900k --cell 1 --memory 1MiB --device cpu -o a.tif";
+    let job = "gridfold grid synthetic:900k --cell 1 --memory 1MiB --device cpu -o a.npy";
     for setting in ["TMPDIR=nowhere", "trap '' XFSZ; ulimit -f 64; TMPDIR=."] {
         assert_says(folder.expect(1, &format!("{setting} {job}")).1, &["temporary file", "TMPDIR"]);
         assert!(folder.names().is_empty());

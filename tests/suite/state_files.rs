@@ -68,6 +68,18 @@ fn checkpoints_of_version_1_resume() {
     }
 }
 
+/// The file was saved between two passes of this job, under `--memory 1MiB`. It must never change.
+#[test]
+fn a_checkpoint_of_version_2_resumes() {
+    let folder = Folder::new();
+    folder.write("windows.checkpoint", include_bytes!("../states/2/windows.checkpoint"));
+    let job = "gridfold grid synthetic:200k --cell 2 --where 'index % 1000 == 0' --stat count,mean,last -o -";
+    assert!((1..200).contains(&Grid::open(folder.path("windows.checkpoint")).unwrap().report().points.used));
+    let (out, said) = folder.expect(0, &format!("{job} --checkpoint windows.checkpoint"));
+    assert_says(said, &["resumed from", "200 points used"]);
+    assert_eq!(out, folder.run(job));
+}
+
 #[test]
 fn a_filled_tile_that_version_1_began_ends_as_it_would_have() {
     let folder = fixtures();
@@ -106,7 +118,7 @@ fn a_damaged_or_newer_file_is_refused_by_name() {
     let sound = folder.read("exact.gridfold");
     let with = |at: usize, bytes: &[u8]| [&sound[..at], bytes, &sound[at + bytes.len()..]].concat();
     let cases = [
-        (with(12, &[2]), "version 2, from a newer gridfold"),
+        (with(12, &[3]), "version 3, from a newer gridfold"),
         (with(16, &[0xff; 4]), "ends too soon"),
         (with(sound.len() - 20, b"?"), "checksum"),
         (sound[..sound.len() - 8].into(), "ends too soon"),

@@ -163,13 +163,16 @@ fn a_gpu_picks_the_kept_points_that_it_decodes() {
     for (format, extra_bytes) in [(3, 0), (7, 0), (7, 2)] {
         let folder = Folder::new();
         // One input is not compressed, and the last two share their offsets, so that a segment spans both.
-        for (name, offset, count) in [("0.laz", 5.0, 700), ("1.las", 0.0, 90), ("2.laz", 0.0, 900), ("3.laz", 0.0, 1300)] {
+        for (name, offset, count) in
+            [("0.laz", 5.0, 700), ("1.las", 0.0, 90), ("2.laz", 0.0, 900), ("3.laz", 0.0, 1300)]
+        {
             let survey = Survey { format, extra_bytes, offset, compressed: name.ends_with('z'), ..PLAIN };
             let raised = |point: las::Point| las::Point { z: point.z + f64::from(count % 7), ..point };
             folder.write(name, survey.write(survey.scatter(count).into_iter().map(raised)));
         }
         let extensions = if format == 7 { &["laz", "csv"][..] } else { &["las"] };
-        let outputs = |stem: &str| String::from_iter(extensions.iter().map(|extension| format!(" -o {stem}.{extension}")));
+        let outputs =
+            |stem: &str| String::from_iter(extensions.iter().map(|extension| format!(" -o {stem}.{extension}")));
         folder.run(&format!("{job} --device cpu {}", outputs("cpu")));
         let said = folder.expect(0, &format!("{job} --device cuda --decode gpu {}", outputs("gpu"))).1;
         assert_eq!(said.contains("decoded on the CPU for writing"), extra_bytes > 0, "{said}");

@@ -1,6 +1,6 @@
 //! Windows read only the files that reach them, and give what one pass gives.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use gridfold::{Cancel, ErrorKind, Files, Grid, Ground, Job, Outputs, ReadOptions, Session};
@@ -9,7 +9,8 @@ use crate::support::survey::{PLAIN, Survey};
 use crate::support::{Folder, assert_says, bits, devices, sessions};
 
 const STATISTICS: &str = "count, min(z), std(intensity), last, max_by(index, intensity % 3)";
-const POINTS_A_TILE: u32 = 400;
+/// With fewer, the grids here would be stored sparsely.
+const POINTS: u32 = 180_000;
 
 /// Tiles side by side, `across` by `down`, over 600 by 600.
 fn survey(folder: &Folder, across: u32, down: u32) -> Vec<PathBuf> {
@@ -21,7 +22,10 @@ fn survey(folder: &Folder, across: u32, down: u32) -> Vec<PathBuf> {
             y: (point.y / 100.0 + f64::from(number / across)) * height,
             ..point
         };
-        folder.write(&format!("{number:03}.las"), survey.write(survey.scatter(POINTS_A_TILE).into_iter().map(moved)))
+        folder.write(
+            &format!("{number:03}.las"),
+            survey.write(survey.scatter(POINTS / (across * down)).into_iter().map(moved)),
+        )
     };
     (0..across * down).map(tile).collect()
 }
@@ -54,7 +58,7 @@ fn tiles_and_flight_lines_in_either_direction_are_read_about_once() {
         if across == 60 {
             let whole = Session::cpu().run(&sparse, &files).unwrap().to_bytes().unwrap();
             for session in sessions() {
-                let grid = session.memory(1 << 20).run(&sparse, &files).unwrap();
+                let grid = session.memory(5 << 20).run(&sparse, &files).unwrap();
                 let report = grid.report();
                 assert!(report.passes >= 4 && report.read_in_passes < 2 * report.points.read, "{report:?}");
                 assert!(grid.to_bytes().unwrap() == whole);
@@ -71,7 +75,8 @@ fn every_point_is_counted_once_with_bounds_a_filter_a_radius_and_a_ground() {
     Session::cpu().run(&ground, &Files::open(&paths).unwrap()).unwrap().save(folder.path("ground.tif")).unwrap();
     paths.push(folder.write("odd.csv", "x,y,z\nnan,5,1\n5,nan,1\n300,inf,1\n-9,300,1\n300,900,45\n"));
     let job = Job::cell(1.0).bounds([70.0, 70.0, 530.0, 530.0]).radius(1.5).fill(1).filter("z < 40").unwrap();
-    let job = job.stat("count, max(height), first(z)").unwrap().ground(&Ground::open(folder.path("ground.tif")).unwrap());
+    let job =
+        job.stat("count, max(height), first(z)").unwrap().ground(&Ground::open(folder.path("ground.tif")).unwrap());
     assert!(times_read(&job, &Files::open(&paths).unwrap(), 2 << 20) < 2.5);
 }
 
@@ -83,7 +88,7 @@ fn reading_all_prunes_no_window() {
 }
 
 /// Replaces the greatest and the least `y` that a file's header states.
-fn restate_y(path: &PathBuf, range: [f64; 2]) {
+fn restate_y(path: &Path, range: [f64; 2]) {
     let mut bytes = std::fs::read(path).unwrap();
     bytes[195..211].copy_from_slice(bytemuck::bytes_of(&range));
     std::fs::write(path, bytes).unwrap();
@@ -91,9 +96,11 @@ fn restate_y(path: &PathBuf, range: [f64; 2]) {
 
 #[test]
 fn a_header_that_lies_costs_passes_and_no_points() {
-    let job = Job::cell(0.5).stat("count, max").unwrap();
+    let job = Job::cell(0.5).radius(0.4).stat("count, max").unwrap();
     // A file that says it is in the north, and one that says it reaches past the survey.
-    for (number, range, said) in [(0, [590.0, 580.0], "outside the bounds in their file's header"), (35, [700.0, 500.0], "not exact")] {
+    for (number, range, said) in
+        [(0, [590.0, 580.0], "outside the bounds in their file's header"), (35, [700.0, 500.0], "not exact")]
+    {
         let folder = Folder::new();
         let paths = survey(&folder, 6, 6);
         Session::cpu().run(&job, &Files::open(&paths).unwrap()).unwrap().save(folder.path("whole.tif")).unwrap();
@@ -119,7 +126,7 @@ fn a_job_in_windows_resumes_on_any_device_and_under_any_limit() {
     let dense = Job::cell(1.5).stat(STATISTICS).unwrap().first_index(77).filter("z < 40").unwrap();
     let with_halo = Job::cell(1.0).bounds([70.0, 70.0, 530.0, 530.0]).radius(1.5).fill(1).stat("count, first").unwrap();
     let sparse = Job::cells([0.1, 0.1, 0.1]).stat(STATISTICS).unwrap();
-    for (job, limit) in [(dense, 2 << 20), (with_halo, 1 << 20), (sparse, 500 << 10)] {
+    for (job, limit) in [(dense, 2 << 20), (with_halo, 1 << 20), (sparse, 3 << 20)] {
         let whole = Session::cpu().run(&job, &files).unwrap();
         let checkpoint = folder.path("checkpoint");
         let session = |turn: usize| devices()[turn % devices().len()].parse::<Session>().unwrap();

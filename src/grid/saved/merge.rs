@@ -78,8 +78,7 @@ impl Merger {
             let range = windows.range();
             let window = windows.take();
             let planes = import.ops.iter().map(|&op| Ok((op, HostBuffer::zeroed(slots * op.size())?)));
-            let mut planes =
-                WindowPlanes { window, margins: [0; 3], planes: planes.collect::<Result<_>>()?, keys };
+            let mut planes = WindowPlanes { window, margins: [0; 3], planes: planes.collect::<Result<_>>()?, keys };
             // A part is dropped as soon as it has given all that it has.
             for mut source in std::mem::take(&mut sources) {
                 let mut absorb = |keys: &[u64], block: &Block| {

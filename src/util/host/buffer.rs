@@ -13,6 +13,7 @@ use crate::util::human;
 /// Zeroed memory straight from the operating system, which gets it back on drop.
 ///
 /// The allocator is bypassed because it keeps what is freed, and aborts when it has nothing to give.
+#[derive(Debug)]
 pub(crate) struct HostBuffer {
     map: MmapMut,
     len: usize,
