@@ -22,9 +22,6 @@ pub(super) trait Decoder: Send {
 
     /// Fills `out`, in the leaf's type, with number `first` of those rows and the same number of each later row.
     fn write(&self, first: usize, out: &mut [u8]);
-
-    /// The size of the dictionary that is in use, if that is known, or else 0.
-    fn dictionary_bytes(&self) -> usize;
 }
 
 /// Writes every `step`th value to `out`.
@@ -191,10 +188,6 @@ impl<D: DataType> Decoder for Typed<D> {
         } else {
             Err(ParquetError::General("it has nulls, though its statistics count none".into()))
         }
-    }
-
-    fn dictionary_bytes(&self) -> usize {
-        self.quick.as_ref().map_or(0, DictionaryReader::dictionary_bytes)
     }
 
     fn write(&self, first: usize, out: &mut [u8]) {

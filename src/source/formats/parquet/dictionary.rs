@@ -1,7 +1,7 @@
 //! Reads the commonest kind of page: indexes into a dictionary of numbers, with no nulls.
 //!
-//! Looking up a large dictionary waits on memory, and is most of the cost of reading. A loop that does nothing else
-//! keeps more loads in flight than the `parquet` crate's. At the first page of any other kind, the crate takes over.
+//! Looking up a large dictionary waits on memory, and is most of the cost of reading. A loop that does nothing else, and
+//! decodes no levels, is quicker than the `parquet` crate's. At the first page of any other kind, the crate takes over.
 
 use bytemuck::Pod;
 use bytes::{Buf, Bytes};
@@ -23,10 +23,14 @@ pub(super) fn look_up<T: Pod, const SIZE: usize>(
 ) -> Result<()> {
     let values = dictionary.as_chunks::<SIZE>().0;
     let values = &values[..entries.min(values.len())];
-    if (indexes.iter().fold(0, |highest, &index| index.max(highest)) as usize) >= values.len() {
-        return Err(ParquetError::General("an index lies beyond its dictionary".into()));
+    let start = out.len();
+    out.resize(start + indexes.len(), T::zeroed());
+    for (out, &index) in out[start..].iter_mut().zip(indexes) {
+        let Some(value) = values.get(index as usize) else {
+            return Err(ParquetError::General("an index lies beyond its dictionary".into()));
+        };
+        *out = bytemuck::pod_read_unaligned(value);
     }
-    out.extend(indexes.iter().map(|&index| bytemuck::pod_read_unaligned::<T>(&values[index as usize])));
     Ok(())
 }
 
@@ -46,10 +50,6 @@ pub(super) struct DictionaryReader<T> {
 impl<T> DictionaryReader<T> {
     pub(super) fn new(pages: Pages, present: i16, look_up: LookUp<T>) -> Self {
         Self { pages, look_up, present, dictionary: None, packed: Indexes::default(), unpacked: Vec::new(), used: 0 }
-    }
-
-    pub(super) fn dictionary_bytes(&self) -> usize {
-        self.dictionary.as_ref().map_or(0, |page| page.buffer().len())
     }
 
     /// Adds to `out` until it has `rows` values. If it gets fewer, the rest are for [`Self::into_pages`].

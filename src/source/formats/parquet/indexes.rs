@@ -3,8 +3,6 @@
 use bytes::{Buf, Bytes};
 use parquet::errors::{ParquetError, Result};
 
-use crate::util::host::vectorised;
-
 /// Packed indexes come in groups of this many, so a group ends on a whole byte.
 const GROUP: usize = 8;
 /// The bytes that are read for a group: the most that it can have, and room to load a word at any of them.
@@ -94,27 +92,34 @@ fn cut_short() -> ParquetError {
     ParquetError::General("a page has fewer values than it claims".into())
 }
 
-vectorised! {
-    /// Bits beyond the end of `bytes` are taken as zeros.
-    fn unpack_groups(bytes: &[u8], width: usize, groups: &mut [[u32; GROUP]]) {
-        let mask = (1u64 << width) - 1;
-        for (number, group) in groups.iter_mut().enumerate() {
-            let rest = &bytes[number * width..];
-            let mut padded;
-            let window: &[u8; GROUP_WINDOW] = match rest.first_chunk() {
-                Some(window) => window,
-                None => {
-                    padded = [0; GROUP_WINDOW];
-                    padded[..rest.len()].copy_from_slice(rest);
-                    &padded
-                }
-            };
-            for (at, index) in group.iter_mut().enumerate() {
-                let bit = at * width;
-                // The remainder changes nothing, but shows the compiler that the word is inside the window.
-                let word: u64 = bytemuck::pod_read_unaligned(&window[bit / 8 % 32..][..8]);
-                *index = (u64::from_le(word) >> (bit % 8) & mask) as u32;
+/// A loop for each width has constant shifts.
+fn unpack_groups(bytes: &[u8], width: usize, groups: &mut [[u32; GROUP]]) {
+    macro_rules! by_width {
+        ($($width:literal)*) => { [$(unpack_groups_of::<$width>),*] };
+    }
+    type Loop = fn(&[u8], &mut [[u32; GROUP]]);
+    const LOOPS: [Loop; 33] =
+        by_width!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
+    LOOPS[width](bytes, groups);
+}
+
+/// Bits beyond the end of `bytes` are taken as zeros.
+fn unpack_groups_of<const WIDTH: usize>(bytes: &[u8], groups: &mut [[u32; GROUP]]) {
+    for (number, group) in groups.iter_mut().enumerate() {
+        let rest = &bytes[number * WIDTH..];
+        let mut padded;
+        let window: &[u8; GROUP_WINDOW] = match rest.first_chunk() {
+            Some(window) => window,
+            None => {
+                padded = [0; GROUP_WINDOW];
+                padded[..rest.len()].copy_from_slice(rest);
+                &padded
             }
+        };
+        for (at, index) in group.iter_mut().enumerate() {
+            let bit = at * WIDTH;
+            let word: u64 = bytemuck::pod_read_unaligned(&window[bit / 8..][..8]);
+            *index = ((u64::from_le(word) >> (bit % 8)) % (1 << WIDTH)) as u32;
         }
     }
 }

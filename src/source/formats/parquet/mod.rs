@@ -24,10 +24,6 @@ use crate::util::error::{Error, Result};
 
 /// About this many values are decoded at a time: few enough that they are still in cache when they are copied out.
 const VALUES: usize = 3 << 13;
-/// Dictionaries of more bytes than this in all push each other out of the second-level cache.
-const LARGE_DICTIONARIES: usize = 1 << 20;
-/// Beside large dictionaries, this many values are decoded at a time, so that each is used more while it is in cache.
-const VALUES_WITH_LARGE_DICTIONARIES: usize = 4 * VALUES;
 
 struct Parquet {
     input: Input,
@@ -95,12 +91,6 @@ struct Group<'a> {
 }
 
 impl Group<'_> {
-    fn rows_at_once(&self) -> usize {
-        let dictionaries: usize = self.decoders.values().map(|decoder| decoder.dictionary_bytes()).sum();
-        let values = if dictionaries > LARGE_DICTIONARIES { VALUES_WITH_LARGE_DICTIONARIES } else { VALUES };
-        self.left.min((values / self.wanted.len()).max(1) as u64) as usize
-    }
-
     /// Decodes the next rows of every leaf.
     fn advance(&mut self, rows: usize) -> Result<()> {
         let Self { file, metadata, number, wanted, decoders, .. } = self;
@@ -139,7 +129,7 @@ impl Part for Group<'_> {
         let mut points = 0;
         while points < out.capacity() && self.left > 0 {
             if self.decoded.is_empty() {
-                self.advance(self.rows_at_once())?;
+                self.advance(self.left.min((VALUES / self.wanted.len()).max(1) as u64) as usize)?;
             }
             let first = self.decoded.start as usize;
             let rows = (self.decoded.end as usize - first).min(out.capacity() - points);
