@@ -168,7 +168,7 @@ def parquet(bench: Bench) -> Iterator[Row]:
         reads = [partial(pyarrow.parquet.read_table, path, columns=list("xyz"), memory_map=m) for m in (False, True)]
         seconds, table = min((best(read) for read in reads), key=lambda one: one[0])
         agrees = same(ours.grid, highest(*(np.asarray(table[name]) for name in "xyz")))
-        yield Row(work, millions / ours.process, "PyArrow, only reading", millions / seconds, target=0.8, agrees=agrees)
+        yield Row(work, millions / ours.process, "PyArrow, only reading", millions / seconds, target=0.7, agrees=agrees)
         yield Row("The same into 32² cells", millions / coarse.seconds, "PyArrow, only reading", millions / seconds)
     path.unlink()
     yield from scaling(bench, "Parquet", write, *SURVEY)

@@ -171,7 +171,8 @@ fn expect_same(expected: &Grid, found: &Grid) -> Result<()> {
         let [a, b] = [expected, found].map(|grid| grid.state.page(page, bands, evaluator, &Cancel::new()));
         a.cells == b.cells && a.values.iter().flatten().zip(b.values.iter().flatten()).all(near)
     };
-    match expected.report().points == found.report().points && (0..expected.state.pages()).all(same_page) {
+    match expected.report().points == found.report().points && (0..expected.state.pages(&Cancel::new())?).all(same_page)
+    {
         true => Ok(()),
         false => Err(Error::new(
             ErrorKind::Kernel,

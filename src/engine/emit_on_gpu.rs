@@ -18,8 +18,8 @@ use crate::source::points::{Column, Decode, SourceStats, find_column};
 use crate::util::error::{Error, Result};
 use crate::util::host;
 
-/// The most runs of picked points that wait to be encoded.
-const MOST_WAITING: usize = 512;
+/// The most runs of picked points that wait to be encoded. A decode batch of small tiles gives about this many.
+const MOST_WAITING: usize = 1024;
 
 /// A GPU on which points may be picked.
 pub(crate) struct GpuPicker(Cuda);

@@ -7,6 +7,7 @@ use super::state::Block;
 use crate::geometry::{number_of, place_of};
 use crate::program::expr::Evaluator;
 use crate::util::cancel::Cancel;
+use crate::util::error::Result;
 
 /// The most cells on a page.
 pub(super) const PAGE: usize = 1 << 13;
@@ -21,12 +22,13 @@ pub(crate) struct Page {
 }
 
 impl State {
-    pub(crate) fn pages(&self) -> usize {
-        match (self.is_sparse(), self.fill) {
+    /// How many pages there are. It fails only if it is cancelled.
+    pub(crate) fn pages(&self, cancel: &Cancel) -> Result<usize> {
+        Ok(match (self.is_sparse(), self.fill) {
             (false, _) => self.cells().div_ceil(PAGE),
             (true, 0) => self.windows.iter().map(|planes| planes.slots().div_ceil(PAGE)).sum(),
-            (true, _) => self.page_starts().len(),
-        }
+            (true, _) => self.page_starts(cancel)?.len(),
+        })
     }
 
     /// One page, with values for the first `bands` bands. Once `cancel` is raised, the values may be unfinished.
@@ -34,7 +36,7 @@ impl State {
         let runs = match (self.is_sparse(), self.fill) {
             (false, _) => self.rows_of(number * PAGE..self.cells().min((number + 1) * PAGE)),
             (true, 0) => return self.page_of_keys(number, bands, evaluator),
-            (true, _) => self.runs_on_page(number),
+            (true, _) => self.runs_on_page(number, cancel),
         };
         let mut page = Page { cells: Vec::new(), values: vec![Vec::new(); bands] };
         for run in runs {

@@ -84,7 +84,7 @@ impl Grid {
             }
             has_value.iter().all(|found| found.load(Relaxed)) || cancel.check().is_err()
         };
-        let pages = (0..self.state.pages()).into_par_iter();
+        let pages = (0..self.state.pages(cancel).unwrap_or(0)).into_par_iter();
         host::with_threads(self.threads, || pages.map_init(Evaluator::default, all_have_one).any(|all| all));
         if cancel.check().is_err() {
             return Vec::new();

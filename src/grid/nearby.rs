@@ -7,23 +7,27 @@ use std::ops::Range;
 use super::State;
 use super::listing::PAGE;
 use crate::geometry::{number_of, place_of};
+use crate::util::cancel::Cancel;
+use crate::util::error::Result;
 
 impl State {
     /// The first cell of each page. A page has [`PAGE`] nearby cells.
-    pub(super) fn page_starts(&self) -> &[usize] {
-        self.page_starts.get_or_init(|| {
-            let mut starts = Vec::new();
-            let mut until_next_page = 0;
-            for run in self.nearby_runs(0..self.cells()) {
-                starts.extend((run.start + until_next_page..run.end).step_by(PAGE));
-                until_next_page = (until_next_page as isize - run.len() as isize).rem_euclid(PAGE as isize) as usize;
-            }
-            starts
-        })
+    pub(super) fn page_starts(&self, cancel: &Cancel) -> Result<&[usize]> {
+        if let Some(starts) = self.page_starts.get() {
+            return Ok(starts);
+        }
+        let mut starts = Vec::new();
+        let mut until_next_page = 0;
+        for run in self.nearby_runs(0..self.cells()) {
+            cancel.check()?;
+            starts.extend((run.start + until_next_page..run.end).step_by(PAGE));
+            until_next_page = (until_next_page as isize - run.len() as isize).rem_euclid(PAGE as isize) as usize;
+        }
+        Ok(self.page_starts.get_or_init(|| starts))
     }
 
-    pub(super) fn runs_on_page(&self, number: usize) -> Vec<Range<usize>> {
-        let starts = self.page_starts();
+    pub(super) fn runs_on_page(&self, number: usize, cancel: &Cancel) -> Vec<Range<usize>> {
+        let Ok(starts) = self.page_starts(cancel) else { return Vec::new() };
         self.nearby_runs(starts[number]..starts.get(number + 1).copied().unwrap_or(self.cells())).collect()
     }
 

@@ -29,7 +29,7 @@ pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut OutputFile) -> io:
         }
         Ok(text)
     };
-    in_order(state.pages(), &cancel, rows, |text| sink.write_all(&text))
+    in_order(state.pages(&cancel).map_err(io::Error::other)?, &cancel, rows, |text| sink.write_all(&text))
 }
 
 /// Replaces the last comma with a newline.

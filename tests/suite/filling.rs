@@ -31,7 +31,7 @@ fn a_tile_has_the_cells_of_the_whole_on_every_device_and_in_windows() {
             assert_eq!(tile.report().points, unfilled.report().points);
         }
     }
-    let job = filled([100.0, 200.0, 900.0, 1000.0], "min(z)");
+    let job = filled([100.0, 200.0, 900.0, 1000.0], "min(z)").radius(3.0);
     let in_one_pass = Session::cpu().run(&job, &points).unwrap();
     for session in sessions() {
         let in_windows = session.segment(1024).memory(100 << 10).run(&job, &points).unwrap();

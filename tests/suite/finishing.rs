@@ -79,7 +79,7 @@ fn a_users_planes_are_finished_to_the_bit() {
 
 #[test]
 fn strips_fill_their_holes_with_no_seam_and_in_any_type() {
-    let points = clumps(1_500_000);
+    let points = clumps(3_500_000);
     let job = Job::cells([0.5, 0.7]).fill(3).stat("max(z), count").unwrap();
     assert_same_raster(&job, &points, None, Some(22 << 20));
     let job = job.bounds([100.0, 50.0, 700.0, 800.0]);
@@ -97,7 +97,7 @@ fn strips_fill_their_holes_with_no_seam_and_in_any_type() {
 fn a_value_that_needs_64_bits_starts_the_file_again() {
     // The one value that an `f32` would spoil is in the last strip.
     let columns = [[0.0, 1100.0, 5.0], [2500.0, 1000.0, 0.0], [1.5, 2.1, 0.123_456_789_012]];
-    let [x, y, z] = columns.map(|values| padded(values, 1_200_000, f64::NAN));
+    let [x, y, z] = columns.map(|values| padded(values, 2_500_000, f64::NAN));
     let points = Columns::xyz(x, y, z).unwrap();
     let job = Job::cell(1.0).bounds([0.0, 0.0, 1101.0, 2501.0]);
     let passes =

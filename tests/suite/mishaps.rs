@@ -207,7 +207,7 @@ fn a_full_folder_of_temporary_files_is_an_error() {
         format!("cat a.las | {grid} -"),
         "gridfold merge a.gridfold --memory 600KiB".into(),
         // Nearly all of each window is empty, and on tmpfs that takes room too once it is read.
-        format!("{grid} synthetic:900k --where 'index == 0' --bounds 0,0,4000,4000 --radius 3 --memory 2MiB"),
+        format!("{grid} synthetic:900k --where 'index == 0' --bounds 0,0,1000,1000 --radius 3 --memory 600KiB"),
     ] {
         let Some(script) = with_disk(&folder, "size=256k", &format!("export TMPDIR=disk; {line} -o out.npy")) else {
             return;

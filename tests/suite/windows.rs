@@ -124,9 +124,9 @@ fn a_job_in_windows_resumes_on_any_device_and_under_any_limit() {
     restate_y(&paths[35], [620.0, 500.0]);
     let files = Files::open(&paths).unwrap();
     let dense = Job::cell(1.5).stat(STATISTICS).unwrap().first_index(77).filter("z < 40").unwrap();
-    let with_halo = Job::cell(1.0).bounds([70.0, 70.0, 530.0, 530.0]).radius(1.5).fill(1).stat("count, first").unwrap();
+    let with_halo = Job::cell(0.7).bounds([70.0, 70.0, 530.0, 530.0]).radius(1.0).fill(1).stat("count, first").unwrap();
     let sparse = Job::cells([0.1, 0.1, 0.1]).stat(STATISTICS).unwrap();
-    for (job, limit) in [(dense, 2 << 20), (with_halo, 1 << 20), (sparse, 3 << 20)] {
+    for (job, limit) in [(dense, 2 << 20), (with_halo, 2 << 20), (sparse, 3 << 20)] {
         let whole = Session::cpu().run(&job, &files).unwrap();
         let checkpoint = folder.path("checkpoint");
         let session = |turn: usize| devices()[turn % devices().len()].parse::<Session>().unwrap();

@@ -25,7 +25,7 @@ pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut OutputFile) -> io:
         let page = state.page(number, state.bands().len(), evaluator, &cancel);
         Ok(CellRows { centres: &centres, cells: page.cells, bands: page.values })
     };
-    in_order(state.pages(), &cancel, rows, |rows| table.push(rows))?;
+    in_order(state.pages(&cancel).map_err(io::Error::other)?, &cancel, rows, |rows| table.push(rows))?;
     table.finish()
 }
 

@@ -115,7 +115,8 @@ fn for_each_value(
         Ok(())
     };
     let state = &grid.state;
-    in_order(state.pages(), cancel, |number, evaluator, _| Ok(state.page(number, 1, evaluator, cancel)), take_page)
+    let pages = state.pages(cancel).map_err(io::Error::other)?;
+    in_order(pages, cancel, |number, evaluator, _| Ok(state.page(number, 1, evaluator, cancel)), take_page)
 }
 
 /// A running mean.

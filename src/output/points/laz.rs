@@ -1,11 +1,14 @@
-//! Compresses records in chunks, several at a time.
+//! Compresses records in chunks, on threads of its own, while the writer takes more records and writes earlier chunks.
 
+use std::collections::VecDeque;
 use std::io::{self, Seek, SeekFrom, Write};
+use std::sync::Arc;
 
+use crossbeam_channel::{Receiver, bounded};
 use laz::laszip::{ChunkTable, ChunkTableEntry};
 use laz::record::{LayeredPointRecordCompressor, RecordCompressor, SequentialPointRecordCompressor};
 use laz::{LazItemRecordBuilder, LazVlr, LazVlrBuilder};
-use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::las::{Outline, put, record};
 use crate::output::OutputFile;
@@ -13,12 +16,18 @@ use crate::source::formats::number;
 
 /// The usual size, which every reader takes.
 const CHUNK_POINTS: usize = 50_000;
+const CHUNKS_A_THREAD: usize = 2;
 
 pub(super) struct Compressor {
-    vlr: LazVlr,
+    vlr: Arc<LazVlr>,
     layered: bool,
     stride: usize,
-    waiting: Vec<u8>,
+    /// The records of the chunk that is not yet full.
+    records: Vec<u8>,
+    /// The writer waits for chunks, so it must not be one of these threads.
+    threads: ThreadPool,
+    /// The chunks that are being compressed or wait to be written, in order.
+    under_way: VecDeque<Receiver<io::Result<Vec<u8>>>>,
     table: ChunkTable,
 }
 
@@ -35,24 +44,41 @@ impl Compressor {
         vlr.write_to(&mut data)?;
         state_waveform_version(&mut data);
         outline.records.push(record(LazVlr::USER_ID, LazVlr::RECORD_ID, data));
+        // A thread that panics drops its sender, which the writer reports. Without a handler, rayon would abort.
+        let threads = ThreadPoolBuilder::new().num_threads(rayon::current_num_threads()).panic_handler(drop);
         Ok(Self {
-            vlr,
+            vlr: vlr.into(),
             layered: outline.format >= 6,
             stride: outline.stride,
-            waiting: Vec::new(),
+            records: Vec::new(),
+            threads: threads.build().map_err(io::Error::other)?,
+            under_way: VecDeque::new(),
             table: ChunkTable::default(),
         })
     }
 
-    pub(super) fn push(&mut self, records: &[u8], sink: &mut OutputFile) -> io::Result<()> {
-        self.waiting.extend_from_slice(records);
-        let round = 2 * rayon::current_num_threads() * CHUNK_POINTS * self.stride;
-        self.compress(self.waiting.len() / round * round, sink)
+    pub(super) fn push(&mut self, mut records: &[u8], sink: &mut OutputFile) -> io::Result<()> {
+        let chunk_bytes = CHUNK_POINTS * self.stride;
+        while !records.is_empty() {
+            let room = chunk_bytes - self.records.len();
+            let (taken, rest) = records.split_at(room.min(records.len()));
+            self.records.reserve_exact(room);
+            self.records.extend_from_slice(taken);
+            records = rest;
+            if self.records.len() == chunk_bytes {
+                self.start_chunk();
+                self.write_until(CHUNKS_A_THREAD * self.threads.current_num_threads(), sink)?;
+            }
+        }
+        Ok(())
     }
 
     /// Writes the last chunks and the table, and notes the table's place at `start`, where the points begin.
     pub(super) fn finish(mut self, start: u64, sink: &mut OutputFile) -> io::Result<()> {
-        self.compress(self.waiting.len(), sink)?;
+        if !self.records.is_empty() {
+            self.start_chunk();
+        }
+        self.write_until(0, sink)?;
         let table = sink.stream_position()?;
         self.table.write_to(&mut *sink, &self.vlr)?;
         let end = sink.stream_position()?;
@@ -61,28 +87,36 @@ impl Compressor {
         sink.seek(SeekFrom::Start(end)).map(drop)
     }
 
-    fn compress(&mut self, bytes: usize, sink: &mut OutputFile) -> io::Result<()> {
-        let chunk = |records: &[u8]| -> io::Result<Vec<u8>> {
-            let mut coder: Box<dyn RecordCompressor<Vec<u8>>> = match self.layered {
-                true => Box::new(LayeredPointRecordCompressor::new(Vec::new())),
-                false => Box::new(SequentialPointRecordCompressor::new(Vec::new())),
-            };
-            coder.set_fields_from(self.vlr.items()).map_err(io::Error::other)?;
-            coder.compress_many(records)?;
-            coder.done().map(|()| coder.box_into_inner())
-        };
-        for chunk in self.waiting[..bytes]
-            .par_chunks(CHUNK_POINTS * self.stride)
-            .with_max_len(1)
-            .map(chunk)
-            .collect::<io::Result<Vec<_>>>()?
-        {
+    fn start_chunk(&mut self) {
+        let records = std::mem::take(&mut self.records);
+        let vlr = self.vlr.clone();
+        let layered = self.layered;
+        let (to_writer, compressed) = bounded(1);
+        self.under_way.push_back(compressed);
+        // If nobody listens, the writer has failed.
+        self.threads.spawn_fifo(move || drop(to_writer.send(compress(&records, &vlr, layered))));
+    }
+
+    /// Writes the earliest chunks, until only this many are under way.
+    fn write_until(&mut self, left: usize, sink: &mut OutputFile) -> io::Result<()> {
+        let due = self.under_way.len().saturating_sub(left);
+        for compressed in self.under_way.drain(..due) {
+            let chunk = compressed.recv().map_err(|_| io::Error::other("a thread panicked"))??;
             sink.write_all(&chunk)?;
             self.table.push(ChunkTableEntry { point_count: CHUNK_POINTS as u64, byte_count: chunk.len() as u64 });
         }
-        self.waiting.drain(..bytes);
         Ok(())
     }
+}
+
+fn compress(records: &[u8], vlr: &LazVlr, layered: bool) -> io::Result<Vec<u8>> {
+    let mut coder: Box<dyn RecordCompressor<Vec<u8>>> = match layered {
+        true => Box::new(LayeredPointRecordCompressor::new(Vec::new())),
+        false => Box::new(SequentialPointRecordCompressor::new(Vec::new())),
+    };
+    coder.set_fields_from(vlr.items()).map_err(io::Error::other)?;
+    coder.compress_many(records)?;
+    coder.done().map(|()| coder.box_into_inner())
 }
 
 /// The `laz` crate calls its coder of formats 4 and 5's waveform packets version 2. LASzip has the same coder only as

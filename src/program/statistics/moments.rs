@@ -7,6 +7,7 @@ use num_bigint::BigInt;
 use crate::util::exact::{big_quotient, quotient, two_product, two_sum};
 
 /// Adds a float sum and its accumulated rounding error.
+#[inline(always)]
 pub(super) fn total([sum, lost]: [f64; 2]) -> f64 {
     if lost.is_finite() { sum + lost } else { sum }
 }
@@ -27,6 +28,7 @@ pub(super) fn whole_variance(count: i128, sum: i128, [low, high]: [u128; 2], den
     })
 }
 
+#[inline(always)]
 pub(super) fn float_variance(count: f64, sum: [f64; 2], squares: [f64; 2]) -> f64 {
     /// Relative to the squares, the sums are not known any better than this.
     const NOISE: f64 = 8.0 * f64::EPSILON * f64::EPSILON;

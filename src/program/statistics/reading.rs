@@ -120,15 +120,24 @@ impl Cells<'_> {
         }
     }
 
-    fn variance(&self, of: Moments, count: i128, cell: usize) -> f64 {
-        match of.sums {
-            Sums::Whole { plane, denominator, .. } => {
-                let squares = [self.whole(of.squares, cell), of.high_squares.map_or(0, |high| self.whole(high, cell))];
-                moments::whole_variance(count, self.whole(plane, cell), squares.map(|half| half as u128), denominator)
+    /// The states of a float sum, in all of the cells.
+    fn floats(&self, plane: usize) -> &[[f64; 2]] {
+        &self.planes[plane].1.cast()[self.range.clone()]
+    }
+
+    fn counts(&self, counter: Counter, out: &mut [f64]) {
+        let narrow = |plane: usize| match &self.planes[plane] {
+            (Op::Add32, states) => Some(&states.cast::<u32>()[self.range.clone()]),
+            _ => None,
+        };
+        match (narrow(counter.all), counter.missing.map(narrow)) {
+            (Some(all), None) => out.iter_mut().zip(all).for_each(|(out, &all)| *out = all.into()),
+            (Some(all), Some(Some(missing))) => {
+                for (out, (&all, &missing)) in out.iter_mut().zip(all.iter().zip(missing)) {
+                    *out = f64::from(all) - f64::from(missing);
+                }
             }
-            Sums::Float(plane) => {
-                moments::float_variance(count as i64 as f64, self.float(plane, cell), self.float(of.squares, cell))
-            }
+            _ => self.each(out, |cell| self.count(counter, cell) as i64 as f64),
         }
     }
 
@@ -147,11 +156,7 @@ impl Cells<'_> {
 impl Leaves<Reading> for Cells<'_> {
     fn write(&self, reading: &Reading, out: &mut [f64]) {
         match *reading {
-            Reading::Count(Counter { all, missing: None }) if self.planes[all].0 == Op::Add32 => {
-                let counts = &self.planes[all].1.cast::<u32>()[self.range.clone()];
-                out.iter_mut().zip(counts).for_each(|(out, &count)| *out = count.into());
-            }
-            Reading::Count(counter) => self.each(out, |cell| self.count(counter, cell) as i64 as f64),
+            Reading::Count(counter) => self.counts(counter, out),
             Reading::Picked(plane) => {
                 let (op, states) = &self.planes[plane];
                 self.each(out, |cell| match states.cast::<u64>()[cell * op.words()..][..op.words()] {
@@ -177,10 +182,33 @@ impl Leaves<Reading> for Cells<'_> {
                 extremes(*op, &states[self.range.start * op.size()..], least, denominator, out);
             }
             Reading::Sum(sums) => self.each(out, |cell| self.share(sums, 1, cell)),
+            Reading::Mean(counter, Sums::Float(plane)) => {
+                self.counts(counter, out);
+                float_means(self.floats(plane), out);
+            }
             Reading::Mean(counter, sums) => {
                 self.each_counted(counter, out, |count, cell| self.share(sums, count, cell))
             }
-            Reading::Variance(of) => self.each_counted(of.counter, out, |count, cell| self.variance(of, count, cell)),
+            Reading::Variance(Moments { counter, sums: Sums::Float(plane), squares, .. }) => {
+                self.counts(counter, out);
+                float_variances(self.floats(plane), self.floats(squares), out);
+            }
+            Reading::Variance(Moments {
+                counter,
+                sums: Sums::Whole { plane, denominator, .. },
+                squares,
+                high_squares,
+            }) => {
+                self.each_counted(counter, out, |count, cell| {
+                    let squares = [self.whole(squares, cell), high_squares.map_or(0, |high| self.whole(high, cell))];
+                    moments::whole_variance(
+                        count,
+                        self.whole(plane, cell),
+                        squares.map(|half| half as u128),
+                        denominator,
+                    )
+                });
+            }
         }
     }
 }
@@ -200,6 +228,26 @@ vectorised! {
             for value in out {
                 *value /= denominator;
             }
+        }
+    }
+}
+
+vectorised! {
+    /// Replaces each count with its cell's mean.
+    fn float_means(sums: &[[f64; 2]], counts: &mut [f64]) {
+        for (count, &sum) in counts.iter_mut().zip(sums) {
+            let mean = moments::total(sum) / *count;
+            *count = if *count == 0.0 { f64::NAN } else { mean };
+        }
+    }
+}
+
+vectorised! {
+    /// Replaces each count with its cell's variance.
+    fn float_variances(sums: &[[f64; 2]], squares: &[[f64; 2]], counts: &mut [f64]) {
+        for (count, (&sum, &squares)) in counts.iter_mut().zip(sums.iter().zip(squares)) {
+            let variance = moments::float_variance(*count, sum, squares);
+            *count = if *count == 0.0 { f64::NAN } else { variance };
         }
     }
 }
