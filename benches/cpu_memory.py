@@ -72,7 +72,7 @@ def grids(bench: Bench) -> Iterator[Row]:
 def ground(bench: Bench) -> Iterator[Row]:
     points = cloud(bench, 2e6)
     dtm = made(bench, "memory-dtm.tif", points, "--cell", cell(bench, 0.2), "--stat", "min")
-    job = ["grid", points, "--device", "cpu", "--cell", cell(bench, 0.4), "--ground", dtm]
+    job = ["grid", points, "--device", "cpu", "--cell", cell(bench, 0.6), "--ground", dtm]
     yield from peaks(bench, "grid with --ground", GRID_FORMATS, *job, "--stat", "max(height),count")
     dtm.unlink()
 
