@@ -22,7 +22,8 @@ pub(super) fn encode(values: &[f64], dtype: Dtype, name: &str) -> io::Result<Vec
         let outs = bytes.as_chunks_mut::<{ size_of::<T>() }>().0.iter_mut().zip(values);
         if dtype.is_float() {
             // Devices differ in the sign of the NaN that their arithmetic gives.
-            outs.for_each(|(out, &value)| *out = if value.is_nan() { f64::NAN as T } else { value as T }.to_le_bytes());
+            let one_nan = |value: f64| if value.is_nan() { f64::NAN } else { value };
+            outs.for_each(|(out, &value)| *out = (one_nan(value) as T).to_le_bytes());
             None
         } else {
             let empty = if T::MIN == T::default() { T::MAX } else { T::MIN };

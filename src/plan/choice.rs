@@ -39,11 +39,14 @@ impl Storage {
         let fewest_slots = fewest_slots.max(FEWEST_SLOTS);
         let occupied = reach.most_occupied().max(fewest_slots as f64);
         whole.occupied = occupied;
+        // Sparse storage is slower, so it must halve the memory. Neighbouring points mostly reach the same cells, so
+        // with a radius it need only be no larger at worst.
+        let weighed_cells = occupied.max(2.0 * reach.with_points());
         let search = WindowSearch { whole: &whole, reach, cell_bytes, plan_pass };
         let fits = |storage: &Self| search.plan(storage).is_some();
 
         let can_be_sparse = !stats.once;
-        let mostly_empty = 2.0 * occupied * (cell_bytes + SparseCellIndex::BYTES_A_SLOT as f64) < cells * cell_bytes;
+        let mostly_empty = weighed_cells * (cell_bytes + SparseCellIndex::BYTES_A_SLOT as f64) < cells * cell_bytes;
         if !(can_be_sparse && mostly_empty && cells * cell_bytes > SMALL) && fits(&whole) {
             return Ok(if stats.once { whole.clone() } else { search.best_dense(cells as usize) });
         }

@@ -64,7 +64,16 @@ impl Reach {
 
     /// The most cells that can be occupied. An estimate that falls short only costs passes.
     pub(super) fn most_occupied(&self) -> f64 {
-        let of_input = |input: &InputBox| (input.points * self.allowance * self.cells_a_point).min(volume(input.cells));
+        self.occupied(self.cells_a_point)
+    }
+
+    /// The most cells that can have a point in them.
+    pub(super) fn with_points(&self) -> f64 {
+        self.occupied(1.0)
+    }
+
+    fn occupied(&self, cells_a_point: f64) -> f64 {
+        let of_input = |input: &InputBox| (input.points * self.allowance * cells_a_point).min(volume(input.cells));
         self.boxes.iter().map(of_input).sum::<f64>().min(self.cells)
     }
 

@@ -135,7 +135,11 @@ fn a_job_in_windows_resumes_on_any_device_and_under_any_limit() {
         for (turn, every) in [Duration::MAX, Duration::ZERO].into_iter().enumerate() {
             let cancel = Cancel::new();
             let job = job.clone().checkpoint(&checkpoint).checkpoint_every(every).cancel(&cancel);
-            let job = job.progress(move |progress| (progress.pass == 3).then(|| cancel.cancel()).unwrap_or_default());
+            let job = job.progress(move |progress| {
+                if progress.pass == 3 {
+                    cancel.cancel();
+                }
+            });
             let error = session(turn).memory(limit * (4 - turn as u64) / 4).run(&job, &files).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::Cancelled, "{error}");
             assert_says(error, &["run it again to resume"]);
