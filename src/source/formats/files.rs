@@ -195,15 +195,17 @@ impl Files {
     /// Each input as it is stored, if all are LAS. Empty ones are left out, unless there are no others.
     ///
     /// A read of no columns gives the records of these inputs, each part at the start of its batch.
-    pub(crate) fn as_las(&self) -> Option<Result<Vec<StoredLas<'_>>>> {
+    pub(crate) fn as_las<'a>(&'a self) -> Option<Result<Vec<StoredLas<'a>>>> {
         let sources: Vec<_> = self
             .holding_points()
             .chain(self.in_use().take(usize::from(self.holding_points().next().is_none())))
             .collect();
-        sources
-            .into_iter()
-            .map(|source| Some(StoredLas::new(&source.path, source.reader.las()?, source.header.size.exactly()?)))
-            .collect()
+        let input_of = |source: &'a Source| Some((&source.path, source.reader.las()?, source.header.size.exactly()?));
+        let inputs: Vec<_> = sources.into_iter().map(input_of).collect::<Option<_>>()?;
+        // Collected first, so that the error is that of the earliest input.
+        let stored: Vec<_> =
+            inputs.par_iter().map(|&(path, input, points)| StoredLas::new(path, input, points)).collect();
+        Some(stored.into_iter().collect())
     }
 
     /// The inputs that may hold points. An empty one need not have the columns of the rest.

@@ -1,5 +1,7 @@
 //! The header of a LAS file and its variable-length records.
 
+use std::cell::RefCell;
+
 use crate::source::crs::{Crs, GeoKeys};
 use crate::source::formats::input::{Span, damaged, number};
 use crate::source::points::{Dtype, Scale};
@@ -61,6 +63,13 @@ impl Record {
     pub(crate) fn states_crs(&self) -> bool {
         self.user == Self::PROJECTION || Self::TEXT_SYSTEMS.contains(&(&self.user, self.id))
     }
+}
+
+/// All that a header's CRS depends on.
+#[derive(Default, PartialEq)]
+struct CrsStatement {
+    records: Vec<Record>,
+    prefers_wkt: bool,
 }
 
 impl LasHeader {
@@ -144,7 +153,21 @@ impl LasHeader {
         all.filter(move |record| record.id == id && record.user == user).map(|record| &record.data[..])
     }
 
+    /// Parsing a CRS takes longer than reading all the rest of a header. The tiles of a survey state the same one, so
+    /// each thread remembers its latest, and those tiles share it.
     pub(super) fn crs(&self) -> Option<Crs> {
+        thread_local! {
+            static LATEST: RefCell<(CrsStatement, Option<Crs>)> = RefCell::default();
+        }
+        let records = self.records.iter().filter(|record| record.states_crs()).cloned().collect();
+        let statement = CrsStatement { records, prefers_wkt: self.prefers_wkt };
+        if LATEST.with_borrow(|(latest, _)| *latest != statement) {
+            LATEST.set((statement, self.parse_crs()));
+        }
+        LATEST.with_borrow(|(_, crs)| crs.clone())
+    }
+
+    fn parse_crs(&self) -> Option<Crs> {
         let texts = Record::TEXT_SYSTEMS.iter().flat_map(|&(user, id)| self.records_of(user, id));
         let mut descriptions: Vec<_> = texts.filter_map(|record| Crs::from_text(&text(record))).collect();
         let [directory, doubles, citations] = [GeoKeys::DIRECTORY_TAG, GeoKeys::DOUBLES_TAG, GeoKeys::TEXT_TAG]
