@@ -59,8 +59,11 @@ step_memcheck() {
         grid synthetic:3000001 --cell 3 --stat count,max,std --device cuda --report /dev/null
 }
 
+# This tool stalls when several of these tests share a process, so each has its own. A few of them use no GPU.
 step_racecheck() {
-    check --tool racecheck "$bundle/suite" --test-threads 4 "${each_kernel[@]}"
+    export -f check
+    "$bundle/suite" --list "${each_kernel[@]}" | sed -n 's/: test$//p' |
+        xargs -P 8 -n 1 bash -c 'check --tool racecheck --require-cuda-init no "$0" --quiet --exact "$1"' "$bundle/suite"
 }
 
 step_bench() {

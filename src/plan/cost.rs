@@ -9,7 +9,7 @@ use crate::program::kernel::{Binning, Program};
 use crate::source::points::{DecodeEstimate, SourceStats};
 
 /// Opening a GPU and closing it again.
-const COLD_START: f64 = 5e8;
+const COLD_START: f64 = 3e8;
 /// Starting a job on a GPU that is open.
 const WARM_START: f64 = 3e6;
 /// The share of a PCIe link's stated rate that copies reach.
