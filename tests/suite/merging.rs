@@ -102,7 +102,7 @@ fn a_state_is_the_same_bytes_however_it_was_folded() {
     for (job, limit, storage) in [
         (Job::cell(4.0), 1 << 20, "in each pass"),
         (Job::cell(4.0).radius(2.5), 1 << 20, "in each pass"),
-        (Job::cells([0.01, 500.0]).radius(0.02), 5 << 20, "0 × 2 cells in each pass"),
+        (Job::cells([0.01, 500.0]).radius(0.02), 5 << 20, "20,000 × 2 cells in each pass"),
         (Job::cells([0.5, 0.5, 0.5]), 4 << 20, "only the occupied"),
     ] {
         let (job, points) = (job.stat("count, max(z), std(intensity), last").unwrap(), Synthetic::new(60_000));
