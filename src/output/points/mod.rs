@@ -80,6 +80,8 @@ impl Outputs {
 
     /// Writes the kept points, in their order and with every attribute, as `.las`, `.laz`, `.ply`, `.csv`, `.parquet`
     /// or `.npy`. `points` must be those that were thinned. Returns notes that a user should see.
+    ///
+    /// The points are read again on the CPU, even if a GPU thinned them.
     pub fn write_points(&self, thinned: &Thinned, points: &dyn Points) -> Result<Vec<String>> {
         self.write_points_with(None, thinned, points)
     }
