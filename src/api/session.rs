@@ -8,6 +8,7 @@ use crate::grid::{Grid, Report};
 use crate::plan::{Allocation, Decoder, Plan};
 use crate::source::points::Points;
 use crate::util::error::{Error, Result};
+use crate::util::host;
 
 /// Runs jobs on the CPU or a GPU. Dropping it gives back everything that it took.
 ///
@@ -117,6 +118,11 @@ impl Session {
     /// A [`Buffer`](crate::Buffer) or [`RawKernel`](crate::RawKernel) that is still alive keeps itself and the context.
     pub fn release(&mut self) {
         self.devices.release();
+    }
+
+    /// Calls `write`. With `releases`, the session is released meanwhile, which hides the moment that takes.
+    pub(super) fn releasing_during<T>(&mut self, releases: bool, write: impl FnOnce() -> T) -> Result<T> {
+        if releases { Ok(host::join(write, || self.release())?.0) } else { Ok(write()) }
     }
 
     /// Runs a job of any kind, and keeps its report.

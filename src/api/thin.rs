@@ -11,7 +11,7 @@ use crate::program::expr::{Call, Syntax, parse_expression};
 use crate::program::kernel::OWN_INDEX;
 use crate::source::points::Points;
 use crate::util::error::{Error, Result};
-use crate::util::{host, naming};
+use crate::util::naming;
 
 /// Which point of a cell is kept. The earliest wins a tie.
 ///
@@ -103,12 +103,7 @@ impl Session {
             let thinned = self.thin(job, keep, points)?;
             let gpu = (thinned.report().decoded.gpu > 0).then(|| GpuPicker::new(&mut self.devices)).transpose()?;
             // The picker keeps its GPU open for as long as it needs it.
-            let release = || {
-                if releases {
-                    self.release();
-                }
-            };
-            match host::join(|| outputs.write_points_with(gpu.as_ref(), &thinned, points), release)?.0 {
+            match self.releasing_during(releases, || outputs.write_points_with(gpu.as_ref(), &thinned, points))? {
                 // What has gone to a stream cannot be taken back.
                 Err(_) if !outputs.has_stream() && points.set_aside_failures() => {}
                 written => return Ok((thinned, written?)),

@@ -9,7 +9,6 @@ use crate::plan::Plan;
 use crate::source::crs::Crs;
 use crate::source::points::Points;
 use crate::util::error::Result;
-use crate::util::host;
 
 /// The account of a job whose outputs are written.
 #[derive(Clone, Debug)]
@@ -50,7 +49,7 @@ impl Session {
         GridRun::plan(&mut self.devices, &job, Scan::new(points, &job.monitor), goal)
     }
 
-    /// With `releases`, the session gives its memory back as soon as it can. That takes a moment, which writing hides.
+    /// With `releases`, the session gives its memory back as soon as it can.
     pub(crate) fn write_job(
         &mut self,
         job: &Job,
@@ -84,12 +83,7 @@ impl Session {
                 write_grid(&grid, outputs)
             }
         };
-        let release = || {
-            if releases {
-                self.release();
-            }
-        };
-        host::join(write, release)?.0
+        self.releasing_during(releases, write)?
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Instant;
 use clap::Args;
 
 use super::options::up_to;
-use super::run::{closing, sum_up};
+use super::run::sum_up;
 use super::terminal;
 use crate::source::formats;
 use crate::{Crs, Dtype, Outputs, Result, Session, human};
@@ -75,7 +75,7 @@ pub fn run(options: &Options) -> Result<()> {
         Some(crs) => session.merge_files_in(&states, crs, &cancel)?,
         None => session.merge_files(&states, &cancel)?,
     };
-    let notes = closing(session, || outputs.write(&grid))?;
+    let notes = outputs.write(&grid)?;
     sum_up(options.quiet, grid.report(), grid.crs(), &grid.names().join(", "), &notes, started);
     Ok(())
 }

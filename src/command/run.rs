@@ -78,14 +78,6 @@ pub fn sum_up(quiet: bool, report: &Report, crs: Option<&Crs>, made: &str, notes
     report.notes.iter().chain(notes).for_each(|note| terminal::note(note));
 }
 
-/// Giving a GPU back takes a moment, which `write` hides.
-pub fn closing<T>(session: Session, write: impl FnOnce() -> T) -> T {
-    std::thread::scope(|scope| {
-        scope.spawn(|| drop(session));
-        write()
-    })
-}
-
 fn summary(report: &Report, crs: Option<&Crs>, made: &str, seconds: f64) -> String {
     let points = report.points;
     let shape = Vec::from_iter(report.grid.shape.iter().map(|&cells| human::count(cells as u64)));

@@ -24,7 +24,7 @@ pub(super) fn grid(run: &GridRun<'_>, planned: &Planned) -> Attempt<Grid> {
     let counters = windows.counters();
     let placement = windows.placement(&placed.geometry);
     let report = run.report(&counters, planned, &placed.geometry);
-    let mut grid = assemble(run, planned, in_order(run, planned, kept)?, placed, placement, report)?;
+    let mut grid = assemble(run, planned, sorted_windows(run, planned, kept)?, placed, placement, report)?;
 
     let mut skipped = run.scan.skipped();
     let mut off_ground = run.program.off_raster(&counters);
@@ -57,7 +57,7 @@ pub(super) fn put_away(
 }
 
 /// The windows as a state needs them: in order, and joined if any is sparse.
-pub(super) fn in_order(
+pub(super) fn sorted_windows(
     run: &GridRun<'_>,
     planned: &Planned,
     mut windows: Vec<WindowPlanes>,

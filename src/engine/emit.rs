@@ -56,7 +56,10 @@ pub(crate) fn emit<T: Send>(
     let (request, layout) = shape.request(&schema);
     let reader = HostReader::new(request, &layout, threads, true).map_err(io::Error::other)?;
     let (to_writer, encoded) = unbounded();
-    let (give_permit, permits) = permits(threads);
+    let (give_permit, permits) = unbounded();
+    for _ in 0..PERMITS_A_THREAD * threads {
+        give_permit.send(()).expect("the receiver is held here");
+    }
     let picker = |_| Picker {
         shape,
         schema: &schema,
@@ -75,15 +78,6 @@ pub(crate) fn emit<T: Send>(
     let written = written?;
     read.map_err(io::Error::other)?;
     expect_all(written, indexes)
-}
-
-/// A channel that has every permit in it.
-pub(super) fn permits(threads: usize) -> (Sender<()>, Receiver<()>) {
-    let (give_permit, permits) = unbounded();
-    for _ in 0..PERMITS_A_THREAD * threads {
-        give_permit.send(()).expect("the receiver is held here");
-    }
-    (give_permit, permits)
 }
 
 /// Fails unless a point was written for each index.
@@ -136,10 +130,10 @@ impl Shape<'_> {
 }
 
 /// A part's number, how many of its points were picked, and what they were encoded as if there were any.
-pub(super) type Encoded<T> = (u64, usize, Option<T>);
+type Encoded<T> = (u64, usize, Option<T>);
 
 /// Returns how many points were written. It stops early if a thread says, with `None`, that it has gone.
-pub(super) fn write_in_order<T>(
+fn write_in_order<T>(
     encoded: Receiver<Option<Encoded<T>>>,
     give_permit: Sender<()>,
     mut write: impl FnMut(T) -> io::Result<()>,

@@ -6,14 +6,15 @@
 use std::io;
 use std::sync::Arc;
 
-use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
+use crossbeam_channel::{Sender, bounded};
 
-use super::emit::{Encoded, Picked, Shape, expect_all, permits, write_in_order};
+use super::emit::{Picked, Shape, expect_all};
 use super::{Devices, Scan, run_pass};
 use crate::backend::PassSpec;
-use crate::backend::cuda::{Cuda, Pick, PickedColumn, PickedRun};
+use crate::backend::cuda::{Cuda, Pick, PickedRun};
 use crate::plan::{GpuPlan, PickBuffers};
 use crate::program::kernel::{Program, Schema};
+use crate::source::formats::RecordField;
 use crate::source::points::{Column, Decode, SourceStats, find_column};
 use crate::util::error::{Error, Result};
 use crate::util::host;
@@ -31,12 +32,10 @@ pub(crate) struct PickPlan<'a> {
     stats: SourceStats,
     plan: GpuPlan<PickBuffers>,
     shape: Shape<'a>,
-    record: Option<Vec<PickedColumn>>,
 }
 
-/// Picked points as they came back, with their place in the queue.
+/// Picked points as they came back.
 struct Waiting {
-    number: u64,
     bytes: Vec<u8>,
     decodes: Vec<Decode>,
     numbers: std::ops::Range<usize>,
@@ -71,10 +70,7 @@ impl GpuPicker {
         };
         let spec = PassSpec::without_cells(program);
         let plan = GpuPlan::for_picking(spec.workload(&stats), &self.0.budget, point_bytes).ok()?;
-        let record = fields.map(|fields| {
-            fields.iter().map(|field| PickedColumn { at: field.at, bytes: field.bytes, shift: field.shift }).collect()
-        });
-        plan.upload.decoding.is_some().then_some(PickPlan { cuda: &self.0, spec, stats, plan, shape, record })
+        plan.upload.decoding.is_some().then_some(PickPlan { cuda: &self.0, spec, stats, plan, shape })
     }
 }
 
@@ -86,38 +82,37 @@ impl PickPlan<'_> {
         indexes: &[u64],
         threads: usize,
         encode: impl Fn(Picked) -> Result<T> + Sync,
-        write: impl FnMut(T) -> io::Result<()>,
+        mut write: impl FnMut(T) -> io::Result<()>,
     ) -> io::Result<()> {
         let affordable = self.cuda.budget.host.bytes() as usize / 4 / self.plan.buffers.bytes();
         let (to_encoders, waiting) = bounded(affordable.min(MOST_WAITING));
-        let (to_writer, encoded) = unbounded();
-        let (give_permit, permits) = permits(2 * threads);
-        let encoder = |_| Encoder {
-            waiting: waiting.clone(),
-            permits: permits.clone(),
-            to_writer: to_writer.clone(),
-            is_done: false,
+        let encode = |waiting: Waiting, (): &mut ()| {
+            let points = waiting.numbers.len();
+            Ok((points, encode(self.unpacked(waiting)).map_err(io::Error::other)?))
         };
-        let encoders = Vec::from_iter((0..threads).map(encoder));
-        drop((waiting, to_writer));
+        let mut points_written = 0;
+        let count_and_write = |(points, encoded)| {
+            points_written += points;
+            write(encoded)
+        };
+        let write_all = || host::in_order(waiting.into_iter(), threads, encode, count_and_write);
+        let (written, read) =
+            host::join(write_all, || self.read(scan, indexes, to_encoders)).map_err(io::Error::other)?;
+        // A failure to encode or to write stops the read too, so it comes first.
+        written?;
+        read.map_err(io::Error::other)?;
+        expect_all(points_written, indexes)
+    }
 
-        let encode = |waiting| encode(self.unpacked(waiting));
-        let encode_all =
-            || host::in_threads(encoders, |encoder| encoder.run(&encode))?.into_iter().collect::<Result<()>>();
-        let read_and_encode = || {
-            let (encoded, read) = host::join(encode_all, || self.read(scan, indexes, to_encoders))?;
-            encoded.and(read)
-        };
-        let (written, made) =
-            host::join(|| write_in_order(encoded, give_permit, write), read_and_encode).map_err(io::Error::other)?;
-        // A failure stops the stages before it too, so the last stage's comes first.
-        let written = written?;
-        made.map_err(io::Error::other)?;
-        expect_all(written, indexes)
+    /// The fields of a record, if points come back as records.
+    fn record(&self) -> Option<&[RecordField]> {
+        match self.shape {
+            Shape::Records { fields, .. } => fields,
+            Shape::Columns(_) => None,
+        }
     }
 
     fn read(&self, scan: &Scan<'_>, indexes: &[u64], to_encoders: Sender<Waiting>) -> Result<()> {
-        let mut number = 0;
         let mut queue = |PickedRun { mut bytes, decodes, mut numbers }: PickedRun<'_>| {
             while !numbers.is_empty() {
                 let count = self.of_one_input(&indexes[numbers.clone()]);
@@ -126,13 +121,12 @@ impl PickPlan<'_> {
                 numbers.start = own.end;
                 let bytes = std::mem::replace(&mut bytes, rest);
                 // If nobody listens, a later stage has failed.
-                let waiting = Waiting { number, bytes, decodes: decodes.to_vec(), numbers: own };
+                let waiting = Waiting { bytes, decodes: decodes.to_vec(), numbers: own };
                 to_encoders.send(waiting).map_err(|_| Error::cancelled())?;
-                number += 1;
             }
             Ok(())
         };
-        let picking = (indexes, self.record.as_deref());
+        let picking = (indexes, self.record());
         run_pass(scan, &mut Pick::new(self.cuda, &self.spec, &self.plan, &self.stats, picking, &mut queue)?).map(drop)
     }
 
@@ -143,8 +137,8 @@ impl PickPlan<'_> {
         indexes.partition_point(|&index| index < end)
     }
 
-    fn unpacked(&self, Waiting { bytes, decodes, numbers, .. }: Waiting) -> Picked {
-        if self.record.is_some() {
+    fn unpacked(&self, Waiting { bytes, decodes, numbers }: Waiting) -> Picked {
+        if self.record().is_some() {
             return Picked { columns: vec![bytes], numbers };
         }
         let mut rest = &bytes[..];
@@ -159,36 +153,5 @@ impl PickPlan<'_> {
         };
         let columns = self.spec.program.inputs.iter().map(|input| &input.column).zip(decodes).map(values_of).collect();
         Picked { columns, numbers }
-    }
-}
-
-struct Encoder<T> {
-    waiting: Receiver<Waiting>,
-    permits: Receiver<()>,
-    to_writer: Sender<Option<Encoded<T>>>,
-    is_done: bool,
-}
-
-impl<T> Encoder<T> {
-    fn run(mut self, encode: &impl Fn(Waiting) -> Result<T>) -> Result<()> {
-        while self.permits.recv().is_ok()
-            && let Ok(waiting) = self.waiting.recv()
-        {
-            let number = waiting.number;
-            let points = waiting.numbers.len();
-            // If nobody listens, the writer has stopped, and no more permits will come.
-            let _ = self.to_writer.send(Some((number, points, Some(encode(waiting)?))));
-        }
-        self.is_done = true;
-        Ok(())
-    }
-}
-
-impl<T> Drop for Encoder<T> {
-    /// The writer must not wait for the points of an encoder that has failed.
-    fn drop(&mut self) {
-        if !self.is_done {
-            let _ = self.to_writer.send(None);
-        }
     }
 }

@@ -24,11 +24,9 @@ pub(crate) fn fold_into_raster(
     scan: Scan<'_>,
     output: &mut dyn RasterOutput,
 ) -> Result<Rastered> {
-    GridRun::run(devices, job, scan, Goal::Raster, |run, planned| {
-        match planned.storage.gives_tiles() && run.checkpoint.is_none() {
-            true => write(run, planned, output),
-            false => collect::grid(run, planned).map(|grid| Rastered::Grid(grid.into())),
-        }
+    GridRun::run(devices, job, scan, Goal::Raster, |run, planned| match planned.storage.gives_tiles() {
+        true => write(run, planned, output),
+        false => collect::grid(run, planned).map(|grid| Rastered::Grid(grid.into())),
     })
 }
 

@@ -136,7 +136,7 @@ impl Progress<'_> {
             for window in self.passed_over.iter().chain(windows.pending()) {
                 all.push(WindowPlanes::empty(window.clone(), margins, &ops, false)?);
             }
-            collect::in_order(run, planned, all)?
+            collect::sorted_windows(run, planned, all)?
         };
         let mut placement = windows.placement(&geometry);
         if !is_last {

@@ -115,7 +115,7 @@ impl State {
     /// The cells along an axis that are within reach of the cells `first..=last`. They may be in the halo.
     fn within_reach(&self, axis: usize, first: isize, last: isize) -> Range<isize> {
         let reach = self.fill as isize;
-        let halo = if self.placement.fills_from_halo { self.placement.halo[axis] as isize } else { 0 };
+        let halo = self.placement.fill_halo()[axis] as isize;
         (first - reach).max(-halo)..(last + reach + 1).min(self.shape[axis] as isize + halo)
     }
 }

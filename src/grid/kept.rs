@@ -18,6 +18,13 @@ pub(crate) struct Placement {
     pub fills_from_halo: bool,
 }
 
+impl Placement {
+    /// How many cells past each end of an axis holes may be filled from.
+    pub(super) fn fill_halo(&self) -> [usize; 3] {
+        if self.fills_from_halo { self.halo } else { [0; 3] }
+    }
+}
+
 /// A window's planes, and some slots in them.
 type Slots<'a> = (&'a [(Op, HostBuffer)], Vec<usize>);
 

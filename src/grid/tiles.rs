@@ -50,7 +50,7 @@ impl State {
             empty: self.empty.clone(),
             crs: crs.filter(|_| self.geometry().is_map()),
             start: self.start,
-            halo: if self.placement.fills_from_halo { self.placement.halo } else { [0; 3] },
+            halo: self.placement.fill_halo(),
             threads,
         }
     }

@@ -8,11 +8,10 @@ use std::borrow::Cow;
 use rayon::prelude::*;
 
 use super::deflate;
+use crate::grid::TILE;
 use crate::source::points::Dtype;
 use crate::util::host::vectorised;
 
-/// The values in a row of a tile.
-const ROW: usize = 256;
 /// The rows of each tile that [`Predictor::best_for`] tries. Fewer would miss the matches that lie far back.
 const SAMPLE_ROWS: usize = 64;
 
@@ -72,15 +71,15 @@ pub(super) fn compress(tile: &[u8], dtype: Dtype, predictor: Predictor) -> Vec<u
 /// The first rows that have more than one value. The other rows are small under any predictor.
 fn varied_rows(tile: &[u8], size: usize) -> Vec<u8> {
     let is_varied = |row: &&[u8]| row[size..] != row[..row.len() - size];
-    tile.chunks_exact(ROW * size).filter(is_varied).take(SAMPLE_ROWS).collect::<Vec<_>>().concat()
+    tile.chunks_exact(TILE * size).filter(is_varied).take(SAMPLE_ROWS).collect::<Vec<_>>().concat()
 }
 
 vectorised! {
     fn subtract_values<const SIZE: usize>(rows: &[u8]) -> Vec<u8> {
         let mut predicted = rows.to_vec();
-        let rows = rows.as_chunks::<SIZE>().0.chunks_exact(ROW);
-        for (row, out) in rows.zip(predicted.as_chunks_mut::<SIZE>().0.chunks_exact_mut(ROW)) {
-            for at in 1..ROW {
+        let rows = rows.as_chunks::<SIZE>().0.chunks_exact(TILE);
+        for (row, out) in rows.zip(predicted.as_chunks_mut::<SIZE>().0.chunks_exact_mut(TILE)) {
+            for at in 1..TILE {
                 let difference = deflate::integer(row[at]).wrapping_sub(deflate::integer(row[at - 1]));
                 out[at].copy_from_slice(&difference.to_le_bytes()[..SIZE]);
             }
@@ -92,8 +91,8 @@ vectorised! {
 vectorised! {
     fn subtract_grouped_bytes<const SIZE: usize>(rows: &[u8]) -> Vec<u8> {
         let mut predicted = Vec::with_capacity(rows.len());
-        let mut groups = [[0u8; ROW]; SIZE];
-        for row in rows.as_chunks::<SIZE>().0.chunks_exact(ROW) {
+        let mut groups = [[0u8; TILE]; SIZE];
+        for row in rows.as_chunks::<SIZE>().0.chunks_exact(TILE) {
             for (at, &value) in row.iter().enumerate() {
                 // The most significant bytes come first.
                 for (group, byte) in groups.iter_mut().rev().zip(value) {
@@ -119,7 +118,7 @@ mod tests {
     const PREDICTORS: [Predictor; 3] = [Predictor::None, Predictor::Horizontal, Predictor::FloatingPoint];
 
     fn tile(dtype: Dtype, mut value: impl FnMut(f64, f64) -> f64) -> Vec<u8> {
-        let values: Vec<_> = (0..ROW * ROW).map(|at| value((at % ROW) as f64, (at / ROW) as f64)).collect();
+        let values: Vec<_> = (0..TILE * TILE).map(|at| value((at % TILE) as f64, (at / TILE) as f64)).collect();
         encode(&values, dtype, "band").unwrap()
     }
 
@@ -141,12 +140,12 @@ mod tests {
         use Dtype::*;
         let mut random = fastrand::Rng::with_seed(2);
         for dtype in [U8, I8, U16, I16, U32, I32, U64, I64, F32, F64] {
-            let noise = (0..ROW * ROW * dtype.size()).map(|_| random.u8(..)).collect();
+            let noise = (0..TILE * TILE * dtype.size()).map(|_| random.u8(..)).collect();
             for tile in [noise, surface(dtype), tile(dtype, hills), tile(dtype, |_, _| f64::NAN)] {
                 for &predictor in &PREDICTORS[..if dtype.is_float() { 3 } else { 2 }] {
                     let mut bytes = inflate(&compress(&tile, dtype, predictor));
                     let bits = 8 * dtype.size() as u16;
-                    for row in bytes.chunks_mut(ROW * dtype.size()) {
+                    for row in bytes.chunks_mut(TILE * dtype.size()) {
                         filters::fix_endianness_and_predict(row, bits, 1, ByteOrder::LittleEndian, predictor.tag())
                             .unwrap();
                     }
@@ -174,7 +173,7 @@ mod tests {
         let blank = tile(Dtype::F32, |_, _| f64::NAN);
         let sizes = PREDICTORS.map(|predictor| compress(&blank, Dtype::F32, predictor).len());
         // A predictor starts again on each row, which costs a few bytes.
-        assert!(sizes[0] < 300 && sizes.iter().all(|&size| size < 6 * ROW), "{sizes:?}");
+        assert!(sizes[0] < 300 && sizes.iter().all(|&size| size < 6 * TILE), "{sizes:?}");
     }
 
     #[test]

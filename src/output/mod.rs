@@ -281,5 +281,5 @@ fn in_order<T: Send>(
         cancel.check().map_err(io::Error::other)?;
         make(piece, evaluator, values)
     };
-    host::in_order(count, rayon::current_num_threads(), make, take)
+    host::in_order(0..count, rayon::current_num_threads(), make, take)
 }

@@ -10,12 +10,11 @@ pub(super) fn nodata(dtype: Dtype) -> String {
     if dtype.is_float() {
         return "nan".into();
     }
-    let (least, greatest) = with_type!(dtype, T => (T::MIN.to_string(), T::MAX.to_string()));
-    if least == "0" { greatest } else { least }
+    let [_, _, nodata] = dtype.integer_range();
+    with_type!(dtype, T => (nodata as T).to_string())
 }
 
 /// Encodes `values` of the band `name` as little-endian `dtype`. A value that the type cannot hold is an error.
-#[expect(clippy::unnecessary_cast, reason = "the same lines serve every type")]
 pub(super) fn encode(values: &[f64], dtype: Dtype, name: &str) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; values.len() * dtype.size()];
     let misfit = with_type!(dtype, T => {
@@ -26,9 +25,10 @@ pub(super) fn encode(values: &[f64], dtype: Dtype, name: &str) -> io::Result<Vec
             outs.for_each(|(out, &value)| *out = (one_nan(value) as T).to_le_bytes());
             None
         } else {
-            let empty = if T::MIN == T::default() { T::MAX } else { T::MIN };
+            let [low, high, nodata] = dtype.integer_range();
+            let empty = nodata as T;
             outs.for_each(|(out, &value)| *out = if value.is_nan() { empty } else { value.round_ties_even() as T }.to_le_bytes());
-            let fits = |whole: f64| whole >= T::MIN as f64 && whole < T::MAX as f64 + 1.0 && whole != empty as f64;
+            let fits = |whole: f64| whole >= low && whole < high && whole != nodata;
             values.iter().find(|value| !value.is_nan() && !fits(value.round_ties_even()))
         }
     });

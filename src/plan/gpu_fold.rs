@@ -124,17 +124,14 @@ impl GpuPlan<FoldBuffers> {
             Vec::from(ways.map(|(copies, finishing)| FoldBuffers::new(workload, copies, records, finishing)))
         };
         let mut plan = Self::fastest(workload, budget, !extent.axes.is_empty(), &candidates)?;
-        let why_on_host = match (&extent.finish, on_device) {
-            (_, Some(finishing)) if finishing != plan.buffers.finishing => Some("the GPU has too little memory left"),
-            (Finish::Tiles { code: None, .. }, _) if extent.cells() >= Finishing::WORTH_A_KERNEL => {
-                Some("a GPU would round a band's function in another way")
-            }
-            _ => None,
-        };
+        let on_host = |why| format!("the cells are finished on the CPU, since {why}");
+        let has_inexact_band = matches!(extent.finish, Finish::Tiles { code: None, .. });
         if on_device.is_some_and(|finishing| finishing != plan.buffers.finishing) {
             plan.upload.nanoseconds += cost::FINISHING_ON_HOST;
+            plan.upload.notes.push(on_host("the GPU has too little memory left"));
+        } else if has_inexact_band && extent.cells() >= Finishing::WORTH_A_KERNEL {
+            plan.upload.notes.push(on_host("a GPU would round a band's function in another way"));
         }
-        plan.upload.notes.extend(why_on_host.map(|why| format!("the cells are finished on the CPU, since {why}")));
         plan.with_more_records(workload, budget)
     }
 

@@ -82,7 +82,7 @@ impl Binner {
         let mut counted = points;
         if spec.binners.iter().any(|binner| binner.is_cut != [false; 2]) {
             counted = self.mark_counted(spec, rows);
-            finite = keep_marked(&self.counted.0, &mut self.valid.0[..points]);
+            finite = keep_where(&self.counted.0, &mut self.valid.0[..points], |is_counted| is_counted);
         }
         let cells = &mut self.own_cells.cells.0[..points];
         let mut filtered = 0;
@@ -115,7 +115,8 @@ impl Binner {
         let mut count = rows.len();
         for (binner, &input) in spec.binners.iter().zip(&program.axes) {
             if binner.is_cut != [false; 2] {
-                count = keep_counted(binner, self.evaluator.run(&Term::Leaf(program.domain(input)), rows), counted);
+                let numbers = self.evaluator.run(&Term::Leaf(program.domain(input)), rows);
+                count = keep_where(numbers, counted, |number| binner.counts(number));
             }
         }
         for (input, own) in program.inputs.iter().enumerate() {
@@ -179,7 +180,7 @@ impl Binner {
         valid.fill(true);
         // A point with a cell is finite, so most blocks need no check.
         for &input in program.axes.iter().filter(|&&input| !all_binned && program.column(input).exact().is_none()) {
-            finite = keep_finite(self.evaluator.run(&domain(input), rows), valid);
+            finite = keep_where(self.evaluator.run(&domain(input), rows), valid, f64::is_finite);
         }
         for (&input, extremes) in program.axes.iter().zip(&mut self.counters.extremes).filter(|_| spec.track_range) {
             if finite < rows.len() {
@@ -213,36 +214,12 @@ vectorised! {
 }
 
 vectorised! {
-    /// Returns how many points are still valid.
-    fn keep_finite(numbers: &[f64], valid: &mut [bool]) -> usize {
+    /// Clears the mark of each point whose value fails the test. Returns how many points are still marked.
+    fn keep_where<T: Copy>(values: &[T], marks: &mut [bool], passes: impl Fn(T) -> bool) -> usize {
         let mut count = 0u32;
-        for (valid, number) in valid.iter_mut().zip(numbers) {
-            *valid &= number.is_finite();
-            count += u32::from(*valid);
-        }
-        count as usize
-    }
-}
-
-vectorised! {
-    /// Returns how many points are still counted.
-    fn keep_counted(binner: &AxisBinner, numbers: &[f64], counted: &mut [bool]) -> usize {
-        let mut count = 0u32;
-        for (counted, &number) in counted.iter_mut().zip(numbers) {
-            *counted &= binner.counts(number);
-            count += u32::from(*counted);
-        }
-        count as usize
-    }
-}
-
-vectorised! {
-    /// Returns how many points are still valid.
-    fn keep_marked(marks: &[bool], valid: &mut [bool]) -> usize {
-        let mut count = 0u32;
-        for (valid, mark) in valid.iter_mut().zip(marks) {
-            *valid &= mark;
-            count += u32::from(*valid);
+        for (mark, &value) in marks.iter_mut().zip(values) {
+            *mark &= passes(value);
+            count += u32::from(*mark);
         }
         count as usize
     }

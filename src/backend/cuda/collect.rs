@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::radix::{Entry, RadixSort};
+use super::radix::{Entry, RadixSort, bytes_below};
 use super::{Context, Memory, Shape};
 use crate::backend::{PassSpec, Planes};
 use crate::grid::WindowPlanes;
@@ -117,8 +117,7 @@ impl Collector<'_> {
     /// Sorts the records, whose keys are below `end`.
     fn sort(&self, end: u64, count: usize) -> Result<()> {
         let [_, records, spare] = self.plan.finishing_space;
-        let key_bytes = (u64::BITS - (end - 1).leading_zeros()).div_ceil(8) as usize;
-        self.radix.sort(self.memory, [records, spare], count, 2, key_bytes)
+        self.radix.sort(self.memory, [records, spare], count, 2, bytes_below(end))
     }
 
     /// Copies the sorted records' states in a plane, or else their keys, to the front of `out`.

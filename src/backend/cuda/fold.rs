@@ -31,14 +31,14 @@ pub(super) struct Fold {
     reader: Option<(DeviceReader, ProgramKernel)>,
     memory: Memory,
     sort_buffers: Option<SortBuffers>,
-    after: After,
+    kernels: FinishingKernels,
     overflowed: bool,
     /// Whether the sort buffers' statistics are up to date, in their planes or in the host's runs.
     is_selected: bool,
 }
 
 /// The kernels for the plan's way of finishing.
-enum After {
+enum FinishingKernels {
     Nothing,
     Collect(RadixSort),
     Finish(Finisher),
@@ -54,15 +54,15 @@ impl Fold {
                 Ok((addresses(&memory, &plan.buffers), memory))
             })
         };
-        let (after, (reader, kernel, memory)) = match plan.buffers.finishing {
-            Finishing::Download => (After::Nothing, open()?),
+        let (kernels, (reader, kernel, memory)) = match plan.buffers.finishing {
+            Finishing::Download => (FinishingKernels::Nothing, open()?),
             Finishing::Collect { .. } => {
                 let (radix, opened) = RadixSort::new(gpu, &plan.buffers, open)?;
-                (After::Collect(radix), opened)
+                (FinishingKernels::Collect(radix), opened)
             }
             Finishing::Tiles { .. } | Finishing::Marks { .. } => {
                 let (finisher, opened) = Finisher::new(gpu, &spec, &plan.buffers, open)?;
-                (After::Finish(finisher), opened)
+                (FinishingKernels::Finish(finisher), opened)
             }
         };
         let mut sort_buffers = None;
@@ -71,7 +71,7 @@ impl Fold {
         }
         let reader = Some((reader, kernel));
         let backend = backend.clone();
-        Ok(Self { backend, spec, plan, reader, memory, sort_buffers, after, overflowed: false, is_selected: false })
+        Ok(Self { backend, spec, plan, reader, memory, sort_buffers, kernels, overflowed: false, is_selected: false })
     }
 
     /// The reader and the kernel for one way of uploading. `allocate` runs while they compile.
@@ -213,7 +213,7 @@ impl FoldSink for Fold {
 
     fn snapshot(&mut self) -> Result<WindowPlanes> {
         if self.complete_on_device()?
-            && let After::Collect(radix) = &self.after
+            && let FinishingKernels::Collect(radix) = &self.kernels
             && let Finishing::Collect { records } = self.plan.buffers.finishing
         {
             let collector =
@@ -230,8 +230,8 @@ impl FoldSink for Fold {
     }
 
     fn tiles<'a>(&'a mut self, raster: &'a RasterOutline) -> Result<Option<Box<dyn TileSource + 'a>>> {
-        match (self.complete_on_device()?, &self.after, self.plan.buffers.finishing) {
-            (true, After::Finish(finisher), Finishing::Tiles { fill, .. }) => {
+        match (self.complete_on_device()?, &self.kernels, self.plan.buffers.finishing) {
+            (true, FinishingKernels::Finish(finisher), Finishing::Tiles { fill, .. }) => {
                 Ok(Some(Box::new(finisher.tiles(self.folded(), raster, fill)?)))
             }
             _ => Ok(None),
@@ -239,7 +239,9 @@ impl FoldSink for Fold {
     }
 
     fn kept_indexes(&mut self, end: u64) -> Result<Option<HostBuffer>> {
-        let (After::Finish(finisher), Finishing::Marks { bytes }) = (&self.after, self.plan.buffers.finishing) else {
+        let (FinishingKernels::Finish(finisher), Finishing::Marks { bytes }) =
+            (&self.kernels, self.plan.buffers.finishing)
+        else {
             return Ok(None);
         };
         let folded = self.folded();

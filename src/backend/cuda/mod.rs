@@ -37,7 +37,7 @@ pub(crate) use lend::{Lend, LentSegment};
 pub use locate::search_for_nvrtc_in;
 pub(crate) use memory::Memory;
 pub(crate) use module::{Module, Shape};
-pub(crate) use pick::{Pick, PickedColumn, PickedRun};
+pub(crate) use pick::{Pick, PickedRun};
 pub(crate) use reader::Fillers;
 
 use super::{Backend, FoldSink, PassSpec, Sink};

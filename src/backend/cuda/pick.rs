@@ -11,6 +11,7 @@ use crate::backend::{PassSpec, ScanContext, Sink};
 use crate::pipeline::{Device, Segment};
 use crate::plan::{GpuPlan, PickBuffers};
 use crate::program::kernel::PassCounters;
+use crate::source::formats::RecordField;
 use crate::source::points::{Decode, Parts, Request, SourceStats};
 use crate::util::error::Result;
 use crate::util::kernel_files::kernel_file;
@@ -46,15 +47,6 @@ pub(super) fn code() -> String {
     [kernel, &ColumnArgument::layout_checks(), &Picking::layout_checks()].concat()
 }
 
-/// Where a column goes in a record.
-#[derive(Clone, Copy)]
-pub(crate) struct PickedColumn {
-    pub at: usize,
-    /// How many of the value's low bytes are kept, and how far to the left they are shifted.
-    pub bytes: usize,
-    pub shift: u8,
-}
-
 /// Some picked points of one segment.
 pub(crate) struct PickedRun<'a> {
     /// Their records, or else each of their columns in turn.
@@ -76,7 +68,7 @@ struct Picker<'a> {
     memory: Memory,
     buffers: PickBuffers,
     indexes: &'a [u64],
-    record: Option<&'a [PickedColumn]>,
+    record: Option<&'a [RecordField]>,
     take: &'a mut Taker<'a>,
 }
 
@@ -87,7 +79,7 @@ impl<'a> Pick<'a> {
         spec: &Arc<PassSpec>,
         GpuPlan { upload, buffers }: &GpuPlan<PickBuffers>,
         stats: &SourceStats,
-        (indexes, record): (&'a [u64], Option<&'a [PickedColumn]>),
+        (indexes, record): (&'a [u64], Option<&'a [RecordField]>),
         take: &'a mut Taker<'a>,
     ) -> Result<Self> {
         let (mut reader, (module, memory)) = DeviceReader::new(gpu, spec, upload, stats, || {
@@ -137,7 +129,7 @@ impl Picker<'_> {
         for (number, (dtype, &at)) in segment.dtypes.iter().zip(&segment.offsets).enumerate() {
             let size = dtype.size();
             let (to, step, bytes, shift) = match self.record.map(|record| record[number]) {
-                Some(PickedColumn { at, bytes, shift }) => (at, self.buffers.point_bytes, bytes, shift),
+                Some(RecordField { at, bytes, shift, .. }) => (at, self.buffers.point_bytes, bytes, shift),
                 None => (earlier_columns, size, size, 0),
             };
             assert!(bytes <= size && to + (count - 1) * step + bytes <= out_bytes);

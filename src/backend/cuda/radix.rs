@@ -57,6 +57,11 @@ pub(super) fn code() -> String {
     kernels.concat() + &checks.concat()
 }
 
+/// How many bytes the numbers below `end` take.
+pub(super) fn bytes_below(end: u64) -> usize {
+    (u64::BITS - (end - 1).leading_zeros()).div_ceil(8) as usize
+}
+
 pub(super) struct RadixSort {
     pub module: Arc<Module>,
     /// Where its counts are in the fold's memory.

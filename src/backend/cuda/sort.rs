@@ -1,7 +1,7 @@
 //! Sort buffers on the GPU. They are sorted there, and go to the host as runs only when they are full, or when a
 //! statistic needs the host.
 
-use super::radix::{Entry, RadixSort, Run};
+use super::radix::{Entry, RadixSort, Run, bytes_below};
 use super::{Context, Gpu, Memory, Shape};
 use crate::backend::sort::Runs;
 use crate::pipeline::{self, Device, Ring};
@@ -107,7 +107,7 @@ impl SortBuffers {
     fn sort(&self, memory: &Memory, buffer: usize, count: usize) -> Result<()> {
         let at = &self.plan;
         let words = self.program.sort_buffers[buffer].words();
-        let cell_bytes = (usize::BITS - (at.cells - 1).leading_zeros()).div_ceil(8) as usize;
+        let cell_bytes = bytes_below(at.cells as u64);
         self.radix.sort(memory, [at.sort_buffers[buffer], at.sort_spare], count, words, 4 * words + cell_bytes)
     }
 

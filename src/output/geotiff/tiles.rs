@@ -50,7 +50,7 @@ type Numbered = (usize, Vec<u8>);
 
 pub(super) struct TileStore<'a> {
     encoder: TileEncoder<'a>,
-    shelf: Shelf<'a>,
+    stored: StoredTiles<'a>,
     /// `None` until it is chosen.
     predictor: Option<Predictor>,
     /// The tiles that wait for the predictor, uncompressed.
@@ -68,7 +68,7 @@ impl<'a> TileStore<'a> {
     ) -> Self {
         let tiling = Tiling::new(&raster.geometry, raster.bands.len());
         let empty_bytes = raster.empty.iter().map(|&empty| encode(&[empty], encoding.dtype, "").ok()).collect();
-        let shelf = Shelf {
+        let stored = StoredTiles {
             append,
             offsets: vec![0; tiling.tiles()],
             lengths: vec![0; tiling.tiles()],
@@ -78,13 +78,13 @@ impl<'a> TileStore<'a> {
             has_value: raster.empty.iter().map(|empty| !empty.is_nan()).collect(),
         };
         let encoder = TileEncoder { raster, tiling, encoding, empty_bytes, cancel };
-        Self { encoder, shelf, predictor: None, held: Vec::new(), failure: None }
+        Self { encoder, stored, predictor: None, held: Vec::new(), failure: None }
     }
 
     pub(super) fn finish(mut self) -> io::Result<TileTable> {
         let predictor = self.predictor.map_or_else(|| self.choose_predictor(), Ok)?;
-        self.shelf.store_blanks_before(self.encoder.tiling.tiles(), &self.encoder, predictor)?;
-        let Shelf { offsets, lengths, end, has_value, .. } = self.shelf;
+        self.stored.store_blanks_before(self.encoder.tiling.tiles(), &self.encoder, predictor)?;
+        let StoredTiles { offsets, lengths, end, has_value, .. } = self.stored;
         Ok(TileTable { offsets, lengths, end, predictor, has_value })
     }
 
@@ -107,7 +107,7 @@ impl<'a> TileStore<'a> {
             rest = later;
         };
         let dtype = self.encoder.encoding.dtype;
-        let store = |tile| self.shelf.store(tile, &self.encoder, predictor);
+        let store = |tile| self.stored.store(tile, &self.encoder, predictor);
         self.encoder.for_each(source, rest, &|bytes| compress(bytes, dtype, predictor), store)
     }
 
@@ -117,9 +117,9 @@ impl<'a> TileStore<'a> {
         let dtype = self.encoder.encoding.dtype;
         let sampled = Vec::from_iter(held.iter().take(SAMPLED).map(|(_, bytes)| &bytes[..]));
         let predictor = *self.predictor.insert(Predictor::best_for(&sampled, dtype));
-        let compressed = |at: usize, (): &mut ()| Ok((held[at].0, compress(&held[at].1, dtype, predictor)));
-        let store = |tile| self.shelf.store(tile, &self.encoder, predictor);
-        host::in_order(held.len(), self.encoder.raster.threads, compressed, store).map(|()| predictor)
+        let compressed = |(number, bytes): &Numbered, (): &mut ()| Ok((*number, compress(bytes, dtype, predictor)));
+        let store = |tile| self.stored.store(tile, &self.encoder, predictor);
+        host::in_order(held.iter(), self.encoder.raster.threads, compressed, store).map(|()| predictor)
     }
 }
 
@@ -152,9 +152,8 @@ impl TileEncoder<'_> {
         mut take: impl FnMut(Numbered) -> io::Result<()>,
     ) -> io::Result<()> {
         let at_once = source.at_once(self.encoding.dtype);
-        let make = |run: usize, (evaluator, values): &mut (Evaluator, Vec<f64>)| {
+        let make = |run: &[usize], (evaluator, values): &mut (Evaluator, Vec<f64>)| {
             self.cancel.check().map_err(io::Error::other)?;
-            let run = &tiles[run * at_once..tiles.len().min((run + 1) * at_once)];
             let mut packed = Vec::new();
             let mut add = |number: usize, bytes: &[u8]| {
                 if !self.is_blank(self.tiling.tile(number), bytes) {
@@ -175,7 +174,7 @@ impl TileEncoder<'_> {
             Ok(packed)
         };
         let take_all = |packed: Vec<Numbered>| packed.into_iter().try_for_each(&mut take);
-        host::in_order(tiles.len().div_ceil(at_once), self.raster.threads, make, take_all)
+        host::in_order(tiles.chunks(at_once), self.raster.threads, make, take_all)
     }
 
     fn encode(&self, band: usize, values: &[f64]) -> io::Result<Vec<u8>> {
@@ -204,7 +203,7 @@ impl TileEncoder<'_> {
 }
 
 /// The tiles that are in the file so far.
-struct Shelf<'a> {
+struct StoredTiles<'a> {
     append: &'a mut Append<'a>,
     offsets: Vec<u64>,
     lengths: Vec<u32>,
@@ -216,7 +215,7 @@ struct Shelf<'a> {
     has_value: Vec<bool>,
 }
 
-impl Shelf<'_> {
+impl StoredTiles<'_> {
     /// Stores a compressed tile. The tiles between the last one and this are blank.
     fn store(&mut self, (number, bytes): Numbered, encoder: &TileEncoder<'_>, predictor: Predictor) -> io::Result<()> {
         self.store_blanks_before(number, encoder, predictor)?;

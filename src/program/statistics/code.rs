@@ -11,9 +11,9 @@ impl Statistics {
         if !self.bands.iter().all(|band| band.term.is_exact()) {
             return None;
         }
-        let speller = Speller(program);
+        let code_of = ReadingCode(program);
         let bands = self.bands.iter().enumerate().map(|(number, band)| {
-            let value = band.term.code(&|reading| speller.reading(reading));
+            let value = band.term.code(&|reading| code_of.reading(reading));
             let limit = Term::<Reading>::Number(band.single_limit()).code(&|_| String::new());
             format!(" \\\n    GF_EACH({number}, {value}, {limit}, {})", band.is_class)
         });
@@ -28,10 +28,10 @@ impl Statistics {
     }
 }
 
-/// Spells what [`Cells`](super::Cells) computes, as calls on the `gf::CellStates` named `cell`.
-struct Speller<'a>(&'a Program);
+/// Writes what [`Cells`](super::Cells) computes, as calls on the `gf::CellStates` named `cell`.
+struct ReadingCode<'a>(&'a Program);
 
-impl Speller<'_> {
+impl ReadingCode<'_> {
     fn reading(&self, reading: &Reading) -> String {
         match *reading {
             Reading::Count(counter) => format!("double({})", self.count(counter)),

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::spool::Spools;
 use crate::util::error::{Error, ErrorKind, Result};
-use crate::util::human;
+use crate::util::{host, human};
 
 #[derive(Clone, Debug)]
 pub(super) struct Input {
@@ -192,10 +192,7 @@ impl Read for Span {
         if wanted == 0 {
             return Ok(0);
         }
-        #[cfg(unix)]
-        let read = std::os::unix::fs::FileExt::read_at(&*self.file, &mut out[..wanted], self.start + self.at);
-        #[cfg(windows)]
-        let read = std::os::windows::fs::FileExt::seek_read(&*self.file, &mut out[..wanted], self.start + self.at);
+        let read = host::read_at(&self.file, &mut out[..wanted], self.start + self.at);
         let count = read.inspect_err(|cause| self.machine_fault.note(cause))?;
         if count == 0 {
             return Err(io::Error::other(format!(

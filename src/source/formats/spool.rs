@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::input::unreadable;
 use crate::util::error::{Error, ErrorKind, Result};
+use crate::util::host::WriterAt;
 
 /// A pool of temporary files. There are never more files than threads that copy at one time.
 #[derive(Default)]
@@ -28,34 +29,13 @@ impl Spools {
         };
         let start = (&*file).seek(io::SeekFrom::End(0)).map_err(cannot_spool)?;
         let copied =
-            io::copy(&mut io::BufReader::with_capacity(1 << 18, content), &mut Appender { file: &file, at: start });
+            io::copy(&mut io::BufReader::with_capacity(1 << 18, content), &mut WriterAt { file: &file, at: start });
         idle().push(file.clone());
         match copied {
             Ok(length) => Ok((file, start..start + length)),
             Err(cause) if cause.raw_os_error().is_none() => Err(unreadable(cause)),
             Err(cause) => Err(cannot_spool(cause)),
         }
-    }
-}
-
-/// Writes by position, since other threads may be reading the same file.
-struct Appender<'a> {
-    file: &'a File,
-    at: u64,
-}
-
-impl io::Write for Appender<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        #[cfg(unix)]
-        let count = std::os::unix::fs::FileExt::write_at(self.file, bytes, self.at)?;
-        #[cfg(windows)]
-        let count = std::os::windows::fs::FileExt::seek_write(self.file, bytes, self.at)?;
-        self.at += count as u64;
-        Ok(count)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }
 

@@ -3,12 +3,12 @@
 //! A mapping would not bound the memory: each scattered read makes up to 2 MiB around it resident.
 
 use std::fs::File;
-use std::io;
+use std::io::Write;
 use std::sync::{Mutex, PoisonError};
 
 use memmap2::Mmap;
 
-use super::cannot_spool;
+use super::{WriterAt, cannot_spool, read_at};
 use crate::util::error::Result;
 
 /// The values in a line of the cache.
@@ -27,7 +27,8 @@ impl CachedFileWriter {
     }
 
     pub(crate) fn write(&self, first: usize, values: &[f64]) -> Result<()> {
-        write_all_at(&self.file, bytemuck::cast_slice(values), offset_of(first)).map_err(cannot_spool)
+        let mut writer = WriterAt { file: &self.file, at: offset_of(first) };
+        writer.write_all(bytemuck::cast_slice(values)).map_err(cannot_spool)
     }
 
     /// Every value must have been written.
@@ -83,22 +84,4 @@ impl CachedFile {
 
 fn offset_of(place: usize) -> u64 {
     (place * size_of::<f64>()) as u64
-}
-
-fn read_at(file: &File, out: &mut [u8], offset: u64) -> io::Result<usize> {
-    #[cfg(unix)]
-    return std::os::unix::fs::FileExt::read_at(file, out, offset);
-    #[cfg(windows)]
-    return std::os::windows::fs::FileExt::seek_read(file, out, offset);
-}
-
-#[cfg(unix)]
-fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
-    std::os::unix::fs::FileExt::write_all_at(file, bytes, offset)
-}
-
-#[cfg(windows)]
-fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
-    let written = std::os::windows::fs::FileExt::seek_write(file, bytes, offset)?;
-    if written == bytes.len() { Ok(()) } else { Err(io::ErrorKind::WriteZero.into()) }
 }
