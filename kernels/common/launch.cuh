@@ -14,8 +14,14 @@ struct PassCounters {
 
 // One column of the segment. Its values are `(stored * multiply + add) / divide`.
 struct Input {
-    const void* stored;
+    // The first point's number, and the bytes from each point's number to the next.
+    const char* stored;
+    i64 stride;
     double multiply, add, divide;
+
+    template <class T> __device__ T at(u64 point) const {
+        return *reinterpret_cast<const T*>(stored + i64(point) * stride);
+    }
 };
 
 // As in src/geometry/axis_binner.rs.

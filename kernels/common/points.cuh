@@ -43,7 +43,7 @@ __device__ inline Row load(const Launch& launch, u64 at) {
     Row row = {};
     row.index = launch.first_index + at;
 #define GF_LOAD(N, AT, T, SCALED)                                                                         \
-    row.stored##N = static_cast<const T*>(launch.inputs[AT].stored)[at];                                  \
+    row.stored##N = launch.inputs[AT].at<T>(at);                                                          \
     row.numerator##N = double(row.stored##N);                                                             \
     if (SCALED) row.numerator##N = row.numerator##N * launch.inputs[AT].multiply + launch.inputs[AT].add; \
     row.value##N = SCALED ? row.numerator##N / launch.inputs[AT].divide : row.numerator##N;               \

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::CellIndexes;
 use crate::geometry::AxisBinner;
 use crate::program::expr::{BLOCK, Evaluator, Leaves, Term};
-use crate::program::kernel::Field;
+use crate::program::kernel::{Field, InputAddress};
 use crate::source::points::{Decode, Dtype};
 use crate::util::host::vectorised;
 
@@ -73,6 +73,12 @@ impl<'a> Rows<'a> {
 
     pub(crate) fn decode(&self, input: usize) -> Decode {
         self.views[input].decode
+    }
+
+    /// Where the block's numbers of an input lie, for a compiled kernel.
+    pub(crate) fn input_address(&self, input: usize) -> InputAddress {
+        let first = self.stored(input).as_ptr().expose_provenance() as u64;
+        InputAddress::contiguous(first, self.dtype(input), self.decode(input))
     }
 
     /// The block's numbers of an input, before any scale is applied.

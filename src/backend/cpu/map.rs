@@ -3,7 +3,7 @@
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use super::user::{address, table_addresses};
+use super::user::table_addresses;
 use super::{Compiled, HostReader, HostSink, Worker};
 use crate::backend::PassSpec;
 use crate::backend::binning::{BlockEvaluator, Deriver, HostSegment};
@@ -59,7 +59,7 @@ impl Worker for Mapper<'_> {
                     *out = value as T;
                 });
             } else if let Some(kernel) = kernel {
-                let inputs = sent.iter().map(|&input| (address(rows.stored(input)), rows.decode(input)));
+                let inputs = sent.iter().map(|&input| rows.input_address(input));
                 launch.aim(rows.len(), rows.first_index(), 0, inputs);
                 launch.set_outputs(&[out.as_mut_ptr().expose_provenance() as u64]);
                 // SAFETY: the launch describes this block and its results, for the program that the kernel is of.

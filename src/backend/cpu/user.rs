@@ -77,7 +77,7 @@ impl<'a> Runner<'a> {
     }
 
     pub(super) fn fold(&mut self, rows: &Rows<'_>, cells: &[u32], store: &mut Store<'_>) {
-        let inputs = self.sent.iter().map(|&input| (address(rows.stored(input)), rows.decode(input)));
+        let inputs = self.sent.iter().map(|&input| rows.input_address(input));
         self.launch.aim(rows.len(), rows.first_index(), address(cells), inputs);
         let mut context = Context { program: self.program, lists: self.lists.as_mut_ptr().cast(), store };
         // SAFETY: the launch describes this block and our lists, for the program that the kernel was compiled from.

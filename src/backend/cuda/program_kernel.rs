@@ -6,7 +6,7 @@ use super::{Context, Gpu, Memory, Module, Shape};
 use crate::backend::PassSpec;
 use crate::pipeline::{Device, Segment};
 use crate::plan::UploadPlan;
-use crate::program::kernel::{Addresses, Binning, CompileTarget, ENTRY, Launch, PassCounters};
+use crate::program::kernel::{Addresses, Binning, CompileTarget, ENTRY, InputAddress, Launch, PassCounters};
 use crate::util::error::Result;
 
 pub(super) struct ProgramKernel {
@@ -60,7 +60,9 @@ impl ProgramKernel {
         let columns = segment.dtypes.iter().zip(&segment.offsets);
         let mut addresses = columns.map(|(dtype, &at)| segment.memory.address(at, segment.points * dtype.size()));
         let cells = if self.has_cells { addresses.next_back().unwrap_or(0) } else { 0 };
-        self.launch.aim(segment.points, segment.first_index, cells, addresses.zip(segment.decodes.iter().copied()));
+        let inputs = addresses.zip(segment.dtypes).zip(&segment.decodes);
+        let inputs = inputs.map(|((first, &dtype), &decode)| InputAddress::contiguous(first, dtype, decode));
+        self.launch.aim(segment.points, segment.first_index, cells, inputs);
         self.launch.set_outputs(outputs);
         let shape = Shape::striding(segment.points, self.module.context());
         for phase in 0..self.phases {

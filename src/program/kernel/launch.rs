@@ -9,12 +9,13 @@ use bytemuck::Pod;
 
 use super::{Binning, PassCounters, Program};
 use crate::geometry::AxisBinner;
-use crate::source::points::Decode;
+use crate::source::points::{Decode, Dtype};
 use crate::util::shared_struct::{layout_checks, shared_struct};
 
 shared_struct! {
     struct InputArgument as "gf::Input" {
         stored: u64,
+        stride: i64,
         multiply: f64,
         add: f64,
         divide: f64,
@@ -66,6 +67,23 @@ shared_struct! {
         /// On the host, a function that gives a cell its slot, and that function's first argument.
         assign: u64,
         index: u64,
+    }
+}
+
+/// Where one input of a segment lies, on whichever device runs the launch.
+#[derive(Clone, Copy)]
+pub(crate) struct InputAddress {
+    /// The address of the first point's number.
+    pub first: u64,
+    /// The bytes from one point's number to the next. It may be negative or zero.
+    pub stride: i64,
+    pub decode: Decode,
+}
+
+impl InputAddress {
+    /// For numbers that lie one after another.
+    pub(crate) fn contiguous(first: u64, dtype: Dtype, decode: Decode) -> Self {
+        Self { first, stride: dtype.size() as i64, decode }
     }
 }
 
@@ -161,21 +179,21 @@ impl Launch {
 
     /// Aims the launch at a segment.
     ///
-    /// `inputs` has the address and arithmetic of each input that is sent. `cells` is the address of the points' cells,
-    /// if the host found them.
+    /// `inputs` has each input that is sent. `cells` is the address of the points' cells, if the host found them.
     pub(crate) fn aim(
         &mut self,
         points: usize,
         first_index: u64,
         cells: u64,
-        inputs: impl Iterator<Item = (u64, Decode)>,
+        inputs: impl Iterator<Item = InputAddress>,
     ) {
         self.field("points")[0] = points as u64;
         self.field("first_index")[0] = first_index;
         self.field("cell_of_point")[0] = cells;
         let arguments: &mut [InputArgument] = bytemuck::cast_slice_mut(self.field("inputs"));
-        for (argument, (stored, Decode { multiply, add, divide })) in arguments.iter_mut().zip(inputs) {
-            *argument = InputArgument { stored, multiply, add, divide };
+        for (argument, InputAddress { first, stride, decode }) in arguments.iter_mut().zip(inputs) {
+            let Decode { multiply, add, divide } = decode;
+            *argument = InputArgument { stored: first, stride, multiply, add, divide };
         }
     }
 

@@ -21,7 +21,7 @@ mod user;
 
 pub(crate) use code::{CompileTarget, ENTRY, STANDARD};
 pub(crate) use key::{key32, key64, unkey32, unkey64};
-pub(crate) use launch::{Addresses, Launch, SortBufferArgument, SparseArgument};
+pub(crate) use launch::{Addresses, InputAddress, Launch, SortBufferArgument, SparseArgument};
 pub(crate) use op::{Fold, Op, with_fold};
 pub(crate) mod folds {
     pub(crate) use super::op::{Add, AddFloat, AddSignedWide, AddSquares, AddWide, Max, Or, Pick};
