@@ -19,6 +19,7 @@ pub(super) enum Named {
         group: Option<usize>,
     },
     Synthetic(u64),
+    Memory(Input),
 }
 
 pub(super) struct Expansion {

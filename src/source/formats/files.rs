@@ -9,6 +9,7 @@ use rayon::prelude::*;
 
 use super::common::{common_crs, gather_notes, union};
 use super::expand::{Expansion, Named};
+use super::input::{Input, SharedBytes};
 use super::left_out::{LeftOut, reason};
 use super::pruned::{PrunedFiles, Share};
 use super::source::{Failures, Source};
@@ -67,6 +68,18 @@ impl Files {
     pub fn open_with(inputs: impl IntoIterator<Item = impl AsRef<Path>>, options: &ReadOptions) -> Result<Self> {
         let mut expansion = Expansion::new(options);
         inputs.into_iter().try_for_each(|input| expansion.add(input.as_ref()))?;
+        Self::open_all(expansion, options)
+    }
+
+    /// Files that are in memory. Each has a name for errors, and its content in pieces, which are not copied.
+    #[doc(hidden)]
+    pub fn in_memory(files: Vec<(String, Vec<SharedBytes>)>, options: &ReadOptions) -> Result<Self> {
+        let mut expansion = Expansion::new(options);
+        expansion.inputs.extend(files.into_iter().map(|(name, pieces)| Named::Memory(Input::in_memory(&name, pieces))));
+        Self::open_all(expansion, options)
+    }
+
+    fn open_all(expansion: Expansion, options: &ReadOptions) -> Result<Self> {
         let Expansion { inputs, lists, mut notes, .. } = expansion;
         let spools = Spools::default();
         if inputs.is_empty() {

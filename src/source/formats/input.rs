@@ -14,9 +14,46 @@ pub(super) struct Input {
     pub path: PathBuf,
     /// The input's length when it was first looked at.
     pub length: u64,
-    /// For a pipe or a gzipped file, the temporary file that holds its content, and where that begins.
-    spool: Option<(Arc<File>, u64)>,
+    /// What holds its content if the path does not, and where that begins. A pipe or a gzipped file has a temporary file.
+    content: Option<(Storage, u64)>,
     pub machine_fault: MachineFault,
+}
+
+/// Bytes that their owner lends for as long as it lives.
+pub(super) type SharedBytes = Box<dyn AsRef<[u8]> + Send + Sync>;
+
+#[derive(Clone)]
+enum Storage {
+    File(Arc<File>),
+    /// Pieces that are read end to end.
+    Memory(Arc<[SharedBytes]>),
+}
+
+impl Storage {
+    /// Reads some bytes from byte `at`, or none at the end.
+    fn read_at(&self, out: &mut [u8], mut at: u64) -> io::Result<usize> {
+        let pieces = match self {
+            Self::File(file) => return host::read_at(file, out, at),
+            Self::Memory(pieces) => pieces,
+        };
+        for piece in pieces.iter() {
+            let bytes = (**piece).as_ref();
+            if at < bytes.len() as u64 {
+                return (&bytes[at as usize..]).read(out);
+            }
+            at -= bytes.len() as u64;
+        }
+        Ok(0)
+    }
+}
+
+impl std::fmt::Debug for Storage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::File(file) => file.fmt(f),
+            Self::Memory(_) => f.write_str("Memory"),
+        }
+    }
 }
 
 /// The system's latest refusal to open or read an input, for a reason that is not the input's.
@@ -41,7 +78,7 @@ impl MachineFault {
 impl Input {
     /// `-` is standard input.
     pub(super) fn new(path: &Path, spools: &Spools) -> Result<Self> {
-        let mut input = Self { path: path.into(), length: 0, spool: None, machine_fault: MachineFault::default() };
+        let mut input = Self { path: path.into(), length: 0, content: None, machine_fault: MachineFault::default() };
         if path == Path::new("-") {
             input.path = "standard input".into();
             return input.spooled(io::stdin().lock(), spools);
@@ -53,19 +90,26 @@ impl Input {
         }
     }
 
+    /// A file's content in pieces. `name` is what errors call it.
+    pub(super) fn in_memory(name: &str, pieces: Vec<SharedBytes>) -> Self {
+        let length = pieces.iter().map(|piece| (**piece).as_ref().len() as u64).sum();
+        let content = Some((Storage::Memory(pieces.into()), 0));
+        Self { path: name.into(), length, content, machine_fault: MachineFault::default() }
+    }
+
     /// This input with its bytes replaced by a temporary copy of `content`, which can be read by position and more than
     /// once.
     pub(super) fn spooled(&self, content: impl Read, spools: &Spools) -> Result<Self> {
         let (file, bytes) = spools.add(content)?;
-        Ok(Self { length: bytes.end - bytes.start, spool: Some((file, bytes.start)), ..self.clone() })
+        Ok(Self { length: bytes.end - bytes.start, content: Some((Storage::File(file), bytes.start)), ..self.clone() })
     }
 
     pub(super) fn open(&self) -> Result<Span> {
-        let (file, start) = match &self.spool {
-            Some(spool) => spool.clone(),
+        let (file, start) = match &self.content {
+            Some(content) => content.clone(),
             None => {
                 let opened = File::open(&self.path).inspect_err(|cause| self.machine_fault.note(cause));
-                (Arc::new(opened.map_err(unreadable)?), 0)
+                (Storage::File(Arc::new(opened.map_err(unreadable)?)), 0)
             }
         };
         Ok(Span { file, start, at: 0, end: self.length, machine_fault: self.machine_fault.clone() })
@@ -149,7 +193,7 @@ pub(super) fn guarded<T, E: From<io::Error>>(
 /// An open input, with a position and an end of its own.
 #[derive(Clone, Debug)]
 pub(super) struct Span {
-    file: Arc<File>,
+    file: Storage,
     /// Where the input begins in the file. Every other place is counted from there.
     start: u64,
     pub at: u64,
@@ -192,7 +236,7 @@ impl Read for Span {
         if wanted == 0 {
             return Ok(0);
         }
-        let read = host::read_at(&self.file, &mut out[..wanted], self.start + self.at);
+        let read = self.file.read_at(&mut out[..wanted], self.start + self.at);
         let count = read.inspect_err(|cause| self.machine_fault.note(cause))?;
         if count == 0 {
             return Err(io::Error::other(format!(

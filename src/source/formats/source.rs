@@ -17,7 +17,7 @@ pub(super) struct Source {
     pub path: PathBuf,
     pub header: Header,
     pub reader: Box<dyn Reader>,
-    /// For a pipe or standard input, the name that it was given by.
+    /// For a pipe, standard input or memory, the name that it was given by.
     pub stream: Option<PathBuf>,
     /// As in [`Named::File`].
     pub group: Option<usize>,
@@ -33,6 +33,9 @@ impl Source {
             Named::Synthetic(points) => {
                 (format!("synthetic:{points}").into(), MachineFault::default(), Ok(synthetic::open(points)))
             }
+            Named::Memory(ref input) => {
+                (input.path.clone(), input.machine_fault.clone(), super::open(input.clone(), options, spools))
+            }
             Named::File { ref path, .. } => {
                 let input = Input::new(path, spools).map_err(|error| error.reading(path))?;
                 (input.path.clone(), input.machine_fault.clone(), super::open(input, options, spools))
@@ -46,6 +49,7 @@ impl Source {
         let (header, reader) = settled.map_err(|error| machine_fault.or(error).reading(&path))?;
         let (stream, group) = match input {
             Named::File { path, group } => ((path.as_os_str() == "-" || !path.is_file()).then(|| path.clone()), *group),
+            Named::Memory(input) => (Some(input.path.clone()), None),
             Named::Synthetic(_) => (None, None),
         };
         Ok(Self {
