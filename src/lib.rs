@@ -56,14 +56,14 @@ pub use grid::{Counts, Decoded, Grid, GridReport, MemoryUse, Report, Thinned};
 pub use ndarray;
 pub use output::Outputs;
 pub use plan::{Allocation, Decoder, Place, Plan};
-pub use program::kernel::Kernel;
+pub use program::kernel::{Kernel, Table};
 pub use source::crs::Crs;
 pub use source::formats::{FileInfo, Files, ReadOptions, RecordLayout};
 pub use source::points::{BadFile, BadLine, BadLines, Skipped};
 pub use source::points::{
     Batches, Column, Columns, Dtype, Element, Fill, IntoColumn, Points, Source, Synthetic, Values,
 };
-pub use terrain::Ground;
+pub use terrain::{Ground, Lookup};
 pub use util::cache::KernelCache;
 pub use util::cancel::Cancel;
 pub use util::error::{Error, ErrorKind, Result};

@@ -44,13 +44,6 @@ struct SortBuffer {
     u64 *records, *count;
 };
 
-// A user's look-up table. An index outside it gives NaN.
-struct Table {
-    const double* values;
-    u64 size;
-    __device__ double operator[](i64 at) const { return u64(at) < size ? values[at] : from_bits(0x7ff8ull << 48); }
-};
-
 // C++ has no empty arrays, so each has a spare element.
 struct Launch {
     u64 phase, points, first_index;

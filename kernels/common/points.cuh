@@ -2,7 +2,7 @@
 //
 // src/program/kernel/code.rs defines the job. Its expressions speak of `launch` and `row`.
 //   GF_INPUTS(EACH)        EACH(number, place in the launch, stored type, whether it is scaled)
-//   GF_DERIVED(EACH)       EACH(number, whether it looks up a raster, value), each after those that it uses
+//   GF_DERIVED(EACH)       EACH(number, whether it looks up the ground, value), each after those that it uses
 //   GF_AXES(EACH)          EACH(number, what is binned), the last axis first; empty if the device need not bin
 //   GF_PLANES(EACH)        EACH(number, operation, the state that a point gives)
 //   GF_SORT_BUFFERS(EACH)  EACH(number, words in a record, key)
@@ -28,7 +28,7 @@ struct Place {
 struct Row {
     u64 index;
     Place place;
-    // How many of its look-ups in rasters found no value.
+    // 1 if the ground has no value under it.
     u32 off_raster;
 #define GF_DECLARE(N, AT, T, SCALED) \
     T stored##N;                     \
@@ -38,6 +38,18 @@ struct Row {
 #define GF_DECLARE_DERIVED(N, IS_LOOKUP, VALUE) double stored##N, numerator##N, value##N;
     GF_DERIVED(GF_DECLARE_DERIVED)
 };
+
+// The place of a finite number along one axis. It is `binner.cells` or more for one that is outside.
+__device__ inline u32 locate(const AxisBinner& binner, double number) {
+    const u32 edge = u32(rint(fmin(fmax((number - binner.low) * binner.per_step, 0.0), double(binner.cells))));
+    return number >= binner.thresholds[edge] ? edge : edge - 1;
+}
+
+// Along one axis, the centre of the cell that holds a number, or NaN if the pass has no such cell.
+__device__ inline double centre_holding(const AxisBinner& binner, double number) {
+    const u32 place = locate(binner, number);
+    return place < binner.cells ? binner.centres[place] : from_bits(0x7ff8ull << 48);
+}
 
 __device__ inline Row load(const Launch& launch, u64 at) {
     Row row = {};
@@ -54,12 +66,6 @@ __device__ inline Row load(const Launch& launch, u64 at) {
     row.off_raster += IS_LOOKUP && is_nan(row.value##N);
     GF_DERIVED(GF_DERIVE)
     return row;
-}
-
-// The place of a finite number along one axis. It is `binner.cells` or more for one that is outside.
-__device__ inline u32 locate(const AxisBinner& binner, double number) {
-    const u32 edge = u32(rint(fmin(fmax((number - binner.low) * binner.per_step, 0.0), double(binner.cells))));
-    return number >= binner.thresholds[edge] ? edge : edge - 1;
 }
 
 // In a sparse grid the result only says whether there is a cell: it is 0 or NO_CELL.

@@ -51,4 +51,10 @@ __device__ inline double interpolate(const Raster& raster, double x, double y) {
     return sum / total;
 }
 
+// The value of the cell in a column, a row and a layer, or NaN if any of these is NaN.
+__device__ inline double value_at(const Raster& raster, double column, double row = 0.0, double layer = 0.0) {
+    if (is_nan(column + row + layer)) return from_bits(0x7ff8ull << 48);
+    return raster.values[(u64(layer) * raster.height + u64(row)) * raster.width + u64(column)];
+}
+
 }  // namespace gf

@@ -8,8 +8,8 @@ use std::time::Duration;
 use crate::engine::JobSpec;
 use crate::geometry::Division;
 use crate::program::expr::{parse_expression, parse_statistics};
-use crate::program::kernel::Kernel;
-use crate::terrain::Ground;
+use crate::program::kernel::{Kernel, Table};
+use crate::terrain::{Ground, Lookup};
 use crate::util::cancel::Cancel;
 use crate::util::error::Result;
 use crate::util::monitor::Progress;
@@ -95,7 +95,38 @@ impl Job {
     /// Gives each point a `height` column: its `z` less the ground's there.
     #[must_use]
     pub fn ground(mut self, ground: &Ground) -> Self {
-        self.spec.derived = vec![ground.height_column()];
+        self.spec.derived.ground = Some(ground.raster.clone());
+        self
+    }
+
+    /// Gives each point a column that is computed from others. It can be used wherever a stored column can, and by later
+    /// derivations. It replaces any column of its name, and a stored one is then called `stored_NAME`.
+    ///
+    /// ```
+    /// # use gridfold::Job;
+    /// let job = Job::cell(1.0)
+    ///     .table("edges", [1.0, 10.0, 100.0])
+    ///     .derive("range", "hypot(x, y)")?
+    ///     .derive("ring", "bin(range, edges)")?
+    ///     .axes(["ring"]);
+    /// # Ok::<(), gridfold::Error>(())
+    /// ```
+    pub fn derive(mut self, name: &str, expression: &str) -> Result<Self> {
+        self.spec.derived.derive(name, expression)?;
+        Ok(self)
+    }
+
+    /// Gives each point a column for each band of a grid, with the value of the cell that holds the point.
+    #[must_use]
+    pub fn lookup(mut self, lookup: &Lookup) -> Self {
+        self.spec.derived.lookups.push(lookup.grid.clone());
+        self
+    }
+
+    /// Names a table, for `bin(v, NAME)` in expressions and for the kernel's `table(NAME)`. New values need no recompile.
+    #[must_use]
+    pub fn table(mut self, name: &str, table: impl Into<Table>) -> Self {
+        self.spec.derived.set_table(name, table.into());
         self
     }
 

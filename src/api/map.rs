@@ -6,9 +6,9 @@ use super::Session;
 use crate::engine::Scan;
 use crate::engine::map::{Rule, map};
 use crate::program::expr::parse_expression;
-use crate::program::kernel::{DerivedColumn, Kernel};
+use crate::program::kernel::{Derivations, Kernel, Table};
 use crate::source::points::{Cloud, Element, InPlace, Points, Results};
-use crate::terrain::Ground;
+use crate::terrain::{Ground, Lookup};
 use crate::util::cancel::Cancel;
 use crate::util::error::{Error, Result};
 use crate::util::monitor::{Monitor, Progress};
@@ -27,7 +27,7 @@ use crate::util::timeline::Timeline;
 #[derive(Clone)]
 pub struct Map {
     rule: Rule,
-    derived: Vec<DerivedColumn>,
+    derived: Derivations,
     monitor: Monitor,
 }
 
@@ -47,13 +47,33 @@ impl Map {
     }
 
     fn new(rule: Rule) -> Self {
-        Self { rule, derived: Vec::new(), monitor: Monitor::default() }
+        Self { rule, derived: Derivations::default(), monitor: Monitor::default() }
     }
 
     /// As [`Job::ground`](crate::Job::ground).
     #[must_use]
     pub fn ground(mut self, ground: &Ground) -> Self {
-        self.derived = vec![ground.height_column()];
+        self.derived.ground = Some(ground.raster.clone());
+        self
+    }
+
+    /// As [`Job::derive`](crate::Job::derive).
+    pub fn derive(mut self, name: &str, expression: &str) -> Result<Self> {
+        self.derived.derive(name, expression)?;
+        Ok(self)
+    }
+
+    /// As [`Job::lookup`](crate::Job::lookup).
+    #[must_use]
+    pub fn lookup(mut self, lookup: &Lookup) -> Self {
+        self.derived.lookups.push(lookup.grid.clone());
+        self
+    }
+
+    /// As [`Job::table`](crate::Job::table).
+    #[must_use]
+    pub fn table(mut self, name: &str, table: impl Into<Table>) -> Self {
+        self.derived.set_table(name, table.into());
         self
     }
 

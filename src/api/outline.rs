@@ -11,7 +11,7 @@ use crate::util::error::{Error, Result};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Outline {
-    /// The columns that it reads, those that it bins on first.
+    /// The stored columns that it needs, beginning with those that its axes are made from.
     pub columns: Vec<String>,
     /// The names of its bands.
     pub bands: Vec<String>,
@@ -31,7 +31,7 @@ impl Job {
         let (program, statistics) = self.spec.compile(points.schema(), &points.stats(), &|_| None)?;
         let columns = points.schema();
         Ok(Outline {
-            columns: program.stored_places().into_iter().map(|place| columns[place].name().into()).collect(),
+            columns: program.required_places()?.into_iter().map(|place| columns[place].name().into()).collect(),
             bands: statistics.bands.iter().map(|band| band.name.clone()).collect(),
             cell_bytes: program.cell_bytes(),
             merges: program.sort_buffers.is_empty(),

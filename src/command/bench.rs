@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::inputs::Inputs;
-use super::options::{Bands, Cells, GroundModel, Machine, segment, up_to};
+use super::options::{Bands, Cells, Machine, MoreColumns, segment, up_to};
 use super::terminal;
 use crate::{Bench, Outputs, Points, Result};
 
@@ -39,7 +39,7 @@ pub struct Options {
     #[arg(long)]
     save: bool,
     #[command(flatten)]
-    ground: GroundModel,
+    more_columns: MoreColumns,
     #[command(flatten)]
     cells: Cells,
     #[command(flatten)]
@@ -55,8 +55,9 @@ pub fn run(options: &Options) -> Result<()> {
     let outputs = Outputs::new(&options.output)?;
     outputs.accept_bench()?;
     let job = options.bands.add_to(options.cells.job(Some(1.0))?.cancel(&cancel), &outputs)?;
-    options.ground.spare(&outputs)?;
-    let (job, session) = options.ground.add_during(job, &options.machine, || options.machine.session())?;
+    let job = options.more_columns.add_to(job, &outputs)?;
+    let (job, session) =
+        options.more_columns.add_rasters_during(job, &options.machine, || options.machine.session())?;
     let mut session = session?;
     let points: Box<dyn Points> = match options.inputs.are_given() {
         true => Box::new(options.inputs.open().and_then(|files| outputs.spare(&files).map(|()| files))?),

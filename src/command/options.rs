@@ -6,7 +6,7 @@ use clap::Args;
 use clap::builder::RangedU64ValueParser;
 
 use crate::util::host;
-use crate::{Error, ErrorKind, Ground, Job, Kernel, Outputs, Result, Session, human};
+use crate::{Error, ErrorKind, Ground, Job, Kernel, Lookup, Outputs, Result, Session, Table, human};
 
 /// Numbers with commas between. A list of its own type, so that clap takes it as one value.
 #[derive(Clone)]
@@ -42,24 +42,73 @@ fn assignment(text: &str) -> Result<(String, String)> {
     Ok((name.trim().into(), value.into()))
 }
 
-#[derive(Args)]
-pub struct GroundModel {
-    /// A GeoTIFF of the ground, which gives each point a `height` column. Of several bands, `dtm` or else the first
-    #[arg(long, value_name = "FILE")]
-    ground: Option<PathBuf>,
+/// Names with commas between. A comma in brackets is left alone, so that an expression can be refused whole.
+fn names(text: &str) -> Result<List<String>> {
+    let mut depth = 0;
+    let is_separator = |letter: char| {
+        depth += i32::from(letter == '(') - i32::from(letter == ')');
+        letter == ',' && depth <= 0
+    };
+    Ok(List(text.split(is_separator).map(|name| name.trim().trim_matches('"').into()).collect()))
 }
 
-impl GroundModel {
-    /// Fails if an output would replace the ground.
-    pub fn spare(&self, outputs: &Outputs) -> Result<()> {
-        self.ground.iter().try_for_each(|path| outputs.spare_file(path))
+#[derive(Args)]
+pub struct MoreColumns {
+    /// A column that is computed from others, for use wherever a stored one is. Repeat it for several
+    #[arg(long, value_name = "NAME=EXPR", value_parser = assignment)]
+    derive: Vec<(String, String)>,
+    /// A GeoTIFF or .gridfold file. Each band is a column, with its value in the point's cell. Repeat it for several
+    #[arg(long, value_name = "GRID")]
+    lookup: Vec<PathBuf>,
+    /// A GeoTIFF or .gridfold file of the ground, which gives each point a `height` column. Of several bands, `dtm` or else the first
+    #[arg(long, value_name = "FILE")]
+    ground: Option<PathBuf>,
+    /// A table for bin(v, NAME) or for the kernel: numbers with commas between, a text file of them, or a .npy array
+    #[arg(long, value_name = "NAME=VALUES", value_parser = assignment)]
+    table: Vec<(String, String)>,
+}
+
+impl MoreColumns {
+    /// Adds the expressions and the tables. It fails if an output would replace any of the files.
+    pub fn add_to(&self, mut job: Job, outputs: &Outputs) -> Result<Job> {
+        self.ground.iter().chain(&self.lookup).try_for_each(|path| outputs.spare_file(path))?;
+        for (name, expression) in &self.derive {
+            job = job.derive(name.trim_matches('"'), expression)?;
+        }
+        for (name, values) in &self.table {
+            let table = match numbers(values) {
+                Ok(List(values)) => Table::new(values),
+                Err(_) => outputs.spare_file(values).and_then(|()| Table::open(values))?,
+            };
+            job = job.table(name, table);
+        }
+        Ok(job)
     }
 
-    /// Reads the ground on another thread while `meanwhile` runs, and adds it to the job.
-    pub fn add_during<T>(&self, job: Job, machine: &Machine, meanwhile: impl FnOnce() -> T) -> Result<(Job, T)> {
-        let Some(path) = &self.ground else { return Ok((job, meanwhile())) };
-        let (made, ground) = host::join(meanwhile, || Ground::read(path, machine.host_limit()))?;
-        Ok((job.ground(&ground?), made))
+    /// Opens the ground and the lookups on another thread while `meanwhile` runs, and adds them to the job.
+    pub fn add_rasters_during<T>(
+        &self,
+        job: Job,
+        machine: &Machine,
+        meanwhile: impl FnOnce() -> T,
+    ) -> Result<(Job, T)> {
+        if self.ground.is_none() && self.lookup.is_empty() {
+            return Ok((job, meanwhile()));
+        }
+        let (made, job) = host::join(meanwhile, || self.add_rasters(job, machine.host_limit()))?;
+        Ok((job?, made))
+    }
+
+    fn add_rasters(&self, mut job: Job, limit: Option<u64>) -> Result<Job> {
+        let files = self.lookup.len() + usize::from(self.ground.is_some());
+        let share = limit.map(|limit| limit / files as u64);
+        if let Some(path) = &self.ground {
+            job = job.ground(&Ground::read(path, share)?);
+        }
+        for path in &self.lookup {
+            job = job.lookup(&Lookup::read(path, share)?);
+        }
+        Ok(job)
     }
 }
 
@@ -79,8 +128,8 @@ pub struct Cells {
     #[arg(long, value_name = "X,Y", value_parser = numbers, allow_hyphen_values = true)]
     origin: Option<List<f64>>,
     /// Bin on these columns, in place of x and y
-    #[arg(long, value_name = "A[,B[,C]]", value_delimiter = ',')]
-    axes: Vec<String>,
+    #[arg(long, value_name = "A[,B[,C]]", value_parser = names)]
+    axes: Vec<List<String>>,
     /// Use only the points for which this holds
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     conditions: Vec<String>,
@@ -103,7 +152,7 @@ impl Cells {
             job = job.origin(origin.clone());
         }
         if !self.axes.is_empty() {
-            job = job.axes(self.axes.iter().map(|name| name.trim().trim_matches('"')));
+            job = job.axes(self.axes.iter().flat_map(|List(names)| names));
         }
         self.conditions.iter().try_fold(job, |job, condition| job.filter(condition))
     }
@@ -124,9 +173,6 @@ pub struct Bands {
     /// A parameter of the kernel
     #[arg(long, value_name = "NAME=V", value_parser = assignment, requires = "kernel")]
     param: Vec<(String, String)>,
-    /// A look-up table of the kernel: numbers with commas between, or a file of them
-    #[arg(long, value_name = "NAME=VALUES", value_parser = assignment, requires = "kernel")]
-    table: Vec<(String, String)>,
 }
 
 impl Bands {
@@ -140,12 +186,6 @@ impl Bands {
                 Error::new(ErrorKind::Usage, format!("the parameter `{name}` is `{value}`, which is not a number"))
             });
             kernel = kernel.param(name, number?)?;
-        }
-        for (name, values) in &self.table {
-            kernel = match numbers(values) {
-                Ok(List(values)) => kernel.table(name, values)?,
-                Err(_) => outputs.spare_file(values).and_then(|()| kernel.table_file(name, values))?,
-            };
         }
         Ok(job.kernel(kernel))
     }

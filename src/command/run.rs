@@ -6,7 +6,7 @@ use std::time::Instant;
 use clap::Args;
 
 use super::inputs::Inputs;
-use super::options::{Cells, GroundModel, Machine, Tuning};
+use super::options::{Cells, Machine, MoreColumns, Tuning};
 use super::terminal::{self, Bar};
 use crate::util::host;
 use crate::{Crs, Files, Job, Outputs, Report, Result, Session, Timeline, human};
@@ -14,7 +14,7 @@ use crate::{Crs, Files, Job, Outputs, Report, Result, Session, Timeline, human};
 #[derive(Args)]
 pub struct Common {
     #[command(flatten)]
-    ground: GroundModel,
+    more_columns: MoreColumns,
     /// Write the account of the run as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -49,15 +49,15 @@ impl Common {
             job = job.timeline(&timeline);
             outputs = outputs.timeline(path, &timeline)?;
         }
-        self.ground.spare(&outputs)?;
+        job = self.more_columns.add_to(job, &outputs)?;
         job.axis_names()?;
         Ok((job, outputs, bar))
     }
 
-    /// Reads the headers and the ground while the device starts. The job that is returned has the ground.
+    /// Reads the headers, the ground and the lookups while the device starts. The job that is returned has them.
     pub fn open(&self, job: Job, outputs: &Outputs) -> Result<(Job, Files, Session)> {
         let start = || host::join(|| self.inputs.open(), || self.machine.session());
-        let (job, started) = self.ground.add_during(job, &self.machine, start)?;
+        let (job, started) = self.more_columns.add_rasters_during(job, &self.machine, start)?;
         let (points, session) = started?;
         let points = points?;
         outputs.spare(&points)?;

@@ -12,7 +12,7 @@ use crate::geometry::{Division, Geometry};
 use crate::grid::saved::{self, FoldedWindows, Merger, Part, Resume, Stamp, Trust};
 use crate::grid::{Grid, Report};
 use crate::plan::{Allocation, Place};
-use crate::program::kernel::{DerivedColumn, Program};
+use crate::program::kernel::Program;
 use crate::program::statistics::Statistics;
 use crate::source::formats::{Files, ReadOptions};
 use crate::source::points::{Cloud, Skipped};
@@ -252,6 +252,7 @@ fn identity(job: &JobSpec, files: &Files, (program, statistics): (&Program, &Sta
     let spec = &job.cells;
     let axes: Vec<_> = program.axis_columns().into_iter().map(|column| column.name()).collect();
     let bands: Vec<_> = statistics.bands.iter().map(|band| format!("{}={}", band.name, band.statistic)).collect();
+    let ground = job.derived.ground.as_deref();
     let own = [
         match &spec.division {
             Division::Cell(sizes) => ("cell size", Some(format!("{sizes:?}"))),
@@ -263,10 +264,11 @@ fn identity(job: &JobSpec, files: &Files, (program, statistics): (&Program, &Sta
         ("statistics", Some(bands.join(", "))),
         ("fill", Some(job.fill.to_string())),
         ("first index", Some(job.first_index.to_string())),
+        // A ground that has a file is known by that, as the inputs are.
+        ("ground", ground.filter(|ground| ground.path.is_none()).map(|ground| ground.digest())),
     ];
     let given = own.into_iter().chain(files.options().spelt()).filter_map(|(name, value)| Some((name.into(), value?)));
     let options: BTreeMap<_, _> = given.chain(statistics.recipe.options.clone()).collect();
-    let rasters = job.derived.iter().flat_map(DerivedColumn::rasters).map(|raster| raster.path.as_path());
-    let inputs = files.input_paths().chain(rasters).map(Stamp::of).collect();
+    let inputs = files.input_paths().chain(ground.and_then(|ground| ground.path.as_deref())).map(Stamp::of).collect();
     Resume { release: env!("CARGO_PKG_VERSION").into(), options, inputs, part_points: 0, parts: 0, windows: None }
 }

@@ -13,7 +13,7 @@ use super::{Devices, Scan, run_pass};
 use crate::backend::PassSpec;
 use crate::backend::cuda::{Cuda, Pick, PickedRun};
 use crate::plan::{GpuPlan, PickBuffers};
-use crate::program::kernel::{Program, Schema};
+use crate::program::kernel::{Derivations, Program, Schema};
 use crate::source::formats::RecordField;
 use crate::source::points::{Column, Decode, SourceStats, find_column};
 use crate::util::error::{Error, Result};
@@ -56,7 +56,7 @@ impl GpuPicker {
                 (fields?.iter().map(|field| place(field.name, field.dtype)).collect::<Option<_>>()?, fields)
             }
         };
-        let mut program = Program::new(Schema::new(schema, &[]), &[]).ok()?;
+        let mut program = Program::new(Schema::new(schema, &Derivations::default()), &[]).ok()?;
         places.into_iter().try_for_each(|place| program.input_at(place).map(drop)).ok()?;
         let stats = scan.stats_for(&program);
         let decoded = &stats.device_decoder.as_ref()?.fields;

@@ -81,6 +81,10 @@ pub(super) fn from_a_sample(job: &JobSpec, scan: &Scan<'_>, program: &Program) -
 fn sampled_ranges(scan: &Scan<'_>, program: &Program, points: u64) -> Result<Vec<Vec<[f64; 2]>>> {
     let spec = PassSpec::without_cells(program.axes_only()?);
     let program = &spec.program;
+    // A run is read without knowing where in the cloud it lies.
+    if program.reads_index() {
+        return Ok(Vec::new());
+    }
     let mut buffer = ReadBuffer::new(&Layout::new(&program.stored_dtypes(), RUN))?;
     let mut deriver = Deriver::new(program);
     let mut binner = Binner::new(&spec);
@@ -88,7 +92,7 @@ fn sampled_ranges(scan: &Scan<'_>, program: &Program, points: u64) -> Result<Vec
     // The last part is one run, since sorted points have an extreme there.
     for part in scan.parts(&program.request((points as usize - RUN / 2) / RUNS))? {
         let mut measure = |segment: &HostSegment<'_>| {
-            deriver.for_each_block(program, segment, |rows| {
+            deriver.for_each_block(&spec, segment, |rows| {
                 binner.bin(&spec, rows);
                 Ok(())
             })

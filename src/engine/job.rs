@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::geometry::{Division, Geometry, GridSpec};
 use crate::grid::saved;
 use crate::program::expr::{Named, Syntax, parse_statistics};
-use crate::program::kernel::{DerivedColumn, Kernel, PassCounters, Program, Schema};
+use crate::program::kernel::{Derivations, Kernel, PassCounters, Program};
 use crate::program::statistics::{self, Statistics};
 use crate::source::points::{Column, SourceStats};
 use crate::util::error::{Error, Result};
@@ -24,7 +24,7 @@ pub(crate) struct JobSpec {
     pub statistics: Vec<Named>,
     pub filters: Vec<Syntax>,
     pub kernel: Option<Kernel>,
-    pub derived: Vec<DerivedColumn>,
+    pub derived: Derivations,
     pub radius: Option<f64>,
     pub fill: usize,
     pub first_index: u64,
@@ -44,7 +44,7 @@ impl JobSpec {
             statistics: Vec::new(),
             filters: Vec::new(),
             kernel: None,
-            derived: Vec::new(),
+            derived: Derivations::default(),
             radius: None,
             fill: 0,
             first_index: 0,
@@ -97,9 +97,8 @@ impl JobSpec {
         if self.first_index as f64 >= WHOLE_LIMIT {
             return Err(Error::usage("the first index must be below 2^53").because("larger indexes are not exact"));
         }
-        let mut program = Program::new(Schema::new(columns, &self.derived), &self.cells.axis_names()?)?;
-        program.expect_crs(stats.crs.as_ref())?;
-        program.filter = Syntax::all_of(&self.filters).map(|filter| program.bind(&filter)).transpose()?;
+        let mut program = Program::for_points(columns, stats.crs.as_ref(), &self.derived, &self.cells.axis_names()?)?;
+        program.set_filter(&self.filters)?;
         Ok(program)
     }
 

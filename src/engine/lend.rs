@@ -8,16 +8,16 @@ use crate::backend::cuda::{Lend, LentSegment};
 use crate::grid::Report;
 use crate::plan::{Allocation, GpuPlan, SegmentSize};
 use crate::program::expr::Term;
-use crate::program::kernel::{DerivedColumn, Field, Output, OutputValue, Program, Schema};
+use crate::program::kernel::{Derivations, Field, Output, OutputValue, Program};
 use crate::source::points::Column;
-use crate::util::error::{Error, Result};
+use crate::util::error::Result;
 
 /// What a user asked of the segments.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct LendSpec {
     /// The columns to lend, or none for all of them.
     pub columns: Vec<String>,
-    pub derived: Vec<DerivedColumn>,
+    pub derived: Derivations,
     pub points: Option<usize>,
     pub bytes: Option<usize>,
     pub scratch: usize,
@@ -63,10 +63,9 @@ impl LendSpec {
 
     /// A program with an output for each column that is lent, and those columns as the user sees them.
     fn compile(&self, scan: &Scan<'_>) -> Result<(Arc<PassSpec>, Vec<Column>)> {
-        let mut program = Program::new(Schema::new(scan.source.schema(), &self.derived), &[])?;
-        program.expect_crs(scan.stats().crs.as_ref())?;
+        let mut program = Program::for_points(scan.source.schema(), scan.stats().crs.as_ref(), &self.derived, &[])?;
         let inputs: Result<Vec<_>> = match self.columns.is_empty() {
-            true => (0..program.schema.columns().len()).map(|place| program.input_at(place)).collect(),
+            true => program.schema.listed_places().map(|place| program.input_at(place)).collect(),
             false => self.columns.iter().map(|name| program.input(name)).collect(),
         };
         let mut lent = Vec::new();
@@ -75,9 +74,7 @@ impl LendSpec {
                 lent.push(input);
             }
         }
-        if lent.is_empty() {
-            return Err(Error::usage("the points have no columns"));
-        }
+        program.read_some_column()?;
         let columns = Vec::from_iter(lent.iter().map(|&input| program.column(input).clone().unscaled()));
         for (&input, column) in lent.iter().zip(&columns) {
             let is_as_stored = program.stored_place(input).is_some() && !program.column(input).is_scaled();

@@ -5,9 +5,9 @@ use super::{Devices, Scan, run_pass};
 use crate::backend::PassSpec;
 use crate::grid::Report;
 use crate::program::expr::Syntax;
-use crate::program::kernel::{DerivedColumn, Kernel, Output, OutputValue, Program, Schema};
+use crate::program::kernel::{Derivations, Kernel, Output, OutputValue, Program};
 use crate::source::points::Results;
-use crate::util::error::{Error, Result};
+use crate::util::error::Result;
 use crate::util::human;
 
 /// How a point's number is computed.
@@ -20,7 +20,7 @@ pub(crate) enum Rule {
 pub(crate) fn map(
     devices: &mut Devices,
     rule: &Rule,
-    derived: &[DerivedColumn],
+    derived: &Derivations,
     scan: &Scan<'_>,
     results: &Results<'_>,
 ) -> Result<Report> {
@@ -43,9 +43,8 @@ pub(crate) fn map(
     })
 }
 
-fn compile(rule: &Rule, derived: &[DerivedColumn], scan: &Scan<'_>, results: &Results<'_>) -> Result<Program> {
-    let mut program = Program::new(Schema::new(scan.source.schema(), derived), &[])?;
-    program.expect_crs(scan.stats().crs.as_ref())?;
+fn compile(rule: &Rule, derived: &Derivations, scan: &Scan<'_>, results: &Results<'_>) -> Result<Program> {
+    let mut program = Program::for_points(scan.source.schema(), scan.stats().crs.as_ref(), derived, &[])?;
     let value = match rule {
         Rule::Expression(syntax) => OutputValue::Term(program.bind(syntax)?),
         Rule::Kernel(kernel) => {
@@ -54,12 +53,6 @@ fn compile(rule: &Rule, derived: &[DerivedColumn], scan: &Scan<'_>, results: &Re
         }
     };
     program.outputs.push(Output { value, dtype: results.dtype });
-    // Points are counted by their columns, so one is read even for a map of the index alone.
-    if program.inputs.is_empty() {
-        if program.schema.stored().is_empty() {
-            return Err(Error::usage("the points have no columns"));
-        }
-        program.input_at(0)?;
-    }
+    program.read_some_column()?;
     Ok(program)
 }

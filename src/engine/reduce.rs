@@ -85,7 +85,7 @@ fn fold_cells<C: Cell>(
     }
     cpu.budget.tuning.threads = cpu.budget.tuning.threads.min(affordable_grids);
 
-    let whole_axis = |cells| AxisRange { cells: 0..cells, margin: 0, spread: 0, centres: false };
+    let whole_axis = |cells| AxisRange { cells: 0..cells, margin: 0, spread: 0, centres: program.uses_centres() };
     let extent = Extent { axes: geometry.shape().into_iter().map(whole_axis).collect(), ..Extent::default() };
     let spec = PassSpec::new(program, geometry, extent, false)?;
     let stats = scan.stats();
@@ -131,7 +131,7 @@ impl<'a, C: Cell> Reducing<'a, C> {
 impl<C: Cell> Worker for Reducing<'_, C> {
     fn visit(&mut self, segment: &HostSegment<'_>) -> Result<()> {
         let Self { spec, fields, deriver, binner, cells } = self;
-        deriver.for_each_block(&spec.program, segment, |rows| {
+        deriver.for_each_block(spec, segment, |rows| {
             binner.bin(spec, rows);
             let mut columns: [&[u8]; MOST_FIELDS] = Default::default();
             for ((column, (input, evaluator)), &dtype) in columns.iter_mut().zip(fields.iter_mut()).zip(C::DTYPES) {

@@ -8,7 +8,8 @@ use super::{Devices, Goal, GridRun, JobSpec, Planned, Scan};
 use crate::grid::Thinned;
 use crate::plan::Plan;
 use crate::program::expr::{Named, Syntax, parse_statistics};
-use crate::source::points::{Cloud, find_column};
+use crate::program::kernel::Schema;
+use crate::source::points::Cloud;
 use crate::util::error::Result;
 use crate::util::host;
 
@@ -42,12 +43,14 @@ pub(crate) fn plan(devices: &mut Devices, job: &JobSpec, keep: &KeepRule, points
 /// The job that finds the kept points, and the columns whose means follow their index.
 fn finding_job(job: &JobSpec, keep: &KeepRule, points: &dyn Cloud) -> Result<(JobSpec, Vec<&'static str>)> {
     job.expect_only_cells("thinning")?;
-    let schema = points.schema();
+    let schema = Schema::new(points.schema(), &job.derived);
     let mut statistics = vec![Named { name: "the kept index".into(), syntax: keep.index.clone() }];
     let mut averaged = Vec::new();
     for name in ["x", "y", "z"] {
-        if keep.centroid && find_column(&schema, name).is_ok() {
-            statistics.extend(parse_statistics(&format!("mean({name})"))?);
+        // The points that are written have their stored coordinates, whatever has been derived.
+        if let Some(place) = schema.find_stored(name).filter(|_| keep.centroid) {
+            let column = Syntax::Name(schema.columns()[place].name().into());
+            statistics.extend(parse_statistics(&format!("mean({column})"))?);
             averaged.push(name);
         }
     }

@@ -13,6 +13,7 @@ mod thinned;
 mod tiles;
 mod window_planes;
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 pub(crate) use fill::FillWeights;
@@ -31,6 +32,7 @@ pub(crate) use window_planes::WindowPlanes;
 
 use crate::geometry::Geometry;
 use crate::program::expr::Evaluator;
+use crate::program::statistics::Band;
 use crate::source::crs::Crs;
 use crate::util::cancel::Cancel;
 use crate::util::error::{Error, Result};
@@ -45,14 +47,26 @@ pub struct Grid {
     pub(crate) state: State,
     crs: Option<Crs>,
     pub(crate) report: Report,
-    arrays: Vec<OnceLock<HostBuffer>>,
+    /// For each band, its own array, and that of the vector that begins with it.
+    arrays: Vec<[OnceLock<HostBuffer>; 2]>,
     pub(crate) threads: usize,
+}
+
+/// What a name means: one band, or the elements of a vector.
+struct NamedBands {
+    bands: Range<usize>,
+    is_vector: bool,
 }
 
 impl Grid {
     pub(crate) fn new(state: State, crs: Option<Crs>, report: Report, threads: usize) -> Self {
-        let grid =
-            Self { arrays: state.bands().iter().map(|_| OnceLock::new()).collect(), state, crs: None, report, threads };
+        let grid = Self {
+            arrays: state.bands().iter().map(|_| Default::default()).collect(),
+            state,
+            crs: None,
+            report,
+            threads,
+        };
         Self { crs: crs.filter(|_| grid.is_map()), ..grid }
     }
 
@@ -112,8 +126,18 @@ impl Grid {
         self.state.bands().iter().map(|band| band.name.as_str()).collect()
     }
 
+    /// The name and the length of each vector. Its elements are among the [bands](Self::names), as `NAME_0` onwards.
+    pub fn vectors(&self) -> Vec<(&str, usize)> {
+        let runs = self.state.bands().chunk_by(|a, b| a.vector == b.vector);
+        runs.filter_map(|run| Some((run[0].vector.as_deref()?, run.len()))).collect()
+    }
+
     /// A band of a grid with two axes, indexed `[y, x]`, both ascending.
     pub fn band(&self, name: &str) -> Result<ArrayView2<'_, f64>> {
+        if self.bands_named(name)?.is_vector {
+            return Err(Error::usage(format!("`{name}` is a vector of bands"))
+                .help(format!("use `Grid::array`, or name one element, such as {name}_0")));
+        }
         let array = self.array(name)?;
         let axes = array.ndim();
         array.into_dimensionality().map_err(|_| {
@@ -122,32 +146,45 @@ impl Grid {
     }
 
     /// A band of a grid with any number of axes, indexed last axis first: `[z, y, x]`.
+    ///
+    /// A [vector](Self::vectors) has its elements before those axes: `[element, y, x]`.
     pub fn array(&self, name: &str) -> Result<ArrayViewD<'_, f64>> {
-        let band = self.band_number(name)?;
-        let values = match self.arrays[band].get() {
+        let NamedBands { bands, is_vector } = self.bands_named(name)?;
+        let kept = &self.arrays[bands.start][usize::from(is_vector)];
+        let values = match kept.get() {
             Some(values) => values,
             None => {
-                let values = self.finish(band, &Cancel::new())?;
-                self.arrays[band].get_or_init(|| values)
+                let values = self.finish(bands.clone(), &Cancel::new())?;
+                kept.get_or_init(|| values)
             }
         };
-        let shape: Vec<_> = self.geometry().shape().into_iter().rev().collect();
+        let elements = is_vector.then_some(bands.len());
+        let shape: Vec<_> = elements.into_iter().chain(self.geometry().shape().into_iter().rev()).collect();
         Ok(ArrayViewD::from_shape(shape, values.cast()).expect("a band has a value for each cell"))
     }
 
-    fn band_number(&self, name: &str) -> Result<usize> {
-        let band = self.names().iter().position(|other| *other == name);
-        band.ok_or_else(|| naming::unknown("band", name, self.names()))
+    fn bands_named(&self, name: &str) -> Result<NamedBands> {
+        let bands = self.state.bands();
+        if let Some(band) = bands.iter().position(|band| band.name == name) {
+            return Ok(NamedBands { bands: band..band + 1, is_vector: false });
+        }
+        let is_element = |band: &Band| band.vector.as_deref() == Some(name);
+        let first = bands.iter().position(is_element).ok_or_else(|| naming::unknown("band", name, self.names()))?;
+        let length = bands[first..].iter().take_while(|band| is_element(band)).count();
+        Ok(NamedBands { bands: first..first + length, is_vector: true })
     }
 
-    fn finish(&self, band: usize, cancel: &Cancel) -> Result<HostBuffer> {
+    /// The values of some bands, one band after another.
+    fn finish(&self, bands: Range<usize>, cancel: &Cancel) -> Result<HostBuffer> {
         /// One huge page, so that no two threads fault on the same one.
         const RUN: usize = 1 << 18;
-        let bytes = self.geometry().expect_dense(host::available_memory(), size_of::<f64>(), "an array")?;
+        let cell_bytes = bands.len() * size_of::<f64>();
+        let bytes = self.geometry().expect_dense(host::available_memory(), cell_bytes, "an array")?;
         let mut values = HostBuffer::zeroed(bytes)?;
-        let runs = values.cast_mut().par_chunks_mut(RUN).enumerate();
+        let of_bands = values.cast_mut().par_chunks_mut(self.state.cells()).zip(bands);
+        let runs = of_bands.flat_map(|(out, band)| out.par_chunks_mut(RUN).enumerate().map(move |run| (band, run)));
         host::with_threads(self.threads, || {
-            runs.try_for_each_init(Evaluator::default, |evaluator, (run, out)| {
+            runs.try_for_each_init(Evaluator::default, |evaluator, (band, (run, out))| {
                 self.state.read(band, run * RUN, out, evaluator, cancel);
                 cancel.check()
             })

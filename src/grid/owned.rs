@@ -14,9 +14,9 @@ impl<T: bytemuck::Pod> AsMut<[T]> for Owned {
 }
 
 impl Grid {
-    /// A band's values in the order of [`array`](Self::array), in new memory that can be changed and outlives the grid.
+    /// A band's or a vector's values in the order of [`array`](Self::array), in new memory that can be changed and outlives the grid.
     #[doc(hidden)]
     pub fn to_values(&self, name: &str, cancel: &Cancel) -> Result<Box<dyn AsMut<[f64]> + Send + Sync>> {
-        Ok(Box::new(Owned(self.finish(self.band_number(name)?, cancel)?)))
+        Ok(Box::new(Owned(self.finish(self.bands_named(name)?.bands, cancel)?)))
     }
 }

@@ -80,10 +80,11 @@ impl CpuPlan {
             ("queues", if self.shared { self.threads } else { 0 }, QUEUES * QUEUE_LENGTH * queued),
             ("values being sorted", self.threads, 2 * self.run * workload.record_bytes()),
             ("sorted values, at most; any more go to temporary files", 1, self.allowance),
-            ("the ground", 1, workload.program.rasters.iter().map(|raster| raster.values.counted_bytes()).sum()),
             ("readers (an estimate)", self.threads, workload.stats.scratch as usize),
         ];
-        let rows = rows.into_iter().map(|(name, count, each)| Allocation::new(name, Place::Host, count, each));
+        let rasters = workload.program.rasters.iter().map(|raster| (raster.role, 1, raster.values.counted_bytes()));
+        let rows =
+            rows.into_iter().chain(rasters).map(|(name, count, each)| Allocation::new(name, Place::Host, count, each));
         let for_cells = [workload.edges_row(), workload.directory_row(workload.extent.slots.unwrap_or(0))];
         rows.chain(for_cells).filter(|row| row.bytes > 0).collect()
     }

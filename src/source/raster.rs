@@ -2,13 +2,18 @@
 
 use std::ops::Deref;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::crs::{CommonCrs, Crs};
 use crate::util::error::Result;
 use crate::util::host::{CachedFile, HostBuffer};
+use crate::util::text;
 
 pub(crate) struct Raster {
-    pub path: PathBuf,
+    /// What messages call it.
+    pub name: String,
+    /// `None` if it was made in memory.
+    pub path: Option<PathBuf>,
     /// What the raster is to the job, as messages call it: "the ground".
     pub role: &'static str,
     pub crs: Option<Crs>,
@@ -20,7 +25,7 @@ pub(crate) struct Raster {
     pub corner: [f64; 2],
     /// A cell's size along `x` and `y`.
     pub cell: [f64; 2],
-    pub values: Values,
+    pub values: Arc<Values>,
 }
 
 /// `f64` values, the north row first, with NaN for no value. It dereferences to their bytes, for a copy to a GPU.
@@ -34,6 +39,22 @@ pub(crate) enum Values {
 }
 
 impl Values {
+    #[inline]
+    pub(crate) fn at(&self, cell: usize) -> f64 {
+        match self {
+            Self::InMemory { buffer, .. } => buffer.cast()[cell],
+            Self::InFile(file) => file.pair([cell; 2])[0],
+        }
+    }
+
+    /// Their SHA-256.
+    pub(crate) fn digest(&self) -> String {
+        match self {
+            Self::InMemory { buffer, .. } => text::digest(buffer),
+            Self::InFile(file) => text::digest_of_runs(file.runs()),
+        }
+    }
+
     /// What a plan on the CPU must allow for them.
     pub(crate) fn counted_bytes(&self) -> usize {
         if matches!(self, Self::InMemory { is_counted: true, .. }) { self.len() } else { 0 }
@@ -58,12 +79,18 @@ impl Deref for Values {
 }
 
 impl Raster {
+    /// What a checkpoint knows the raster by, if it has no file.
+    pub(crate) fn digest(&self) -> String {
+        let whole = format!("{:?} {:?} {} {}", self.corner, self.cell, self.width, self.values.digest());
+        text::digest(whole.as_bytes())
+    }
+
     /// Bilinear interpolation between the four nearest centres, from those of them that have a value.
     ///
     /// It is NaN beyond the edges, and where none has a value. `gf::interpolate` in kernels/common/raster.cuh does the
     /// same operations in the same order, so both devices give the same bits.
     pub(crate) fn interpolate(&self, x: f64, y: f64) -> f64 {
-        match &self.values {
+        match &*self.values {
             Values::InMemory { buffer, .. } => {
                 let values = buffer.cast::<f64>();
                 self.interpolate_from(x, y, |[west, east]| [values[west], values[east]])
@@ -93,17 +120,17 @@ impl Raster {
         }
         sum / total
     }
+}
 
-    /// Fails if the points are in another coordinate reference system than the raster.
-    pub(crate) fn expect_crs(&self, of_points: Option<&Crs>) -> Result<()> {
-        let mut common = CommonCrs::default();
-        common.admit(self.path.display(), self.crs.as_ref())?;
-        common.admit("the cloud", of_points).map_err(|error| {
-            error
-                .under(format!("cannot use {} as {}", self.path.display(), self.role))
-                .help("reproject the raster; or, if they really are in one system, give the raster's with --crs")
-        })
-    }
+/// Fails if the points are in another coordinate reference system than a raster, whose name and role are as in [`Raster`].
+pub(crate) fn expect_crs(name: &str, role: &str, of_raster: Option<&Crs>, of_points: Option<&Crs>) -> Result<()> {
+    let mut common = CommonCrs::default();
+    common.admit(name, of_raster)?;
+    common.admit("the cloud", of_points).map_err(|error| {
+        error
+            .under(format!("cannot use {name} as {role}"))
+            .help("reproject the raster; or, if they really are in one system, give the raster's with --crs")
+    })
 }
 
 /// Along one axis, the two cells whose centres are nearest to a place, with their weights. At an edge both are one cell.
@@ -115,6 +142,6 @@ fn neighbours(place: f64, cells: usize) -> [(usize, f64); 2] {
 
 impl std::fmt::Debug for Raster {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.path.fmt(f)
+        self.name.fmt(f)
     }
 }

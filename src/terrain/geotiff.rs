@@ -1,74 +1,122 @@
-//! Reads the ground from a GeoTIFF. A cell is empty if nodata, an alpha band or a mask says so.
+//! Reads the bands of a GeoTIFF. A cell is empty if nodata, an alpha band or a mask says so.
 
 use std::path::{Path, PathBuf};
 
+use num_rational::BigRational;
 use tiff_reader::{Ifd, OpenOptions, TiffError, TiffFile};
 
 use super::blocks::Area;
 use super::load::Pieces;
 use super::metadata::{BandMetadata, Metadata};
 use super::samples::{Band, not_understood};
+use crate::geometry::{Axis, Geometry};
 use crate::source::crs::{Crs, GeoKeys};
-use crate::source::raster::Raster;
+use crate::source::raster::Values;
 use crate::util::error::{Error, Result};
+use crate::util::exact::decimal;
 use crate::util::host;
-use crate::util::naming;
 
 const SUBFILE_TYPE: u16 = 254;
 const PIXEL_SCALE: u16 = 33550;
 const TIE_POINT: u16 = 33922;
 const TRANSFORMATION: u16 = 34264;
 
-/// The names by which a band is known to be the ground, in a file that has several.
-const GROUND_NAMES: [&str; 4] = ["dtm", "ground", "terrain", "dem"];
+pub(super) struct GeoTiff {
+    path: PathBuf,
+    tiff: TiffFile,
+    metadata: Metadata,
+    placement: Placement,
+    /// The width and the height.
+    pub shape: [usize; 2],
+}
 
-/// `limit` is the job's limit on the host's memory.
-pub(super) fn read(path: &Path, limit: Option<u64>) -> Result<Raster> {
-    let tiff = open(path)?;
-    let image = tiff.ifd(0).map_err(not_understood)?;
-    let width = image.width() as usize;
-    let height = image.height() as usize;
-    let metadata = Metadata::read(path, image)?;
-    if width == 0 || height == 0 || metadata.bands.is_empty() {
-        return Err(Error::input("it has no cells").help("the file is damaged; get it again"));
+impl GeoTiff {
+    /// Reads all but the values.
+    pub(super) fn open(path: &Path) -> Result<Self> {
+        let tiff = open(path)?;
+        let image = tiff.ifd(0).map_err(not_understood)?;
+        let shape = [image.width() as usize, image.height() as usize];
+        let metadata = Metadata::read(path, image)?;
+        if shape.contains(&0) || metadata.bands.is_empty() {
+            return Err(Error::input("it has no cells").help("the file is damaged; get it again"));
+        }
+        let placement = Placement::of(image, &metadata.transform)?;
+        Ok(Self { path: path.into(), tiff, metadata, placement, shape })
     }
-    let (corner, cell) = place(image, &metadata.transform)?;
-    let (number, chosen) = choose_band(&metadata.bands);
 
-    let band = Band::new(&tiff, image, number)?;
-    let BandMetadata { nodata, scale, offset, .. } = metadata.bands[number];
-    let own_crs = crs(image);
-    let has_heights = metadata.bands.len() == 1 && own_crs.as_ref().is_some_and(Crs::has_vertical_datum);
-    let [scale, offset] = match scale_of_heights(image).filter(|_| has_heights) {
-        Some(of_heights) if scale.is_none() && offset.is_none() => of_heights,
-        _ => [scale.unwrap_or(1.0), offset.unwrap_or(0.0)],
-    };
-    let mask_file = sidecar(path, "msk").map(MaskFile::open).transpose()?;
-    let mut masks = Vec::new();
-    for alpha in (0..metadata.bands.len()).filter(|&other| other != number && metadata.bands[other].is_alpha) {
-        masks.push(Mask { band: Band::new(&tiff, image, alpha)?, path: None });
+    /// A band that has no name has an empty one.
+    pub(super) fn band_names(&self) -> Vec<&str> {
+        self.metadata.bands.iter().map(|band| band.name.as_deref().unwrap_or_default()).collect()
     }
-    if let Some(mask) = tiff.ifds().iter().find(|other| is_mask_of(other, image)) {
-        masks.push(Mask { band: Band::new(&tiff, mask, 0)?, path: None });
+
+    /// How many bands are not an alpha band.
+    pub(super) fn bands_of_values(&self) -> usize {
+        self.metadata.bands.iter().filter(|band| !band.is_alpha).count()
     }
-    if let Some(file) = &mask_file {
-        let band = file.band(image, number).map_err(|error| error.reading(&file.path))?;
-        masks.push(Mask { band, path: Some(&file.path) });
+
+    pub(super) fn crs(&self) -> Option<Crs> {
+        self.metadata.crs.clone().or_else(|| crs(self.tiff.ifd(0).ok()?))
     }
-    let pieces = Pieces::new([width, height], &band, masks.iter().map(|mask| &mask.band));
-    let values = pieces.load(limit, |area| {
-        let mut heights = band.read(area)?;
-        for value in &mut heights {
-            let is_empty = !value.is_finite() || nodata.is_some_and(|nodata| band.is_nodata(*value, nodata));
-            *value = if is_empty { f64::NAN } else { *value * scale + offset };
+
+    /// The north-west corner, and the cell size.
+    pub(super) fn corner_and_cell(&self) -> ([f64; 2], [f64; 2]) {
+        let Placement { tie: [x, y], column_and_row: [column, row], shift, cell: [dx, dy] } = self.placement;
+        ([x - column * dx - shift * dx, y + row * dy + shift * dy], [dx, dy])
+    }
+
+    /// The cells with exact edges, and for each axis whether the values run from its high end.
+    pub(super) fn geometry(&self) -> Result<(Geometry, [bool; 3])> {
+        let Placement { tie, column_and_row, shift, cell } = self.placement;
+        if ![tie, column_and_row, cell].as_flattened().iter().all(|number| number.is_finite()) || cell.contains(&0.0) {
+            return Err(Error::input(format!("its corner is {tie:?}, and its cell is {cell:?}"))
+                .help("the file is damaged; get it again"));
         }
-        for mask in &masks {
-            mask.apply(area, &mut heights)?;
+        let steps = [cell[0], -cell[1]];
+        let axis = |at: usize| {
+            let step = decimal(steps[at]);
+            let first = decimal(tie[at]) - (decimal(column_and_row[at]) + decimal(shift)) * &step;
+            let last = &first + &step * BigRational::from_integer(self.shape[at].into());
+            Axis::new(["x", "y"][at], first.min(last), decimal(steps[at].abs()), self.shape[at], false)
+        };
+        Ok((Geometry::new(vec![axis(0), axis(1)]), [steps[0] < 0.0, steps[1] < 0.0, false]))
+    }
+
+    /// The values of one band. `limit` is how much of the job's limit on the host's memory is this band's, and
+    /// `is_empty` says which numbers mean no value, besides nodata.
+    pub(super) fn values(&self, number: usize, limit: Option<u64>, is_empty: fn(f64) -> bool) -> Result<Values> {
+        let Self { path, tiff, metadata, .. } = self;
+        let image = tiff.ifd(0).map_err(not_understood)?;
+        let band = Band::new(tiff, image, number)?;
+        let BandMetadata { nodata, scale, offset, .. } = metadata.bands[number];
+        let has_heights = metadata.bands.len() == 1 && crs(image).as_ref().is_some_and(Crs::has_vertical_datum);
+        let [scale, offset] = match scale_of_heights(image).filter(|_| has_heights) {
+            Some(of_heights) if scale.is_none() && offset.is_none() => of_heights,
+            _ => [scale.unwrap_or(1.0), offset.unwrap_or(0.0)],
+        };
+        let mask_file = sidecar(path, "msk").map(MaskFile::open).transpose()?;
+        let mut masks = Vec::new();
+        for alpha in (0..metadata.bands.len()).filter(|&other| other != number && metadata.bands[other].is_alpha) {
+            masks.push(Mask { band: Band::new(tiff, image, alpha)?, path: None });
         }
-        Ok(heights)
-    })?;
-    let crs = metadata.crs.or(own_crs);
-    Ok(Raster { path: path.into(), role: "the ground", crs, chosen, width, height, corner, cell, values })
+        if let Some(mask) = tiff.ifds().iter().find(|other| is_mask_of(other, image)) {
+            masks.push(Mask { band: Band::new(tiff, mask, 0)?, path: None });
+        }
+        if let Some(file) = &mask_file {
+            let band = file.band(image, number).map_err(|error| error.reading(&file.path))?;
+            masks.push(Mask { band, path: Some(&file.path) });
+        }
+        Pieces::new(self.shape, &band, masks.iter().map(|mask| &mask.band)).load(limit, |area| {
+            let mut values = band.read(area)?;
+            for value in &mut values {
+                let is_empty = is_empty(*value) || nodata.is_some_and(|nodata| band.is_nodata(*value, nodata));
+                *value = if is_empty { f64::NAN } else { *value * scale + offset };
+            }
+            for mask in &masks {
+                mask.apply(area, &mut values)?;
+            }
+            Ok(values)
+        })
+    }
 }
 
 fn open(path: &Path) -> Result<TiffFile> {
@@ -114,16 +162,6 @@ fn scale_of_heights(image: &Ifd) -> Option<[f64; 2]> {
     let scale = numbers_tag(image, PIXEL_SCALE).get(2).copied().filter(|scale| scale.is_normal())?;
     let [_, _, stored, _, _, height] = *numbers_tag(image, TIE_POINT).first_chunk()?;
     Some([scale, height - stored * scale])
-}
-
-/// The band's number, and its description if there was a choice.
-fn choose_band(bands: &[BandMetadata]) -> (usize, Option<String>) {
-    let is_ground =
-        |band: &BandMetadata| band.name.as_ref().is_some_and(|name| GROUND_NAMES.contains(&&*naming::plain(name)));
-    let number = bands.iter().position(is_ground).unwrap_or(0);
-    let name = bands[number].name.as_ref().map(|name| format!(" (`{name}`)")).unwrap_or_default();
-    let had_choice = bands.iter().filter(|band| !band.is_alpha).count() > 1;
-    (number, had_choice.then(|| format!("band {} of {}{name}", number + 1, bands.len())))
 }
 
 fn is_mask_of(other: &Ifd, image: &Ifd) -> bool {
@@ -182,19 +220,36 @@ impl MaskFile {
     }
 }
 
-/// The north-west corner and the cell size. `stated` is the transform in the `.aux.xml` file, if there is one.
-fn place(image: &Ifd, stated: &[f64]) -> Result<([f64; 2], [f64; 2])> {
-    const PIXEL_IS_POINT: [u16; 4] = [1025, 0, 1, 2];
-    let [scale, tie, matrix] = [PIXEL_SCALE, TIE_POINT, TRANSFORMATION].map(|tag| numbers_tag(image, tag));
-    let (corner, cell) = match (stated, &scale[..], &tie[..], &matrix[..]) {
-        (&[x, dx, 0.0, y, 0.0, dy], ..) => return Ok(([x, y], [dx, -dy])),
-        ([], &[dx, dy, ..], &[column, row, _, x, y, _], _) => ([x - column * dx, y + row * dy], [dx, dy]),
-        ([], _, _, &[dx, 0.0, _, x, 0.0, dy, _, y, ..]) => ([x, y], [dx, -dy]),
-        _ => {
-            return Err(Error::input("it does not say where it is, or is rotated")
-                .help("use a north-up GeoTIFF, such as gridfold or gdalwarp writes"));
+/// Where a raster lies, in the numbers that its file states.
+#[derive(Clone, Copy)]
+struct Placement {
+    /// The coordinates of one place in the raster, and that place's column and row.
+    tie: [f64; 2],
+    column_and_row: [f64; 2],
+    /// Half a cell if whole columns and rows are the centres of cells, and else none.
+    shift: f64,
+    /// A cell's size eastwards and southwards.
+    cell: [f64; 2],
+}
+
+impl Placement {
+    /// `stated` is the transform in the `.aux.xml` file, if there is one.
+    fn of(image: &Ifd, stated: &[f64]) -> Result<Self> {
+        const PIXEL_IS_POINT: [u16; 4] = [1025, 0, 1, 2];
+        let shift = if key_directory(image).as_chunks().0.contains(&PIXEL_IS_POINT) { 0.5 } else { 0.0 };
+        let [scale, tie, matrix] = [PIXEL_SCALE, TIE_POINT, TRANSFORMATION].map(|tag| numbers_tag(image, tag));
+        match (stated, &scale[..], &tie[..], &matrix[..]) {
+            (&[x, dx, 0.0, y, 0.0, dy], ..) => {
+                Ok(Self { tie: [x, y], column_and_row: [0.0; 2], shift: 0.0, cell: [dx, -dy] })
+            }
+            ([], &[dx, dy, ..], &[column, row, _, x, y, _], _) => {
+                Ok(Self { tie: [x, y], column_and_row: [column, row], shift, cell: [dx, dy] })
+            }
+            ([], _, _, &[dx, 0.0, _, x, 0.0, dy, _, y, ..]) => {
+                Ok(Self { tie: [x, y], column_and_row: [0.0; 2], shift, cell: [dx, -dy] })
+            }
+            _ => Err(Error::input("it does not say where it is, or is rotated")
+                .help("use a north-up GeoTIFF, such as gridfold or gdalwarp writes")),
         }
-    };
-    let shift = if key_directory(image).as_chunks().0.contains(&PIXEL_IS_POINT) { 0.5 } else { 0.0 };
-    Ok(([corner[0] - shift * cell[0], corner[1] + shift * cell[1]], cell))
+    }
 }

@@ -44,6 +44,12 @@ impl Pieces {
         Self { shape, size: [width, height], bytes: (width * height).saturating_mul(cell_bytes) }
     }
 
+    /// Pieces of values that need no decoding.
+    pub(super) fn of_rows(shape: [usize; 2]) -> Self {
+        let width = shape[0].min(PIECE_CELLS);
+        Self { shape, size: [width, PIECE_CELLS / width], bytes: PIECE_CELLS * size_of::<f64>() }
+    }
+
     /// Gathers the values that `read` gives for each piece. `limit` is the job's limit on the host's memory.
     pub(super) fn load(&self, limit: Option<u64>, read: impl Fn(&Area) -> Result<Vec<f64>> + Sync) -> Result<Values> {
         let [width, height] = self.shape;
@@ -105,5 +111,5 @@ fn expect_memory(bytes: usize) -> Result<()> {
         return Ok(());
     }
     Err(Error::new(ErrorKind::Memory, format!("it takes {} in memory", human::bytes(bytes as u64)))
-        .help("use a ground with larger cells; or a tiled one and --memory, which keeps it in a temporary file"))
+        .help("use a raster with larger cells; or a tiled one and --memory, which keeps it in a temporary file"))
 }

@@ -10,8 +10,9 @@ use crate::source::points::{Dtype, with_type};
 use crate::util::error::{Error, Result};
 
 pub(super) fn not_understood(cause: TiffError) -> Error {
-    Error::input(cause)
-        .help("the ground must be a GeoTIFF; `gdal_translate -co COMPRESS=DEFLATE` makes one of any raster")
+    Error::input(cause).help(
+        "it must be a GeoTIFF or a .gridfold file; `gdal_translate -co COMPRESS=DEFLATE` makes a GeoTIFF of any raster",
+    )
 }
 
 #[derive(Clone, Copy)]

@@ -39,6 +39,12 @@ pub(crate) fn escape_xml(text: &str) -> String {
 
 /// The SHA-256 of some bytes, in hexadecimal.
 pub(crate) fn digest(bytes: &[u8]) -> String {
+    digest_of_runs([bytes])
+}
+
+/// Like [`digest`], for bytes that come a run at a time.
+pub(crate) fn digest_of_runs(runs: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     use sha2::Digest;
-    sha2::Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    let hasher = runs.into_iter().fold(sha2::Sha256::new(), Digest::chain_update);
+    hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
 }

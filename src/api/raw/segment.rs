@@ -7,8 +7,9 @@ use super::{Arguments, LaunchShape, Lease, RawKernel};
 use crate::backend::cuda::{LentSegment, Memory};
 use crate::engine::lend::LendSpec;
 use crate::pipeline::Stream;
+use crate::program::kernel::Table;
 use crate::source::points::{Column, Element, find_column};
-use crate::terrain::Ground;
+use crate::terrain::{Ground, Lookup};
 use crate::util::cancel::Cancel;
 use crate::util::error::Result;
 use crate::util::monitor::{Monitor, Progress};
@@ -22,7 +23,9 @@ pub struct Segmentation {
 }
 
 impl Segmentation {
-    /// Sends these columns, or all of them if none is named. Scaled columns arrive as `f64` values.
+    /// Sends these columns, or if none is named, all the stored ones and any `height`.
+    ///
+    /// Scaled and derived columns arrive as `f64` values.
     pub fn of(columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let columns = columns.into_iter().map(Into::into).collect();
         Self { spec: LendSpec { columns, ..LendSpec::default() }, ..Self::default() }
@@ -54,7 +57,27 @@ impl Segmentation {
     /// As [`Job::ground`](crate::Job::ground).
     #[must_use]
     pub fn ground(mut self, ground: &Ground) -> Self {
-        self.spec.derived = vec![ground.height_column()];
+        self.spec.derived.ground = Some(ground.raster.clone());
+        self
+    }
+
+    /// As [`Job::derive`](crate::Job::derive).
+    pub fn derive(mut self, name: &str, expression: &str) -> Result<Self> {
+        self.spec.derived.derive(name, expression)?;
+        Ok(self)
+    }
+
+    /// As [`Job::lookup`](crate::Job::lookup).
+    #[must_use]
+    pub fn lookup(mut self, lookup: &Lookup) -> Self {
+        self.spec.derived.lookups.push(lookup.grid.clone());
+        self
+    }
+
+    /// As [`Job::table`](crate::Job::table).
+    #[must_use]
+    pub fn table(mut self, name: &str, table: impl Into<Table>) -> Self {
+        self.spec.derived.set_table(name, table.into());
         self
     }
 

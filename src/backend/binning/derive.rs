@@ -4,9 +4,11 @@
 
 use super::block::{Values, View};
 use super::{BlockArray, BlockEvaluator, HostSegment, Rows};
+use crate::backend::PassSpec;
 use crate::program::expr::{BLOCK, Term};
-use crate::program::kernel::{Field, Origin, Program};
+use crate::program::kernel::{Field, Origin, Program, cell_between, edges_at_most};
 use crate::source::points::Decode;
+use crate::source::raster::Raster;
 use crate::util::error::Result;
 
 /// One thread's working state.
@@ -14,7 +16,7 @@ pub(crate) struct Deriver {
     /// The values of each derived input, in the order of the inputs.
     derived: Vec<BlockArray<f64>>,
     evaluators: [BlockEvaluator; 2],
-    /// How often a point was looked up in a raster that has no value there.
+    /// How often a point was looked up in the ground where that has no value.
     pub off_raster: u64,
 }
 
@@ -27,23 +29,24 @@ impl Deriver {
     /// Calls `visit` with each block of the segment, in which every input of the program has its values.
     pub(crate) fn for_each_block(
         &mut self,
-        program: &Program,
+        spec: &PassSpec,
         segment: &HostSegment<'_>,
         mut visit: impl FnMut(&Rows<'_>) -> Result<()>,
     ) -> Result<()> {
-        let views = views_of(program, segment);
+        let views = views_of(&spec.program, segment);
         for start in (0..segment.points).step_by(BLOCK) {
             let rows = start..segment.points.min(start + BLOCK);
             let stored = Rows { views: &views, derived: &[], first: segment.first_index, rows, indexes: None };
             if !self.derived.is_empty() {
-                self.derive(program, &stored);
+                self.derive(spec, &stored);
             }
             visit(&Rows { derived: &self.derived, ..stored })?;
         }
         Ok(())
     }
 
-    fn derive(&mut self, program: &Program, stored: &Rows<'_>) {
+    fn derive(&mut self, spec: &PassSpec, stored: &Rows<'_>) {
+        let program = &spec.program;
         let [first, second] = &mut self.evaluators;
         for (input, view) in program.inputs.iter().zip(stored.views) {
             let Values::Derived(number) = view.values else { continue };
@@ -61,8 +64,47 @@ impl Deriver {
                         self.off_raster += u64::from(out.is_nan());
                     }
                 }
+                Origin::Binned { table, ref value } => {
+                    let edges: &[f64] = &program.tables()[table];
+                    for (out, &value) in out.iter_mut().zip(first.run(value, &rows)) {
+                        *out = edges_at_most(edges, value);
+                    }
+                }
+                Origin::Located { table, number, is_reversed } => {
+                    let thresholds: &[f64] = &program.tables()[table];
+                    for (out, &number) in out.iter_mut().zip(first.run(&Term::Leaf(number), &rows)) {
+                        *out = cell_between(thresholds, number, is_reversed);
+                    }
+                }
+                Origin::LookedUp { raster, ref places } => look_up(&program.rasters[raster], places, &rows, out),
+                Origin::Centre(axis) => centres(spec, axis, &rows, out),
             }
         }
+    }
+}
+
+/// `places` has an input for each of the raster's axes.
+fn look_up(raster: &Raster, places: &[usize], rows: &Rows<'_>, out: &mut [f64]) {
+    // The cells' numbers are whole floats, so that a NaN along any axis carries through.
+    out.fill(0.0);
+    for (&input, stride) in places.iter().zip([1, raster.width, raster.width * raster.height]) {
+        for (cell, place) in out.iter_mut().zip(bytemuck::cast_slice::<u8, f64>(rows.stored(input))) {
+            *cell += place * stride as f64;
+        }
+    }
+    for cell in out {
+        *cell = if cell.is_nan() { f64::NAN } else { raster.values.at(*cell as usize) };
+    }
+}
+
+/// Along one axis, the centre of the cell that holds each point, or NaN if the pass has no such cell.
+fn centres(spec: &PassSpec, axis: usize, rows: &Rows<'_>, out: &mut [f64]) {
+    let binner = &spec.binners[axis];
+    let input = spec.program.axes[axis];
+    let mut places = [0; BLOCK];
+    binner.locate(rows.stored(input), rows.decode(input), &mut places);
+    for (out, place) in out.iter_mut().zip(places) {
+        *out = binner.centres.get(place as usize).copied().unwrap_or(f64::NAN);
     }
 }
 

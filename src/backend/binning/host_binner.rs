@@ -50,7 +50,7 @@ impl Filler for HostBinner<'_> {
         let mut decodes = vec![Decode::PLAIN; slot.layout.dtypes.len()];
         let mut written = 0;
         let mut write = |segment: &HostSegment<'_>| {
-            deriver.for_each_block(&spec.program, segment, |rows| {
+            deriver.for_each_block(spec, segment, |rows| {
                 let mut cells = None;
                 if let Some(binner) = binner {
                     binner.bin(spec, rows);

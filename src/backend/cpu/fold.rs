@@ -153,7 +153,7 @@ impl Worker for FoldWorker<'_> {
     fn visit(&mut self, segment: &HostSegment<'_>) -> Result<()> {
         let Self { deriver, binner, radius, folder } = self;
         let spec = folder.spec;
-        deriver.for_each_block(&spec.program, segment, |rows| {
+        deriver.for_each_block(spec, segment, |rows| {
             let binned = binner.bin(spec, rows);
             // Binning has done the same for the axes.
             for input in (0..spec.program.inputs.len()).filter(|input| !spec.program.axes.contains(input)) {

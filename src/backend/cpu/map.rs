@@ -50,7 +50,7 @@ impl Worker for Mapper<'_> {
 
     fn visit(&mut self, segment: &HostSegment<'_>) -> Result<()> {
         let Self { spec, deriver, evaluator, kernel, launch, sent, results } = self;
-        deriver.for_each_block(&spec.program, segment, |rows| {
+        deriver.for_each_block(spec, segment, |rows| {
             // SAFETY: each point is in one block, and a block of the results themselves has been copied by now.
             let out = unsafe { results.claim(rows.first_index(), rows.len())? };
             if let OutputValue::Term(term) = &spec.program.outputs[0].value {

@@ -26,6 +26,7 @@ impl ProgramKernel {
         allocate: impl FnOnce() -> Result<(Addresses, T)>,
     ) -> Result<(Self, T)> {
         let program = &spec.program;
+        Launch::expect_to_fit_a_gpu(program, plan.binning)?;
         let (usual_name, code) = match program.outputs.is_empty() {
             true => ("for the statistics", program.fold_code(CompileTarget::Cuda, plan.binning, spec.is_sparse())),
             false => ("for the map", program.map_code(CompileTarget::Cuda, plan.binning)),

@@ -70,7 +70,7 @@ impl DeviceReader {
             timeline: scan.timeline,
         };
         // The uploader numbers points as they arrive. Counting parts first is slower, and is done only where it must be.
-        let must_count = scan.has_gaps || self.plan.binning != Binning::Device && program.filter_reads_index();
+        let must_count = scan.has_gaps || self.plan.binning != Binning::Device && program.binning_reads_index();
         let queue = PartQueue::new(parts, must_count.then_some(scan.first_index));
         let mut fillers = Fillers::new(&self.spec, &self.plan, self.decoder.as_ref().map(|decoder| &*decoder.source))?;
         let mut read = 0;

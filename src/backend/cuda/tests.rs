@@ -1,13 +1,15 @@
 //! Compiles the kernels with the real NVRTC, which needs no GPU.
 
 use super::nvrtc::Nvrtc;
-use crate::program::expr::{Operator, Term, parse_expression, parse_statistics};
+use crate::geometry::{Axis, Geometry};
+use crate::program::expr::{Operator, parse_expression, parse_statistics};
 use crate::program::kernel::{
-    Binning, CompileTarget, DerivedColumn, ENTRY, Kernel, Operand, Output, OutputValue, Program, Schema,
+    Binning, CompileTarget, Derivations, ENTRY, Kernel, LookupBand, LookupGrid, Output, OutputValue, Program, Schema,
 };
 use crate::program::statistics::Statistics;
 use crate::source::points::{Column, Dtype, Scale};
-use crate::source::raster::Raster;
+use crate::source::raster::Values;
+use crate::util::exact::decimal;
 use crate::util::host::HostBuffer;
 
 /// NVRTC, or `None` with a word on why the test is skipped. With `GRIDFOLD_REQUIRE_TOOLS` set, it must be there.
@@ -21,25 +23,24 @@ fn nvrtc() -> Option<&'static Nvrtc> {
     found.ok()
 }
 
-/// The columns, and one that looks up a raster.
+/// The columns, and one called `found` that is derived in every way that a map allows.
 fn with_lookup(columns: Vec<Column>) -> Schema {
-    let values = HostBuffer::zeroed(8).unwrap().into();
-    let (corner, cell) = ([0.0; 2], [1.0; 2]);
-    let raster = Raster {
-        path: "a.tif".into(),
-        role: "a raster",
+    let axes = ["x", "y"].map(|name| Axis::new(name, decimal(0.0), decimal(1.0), 1, false));
+    let grid = LookupGrid {
+        name: "a.tif".into(),
+        path: None,
         crs: None,
-        chosen: None,
-        width: 1,
-        height: 1,
-        corner,
-        cell,
-        values,
+        geometry: Geometry::new(axes.into()),
+        is_reversed: [false, true, false],
+        bands: vec![LookupBand::new(0, "")],
+        read: Box::new(|_| Ok(Values::from(HostBuffer::zeroed(8)?).into())),
     };
-    Schema::new(
-        columns,
-        &[DerivedColumn { name: "found", definition: Term::Leaf(Operand::Interpolated(raster.into())) }],
-    )
+    let ground = Some(grid.raster(0).unwrap().into());
+    let mut derivations = Derivations { ground, lookups: vec![grid.into()], ..Derivations::default() };
+    derivations.set_table("edges", [1.0, 2.0].into());
+    derivations.derive("z", "x").unwrap();
+    derivations.derive("found", "height + bin(band_1, edges)").unwrap();
+    Schema::new(columns, &derivations)
 }
 
 /// A map with an output of each kind.
@@ -64,9 +65,9 @@ fn everything() -> (Program, Statistics) {
     let mut text: Vec<_> =
         schema.iter().map(|column| format!("range({0}) + std({0} where index > 1)", column.name())).collect();
     let calls = Operator::function_names()
-        .map(|name| format!("{name}({})", ["x", "x, y"][Operator::function(name).unwrap().arity - 1]));
+        .map(|name| format!("{name}({})", ["x", "x, y", "x, y, x"][Operator::function(name).unwrap().arity - 1]));
     text.push(format!("sum({})", calls.collect::<Vec<_>>().join(" + ")));
-    text.push("median(x), mode(f32), max_by(index, y), first(u8), idw(i16), max(found)".into());
+    text.push("median(x), mode(f32), max_by(index, y), first(u8), idw(i16), max(found - centre_x)".into());
     let mut program = Program::new(with_lookup(schema), &["x", "y", "f32"]).unwrap();
     program.radius = Some(1.5);
     program

@@ -38,6 +38,7 @@ pub(super) fn describe(grid: &Grid) -> Result<(Header, Export)> {
     let mut export = Export(Vec::new());
     let bands = statistics.bands.iter().map(|band| header::Band {
         name: band.name.clone(),
+        vector: band.vector.clone(),
         statistic: band.statistic.clone(),
         formula: Formula(band.term.map(&mut |reading| export.leaf(&grid.state, *reading))),
         step: Float(band.step),

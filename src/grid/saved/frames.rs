@@ -13,7 +13,7 @@ use crate::util::human;
 /// As in PNG, a transfer that takes the file for text changes this.
 const SIGNATURE: &[u8; 12] = b"\x89gridfold\r\n\x1a";
 /// The newest version. A file has the oldest that can hold it.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 /// The bytes of a frame besides its content.
 pub(super) const OVERHEAD: u64 = 8;
 
@@ -107,7 +107,7 @@ impl Mark {
 }
 
 /// Whether a file that begins with these bytes is, or once was, a state.
-fn is_state(head: &[u8]) -> bool {
+pub(crate) fn is_state(head: &[u8]) -> bool {
     head.windows(9).take(4).any(|bytes| bytes.starts_with(b"gridfold") && b"\r\n".contains(&bytes[8]))
 }
 

@@ -57,6 +57,9 @@ pub(super) struct Axis {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Band {
     pub name: String,
+    /// The vector that the band is an element of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vector: Option<String>,
     pub statistic: String,
     pub formula: Formula,
     /// This field and the next two are as in [`crate::program::statistics::Band`].
@@ -107,6 +110,7 @@ impl Header {
             ("axes", (1..=3).contains(&axes.len()) && axes.iter().all(Axis::is_sound) && header.cells().is_some()),
             ("planes", planes.len() <= MOST_PLANES && planes.iter().all(Plane::is_sound)),
             ("bands", !bands.is_empty() && leaves.all(|leaf| leaf.suits(planes))),
+            ("vector", vectors_are_whole(bands)),
             ("fill", header.fill <= MOST_FILL),
             (
                 "indexes",
@@ -131,6 +135,15 @@ impl Header {
         }
     }
 
+    /// The oldest version of the format whose readers understand this state.
+    pub(super) fn version(&self) -> u32 {
+        if self.bands.iter().any(|band| band.formula.0.applies("if")) {
+            return 3;
+        }
+        // A release that knows only version 1 would take the windows so far for the points so far.
+        if self.checkpoint.as_ref().is_some_and(|resume| resume.windows.is_some()) { 2 } else { 1 }
+    }
+
     pub(super) fn geometry(&self) -> Geometry {
         Geometry::new(self.axes.iter().map(Axis::restore).collect())
     }
@@ -149,6 +162,14 @@ impl Header {
         let cells = self.shape().into_iter().try_fold(1, |cells: isize, along| cells.checked_mul(along as isize));
         cells.map(|cells| cells as u64)
     }
+}
+
+/// Whether the bands of each vector are consecutive, and are named after it in order.
+fn vectors_are_whole(bands: &[Band]) -> bool {
+    let is_element = |(element, band): (usize, &Band)| {
+        band.vector.as_ref().is_none_or(|vector| band.name == format!("{vector}_{element}"))
+    };
+    bands.chunk_by(|a, b| a.vector == b.vector).all(|run| run.iter().enumerate().all(is_element))
 }
 
 impl Axis {

@@ -30,6 +30,7 @@ impl Import {
     pub(super) fn statistics(&self, header: &Header) -> Statistics {
         let bands = header.bands.iter().map(|band| Band {
             name: band.name.clone(),
+            vector: band.vector.clone(),
             statistic: band.statistic.clone(),
             term: band.formula.0.map(&mut |leaf| self.reading(leaf)),
             step: band.step.0,

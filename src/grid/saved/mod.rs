@@ -22,6 +22,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 pub(crate) use export::unbounded;
+pub(crate) use frames::is_state;
 pub(crate) use merge::Merger;
 pub(crate) use part::Part;
 pub(crate) use resume::{FoldedWindows, Resume, Stamp, Trust};
@@ -84,11 +85,10 @@ fn parts_of<'a, G: Borrow<Grid> + 'a>(grids: impl IntoIterator<Item = G>) -> Res
 /// Writes a state file, holding one block of it at a time.
 pub(crate) fn write(grid: &Grid, checkpoint: Option<Resume>, out: impl Write) -> io::Result<()> {
     let (header, export) = export::describe(grid).map_err(io::Error::other)?;
-    // A release that knows only version 1 would take the windows so far for the points so far.
-    let is_by_windows = checkpoint.as_ref().is_some_and(|resume| resume.windows.is_some());
-    let mut file = frames::Writer::new(out, if is_by_windows { 2 } else { 1 })?;
+    let header = header::Header { checkpoint, ..header };
+    let mut file = frames::Writer::new(out, header.version())?;
     let mut position = 0;
-    file.frame(&serde_json::to_vec(&header::Header { checkpoint, ..header })?)?;
+    file.frame(&serde_json::to_vec(&header)?)?;
     while let Some(block) = export.block(&grid.state, &mut position) {
         file.frame(&block.encode())?;
     }

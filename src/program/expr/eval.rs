@@ -25,9 +25,13 @@ impl Evaluator {
             Term::Leaf(leaf) => leaves.write(leaf, out),
             Term::Apply(operator, operands) => {
                 self.run(&operands[0], leaves, out);
-                let Some(second) = operands.get(1) else { return (operator.run)(out, &[]) };
-                let mut others = self.spare.pop().unwrap_or_else(|| vec![0.0; BLOCK]);
-                self.run(second, leaves, &mut others[..out.len()]);
+                if operands.len() == 1 {
+                    return (operator.run)(out, &[]);
+                }
+                let mut others = self.spare.pop().unwrap_or_else(|| vec![0.0; 2 * BLOCK]);
+                for (operand, values) in operands[1..].iter().zip(others.chunks_mut(BLOCK)) {
+                    self.run(operand, leaves, &mut values[..out.len()]);
+                }
                 (operator.run)(out, &others);
                 self.spare.push(others);
             }
@@ -62,6 +66,7 @@ mod tests {
             ("not 1 == 2", 1.0), ("!0 + 1", 2.0), ("1 or 0 and 0", 1.0), ("1 && !(2 > 3) || 0", 1.0), ("3 > 2 > 1", 1.0),
             ("9 in (2, 9)", 1.0), ("9 NOT IN (2, 9)", 0.0), ("round(2.5)", 2.0), ("fmax(n, 4)", 4.0), ("pow(2, 10)", 1024.0),
             ("n == n", 0.0), ("n < 1", 0.0), ("n >= 1", 0.0), ("n != n", 1.0), ("n or 0", 0.0), ("isnan(n)", 1.0),
+            ("if(2, 3, n)", 3.0), ("if(0, n, 4)", 4.0), ("if(n, 3, 4)", 4.0), ("if(1, if(0, 1, 2), if(1, 3, 4))", 2.0),
         ];
         for (text, expected) in cases {
             assert_eq!(value(text), expected, "{text}");

@@ -1,15 +1,16 @@
 //! Every operator and function, each with its Rust and its C++ side by side.
 
+use super::BLOCK;
 use crate::util::host::vectorised;
 
-/// An operator or function of one or two `f64`.
+/// An operator or function of one to three `f64`.
 #[derive(Debug)]
 pub(crate) struct Operator {
     pub name: &'static str,
     pub arity: usize,
-    /// C++ in which `$a` and `$b` stand for the operands, each once. kernels/common/prelude.cuh has what is in `gf::`.
+    /// C++ in which `$a`, `$b` and `$c` stand for the operands, each once. kernels/common/prelude.cuh has what is in `gf::`.
     pub(super) code: &'static str,
-    /// Replaces the first operands with the results. With one operand, the second slice is empty.
+    /// Replaces the first operands with the results. The second slice has [`BLOCK`] values for each other operand.
     pub(super) run: fn(&mut [f64], &[f64]),
 }
 
@@ -74,6 +75,15 @@ fn random(value: f64, seed: f64) -> f64 {
     }
 }
 
+vectorised! {
+    fn choose(conditions: &mut [f64], choices: &[f64]) {
+        let (if_true, if_false) = choices.split_at(BLOCK);
+        for (condition, (&a, &b)) in conditions.iter_mut().zip(if_true.iter().zip(if_false)) {
+            *condition = if is_true(*condition) { a } else { b };
+        }
+    }
+}
+
 macro_rules! operator {
     ($name:literal, $code:literal, |$a:ident| $body:expr) => {{
         vectorised! {
@@ -115,6 +125,7 @@ static OPERATORS: &[Operator] = &[
     operator!("&&", "double(gf::is_true($a) && gf::is_true($b))", |a, b| flag(is_true(a) & is_true(b))),
     operator!("||", "double(gf::is_true($a) || gf::is_true($b))", |a, b| flag(is_true(a) | is_true(b))),
     operator!("!", "double(!gf::is_true($a))", |a| flag(!is_true(a))),
+    Operator { name: "if", arity: 3, code: "(gf::is_true($a) ? $b : $c)", run: choose },
     operator!("isnan", "double(gf::is_nan($a))", |a| flag(a.is_nan())),
     operator!("isfinite", "double(gf::is_finite($a))", |a| flag(a.is_finite())),
     operator!("abs", "fabs($a)", |a| a.abs()),

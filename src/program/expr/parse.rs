@@ -123,14 +123,8 @@ impl<'a> Parser<'a> {
     /// Refuses a tree that is too large. Chains and lists repeat an operand, so nesting them multiplies the tree's
     /// size.
     fn bounded(&self, syntax: Syntax) -> Result<Syntax> {
-        fn size(syntax: &Syntax) -> usize {
-            1 + match syntax {
-                Syntax::Apply(_, operands) => operands.iter().map(size).sum(),
-                Syntax::Call(call) => call.arguments.iter().chain(call.condition.as_deref()).map(size).sum(),
-                Syntax::Number(_) | Syntax::Name(_) => 0,
-            }
-        }
-        if size(&syntax) > 4 * MAX_TOKENS { Err(self.fault("the expression is too large")) } else { Ok(syntax) }
+        let (size, _) = syntax.size_and_depth();
+        if size > 4 * MAX_TOKENS { Err(self.fault("the expression is too large")) } else { Ok(syntax) }
     }
 
     fn sum(&mut self) -> Result<Syntax> {

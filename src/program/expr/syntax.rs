@@ -6,7 +6,7 @@ use super::operators::Operator;
 use super::term::Term;
 use crate::util::error::{Error, Result};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Syntax {
     Number(f64),
     Name(String),
@@ -15,15 +15,15 @@ pub(crate) enum Syntax {
 }
 
 /// `name(arguments where condition)`: a function or an aggregate.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Call {
     pub name: String,
     pub arguments: Vec<Syntax>,
     pub condition: Option<Box<Syntax>>,
 }
 
-/// A statistic, and the name of its band.
-#[derive(Clone, Debug)]
+/// A statistic and the name of its band, or an expression and the name of its column.
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Named {
     pub name: String,
     pub syntax: Syntax,
@@ -35,6 +35,41 @@ impl Syntax {
     /// Joins the conditions with `and`. The result is `None` if there are no conditions.
     pub(crate) fn all_of(conditions: &[Self]) -> Option<Self> {
         conditions.iter().cloned().reduce(|a, b| Self::Apply(Operator::symbol("&&", 2), vec![a, b]))
+    }
+
+    /// The expressions that this one is directly made of.
+    fn parts(&self) -> Vec<&Self> {
+        match self {
+            Self::Number(_) | Self::Name(_) => Vec::new(),
+            Self::Apply(_, operands) => operands.iter().collect(),
+            Self::Call(call) => call.values().iter().chain(call.condition.as_deref()).collect(),
+        }
+    }
+
+    /// Every name that stands for a value, from left to right.
+    pub(crate) fn names(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        let mut waiting = vec![self];
+        while let Some(next) = waiting.pop() {
+            if let Self::Name(name) = next {
+                names.push(name.as_str());
+            }
+            waiting.extend(next.parts().into_iter().rev());
+        }
+        names
+    }
+
+    /// How many nodes the tree has, and how many levels.
+    pub(crate) fn size_and_depth(&self) -> (usize, usize) {
+        let mut size = 0;
+        let mut depth = 0;
+        let mut level = vec![self];
+        while !level.is_empty() {
+            size += level.len();
+            depth += 1;
+            level = level.into_iter().flat_map(Self::parts).collect();
+        }
+        (size, depth)
     }
 
     /// Turns the syntax into a term. `resolve` gives the meaning of each name, and of each call that is not to a
@@ -89,6 +124,24 @@ impl fmt::Display for Syntax {
 }
 
 impl Call {
+    pub(crate) fn is_bin(&self) -> bool {
+        self.name.eq_ignore_ascii_case("bin")
+    }
+
+    /// The arguments that are values, as all are but the table of `bin`.
+    pub(crate) fn values(&self) -> &[Syntax] {
+        if self.is_bin() { self.arguments.get(..1).unwrap_or_default() } else { &self.arguments }
+    }
+
+    /// The arguments of `bin`.
+    pub(crate) fn value_and_table(&self) -> Result<(&Syntax, &str)> {
+        match (&self.arguments[..], &self.condition) {
+            ([value, Syntax::Name(table)], None) => Ok((value, table)),
+            _ => Err(Error::usage("`bin` takes a value and the name of a table")
+                .help("write bin(z, edges), and give the edges with --table edges=FILE")),
+        }
+    }
+
     fn checked_against(&self, function: &'static Operator) -> Result<&'static Operator> {
         let name = function.name;
         let takes = function.arity;

@@ -24,6 +24,22 @@ impl<L> Term<L> {
         }
     }
 
+    /// How many nodes the tree has.
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Number(_) | Self::Leaf(_) => 1,
+            Self::Apply(_, operands) => 1 + operands.iter().map(Self::size).sum::<usize>(),
+        }
+    }
+
+    /// Whether it applies the operator of this name anywhere.
+    pub(crate) fn applies(&self, name: &str) -> bool {
+        match self {
+            Self::Number(_) | Self::Leaf(_) => false,
+            Self::Apply(operator, operands) => operator.name == name || operands.iter().any(|term| term.applies(name)),
+        }
+    }
+
     /// Whether every device gives the same bits for it, given the same leaves.
     pub(crate) fn is_exact(&self) -> bool {
         match self {
@@ -55,7 +71,7 @@ impl<L> Term<L> {
             Self::Leaf(value) => leaf(value),
             Self::Apply(operator, operands) => {
                 let mut code = operator.code.to_owned();
-                for (operand, placeholder) in operands.iter().zip(["$a", "$b"]) {
+                for (operand, placeholder) in operands.iter().zip(["$a", "$b", "$c"]) {
                     code = code.replace(placeholder, &operand.code(leaf));
                 }
                 code

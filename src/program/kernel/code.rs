@@ -73,6 +73,7 @@ impl Program {
             kernel_file!("common/prelude.cuh"),
             kernel_file!("common/words.cuh"),
             kernel_file!("common/raster.cuh"),
+            kernel_file!("common/table.cuh"),
             kernel_file!("common/launch.cuh"),
             &Launch::layout_checks(self, binning),
             kernel_file!("common/points.cuh"),
@@ -101,15 +102,36 @@ impl Program {
         let sent = self.sent(binning).into_iter().enumerate().map(|(at, input)| {
             format!("{input}, {at}, {}, {}", self.column(input).dtype(), self.column(input).is_scaled())
         });
-        let derived = self.inputs.iter().enumerate().filter_map(|(input, own)| match &own.origin {
-            _ if binning != Binning::Device => None,
-            Origin::Stored(_) => None,
-            Origin::Expression(term) => Some(format!("{input}, false, {}", term.code(&field))),
-            Origin::Interpolated { raster, x, y } => {
-                Some(format!("{input}, true, gf::interpolate(launch.rasters[{raster}], row.value{x}, row.value{y})"))
-            }
+        let derived = self.inputs.iter().enumerate().filter(|_| binning == Binning::Device);
+        let derived = derived.filter_map(|(input, own)| {
+            let is_ground = matches!(own.origin, Origin::Interpolated { .. });
+            Some(format!("{input}, {is_ground}, {}", self.derived_code(&own.origin)?))
         });
         list("GF_INPUTS", sent) + &list("GF_DERIVED", derived)
+    }
+
+    /// The value of an input. `None` if it is stored.
+    fn derived_code(&self, origin: &Origin) -> Option<String> {
+        Some(match origin {
+            Origin::Stored(_) => return None,
+            Origin::Expression(term) => term.code(&field),
+            Origin::Interpolated { raster, x, y } => {
+                format!("gf::interpolate(launch.rasters[{raster}], row.value{x}, row.value{y})")
+            }
+            Origin::Binned { table, value } => {
+                format!("gf::edges_at_most(launch.tables[{table}], {})", value.code(&field))
+            }
+            Origin::Located { table, number, is_reversed } => {
+                format!("gf::cell_between(launch.tables[{table}], {}, {is_reversed})", field(number))
+            }
+            Origin::LookedUp { raster, places } => {
+                let places = Vec::from_iter(places.iter().map(|input| format!("row.value{input}")));
+                format!("gf::value_at(launch.rasters[{raster}], {})", places.join(", "))
+            }
+            Origin::Centre(axis) => {
+                format!("gf::centre_holding(launch.binners[{axis}], {})", field(&self.domain(self.axes[*axis])))
+            }
+        })
     }
 
     fn binning_code(&self, binning: Binning) -> String {
@@ -142,8 +164,8 @@ impl Program {
         });
         let params = declared.params.iter().enumerate();
         let params = params.map(|(at, (name, _))| format!("{name}, double, launch.params[{at}]"));
-        let tables = declared.tables.iter().enumerate();
-        let tables = tables.map(|(at, name)| format!("{name}, gf::Table, launch.tables[{at}]"));
+        let tables = declared.tables.iter().zip(&user.tables);
+        let tables = tables.map(|(name, at)| format!("{name}, gf::Table, launch.tables[{at}]"));
         [
             format!("#define GF_USES_INDEX {}\n", u8::from(user.uses_index)),
             format!("#define GF_USES_CENTRES {}\n", u8::from(user.uses_centres)),

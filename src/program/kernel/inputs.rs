@@ -1,81 +1,24 @@
 //! The columns that a program uses. Each is read from the source, or derived from others after decoding.
 
-use std::sync::Arc;
-
-use super::{Field, PassCounters, Program};
-use crate::program::expr::Term;
-use crate::source::crs::Crs;
-use crate::source::points::{Column, Dtype, Request, find_column};
-use crate::source::raster::Raster;
+use super::{Field, Program};
+use crate::program::expr::{Term, is_aggregate};
+use crate::source::points::{Column, Dtype, Request};
 use crate::util::error::{Error, Result};
-use crate::util::naming;
 
 /// This many columns keep a launch's arguments within the 4 KiB that every GPU takes.
 const MAX_COLUMNS: usize = 48;
-
-/// A column of `f64` that is computed for each point, and can be used wherever a stored one can.
-#[derive(Clone, Debug)]
-pub(crate) struct DerivedColumn {
-    pub name: &'static str,
-    pub definition: Term<Operand>,
-}
-
-/// What a derived column is computed from.
-#[derive(Clone, Debug)]
-pub(crate) enum Operand {
-    Column(&'static str),
-    /// A raster's value at the point's `x` and `y`.
-    Interpolated(Arc<Raster>),
-}
-
-impl DerivedColumn {
-    pub(crate) fn rasters(&self) -> impl Iterator<Item = &Raster> {
-        self.definition.leaves().into_iter().filter_map(|operand| match operand {
-            Operand::Interpolated(raster) => Some(&**raster),
-            Operand::Column(_) => None,
-        })
-    }
-}
-
-/// Every column that a program could use: the source's own, and then the derived ones.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Schema {
-    columns: Vec<Column>,
-    derived: Vec<DerivedColumn>,
-}
-
-impl Schema {
-    /// A stored column that has a derived one's name gives way, and is then called `stored_NAME`.
-    pub(crate) fn new(mut columns: Vec<Column>, derived: &[DerivedColumn]) -> Self {
-        for DerivedColumn { name, .. } in derived {
-            for column in columns.iter_mut().filter(|column| naming::plain(column.name()) == *name) {
-                *column = column.clone().renamed(&format!("stored_{name}"));
-            }
-            columns.push(Column::new(*name, Dtype::F64));
-        }
-        Self { columns, derived: derived.to_vec() }
-    }
-
-    pub(crate) fn columns(&self) -> &[Column] {
-        &self.columns
-    }
-
-    pub(crate) fn stored(&self) -> &[Column] {
-        &self.columns[..self.columns.len() - self.derived.len()]
-    }
-}
 
 /// A column that a program uses. Programs refer to it by its place among their inputs.
 #[derive(Clone, Debug)]
 pub(crate) struct Input {
     pub column: Column,
     pub origin: Origin,
-    /// Its place in the schema. A raster's values have none, since users cannot name them.
+    /// Its place in the schema. Columns that are built in, or are only steps towards another, have none.
     pub(super) place: Option<usize>,
 }
 
 /// Where an input's values come from. An input is derived only from inputs before it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Origin {
     /// The source's column at this place in its schema.
     Stored(usize),
@@ -86,47 +29,80 @@ pub(crate) enum Origin {
         x: usize,
         y: usize,
     },
+    /// How many numbers of one of the program's tables are at most the value.
+    Binned {
+        table: usize,
+        value: Term<Field>,
+    },
+    /// The place along one axis of a lookup, whose cells' thresholds are one of the program's tables. NaN outside.
+    Located {
+        table: usize,
+        number: Field,
+        is_reversed: bool,
+    },
+    /// One of the program's rasters, in the cell whose place along each axis these inputs have.
+    LookedUp {
+        raster: usize,
+        places: Vec<usize>,
+    },
+    /// Along one of the program's axes, the centre of the cell that holds the point. NaN if the pass has no such cell.
+    Centre(usize),
 }
 
 impl Program {
     /// The input for the column called `name`, which the program uses from now on.
     pub(crate) fn input(&mut self, name: &str) -> Result<usize> {
-        self.input_at(find_column(&self.schema.columns, name)?)
+        self.input_within(name, None)
+    }
+
+    /// `within` is the place of the derived column whose definition has the name, if any.
+    pub(super) fn input_within(&mut self, name: &str, within: Option<usize>) -> Result<usize> {
+        let unknown = match self.schema.find(name, within) {
+            Ok(place) => return self.input_at(place),
+            Err(unknown) => unknown,
+        };
+        match self.built_in_input(name)? {
+            Some(input) => Ok(input),
+            None if self.schema.find(name, None).is_ok() => Err(Error::usage(format!("`{name}` is not yet defined"))
+                .help("a derived column can use only the columns before it")),
+            None if is_aggregate(name) => Err(unknown.because(format!("`{name}` is an aggregate, of a whole cell"))),
+            None => Err(unknown),
+        }
     }
 
     pub(crate) fn input_at(&mut self, place: usize) -> Result<usize> {
         if let Some(input) = self.inputs.iter().position(|input| input.place == Some(place)) {
             return Ok(input);
         }
-        let origin = match place.checked_sub(self.schema.stored().len()) {
-            Some(derived) => Origin::Expression(self.bind_definition(&self.schema.derived[derived].clone())?),
+        let origin = match self.schema.definition(place) {
+            Some(definition) => self.bind_definition(place, definition)?,
             None if self.stored_inputs().len() < MAX_COLUMNS => Origin::Stored(place),
             None => {
                 return Err(Error::usage(format!("the job needs more than {MAX_COLUMNS} columns"))
                     .help("split its statistics between jobs"));
             }
         };
-        self.inputs.push(Input { column: self.schema.columns[place].clone(), origin, place: Some(place) });
+        self.inputs.push(Input { column: self.schema.columns()[place].clone(), origin, place: Some(place) });
         Ok(self.inputs.len() - 1)
     }
 
-    fn bind_definition(&mut self, derived: &DerivedColumn) -> Result<Term<Field>> {
-        let operands = derived.definition.leaves().into_iter().map(|operand| self.bind_operand(operand));
-        let mut inputs = operands.collect::<Result<Vec<_>>>()?.into_iter();
-        Ok(derived.definition.map(&mut |_| Field::Value(inputs.next().expect("each operand has an input"))))
+    /// A derived input that is not in the schema. It is shared if the program already has it.
+    pub(super) fn unnamed_input(&mut self, label: &str, origin: Origin) -> usize {
+        self.inputs.iter().position(|input| input.place.is_none() && input.origin == origin).unwrap_or_else(|| {
+            self.inputs.push(Input { column: Column::new(label, Dtype::F64), origin, place: None });
+            self.inputs.len() - 1
+        })
     }
 
-    fn bind_operand(&mut self, operand: &Operand) -> Result<usize> {
-        match operand {
-            Operand::Column(name) => self.input(name),
-            Operand::Interpolated(raster) => {
-                let origin =
-                    Origin::Interpolated { raster: self.rasters.len(), x: self.input("x")?, y: self.input("y")? };
-                self.rasters.push(raster.clone());
-                self.inputs.push(Input { column: Column::new(raster.role, Dtype::F64), origin, place: None });
-                Ok(self.inputs.len() - 1)
-            }
+    /// Points are counted by their columns, so one is read even if everything is made from the index alone.
+    pub(crate) fn read_some_column(&mut self) -> Result<()> {
+        if self.schema.stored().is_empty() {
+            return Err(Error::usage("the points have no columns"));
         }
+        if self.stored_inputs().is_empty() {
+            self.input_at(0)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn column(&self, input: usize) -> &Column {
@@ -160,30 +136,11 @@ impl Program {
         self.stored_inputs().len() < self.inputs.len()
     }
 
-    /// How many points were off the program's rasters. `None` if it looks up none.
-    pub(crate) fn off_raster(&self, counters: &PassCounters) -> Option<u64> {
-        (!self.rasters.is_empty()).then_some(counters.off_raster)
-    }
-
-    /// Fails if a raster of a derived column is in another coordinate reference system than the points.
-    pub(crate) fn expect_crs(&self, of_points: Option<&Crs>) -> Result<()> {
-        self.schema.derived.iter().flat_map(DerivedColumn::rasters).try_for_each(|raster| raster.expect_crs(of_points))
-    }
-
-    /// What a user should know of the derived columns, in sentences.
-    pub(crate) fn notes(&self) -> Vec<String> {
-        let mut notes = Vec::new();
-        for (place, derived) in (self.schema.stored().len()..).zip(&self.schema.derived) {
-            let is_used = self.inputs.iter().any(|input| input.place == Some(place));
-            for raster in derived.rasters() {
-                let path = raster.path.display();
-                if !is_used {
-                    notes.push(format!("{path} changes nothing, since the job does not use `{}`", derived.name));
-                } else if let Some(band) = &raster.chosen {
-                    notes.push(format!("{} is {band} of {path}", raster.role));
-                }
-            }
-        }
-        notes
+    /// Whether a derived column is made from the points' indexes.
+    pub(super) fn derives_from_index(&self) -> bool {
+        self.inputs.iter().any(|input| match &input.origin {
+            Origin::Expression(term) | Origin::Binned { value: term, .. } => term.leaves().contains(&&Field::Index),
+            _ => false,
+        })
     }
 }

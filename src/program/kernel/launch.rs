@@ -7,9 +7,11 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
-use super::{Binning, PassCounters, Program};
+use super::table::MOST_AXES;
+use super::{Binning, PassCounters, Program, Table};
 use crate::geometry::AxisBinner;
 use crate::source::points::{Decode, Dtype};
+use crate::util::error::{Error, Result};
 use crate::util::shared_struct::{layout_checks, shared_struct};
 
 shared_struct! {
@@ -56,6 +58,18 @@ shared_struct! {
     struct TableArgument as "gf::Table" {
         values: u64,
         size: u64,
+        axes: i32,
+        lengths: [i32; MOST_AXES],
+    }
+}
+
+impl TableArgument {
+    fn new(table: &Table, values: u64) -> Self {
+        let mut lengths = [0; MOST_AXES];
+        for (length, &own) in lengths.iter_mut().zip(table.shape()) {
+            *length = own.try_into().unwrap_or(i32::MAX);
+        }
+        Self { values, size: table.len() as u64, axes: table.shape().len() as i32, lengths }
     }
 }
 
@@ -137,7 +151,7 @@ impl Launch {
             cell: raster.cell,
         });
         let tables = program.tables().iter().zip(&at.tables);
-        let tables = tables.map(|(numbers, &values)| TableArgument { values, size: numbers.len() as u64 });
+        let tables = tables.map(|(table, &values)| TableArgument::new(table, values));
         let params = program.user.as_ref().map_or(&[][..], |user| &user.kernel.declared.params);
 
         let mut launch = Self::default();
@@ -175,6 +189,18 @@ impl Launch {
             PassCounters::layout_checks(),
         ]
         .concat()
+    }
+
+    /// Fails if the launch is larger than the arguments that every GPU takes.
+    pub(crate) fn expect_to_fit_a_gpu(program: &Program, binning: Binning) -> Result<()> {
+        const MOST_BYTES: usize = 4096;
+        let bytes = 8 * Self::new(program, binning, &[], false, &Addresses::default()).words.len();
+        if bytes <= MOST_BYTES {
+            return Ok(());
+        }
+        Err(Error::usage("the job has too many columns, planes, tables and bands of lookups for a GPU")
+            .because(format!("their addresses take {bytes} bytes, and a launch has room for {MOST_BYTES}"))
+            .help("split its statistics between jobs, or run it on the CPU"))
     }
 
     /// Aims the launch at a segment.

@@ -4,19 +4,24 @@
 //! which the plane's operation folds in. A word of zero changes nothing, and a state of all zeros is empty, whatever
 //! the operation. A *sort buffer* keeps every value with its cell, for the statistics that have no bounded state.
 
+mod bind;
 mod binning;
 mod code;
 mod conditions;
 mod constant;
 mod counters;
+mod derived;
 mod inputs;
 mod key;
 mod launch;
+mod lookup;
 mod op;
 mod pragma;
 mod program;
+mod schema;
 mod source;
 mod table;
+mod table_text;
 mod user;
 
 pub(crate) use code::{CompileTarget, ENTRY, STANDARD};
@@ -28,8 +33,12 @@ pub(crate) mod folds {
 }
 pub(crate) use binning::Binning;
 pub(crate) use counters::PassCounters;
-pub(crate) use inputs::{DerivedColumn, Input, Operand, Origin, Schema};
+pub(crate) use inputs::{Input, Origin};
+pub(crate) use lookup::{LookupBand, LookupGrid};
 pub(crate) use pragma::{Declarations, Merge, UserPlane};
 pub(crate) use program::{Feed, Field, OWN_INDEX, Output, OutputValue, Plane, Program, Rank, SortBuffer};
+pub(crate) use schema::{Derivations, Schema};
+pub use table::Table;
+pub(crate) use table::{cell_between, edges_at_most};
 pub use user::Kernel;
 use user::User;

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Input, Op, Schema, User, key32};
+use super::{Derivations, Input, Op, Origin, Schema, Table, User, key32};
 use crate::geometry::Axis;
-use crate::program::expr::{Operator, Syntax, Term};
+use crate::program::expr::Term;
+use crate::source::crs::Crs;
 use crate::source::points::{Column, Dtype};
 use crate::source::raster::Raster;
 use crate::util::error::{Error, Result};
 use crate::util::exact::SINGLE_WHOLE_LIMIT;
 use crate::util::host::HostBuffer;
-use crate::util::naming;
 
 /// The name of a point's index that no column can take, as one can take `index`.
 pub(crate) const OWN_INDEX: &str = "\0index";
@@ -126,6 +126,10 @@ pub(crate) struct Program {
     pub inputs: Vec<Input>,
     /// The rasters that derived inputs look up.
     pub rasters: Vec<Arc<Raster>>,
+    /// The user's tables that are used, and the thresholds of lookups' cells.
+    pub(super) tables: Vec<Table>,
+    /// The name of each of the user's tables, and its place among those.
+    pub table_names: Vec<(String, usize)>,
     pub outputs: Vec<Output>,
     /// The inputs that are binned on.
     pub axes: Vec<usize>,
@@ -148,24 +152,49 @@ impl Program {
     /// A program that only bins points.
     pub(crate) fn new(schema: Schema, axes: &[&str]) -> Result<Self> {
         let mut program = Self { schema, ..Self::default() };
+        // The program has no axes until all are bound, so none can be made from the cells.
+        let mut inputs = Vec::new();
         for name in axes {
-            let input = program.input(name)?;
-            if program.axes.contains(&input) {
+            let input = program.input(name).map_err(|error| program.advise_on_axis(name, error))?;
+            if inputs.contains(&input) {
                 return Err(Error::usage(format!("`{name}` is an axis twice")));
             }
-            program.axes.push(input);
+            inputs.push(input);
+        }
+        program.axes = inputs;
+        if !axes.is_empty() {
+            program.read_some_column()?;
         }
         Ok(program)
     }
 
+    /// Like [`new`](Self::new), for points with these columns. It fails unless all the derivations suit them.
+    pub(crate) fn for_points(
+        columns: Vec<Column>,
+        crs: Option<&Crs>,
+        derivations: &Derivations,
+        axes: &[&str],
+    ) -> Result<Self> {
+        let program = Self::new(Schema::new(columns, derivations), axes)?;
+        program.expect_crs(crs)?;
+        program.expect_sound_derivations()?;
+        Ok(program)
+    }
+
+    /// Points to derived columns, if an axis that is no column looks like an expression.
+    fn advise_on_axis(&self, name: &str, error: Error) -> Error {
+        let is_expression = name.contains(['(', '+', '-', '*', '/', '%', '<', '>', '=']);
+        if !is_expression || self.schema.find(name, None).is_ok() {
+            return error;
+        }
+        error
+            .because("an axis is the name of a column, and cannot be an expression")
+            .help(format!("name the expression with --derive 'a={name}', and bin on `a`"))
+    }
+
     /// This program with nothing but its axes.
     pub(crate) fn axes_only(&self) -> Result<Self> {
-        let mut program = Self::new(self.schema.clone(), &[])?;
-        for place in self.axes.iter().filter_map(|&input| self.inputs[input].place) {
-            let input = program.input_at(place)?;
-            program.axes.push(input);
-        }
-        Ok(program)
+        Self::new(self.schema.clone(), &Vec::from_iter(self.axis_columns().into_iter().map(Column::name)))
     }
 
     /// A program that reads the same columns, and does nothing with them.
@@ -174,9 +203,8 @@ impl Program {
         Self { schema: self.schema.clone(), inputs, ..Self::default() }
     }
 
-    /// The values of the user's look-up tables.
-    pub(crate) fn tables(&self) -> &[Arc<[f64]>] {
-        self.user.as_ref().map_or(&[], |user| &user.tables)
+    pub(crate) fn tables(&self) -> &[Table] {
+        &self.tables
     }
 
     pub(crate) fn axis_columns(&self) -> Vec<&Column> {
@@ -248,7 +276,7 @@ impl Program {
     /// Whether `index` is a value, so that it matters where the cloud begins.
     pub(crate) fn reads_index(&self) -> bool {
         let picked = self.planes.iter().any(|plane| plane.op == Op::PickIndex);
-        self.filter_reads_index()
+        self.binning_reads_index()
             || picked
             || self.sink_fields().contains(&Field::Index)
             || self.user.as_ref().is_some_and(|user| user.uses_index)
@@ -271,8 +299,9 @@ impl Program {
         (0..self.planes.len()).filter(is_last).collect()
     }
 
-    pub(crate) fn filter_reads_index(&self) -> bool {
-        self.filter.iter().any(|filter| filter.leaves().contains(&&Field::Index))
+    /// Whether the filter or a derived column reads `index`.
+    pub(crate) fn binning_reads_index(&self) -> bool {
+        self.derives_from_index() || self.filter.iter().any(|filter| filter.leaves().contains(&&Field::Index))
     }
 
     /// Whether points must be numbered, for their values or to break ties.
@@ -287,7 +316,8 @@ impl Program {
 
     pub(crate) fn uses_centres(&self) -> bool {
         let folded = self.sink_fields().iter().any(|field| matches!(field, Field::Centre(_)));
-        folded || self.radius.is_some() || self.user.as_ref().is_some_and(|user| user.uses_centres)
+        let derived = self.inputs.iter().any(|input| matches!(input.origin, Origin::Centre(_)));
+        folded || derived || self.radius.is_some() || self.user.as_ref().is_some_and(|user| user.uses_centres)
     }
 
     /// The square of a point's distance from the centre of its cell.
@@ -326,20 +356,6 @@ impl Program {
             _ => None,
         };
         self.planes.iter().enumerate().filter_map(rank).collect()
-    }
-
-    /// Resolves an expression over columns, and reads those that it names.
-    pub(crate) fn bind(&mut self, syntax: &Syntax) -> Result<Term<Field>> {
-        syntax.bind(&mut |name, call| match (call, self.input(name)) {
-            (None, _) if name == OWN_INDEX => Ok(Term::Leaf(Field::Index)),
-            (Some(_), _) if ["min", "max"].contains(&name) => Err(Error::usage(format!("`{name}` is an aggregate"))
-                .because("an aggregate cannot be in a condition or in another aggregate")
-                .help(format!("`f{name}(a, b)` compares two values"))),
-            (Some(_), _) => Err(naming::unknown("function", name, Operator::function_names())),
-            (None, Err(_)) if naming::plain(name) == "index" => Ok(Term::Leaf(Field::Index)),
-            (None, Err(_)) if name == "pi" => Ok(Term::Number(std::f64::consts::PI)),
-            (None, input) => Ok(Term::Leaf(Field::Value(input?))),
-        })
     }
 
     /// The place of this plane, which is shared if the program already has it.

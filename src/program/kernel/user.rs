@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::pragma::{Declarations, Merge, UserPlane};
 use super::source::{self, Source};
-use super::{Feed, Op, PassCounters, Plane, Program};
+use super::{Feed, Op, PassCounters, Plane, Program, Table};
 use crate::program::expr::{Named, Syntax};
 use crate::util::error::{Error, ErrorKind, Result};
 use crate::util::naming;
@@ -35,7 +35,7 @@ pub struct Kernel {
     /// Of its own file, whatever its line endings. Saved states have this, so its headers are no part of it.
     pub(crate) digest: String,
     pub(crate) declared: Declarations,
-    pub(crate) tables: Vec<Option<Arc<[f64]>>>,
+    pub(crate) tables: Vec<Option<Table>>,
 }
 
 impl Kernel {
@@ -64,17 +64,22 @@ impl Kernel {
     }
 
     /// Gives a look-up table its values. This needs no recompile.
-    pub fn table(mut self, name: &str, values: impl Into<Vec<f64>>) -> Result<Self> {
-        let names = || self.declared.tables.iter().map(String::as_str);
-        let at = names().position(|other| other == name).ok_or_else(|| naming::unknown("table", name, names()))?;
-        self.tables[at] = Some(values.into().into());
-        Ok(self)
+    ///
+    /// A [table of the job](crate::Job::table) can have any shape, and takes the place of this one.
+    pub fn table(self, name: &str, values: impl Into<Vec<f64>>) -> Result<Self> {
+        self.with_table(name, Table::new(values.into()))
     }
 
-    /// Gives a look-up table the numbers in a text file, in one row or one column. `#` begins a comment.
+    /// Gives a look-up table the numbers in a file, as [`Table::open`] reads them.
     pub fn table_file(self, name: &str, path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        self.table(name, super::table::parse(&crate::util::text::read(path)?).map_err(|error| error.reading(path))?)
+        self.with_table(name, Table::open(path)?)
+    }
+
+    fn with_table(mut self, name: &str, table: Table) -> Result<Self> {
+        let names = || self.declared.tables.iter().map(String::as_str);
+        let at = names().position(|other| other == name).ok_or_else(|| naming::unknown("table", name, names()))?;
+        self.tables[at] = Some(table);
+        Ok(self)
     }
 
     /// The source as a compiler should see it.
@@ -147,7 +152,8 @@ pub(crate) struct User {
     pub planes: Vec<usize>,
     /// The plane that it marks when it writes to a neighbour.
     pub presence: usize,
-    pub tables: Vec<Arc<[f64]>>,
+    /// The place of each of its tables among the program's.
+    pub tables: Vec<usize>,
     pub(super) uses_index: bool,
     pub(super) uses_centres: bool,
 }
@@ -158,13 +164,7 @@ impl Program {
         let declared = &kernel.declared;
         let inputs = declared.columns.iter().map(|name| self.input(name)).collect::<Result<_>>();
         let inputs = inputs.map_err(|error| error.under(format!("cannot run {} on these points", kernel.name)))?;
-        let table = |(name, values): (&String, &Option<Arc<[f64]>>)| {
-            values.clone().ok_or_else(|| {
-                Error::usage(format!("the table `{name}` of {} has no values", kernel.name))
-                    .help(format!("give them with --table {name}=FILE"))
-            })
-        };
-        let tables = declared.tables.iter().zip(&kernel.tables).map(table).collect::<Result<_>>()?;
+        let tables = self.tables_of(kernel)?;
         let plane = |(number, plane): (usize, &UserPlane)| {
             self.plane(Plane { op: plane.op(), feed: Feed::User(number), when: None })
         };
@@ -175,6 +175,26 @@ impl Program {
         let uses_centres = kernel.source.mentions("centre");
         self.user = Some(User { kernel: kernel.clone(), inputs, planes, presence, tables, uses_index, uses_centres });
         Ok(())
+    }
+
+    /// Gives the kernel its tables. The job's come before the kernel's own.
+    fn tables_of(&mut self, kernel: &Kernel) -> Result<Vec<usize>> {
+        let derivations = self.schema.derivations.clone();
+        let mut places = Vec::new();
+        for (name, own) in kernel.declared.tables.iter().zip(&kernel.tables) {
+            let Some(table) = derivations.table(name).or(own.as_ref()) else {
+                let given = Vec::from_iter(derivations.tables.iter().map(|(name, _)| name.as_str())).join(", ");
+                let error = Error::usage(format!("the table `{name}` of {} has no values", kernel.name))
+                    .help(format!("give them with --table {name}=FILE"));
+                return Err(if given.is_empty() {
+                    error
+                } else {
+                    error.because(format!("the job's tables are {given}"))
+                });
+            };
+            places.push(self.named_table(name, table));
+        }
+        Ok(places)
     }
 
     /// Fails if the kernel wrote past its reach. Such writes are lost only at seams, so the plan would change the result.

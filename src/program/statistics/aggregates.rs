@@ -2,7 +2,7 @@
 
 use super::builder::AggregateBuilder;
 use super::reading::Reading;
-use crate::program::expr::{Call, Operator, Syntax, Term};
+use crate::program::expr::{Call, Operator, Syntax, Term, percentile};
 use crate::program::kernel::{Declarations, Program, Rank};
 use crate::util::error::{Error, Result};
 use crate::util::naming;
@@ -71,9 +71,7 @@ const AGGREGATES: &[Aggregate] = &[
 
 /// Rewrites a percentile such as `p95(v)` as `quantile(v, 0.95)`. Any other name gives `None`.
 pub(super) fn spell_out(name: &str, call: Option<&Call>) -> Option<Call> {
-    let digits = name.strip_prefix(['p', 'P']).filter(|rest| rest.chars().all(|c| c.is_ascii_digit() || c == '.'))?;
-    // Dividing by 100 would round twice.
-    let share = format!("{digits}e-2").parse::<f64>().ok().filter(|&share| share <= 1.0)?;
+    let share = percentile(name)?;
     let mut call = call.cloned().unwrap_or(Call { name: String::new(), arguments: Vec::new(), condition: None });
     if call.arguments.is_empty() {
         call.arguments.push(Syntax::Name("z".into()));
@@ -90,6 +88,9 @@ pub(crate) fn is_unbounded(statistic: &Syntax, kernel: Option<&Declarations>) ->
         })
     };
     let term = statistic.bind(&mut |name, call| {
+        if let Some(bin) = call.filter(|call| call.is_bin()) {
+            return Ok(Term::Leaf(bin.values().iter().any(|value| is_unbounded(value, kernel))));
+        }
         let listed =
             AGGREGATES.iter().any(|aggregate| aggregate.unbounded && aggregate.name.eq_ignore_ascii_case(name));
         Ok(Term::Leaf((listed || spell_out(name, call).is_some()) && (call.is_some() || !is_kernels(name))))
@@ -103,8 +104,10 @@ pub(super) fn find(name: &str, called: bool, program: &Program) -> Result<&'stat
         let planes = program.user.iter().flat_map(|user| &user.kernel.declared.planes).map(|plane| plane.name.as_str());
         let mut names: Vec<&str> = AGGREGATES.iter().map(|aggregate| aggregate.name).chain(["p95"]).collect();
         if called {
-            naming::unknown("function", name, [names, Operator::function_names().collect()].concat())
-        } else if program.clone().bind(&Syntax::Name(name.into())).is_ok() {
+            naming::unknown("function", name, [names, Operator::function_names().chain(["bin"]).collect()].concat())
+        } else if program.clone().bind(&Syntax::Name(name.into())).is_ok()
+            || program.schema.vector_length(name).is_some()
+        {
             Error::usage(format!("`{name}` has a value for each point, not for each cell"))
                 .help(format!("put it in an aggregate, such as mean({name})"))
         } else {
@@ -112,4 +115,15 @@ pub(super) fn find(name: &str, called: bool, program: &Program) -> Result<&'stat
             naming::unknown("aggregate", name, names)
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn expressions_know_every_aggregate_by_name() {
+        let names = Vec::from_iter(AGGREGATES.iter().map(|aggregate| aggregate.name));
+        assert_eq!(names.join(" "), crate::program::expr::AGGREGATE_NAMES);
+    }
 }

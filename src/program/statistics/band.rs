@@ -2,12 +2,16 @@
 
 use super::aggregates::{self, Yields};
 use super::builder::AggregateBuilder;
+use super::expand::{Expanded, expand};
 use super::reading::Reading;
 use super::recipe::Recipe;
-use crate::program::expr::{Named, Syntax, Term};
+use crate::program::expr::{Call, Named, Syntax, Term, constant};
 use crate::program::kernel::{Feed, Field, Op, Plane, Program, Rank};
 use crate::source::points::{Column, Dtype};
 use crate::util::error::{Error, Result};
+
+/// A band is compared with each of its edges in turn, and a saved state spells out every comparison.
+const MOST_COMPARISONS: usize = 4096;
 
 /// The bands that a job computes from its planes.
 #[derive(Clone, Debug)]
@@ -28,7 +32,9 @@ pub(crate) struct Statistics {
 #[derive(Clone, Debug)]
 pub(crate) struct Band {
     pub name: String,
-    /// The statistic, as [`Syntax`] spells it.
+    /// The vector that the band is an element of. A vector's bands are consecutive, and are called `NAME_0` onwards.
+    pub vector: Option<String>,
+    /// The statistic, as [`Syntax`] spells it, with any bands that it names written out.
     pub statistic: String,
     pub term: Term<Reading>,
     /// The finest difference that the band's inputs store: 1 for counts, 0 for `f64`, infinite for `f32`.
@@ -49,17 +55,9 @@ impl Statistics {
         program: &mut Program,
         points: Option<u64>,
     ) -> Result<Self> {
-        let mut names: Vec<String> = program.axis_columns().iter().map(|column| column.name().to_owned()).collect();
-        let mut bands = Vec::new();
-        for statistic in statistics {
-            let band = Band::compile(statistic, program, points)?;
-            if names.contains(&band.name) {
-                return Err(Error::usage(format!("`{}` already names a band or an axis", band.name))
-                    .help("give each band its own name, as in top=max(z)"));
-            }
-            names.push(band.name.clone());
-            bands.push(band);
-        }
+        let expanded = expand(statistics, program)?;
+        let bands =
+            expanded.into_iter().map(|band| Band::compile(band, program, points)).collect::<Result<Vec<_>>>()?;
         let never_nan = |feed: &Feed| match feed {
             Feed::Pick { key, .. } if *key == Term::apply("-", [program.squared_distance()]) => true,
             Feed::Pick { key: Term::Leaf(Field::Value(input)), .. } => !program.column(*input).dtype().is_float(),
@@ -95,37 +93,17 @@ impl Statistics {
         };
         let unbounded =
             bands.iter().find(|band| band.term.leaves().iter().any(is_ranked)).map(|band| band.name.clone());
-        let recipe = Recipe::new(program, filters);
+        let recipe = Recipe::new(program, filters)?;
         let keyed_by_index = program.keyed_by_index();
         Ok(Self { bands, presence, notes, recipe, keyed_by_index, unbounded })
     }
 }
 
 impl Band {
-    fn compile(statistic: &Named, program: &mut Program, points: Option<u64>) -> Result<Self> {
-        let mut step = f64::INFINITY;
-        let mut of_column = false;
-        let mut is_height = true;
-        let term = statistic.syntax.bind(&mut |name, call| {
-            if call.is_none()
-                && let Some((term, finest)) = kernel_name(program, name)
-            {
-                step = step.min(finest);
-                is_height = false;
-                return Ok(term);
-            }
-            let spelt = aggregates::spell_out(name, call);
-            let (name, call) = match &spelt {
-                Some(spelt) => (spelt.name.as_str(), Some(spelt)),
-                None => (name, call),
-            };
-            let aggregate = aggregates::find(name, call.is_some(), program)?;
-            let mut builder = AggregateBuilder::new(aggregate, call, program, points)?;
-            step = step.min(builder.step());
-            of_column = aggregate.yields == Yields::Value && builder.input().is_some();
-            is_height &= matches!(aggregate.yields, Yields::Value | Yields::Level) && builder.is_z();
-            (aggregate.build)(&mut builder)
-        })?;
+    fn compile(statistic: Expanded, program: &mut Program, points: Option<u64>) -> Result<Self> {
+        let mut binder = BandBinder { program, points, step: f64::INFINITY, of_column: false, is_height: true };
+        let term = binder.bind(&statistic.syntax)?;
+        let BandBinder { step, of_column, is_height, .. } = binder;
         let verbatim = of_column && matches!(term, Term::Leaf(_));
         let is_mode = |reading: &&Reading| match reading {
             Reading::Extreme { plane, .. } => {
@@ -135,7 +113,8 @@ impl Band {
         };
         let is_class = !term.leaves().is_empty() && term.leaves().iter().all(is_mode);
         Ok(Self {
-            name: statistic.name.clone(),
+            name: statistic.name,
+            vector: statistic.vector,
             statistic: statistic.syntax.to_string(),
             term,
             step,
@@ -157,6 +136,77 @@ impl Band {
         let as_typed = |value: f64| self.verbatim && ryu::Buffer::new().format(value as f32).parse() == Ok(value);
         values.iter().fold(true, |all, &value| all & plainly(value))
             || values.iter().all(|&value| plainly(value) || as_typed(value))
+    }
+}
+
+/// Resolves the names in one band's statistic, and learns what kind of values the band has.
+struct BandBinder<'a> {
+    program: &'a mut Program,
+    points: Option<u64>,
+    /// As in [`Band`].
+    step: f64,
+    is_height: bool,
+    /// Whether the latest aggregate gives one of a column's values.
+    of_column: bool,
+}
+
+impl BandBinder<'_> {
+    fn bind(&mut self, syntax: &Syntax) -> Result<Term<Reading>> {
+        syntax.bind(&mut |name, call| match call {
+            Some(call) if call.is_bin() => self.bin(call),
+            Some(_) => self.aggregate(name, call),
+            None => self.name(name),
+        })
+    }
+
+    fn name(&mut self, name: &str) -> Result<Term<Reading>> {
+        if let Some((term, finest)) = kernel_name(self.program, name) {
+            self.step = self.step.min(finest);
+            self.is_height = false;
+            return Ok(term);
+        }
+        match constant(name) {
+            Some(number) => Ok(Term::Number(number)),
+            None => self.aggregate(name, None),
+        }
+    }
+
+    fn aggregate(&mut self, name: &str, call: Option<&Call>) -> Result<Term<Reading>> {
+        let spelt = aggregates::spell_out(name, call);
+        let (name, call) = match &spelt {
+            Some(spelt) => (spelt.name.as_str(), Some(spelt)),
+            None => (name, call),
+        };
+        let aggregate = aggregates::find(name, call.is_some(), self.program)?;
+        let mut builder = AggregateBuilder::new(aggregate, call, self.program, self.points)?;
+        self.step = self.step.min(builder.step());
+        self.of_column = aggregate.yields == Yields::Value && builder.input().is_some();
+        self.is_height &= matches!(aggregate.yields, Yields::Value | Yields::Level) && builder.is_z();
+        (aggregate.build)(&mut builder)
+    }
+
+    /// `bin` of a cell's value is a sum of comparisons, so that a saved state needs no table.
+    fn bin(&mut self, call: &Call) -> Result<Term<Reading>> {
+        let (value, name) = call.value_and_table()?;
+        let value = self.bind(value)?;
+        let table = self.program.edges_named(name)?;
+        let edges = &self.program.tables()[table];
+        if edges.len().saturating_mul(value.size()) > MOST_COMPARISONS {
+            return Err(Error::usage(format!("the table `{name}` is too long for `bin` of this statistic"))
+                .help("use fewer edges; inside an aggregate, a table can have any number"));
+        }
+        self.is_height = false;
+        let passed = edges_passed(&value, edges);
+        Ok(Term::apply("if", [Term::apply("isnan", [value]), Term::Number(f64::NAN), passed]))
+    }
+}
+
+/// How many of the edges are at most the value, as a balanced tree.
+fn edges_passed(value: &Term<Reading>, edges: &[f64]) -> Term<Reading> {
+    match edges {
+        [] => Term::Number(0.0),
+        [edge] => Term::apply(">=", [value.clone(), Term::Number(*edge)]),
+        _ => Term::apply("+", <[_; 2]>::from(edges.split_at(edges.len() / 2)).map(|half| edges_passed(value, half))),
     }
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::program::expr::Syntax;
 use crate::program::kernel::Program;
+use crate::util::error::Result;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Recipe {
@@ -17,7 +18,7 @@ pub(crate) struct Recipe {
 }
 
 impl Recipe {
-    pub(crate) fn new(program: &Program, filters: &[Syntax]) -> Self {
+    pub(crate) fn new(program: &Program, filters: &[Syntax]) -> Result<Self> {
         let mut options = BTreeMap::new();
         if let Some(filter) = Syntax::all_of(filters) {
             options.insert("filter".into(), filter.to_string());
@@ -31,11 +32,19 @@ impl Recipe {
             for (name, value) in &declared.params {
                 options.insert(format!("parameter {name}"), value.to_string());
             }
-            let digest = |values: &[f64]| crate::util::text::digest(bytemuck::cast_slice(values));
-            let tables = declared.tables.iter().zip(&user.tables);
-            options.extend(tables.map(|(name, values)| (format!("table {name}"), digest(values))));
         }
-        Self { options, uses_index: program.values_index() }
+        for (name, table) in &program.table_names {
+            options.insert(format!("table {name}"), program.tables()[*table].digest());
+        }
+        let expressions = &program.schema.derivations.expressions;
+        if !expressions.is_empty() {
+            let spelt = expressions.iter().map(|own| format!("{}={}", Syntax::Name(own.name.clone()), own.syntax));
+            options.insert("derived columns".into(), Vec::from_iter(spelt).join(", "));
+        }
+        for (name, digest) in program.lookup_digests()? {
+            options.insert(format!("lookup {name}"), digest);
+        }
+        Ok(Self { options, uses_index: program.values_index() })
     }
 
     /// The first option that differs, and its value in each recipe.

@@ -36,6 +36,7 @@ use input::Input;
 pub(crate) use input::number;
 pub(crate) use las::PointFormat;
 pub(crate) use las::stored::{ExtraBytes, Record, RecordField, StoredLas};
+pub(crate) use npy::{is_npy, read_npy_array};
 pub use options::ReadOptions;
 #[cfg(feature = "cli")]
 pub(crate) use pattern::matches;

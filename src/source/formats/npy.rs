@@ -1,14 +1,16 @@
 //! NumPy's array files: a row for each point, in either memory order, or a structured array.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use ndarray::{ArrayViewD, IxDyn, ShapeBuilder};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::input::{Span, cut_off, damaged, number};
 use super::records::{Flat, Kind, Planes, READ_BYTES, Record, Slice};
 use super::{Header, Input, Opened, ReadOptions, Reader, check_columns, names};
-use crate::source::points::{Dtype, Parts, Size};
+use crate::source::points::{Decode, Dtype, Parts, Size};
 use crate::util::error::{Error, Result};
 use crate::util::text;
 
@@ -25,21 +27,61 @@ struct Description {
     shape: Vec<u64>,
 }
 
+impl Description {
+    /// Where the header lies, from the first 12 bytes of a file.
+    fn place(head: &[u8]) -> Result<Range<usize>> {
+        let (at, length) = match head[6] {
+            1 => (10, number::<u16>(head, 8).into()),
+            2 | 3 => (12, number::<u32>(head, 8) as usize),
+            version => return Err(Error::input(format!("it is NPY {version}")).help("gridfold reads NPY 1 to 3")),
+        };
+        if length > LONGEST_HEADER {
+            return Err(damaged(format!("its header claims to be {length} bytes long")));
+        }
+        Ok(at..at + length)
+    }
+
+    fn parse(header: &[u8]) -> Result<Self> {
+        let json = as_json(&text::decode(header));
+        serde_json::from_str(&json).map_err(|cause| damaged(format!("its header is not understood: {cause}")))
+    }
+}
+
+pub(crate) fn is_npy(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC)
+}
+
+/// The numbers of a whole file, with the last axis fastest, and their shape.
+pub(crate) fn read_npy_array(bytes: &[u8]) -> Result<(Vec<f64>, Vec<usize>)> {
+    let too_short = || damaged("it ends too soon");
+    let header = Description::place(bytes.get(..12).ok_or_else(too_short)?)?;
+    let Description { descr, fortran_order, shape } =
+        Description::parse(bytes.get(header.clone()).ok_or_else(too_short)?)?;
+    let code = descr.as_str().ok_or_else(|| not_numbers("its values are records, which"))?;
+    let (size, how) = scalar(code)?;
+    let (dtype, kind) = how.ok_or_else(|| not_numbers(&format!("its values, of type `{code:.20}`,")))?;
+    let count = product(&shape) as usize;
+    let stored = bytes[header.end..].get(..count.saturating_mul(size)).ok_or_else(too_short)?;
+
+    let mut values = vec![0.0; count];
+    let out = bytemuck::cast_slice_mut(&mut values);
+    Slice { at: 0, kind }.extract(stored, size, dtype, &mut out[..count * dtype.size()]);
+    Decode::PLAIN.widen_in_place(dtype, out);
+    let shape = Vec::from_iter(shape.into_iter().map(|length| length as usize));
+    if fortran_order {
+        let array =
+            ArrayViewD::from_shape(IxDyn(&shape).f(), &values).map_err(|_| damaged("its shape makes no sense"))?;
+        values = array.iter().copied().collect();
+    }
+    Ok((values, shape))
+}
+
 pub(super) fn open(input: Input, _: &ReadOptions) -> Result<Opened> {
     let file = input.open()?;
-    let head = file.load(0, 12)?;
-    let (at, length) = match head[6] {
-        1 => (10, number::<u16>(&head, 8).into()),
-        2 | 3 => (12, number::<u32>(&head, 8) as usize),
-        version => return Err(Error::input(format!("it is NPY {version}")).help("gridfold reads NPY 1 to 3")),
-    };
-    if length > LONGEST_HEADER {
-        return Err(damaged(format!("its header claims to be {length} bytes long")));
-    }
-    let json = as_json(&text::decode(&file.load(at, length)?));
+    let header = Description::place(&file.load(0, 12)?)?;
     let Description { descr, fortran_order, shape } =
-        serde_json::from_str(&json).map_err(|cause| damaged(format!("its header is not understood: {cause}")))?;
-    let start = at + length as u64;
+        Description::parse(&file.load(header.start as u64, header.len())?)?;
+    let start = header.end as u64;
     let mut record = Record::default();
 
     let Value::String(code) = &descr else {

@@ -63,17 +63,28 @@ impl CachedFile {
         let first = number * LINE;
         let mut line = self.lines[number % LINES].lock().unwrap_or_else(PoisonError::into_inner);
         if line.number != number {
-            let all: &[f64] = bytemuck::cast_slice(&self.map);
-            let wanted = &all[first..all.len().min(first + LINE + 1)];
-            let out = &mut line.values[..wanted.len()];
-            let read = read_at(&self.file, bytemuck::cast_slice_mut(out), offset_of(first));
-            // A read that was cut short is made good from the mapping, which costs only memory.
-            if read.ok() != Some(size_of_val(wanted)) {
-                out.copy_from_slice(wanted);
-            }
+            let wanted = (self.map.len() / size_of::<f64>() - first).min(LINE + 1);
+            self.copy(offset_of(first), bytemuck::cast_slice_mut(&mut line.values[..wanted]));
             line.number = number;
         }
         places.map(|place| line.values[place - first])
+    }
+
+    /// Copies of all the bytes, a run at a time.
+    pub(crate) fn runs(&self) -> impl Iterator<Item = Vec<u8>> {
+        const RUN: usize = 1 << 16;
+        (0..self.map.len()).step_by(RUN).map(|start| {
+            let mut run = vec![0; RUN.min(self.map.len() - start)];
+            self.copy(start as u64, &mut run);
+            run
+        })
+    }
+
+    fn copy(&self, offset: u64, out: &mut [u8]) {
+        // A read that was cut short is made good from the mapping, which costs only memory.
+        if read_at(&self.file, out, offset).ok() != Some(out.len()) {
+            out.copy_from_slice(&self.map[offset as usize..][..out.len()]);
+        }
     }
 
     /// All the values, past the cache. Those that are read become resident.

@@ -49,7 +49,7 @@ pub(super) enum Kind {
 
 impl Slice {
     /// Writes this column of each record to `out`, which has room for exactly those values.
-    fn extract(self, records: &[u8], stride: usize, dtype: Dtype, out: &mut [u8]) {
+    pub(super) fn extract(self, records: &[u8], stride: usize, dtype: Dtype, out: &mut [u8]) {
         fn each<S: Element, T: Element>(
             records: &[u8],
             stride: usize,

@@ -1,0 +1,231 @@
+//! Adds derived columns to a program: the user's expressions, lookups and ground, and those that are built in.
+
+use std::sync::Arc;
+
+use super::schema::Definition;
+use super::{Field, Origin, PassCounters, Program};
+use crate::geometry::{AxisBinner, AxisRange};
+use crate::program::expr::Term;
+use crate::source::crs::Crs;
+use crate::util::error::{Error, Result};
+use crate::util::naming;
+
+/// The classes that LAS gives to low noise and to high noise.
+const NOISE_CLASSES: [f64; 2] = [7.0, 18.0];
+
+impl Program {
+    /// Adds what the derived column at `place` is made from, and returns how it is made.
+    pub(super) fn bind_definition(&mut self, place: usize, definition: Definition) -> Result<Origin> {
+        let derivations = self.schema.derivations.clone();
+        match definition {
+            Definition::Expression(number) => {
+                // Binding these first keeps the recursion shallow.
+                for operand in self.schema.operands(place) {
+                    self.input_at(operand)?;
+                }
+                let expression = &derivations.expressions[number];
+                let term = self.bind_within(&expression.syntax, Some(place));
+                term.map(Origin::Expression)
+                    .map_err(|error| error.under(format!("cannot derive `{}`", expression.name)))
+            }
+            Definition::Height => {
+                self.expect_unambiguous(place)?;
+                let z = self.input_within("z", Some(place))?;
+                let x = self.input_within("x", Some(place))?;
+                let y = self.input_within("y", Some(place))?;
+                let raster = self.rasters.len();
+                self.rasters.extend(derivations.ground.clone());
+                let ground = self.unnamed_input("the ground", Origin::Interpolated { raster, x, y });
+                Ok(Origin::Expression(Term::apply("-", [z, ground].map(|input| Term::Leaf(Field::Value(input))))))
+            }
+            Definition::Band { lookup, band } => {
+                self.expect_unambiguous(place)?;
+                let grid = &derivations.lookups[lookup];
+                let places = self.places_in_lookup(lookup, place);
+                let places =
+                    places.map_err(|error| error.under(format!("cannot look the points up in {}", grid.name)))?;
+                self.rasters.push(Arc::new(grid.raster(band)?));
+                Ok(Origin::LookedUp { raster: self.rasters.len() - 1, places })
+            }
+        }
+    }
+
+    /// For each axis of a lookup, the input that has a point's place along it. The lookup's bands share them.
+    fn places_in_lookup(&mut self, lookup: usize, band_place: usize) -> Result<Vec<usize>> {
+        let of_same_lookup = self.inputs.iter().find_map(|input| {
+            match (input.place.and_then(|place| self.schema.definition(place)), &input.origin) {
+                (Some(Definition::Band { lookup: other, .. }), Origin::LookedUp { places, .. }) if other == lookup => {
+                    Some(places.clone())
+                }
+                _ => None,
+            }
+        });
+        if let Some(places) = of_same_lookup {
+            return Ok(places);
+        }
+        let grid = self.schema.derivations.lookups[lookup].clone();
+        let mut places = Vec::new();
+        for (axis, is_reversed) in grid.geometry.axes().iter().zip(grid.is_reversed) {
+            let input = self.input_within(axis.name(), Some(band_place))?;
+            let all = AxisRange { cells: 0..axis.cells(), margin: 0, spread: 0, centres: false };
+            self.tables.push(AxisBinner::new(axis, self.column(input), &all)?.edges.thresholds.into());
+            let origin = Origin::Located { table: self.tables.len() - 1, number: self.domain(input), is_reversed };
+            places.push(self.unnamed_input("a place in a lookup", origin));
+        }
+        Ok(places)
+    }
+
+    /// Fails if the ground or a band of a lookup gives a column of the same name as this one does.
+    fn expect_unambiguous(&self, place: usize) -> Result<()> {
+        let schema = &self.schema;
+        let name = schema.columns()[place].name();
+        let source = |other: usize| match schema.definition(other)? {
+            _ if schema.columns()[other].name() != name => None,
+            Definition::Height => Some("the ground".to_owned()),
+            Definition::Band { lookup, band } => {
+                Some(format!("band {} of {}", band + 1, schema.derivations.lookups[lookup].name))
+            }
+            Definition::Expression(_) => None,
+        };
+        match &Vec::from_iter(schema.derived_places().filter_map(source))[..] {
+            [first, second, ..] => Err(Error::usage(format!("two columns are named `{name}`"))
+                .because(format!("one is from {first}, and one from {second}"))
+                .help("give the bands names of their own; in a GeoTIFF, a band's name is its description")),
+            _ => Ok(()),
+        }
+    }
+
+    /// The input for a column that is built in. `None` if there is none of this name.
+    pub(super) fn built_in_input(&mut self, name: &str) -> Result<Option<usize>> {
+        let plain = naming::plain(name);
+        if plain == "noise" {
+            return self.noise_input();
+        }
+        let origin = match plain.strip_prefix("centre") {
+            Some(along) => match self.axis_called(along) {
+                Some(axis) => Origin::Centre(axis),
+                None => return Ok(None),
+            },
+            None => return Ok(None),
+        };
+        if self.axes.is_empty() {
+            return Err(Error::usage(format!("`{name}` is a column of the job's grid, and there is no grid here"))
+                .because("a map and segments have no cells, and an axis cannot be made from the cells")
+                .help("compute it from the coordinates: floor(x) + 0.5 is the centre of a cell of size 1"));
+        }
+        if matches!(origin, Origin::Centre(axis) if axis >= self.axes.len()) {
+            let axes = Vec::from_iter(self.axis_columns().into_iter().map(|column| column.name())).join(", ");
+            return Err(Error::usage(format!("`{name}` is along an axis that the grid lacks"))
+                .because(format!("the axes are {axes}")));
+        }
+        Ok(Some(self.unnamed_input(name, origin)))
+    }
+
+    /// The axis that is binned on the column of this plain name. Failing that, `x`, `y` and `z` are the first three.
+    fn axis_called(&self, plain: &str) -> Option<usize> {
+        let by_column = self.axis_columns().iter().position(|column| naming::plain(column.name()) == plain);
+        by_column.or_else(|| ["x", "y", "z"].iter().position(|name| *name == plain))
+    }
+
+    /// `None` unless the source has classes.
+    fn noise_input(&mut self) -> Result<Option<usize>> {
+        let Some(place) = self.schema.find_stored("classification") else { return Ok(None) };
+        let class = Term::Leaf(Field::Value(self.input_at(place)?));
+        let mut noise =
+            Term::apply("||", NOISE_CLASSES.map(|own| Term::apply("==", [class.clone(), Term::Number(own)])));
+        if let Some(place) = self.schema.find_stored("withheld") {
+            noise = Term::apply("||", [noise, Term::Leaf(Field::Value(self.input_at(place)?))]);
+        }
+        Ok(Some(self.unnamed_input("noise", Origin::Expression(noise))))
+    }
+
+    /// Makes a filter that reads a point's cell pass the points that have none, so that they count as outside.
+    pub(super) fn passing_points_outside(&mut self, mut filter: Term<Field>) -> Term<Field> {
+        if self.inputs.iter().any(|input| matches!(input.origin, Origin::Centre(_))) {
+            for axis in 0..self.axes.len() {
+                let centre = Term::Leaf(Field::Value(self.unnamed_input("a centre", Origin::Centre(axis))));
+                filter = Term::apply("||", [Term::apply("isnan", [centre]), filter]);
+            }
+        }
+        filter
+    }
+
+    /// Fails if any of the user's expressions makes no sense, whether or not the job goes on to use it.
+    pub(crate) fn expect_sound_derivations(&self) -> Result<()> {
+        self.expression_places().try_for_each(|place| self.clone().input_at(place).map(drop))
+    }
+
+    /// The places of the stored columns that the source must have: those that are read, and then those that only an
+    /// unused derivation names.
+    pub(crate) fn required_places(&self) -> Result<Vec<usize>> {
+        let mut all = self.clone();
+        for place in self.expression_places() {
+            all.input_at(place)?;
+        }
+        Ok(all.stored_places())
+    }
+
+    fn expression_places(&self) -> impl Iterator<Item = usize> {
+        let is_expression = |&place: &usize| matches!(self.schema.definition(place), Some(Definition::Expression(_)));
+        self.schema.derived_places().filter(is_expression)
+    }
+
+    /// The name and the digest of each band of a lookup that the program uses.
+    pub(crate) fn lookup_digests(&self) -> Result<Vec<(&str, String)>> {
+        let mut digests = Vec::new();
+        for input in &self.inputs {
+            if let Some(Definition::Band { lookup, band }) = input.place.and_then(|place| self.schema.definition(place))
+            {
+                digests.push((input.column.name(), self.schema.derivations.lookups[lookup].digest(band)?));
+            }
+        }
+        Ok(digests)
+    }
+
+    /// How many points were off the ground. `None` if the program does not look it up.
+    pub(crate) fn off_raster(&self, counters: &PassCounters) -> Option<u64> {
+        let has_ground = self.inputs.iter().any(|input| matches!(input.origin, Origin::Interpolated { .. }));
+        has_ground.then_some(counters.off_raster)
+    }
+
+    /// Fails if the ground or a lookup is in another coordinate reference system than the points.
+    pub(crate) fn expect_crs(&self, of_points: Option<&Crs>) -> Result<()> {
+        self.schema.derivations.expect_crs(of_points)
+    }
+
+    /// What a user should know of the derived columns and the tables, in sentences.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let derivations = &self.schema.derivations;
+        let used = Vec::from_iter(self.inputs.iter().filter_map(|input| {
+            let place = input.place?;
+            Some((place, self.schema.definition(place)?))
+        }));
+        let mut notes = Vec::new();
+        if let Some(ground) = &derivations.ground {
+            if !used.iter().any(|(_, definition)| *definition == Definition::Height) {
+                notes.push(format!("{} changes nothing, since the job does not use `height`", ground.name));
+            } else if let Some(band) = &ground.chosen {
+                notes.push(format!("{} is {band} of {}", ground.role, ground.name));
+            }
+        }
+        for (number, grid) in derivations.lookups.iter().enumerate() {
+            let is_its_band = |(_, definition): &&(usize, Definition)| matches!(definition, Definition::Band { lookup, .. } if *lookup == number);
+            let bands = Vec::from_iter(used.iter().filter(is_its_band));
+            if bands.is_empty() {
+                notes.push(format!("{} changes nothing, since the job uses none of its bands", grid.name));
+            }
+            for &(place, _) in bands {
+                if let Some(stored) = self.schema.replaced_by(place) {
+                    let name = self.schema.columns()[place].name();
+                    notes.push(format!("`{name}` is a band of {}, and the points' own is `{stored}`", grid.name));
+                }
+            }
+        }
+        for (name, _) in &derivations.tables {
+            if !self.table_names.iter().any(|(other, _)| other == name) {
+                notes.push(format!("the table `{name}` changes nothing, since the job does not use it"));
+            }
+        }
+        notes
+    }
+}

@@ -1,0 +1,101 @@
+//! A grid whose bands are columns: each point gets the values of the cell that holds it.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use crate::geometry::{Axis, Geometry};
+use crate::source::crs::Crs;
+use crate::source::raster::{Raster, Values};
+use crate::util::error::Result;
+use crate::util::text;
+
+/// What a lookup is to a job, as messages and plans call it.
+pub(super) const ROLE: &str = "a lookup";
+
+/// Gives the values of the band with this number.
+type BandReader = dyn Fn(usize) -> Result<Arc<Values>> + Send + Sync;
+
+pub(crate) struct LookupGrid {
+    /// What messages call it.
+    pub name: String,
+    pub path: Option<PathBuf>,
+    pub crs: Option<Crs>,
+    pub geometry: Geometry,
+    /// For each axis, whether the values run from its high end to its low end.
+    pub is_reversed: [bool; 3],
+    pub bands: Vec<LookupBand>,
+    pub read: Box<BandReader>,
+}
+
+/// A band is read when a job first uses it, and is then kept.
+pub(crate) struct LookupBand {
+    pub name: String,
+    values: Mutex<Option<Arc<Values>>>,
+    digest: OnceLock<String>,
+}
+
+impl LookupBand {
+    /// `number` counts from 0, and names a band that has no name.
+    pub(crate) fn new(number: usize, name: &str) -> Self {
+        let name = if name.is_empty() { format!("band_{}", number + 1) } else { name.into() };
+        Self { name, values: Mutex::new(None), digest: OnceLock::new() }
+    }
+}
+
+impl LookupGrid {
+    /// One band. A grid with three axes has its layers one after another.
+    pub(crate) fn raster(&self, band: usize) -> Result<Raster> {
+        let axes = self.geometry.axes();
+        let start = |at: usize| {
+            let Some(axis) = axes.get(at) else { return (0.0, 1.0) };
+            if self.is_reversed[at] { (axis.edge(axis.cells()), -axis.cell()) } else { (axis.edge(0), axis.cell()) }
+        };
+        let (west, across) = start(0);
+        let (north, up) = start(1);
+        Ok(Raster {
+            name: self.name.clone(),
+            path: self.path.clone(),
+            role: ROLE,
+            crs: self.crs.clone(),
+            chosen: None,
+            width: axes[0].cells(),
+            height: axes.get(1).map_or(1, |axis| axis.cells()),
+            corner: [west, north],
+            cell: [across, -up],
+            values: self.values(band)?,
+        })
+    }
+
+    /// What saved states know a band by: its cells and its values.
+    pub(super) fn digest(&self, band: usize) -> Result<String> {
+        let values = self.values(band)?;
+        let digest = self.bands[band].digest.get_or_init(|| {
+            let whole = format!("{} {:?} {}", spell(&self.geometry), self.is_reversed, values.digest());
+            text::digest(whole.as_bytes())
+        });
+        Ok(digest.clone())
+    }
+
+    fn values(&self, band: usize) -> Result<Arc<Values>> {
+        let mut kept = self.bands[band].values.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*kept {
+            Some(values) => Ok(values.clone()),
+            None => Ok(kept.insert((self.read)(band)?).clone()),
+        }
+    }
+}
+
+/// A grid's cells as text, exactly.
+pub(crate) fn spell(geometry: &Geometry) -> String {
+    let along = |axis: &Axis| {
+        let end = if axis.is_closed() { ", closed" } else { "" };
+        format!("{} cells of {} along {} from {}{end}", axis.cells(), axis.step(), axis.name(), axis.low())
+    };
+    Vec::from_iter(geometry.axes().iter().map(along)).join("; ")
+}
+
+impl std::fmt::Debug for LookupGrid {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.name.fmt(f)
+    }
+}
