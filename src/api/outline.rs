@@ -15,6 +15,8 @@ pub struct Outline {
     pub columns: Vec<String>,
     /// The names of its bands.
     pub bands: Vec<String>,
+    /// The name and the length of each vector among them.
+    pub vectors: Vec<(String, usize)>,
     /// The bytes of state for each cell.
     pub cell_bytes: usize,
     /// Whether the grids of parts can be merged. Those with order statistics cannot, and must be made in tiles.
@@ -30,9 +32,11 @@ impl Job {
     pub fn outline(&self, points: &dyn Points) -> Result<Outline> {
         let (program, statistics) = self.spec.compile(points.schema(), &points.stats(), &|_| None)?;
         let columns = points.schema();
+        let vectors = statistics.bands.chunk_by(|a, b| a.vector == b.vector);
         Ok(Outline {
             columns: program.required_places()?.into_iter().map(|place| columns[place].name().into()).collect(),
             bands: statistics.bands.iter().map(|band| band.name.clone()).collect(),
+            vectors: vectors.filter_map(|run| Some((run[0].vector.clone()?, run.len()))).collect(),
             cell_bytes: program.cell_bytes(),
             merges: program.sort_buffers.is_empty(),
             reads_index: program.reads_index(),
