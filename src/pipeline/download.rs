@@ -36,14 +36,14 @@ pub(crate) fn with_downloader<'t, D: Device, T>(
 ) -> Result<T> {
     let Ring { shape, pinned, copied, staging, stages } = ring;
     let threads = shape.fillers.min(bytes / shape.slot_bytes);
-    std::thread::scope(|scope| {
+    host::scope(|scope| {
         let _finish = FinishOnDrop(device);
         let (to_driver, free) = unbounded();
         let (to_threads, arrived) = unbounded::<Download<'_, 't>>();
         for _ in 0..threads {
             let arrived = arrived.clone();
             let to_driver = to_driver.clone();
-            host::spawn(scope, move || arrived.iter().for_each(|download| empty(download, &to_driver)))?;
+            scope.spawn(move || arrived.iter().for_each(|download| empty(download, &to_driver)))?;
         }
         slots(pinned, *shape).for_each(|slot| empty((slot, &mut []), &to_driver));
         let to_threads = (threads > 0).then_some(to_threads);

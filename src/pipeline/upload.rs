@@ -78,11 +78,11 @@ impl<D: Device> Upload<'_, D> {
         let Self { device, transfer, timeline, .. } = *self;
         let Ring { shape, pinned, copied, staging, stages } = ring;
         let memory = self.decoder.map_or(&**staging, |decoder| decoder.memory().0);
-        let uploaded = std::thread::scope(|scope| {
+        let uploaded = host::scope(|scope| {
             let _finish = FinishOnDrop(device);
             let (slots, channels) = SlotQueue::new(device, self.order, slots(pinned, *shape), copied, fillers.len());
             for (filler, channels) in fillers.into_iter().zip(channels) {
-                host::spawn(scope, move || channels.fill_all(parts, filler, &transfer.slot, timeline))?;
+                scope.spawn(move || channels.fill_all(parts, filler, &transfer.slot, timeline))?;
             }
             let advance = self.advance;
             let mut stager =

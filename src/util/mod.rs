@@ -11,5 +11,6 @@ pub(crate) mod kernel_files;
 pub(crate) mod monitor;
 pub(crate) mod naming;
 pub(crate) mod shared_struct;
+pub(crate) mod spares;
 pub mod text;
 pub(crate) mod timeline;

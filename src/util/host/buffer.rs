@@ -2,6 +2,7 @@
 
 use std::io::{self, Seek, Write};
 use std::ops::{Deref, DerefMut};
+use std::sync::Weak;
 use std::sync::atomic::AtomicU64;
 
 use bytemuck::Pod;
@@ -9,13 +10,22 @@ use memmap2::MmapMut;
 
 use crate::util::error::{Error, ErrorKind, Result};
 use crate::util::human;
+use crate::util::spares::{Reusable, Spare, Spares};
+
+pub(crate) type HostSpares = Spares<MmapMut>;
+
+impl Spare for MmapMut {
+    fn bytes(&self) -> usize {
+        self.len()
+    }
+}
 
 /// Zeroed memory straight from the operating system, which gets it back on drop.
 ///
 /// The allocator is bypassed because it keeps what is freed, and aborts when it has nothing to give.
 #[derive(Debug)]
 pub(crate) struct HostBuffer {
-    map: MmapMut,
+    map: Reusable<MmapMut>,
     len: usize,
     /// Whether a temporary file backs the mapping.
     spooled: bool,
@@ -23,6 +33,23 @@ pub(crate) struct HostBuffer {
 
 impl HostBuffer {
     pub(crate) fn zeroed(len: usize) -> Result<Self> {
+        Self::to_overwrite(len, &Weak::new())
+    }
+
+    /// A buffer that may hold anything. It is one of a job's spares if that has any, and becomes one when it is dropped.
+    pub(crate) fn to_overwrite(len: usize, spares: &Weak<HostSpares>) -> Result<Self> {
+        Ok(Self { map: Spares::take_or(spares, len.max(1), || Self::map(len))?, len, spooled: false })
+    }
+
+    /// Like [`to_overwrite`](Self::to_overwrite), but zeroed. A spare is cleared on up to `threads` threads.
+    pub(crate) fn zeroed_from(len: usize, spares: &Weak<HostSpares>, threads: usize) -> Result<Self> {
+        match spares.upgrade().and_then(|spares| spares.take(len.max(1))) {
+            Some(mut map) => super::clear(&mut map, threads).map(|()| Self { map, len, spooled: false }),
+            None => Ok(Self { map: Reusable::new(Self::map(len)?, spares.clone()), len, spooled: false }),
+        }
+    }
+
+    fn map(len: usize) -> Result<MmapMut> {
         let map = MmapMut::map_anon(len.max(1)).map_err(|cause| {
             Error::new(ErrorKind::Memory, format!("cannot allocate {} of memory", human::bytes(len as u64)))
                 .because(cause)
@@ -31,7 +58,7 @@ impl HostBuffer {
         // Scattered writes to small pages are bound by TLB misses. This is advice, so a refusal is harmless.
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
-        Ok(Self { map, len, spooled: false })
+        Ok(map)
     }
 
     pub(crate) fn copy_of(bytes: &[u8]) -> Result<Self> {
@@ -62,7 +89,7 @@ impl HostBuffer {
         file.set_len(len.max(1) as u64).map_err(cannot_spool)?;
         // SAFETY: the file has no name and no other writer, so nothing else can change it.
         let map = unsafe { MmapMut::map_mut(file) }.map_err(cannot_spool)?;
-        Ok(Self { map, len, spooled: true })
+        Ok(Self { map: Reusable::new(map, Weak::new()), len, spooled: true })
     }
 
     pub(crate) fn is_spooled(&self) -> bool {

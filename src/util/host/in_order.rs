@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 
 use crossbeam_channel::{Sender, unbounded};
 
-use super::spawn;
+use super::scope;
 
 const PERMITS_A_THREAD: usize = 3;
 
@@ -28,7 +28,7 @@ pub(crate) fn in_order<I, S: Default, T: Send>(
     }
     let items = Mutex::new(items.enumerate());
     let next_item = || items.lock().unwrap_or_else(PoisonError::into_inner).next();
-    std::thread::scope(|scope| {
+    scope(|scope| {
         let (give_permit, permits) = unbounded();
         let (to_taker, made) = unbounded();
         for _ in 0..threads {
@@ -39,9 +39,9 @@ pub(crate) fn in_order<I, S: Default, T: Send>(
                 let mut space = S::default();
                 let mut items = permits.iter().map_while(|()| next_item());
                 // If nobody listens, an earlier piece has failed.
-                items.all(|(number, item)| to_taker.send(Some((number, make(item, &mut space)))))
+                items.all(|(number, item)| to_taker.send(Some((number, make(item, &mut space)))));
             };
-            spawn(scope, work).map_err(io::Error::other)?;
+            scope.spawn(work).map_err(io::Error::other)?;
         }
         drop(to_taker);
         let permit = || give_permit.send(()).expect("a receiver is held here");

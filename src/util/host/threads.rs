@@ -1,10 +1,23 @@
-//! Starts threads on the host, and sets how many rayon may use.
+//! Shares work among the host's threads, and sets how many rayon may use.
 
-use crate::util::error::{Error, ErrorKind, Result};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use super::idle::Idle;
+use super::scope::{IDLE_THREADS, scope};
+use crate::util::error::Result;
+
+/// Rayon's pools of other sizes than its global one.
+static IDLE_POOLS: Idle<ThreadPool> = Idle::new();
 
 /// How many threads this process may run at once.
 pub(crate) fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Ends the threads that wait for another job.
+pub(crate) fn end_idle_threads() {
+    IDLE_THREADS.clear();
+    IDLE_POOLS.clear();
 }
 
 /// Runs `work` so that rayon, inside it, uses `threads` threads.
@@ -12,45 +25,48 @@ pub(crate) fn with_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + S
     if threads == rayon::current_num_threads() {
         return work();
     }
-    match rayon::ThreadPoolBuilder::new().num_threads(threads).build() {
-        Ok(pool) => pool.install(work),
-        Err(_) => work(),
-    }
+    let idle = IDLE_POOLS.take(|pool| pool.current_num_threads() == threads);
+    let Some(pool) = idle.or_else(|| ThreadPoolBuilder::new().num_threads(threads).build().ok()) else { return work() };
+    let made = pool.install(work);
+    IDLE_POOLS.put(pool);
+    made
 }
 
-/// Runs `work` on each item at once, the first on this thread and each other on a new one.
+/// Runs `work` on each item at once, the first on this thread and each other on one of its own.
 ///
 /// These are not rayon's threads, because they block on a source, and a user's source may itself use rayon.
 pub(crate) fn in_threads<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync) -> Result<Vec<R>> {
-    std::thread::scope(|scope| {
-        let mut items = items.into_iter();
-        let work = &work;
-        let own = items.next();
-        let others = items.map(|item| spawn(scope, move || work(item))).collect::<Result<Vec<_>>>()?;
-        let own = own.map(work);
-        let others =
-            others.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        Ok(own.into_iter().chain(others).collect())
-    })
+    let mut results = Vec::from_iter(items.iter().map(|_| None));
+    let work = &work;
+    let mut tasks = items.into_iter().zip(&mut results).map(|(item, result)| move || *result = Some(work(item)));
+    if let Some(own) = tasks.next() {
+        scope(|scope| tasks.try_for_each(|task| scope.spawn(task)).map(|()| own()))?;
+    }
+    Ok(results.into_iter().flatten().collect())
 }
 
 /// Runs `here` on this thread while `there` runs on another.
 pub(crate) fn join<A, B: Send>(here: impl FnOnce() -> A, there: impl FnOnce() -> B + Send) -> Result<(A, B)> {
-    std::thread::scope(|scope| {
-        let other = spawn(scope, there)?;
-        Ok((here(), other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
-    })
+    let mut other = None;
+    let own = scope(|scope| scope.spawn(|| other = Some(there())).map(|()| here()))?;
+    Ok((own, other.expect("the scope has waited for it")))
 }
 
-/// Starts a thread, or says why it cannot.
-pub(crate) fn spawn<'scope, R: Send + 'scope>(
-    scope: &'scope std::thread::Scope<'scope, '_>,
-    work: impl FnOnce() -> R + Send + 'scope,
-) -> Result<std::thread::ScopedJoinHandle<'scope, R>> {
-    /// The stack costs only address space, unless the `laz` crate recurses on a damaged pointwise chunk.
-    const STACK: usize = 32 << 20;
-    let thread = std::thread::Builder::new().name("gridfold".into()).stack_size(STACK).spawn_scoped(scope, work);
-    thread.map_err(|cause| {
-        Error::new(ErrorKind::Memory, "cannot start a thread").because(cause).help("use fewer threads")
-    })
+/// Copies bytes, on as many of `threads` as that is worth.
+pub(crate) fn copy(to: &mut [u8], from: &[u8], threads: usize) -> Result<()> {
+    let each = share_of(to.len(), threads);
+    in_threads(to.chunks_mut(each).zip(from.chunks(each)).collect(), |(to, from)| to.copy_from_slice(from)).map(drop)
+}
+
+/// Sets bytes to zero, on as many of `threads` as that is worth.
+pub(crate) fn clear(bytes: &mut [u8], threads: usize) -> Result<()> {
+    let each = share_of(bytes.len(), threads);
+    in_threads(bytes.chunks_mut(each).collect(), |bytes| bytes.fill(0)).map(drop)
+}
+
+/// How many bytes each thread writes.
+fn share_of(bytes: usize, threads: usize) -> usize {
+    /// Fewer bytes than this take less time to write than to hand to a thread.
+    const LEAST: usize = 256 << 10;
+    bytes.div_ceil(threads).max(LEAST).next_multiple_of(64)
 }
