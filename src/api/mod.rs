@@ -16,7 +16,9 @@ pub use accumulator::Accumulator;
 pub use job::Job;
 pub use map::Map;
 pub use outline::Outline;
-pub use raw::{Argument, Arguments, Buffer, DeviceSlice, LaunchShape, Lease, RawKernel, Segment, Segmentation};
+pub use raw::{
+    Argument, Arguments, Buffer, DeviceColumn, DeviceSlice, LaunchShape, Lease, RawKernel, Segment, Segmentation,
+};
 pub use reduce::{Fields, Reduced, Reducer};
 pub use session::Session;
 pub use thin::Keep;

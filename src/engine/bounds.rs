@@ -7,7 +7,7 @@ use crate::program::kernel::{PassCounters, Program};
 use crate::source::points::SourceStats;
 use crate::util::error::Result;
 
-/// The grid that holds every point. `may_use_gpu` allows the pass to be decoded on one.
+/// The grid that holds every point. `may_use_gpu` allows the pass to run on one.
 pub(super) fn find_bounds(
     devices: &mut Devices,
     job: &JobSpec,
@@ -31,9 +31,13 @@ pub(crate) fn find_bad_files(devices: &mut Devices, scan: &Scan<'_>, program: &P
 fn read_only(devices: &mut Devices, scan: &Scan<'_>, program: Program, may_use_gpu: bool) -> Result<PassCounters> {
     let stats = scan.stats_for(&program);
     let spec = PassSpec::without_cells(program);
-    let backend = if may_use_gpu { gpu_that_decodes(devices, &spec, &stats) } else { None };
+    let backend = match may_use_gpu {
+        true if devices.follow_device_arrays(&spec.program, &stats)? => Some(devices.plan_pass(&spec, &stats)?.backend),
+        true => gpu_that_decodes(devices, &spec, &stats),
+        false => None,
+    };
     let mut sink: Box<dyn FoldSink> = match backend {
-        Some(gpu) => gpu.fold_sink(spec, &stats)?,
+        Some(backend) => backend.fold_sink(spec, &stats)?,
         None => {
             // A segment that was chosen for a GPU is no size for the CPU.
             let mut cpu = devices.cpu();
@@ -44,7 +48,7 @@ fn read_only(devices: &mut Devices, scan: &Scan<'_>, program: Program, may_use_g
     run_pass(scan, &mut *sink)
 }
 
-/// The CPU keeps up with any source that it can read, so a GPU helps only if it decodes.
+/// The CPU keeps up with any source on the host, so a GPU helps only if it decodes.
 fn gpu_that_decodes(devices: &mut Devices, spec: &PassSpec, stats: &SourceStats) -> Option<Box<dyn Backend>> {
     if stats.device_decoder.is_none() || devices.choice == Choice::Cpu {
         return None;

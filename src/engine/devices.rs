@@ -28,6 +28,8 @@ pub(crate) struct Devices {
     /// `None` until a job needs it, and again after a release.
     gpu: Option<Arc<Gpu>>,
     context: WeakContext,
+    /// The GPU that `auto` takes: the first, or that of the latest device arrays.
+    auto_ordinal: usize,
     host_kernels: HostKernels,
 }
 
@@ -41,14 +43,21 @@ pub(crate) struct Chosen<T> {
 impl Devices {
     pub(crate) fn new(choice: Choice) -> Self {
         let host_kernels = HostKernels::default();
-        Self { choice, settings: Settings::new(), gpu: None, context: WeakContext::default(), host_kernels }
+        Self {
+            choice,
+            settings: Settings::new(),
+            gpu: None,
+            context: WeakContext::default(),
+            auto_ordinal: 0,
+            host_kernels,
+        }
     }
 
     /// The same settings, on a GPU if there can be one. A GPU that is open is handed over.
     pub(crate) fn on_gpu_if_any(&mut self) -> Self {
         let mut other = Self { settings: self.settings.clone(), ..Self::new(Choice::Cpu) };
         if self.gpu().is_ok() {
-            other.choice = if self.choice == Choice::Auto { Choice::Cuda(0) } else { self.choice };
+            other.choice = if self.choice == Choice::Auto { Choice::Cuda(self.auto_ordinal) } else { self.choice };
             other.gpu = self.gpu.take();
         }
         other
@@ -66,6 +75,7 @@ impl Devices {
             let notes = Vec::from_iter(settings.tuning(backend.model()).1);
             Ok(Chosen { plan: plan(&*backend)?, backend, notes })
         };
+        let reads_device_arrays = self.follow_device_arrays(program, stats)?;
         if let Choice::Cuda(_) = self.choice {
             return plan_on(Box::new(self.cuda()?), &self.settings);
         }
@@ -74,7 +84,7 @@ impl Devices {
             return plan_on(Box::new(cuda), &self.settings);
         }
         let mut passed_over = None;
-        if self.choice == Choice::Auto && self.favours_gpu(program, cells, stats) {
+        if self.choice == Choice::Auto && (reads_device_arrays || self.favours_gpu(program, cells, stats)) {
             match self.cuda().and_then(|cuda| plan_on(Box::new(cuda), &self.settings)) {
                 Ok(chosen) => return Ok(chosen),
                 Err(_) if cuda::is_absent() => {}
@@ -82,8 +92,26 @@ impl Devices {
             }
         }
         let mut chosen = plan_on(Box::new(self.cpu()), &self.settings)?;
-        chosen.notes.splice(..0, passed_over);
+        chosen.notes.splice(..0, passed_over.into_iter().chain(note_on_copies(program, stats)));
         Ok(chosen)
+    }
+
+    /// Whether the program reads columns that are on a GPU. `auto` then takes that GPU, and any other is an error.
+    pub(super) fn follow_device_arrays(&mut self, program: &Program, stats: &SourceStats) -> Result<bool> {
+        let Some(column) = stats.first_gpu_column(&program.stored_places()) else { return Ok(false) };
+        match self.choice {
+            Choice::Cuda(ordinal) => column.expect_on(ordinal)?,
+            Choice::Auto if column.ordinal != self.auto_ordinal => {
+                cuda::expect_gpu(column.ordinal).map_err(|error| {
+                    error.under(format!("the column `{}` is on cuda:{}", column.name, column.ordinal))
+                })?;
+                self.release();
+                self.context = WeakContext::default();
+                self.auto_ordinal = column.ordinal;
+            }
+            Choice::Auto | Choice::Cpu => {}
+        }
+        Ok(true)
     }
 
     /// Chooses the device for a pass that has no cells. Its plan has the notes on that choice.
@@ -132,7 +160,7 @@ impl Devices {
                     Error::usage("this needs a GPU, and the session is on the CPU").help("open the session on `cuda`")
                 );
             }
-            Choice::Auto => 0,
+            Choice::Auto => self.auto_ordinal,
             Choice::Cuda(ordinal) => ordinal,
         };
         let gpu = self.gpu.take().map_or_else(|| Gpu::open(ordinal, self.context.get()), Ok)?;
@@ -155,6 +183,12 @@ impl Devices {
         self.gpu = None;
         self.host_kernels = HostKernels::default();
     }
+}
+
+/// What a job on the CPU says if it reads columns that are on a GPU.
+pub(super) fn note_on_copies(program: &Program, stats: &SourceStats) -> Option<String> {
+    let ordinal = stats.first_gpu_column(&program.stored_places())?.ordinal;
+    Some(format!("the arrays on cuda:{ordinal} were copied to the host, since the job ran on the CPU"))
 }
 
 fn note_on_gpu(error: &Error) -> String {

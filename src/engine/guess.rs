@@ -51,7 +51,9 @@ pub(super) fn from_a_sample(job: &JobSpec, scan: &Scan<'_>, program: &Program) -
     let stats = scan.stats();
     let points = stats.size.exactly().filter(|&points| points >= WORTH_SAMPLING)?;
     let can_be_sampled = stats.nanoseconds <= SLOWEST_SAMPLED && scan.limit.is_none() && !scan.source.skips_bad_files();
-    if !can_be_sampled || !matches!(job.cells.division, Division::Cell(_)) {
+    // A GPU finds the bounds of its own arrays sooner than the host could fetch a sample.
+    let is_on_gpu = stats.first_gpu_column(&program.stored_places()).is_some();
+    if !can_be_sampled || is_on_gpu || !matches!(job.cells.division, Division::Cell(_)) {
         return None;
     }
     // A source that cannot be sampled is read, which reports its fault.

@@ -32,6 +32,7 @@ impl LendSpec {
         mut each: impl FnMut(&LentSegment<'_>, &[Column]) -> Result<()>,
     ) -> Result<Report> {
         let (spec, columns) = self.compile(scan)?;
+        devices.follow_device_arrays(&spec.program, &scan.stats())?;
         devices.gpu()?;
         find_bad_files(devices, scan, &spec.program)?;
         let stats = scan.stats_for(&spec.program);
@@ -48,6 +49,7 @@ impl LendSpec {
     pub(crate) fn plan(&self, devices: &mut Devices, scan: &Scan<'_>) -> Result<Vec<Allocation>> {
         let (spec, _) = self.compile(scan)?;
         let stats = scan.stats_for(&spec.program);
+        devices.follow_device_arrays(&spec.program, &stats)?;
         let budget = devices.cuda()?.budget;
         let plan = GpuPlan::for_lending(spec.workload(&stats), &budget, self.size(devices), self.scratch)?;
         Ok(plan.describe(spec.workload(&stats)).buffers)

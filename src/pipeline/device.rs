@@ -51,7 +51,14 @@ pub(crate) trait Device {
 }
 
 /// Waits for the device when dropped, so that no way out of a loop leaves a copy running on borrowed memory.
-pub(super) struct FinishOnDrop<'a, D: Device>(pub &'a D);
+pub(crate) struct FinishOnDrop<'a, D: Device>(pub &'a D);
+
+impl<D: Device> FinishOnDrop<'_, D> {
+    /// Waits now, and says whether the device's work went well.
+    pub(crate) fn now(self) -> Result<()> {
+        std::mem::ManuallyDrop::new(self).0.finish()
+    }
+}
 
 impl<D: Device> Drop for FinishOnDrop<'_, D> {
     fn drop(&mut self) {

@@ -21,6 +21,15 @@ pub(crate) fn download<D: Device>(
     memory: &D::Memory,
     targets: Vec<(usize, &mut [u8])>,
 ) -> Result<()> {
+    if ring.shape.is_empty() {
+        // A pass that uploaded nothing has no slots, so the driver does its own staging.
+        let _finish = FinishOnDrop(device);
+        for (at, target) in targets.into_iter().filter(|(_, target)| !target.is_empty()) {
+            // SAFETY: the target is borrowed until the device has finished.
+            unsafe { device.download(memory, at, target)? };
+        }
+        return device.finish();
+    }
     let bytes = targets.iter().map(|(_, target)| target.len()).sum();
     with_downloader(device, ring, bytes, |downloader| {
         targets.into_iter().try_for_each(|(at, target)| downloader.fetch(memory, at, target))

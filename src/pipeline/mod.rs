@@ -19,7 +19,7 @@ mod staging;
 mod tests;
 mod upload;
 
-pub(crate) use device::{Device, Stream};
+pub(crate) use device::{Device, FinishOnDrop, Stream};
 pub(crate) use download::{download, with_downloader};
 pub(crate) use fill::{ChunkFiller, ColumnFiller, Filler, SlotContent};
 pub(crate) use ring::Ring;

@@ -11,7 +11,7 @@ use super::slot_queue::SlotQueue;
 use super::staging::{Form, Staged, StagedChunk, Stager};
 use super::{Device, Filler, Order, Ring, Stream};
 use crate::plan::{DecodePlan, Transfer};
-use crate::source::points::{Decode, Dtype, PartQueue};
+use crate::source::points::{Decode, Dtype, GpuAddress, PartQueue};
 use crate::util::error::Result;
 use crate::util::host;
 use crate::util::timeline::Timeline;
@@ -22,6 +22,8 @@ pub(crate) struct Segment<'a, D: Device> {
     pub dtypes: &'a [Dtype],
     /// Where each column begins in `memory`.
     pub offsets: Vec<usize>,
+    /// For each column, where it is if it is read in place and so is not in `memory`. It is empty if none is.
+    pub in_place: Vec<Option<GpuAddress>>,
     pub decodes: Vec<Decode>,
     pub points: usize,
     pub first_index: u64,
@@ -32,7 +34,15 @@ impl<D: Device> Segment<'_, D> {
     pub(crate) fn rows(&self, rows: Range<usize>) -> Self {
         let offsets = self.offsets.iter().zip(self.dtypes).map(|(start, dtype)| start + rows.start * dtype.size());
         let first_index = self.first_index + rows.start as u64;
-        Self { offsets: offsets.collect(), decodes: self.decodes.clone(), points: rows.len(), first_index, ..*self }
+        let in_place = self.in_place.iter().map(|address| address.map(|address| address.at_row(rows.start))).collect();
+        Self {
+            offsets: offsets.collect(),
+            in_place,
+            decodes: self.decodes.clone(),
+            points: rows.len(),
+            first_index,
+            ..*self
+        }
     }
 }
 
@@ -146,8 +156,15 @@ impl<D: Device> Upload<'_, D> {
                 (Form::Chunk(_), None) => unreachable!("chunks are packed only for a decoder"),
             };
             let decodes = first.decodes.clone();
-            let whole =
-                Segment { memory, dtypes: &layout.dtypes, offsets, decodes, points, first_index: first.first_index };
+            let whole = Segment {
+                memory,
+                dtypes: &layout.dtypes,
+                offsets,
+                in_place: Vec::new(),
+                decodes,
+                points,
+                first_index: first.first_index,
+            };
             for start in (0..points).step_by(layout.capacity) {
                 consume(&whole.rows(start..points.min(start + layout.capacity)))?;
             }

@@ -55,6 +55,10 @@ pub(super) const CPU_SEGMENT: usize = 1 << 13;
 pub(super) const CPU_PART: usize = 1 << 17;
 /// Points that were decoded on the device need no small segments to keep copies flowing.
 pub(super) const DECODED_SEGMENT: usize = 1 << 22;
+/// Points that are on the GPU already are folded this many at a time, so that a job can be stopped between launches.
+pub(crate) const IN_PLACE_SEGMENT: usize = 1 << 26;
+/// What a GPU takes to fold a point that is there already.
+pub(super) const FOLD_IN_PLACE: f64 = 0.03;
 /// A user's launch on this many points costs little beside their copy.
 pub(super) const LENT_SEGMENT: usize = 1 << 20;
 /// A thread has planes of its own only while they take no more than this, alone and in all.

@@ -3,7 +3,8 @@
 //! The fastest way is tried first. A slower one that is taken for want of memory leaves a note for the report.
 
 use super::{
-    Allocation, DecodePlan, Decoder, DeviceBudget, PassPlan, Place, Shortfall, Transfer, Workload, cost, first_fitting,
+    Allocation, DecodePlan, Decoder, DeviceBudget, PassPlan, Place, Shortfall, Transfer, Tuning, Workload, cost,
+    first_fitting,
 };
 use crate::program::kernel::Binning;
 use crate::source::points::{DeviceDecoder, Layout};
@@ -21,6 +22,9 @@ pub(crate) struct GpuPlan<B> {
 #[derive(Clone, Debug)]
 pub(crate) struct UploadPlan {
     pub binning: Binning,
+    /// For each stored column, whether it is read where it lies on the GPU. It is empty if none is.
+    pub in_place: Vec<bool>,
+    /// How the other columns travel.
     pub transfer: Transfer,
     /// The layout of what a filler reads, if the host bins the points.
     pub unbinned: Layout,
@@ -102,14 +106,15 @@ impl<B: SinkBuffers> GpuPlan<B> {
         candidates: Candidates<'_, B>,
     ) -> Result<Self, Shortfall> {
         let Workload { program, extent, stats } = workload;
+        let on_gpu = workload.columns_on_gpu();
         let fit = |binning| {
-            let transfers = Transfer::choices(&program.sent_dtypes(binning), workload, budget.tuning);
-            let uploads = transfers.into_iter().map(|transfer| UploadPlan::new(workload, binning, transfer));
+            let in_place = if binning == Binning::Device { &on_gpu[..] } else { &[] };
+            let uploads = UploadPlan::choices(workload, budget.tuning, binning, in_place);
             Self::first_fitting(workload, budget, uploads, candidates).map(|(plan, _)| plan)
         };
         let on_host = if extent.slots.is_some() { Binning::Sparse } else { Binning::Host };
         let pays = || on_host == Binning::Host && cost::host_binning_pays(program, stats, budget.tuning.threads);
-        if !extent.axes.is_empty() && budget.tuning.narrow.unwrap_or_else(pays) {
+        if !extent.axes.is_empty() && on_gpu.is_empty() && budget.tuning.narrow.unwrap_or_else(pays) {
             return fit(on_host);
         }
         match (fit(Binning::Device), program.rasters.first()) {
@@ -159,7 +164,27 @@ impl UploadPlan {
     fn new(workload: Workload<'_>, binning: Binning, transfer: Transfer) -> Self {
         let unbinned = Layout::new(&workload.program.stored_dtypes(), BINNED_AT_ONCE.min(transfer.slot.capacity));
         let nanoseconds = workload.stats.nanoseconds / transfer.ring.fillers as f64;
-        Self { binning, transfer, unbinned, decoding: None, nanoseconds, notes: Vec::new() }
+        Self { binning, in_place: Vec::new(), transfer, unbinned, decoding: None, nanoseconds, notes: Vec::new() }
+    }
+
+    /// Uploads of the columns that are not read in place, from the fastest to the smallest.
+    fn choices(
+        workload: Workload<'_>,
+        tuning: Tuning,
+        binning: Binning,
+        in_place: &[bool],
+    ) -> impl Iterator<Item = Self> {
+        let sent = workload.program.sent_dtypes(binning).into_iter().enumerate();
+        let copied = Vec::from_iter(sent.filter(|(at, _)| in_place.get(*at) != Some(&true)).map(|(_, dtype)| dtype));
+        let transfers = match copied.is_empty() {
+            true => Transfer::in_place(workload, tuning),
+            false => Transfer::choices(&copied, workload, tuning),
+        };
+        transfers.into_iter().map(move |transfer| {
+            let upload = Self::new(workload, binning, transfer);
+            let nanoseconds = if copied.is_empty() { cost::FOLD_IN_PLACE } else { upload.nanoseconds };
+            Self { in_place: in_place.to_vec(), nanoseconds, ..upload }
+        })
     }
 
     fn table(&self, workload: Workload<'_>) -> Vec<Allocation> {

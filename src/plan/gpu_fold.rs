@@ -135,22 +135,26 @@ impl GpuPlan<FoldBuffers> {
         plan.with_more_records(workload, budget)
     }
 
-    /// The plan for folding other points into the same buffers. It is this one, unless the GPU should decode them.
-    pub(crate) fn for_other_points(&self, workload: Workload<'_>, budget: &DeviceBudget) -> Self {
+    /// The plan for folding other points into the same buffers.
+    ///
+    /// It is this one, unless the GPU should decode them, or other columns of them are on the GPU already.
+    pub(crate) fn for_other_points(&self, workload: Workload<'_>, budget: &DeviceBudget) -> Result<Self, Shortfall> {
         let mut same = self.clone();
-        if workload.stats.device_decoder.is_none() {
-            return same;
+        let lie_elsewhere = workload.columns_on_gpu() != self.upload.in_place;
+        if workload.stats.device_decoder.is_none() && !lie_elsewhere {
+            return Ok(same);
         }
         let mut tuning: Tuning = budget.tuning;
         if !workload.program.sort_buffers.is_empty() {
             tuning.segment = Some(self.upload.transfer.segment.capacity);
         }
         match Self::fastest(workload, &DeviceBudget { tuning, ..*budget }, false, &|_| vec![self.buffers.clone()]) {
-            Ok(plan) if plan.upload.decoding.is_some() => return plan,
+            plan if lie_elsewhere => return plan,
+            Ok(plan) if plan.upload.decoding.is_some() => return Ok(plan),
             Ok(plan) => same.upload.notes = plan.upload.notes,
             Err(_) => {}
         }
-        same
+        Ok(same)
     }
 
     /// Gives the memory that is left to the values that are sorted, if there are any.

@@ -32,7 +32,12 @@ impl GpuPlan<MapBuffers> {
             let result_bytes = workload.program.outputs[0].dtype.size();
             let stage_bytes = (upload.transfer.segment.capacity * result_bytes).next_multiple_of(256);
             let slot_bytes = stage_bytes.min(cost::SLOT_BYTES);
-            vec![MapBuffers { returning: RingShape { stage_bytes, slot_bytes, ..upload.transfer.ring } }]
+            let mut ring = upload.transfer.ring;
+            if ring.is_empty() {
+                let fillers = workload.stats.useful_threads(budget.tuning.threads, cost::FILLING_THREAD);
+                ring = RingShape { fillers, slots: 2 * fillers, stages: 2, ..ring };
+            }
+            vec![MapBuffers { returning: RingShape { stage_bytes, slot_bytes, ..ring } }]
         };
         // Half of the threads fill slots, and half empty them.
         let tuning = Tuning { threads: budget.tuning.threads / 2 + 1, ..budget.tuning };
@@ -51,8 +56,8 @@ pub(crate) enum SegmentSize {
 
 #[derive(Clone, Debug)]
 pub(crate) struct LendBuffers {
-    /// The segment that a kernel fills with values, if columns are decoded, scaled or derived on the device. Without
-    /// it the staging buffers themselves are lent.
+    /// The segment that a kernel fills with values, if columns are decoded, scaled or derived on the device, or were there
+    /// already. Without it the staging buffers themselves are lent.
     pub converted: Option<Layout>,
     pub scratch: usize,
 }
@@ -80,7 +85,7 @@ impl GpuPlan<LendBuffers> {
         let computes = outputs.iter().any(|output| !matches!(output.value, OutputValue::Stored(_)));
         let fit = |lent: usize, uploaded: Option<usize>| {
             let candidates = |upload: &UploadPlan| {
-                let converts = computes || upload.decoding.is_some();
+                let converts = computes || upload.decoding.is_some() || !upload.in_place.is_empty();
                 let converted = converts.then(|| Layout::new(&dtypes, lent.min(workload.most_points())));
                 vec![LendBuffers { converted, scratch }]
             };

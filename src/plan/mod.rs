@@ -42,6 +42,13 @@ pub(crate) struct Workload<'a> {
 }
 
 impl Workload<'_> {
+    /// For each stored column of the program, whether it is on a GPU already. It is empty if none is.
+    fn columns_on_gpu(&self) -> Vec<bool> {
+        let places = self.program.stored_places().into_iter();
+        let on_gpu = Vec::from_iter(places.map(|place| self.stats.gpu_column(place).is_some()));
+        if on_gpu.contains(&true) { on_gpu } else { Vec::new() }
+    }
+
     /// For each axis, how many numbers are in its table of thresholds and in its table of centres.
     fn binner_lengths(&self) -> Vec<[usize; 2]> {
         self.extent.axes.iter().map(|range| [range.len() + 1, if range.centres { range.len() } else { 0 }]).collect()

@@ -23,6 +23,13 @@ pub(crate) struct RingShape {
 }
 
 impl RingShape {
+    /// For a pass whose points are all on the GPU already.
+    const EMPTY: Self = Self { fillers: 1, slots: 0, slot_bytes: 0, stages: 0, stage_bytes: 0 };
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.slots == 0
+    }
+
     pub(crate) fn table(&self) -> [Allocation; 2] {
         [
             Allocation::new("staging buffers", Place::Device, self.stages, self.stage_bytes),
@@ -62,6 +69,22 @@ impl Transfer {
         }
         choices.extend(sizes.into_iter().map(|points| transfer(tuning.buffers.unwrap_or(2), points)));
         choices
+    }
+
+    /// Transfers of nothing, which only say how many points a launch reads where they lie.
+    pub(super) fn in_place(workload: Workload<'_>, tuning: Tuning) -> Vec<Self> {
+        let program = workload.program;
+        // Sort buffers, and the staging buffers of outputs, need room for a whole segment.
+        let usual = match (program.outputs.is_empty(), program.sort_buffers.is_empty()) {
+            (true, true) => cost::IN_PLACE_SEGMENT,
+            (true, false) => cost::DECODED_SEGMENT,
+            (false, _) => cost::LENT_SEGMENT,
+        };
+        let transfer = |points| {
+            let segment = Layout::new(&[], points);
+            Self { ring: RingShape::EMPTY, slot: segment.clone(), segment }
+        };
+        segment_sizes(usual, workload, tuning).into_iter().map(transfer).collect()
     }
 
     /// Transfers of compressed chunks. Their staging buffers are a part of the decoder's memory, and not of the ring's.

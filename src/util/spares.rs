@@ -39,7 +39,11 @@ impl<T: Spare> Spares<T> {
     }
 
     /// Like [`take`](Self::take), and allocates if there is none. The job may have gone.
-    pub(crate) fn take_or(home: &Weak<Self>, bytes: usize, allocate: impl FnOnce() -> Result<T>) -> Result<Reusable<T>> {
+    pub(crate) fn take_or(
+        home: &Weak<Self>,
+        bytes: usize,
+        allocate: impl FnOnce() -> Result<T>,
+    ) -> Result<Reusable<T>> {
         match home.upgrade().and_then(|spares| spares.take(bytes)) {
             Some(spare) => Ok(spare),
             None => Ok(Reusable::new(allocate()?, home.clone())),

@@ -268,6 +268,13 @@ int cuMemFreeHost(char* start) {
     return SUCCESS;
 }
 
+// The only attribute of an address is the number of its device. It needs no context.
+int cuPointerGetAttribute(int* ordinal, int, const char* address) {
+    std::lock_guard<std::mutex> held(lock);
+    *ordinal = 0;
+    return memory::device.holding(address, 1) ? SUCCESS : INVALID_VALUE;
+}
+
 int cuMemsetD8Async(char* to, unsigned char value, size_t bytes, void* stream) {
     UNLESS_FAULTED;
     return submit(stream, {memory::on_device(to, bytes)}, [=] { memset(to, value, bytes); });

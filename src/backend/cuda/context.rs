@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use super::driver::{Card, check, fetch};
+use super::driver::{Card, Driver, check, fetch};
 use super::sys::{self, CUcontext, CUresult, CUstream};
 use super::trace::Trace;
 use crate::pipeline::Stream;
@@ -62,6 +62,11 @@ impl Context {
             shared.streams[at] = fetch(null_mut(), "create a stream", create)?;
         }
         Ok(Self(Arc::new(shared)))
+    }
+
+    /// A context for copies alone, which needs no compiler.
+    pub(crate) fn of_gpu(ordinal: usize) -> Result<Self> {
+        Self::open(Driver::start()?.card(ordinal)?)
     }
 
     pub(super) fn card(&self) -> &Card {
@@ -123,7 +128,8 @@ impl Context {
     }
 
     pub(crate) fn held(&self) -> Vec<Allocation> {
-        self.0.ledger.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+        let ledger = self.0.ledger.lock().unwrap_or_else(PoisonError::into_inner);
+        ledger.values().filter(|row| row.bytes > 0).cloned().collect()
     }
 }
 

@@ -81,6 +81,11 @@ pub(crate) fn capacity(ordinal: usize) -> Option<GpuCapacity> {
     Some(Driver::start().ok()?.card(ordinal).ok()?.capacity())
 }
 
+/// Fails unless there is a GPU with this number.
+pub(crate) fn expect_gpu(ordinal: usize) -> Result<()> {
+    Driver::start()?.card(ordinal).map(drop)
+}
+
 /// Proof that the driver is loaded and started.
 #[derive(Clone, Copy)]
 pub(super) struct Driver {

@@ -195,9 +195,14 @@ impl Sink for Fold {
 impl FoldSink for Fold {
     fn prepare_for(&mut self, stats: &SourceStats) -> Result<Option<PassPlan>> {
         let workload = self.spec.workload(stats);
-        let plan = self.plan.for_other_points(workload, &self.backend.budget);
-        let decodes = plan.upload.decoding.is_some();
-        if decodes || self.reader.as_ref().is_none_or(|(reader, _)| reader.plan.decoding.is_some()) {
+        if let Some(column) = stats.first_gpu_column(&self.spec.program.stored_places()) {
+            column.expect_on(self.memory.context().ordinal())?;
+        }
+        let plan = self.plan.for_other_points(workload, &self.backend.budget)?;
+        let serves = |own: &UploadPlan| {
+            own.decoding.is_none() && plan.upload.decoding.is_none() && own.in_place == plan.upload.in_place
+        };
+        if !self.reader.as_ref().is_some_and(|(reader, _)| serves(&reader.plan)) {
             // The old reader goes first, so that it never counts against the limit together with the new one.
             self.reader = None;
             let addresses = || Ok((addresses(&self.memory, &plan.buffers), ()));

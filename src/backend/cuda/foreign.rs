@@ -1,6 +1,7 @@
 //! Orders our work with that of other libraries in the same context.
 
 use super::Context;
+use super::memory::Event;
 use super::sys::{self, CUstream};
 use crate::pipeline::Device;
 use crate::util::error::Result;
@@ -19,6 +20,15 @@ impl Context {
     pub(crate) unsafe fn order(&self, earlier: CUstream, later: CUstream) -> Result<()> {
         // The driver keeps an event that is destroyed while it is waited for.
         let event = self.event()?;
+        // SAFETY: the caller vouches for the streams.
+        unsafe { self.order_with(&event, earlier, later) }
+    }
+
+    /// Like [`order`](Self::order), with an event that is at hand.
+    ///
+    /// # Safety
+    /// As for [`order`](Self::order).
+    pub(super) unsafe fn order_with(&self, event: &Event, earlier: CUstream, later: CUstream) -> Result<()> {
         // SAFETY: the event is live, and the caller vouches for the stream.
         self.call(DOING, || unsafe { sys::cuEventRecord(event.raw, earlier) })?;
         // SAFETY: as above.

@@ -49,12 +49,8 @@ impl Memory {
 
     /// Reads into ordinary memory, after what is queued on [`Stream::Compute`].
     pub(crate) fn read(&self, at: usize, bytes: &mut [u8]) -> Result<()> {
-        let from = self.address(at, bytes.len());
-        let stream = self.context().stream(Stream::Compute);
-        let length = bytes.len();
-        // SAFETY: the range was checked, and `bytes` is borrowed until the copy is done.
-        let copy = || unsafe { sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), from, length, stream) };
-        if length == 0 { Ok(()) } else { self.context().call("send data", copy).and(self.context().finish()) }
+        // SAFETY: `address` checks the range.
+        unsafe { self.context().read(self.address(at, bytes.len()), bytes) }
     }
 
     /// Queues a copy between two ranges of it that do not overlap, on [`Stream::Compute`].
@@ -64,6 +60,20 @@ impl Memory {
         let stream = self.context().stream(Stream::Compute);
         // SAFETY: both ranges were checked.
         self.context().call("copy memory", || unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, bytes, stream) })
+    }
+}
+
+impl Context {
+    /// Reads into ordinary memory, after what is queued on [`Stream::Compute`].
+    ///
+    /// # Safety
+    /// There must be as many bytes of this GPU's memory at `from`.
+    pub(super) unsafe fn read(&self, from: u64, bytes: &mut [u8]) -> Result<()> {
+        let stream = self.stream(Stream::Compute);
+        let length = bytes.len();
+        // SAFETY: the caller vouches for the range, and `bytes` is borrowed until the copy is done.
+        let copy = || unsafe { sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), from, length, stream) };
+        if length == 0 { Ok(()) } else { self.call("send data", copy).and(self.finish()) }
     }
 }
 

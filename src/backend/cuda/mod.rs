@@ -1,6 +1,7 @@
 //! The CUDA back end. The driver and the compiler are found at run time, so it builds with no toolkit.
 
 mod collect;
+mod column;
 mod context;
 mod decode;
 mod devices;
@@ -9,6 +10,7 @@ mod finish;
 mod fold;
 mod foreign;
 mod gpu;
+mod in_place;
 mod lend;
 mod link;
 mod locate;
@@ -29,9 +31,10 @@ mod trace;
 
 use std::sync::Arc;
 
+pub(crate) use column::{GpuValues, gpu_holding};
 pub(crate) use context::{Context, WeakContext};
 pub use devices::{DeviceInfo, devices};
-pub(crate) use driver::{capacity, is_absent};
+pub(crate) use driver::{capacity, expect_gpu, is_absent};
 pub(crate) use gpu::Gpu;
 pub(crate) use lend::{Lend, LentSegment};
 pub use locate::search_for_nvrtc_in;

@@ -81,7 +81,7 @@ impl<F: FnMut(&Segment<'_, Context>) -> Result<()> + Send> Worker for SimpleLoop
         }
         let offsets = offsets.clone();
         let decodes = decodes.to_vec();
-        (self.fold)(&Segment { memory: &memory, dtypes, offsets, decodes, points, first_index })?;
+        (self.fold)(&Segment { memory: &memory, dtypes, offsets, in_place: Vec::new(), decodes, points, first_index })?;
         self.context.finish()?;
         self.kept = self.allocates_once.then_some(memory);
         Ok(())

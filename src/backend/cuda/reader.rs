@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::decode::Decoder;
 use super::gpu::RingLoan;
+use super::in_place::InPlaceReader;
 use super::{Context, Gpu};
 use crate::backend::binning::HostBinner;
 use crate::backend::{PassSpec, ScanContext};
@@ -18,6 +19,8 @@ pub(super) struct DeviceReader {
     spec: Arc<PassSpec>,
     pub plan: UploadPlan,
     decoder: Option<Decoder>,
+    /// `None` unless some columns are on the GPU already.
+    in_place: Option<InPlaceReader>,
     pub ring: RingLoan,
     /// Whether segments must come in the input's order, with their points' true indexes.
     pub is_ordered: bool,
@@ -45,11 +48,14 @@ impl DeviceReader {
             None => (None, meanwhile()?),
         };
         let is_ordered = spec.program.uses_index() || !spec.program.outputs.is_empty();
-        Ok((Self { context, spec: spec.clone(), plan: plan.clone(), decoder, ring, is_ordered }, made))
+        let in_place = (!plan.in_place.is_empty()).then(|| InPlaceReader::new(&context, &spec.program)).transpose()?;
+        Ok((Self { context, spec: spec.clone(), plan: plan.clone(), decoder, in_place, ring, is_ordered }, made))
     }
 
     pub(super) fn request(&self) -> Request {
-        self.spec.program.request(self.plan.transfer.slot.capacity)
+        // Arrays on the GPU are taken whole, and cut into segments here.
+        let is_staged = self.plan.in_place.is_empty();
+        self.spec.program.request(if is_staged { self.plan.transfer.slot.capacity } else { usize::MAX })
     }
 
     /// Calls `consume` with every segment. Returns what the host counted; the sink's kernel has the rest.
@@ -60,6 +66,10 @@ impl DeviceReader {
         mut consume: impl FnMut(&Segment<'_, Context>) -> Result<()>,
     ) -> Result<PassCounters> {
         let program = &self.spec.program;
+        if let Some(in_place) = &self.in_place {
+            let read = || in_place.read(parts, scan, &self.plan.transfer, self.ring.get(), &mut consume);
+            return Ok(PassCounters { read: self.context.tracing(scan.timeline, read)?, ..PassCounters::default() });
+        }
         let upload = Upload {
             device: &self.context,
             transfer: &self.plan.transfer,

@@ -292,6 +292,7 @@ impl Cloud for Files {
             scratch: headers().map(|header| header.scratch).max().unwrap_or(0),
             device_decoder: None,
             footprints: [].into(),
+            on_gpu: [].into(),
         }
     }
 

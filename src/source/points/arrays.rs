@@ -5,7 +5,10 @@ use std::ops::{Deref, Range};
 use ndarray::{Array1, ArrayView1, ArrayView2, ArrayViewMut1, Axis, CowArray, Ix1, s};
 
 use super::cloud::Borrower;
-use super::{Batch, Cloud, Column, Dtype, Element, Filled, Part, Parts, Request, Size, SourceStats, spans};
+use super::{
+    Batch, Cloud, Column, Dtype, Element, Filled, GpuAddress, GpuColumn, GpuPart, Part, Parts, Request, Size,
+    SourceStats, spans,
+};
 use crate::source::crs::Crs;
 use crate::util::error::{Error, Result};
 use crate::util::human;
@@ -23,6 +26,9 @@ use crate::util::human;
 pub struct Columns<'a> {
     columns: Vec<Column>,
     values: Vec<Box<dyn Values + 'a>>,
+    /// For each column, where a kernel can read it, if it is on a GPU.
+    addresses: Vec<Option<GpuAddress>>,
+    notes: Vec<String>,
     len: usize,
     crs: Option<Crs>,
 }
@@ -99,7 +105,45 @@ impl<'a> Columns<'a> {
         self.len = values.count();
         self.columns.push(Column::new(name, values.dtype()));
         self.values.push(Box::new(values));
+        self.addresses.push(None);
         Ok(self)
+    }
+
+    /// Adds an N×k array as a vector: the columns `NAME_0` onwards, which a kernel reads as `p.NAME[c]`.
+    pub fn with_vector<T: Element>(self, name: &str, values: ArrayView2<'a, T>) -> Result<Self> {
+        let add = |columns: Self, at| columns.with(&format!("{name}_{at}"), values.index_axis_move(Axis(1), at));
+        (0..values.ncols()).try_fold(self, add)
+    }
+
+    /// Adds a column that is at `address` on a GPU. `values` copies it to the host, for whatever reads it there.
+    pub(crate) fn with_gpu_values(self, name: &str, values: impl Values + 'a, address: GpuAddress) -> Result<Self> {
+        if let Some(other) = self.gpu_columns().next().filter(|other| other.ordinal != address.ordinal) {
+            return Err(Error::usage(format!("the column `{name}` is on another GPU"))
+                .because(format!(
+                    "it is on cuda:{}, and `{}` is on cuda:{}",
+                    address.ordinal, other.name, other.ordinal
+                ))
+                .help("move the arrays to one GPU"));
+        }
+        let is_aligned = address.is_aligned(values.dtype().size());
+        let mut columns = self.with_values(name, values)?;
+        match is_aligned {
+            true => *columns.addresses.last_mut().expect("the column was just added") = Some(address),
+            false => {
+                columns.notes.push(format!("`{name}` is not aligned for its type, so it is read through the host"))
+            }
+        }
+        Ok(columns)
+    }
+
+    fn gpu_columns(&self) -> impl Iterator<Item = GpuColumn> {
+        self.addresses.iter().enumerate().filter_map(|(place, address)| {
+            address.map(|GpuAddress { ordinal, .. }| GpuColumn {
+                place,
+                name: self.columns[place].name().into(),
+                ordinal,
+            })
+        })
     }
 
     /// States the coordinate reference system of `x` and `y`, which outputs then carry.
@@ -136,7 +180,12 @@ impl Cloud for Columns<'_> {
     }
 
     fn stats(&self) -> SourceStats {
-        SourceStats { crs: self.crs.clone(), ..SourceStats::in_memory(Size::Exactly(self.len as u64)) }
+        let on_gpu = self.gpu_columns().collect();
+        SourceStats { crs: self.crs.clone(), on_gpu, ..SourceStats::in_memory(Size::Exactly(self.len as u64)) }
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.notes.clone()
     }
 
     fn parts(&self, request: &Request) -> Result<Parts<'_>> {
@@ -187,7 +236,7 @@ struct Rows<Owner> {
     left: Range<u64>,
 }
 
-impl<'a, Owner: Deref<Target = Columns<'a>> + Send> Part for Rows<Owner> {
+impl<'a, Owner: Deref<Target = Columns<'a>> + Clone + Send> Part for Rows<Owner> {
     fn count(&mut self) -> Result<u64> {
         Ok(self.left.end - self.left.start)
     }
@@ -211,5 +260,21 @@ impl<'a, Owner: Deref<Target = Columns<'a>> + Send> Part for Rows<Owner> {
             self.owner.values[column].contiguous(rows.clone()).filter(is_sound)
         });
         Some(take(&columns.collect::<Option<Vec<_>>>()?))
+    }
+
+    fn on_gpu(&self, part_points: usize) -> Option<GpuPart<'_>> {
+        let address = |&column: &usize| self.owner.addresses[column].map(|all| all.at_row(self.left.start as usize));
+        let Range { start, end } = self.left;
+        let owner = self.owner.clone();
+        let wanted = Vec::from_iter(self.wanted.iter().copied().filter(|column| address(column).is_none()));
+        let on_host = spans(end - start, part_points).map(move |span| {
+            let left = start + span.start..start + span.end;
+            Ok(Box::new(Rows { owner: owner.clone(), wanted: wanted.clone(), left }) as Box<dyn Part>)
+        });
+        Some(GpuPart {
+            points: (end - start) as usize,
+            addresses: self.wanted.iter().map(address).collect(),
+            on_host: Box::new(on_host),
+        })
     }
 }

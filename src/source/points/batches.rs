@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::iter;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{Cloud, Column, Columns, Dtype, Parts, Request, Size, SourceStats};
+use super::{Cloud, Column, Columns, Dtype, GpuColumn, Parts, Request, Size, SourceStats};
 use crate::source::crs::{CommonCrs, Crs};
 use crate::util::error::{Error, Result};
 
@@ -24,6 +24,7 @@ type Rest<'a> = Box<dyn Iterator<Item = Result<Columns<'a>>> + Send + 'a>;
 /// ```
 pub struct Batches<'a> {
     columns: Vec<Column>,
+    on_gpu: Arc<[GpuColumn]>,
     /// The coordinate system of the batches that have been read so far.
     crs: Mutex<CommonCrs>,
     rest: Mutex<Option<Rest<'a>>>,
@@ -47,15 +48,34 @@ impl<'a> Batches<'a> {
     fn start(mut rest: Rest<'a>) -> Result<Self> {
         let Some(first) = rest.next().transpose()? else {
             let columns = ["x", "y", "z"].map(|name| Column::new(name, Dtype::F64)).to_vec();
-            return Ok(Self { columns, crs: Mutex::default(), rest: Mutex::new(Some(Box::new(iter::empty()))) });
+            let rest = Mutex::new(Some(Box::new(iter::empty()) as Rest<'a>));
+            return Ok(Self { columns, on_gpu: [].into(), crs: Mutex::default(), rest });
         };
         let mut crs = CommonCrs::default();
         admit_crs(&mut crs, 0, first.stats().crs.as_ref())?;
         Ok(Self {
             columns: first.schema(),
+            on_gpu: first.stats().on_gpu,
             crs: Mutex::new(crs),
             rest: Mutex::new(Some(Box::new(iter::once(Ok(first)).chain(rest)))),
         })
+    }
+
+    /// Fails unless each column that is `read` is where the first batch's was: on the host, or on the same GPU.
+    fn expect_same_places(&self, batch: &Columns<'_>, read: &[usize]) -> Result<()> {
+        let on_gpu = batch.stats().on_gpu;
+        for &place in read {
+            let [own, first] =
+                [&on_gpu, &self.on_gpu].map(|columns| columns.iter().find(|column| column.place == place));
+            if own != first {
+                let [own, first] =
+                    [own, first].map(|at| at.map_or("the host".into(), |at| format!("cuda:{}", at.ordinal)));
+                let name = self.columns[place].name();
+                return Err(Error::usage(format!("its `{name}` is on {own}, and the first one's is on {first}"))
+                    .help("keep each column in one place, or push the batches to an accumulator"));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -88,7 +108,7 @@ impl<'a> Cloud for Batches<'a> {
 
     fn stats(&self) -> SourceStats {
         let crs = self.crs.lock().unwrap_or_else(PoisonError::into_inner).crs().cloned();
-        SourceStats { once: true, crs, ..SourceStats::in_memory(Size::Unknown) }
+        SourceStats { once: true, crs, on_gpu: self.on_gpu.clone(), ..SourceStats::in_memory(Size::Unknown) }
     }
 
     fn parts(&self, request: &Request) -> Result<Parts<'_>> {
@@ -101,6 +121,7 @@ impl<'a> Cloud for Batches<'a> {
             let checked = |batch: Columns<'a>| {
                 let mut crs = self.crs.lock().unwrap_or_else(PoisonError::into_inner);
                 let alike = expect_alike(&self.columns, &batch.schema(), &request.columns)
+                    .and_then(|()| self.expect_same_places(&batch, &request.columns))
                     .and_then(|()| admit_crs(&mut crs, number as u64, batch.stats().crs.as_ref()));
                 alike.map(|()| batch).map_err(|error| error.under(format!("cannot use batch {number}")))
             };

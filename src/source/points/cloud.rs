@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Batch, Column, Decode, DeviceDecoder, PackedChunk, Skipped};
+use super::{Batch, Column, Decode, DeviceDecoder, GpuColumn, GpuPart, PackedChunk, Skipped};
 use crate::source::crs::Crs;
 use crate::util::error::{Error, Result};
 
@@ -105,11 +105,32 @@ pub struct SourceStats {
     pub(crate) device_decoder: Option<Arc<DeviceDecoder>>,
     /// The footprints along one job's axes. The job's scan adds these too.
     pub(crate) footprints: Arc<[Footprint]>,
+    /// The columns that are on a GPU already. They are all on the same one.
+    pub(crate) on_gpu: Arc<[GpuColumn]>,
 }
 
 impl SourceStats {
     pub(crate) fn in_memory(size: Size) -> Self {
-        Self { size, crs: None, once: false, nanoseconds: 1.5, scratch: 0, device_decoder: None, footprints: [].into() }
+        Self {
+            size,
+            crs: None,
+            once: false,
+            nanoseconds: 1.5,
+            scratch: 0,
+            device_decoder: None,
+            footprints: [].into(),
+            on_gpu: [].into(),
+        }
+    }
+
+    /// The column at this place in the schema, if it is on a GPU.
+    pub(crate) fn gpu_column(&self, place: usize) -> Option<&GpuColumn> {
+        self.on_gpu.iter().find(|column| column.place == place)
+    }
+
+    /// The first of these columns that is on a GPU.
+    pub(crate) fn first_gpu_column(&self, places: &[usize]) -> Option<&GpuColumn> {
+        self.on_gpu.iter().find(|column| places.contains(&column.place))
     }
 
     /// As many of `threads` as the cloud can keep busy for this many nanoseconds each.
@@ -174,6 +195,13 @@ pub trait Part: Send {
 
     /// Calls `take` with the whole of each column, if they already lie in memory as a read would write them.
     fn lend(&self, _take: &mut Borrower<'_>) -> Option<Result<()>> {
+        None
+    }
+
+    /// In place of any read, says where the columns are on a GPU. The other columns come in parts of `part_points`.
+    ///
+    /// A part of a cloud that has such columns must give this. They stay valid until the part is dropped.
+    fn on_gpu(&self, _part_points: usize) -> Option<GpuPart<'_>> {
         None
     }
 }

@@ -1,6 +1,6 @@
 //! Ends a read after its first points.
 
-use super::{Batch, Decode, Filled, Part, Parts};
+use super::{Batch, Decode, Filled, GpuPart, Part, Parts};
 use crate::util::error::Result;
 
 /// The parts that hold the first `points` points. All but the last are untouched, so a GPU can still decode them.
@@ -38,5 +38,10 @@ impl Part for Shortened<'_> {
 
     fn decode(&self, column: usize) -> Decode {
         self.part.decode(column)
+    }
+
+    fn on_gpu(&self, part_points: usize) -> Option<GpuPart<'_>> {
+        let whole = self.part.on_gpu(part_points)?;
+        Some(GpuPart { points: self.left as usize, on_host: first_points(whole.on_host, self.left), ..whole })
     }
 }

@@ -8,6 +8,7 @@ mod column;
 mod device_decoder;
 mod dtype;
 mod limit;
+mod on_gpu;
 mod queue;
 mod results;
 mod skipped;
@@ -27,6 +28,7 @@ pub(crate) use device_decoder::{ChunkEntry, DECODE_ENTRY, DecodeEstimate, Device
 pub(crate) use dtype::with_type;
 pub use dtype::{Dtype, Element};
 pub(crate) use limit::first_points;
+pub(crate) use on_gpu::{GpuAddress, GpuColumn, GpuPart};
 pub(crate) use queue::{ClaimedPart, PartQueue};
 pub(crate) use results::{InPlace, Results};
 pub use skipped::{BadFile, BadLine, BadLines, Skipped};

@@ -70,7 +70,9 @@ fn start_thread() -> Result<Sender<Task>> {
     };
     match std::thread::Builder::new().name("gridfold".into()).stack_size(STACK).spawn(serve) {
         Ok(_) => Ok(sender),
-        Err(cause) => Err(Error::new(ErrorKind::Memory, "cannot start a thread").because(cause).help("use fewer threads")),
+        Err(cause) => {
+            Err(Error::new(ErrorKind::Memory, "cannot start a thread").because(cause).help("use fewer threads"))
+        }
     }
 }
 
