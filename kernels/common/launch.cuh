@@ -8,7 +8,7 @@ constexpr int GF_COUNTS;
 
 // As in src/program/kernel/counters.rs.
 struct PassCounters {
-    u64 read, decoded_on_device, elsewhere, invalid, filtered, outside, off_raster, out_of_reach, overflowed;
+    u64 read, decoded_on_device, elsewhere, invalid, filtered, outside, off_raster, out_of_reach, misused, overflowed;
     u64 extremes[3][2];
 };
 
@@ -19,9 +19,7 @@ struct Input {
     i64 stride;
     double multiply, add, divide;
 
-    template <class T> __device__ T at(u64 point) const {
-        return *reinterpret_cast<const T*>(stored + i64(point) * stride);
-    }
+    __device__ const u8* address(u64 point) const { return reinterpret_cast<const u8*>(stored) + i64(point) * stride; }
 };
 
 // As in src/geometry/axis_binner.rs.
@@ -44,13 +42,24 @@ struct SortBuffer {
     u64 *records, *count;
 };
 
+// The cells that one launch of a user's `gather` or `finish` works on.
+struct CellRun {
+    u64 first, end;
+    // For `gather`: sorted records, among which are those of all the points within reach of the cells.
+    const u64* records;
+    u64 count;
+};
+
 // C++ has no empty arrays, so each has a spare element.
 struct Launch {
     u64 phase, points, first_index;
     // Only if the host has binned the points.
     const u32* cell_of_point;
+    // A packed vector is one input, with the bytes from each of its elements to the next.
     Input inputs[INPUTS + 1];
+    i64 spacings[VECTORS + 1];
     AxisBinner binners[AXES + 1];
+    WholeAxis whole_axes[WHOLE_AXES + 1];
     Raster rasters[RASTERS + 1];
     // Each plane is `copies` runs of `cells` states. A bounds pass has no cells.
     u64 cells, copies;

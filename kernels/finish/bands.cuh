@@ -80,6 +80,9 @@ struct CellStates {
     template <class State>
     __device__ State state(int plane) const { return static_cast<const State*>(planes.states[plane])[slot]; }
 
+    // The cell's state of one element, in a plane that is a vector of this length.
+    __device__ CellStates element(u64 length, u64 at) const { return {planes, slot * length + at}; }
+
     __device__ double checked(double extreme, bool is_said_to_be_small) const {
         if (is_said_to_be_small && fabs(extreme) >= double(1 << 24)) *planes.has_inexact_extreme = 1;
         return extreme;

@@ -1,17 +1,22 @@
 // The entry point of a fold. It comes last, after any user's kernel.
+//
+//   GF_FOLDS  1 if there is a user's `fold`
 
 struct gf_user_fold {
-    __device__ void operator()(gf::PlaneWriter& gf_planes, const gf::Row& gf_row, u32 gf_cell) const {
-#ifdef GF_HANDLES
-        const gf::CellWriter gf_target = {&gf_planes, gf_row.index, gf_cell, true, gf_row.place, {}};
-        fold(gf::point_of(gf_row), Cell(gf_target), gf::params_of(gf_planes.launch));
+    __device__ void operator()(gf::PlaneWriter& gf_planes, const gf::Row& gf_row, u32 gf_slot) const {
+#if GF_FOLDS
+        const gf::Launch& gf_launch = gf_planes.launch;
+        const gf::CellWriter gf_target = {&gf_planes, gf_row.index, {&gf_launch, gf_row.place, gf_slot, {}}, true};
+        fold(gf::point_of(gf_launch, gf_row), Cell(gf_target), gf::params_of(gf_launch));
 #endif
     }
 };
 
 #ifdef GF_HOST
-extern "C" void gf_entry(const gf::Launch* gf_launch, void (*gf_flush)(void*, u64), void* gf_context) {
-    gf::fold_segment({*gf_launch, *gf_launch->counters, gf_flush, gf_context}, gf_user_fold());
+extern "C" __attribute__((flatten)) void gf_entry(const gf::Launch* gf_given, void (*gf_yield)()) {
+    // The compiler knows that no write to a plane changes this copy, and can keep its fields in registers.
+    const gf::Launch gf_launch = *gf_given;
+    gf::fold_block(gf_launch, gf_yield, gf_user_fold());
 }
 #else
 extern "C" __global__ void __launch_bounds__(256) gf_entry(const gf::Launch gf_launch) {

@@ -15,28 +15,31 @@ struct Partial {
 };
 
 template <int N> struct PlaneAt;
-#define GF_PLANE_AT(N, OP, STATE)                                                \
-    template <> struct PlaneAt<N> {                                              \
-        typedef OP Op;                                                           \
+#define GF_PLANE_AT(N, OP, STATE)                                                      \
+    template <> struct PlaneAt<N> {                                                    \
         __device__ static OP::State& in(Partial& partial) { return partial.plane##N; } \
     };
 GF_PLANES(GF_PLANE_AT)
 
-// Where a user's kernel writes: to registers for the point's own cell, and straight to memory for any other.
+// Where a user's kernel writes: to registers for the point's own cell, and straight to memory for any other cell. A
+// vector plane is always written in memory, since the element is known only at run time.
 struct PlaneWriter {
     const Launch& launch;
-    PassCounters& counters;
     Partial& partial;
     u64 copy_start;
 
-    template <int N, class... Words>
-    __device__ void put(bool own, u32 cell, Words... words) {
-        typedef typename PlaneAt<N>::Op Op;
-        if (own) {
-            PlaneAt<N>::in(partial) = Op::merge(PlaneAt<N>::in(partial), Op::lift(words...));
-        } else {
-            commit<Op>(launch.planes[N], copy_start + cell, Op::lift(words...), launch.phase);
+    template <int N, class Op, int LENGTH>
+    __device__ void put(bool is_own, u32 slot, u32 element, typename Op::State state) {
+        if constexpr (LENGTH == 0) {
+            if (is_own) {
+                PlaneAt<N>::in(partial) = Op::merge(PlaneAt<N>::in(partial), state);
+                return;
+            }
         }
+        const u64 at = (copy_start + slot) * (LENGTH > 0 ? LENGTH : 1) + element;
+        // Whoever wrote to the state before has marked the cell, which spares most writes a second trip to memory.
+        const bool is_marked = commit<Op>(launch.planes[N], at, state, launch.phase);
+        if (!is_own && !is_marked) commit<Max32>(launch.planes[GF_PRESENCE], copy_start + slot, 1, launch.phase);
     }
 };
 
@@ -85,7 +88,6 @@ __device__ inline void commit_counters(const Launch& launch, const PassCounters&
     commit_warp<Add64>(&launch.counters->invalid, counters.invalid);
     commit_warp<Add64>(&launch.counters->filtered, counters.filtered);
     commit_warp<Add64>(&launch.counters->outside, counters.outside);
-    commit_warp<Add64>(&launch.counters->out_of_reach, counters.out_of_reach);
     if (RASTERS > 0) commit_warp<Add64>(&launch.counters->off_raster, counters.off_raster);
     if (GF_HOST_BINS || !launch.track_range) return;
 #pragma unroll
@@ -95,35 +97,74 @@ __device__ inline void commit_counters(const Launch& launch, const PassCounters&
     }
 }
 
-// Appends a record, as in src/backend/sort/record.rs, for each lane that has a key. The host has left room for all.
+// Every lane calls this. Each that `gives` gets the place of a new record in a sort buffer. The host has left room for all.
 template <int WORDS>
-__device__ inline void gather(const SortBuffer& sort_buffer, u32 cell, u64 key) {
-    const u32 lane = threadIdx.x % WARP, giving = __ballot_sync(ALL_LANES, key > 1);
-    if (!giving) return;
+__device__ inline u64* new_record(const SortBuffer& sort_buffer, bool gives) {
+    const u32 lane = threadIdx.x % WARP, giving = __ballot_sync(ALL_LANES, gives);
+    if (!giving) return nullptr;
     const u64 start = __shfl_sync(ALL_LANES, lane == 0 ? atomicAdd(sort_buffer.count, u64(__popc(giving))) : 0, 0);
-    u64* const record = sort_buffer.records + WORDS * (start + __popc(giving & ((1u << lane) - 1)));
+    return sort_buffer.records + WORDS * (start + __popc(giving & ((1u << lane) - 1)));
+}
+
+// Appends a record, as in src/backend/sort/record.rs, for each lane that has a key.
+template <int WORDS>
+__device__ inline void append_value(const SortBuffer& sort_buffer, u32 cell, u64 key) {
+    u64* const record = new_record<WORDS>(sort_buffer, key > 1);
     if (key > 1) record[0] = WORDS == 1 ? u64(cell) << 32 | key : key;
     if (key > 1 && WORDS == 2) record[1] = cell;
 }
 
-// Every lane of the warp calls this, with a cell or without, since all take part in a merge.
+// Every lane of the warp calls this, with a cell or without, since all take part in a merge. A kernel that can write to
+// any cell is also called for a point that has none in this pass, if it `has_point`.
 template <class UserFold>
-__device__ inline void fold_into(const Launch& launch, const Row& row, u32 cell, PassCounters& counters, UserFold user_fold) {
+__device__ inline void fold_into(const Launch& launch, const Row& row, u32 cell, bool has_point, UserFold user_fold) {
     cell = slot_of(launch, row.place, cell);
     const u32 warp = (blockIdx.x * blockDim.x + threadIdx.x) / WARP;
     Partial partial = {};
-    PlaneWriter writer = {launch, counters, partial, warp % u32(launch.copies) * launch.cells};
+    PlaneWriter writer = {launch, partial, warp % u32(launch.copies) * launch.cells};
 #define GF_LIFT(N, OP, STATE) partial.plane##N = STATE;
     if (cell != NO_CELL) {
         GF_PLANES(GF_LIFT)
-        user_fold(writer, row, cell);
     }
-#define GF_GATHER(N, WORDS, KEY) gather<WORDS>(launch.sort_buffers[N], cell, cell != NO_CELL && launch.phase == 0 ? KEY : 0);
-    GF_SORT_BUFFERS(GF_GATHER)
+    if (GF_REACHES_ALL ? has_point : cell != NO_CELL) user_fold(writer, row, cell);
+    const bool is_sorted = cell != NO_CELL && launch.phase == 0;
+#define GF_APPEND(N, WORDS, KEY) append_value<WORDS>(launch.sort_buffers[N], cell, is_sorted ? KEY : 0);
+    GF_SORT_BUFFERS(GF_APPEND)
+#if GF_GATHERS
+    u64* const record = new_record<RECORD_WORDS>(launch.sort_buffers[GF_GATHERED_BUFFER], is_sorted);
+    if (is_sorted) write_record(record, launch, row, cell);
+#endif
 #define GF_COMMIT(N, OP, STATE) commit<OP>(launch.planes[N], writer.copy_start + cell, partial.plane##N, launch.phase);
     if (merge_runs(cell, partial) && cell != NO_CELL) {
         GF_PLANES(GF_COMMIT)
     }
+}
+
+// Folds a point into its own cell, `home`, or else into each cell that is within the radius of it.
+template <class UserFold>
+__device__ inline void fold_around(const Launch& launch, Row& row, u32 home, bool has_point, UserFold user_fold) {
+#ifdef GF_IN_RADIUS
+    // The whole warp goes to the same neighbour at once, so lanes that shared a cell still do.
+    const Place origin = row.place;
+    u32 neighbours = 1;
+    for (int axis = 0; axis < AXES; ++axis) neighbours *= 2 * launch.binners[axis].spread + 1;
+    for (u32 neighbour = 0; neighbour < neighbours; ++neighbour) {
+        u32 rest = neighbour;
+#pragma unroll
+        for (int axis = 0; axis < AXES; ++axis) {
+            const u32 spread = launch.binners[axis].spread;
+            const i32 by = i32(rest % (2 * spread + 1) - spread);
+            row.place.along[axis] = origin.along[axis] + by;
+            row.place.index[axis] = origin.index[axis] + by;
+            rest /= 2 * spread + 1;
+        }
+        const u32 cell = home == NO_CELL ? NO_CELL : cell_at(launch, row.place);
+        fold_into(launch, row, cell != NO_CELL && GF_IN_RADIUS ? cell : NO_CELL, has_point, user_fold);
+    }
+    row.place = origin;
+#else
+    fold_into(launch, row, home, has_point, user_fold);
+#endif
 }
 
 // Blocks must be whole warps.
@@ -134,24 +175,14 @@ __device__ inline void fold_segment(const Launch& launch, UserFold user_fold) {
         const u64 at = start + threadIdx.x;
         Row row = at < launch.points ? load(launch, at) : Row{};
         const u32 home = at < launch.points ? place(launch, at, row, counters) : NO_CELL;
-#ifdef GF_IN_RADIUS
-        // The whole warp goes to the same neighbour at once, so lanes that shared a cell still do.
-        const Place origin = row.place;
-        u32 neighbours = 1;
-        for (int axis = 0; axis < AXES; ++axis) neighbours *= 2 * launch.binners[axis].spread + 1;
-        for (u32 neighbour = 0; neighbour < neighbours; ++neighbour) {
-            u32 rest = neighbour;
-#pragma unroll
-            for (int axis = 0; axis < AXES; ++axis) {
-                const u32 spread = launch.binners[axis].spread;
-                row.place.along[axis] = origin.along[axis] + rest % (2 * spread + 1) - spread;
-                rest /= 2 * spread + 1;
-            }
-            const u32 cell = home == NO_CELL ? NO_CELL : cell_at(launch, row.place);
-            fold_into(launch, row, cell != NO_CELL && GF_IN_RADIUS ? cell : NO_CELL, counters, user_fold);
+#if GF_WHOLE_AXES
+        Images images(launch, row.place, home != NO_CELL);
+        while (__ballot_sync(ALL_LANES, images.has_any)) {
+            const bool has_image = images.next(launch, row.place);
+            fold_around(launch, row, has_image ? cell_at(launch, row.place) : NO_CELL, has_image, user_fold);
         }
 #else
-        fold_into(launch, row, home, counters, user_fold);
+        fold_around(launch, row, home, home != NO_CELL, user_fold);
 #endif
     }
     if (launch.phase == 0) commit_counters(launch, counters);

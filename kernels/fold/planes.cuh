@@ -3,7 +3,8 @@
 // Each operation has a State, which is empty when all zeros, and three functions:
 //   lift    the state of a cell that was given one word
 //   merge   two states as one, in registers
-//   commit  a merge into device memory that is safe under any concurrency
+//   commit  a merge into device memory that is safe under any concurrency; it returns true only if it saw that the
+//           state had been written to before
 
 namespace gf {
 
@@ -16,8 +17,9 @@ struct Add : OnePhase {
     typedef T State;
     __device__ static T lift(u64 word) { return T(word); }
     __device__ static T merge(T a, T b) { return a + b; }
-    __device__ static void commit(T* cell, T state) {
+    __device__ static bool commit(T* cell, T state) {
         if (state) atomicAdd(cell, state);
+        return false;
     }
 };
 
@@ -27,8 +29,11 @@ struct Max : OnePhase {
     __device__ static T lift(u64 word) { return T(word); }
     __device__ static T merge(T a, T b) { return a > b ? a : b; }
     // A cell only ever grows, so a plain read that is stale costs an atomic and nothing more. Most points lose here.
-    __device__ static void commit(T* cell, T state) {
-        if (state && state > *static_cast<volatile T*>(cell)) atomicMax(cell, state);
+    __device__ static bool commit(T* cell, T state) {
+        if (!state) return false;
+        const T before = *static_cast<volatile T*>(cell);
+        if (state > before) atomicMax(cell, state);
+        return before != 0;
     }
 };
 
@@ -37,8 +42,11 @@ struct Or : OnePhase {
     typedef T State;
     __device__ static T lift(u64 word) { return T(word); }
     __device__ static T merge(T a, T b) { return a | b; }
-    __device__ static void commit(T* cell, T state) {
-        if (state && (state & ~*static_cast<volatile T*>(cell))) atomicOr(cell, state);
+    __device__ static bool commit(T* cell, T state) {
+        if (!state) return false;
+        const T before = *static_cast<volatile T*>(cell);
+        if (state & ~before) atomicOr(cell, state);
+        return before != 0;
     }
 };
 
@@ -59,9 +67,10 @@ struct AddWide : OnePhase {
         return {low, a.high + b.high + (low < a.low)};
     }
     // Whoever makes the low word wrap owes the carry, and can tell from what the atomic returns.
-    __device__ static void commit(State* cell, State state) {
+    __device__ static bool commit(State* cell, State state) {
         if (state.low) state.high += atomicAdd(&cell->low, state.low) + state.low < state.low;
         if (state.high) atomicAdd(&cell->high, state.high);
+        return false;
     }
 };
 
@@ -80,9 +89,14 @@ struct AddFloat : OnePhase {
         return {sum, a.lost + (b.lost + ((a.sum - (sum - b_part)) + (b.sum - b_part)))};
     }
     // The atomic returns what it added to, so its rounding can be repeated here, and the loss kept.
-    __device__ static void commit(State* cell, State state) {
-        if (state.sum != 0.0) state.lost = merge({atomicAdd(&cell->sum, state.sum), 0.0}, state).lost;
+    __device__ static bool commit(State* cell, State state) {
+        double before = 0.0;
+        if (state.sum != 0.0) {
+            before = atomicAdd(&cell->sum, state.sum);
+            state.lost = merge({before, 0.0}, state).lost;
+        }
         if (state.lost != 0.0) atomicAdd(&cell->lost, state.lost);
+        return before != 0.0;
     }
 };
 
@@ -126,12 +140,13 @@ typedef Picking<2> PickIndex;
 typedef Picking<3> Pick;
 
 template <class Op>
-__device__ inline void commit(void* plane, u64 cell, typename Op::State state, u64 phase) {
-    typename Op::State* const place = static_cast<typename Op::State*>(plane) + cell;
+__device__ inline bool commit(void* plane, u64 at, typename Op::State state, u64 phase) {
+    typename Op::State* const place = static_cast<typename Op::State*>(plane) + at;
     if constexpr (Op::PHASES > 1) {
         Op::commit(place, state, phase);
-    } else if (phase == 0) {
-        Op::commit(place, state);
+        return false;
+    } else {
+        return phase == 0 && Op::commit(place, state);
     }
 }
 

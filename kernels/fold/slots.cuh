@@ -6,6 +6,15 @@
 
 namespace gf {
 
+// The key of a slot of a sparse grid that has a cell. A GPU's table holds each key plus one.
+__device__ inline u64 key_of_slot(const Launch& launch, u32 slot) {
+#ifdef GF_HOST
+    return launch.sparse.keys[slot];
+#else
+    return launch.sparse.keys[slot] - 1;
+#endif
+}
+
 #if !GF_SPARSE
 __device__ inline u32 slot_of(const Launch&, const Place&, u32 cell) { return cell; }
 #elif defined(GF_HOST)

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include <cstdint>
+
 #define GF_HOST
 #define __device__
 #define __host__
@@ -21,6 +23,11 @@ inline To same_bits(From from) {
     memcpy(&to, &from, sizeof to);
     return to;
 }
+
+// kernels/fold/planes.cuh speaks of these, in functions that only a GPU calls.
+template <class T> T atomicAdd(T* place, T value);
+template <class T> T atomicMax(T* place, T value);
+template <class T> T atomicOr(T* place, T value);
 
 }  // namespace gf
 

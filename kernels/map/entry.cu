@@ -36,7 +36,7 @@ __device__ inline u32 gf_map_point(const gf::Launch& launch, u64 gf_at) {
 }
 
 #ifdef GF_HOST
-extern "C" void gf_entry(const gf::Launch* gf_launch, void (*)(void*, u64), void*) {
+extern "C" void gf_entry(const gf::Launch* gf_launch, void (*)()) {
     for (u64 gf_at = 0; gf_at < gf_launch->points; ++gf_at) gf_map_point(*gf_launch, gf_at);
 }
 #else

@@ -125,7 +125,7 @@ extern "C" __global__ void __launch_bounds__(256) gf_move_records(const gf::Sort
         if (!present) continue;
         if (earlier == 0) next[digit] += __popc(alike);
         sorting.to[to * sorting.words] = sorting.from[at * sorting.words];
-        if (sorting.words == 2) sorting.to[2 * to + 1] = sorting.from[2 * at + 1];
+        for (u64 word = 1; word < sorting.words; ++word) sorting.to[to * sorting.words + word] = sorting.from[at * sorting.words + word];
     }
 }
 

@@ -73,6 +73,15 @@ impl Job {
         self
     }
 
+    /// Makes these axes periodic over the bounds, which must be whole cells.
+    ///
+    /// Columns keep their values. A radius, a fill and a kernel's offsets go on from one end to the other.
+    #[must_use]
+    pub fn wrap(mut self, axes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.spec.cells.wrap = axes.into_iter().map(Into::into).collect();
+        self
+    }
+
     /// Adds bands, written as `[NAME=]STATISTIC` with commas between. A job with none, and no kernel, computes `max(z)`.
     pub fn stat(mut self, statistics: &str) -> Result<Self> {
         self.spec.statistics.extend(parse_statistics(statistics)?);

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::Job;
 use crate::geometry::Geometry;
+use crate::program::kernel::Stage;
 use crate::source::points::{Column, Dtype, Points};
 use crate::util::error::{Error, Result};
 
@@ -19,12 +20,15 @@ pub struct Outline {
     pub vectors: Vec<(String, usize)>,
     /// The bytes of state for each cell.
     pub cell_bytes: usize,
-    /// Whether the grids of parts can be merged. Those with order statistics cannot, and must be made in tiles.
+    /// Whether the grids of parts can be merged. Those with order statistics, `gather` or `finish` cannot, and must be
+    /// made in tiles.
     pub merges: bool,
     /// Whether a part must be given its [`Job::first_index`].
     pub reads_index: bool,
-    /// How many cells away from its own a kernel lets a point write.
+    /// How many cells away from its own a kernel lets a point have an effect.
     pub reach: usize,
+    /// Whether any point can have an effect on any cell, as with a periodic axis or `reach(all)`.
+    pub sees_every_point: bool,
 }
 
 impl Job {
@@ -38,9 +42,10 @@ impl Job {
             bands: statistics.bands.iter().map(|band| band.name.clone()).collect(),
             vectors: vectors.filter_map(|run| Some((run[0].vector.clone()?, run.len()))).collect(),
             cell_bytes: program.cell_bytes(),
-            merges: program.sort_buffers.is_empty(),
+            merges: program.sort_buffers.is_empty() && !program.has_stage(Stage::Finish),
             reads_index: program.reads_index(),
-            reach: self.spec.kernel.as_ref().map_or(0, |kernel| kernel.declared.reach),
+            reach: (0..3).map(|axis| program.travel(axis)).max().unwrap_or(0),
+            sees_every_point: program.bins_on_whole_axes(),
         })
     }
 

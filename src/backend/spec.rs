@@ -45,6 +45,11 @@ impl PassSpec {
         self.extent.slots.is_some()
     }
 
+    /// Whether each point is first given its index along each axis of the whole grid.
+    pub(crate) fn bins_on_whole_axes(&self) -> bool {
+        !self.binners.is_empty() && self.program.bins_on_whole_axes()
+    }
+
     /// The pass's own cells.
     pub(crate) fn window(&self) -> Window {
         Window(std::array::from_fn(|axis| self.extent.axes.get(axis).map_or(0..1, |range| range.cells.clone())))

@@ -130,6 +130,9 @@ pub struct Cells {
     /// Bin on these columns, in place of x and y
     #[arg(long, value_name = "A[,B[,C]]", value_parser = names)]
     axes: Vec<List<String>>,
+    /// Make these axes periodic over the bounds
+    #[arg(long, value_name = "AXIS[,AXIS]", value_parser = names)]
+    wrap: Vec<List<String>>,
     /// Use only the points for which this holds
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     conditions: Vec<String>,
@@ -151,6 +154,7 @@ impl Cells {
         if let Some(List(origin)) = &self.origin {
             job = job.origin(origin.clone());
         }
+        job = job.wrap(self.wrap.iter().flat_map(|List(names)| names));
         if !self.axes.is_empty() {
             job = job.axes(self.axes.iter().flat_map(|List(names)| names));
         }

@@ -105,7 +105,7 @@ impl Accumulation {
         self.expect_sound()?;
         let program = &self.spec.program;
         let geometry = &self.planned.geometry;
-        program.expect_within_reach(&self.counters)?;
+        program.expect_no_misuse(&self.counters)?;
         let window = self.sink.snapshot()?;
         let mut state = State::new(vec![window], self.statistics.clone(), geometry.clone(), &[], job.fill)?;
         state.placement = placement(program, geometry, &self.counters, [job.first_index, self.next_index]);

@@ -94,7 +94,7 @@ pub(super) fn grid_so_far(
     sink: &mut dyn FoldSink,
     counters: &PassCounters,
 ) -> Result<Option<Grid>> {
-    run.program.expect_within_reach(counters)?;
+    run.program.expect_no_misuse(counters)?;
     let Ok(geometry) = run.geometry_of(planned, counters) else { return Ok(None) };
     let Some(start) = geometry.place_in(&planned.geometry) else { return Ok(None) };
     let mut planes = sink.snapshot()?;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::geometry::{Division, Geometry, GridSpec};
 use crate::grid::saved;
 use crate::program::expr::{Named, Syntax, parse_statistics};
-use crate::program::kernel::{Derivations, Kernel, PassCounters, Program};
+use crate::program::kernel::{Derivations, Kernel, PassCounters, Program, Reach};
 use crate::program::statistics::{self, Statistics};
 use crate::source::points::{Column, SourceStats};
 use crate::util::error::{Error, Result};
@@ -40,7 +40,7 @@ type GridCheck = dyn Fn(&Geometry, usize) -> Result<()> + Send + Sync;
 impl JobSpec {
     pub(crate) fn new(division: Division) -> Self {
         Self {
-            cells: GridSpec { division, bounds: None, origin: None, axes: None, tile: None },
+            cells: GridSpec { division, bounds: None, origin: None, axes: None, wrap: Vec::new(), tile: None },
             statistics: Vec::new(),
             filters: Vec::new(),
             kernel: None,
@@ -78,12 +78,15 @@ impl JobSpec {
         let mut program = self.filtering_program(columns, stats)?;
         program.stated_small = stated_small;
         program.radius = self.radius;
-        program.fill_margin = if self.cells.bounds.is_some() { self.fill } else { 0 };
+        // Without bounds, no point is past the grid. But `gather` and `finish` can give values to cells that are.
+        let computes_cells = self.kernel.as_ref().is_some_and(|kernel| !kernel.declared.cell_stages().is_empty());
+        program.fill_margin = if self.cells.bounds.is_some() || computes_cells { self.fill } else { 0 };
         let mut statistics = self.statistics.clone();
         if let Some(kernel) = &self.kernel {
-            kernel.expect_function("fold", "__device__ void fold(const Point& p, Cell cell, const Params& params)")?;
+            kernel.expect_functions()?;
+            self.expect_to_suit(kernel)?;
             program.attach(kernel)?;
-            statistics.extend(kernel.bands()?);
+            statistics.extend(kernel.bands());
         }
         if statistics.is_empty() {
             statistics = parse_statistics("max(z)")?;
@@ -92,12 +95,33 @@ impl JobSpec {
         Ok((program, statistics))
     }
 
+    fn expect_to_suit(&self, kernel: &Kernel) -> Result<()> {
+        let reaches_all = kernel.declared.reach == Reach::All;
+        let of_whole_grid = if reaches_all {
+            Some("reach(all)".into())
+        } else {
+            kernel.asks_of_the_grid().map(|name| format!("gf::{name}"))
+        };
+        if let Some(what) = of_whole_grid.filter(|_| self.cells.bounds.is_none()) {
+            return Err(Error::usage(format!("{} needs bounds", kernel.name))
+                .because(format!("with `{what}`, the grid must be known before the first point is read"))
+                .help("give them with --bounds"));
+        }
+        if reaches_all && self.radius.is_some() {
+            return Err(Error::usage(format!("{} has `reach(all)`, so the job cannot have a radius", kernel.name))
+                .help("let the kernel write to the cells that are near enough"));
+        }
+        Ok(())
+    }
+
     /// A program that bins and filters the points, and has no planes yet.
     pub(super) fn filtering_program(&self, columns: Vec<Column>, stats: &SourceStats) -> Result<Program> {
         if self.first_index as f64 >= WHOLE_LIMIT {
             return Err(Error::usage("the first index must be below 2^53").because("larger indexes are not exact"));
         }
         let mut program = Program::for_points(columns, stats.crs.as_ref(), &self.derived, &self.cells.axis_names()?)?;
+        program.periodic = std::array::from_fn(|axis| axis < program.axes.len() && self.cells.is_periodic(axis));
+        program.bounds = self.cells.bounds.clone();
         program.set_filter(&self.filters)?;
         Ok(program)
     }
@@ -121,12 +145,13 @@ impl JobSpec {
         }
     }
 
-    /// Fails if the job's grid could not be saved as a state or merged: it has a quantile, `mode` or `distinct`.
+    /// Fails if the job's grid could not be saved as a state or merged.
     pub(crate) fn expect_mergeable(&self) -> Result<()> {
         let declared = self.kernel.as_ref().map(|kernel| &kernel.declared);
         let mut bands = self.statistics.iter().chain(declared.iter().flat_map(|declared| &declared.bands));
-        match bands.find(|band| statistics::is_unbounded(&band.syntax, declared)) {
-            Some(band) => Err(saved::unbounded(&band.name)),
+        let ranked = bands.find(|band| statistics::is_unbounded(&band.syntax, declared)).map(|band| band.name.as_str());
+        match ranked.or_else(|| declared?.first_computed_band()) {
+            Some(band) => Err(saved::unbounded(band)),
             None => Ok(()),
         }
     }

@@ -37,7 +37,8 @@ pub(crate) fn map(
         let stats = scan.stats_for(&spec.program);
         stats.size.exactly().map_or(Ok(()), expect_room)?;
         let Chosen { backend, plan, .. } = devices.plan_pass(&spec, &stats)?;
-        let counters = run_pass(scan, &mut *backend.map_sink(spec.clone(), &stats, results)?)?;
+        let counters = run_pass(scan, &mut *backend.map_sink(spec.clone(), &stats, results).map_err(Kernel::advise)?)?;
+        spec.program.expect_no_misuse(&counters)?;
         expect_room(counters.read)?;
         Ok(scan.full_report(&spec.program, counters, &*backend, &plan))
     })

@@ -25,6 +25,10 @@ pub(super) fn placement(
             let denominator = program.axis_columns()[at].exact().map_or(1.0, |(denominator, _)| denominator);
             let [low, high] = range.map(|end| end / denominator);
             points_beyond[at] = [low < axis.edge(0), high >= axis.edge(axis.cells())];
+            // The images of any point lie beyond both ends of a periodic axis.
+            if program.periodic[at] {
+                points_beyond[at] = [true; 2];
+            }
         }
     }
     Placement { indexes: vec![indexes], halo, points_beyond, fills_from_halo: true }

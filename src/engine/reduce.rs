@@ -7,7 +7,7 @@ use super::{Devices, JobSpec, Scan, run_pass};
 use crate::backend::PassSpec;
 use crate::backend::binning::{Binner, BlockEvaluator, Deriver, HostSegment};
 use crate::backend::cpu::{HostReader, HostSink, Worker};
-use crate::geometry::{AxisRange, Geometry, NO_CELL};
+use crate::geometry::{Geometry, NO_CELL};
 use crate::grid::Report;
 use crate::plan::{Allocation, CpuPlan, Extent, Place};
 use crate::program::expr::Term;
@@ -85,8 +85,8 @@ fn fold_cells<C: Cell>(
     }
     cpu.budget.tuning.threads = cpu.budget.tuning.threads.min(affordable_grids);
 
-    let whole_axis = |cells| AxisRange { cells: 0..cells, margin: 0, spread: 0, centres: program.uses_centres() };
-    let extent = Extent { axes: geometry.shape().into_iter().map(whole_axis).collect(), ..Extent::default() };
+    let axes = geometry.axes().iter().enumerate().map(|(at, axis)| program.axis_range(at, axis));
+    let extent = Extent { axes: axes.collect(), ..Extent::default() };
     let spec = PassSpec::new(program, geometry, extent, false)?;
     let stats = scan.stats();
     let plan = CpuPlan::fit(spec.workload(&stats), &cpu.budget)?;

@@ -71,10 +71,10 @@ impl<'a> Scan<'a> {
     /// Leaves out what cannot reach the grid. With `keeps_indexes`, the other points keep their indexes.
     pub(crate) fn prune(&mut self, program: &Program, geometry: &Geometry, keeps_indexes: bool) {
         let mut ranges = Vec::new();
-        for (at, (axis, &input)) in geometry.axes().iter().zip(&program.axes).enumerate() {
+        for (at, (axis, place)) in geometry.axes().iter().zip(program.prunable_axes()).enumerate() {
             let beyond = beyond(program.margin(at, axis), axis.cell());
             let range = [axis.edge(0) - beyond, axis.edge(axis.cells()) + beyond];
-            ranges.extend(program.stored_place(input).map(|place| (place, range)));
+            ranges.extend(place.map(|place| (place, range)));
         }
         // The first points of a pruned source would be other points.
         if self.limit.is_none() {
@@ -89,11 +89,11 @@ impl<'a> Scan<'a> {
     /// only if the headers are true, which the caller must check by counting.
     pub(super) fn narrowed(&self, program: &Program, geometry: &Geometry, extent: &Extent) -> Option<Scan<'_>> {
         let mut ranges = Vec::new();
-        for ((axis, range), &input) in geometry.axes().iter().zip(&extent.axes).zip(&program.axes) {
+        for ((axis, range), place) in geometry.axes().iter().zip(&extent.axes).zip(program.prunable_axes()) {
             let beyond = beyond(range.margin, axis.cell());
             let low = if range.cells.start > 0 { axis.edge(range.cells.start) - beyond } else { f64::NEG_INFINITY };
             let high = if range.cells.end < axis.cells() { axis.edge(range.cells.end) + beyond } else { f64::INFINITY };
-            ranges.extend(program.stored_place(input).map(|place| (place, [low, high])));
+            ranges.extend(place.map(|place| (place, [low, high])));
         }
         if self.limit.is_some() {
             return None;
@@ -151,7 +151,7 @@ impl<'a> Scan<'a> {
         if let (Some(decoder), Some(limit)) = (&mut decoder, self.limit) {
             decoder.estimate = decoder.estimate.share((limit as f64 / decoder.estimate.points as f64).min(1.0));
         }
-        let axes = Vec::from_iter(program.axes.iter().map(|&input| program.stored_place(input)));
+        let axes = program.prunable_axes();
         let footprints = if self.limit.is_none() { self.cloud().footprints(&axes) } else { Vec::new() };
         SourceStats { device_decoder: decoder.map(Arc::new), footprints: footprints.into(), ..self.stats() }
     }

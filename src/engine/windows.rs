@@ -124,7 +124,7 @@ impl<'r> Windows<'r> {
             })?,
             None => run_pass(narrowed.as_ref().unwrap_or(run.scan), sink)?,
         };
-        run.program.expect_within_reach(&counters)?;
+        run.program.expect_no_misuse(&counters)?;
 
         self.has_read_all |= narrowed.is_none();
         self.read = [self.read[0] + counters.read, self.read[1] + counters.decoded_on_device];

@@ -8,7 +8,7 @@ use num_traits::ToPrimitive;
 use crate::util::exact::{big_quotient, nearest, quotient};
 
 /// A run of equal cells along one column. A cell holds its low edge and not its high one.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Axis {
     name: String,
     low: BigRational,
@@ -16,11 +16,21 @@ pub struct Axis {
     cells: usize,
     /// Whether the last cell holds its high edge too.
     closed: bool,
+    /// The axis of the whole grid, if this one is of a tile.
+    part_of: Option<Box<Self>>,
+}
+
+/// Axes are equal if they have the same cells, whatever they were cut from.
+impl PartialEq for Axis {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.low, &self.step, self.cells, self.closed)
+            == (&other.name, &other.low, &other.step, other.cells, other.closed)
+    }
 }
 
 impl Axis {
     pub(crate) fn new(name: &str, low: BigRational, step: BigRational, cells: usize, closed: bool) -> Self {
-        Self { name: name.to_owned(), low, step, cells, closed }
+        Self { name: name.to_owned(), low, step, cells, closed, part_of: None }
     }
 
     /// The column that is binned.
@@ -63,7 +73,13 @@ impl Axis {
 
     /// An axis of only the given cells, each holding the same points as before.
     pub(super) fn part(&self, cells: std::ops::Range<usize>) -> Self {
-        Self { closed: self.closed && cells.end == self.cells, ..self.over(cells.start as i64, cells.len()) }
+        let closed = self.closed && cells.end == self.cells;
+        Self { closed, part_of: Some(self.clone().into()), ..self.over(cells.start as i64, cells.len()) }
+    }
+
+    /// The axis that this one is a [`part`](Self::part) of, or else itself.
+    pub(crate) fn whole(&self) -> &Self {
+        self.part_of.as_deref().unwrap_or(self)
     }
 
     pub(crate) fn step(&self) -> &BigRational {
@@ -112,16 +128,24 @@ impl Axis {
 }
 
 /// The fractions `(first + i * step) / denominator`.
-struct Progression {
+pub(super) struct Progression {
     first: BigInt,
     step: BigInt,
     denominator: BigInt,
 }
 
 impl Progression {
-    fn new(first: &BigRational, step: &BigRational) -> Self {
+    pub(super) fn new(first: &BigRational, step: &BigRational) -> Self {
         let denominator = first.denom().lcm(step.denom());
         Self { first: (first * &denominator).to_integer(), step: (step * &denominator).to_integer(), denominator }
+    }
+
+    /// The first numerator, the step and the denominator. If floats cannot hold them, they are divided through.
+    pub(super) fn in_floats(&self) -> [f64; 3] {
+        let numbers = [&self.first, &self.step, &self.denominator];
+        let are_exact = numbers.iter().all(|number| number.bits() <= f64::MANTISSA_DIGITS.into());
+        let divisor = if are_exact { BigInt::from(1) } else { self.denominator.clone() };
+        numbers.map(|number| big_quotient(number.clone(), divisor.clone()))
     }
 
     fn nearest(&self, count: usize) -> Vec<f64> {

@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-use super::Axis;
 use super::bin_edges::BinEdges;
+use super::{Axis, NO_CELL, WholeAxis};
 use crate::source::points::{Column, Decode, Dtype, Element, with_type};
 use crate::util::error::{Error, Result};
 use crate::util::exact::SINGLE_WHOLE_LIMIT;
@@ -14,8 +14,11 @@ use crate::util::host::vectorised;
 
 #[derive(Clone, Debug)]
 pub(crate) struct AxisBinner {
-    /// The bin edges, in the column's domain.
+    /// The bin edges in the column's domain: of the stored cells, or of the whole axis if the range asked for that.
     pub edges: BinEdges<f64>,
+    /// How many cells the pass stores, its margins included.
+    pub cells: u32,
+    pub whole: WholeAxis,
     /// The edges in `f32`, where that is exact. For an exact `i32` column they are relative to the first threshold.
     single: Option<BinEdges<f32>>,
     dtype: Dtype,
@@ -37,6 +40,14 @@ pub(crate) struct AxisRange {
     pub margin: usize,
     pub spread: usize,
     pub centres: bool,
+    /// `Some` if each point is first given its index along the whole axis, wherever it lies.
+    pub whole: Option<WholeRange>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct WholeRange {
+    pub cells: usize,
+    pub is_periodic: bool,
 }
 
 impl AxisRange {
@@ -44,13 +55,27 @@ impl AxisRange {
     pub(crate) fn len(&self) -> usize {
         self.cells.len().saturating_add(2 * self.margin)
     }
+
+    /// How many cells have their edges in the table.
+    pub(crate) fn tabled_cells(&self) -> usize {
+        self.whole.map_or(self.len(), |whole| whole.cells)
+    }
+
+    /// How many periods long the stored cells are, which is how many images a point has there on average. It is at
+    /// least one.
+    pub(crate) fn periods(&self) -> f64 {
+        let periodic = self.whole.filter(|whole| whole.is_periodic);
+        periodic.map_or(1.0, |whole| (self.len() as f64 / whole.cells as f64).max(1.0))
+    }
 }
 
 impl AxisBinner {
-    /// The axis range must have fewer than [`NO_CELL`](super::NO_CELL) cells.
-    pub(crate) fn new(whole: &Axis, column: &Column, range: &AxisRange) -> Result<Self> {
-        let first = range.cells.start as i64 - range.margin as i64;
-        let axis = whole.over(first, range.len());
+    /// The axis range must have fewer than [`NO_CELL`] cells.
+    pub(crate) fn new(of_grid: &Axis, column: &Column, range: &AxisRange) -> Result<Self> {
+        let first_stored = range.cells.start as i64 - range.margin as i64;
+        let whole = if range.whole.is_some() { of_grid.whole() } else { of_grid };
+        let first = if range.whole.is_some() { 0 } else { first_stored };
+        let axis = whole.over(first, range.tabled_cells());
         let denominator = column.exact().map(|(denominator, _)| denominator);
         let (low, step) = axis.spacing(denominator);
         let length = step * axis.cells() as f64;
@@ -82,14 +107,17 @@ impl AxisBinner {
         let single = origin.map(|origin| {
             BinEdges::new(thresholds.iter().map(|at| round_up(at - origin)).collect(), low - origin, step)
         });
+        let is_periodic = range.whole.is_some_and(|whole| whole.is_periodic);
         Ok(Self {
             edges: BinEdges::new(thresholds, low, step),
+            cells: range.len() as u32,
+            whole: WholeAxis::new(of_grid, denominator, first_stored, range.len(), is_periodic),
             single,
             dtype: column.dtype(),
             exact: denominator.is_some(),
             margin: range.margin as u32,
             spread: range.spread as u32,
-            is_cut: [range.cells.start > 0, range.cells.end < whole.cells()],
+            is_cut: [range.cells.start > 0, range.cells.end < of_grid.cells()],
             centres: if range.centres { axis.centres() } else { Vec::new() },
         })
     }
@@ -102,8 +130,27 @@ impl AxisBinner {
     pub(crate) fn counts(&self, number: f64) -> bool {
         let thresholds = &self.edges.thresholds;
         let has_begun = number >= thresholds[self.margin as usize];
-        let has_ended = number >= thresholds[(self.edges.cells() - self.margin) as usize];
+        let has_ended = number >= thresholds[(self.cells - self.margin) as usize];
         (has_begun | !self.is_cut[0]) & !(has_ended & self.is_cut[1])
+    }
+
+    /// The same rule, for a point whose place is from [`WholeAxis::place`].
+    #[inline(always)]
+    pub(crate) fn counts_place(&self, place: u32) -> bool {
+        let has_begun = place as i32 >= self.margin as i32;
+        let has_ended = place as i32 >= (self.cells - self.margin) as i32;
+        (has_begun | !self.is_cut[0]) & !(has_ended & self.is_cut[1])
+    }
+
+    /// The index along the whole axis of a number that [`locate`](Self::locate) gave the place `found`.
+    ///
+    /// The edges must be those of the whole axis.
+    #[inline(always)]
+    pub(crate) fn index(&self, number: f64, found: u32) -> i64 {
+        match found {
+            NO_CELL => self.whole.index_outside(number, (number - self.edges.low) * self.edges.per_step),
+            found => found.into(),
+        }
     }
 
     /// Adds this axis to each cell number, which becomes `cell * cells along this axis + place`, or `NO_CELL`.
@@ -174,9 +221,8 @@ mod tests {
 
     /// Also checks that `f32` arithmetic, where it applies, agrees with `f64`.
     fn locate<T: Element>(axis: &Axis, column: &Column, decode: Decode, stored: &[T]) -> Vec<i32> {
-        let binner =
-            AxisBinner::new(axis, column, &AxisRange { cells: 0..axis.cells(), margin: 0, spread: 0, centres: false })
-                .unwrap();
+        let range = AxisRange { cells: 0..axis.cells(), margin: 0, spread: 0, centres: false, whole: None };
+        let binner = AxisBinner::new(axis, column, &range).unwrap();
         let [wide, found] = [AxisBinner { single: None, ..binner.clone() }, binner].map(|binner| {
             let mut found = vec![0; stored.len()];
             binner.locate(bytemuck::cast_slice(stored), decode, &mut found);

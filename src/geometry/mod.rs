@@ -8,13 +8,15 @@ mod axis_binner;
 mod bin_edges;
 mod sparse_index;
 mod spec;
+mod whole_axis;
 mod window;
 
 pub use axis::Axis;
-pub(crate) use axis_binner::{AxisBinner, AxisRange};
+pub(crate) use axis_binner::{AxisBinner, AxisRange, WholeRange};
 pub(crate) use bin_edges::NO_CELL;
 pub(crate) use sparse_index::SparseCellIndex;
 pub(crate) use spec::{Division, GridSpec};
+pub(crate) use whole_axis::WholeAxis;
 pub(crate) use window::{Window, number_of, padded, place_of};
 
 use crate::util::error::{Error, ErrorKind, Result};

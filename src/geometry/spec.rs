@@ -10,6 +10,7 @@ use super::{Axis, Geometry};
 use crate::source::points::Column;
 use crate::util::error::{Error, Result};
 use crate::util::exact::{decimal, nearest};
+use crate::util::naming;
 
 /// How space is divided.
 #[derive(Clone, Debug)]
@@ -28,6 +29,8 @@ pub(crate) struct GridSpec {
     pub bounds: Option<Vec<f64>>,
     pub origin: Option<Vec<f64>>,
     pub axes: Option<Vec<String>>,
+    /// The names of the axes that are periodic over their bounds.
+    pub wrap: Vec<String>,
     /// The range of cells to keep along each axis, out of the grid that the bounds give.
     pub tile: Option<Vec<Range<usize>>>,
 }
@@ -61,7 +64,38 @@ impl GridSpec {
             expect("origin", origin.len(), names.len())?;
         }
         self.check_values(&names)?;
+        self.check_periods(&names)?;
         Ok(names)
+    }
+
+    /// Whether the axis with this number is periodic.
+    pub(crate) fn is_periodic(&self, at: usize) -> bool {
+        let name = match &self.axes {
+            Some(names) => names.get(at).map(String::as_str),
+            None => ["x", "y", "z"].get(at).copied(),
+        };
+        name.is_some_and(|name| self.wrap.iter().any(|wrapped| naming::plain(wrapped) == naming::plain(name)))
+    }
+
+    fn check_periods(&self, names: &[&str]) -> Result<()> {
+        for wrapped in &self.wrap {
+            let at = names.iter().position(|name| naming::plain(name) == naming::plain(wrapped));
+            let cannot_wrap = format!("cannot wrap `{wrapped}`");
+            let at = at.ok_or_else(|| naming::unknown("axis", wrapped, names.iter().copied()).under(&cannot_wrap))?;
+            let Some(bounds) = &self.bounds else {
+                return Err(Error::usage(cannot_wrap).because("the job has no bounds").help("give them with --bounds"));
+            };
+            let Division::Cell(sizes) = &self.division else { continue };
+            let [low, high] = [bounds[at], bounds[names.len() + at]];
+            let lattice = self.lattice(sizes, at, decimal(low));
+            if [low, high].iter().any(|&end| !lattice.steps_to_bound(&decimal(end)).is_integer()) {
+                let cell = nearest(&lattice.step);
+                return Err(Error::usage(cannot_wrap)
+                    .because(format!("its bounds, {low} to {high}, are not whole cells of {cell}"))
+                    .help("use a cell that divides the period, or give the number of cells with --shape"));
+            }
+        }
+        Ok(())
     }
 
     fn check_values(&self, names: &[&str]) -> Result<()> {
@@ -100,6 +134,10 @@ impl GridSpec {
             let low = decimal(bounds[at]);
             let high = decimal(bounds[columns.len() + at]);
             match &self.division {
+                // The high edge of a periodic axis belongs to its first cell.
+                Division::Shape(counts) if self.is_periodic(at) => {
+                    divided(column, low, high, counts[at]).over(0, counts[at])
+                }
                 Division::Shape(counts) => divided(column, low, high, counts[at]),
                 Division::Cell(sizes) => {
                     let lattice = self.lattice(sizes, at, low.clone());

@@ -2,7 +2,7 @@
 
 use super::windows::{Reach, WindowSearch};
 use super::{Extent, Finish, PassPlan, Shortfall, Storage};
-use crate::geometry::{AxisRange, Geometry, SparseCellIndex, padded};
+use crate::geometry::{Geometry, SparseCellIndex, padded};
 use crate::program::kernel::Program;
 use crate::source::points::SourceStats;
 use crate::util::error::{Error, ErrorKind, Result};
@@ -45,7 +45,7 @@ impl Storage {
         let search = WindowSearch { whole: &whole, reach, cell_bytes, plan_pass };
         let fits = |storage: &Self| search.plan(storage).is_some();
 
-        let can_be_sparse = !stats.once;
+        let can_be_sparse = !stats.once && !program.needs_every_cell();
         let mostly_empty = weighed_cells * (cell_bytes + SparseCellIndex::BYTES_A_SLOT as f64) < cells * cell_bytes;
         if !(can_be_sparse && mostly_empty && cells * cell_bytes > SMALL) && fits(&whole) {
             return Ok(if stats.once { whole.clone() } else { search.best_dense(cells as usize) });
@@ -84,12 +84,8 @@ impl Storage {
 
     /// Every cell at once. It fails if no storage could hold the grid.
     fn whole(geometry: &Geometry, program: &Program, finish: &Finish) -> Result<Self> {
-        let range = |(at, axis)| {
-            let (spread, _) = program.spread_and_reach(axis);
-            AxisRange { cells: 0..0, margin: program.margin(at, axis), spread, centres: program.uses_centres() }
-        };
         let shape = padded(&geometry.shape(), 1);
-        let axes = geometry.axes().iter().enumerate().map(range).collect();
+        let axes = geometry.axes().iter().enumerate().map(|(at, axis)| program.axis_range(at, axis)).collect();
         let strip_margin = if let Finish::Tiles { fill, .. } = finish { fill - program.fill_margin } else { 0 };
         let whole = Self {
             shape,

@@ -1,11 +1,16 @@
 //! The plan of a pass on the CPU.
 
 use super::{Allocation, DeviceBudget, PassPlan, Place, Shortfall, Workload, cost, first_fitting};
+use crate::program::expr::BLOCK;
+use crate::program::kernel::RecordShape;
 use crate::source::points::Layout;
 
 const SMALLEST_SEGMENT: usize = 1 << 9;
 /// The records that a thread sorts at once, from the quickest to the smallest.
 const RUNS: [usize; 3] = [1 << 20, 1 << 17, 1 << 13];
+
+/// Long records are sorted fewer at once.
+const MOST_RUN_BYTES: usize = 64 << 20;
 
 /// With shared planes, each thread sorts each plane's words into this many queues of this length.
 pub(crate) const QUEUES: usize = 64;
@@ -24,6 +29,8 @@ pub(crate) struct CpuPlan {
     pub run: usize,
     /// How many bytes of sorted runs stay in memory.
     pub allowance: usize,
+    /// How many bytes there are for sorted runs and for sorting, once the points have been read.
+    pub sorting_room: usize,
 }
 
 impl CpuPlan {
@@ -31,14 +38,19 @@ impl CpuPlan {
     pub(crate) fn fit(workload: Workload<'_>, budget: &DeviceBudget) -> Result<Self, Shortfall> {
         let cells = workload.extent.cells();
         let dtypes = workload.program.stored_dtypes();
+        let gathered = workload.program.gathered();
+        let longest_run = gathered.map_or(usize::MAX, |(_, shape)| MOST_RUN_BYTES / shape.bytes());
+        // A kernel that gathers appends a whole block at once.
+        let shortest_run = if gathered.is_some() { BLOCK } else { 1 };
         let plan = |threads, shared, segment, run: usize| Self {
             cells,
             threads,
             shared,
             layout: Layout::new(&dtypes, segment),
             part_points: cost::CPU_PART.max(segment),
-            run: run.min(workload.records().unwrap_or(run)).max(1),
+            run: run.min(workload.records().unwrap_or(run)).min(longest_run).max(shortest_run),
             allowance: 0,
+            sorting_room: 0,
         };
         let chosen = budget.tuning.segment;
         let segment = chosen.unwrap_or(cost::CPU_SEGMENT).min(workload.most_points());
@@ -56,7 +68,18 @@ impl CpuPlan {
         });
         let smallest = plan(1, false, chosen.unwrap_or(SMALLEST_SEGMENT).min(segment), RUNS[2]);
         let (plan, left) = first_fitting(plans.chain([smallest]), |plan| budget.left_by(&plan.table(workload)))?;
-        Ok(Self { allowance: workload.allowance(budget.host, left), ..plan })
+        let sorting_room = (left as usize).saturating_add(plan.threads * plan.bytes_for_sorting(workload));
+        Ok(Self { allowance: workload.allowance(budget.host, left), sorting_room, ..plan })
+    }
+
+    /// What each record takes while it is sorted: two copies, and two words for its place if it is a long one.
+    pub(crate) fn sorting_bytes(shape: RecordShape) -> usize {
+        2 * shape.bytes() + if shape.has_index() { 16 } else { 0 }
+    }
+
+    /// What each thread takes to sort its runs.
+    fn bytes_for_sorting(&self, workload: Workload<'_>) -> usize {
+        workload.program.sort_buffers.iter().map(|buffer| self.run * Self::sorting_bytes(buffer.shape())).sum()
     }
 
     pub(crate) fn describe(&self, workload: Workload<'_>) -> PassPlan {
@@ -72,13 +95,15 @@ impl CpuPlan {
     }
 
     fn table(&self, workload: Workload<'_>) -> Vec<Allocation> {
-        let queued: usize = workload.program.planes.iter().map(|plane| 4 + 8 * plane.op.words()).sum();
+        let program = workload.program;
+        let built_in = program.planes.iter().enumerate().filter(|&(number, _)| program.is_built_in(number));
+        let queued: usize = built_in.map(|(_, plane)| 4 + 8 * plane.op.words()).sum();
         let plane_bytes = self.cells.saturating_mul(workload.program.cell_bytes());
         let rows = [
             ("planes", if self.shared { 1 } else { self.threads }, plane_bytes),
             ("segments", self.threads, self.layout.bytes),
             ("queues", if self.shared { self.threads } else { 0 }, QUEUES * QUEUE_LENGTH * queued),
-            ("values being sorted", self.threads, 2 * self.run * workload.record_bytes()),
+            ("values being sorted", self.threads, self.bytes_for_sorting(workload)),
             ("sorted values, at most; any more go to temporary files", 1, self.allowance),
             ("readers (an estimate)", self.threads, workload.stats.scratch as usize),
         ];

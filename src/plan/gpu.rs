@@ -112,7 +112,8 @@ impl<B: SinkBuffers> GpuPlan<B> {
             let uploads = UploadPlan::choices(workload, budget.tuning, binning, in_place);
             Self::first_fitting(workload, budget, uploads, candidates).map(|(plan, _)| plan)
         };
-        let on_host = if extent.slots.is_some() { Binning::Sparse } else { Binning::Host };
+        let on_host =
+            if extent.slots.is_some() || program.bins_on_whole_axes() { Binning::Sparse } else { Binning::Host };
         let pays = || on_host == Binning::Host && cost::host_binning_pays(program, stats, budget.tuning.threads);
         if !extent.axes.is_empty() && on_gpu.is_empty() && budget.tuning.narrow.unwrap_or_else(pays) {
             return fit(on_host);

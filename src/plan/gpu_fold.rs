@@ -5,7 +5,7 @@ use super::{
     Allocation, DeviceBudget, FLAG_BYTES, Finish, Finishing, GpuPlan, Place, Shortfall, TILE_RUN_BYTES, Tuning,
     UploadPlan, Workload, cost,
 };
-use crate::program::kernel::PassCounters;
+use crate::program::kernel::{PassCounters, Stage};
 
 const MOST_COPIES: usize = 64;
 /// The most warps that sort. Each writes to 256 places at once, and all those must stay in the GPU's cache.
@@ -115,12 +115,14 @@ impl GpuPlan<FoldBuffers> {
     pub(crate) fn for_fold(workload: Workload<'_>, budget: &DeviceBudget) -> Result<Self, Shortfall> {
         let extent = workload.extent;
         let uncontended = (cost::UNCONTENDED_CELLS / extent.cells().max(1)).clamp(1, MOST_COPIES);
-        let most_copies = if extent.slots.is_some() { 1 } else { uncontended };
+        // A user's `finish` reads the planes where they are.
+        let needs_one_copy = extent.slots.is_some() || workload.program.has_stage(Stage::Finish);
+        let most_copies = if needs_one_copy { 1 } else { uncontended };
         let on_device = Finishing::on_device(workload, budget.tuning.threads);
         let ways = [(most_copies, on_device.unwrap_or(Finishing::Download)), (1, Finishing::Download)];
         let candidates = |upload: &UploadPlan| {
             // A sort buffer must take whatever one segment can give it.
-            let records = upload.transfer.segment.capacity.saturating_mul(extent.neighbours());
+            let records = upload.transfer.segment.capacity.saturating_mul(extent.most_visits());
             Vec::from(ways.map(|(copies, finishing)| FoldBuffers::new(workload, copies, records, finishing)))
         };
         let mut plan = Self::fastest(workload, budget, !extent.axes.is_empty(), &candidates)?;

@@ -29,7 +29,7 @@ pub(crate) use table::PassPlan;
 pub use table::{Allocation, Place, Plan};
 pub(crate) use transfer::{RingShape, Transfer};
 
-use crate::geometry::SparseCellIndex;
+use crate::geometry::{AxisRange, SparseCellIndex};
 use crate::program::kernel::Program;
 use crate::source::points::SourceStats;
 
@@ -51,7 +51,11 @@ impl Workload<'_> {
 
     /// For each axis, how many numbers are in its table of thresholds and in its table of centres.
     fn binner_lengths(&self) -> Vec<[usize; 2]> {
-        self.extent.axes.iter().map(|range| [range.len() + 1, if range.centres { range.len() } else { 0 }]).collect()
+        self.extent
+            .axes
+            .iter()
+            .map(|range| [range.tabled_cells() + 1, if range.centres { range.len() } else { 0 }])
+            .collect()
     }
 
     /// What the host holds whichever device folds.
@@ -74,7 +78,8 @@ impl Workload<'_> {
     /// The most records that one sort buffer can get, if that is known. An estimate of the points is doubled.
     fn records(&self) -> Option<usize> {
         let points = self.stats.size.about()?.saturating_mul(if self.stats.size.exactly().is_some() { 1 } else { 2 });
-        Some((points as usize).saturating_mul(self.extent.neighbours()))
+        let images: f64 = self.extent.axes.iter().map(AxisRange::periods).product();
+        Some(((points as f64 * images) as usize).saturating_mul(self.extent.neighbours()))
     }
 
     /// The bytes of one record of each sort buffer.

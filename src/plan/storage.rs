@@ -50,6 +50,11 @@ impl Extent {
     pub(crate) fn neighbours(&self) -> usize {
         self.axes.iter().map(|range| 2 * range.spread + 1).fold(1, usize::saturating_mul)
     }
+
+    /// The most cells that a point is folded into: those within the radius of each of its periodic images.
+    pub(crate) fn most_visits(&self) -> usize {
+        self.axes.iter().map(|range| range.periods().ceil() as usize).fold(self.neighbours(), usize::saturating_mul)
+    }
 }
 
 #[derive(Clone, Debug)]

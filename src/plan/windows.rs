@@ -39,7 +39,8 @@ impl Reach {
         let mut lattice = Vec::new();
         let mut cells_a_point = 1.0;
         for (at, axis) in geometry.axes().iter().enumerate() {
-            let (spread, reach) = program.spread_and_reach(axis);
+            let spread = program.spread(axis);
+            let reach = program.reach(at);
             let margin = program.margin(at, axis) as f64;
             whole[at] = [-margin, axis.cells() as f64 - 1.0 + margin];
             lattice.push((axis.edge(0), axis.cell(), (spread + reach) as f64));

@@ -8,6 +8,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include <cstdint>
+
 struct Index {
     unsigned x, y, z;
 };

@@ -1,39 +1,53 @@
 //! Finds the cell of each point in a block, and accounts for the points that have none.
 
-use super::{BlockArray, BlockEvaluator, Deriver, Rows};
+use super::{BlockArray, BlockEvaluator, CellIndexes, Deriver, Rows};
 use crate::backend::PassSpec;
-use crate::geometry::{AxisBinner, NO_CELL, SparseCellIndex};
+use crate::geometry::{AxisBinner, NO_CELL, WholeAxis};
 use crate::program::expr::{BLOCK, Term, is_true};
 use crate::program::kernel::{Field, Origin, PassCounters, key64};
 use crate::source::points::{Element, with_type};
-use crate::util::error::Result;
 use crate::util::host::vectorised;
 
-/// Where the points of a block are folded.
-pub(crate) struct CellIndexes {
-    /// Each point's place in the planes, or [`NO_CELL`].
-    pub cells: BlockArray<u32>,
-    /// Each point's place along each axis. These are kept only where the pass needs them.
-    pub places: [BlockArray<u32>; 3],
+/// Takes points to the neighbours that a radius can count them in.
+pub(crate) struct Spreader {
+    evaluator: BlockEvaluator,
+    in_radius: Term<Field>,
+    /// The neighbours of the latest call.
+    pub moved: Box<CellIndexes>,
 }
 
-impl CellIndexes {
-    pub(crate) fn boxed() -> Box<Self> {
-        Box::new(Self { cells: BlockArray([0; BLOCK]), places: [BlockArray([0; BLOCK]); 3] })
+impl Spreader {
+    /// `None` if the pass has no radius.
+    pub(crate) fn new(spec: &PassSpec) -> Option<Self> {
+        let in_radius = spec.program.in_radius()?;
+        Some(Self { evaluator: BlockEvaluator::new(), in_radius, moved: CellIndexes::boxed() })
     }
 
-    /// Sets the cells from the places. In a sparse grid they then only tell which points have one.
-    fn number(&mut self, binners: &[AxisBinner], sparse: bool) {
-        self.cells.0.fill(0);
-        for (binner, places) in binners.iter().zip(&self.places).rev() {
-            descend(&mut self.cells.0, &places.0, binner.edges.cells(), sparse);
+    /// Moves the points that have a cell in `own` to one of its neighbours, keeping those that are within the radius.
+    /// Returns how many those are.
+    pub(crate) fn spread(
+        &mut self,
+        spec: &PassSpec,
+        rows: &Rows<'_>,
+        own: &CellIndexes,
+        mut neighbour: usize,
+    ) -> usize {
+        let moved = &mut *self.moved;
+        for (axis, binner) in spec.binners.iter().enumerate() {
+            let across = 2 * binner.spread as usize + 1;
+            let by = (neighbour % across) as i32 - binner.spread as i32;
+            for ((to, from), &cell) in moved.places[axis].0.iter_mut().zip(&own.places[axis].0).zip(&own.cells.0) {
+                *to = if cell == NO_CELL { NO_CELL } else { from.wrapping_add_signed(by) };
+            }
+            if spec.bins_on_whole_axes() {
+                moved.indexes[axis].0 = own.indexes[axis].0.map(|index| index + i64::from(by));
+            }
+            neighbour /= across;
         }
-    }
-
-    /// In a sparse grid, gives each of the first `points` that has a cell that cell's slot.
-    pub(crate) fn assign_slots(&mut self, index: &SparseCellIndex, points: usize) -> Result<()> {
-        let Self { cells, places } = self;
-        index.assign(&mut cells.0[..points], |at| [0, 1, 2].map(|axis| places[axis].0[at]))
+        moved.number(&spec.binners, spec.is_sparse());
+        let keep = self.evaluator.run(&self.in_radius, &rows.in_cells(moved, spec));
+        apply_filter(keep, &[false; BLOCK], &mut moved.cells.0);
+        moved.count(rows.len())
     }
 }
 
@@ -53,8 +67,9 @@ pub(crate) struct Binner {
 
 impl Binner {
     pub(crate) fn new(spec: &PassSpec) -> Self {
-        let keeps_places =
-            spec.is_sparse() || spec.program.uses_centres() || spec.binners.iter().any(|binner| binner.margin > 0);
+        let program = &spec.program;
+        let has_margins = spec.binners.iter().any(|binner| binner.margin > 0);
+        let keeps_places = spec.is_sparse() || has_margins || program.uses_centres() || program.user.is_some();
         Self {
             evaluator: BlockEvaluator::new(),
             own_cells: CellIndexes::boxed(),
@@ -76,25 +91,33 @@ impl Binner {
     pub(crate) fn bin(&mut self, spec: &PassSpec, rows: &Rows<'_>) -> usize {
         let program = &spec.program;
         let points = rows.len();
-        self.locate(spec, rows);
-        let mut binned = count_binned(&self.own_cells.cells.0[..points]);
+        if spec.bins_on_whole_axes() {
+            self.locate_on_whole_axes(spec, rows);
+        } else {
+            self.locate(spec, rows);
+        }
+        let mut binned = self.own_cells.count(points);
         let mut finite = self.check_axes(spec, rows, binned == points);
         let mut counted = points;
         if spec.binners.iter().any(|binner| binner.is_cut != [false; 2]) {
             counted = self.mark_counted(spec, rows);
             finite = keep_where(&self.counted.0, &mut self.valid.0[..points], |is_counted| is_counted);
         }
-        let cells = &mut self.own_cells.cells.0[..points];
         let mut filtered = 0;
         if let Some(filter) = &program.filter {
-            filtered = apply_filter(self.evaluator.run(filter, rows), &self.valid.0, cells);
-            binned = count_binned(cells);
+            let keep = self.evaluator.run(filter, rows);
+            filtered = apply_filter(keep, &self.valid.0, &mut self.own_cells.cells.0);
+            binned = self.own_cells.count(points);
+            if spec.bins_on_whole_axes() {
+                keep_where(keep, &mut self.own_cells.is_kept.0, is_true);
+            }
         }
         let mut used = binned;
+        let cells = &self.own_cells.cells.0;
         let places = &self.own_cells.places;
         if spec.binners.iter().any(|binner| binner.margin > 0) {
             let own = |(binner, places): (&AxisBinner, &BlockArray<u32>), at: usize| {
-                (binner.margin..binner.edges.cells() - binner.margin).contains(&places.0[at])
+                (binner.margin..binner.cells - binner.margin).contains(&places.0[at])
             };
             used = (0..points)
                 .filter(|&at| cells[at] != NO_CELL && spec.binners.iter().zip(places).all(|axis| own(axis, at)))
@@ -113,8 +136,10 @@ impl Binner {
         let counted = &mut self.counted.0[..rows.len()];
         counted.fill(true);
         let mut count = rows.len();
-        for (binner, &input) in spec.binners.iter().zip(&program.axes) {
-            if binner.is_cut != [false; 2] {
+        for ((binner, &input), places) in spec.binners.iter().zip(&program.axes).zip(&self.own_cells.places) {
+            if spec.bins_on_whole_axes() {
+                count = keep_where(&places.0, counted, |place| binner.counts_place(place));
+            } else if binner.is_cut != [false; 2] {
                 let numbers = self.evaluator.run(&Term::Leaf(program.domain(input)), rows);
                 count = keep_where(numbers, counted, |number| binner.counts(number));
             }
@@ -129,32 +154,8 @@ impl Binner {
         count
     }
 
-    /// Moves the binned points to one of the neighbours that a radius can take them to, keeping those that it does.
-    /// Returns how many those are.
-    pub(crate) fn spread(
-        &mut self,
-        spec: &PassSpec,
-        in_radius: &Term<Field>,
-        rows: &Rows<'_>,
-        mut neighbour: usize,
-        moved: &mut CellIndexes,
-    ) -> usize {
-        for ((binner, from), to) in spec.binners.iter().zip(&self.own_cells.places).zip(&mut moved.places) {
-            let across = 2 * binner.spread as usize + 1;
-            let by = ((neighbour % across) as u32).wrapping_sub(binner.spread);
-            for ((to, from), &cell) in to.0.iter_mut().zip(&from.0).zip(&self.own_cells.cells.0) {
-                *to = if cell == NO_CELL { NO_CELL } else { from.wrapping_add(by) };
-            }
-            neighbour /= across;
-        }
-        moved.number(&spec.binners, spec.is_sparse());
-        let keep = self.evaluator.run(in_radius, &rows.in_cells(moved, &spec.binners));
-        apply_filter(keep, &self.valid.0, &mut moved.cells.0);
-        count_binned(&moved.cells.0[..rows.len()])
-    }
-
     fn locate(&mut self, spec: &PassSpec, rows: &Rows<'_>) {
-        let CellIndexes { cells, places } = &mut *self.own_cells;
+        let CellIndexes { cells, places, .. } = &mut *self.own_cells;
         cells.0.fill(if spec.binners.is_empty() { NO_CELL } else { 0 });
         for ((binner, &input), places) in spec.binners.iter().zip(&spec.program.axes).zip(places).rev() {
             if self.keeps_places {
@@ -169,6 +170,26 @@ impl Binner {
         if self.keeps_places {
             self.own_cells.number(&spec.binners, spec.is_sparse());
         }
+    }
+
+    /// Finds each point's index along each whole axis, and from that its place among the stored cells.
+    fn locate_on_whole_axes(&mut self, spec: &PassSpec, rows: &Rows<'_>) {
+        let program = &spec.program;
+        let own = &mut *self.own_cells;
+        own.is_kept.0.fill(true);
+        for (axis, (binner, &input)) in spec.binners.iter().zip(&program.axes).enumerate() {
+            let places = &mut own.places[axis].0;
+            let indexes = &mut own.indexes[axis].0;
+            places.fill(0);
+            binner.locate(rows.stored(input), rows.decode(input), places);
+            let numbers = self.evaluator.run(&Term::Leaf(program.domain(input)), rows);
+            for ((place, index), &number) in places.iter_mut().zip(&mut *indexes).zip(numbers) {
+                *index = binner.index(number, *place);
+                *place = binner.whole.place(*index);
+            }
+            keep_where(indexes, &mut own.is_kept.0, |index| index != WholeAxis::NO_INDEX);
+        }
+        own.number(&spec.binners, spec.is_sparse());
     }
 
     /// Marks the points that are finite on every axis, widens the counters's range by them, and counts them.
@@ -194,22 +215,6 @@ impl Binner {
             widen_range(&ends.map(|end| if exact { end } else { end / decode.divide }), &[true; 2], extremes);
         }
         finite
-    }
-}
-
-vectorised! {
-    /// Takes `cells` one axis further in.
-    fn descend(cells: &mut [u32], places: &[u32], count: u32, sparse: bool) {
-        for (cell, &place) in cells.iter_mut().zip(places) {
-            let numbered = if sparse { 0 } else { cell.wrapping_mul(count).wrapping_add(place) };
-            *cell = if (place < count) & (*cell != NO_CELL) { numbered } else { NO_CELL };
-        }
-    }
-}
-
-vectorised! {
-    fn count_binned(cells: &[u32]) -> usize {
-        cells.iter().map(|&cell| u32::from(cell != NO_CELL)).sum::<u32>() as usize
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::CellIndexes;
-use crate::geometry::AxisBinner;
+use crate::backend::PassSpec;
 use crate::program::expr::{BLOCK, Evaluator, Leaves, Term};
 use crate::program::kernel::{Field, InputAddress};
 use crate::source::points::{Decode, Dtype};
@@ -50,13 +50,13 @@ pub(crate) struct Rows<'a> {
     pub(super) first: u64,
     pub(super) rows: Range<usize>,
     /// The cells that the points are being folded into, once that is known.
-    pub(super) indexes: Option<(&'a CellIndexes, &'a [AxisBinner])>,
+    pub(super) indexes: Option<(&'a CellIndexes, &'a PassSpec)>,
 }
 
 impl<'a> Rows<'a> {
     /// The same points, being folded into these cells.
-    pub(crate) fn in_cells(&self, indexes: &'a CellIndexes, binners: &'a [AxisBinner]) -> Self {
-        Self { indexes: Some((indexes, binners)), ..self.clone() }
+    pub(crate) fn in_cells(&self, indexes: &'a CellIndexes, spec: &'a PassSpec) -> Self {
+        Self { indexes: Some((indexes, spec)), ..self.clone() }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -102,8 +102,13 @@ impl Leaves<Field> for Rows<'_> {
                     .for_each(|(out, row)| *out = (self.first + row as u64) as f64);
             }
             Field::Centre(axis) => {
-                let (indexes, binners) = self.indexes.expect("only what is folded speaks of centres");
-                let centre = |&place: &u32| binners[axis].centres.get(place as usize).copied().unwrap_or(f64::NAN);
+                let (indexes, spec) = self.indexes.expect("only what is folded speaks of centres");
+                let binner = &spec.binners[axis];
+                if spec.bins_on_whole_axes() {
+                    let points = out.iter_mut().zip(&indexes.indexes[axis].0);
+                    return points.for_each(|(out, &index)| *out = binner.whole.centre(index));
+                }
+                let centre = |&place: &u32| binner.centres.get(place as usize).copied().unwrap_or(f64::NAN);
                 return out.iter_mut().zip(&indexes.places[axis].0).for_each(|(out, place)| *out = centre(place));
             }
         };

@@ -5,7 +5,7 @@
 use super::block::{Values, View};
 use super::{BlockArray, BlockEvaluator, HostSegment, Rows};
 use crate::backend::PassSpec;
-use crate::program::expr::{BLOCK, Term};
+use crate::program::expr::{BLOCK, Leaves, Term};
 use crate::program::kernel::{Field, Origin, Program, cell_between, edges_at_most};
 use crate::source::points::Decode;
 use crate::source::raster::Raster;
@@ -15,6 +15,8 @@ use crate::util::error::Result;
 pub(crate) struct Deriver {
     /// The values of each derived input, in the order of the inputs.
     derived: Vec<BlockArray<f64>>,
+    /// The inputs that are read from the source, in order.
+    stored: Vec<usize>,
     evaluators: [BlockEvaluator; 2],
     /// How often a point was looked up in the ground where that has no value.
     pub off_raster: u64,
@@ -22,8 +24,9 @@ pub(crate) struct Deriver {
 
 impl Deriver {
     pub(crate) fn new(program: &Program) -> Self {
-        let derived = vec![BlockArray([0.0; BLOCK]); program.inputs.len() - program.stored_inputs().len()];
-        Self { derived, evaluators: [BlockEvaluator::new(), BlockEvaluator::new()], off_raster: 0 }
+        let stored = program.stored_inputs();
+        let derived = vec![BlockArray([0.0; BLOCK]); program.inputs.len() - stored.len()];
+        Self { derived, stored, evaluators: [BlockEvaluator::new(), BlockEvaluator::new()], off_raster: 0 }
     }
 
     /// Calls `visit` with each block of the segment, in which every input of the program has its values.
@@ -33,7 +36,7 @@ impl Deriver {
         segment: &HostSegment<'_>,
         mut visit: impl FnMut(&Rows<'_>) -> Result<()>,
     ) -> Result<()> {
-        let views = views_of(&spec.program, segment);
+        let views = views_of(&spec.program, &self.stored, segment);
         for start in (0..segment.points).step_by(BLOCK) {
             let rows = start..segment.points.min(start + BLOCK);
             let stored = Rows { views: &views, derived: &[], first: segment.first_index, rows, indexes: None };
@@ -103,27 +106,28 @@ fn centres(spec: &PassSpec, axis: usize, rows: &Rows<'_>, out: &mut [f64]) {
     let input = spec.program.axes[axis];
     let mut places = [0; BLOCK];
     binner.locate(rows.stored(input), rows.decode(input), &mut places);
+    if spec.bins_on_whole_axes() {
+        rows.write(&spec.program.domain(input), out);
+        for (out, place) in out.iter_mut().zip(places) {
+            *out = if out.is_finite() { binner.whole.centre(binner.index(*out, place)) } else { f64::NAN };
+        }
+        return;
+    }
     for (out, place) in out.iter_mut().zip(places) {
         *out = binner.centres.get(place as usize).copied().unwrap_or(f64::NAN);
     }
 }
 
-/// Where the values of each of the program's inputs are.
-fn views_of<'a>(program: &Program, segment: &HostSegment<'a>) -> Vec<View<'a>> {
-    let mut stored = 0;
+/// Where the values of each of the program's inputs are. `stored` has the input of each of the segment's columns.
+fn views_of<'a>(program: &Program, stored: &[usize], segment: &HostSegment<'a>) -> Vec<View<'a>> {
+    let mut derived = 0;
     let mut views = Vec::with_capacity(program.inputs.len());
     for input in &program.inputs {
-        let dtype = input.column.dtype();
-        if let Origin::Stored(_) = input.origin {
-            views.push(View {
-                dtype,
-                decode: segment.decodes[stored],
-                values: Values::Stored(segment.columns[stored]),
-            });
-            stored += 1;
-        } else {
-            views.push(View { dtype, decode: Decode::PLAIN, values: Values::Derived(views.len() - stored) });
-        }
+        views.push(View { dtype: input.column.dtype(), decode: Decode::PLAIN, values: Values::Derived(derived) });
+        derived += usize::from(!matches!(input.origin, Origin::Stored(_)));
+    }
+    for (&input, (&bytes, &decode)) in stored.iter().zip(segment.columns.iter().zip(segment.decodes)) {
+        views[input] = View { decode, values: Values::Stored(bytes), ..views[input] };
     }
     views
 }

@@ -2,6 +2,7 @@
 
 use super::{Binner, Deriver, HostSegment, ReadBuffer};
 use crate::backend::PassSpec;
+use crate::geometry::NO_CELL;
 use crate::pipeline::{Filler, SlotContent};
 use crate::plan::UploadPlan;
 use crate::program::kernel::PassCounters;
@@ -54,7 +55,11 @@ impl Filler for HostBinner<'_> {
                 let mut cells = None;
                 if let Some(binner) = binner {
                     binner.bin(spec, rows);
-                    cells = Some(bytemuck::cast_slice(&binner.own_cells.cells.0[..rows.len()]));
+                    let own = &mut *binner.own_cells;
+                    if spec.bins_on_whole_axes() {
+                        own.cells.0 = own.is_kept.0.map(|is_kept| if is_kept { 0 } else { NO_CELL });
+                    }
+                    cells = Some(bytemuck::cast_slice(&own.cells.0[..rows.len()]));
                 }
                 for (column, bytes) in sent.iter().map(|&input| rows.stored(input)).chain(cells).enumerate() {
                     // SAFETY: each span is written once, and the slot is ours until this returns.

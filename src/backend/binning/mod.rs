@@ -6,11 +6,15 @@
 mod binner;
 mod block;
 mod buffer;
+mod cell_indexes;
 mod derive;
 mod host_binner;
+mod images;
 
-pub(crate) use binner::{Binner, CellIndexes};
+pub(crate) use binner::{Binner, Spreader};
 pub(crate) use block::{BlockArray, BlockEvaluator, Rows};
 pub(crate) use buffer::{HostSegment, ReadBuffer};
+pub(crate) use cell_indexes::CellIndexes;
 pub(crate) use derive::Deriver;
 pub(crate) use host_binner::HostBinner;
+pub(crate) use images::{image_count, take_to_image};

@@ -1,22 +1,26 @@
 //! Builds a user's kernel with the system's C++ compiler, and loads it.
 
-use std::ffi::{OsStr, OsString, c_void};
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::process::{Command, Stdio};
 
 use libloading::Library;
 
 use crate::plan::{Allocation, Place};
-use crate::program::kernel::{ENTRY, Kernel};
+use crate::program::kernel::{CellRun, ENTRY, Kernel, Stage};
 use crate::util::cache;
 use crate::util::error::{Error, ErrorKind, Result};
 use crate::util::host::cannot_spool;
 use crate::util::text;
 
 /// The compiler's flags. Floating-point contraction is off so that results agree with the GPU's.
-const FLAGS: [&str; 8] = [
+const FLAGS: [&str; 11] = [
     "-std=c++17",
-    "-O2",
+    "-O3",
+    // Without these three, a kernel's functions could not be inlined, nor its loops use vector instructions.
+    "-fno-semantic-interposition",
+    "-fno-math-errno",
+    "-fno-trapping-math",
     "-shared",
     "-fPIC",
     "-ffp-contract=off",
@@ -25,11 +29,16 @@ const FLAGS: [&str; 8] = [
     "-Werror=return-type",
 ];
 
-pub(super) type Flush = unsafe extern "C" fn(context: *mut c_void, plane: u64);
-type Entry = unsafe extern "C" fn(launch: *const u64, flush: Option<Flush>, context: *mut c_void);
+/// Leaves out kernels/host/vector_types.h.
+const OWN_VECTOR_TYPES: &str = "-DGF_OWN_VECTOR_TYPES";
+
+type Entry = unsafe extern "C" fn(launch: *const u64, give_way: extern "C" fn());
+type CellEntry = unsafe extern "C" fn(launch: *const u64, cells: &CellRun);
 
 pub(crate) struct Compiled {
     pub(super) entry: Entry,
+    /// For each of the kernel's functions that is called once for each cell.
+    cell_entries: Vec<(Stage, CellEntry)>,
     pub held: Allocation,
     _library: Library,
     /// The library's folder. It is dropped after the library, since some systems cannot delete a loaded library.
@@ -49,9 +58,10 @@ impl Compiled {
         let code = folder.path().join("kernel.cpp");
         let library = folder.path().join(libloading::library_filename("kernel"));
         fs::write(&code, source).map_err(cannot_spool)?;
+        let flags = [&FLAGS[..], instruction_flags()].concat();
         let run = |arguments: &[&OsStr]| {
             let mut command = Command::new(&compiler[0]);
-            command.args(&compiler[1..]).args(FLAGS).arg(&code).args(arguments).stdin(Stdio::null());
+            command.args(&compiler[1..]).args(&flags).arg(&code).args(arguments).stdin(Stdio::null());
             let failure = || Error::new(ErrorKind::Kernel, format!("{name} does not compile"));
             match command.output().map_err(|cause| failure().because(cause))? {
                 done if done.status.success() => Ok(done.stdout),
@@ -60,9 +70,11 @@ impl Compiled {
         };
         // The headers that only the compiler can find may have changed too. Its preprocessor gives their text.
         let preprocessed = if kernel.has_foreign_headers() { run(&["-E", "-P"].map(OsStr::new))? } else { Vec::new() };
-        let key = format!("{version} {} {FLAGS:?} {}\n{source}", std::env::consts::ARCH, text::digest(&preprocessed));
+        let key = format!("{version} {} {flags:?} {}\n{source}", std::env::consts::ARCH, text::digest(&preprocessed));
         let image = cache::get_or_make(&key, || {
-            run(&["-o".as_ref(), library.as_ref()])?;
+            // A kernel that defines its own `float3` builds only without ours.
+            let with_own_types = || run(&[OWN_VECTOR_TYPES.as_ref(), "-o".as_ref(), library.as_ref()]);
+            run(&["-o".as_ref(), library.as_ref()]).or_else(|error| with_own_types().map_err(|_| error))?;
             fs::read(&library).map_err(cannot_spool)
         })?;
         fs::write(&library, &image).map_err(cannot_spool)?;
@@ -72,19 +84,35 @@ impl Compiled {
                 .because(cause)
                 .help("TMPDIR must be a folder in which programs may run")
         };
-        // SAFETY: running the user's code is what they asked for, and kernels/*/entry.cu defines the entry with this
-        // type.
-        let (entry, library) = unsafe {
+        // SAFETY: running the user's code is what they asked for, and kernels/*/entry.cu defines the entries with
+        // these types.
+        let (entry, cell_entries, library) = unsafe {
             let library = Library::new(library.as_os_str()).map_err(unloadable)?;
-            (*library.get::<Entry>(ENTRY).map_err(unloadable)?, library)
+            let cell_entry = |stage: Stage| Ok((stage, *library.get::<CellEntry>(stage.entry()).map_err(unloadable)?));
+            let cell_entries = kernel.declared.cell_stages().into_iter().map(cell_entry).collect::<Result<_>>()?;
+            (*library.get::<Entry>(ENTRY).map_err(unloadable)?, cell_entries, library)
         };
         Ok(Self {
             entry,
+            cell_entries,
             held: Allocation::new(&format!("kernel {name}"), Place::Host, 1, image.len()),
             _library: library,
             _folder: folder,
         })
     }
+
+    pub(super) fn cell_entry(&self, wanted: Stage) -> Option<CellEntry> {
+        self.cell_entries.iter().find(|(stage, _)| *stage == wanted).map(|&(_, entry)| entry)
+    }
+}
+
+/// The instructions that this processor has, beyond those of every processor of its kind.
+fn instruction_flags() -> &'static [&'static str] {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+        return &["-mavx2", "-mfma"];
+    }
+    &[]
 }
 
 pub(crate) fn has_compiler() -> bool {

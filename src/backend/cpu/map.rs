@@ -1,14 +1,13 @@
 //! Maps each point to a number, on the CPU.
 
-use std::ptr::null_mut;
 use std::sync::Arc;
 
-use super::user::table_addresses;
+use super::user::{HostLaunch, addresses_of, give_way};
 use super::{Compiled, HostReader, HostSink, Worker};
 use crate::backend::PassSpec;
 use crate::backend::binning::{BlockEvaluator, Deriver, HostSegment};
 use crate::plan::CpuPlan;
-use crate::program::kernel::{Addresses, Binning, Launch, OutputValue, PassCounters};
+use crate::program::kernel::{OutputValue, PassCounters};
 use crate::source::points::{Results, with_type};
 use crate::util::error::Result;
 
@@ -20,14 +19,12 @@ pub(super) fn sink<'a>(
     results: &'a Results<'a>,
 ) -> Result<HostSink<Mapper<'a>>> {
     let program = &spec.program;
-    let addresses = Addresses { tables: table_addresses(program), ..Addresses::default() };
     let mapper = |_| Mapper {
         spec: spec.clone(),
         deriver: Deriver::new(program),
         evaluator: BlockEvaluator::new(),
         kernel: kernel.clone(),
-        launch: Launch::new(program, Binning::Host, &[], false, &addresses),
-        sent: program.sent(Binning::Host),
+        launch: HostLaunch::new(spec, addresses_of(spec, None)),
         results,
     };
     let reader = HostReader::new(program.request(plan.part_points), &plan.layout, plan.threads, true)?;
@@ -39,9 +36,7 @@ pub(super) struct Mapper<'a> {
     deriver: Deriver,
     evaluator: BlockEvaluator,
     kernel: Option<Arc<Compiled>>,
-    launch: Launch,
-    /// The inputs that the kernel is given.
-    sent: Vec<usize>,
+    launch: HostLaunch,
     results: &'a Results<'a>,
 }
 
@@ -49,7 +44,7 @@ impl Worker for Mapper<'_> {
     const SPAN: &'static str = "read and map";
 
     fn visit(&mut self, segment: &HostSegment<'_>) -> Result<()> {
-        let Self { spec, deriver, evaluator, kernel, launch, sent, results } = self;
+        let Self { spec, deriver, evaluator, kernel, launch, results } = self;
         deriver.for_each_block(spec, segment, |rows| {
             // SAFETY: each point is in one block, and a block of the results themselves has been copied by now.
             let out = unsafe { results.claim(rows.first_index(), rows.len())? };
@@ -59,17 +54,16 @@ impl Worker for Mapper<'_> {
                     *out = value as T;
                 });
             } else if let Some(kernel) = kernel {
-                let inputs = sent.iter().map(|&input| rows.input_address(input));
-                launch.aim(rows.len(), rows.first_index(), 0, inputs);
-                launch.set_outputs(&[out.as_mut_ptr().expose_provenance() as u64]);
+                launch.aim(rows, 0);
+                launch.launch.set_outputs(&[out.as_mut_ptr().expose_provenance() as u64]);
                 // SAFETY: the launch describes this block and its results, for the program that the kernel is of.
-                unsafe { (kernel.entry)(launch.in_phase(0).as_ptr(), None, null_mut()) };
+                unsafe { (kernel.entry)(launch.words(), give_way) };
             }
             Ok(())
         })
     }
 
     fn take_counters(&mut self) -> PassCounters {
-        PassCounters { off_raster: std::mem::take(&mut self.deriver.off_raster), ..PassCounters::default() }
+        PassCounters { off_raster: std::mem::take(&mut self.deriver.off_raster), ..self.launch.take_counters() }
     }
 }

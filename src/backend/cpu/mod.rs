@@ -1,7 +1,9 @@
 //! The CPU back end. Each thread takes parts as they come, and works on them a column at a time in small blocks.
 
+mod cells;
 mod compile;
 mod fold;
+mod folder;
 mod map;
 mod reader;
 mod store;
@@ -49,7 +51,8 @@ impl Backend for Cpu {
 
     fn fold_sink(&self, spec: Arc<PassSpec>, stats: &SourceStats) -> Result<Box<dyn FoldSink>> {
         let plan = CpuPlan::fit(spec.workload(stats), &self.budget)?;
-        let code = || spec.program.fold_code(CompileTarget::Host, Binning::Host, spec.is_sparse());
+        let target = CompileTarget::Host { shares_planes: plan.shared };
+        let code = || spec.program.fold_code(target, Binning::Host, spec.is_sparse());
         let kernel = self.kernels.build(&spec.program, code)?;
         Ok(Box::new(fold::Fold::new(spec, plan, kernel)?))
     }
@@ -61,7 +64,7 @@ impl Backend for Cpu {
         results: &'a Results<'a>,
     ) -> Result<Box<dyn Sink + 'a>> {
         let plan = CpuPlan::fit(spec.workload(stats), &self.budget)?;
-        let code = || spec.program.map_code(CompileTarget::Host, Binning::Host);
+        let code = || spec.program.map_code(CompileTarget::Host { shares_planes: false }, Binning::Host);
         let kernel = self.kernels.build(&spec.program, code)?;
         Ok(Box::new(map::sink(&spec, &plan, kernel, results)?))
     }

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::sync::{Mutex, PoisonError};
 
 use crate::plan::{QUEUE_LENGTH, QUEUES};
-use crate::program::kernel::{Fold, Op, with_fold};
+use crate::program::kernel::{Fold, Op, Plane, Program, with_fold};
 use crate::util::host::{HostBuffer, vectorised};
 
 /// The cells are cut into about this many bands, which are assigned to the stripes in turn. Threads at work in one
@@ -23,13 +23,21 @@ pub(super) enum Store<'a> {
 }
 
 impl<'a> Store<'a> {
-    pub(super) fn shared(planes: &'a SharedPlanes<'a>) -> Self {
-        let queues = |(states, _): &(States<'_>, _)| Queues {
-            lengths: [0; QUEUES],
-            cells: vec![0; QUEUES * QUEUE_LENGTH],
-            words: vec![0; QUEUES * QUEUE_LENGTH * states.op.words()],
+    pub(super) fn shared(planes: &'a SharedPlanes<'a>, program: &Program) -> Self {
+        let queues = |(number, plane): (usize, &Plane)| {
+            let length = if program.is_built_in(number) { QUEUES * QUEUE_LENGTH } else { 0 };
+            Queues { lengths: [0; QUEUES], cells: vec![0; length], words: vec![0; length * plane.op.words()] }
         };
-        Self::Shared(planes, planes.planes.iter().map(queues).collect())
+        Self::Shared(planes, program.planes.iter().enumerate().map(queues).collect())
+    }
+
+    /// Where each plane is, for a user's kernel. That has planes of its own, and locks of its own for them.
+    pub(super) fn addresses(&mut self) -> Vec<u64> {
+        let starts: Vec<_> = match self {
+            Self::Private(planes) => planes.iter_mut().map(|(_, states)| states.as_mut_ptr()).collect(),
+            Self::Shared(shared, _) => shared.planes.iter().map(|(states, _)| states.start).collect(),
+        };
+        starts.into_iter().map(|start| start.expose_provenance() as u64).collect()
     }
 
     /// There are as many `words` for each cell as the plane's operation takes.
@@ -125,6 +133,9 @@ impl<'a> SharedPlanes<'a> {
         let (states, locks) = &self.planes[plane];
         let start = stripe * QUEUE_LENGTH;
         let length = std::mem::take(&mut queues.lengths[stripe]);
+        if length == 0 {
+            return;
+        }
         let each = states.op.words();
         let _held = locks[stripe].0.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: every cell in the queue is of the stripe whose lock is held.

@@ -1,113 +1,112 @@
-//! Calls a user's fold kernel on blocks, and folds what it lists into the planes.
-
-use std::ffi::c_void;
-
-use bytemuck::{Pod, Zeroable};
+//! Calls a user's compiled kernel on blocks of points.
 
 use super::Compiled;
-use super::store::Store;
 use crate::backend::PassSpec;
-use crate::backend::binning::Rows;
+use crate::backend::binning::{CellIndexes, Rows};
 use crate::geometry::{NO_CELL, SparseCellIndex};
-use crate::program::kernel::{Addresses, Binning, Launch, PassCounters, Program, SparseArgument};
-use crate::util::error::Result;
-use crate::util::host::HostBuffer;
-
-const LIST_LENGTH: usize = 1024;
-
-/// As `gf::List` in kernels/host/fold.h.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct List {
-    length: u64,
-    cells: [u32; LIST_LENGTH],
-    words: [u64; 3 * LIST_LENGTH],
-}
-
-pub(super) struct Runner<'a> {
-    program: &'a Program,
-    kernel: &'a Compiled,
-    launch: Launch,
-    sent: Vec<usize>,
-    /// A [`List`] for each plane. The kernel reaches these and the counters by their addresses.
-    lists: HostBuffer,
-    counters: HostBuffer,
-}
-
-/// What the kernel hands back to [`flush`].
-struct Context<'r, 's> {
-    program: &'r Program,
-    lists: *mut List,
-    store: &'r mut Store<'s>,
-}
+use crate::program::expr::BLOCK;
+use crate::program::kernel::{Addresses, Binning, InputAddress, Launch, PassCounters, SparseArgument};
+use crate::source::points::{Element, with_type};
 
 pub(super) fn address<T>(values: &[T]) -> u64 {
     values.as_ptr().expose_provenance() as u64
 }
 
-pub(super) fn table_addresses(program: &Program) -> Vec<u64> {
-    program.tables().iter().map(|values| address(values)).collect()
+/// Where a pass's cell edges, tables and directory of occupied cells are.
+pub(super) fn addresses_of(spec: &PassSpec, index: Option<&SparseCellIndex>) -> Addresses {
+    let binners = spec.binners.iter().map(|binner| [address(&binner.edges.thresholds), address(&binner.centres)]);
+    Addresses {
+        binners: binners.collect(),
+        tables: spec.program.tables().iter().map(|values| address(values)).collect(),
+        sparse: index.map_or_else(SparseArgument::default, |index| SparseArgument {
+            keys: index.keys_address(),
+            assign: (assign as *const ()).expose_provenance() as u64,
+            index: address(std::slice::from_ref(index)),
+        }),
+        ..Addresses::default()
+    }
 }
 
-impl<'a> Runner<'a> {
-    pub(super) fn new(spec: &'a PassSpec, kernel: &'a Compiled, index: Option<&'a SparseCellIndex>) -> Result<Self> {
-        let program = &spec.program;
-        let mut lists = HostBuffer::zeroed(program.planes.len() * size_of::<List>())?;
-        let mut counters = HostBuffer::zeroed(size_of::<PassCounters>())?;
-        let [first_list, counters_address] =
-            [&mut lists, &mut counters].map(|pages| pages.as_mut_ptr().expose_provenance() as u64);
-        let addresses = Addresses {
-            binners: spec
-                .binners
-                .iter()
-                .map(|binner| [address(&binner.edges.thresholds), address(&binner.centres)])
-                .collect(),
-            counters: counters_address,
-            planes: (first_list..).step_by(size_of::<List>()).take(program.planes.len()).collect(),
-            tables: table_addresses(program),
-            sparse: index.map_or_else(SparseArgument::default, |index| SparseArgument {
-                keys: index.keys_address(),
-                assign: (assign as *const ()).expose_provenance() as u64,
-                index: address(std::slice::from_ref(index)),
-            }),
-            ..Addresses::default()
-        };
-        let launch = Launch::new(program, Binning::Host, &spec.binners, false, &addresses);
-        Ok(Self { program, kernel, launch, sent: program.sent(Binning::Host), lists, counters })
+/// One thread's launch, with the memory of its own that the kernel reaches by address.
+pub(super) struct HostLaunch {
+    pub launch: Launch,
+    /// The inputs that the kernel is given, in the launch's groups.
+    groups: Vec<Vec<usize>>,
+    /// For each group that is a vector, room for a block with each point's elements side by side.
+    vectors: Vec<Vec<u64>>,
+    /// It has one element.
+    counters: Vec<PassCounters>,
+}
+
+impl HostLaunch {
+    pub(super) fn new(spec: &PassSpec, mut addresses: Addresses) -> Self {
+        let mut counters = vec![PassCounters::default()];
+        addresses.counters = counters.as_mut_ptr().expose_provenance() as u64;
+        let launch = Launch::new(&spec.program, Binning::Host, &spec.binners, false, &addresses);
+        let groups = spec.program.sent_groups(Binning::Host);
+        Self { launch, vectors: vec![Vec::new(); groups.len()], groups, counters }
     }
 
-    pub(super) fn fold(&mut self, rows: &Rows<'_>, cells: &[u32], store: &mut Store<'_>) {
-        let inputs = self.sent.iter().map(|&input| rows.input_address(input));
-        self.launch.aim(rows.len(), rows.first_index(), address(cells), inputs);
-        let mut context = Context { program: self.program, lists: self.lists.as_mut_ptr().cast(), store };
-        // SAFETY: the launch describes this block and our lists, for the program that the kernel was compiled from.
-        unsafe { (self.kernel.entry)(self.launch.in_phase(0).as_ptr(), Some(flush), (&raw mut context).cast()) };
+    /// `cells` is the address of the block's [`CellIndexes`], if it has any.
+    pub(super) fn aim(&mut self, rows: &Rows<'_>, cells: u64) {
+        let groups = self.groups.iter().zip(&mut self.vectors).map(|(inputs, room)| match inputs[..] {
+            [input] => (rows.input_address(input), 0),
+            _ => (side_by_side(rows, inputs, room), rows.dtype(inputs[0]).size() as i64),
+        });
+        self.launch.aim_groups(rows.len(), rows.first_index(), cells, groups);
     }
 
-    /// Folds what is still listed. Returns how often the kernel went past its reach.
-    pub(super) fn finish(mut self, store: &mut Store<'_>) -> u64 {
-        self.lists.cast_mut().iter_mut().enumerate().for_each(|(plane, list)| empty(self.program, plane, list, store));
-        self.counters.cast::<PassCounters>()[0].out_of_reach
+    pub(super) fn words(&mut self) -> *const u64 {
+        self.launch.in_phase(0).as_ptr()
     }
+
+    /// What the kernel has reported since this was last asked.
+    pub(super) fn take_counters(&mut self) -> PassCounters {
+        // SAFETY: the kernel has returned, and the address that it has stays valid.
+        unsafe { self.counters.as_mut_ptr().replace(PassCounters::default()) }
+    }
+
+    /// Folds a block into the planes, and appends its records if the kernel gathers.
+    ///
+    /// # Safety
+    /// The launch's planes must be alive. No other thread may touch those that the kernel writes, unless it was compiled
+    /// to share them. Any sort buffer of the kernel's must have room for the block.
+    pub(super) unsafe fn fold(&mut self, kernel: &Compiled, rows: &Rows<'_>, indexes: &CellIndexes) {
+        self.aim(rows, address(std::slice::from_ref(indexes)));
+        // SAFETY: the launch describes this block, for the program that the kernel was compiled from.
+        unsafe { (kernel.entry)(self.words(), give_way) };
+    }
+}
+
+/// Where a vector's elements are side by side. They are copied to `room` for that.
+fn side_by_side(rows: &Rows<'_>, elements: &[usize], room: &mut Vec<u64>) -> InputAddress {
+    /// A cache line of each element is copied at a time, so that the rows being written stay in the first-level cache.
+    const POINTS_AT_ONCE: usize = 16;
+    fn interleave<T: Element>(rows: &Rows<'_>, elements: &[usize], out: &mut [T]) {
+        let columns = Vec::from_iter(elements.iter().map(|&input| bytemuck::cast_slice::<u8, T>(rows.stored(input))));
+        for (first, out) in (0..rows.len()).step_by(POINTS_AT_ONCE).zip(out.chunks_mut(POINTS_AT_ONCE * columns.len()))
+        {
+            for (element, column) in columns.iter().enumerate() {
+                for (row, &value) in out.chunks_exact_mut(columns.len()).zip(&column[first..]) {
+                    row[element] = value;
+                }
+            }
+        }
+    }
+    let dtype = rows.dtype(elements[0]);
+    let stride = elements.len() * dtype.size();
+    room.resize(BLOCK * stride / size_of::<u64>(), 0);
+    with_type!(dtype, T => interleave::<T>(rows, elements, bytemuck::cast_slice_mut(room)));
+    InputAddress { first: address(room), stride: stride as i64, decode: rows.decode(elements[0]) }
+}
+
+/// The kernel calls this while another thread has the lock that it wants.
+pub(super) extern "C" fn give_way() {
+    std::thread::yield_now();
 }
 
 /// The slot of a cell that the kernel writes to. If there is none left, the write is dropped and the pass then fails.
 extern "C" fn assign(index: &SparseCellIndex, x: u32, y: u32, z: u32) -> u32 {
     let mut slot = [0];
     index.assign(&mut slot, |_| [x, y, z]).map_or(NO_CELL, |()| slot[0])
-}
-
-unsafe extern "C" fn flush(context: *mut c_void, plane: u64) {
-    // SAFETY: this is the context of the call that is under way, and the kernel waits while its list is emptied.
-    let (context, list) = unsafe {
-        let context = &mut *context.cast::<Context<'_, '_>>();
-        let list = &mut *context.lists.add(plane as usize);
-        (context, list)
-    };
-    empty(context.program, plane as usize, list, context.store);
-}
-
-fn empty(program: &Program, plane: usize, list: &mut List, store: &mut Store<'_>) {
-    let length = std::mem::take(&mut list.length) as usize;
-    store.fold(plane, &list.cells[..length], &list.words[..length * program.planes[plane].op.words()]);
 }

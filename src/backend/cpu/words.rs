@@ -3,7 +3,7 @@
 use crate::backend::binning::{BlockArray, BlockEvaluator, Rows};
 use crate::geometry::NO_CELL;
 use crate::program::expr::{BLOCK, Term, is_true};
-use crate::program::kernel::{Feed, Field, Op, Plane, SortBuffer, key32, key64};
+use crate::program::kernel::{Feed, Field, Op, Plane, SortedValues, key32, key64};
 use crate::source::points::Dtype;
 use crate::util::host::vectorised;
 
@@ -20,7 +20,7 @@ impl WordMaker {
         Self { evaluator: BlockEvaluator::new(), cells: BlockArray::boxed(0), words: vec![BlockArray([0; BLOCK]); 3] }
     }
 
-    /// The cells and words of the points that count for `plane`. `all_placed` says that no cell is [`NO_CELL`].
+    /// The cells and words of the points that count for a built-in plane. `all_placed` says that no cell is [`NO_CELL`].
     pub(super) fn feed<'a>(
         &'a mut self,
         plane: &Plane,
@@ -30,9 +30,7 @@ impl WordMaker {
     ) -> (&'a [u32], &'a [u64]) {
         let whole_block = all_placed && plane.when.is_none();
         let each = plane.op.words();
-        if matches!(plane.feed, Feed::User(_) | Feed::Ranked { .. })
-            || !whole_block && !self.keep(plane.when.as_ref(), rows, cells)
-        {
+        if !whole_block && !self.keep(plane.when.as_ref(), rows, cells) {
             return (&[], &[]);
         }
         let words = &mut bytemuck::cast_slice_mut(&mut self.words)[..cells.len() * each];
@@ -78,10 +76,10 @@ impl WordMaker {
         (&kept[..count], &words[..count * each])
     }
 
-    /// The cell and value of each point that counts for `sort_buffer`.
+    /// The cell and value of each point that counts for a sort buffer.
     pub(super) fn values(
         &mut self,
-        sort_buffer: &SortBuffer,
+        sort_buffer: &SortedValues,
         rows: &Rows<'_>,
         cells: &[u32],
     ) -> impl Iterator<Item = (u32, f64)> {

@@ -117,7 +117,7 @@ impl Collector<'_> {
     /// Sorts the records, whose keys are below `end`.
     fn sort(&self, end: u64, count: usize) -> Result<()> {
         let [_, records, spare] = self.plan.finishing_space;
-        self.radix.sort(self.memory, [records, spare], count, 2, bytes_below(end))
+        self.radix.sort(self.memory, [records, spare], count, 2, 0..bytes_below(end))
     }
 
     /// Copies the sorted records' states in a plane, or else their keys, to the front of `out`.

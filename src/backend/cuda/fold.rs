@@ -14,7 +14,7 @@ use crate::geometry::SparseCellIndex;
 use crate::grid::{RasterOutline, TileSource, WindowPlanes};
 use crate::pipeline::{self, Device, Segment};
 use crate::plan::{Finishing, FoldBuffers, GpuPlan, PassPlan, UploadPlan};
-use crate::program::kernel::{Addresses, PassCounters, Plane, SortBufferArgument, SparseArgument};
+use crate::program::kernel::{Addresses, CellRun, PassCounters, Plane, SortBufferArgument, SparseArgument, Stage};
 use crate::source::points::{Parts, Request, SourceStats};
 use crate::util::error::{Error, ErrorKind, Result};
 use crate::util::host::{self, HostBuffer};
@@ -33,7 +33,7 @@ pub(super) struct Fold {
     sort_buffers: Option<SortBuffers>,
     kernels: FinishingKernels,
     overflowed: bool,
-    /// Whether the sort buffers' statistics are up to date, in their planes or in the host's runs.
+    /// Whether all that is computed after a pass is up to date, in its planes or in the host's runs.
     is_selected: bool,
 }
 
@@ -108,7 +108,8 @@ impl Fold {
                 expect_room(&counters, overflowed)?;
             }
             if let Some(sort_buffers) = sort_buffers {
-                sort_buffers.make_room(memory, segment.points * spec.extent.neighbours())?;
+                let end_index = segment.first_index + segment.points as u64;
+                sort_buffers.make_room(memory, segment.points * spec.extent.most_visits(), end_index)?;
             }
             // SAFETY: a fold has no outputs, and the sort buffers have just made room.
             unsafe { kernel.launch(segment, &[]) }
@@ -121,14 +122,27 @@ impl Fold {
         take_counters(&self.memory, self.plan.buffers.counters)
     }
 
-    /// Computes the statistics of sorted values that the device can. Returns whether the planes there are then complete.
+    /// Computes the statistics of sorted values that the device can, and calls a user's `gather` and `finish`. Returns
+    /// whether the planes there are then complete.
     fn complete_on_device(&mut self) -> Result<bool> {
-        let Some(sort_buffers) = &mut self.sort_buffers else { return Ok(true) };
-        if !std::mem::replace(&mut self.is_selected, true) {
-            let ring = self.reader.as_mut().ok_or_else(no_reader)?.0.ring.get();
-            sort_buffers.select_or_download(&self.memory, ring)?;
+        if !self.is_selected {
+            let Self { reader, sort_buffers, memory, spec, plan, .. } = self;
+            let (reader, kernel) = reader.as_mut().ok_or_else(no_reader)?;
+            if let Some(sort_buffers) = sort_buffers {
+                sort_buffers.select_or_download(memory, reader.ring.get())?;
+                // SAFETY: the sort buffers give slots of these planes, and records that they have just sorted.
+                let mut queue = |cells| unsafe { kernel.launch_on_cells(Stage::Gather, cells) };
+                sort_buffers.gather(memory, spec, reader.ring.get(), &mut queue)?;
+            }
+            let every_cell = CellRun { first: 0, end: plan.buffers.cells as u64, records: 0, count: 0 };
+            // SAFETY: these are the slots of the planes.
+            unsafe { kernel.launch_on_cells(Stage::Finish, every_cell)? };
+            if spec.program.has_stage(Stage::Gather) || spec.program.has_stage(Stage::Finish) {
+                self.spec.program.expect_no_misuse(&self.take_counters()?)?;
+            }
+            self.is_selected = true;
         }
-        Ok(!sort_buffers.needs_host())
+        Ok(!self.sort_buffers.as_ref().is_some_and(SortBuffers::needs_host))
     }
 
     fn folded(&self) -> Folded<'_> {

@@ -6,7 +6,10 @@ use super::{Context, Gpu, Memory, Module, Shape};
 use crate::backend::PassSpec;
 use crate::pipeline::{Device, Segment};
 use crate::plan::UploadPlan;
-use crate::program::kernel::{Addresses, Binning, CompileTarget, ENTRY, InputAddress, Launch, PassCounters};
+use crate::program::kernel::{
+    Addresses, Binning, CellRun, CompileTarget, ENTRY, InputAddress, Launch, PassCounters, Stage,
+};
+use crate::source::points::GpuAddress;
 use crate::util::error::Result;
 
 pub(super) struct ProgramKernel {
@@ -14,6 +17,8 @@ pub(super) struct ProgramKernel {
     launch: Launch,
     has_cells: bool,
     phases: usize,
+    /// The stages whose entry points follow the first.
+    cell_stages: Vec<Stage>,
     _rasters: Vec<Memory>,
 }
 
@@ -32,7 +37,9 @@ impl ProgramKernel {
             false => ("for the map", program.map_code(CompileTarget::Cuda, plan.binning)),
         };
         let name = program.user.as_ref().map_or(usual_name, |user| &user.kernel.name);
-        let (module, ((mut addresses, made), rasters)) = gpu.compile_during(name, &code, &[ENTRY], || {
+        let cell_stages = program.user.as_ref().map_or(Vec::new(), |user| user.kernel.declared.cell_stages());
+        let entries = Vec::from_iter([ENTRY].into_iter().chain(cell_stages.iter().map(|stage| stage.entry())));
+        let (module, ((mut addresses, made), rasters)) = gpu.compile_during(name, &code, &entries, || {
             let allocated = allocate()?;
             let mut rasters = Vec::new();
             for raster in program.rasters.iter().filter(|_| plan.binning == Binning::Device) {
@@ -48,6 +55,7 @@ impl ProgramKernel {
             launch: Launch::new(program, plan.binning, &spec.binners, spec.track_range, &addresses),
             has_cells: program.sends_cells(plan.binning),
             phases: program.phases(),
+            cell_stages,
             _rasters: rasters,
         };
         Ok((kernel, made))
@@ -58,12 +66,18 @@ impl ProgramKernel {
     /// # Safety
     /// Each output must have room for the segment's points, and any sort buffer room for their records.
     pub(super) unsafe fn launch(&mut self, segment: &Segment<'_, Context>, outputs: &[u64]) -> Result<()> {
-        let columns = segment.dtypes.iter().zip(&segment.offsets);
-        let mut addresses = columns.map(|(dtype, &at)| segment.memory.address(at, segment.points * dtype.size()));
-        let cells = if self.has_cells { addresses.next_back().unwrap_or(0) } else { 0 };
-        let inputs = addresses.zip(segment.dtypes).zip(&segment.decodes);
-        let inputs = inputs.map(|((first, &dtype), &decode)| InputAddress::contiguous(first, dtype, decode));
-        self.launch.aim(segment.points, segment.first_index, cells, inputs);
+        let staged = |column: usize| {
+            segment.memory.address(segment.offsets[column], segment.points * segment.dtypes[column].size())
+        };
+        let inputs = segment.dtypes.len() - usize::from(self.has_cells);
+        let cells = if self.has_cells { staged(inputs) } else { 0 };
+        let inputs = segment.decodes.iter().take(inputs).enumerate().map(|(column, &decode)| {
+            match segment.in_place.get(column) {
+                Some(&Some(GpuAddress { first, stride, .. })) => InputAddress { first, stride, decode },
+                _ => InputAddress::contiguous(staged(column), segment.dtypes[column], decode),
+            }
+        });
+        self.launch.aim(segment.points, segment.first_index, cells, inputs)?;
         self.launch.set_outputs(outputs);
         let shape = Shape::striding(segment.points, self.module.context());
         for phase in 0..self.phases {
@@ -71,6 +85,18 @@ impl ProgramKernel {
             unsafe { self.module.launch_with(0, shape, self.launch.in_phase(phase))? };
         }
         Ok(())
+    }
+
+    /// Queues the user's `gather` or `finish` on some cells, if the kernel has that function.
+    ///
+    /// # Safety
+    /// The cells must be slots of the planes, and any records must be sorted and on the device.
+    pub(super) unsafe fn launch_on_cells(&mut self, stage: Stage, mut cells: CellRun) -> Result<()> {
+        let Some(at) = self.cell_stages.iter().position(|&own| own == stage) else { return Ok(()) };
+        let shape = Shape::striding((cells.end - cells.first) as usize, self.module.context());
+        let mut arguments = [self.launch.in_phase(0).as_ptr().cast_mut().cast(), (&raw mut cells).cast()];
+        // SAFETY: these are the entry's parameters, which the driver only reads.
+        unsafe { self.module.launch(1 + at, shape, &mut arguments) }
     }
 }
 

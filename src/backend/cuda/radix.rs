@@ -75,14 +75,15 @@ impl RadixSort {
         Ok((Self { module, counts: plan.sort_counts }, made))
     }
 
-    /// Queues a sort of the `count` records at `records` by their first `key_bytes`. `spare` has room for as many.
+    /// Queues a sort of the `count` records at `records` by their `key_bytes`, the least significant first.
+    /// `spare` has room for as many.
     pub(super) fn sort(
         &self,
         memory: &Memory,
         [records, spare]: [usize; 2],
         count: usize,
         words: usize,
-        key_bytes: usize,
+        key_bytes: impl IntoIterator<Item = usize>,
     ) -> Result<()> {
         let bytes = 8 * words * count;
         let blocks = count.div_ceil(8192 * WARPS_A_BLOCK).clamp(1, SORT_WARPS / WARPS_A_BLOCK);
@@ -93,7 +94,7 @@ impl RadixSort {
         ];
         let mut from = records;
         let mut to = spare;
-        for byte in 0..if count > 1 { key_bytes } else { 0 } {
+        for byte in key_bytes.into_iter().filter(|_| count > 1) {
             let sorting = [Sorting {
                 from: memory.address(from, bytes),
                 to: memory.address(to, bytes),

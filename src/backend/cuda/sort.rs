@@ -1,12 +1,15 @@
 //! Sort buffers on the GPU. They are sorted there, and go to the host as runs only when they are full, or when a
 //! statistic needs the host.
 
+use std::ops::Range;
+
 use super::radix::{Entry, RadixSort, Run, bytes_below};
 use super::{Context, Gpu, Memory, Shape};
-use crate::backend::sort::Runs;
+use crate::backend::PassSpec;
+use crate::backend::sort::{Batches, Runs, too_many_points};
 use crate::pipeline::{self, Device, Ring};
 use crate::plan::FoldBuffers;
-use crate::program::kernel::{Program, Rank};
+use crate::program::kernel::{CellRun, Program, Rank};
 use crate::util::error::Result;
 use crate::util::host::HostBuffer;
 
@@ -20,6 +23,8 @@ pub(super) struct SortBuffers {
     pub runs: Runs,
     /// No sort buffer holds more records than this.
     at_most: usize,
+    /// Every record's index is below this.
+    end_index: u64,
 }
 
 impl SortBuffers {
@@ -30,11 +35,13 @@ impl SortBuffers {
             plan: plan.clone(),
             runs: Runs::new(program, plan.allowance),
             at_most: 0,
+            end_index: 1,
         })
     }
 
-    /// Sees that every sort buffer can take this many more records.
-    pub(super) fn make_room(&mut self, memory: &Memory, more: usize) -> Result<()> {
+    /// Sees that every sort buffer can take this many more records, whose indexes are below `end_index`.
+    pub(super) fn make_room(&mut self, memory: &Memory, more: usize, end_index: u64) -> Result<()> {
+        self.end_index = self.end_index.max(end_index);
         if self.at_most + more > self.plan.records {
             self.at_most = 0;
             for (buffer, count) in self.counts(memory)?.into_iter().enumerate() {
@@ -55,6 +62,9 @@ impl SortBuffers {
     pub(super) fn select_or_download(&mut self, memory: &Memory, ring: &mut Ring<Context>) -> Result<()> {
         let context = memory.context();
         for (buffer, count) in self.counts(memory)?.into_iter().enumerate() {
+            if self.program.sort_buffers[buffer].values().is_none() {
+                continue;
+            }
             self.sort(memory, buffer, count)?;
             let quantile =
                 |(plane, rank)| if let Rank::Quantile(fraction) = rank { Some((plane, fraction)) } else { None };
@@ -92,9 +102,58 @@ impl SortBuffers {
         Ok(())
     }
 
+    /// Calls `queue` with sorted records on the device, and the cells that a user's `gather` can work on with them.
+    ///
+    /// If all the points fitted there, that is once. If not, they come back from the host's runs a batch at a time.
+    pub(super) fn gather(
+        &self,
+        memory: &Memory,
+        spec: &PassSpec,
+        ring: &mut Ring<Context>,
+        queue: &mut dyn FnMut(CellRun) -> Result<()>,
+    ) -> Result<()> {
+        let Some((buffer, shape)) = self.program.gathered() else { return Ok(()) };
+        let start = self.plan.sort_buffers[buffer];
+        let run_of = |cells: Range<u64>, count: usize| CellRun {
+            first: cells.start,
+            end: cells.end,
+            records: memory.address(start, count * shape.bytes()),
+            count: count as u64,
+        };
+        // A cell's number of points is an `int`.
+        let capacity = self.plan.records.min(i32::MAX as usize);
+        let count = self.counts(memory)?[buffer];
+        self.sort(memory, buffer, count)?;
+        if !self.runs.holds_any(buffer) && count <= capacity {
+            return queue(run_of(0..self.plan.cells as u64, count));
+        }
+
+        let context = memory.context();
+        context.finish()?;
+        self.hand_over(memory, buffer, count, &mut |at, run| {
+            pipeline::download(context, ring, memory, vec![(at, run)])
+        })?;
+        let runs = self.runs.of(buffer);
+        for batch in Batches::new(spec, self.plan.cells, &runs, RUN_BYTES / shape.bytes(), capacity) {
+            if batch.records > capacity {
+                let [needed, room] = [batch.records, capacity].map(|records| 2 * records * shape.bytes());
+                return Err(too_many_points(batch.records, needed, room));
+            }
+            let mut at = start;
+            for piece in batch.pieces {
+                memory.write(at, bytemuck::cast_slice(piece))?;
+                at += size_of_val(piece);
+            }
+            self.sort(memory, buffer, batch.records)?;
+            queue(run_of(batch.cells, batch.records))?;
+        }
+        Ok(())
+    }
+
     /// Whether some statistic must still be read from runs on the host.
     pub(super) fn needs_host(&self) -> bool {
-        (0..self.program.sort_buffers.len()).any(|buffer| self.runs.holds_any(buffer))
+        let mut buffers = self.program.sort_buffers.iter().enumerate();
+        buffers.any(|(number, buffer)| buffer.values().is_some() && self.runs.holds_any(number))
     }
 
     /// Waits for the kernels so far.
@@ -106,9 +165,9 @@ impl SortBuffers {
 
     fn sort(&self, memory: &Memory, buffer: usize, count: usize) -> Result<()> {
         let at = &self.plan;
-        let words = self.program.sort_buffers[buffer].words();
-        let cell_bytes = bytes_below(at.cells as u64);
-        self.radix.sort(memory, [at.sort_buffers[buffer], at.sort_spare], count, words, 4 * words + cell_bytes)
+        let shape = self.program.sort_buffers[buffer].shape();
+        let key_bytes = shape.sorted_bytes(bytes_below(at.cells as u64), bytes_below(self.end_index));
+        self.radix.sort(memory, [at.sort_buffers[buffer], at.sort_spare], count, shape.words, key_bytes)
     }
 
     /// Moves a sorted buffer to the host, with `fetch`, and leaves it empty.
@@ -120,9 +179,11 @@ impl SortBuffers {
         fetch: &mut dyn FnMut(usize, &mut [u8]) -> Result<()>,
     ) -> Result<()> {
         let at = &self.plan;
-        let bytes = 8 * self.program.sort_buffers[buffer].words() * count;
-        for start in (0..bytes).step_by(RUN_BYTES) {
-            let mut run = HostBuffer::zeroed(RUN_BYTES.min(bytes - start))?;
+        let record_bytes = self.program.sort_buffers[buffer].shape().bytes();
+        let bytes = record_bytes * count;
+        let run_bytes = RUN_BYTES / record_bytes * record_bytes;
+        for start in (0..bytes).step_by(run_bytes) {
+            let mut run = HostBuffer::zeroed(run_bytes.min(bytes - start))?;
             fetch(at.sort_buffers[buffer] + start, &mut run)?;
             self.runs.adopt(buffer, run)?;
         }

@@ -82,7 +82,7 @@ fn everything() -> (Program, Statistics) {
         Some(program.bind(&parse_expression("not (x % 2 in (0, -1) or y <= 1e999 and y != x / 3)").unwrap()).unwrap());
     text.push("mean(x), mean(u64), mean(z), density".into());
     let mut bands = parse_statistics(&text.join(",")).unwrap();
-    bands.extend(program.user.as_ref().unwrap().kernel.bands().unwrap());
+    bands.extend(program.user.as_ref().unwrap().kernel.bands());
     let statistics = Statistics::compile(&bands, &[], &mut program, None).unwrap();
     (program, statistics)
 }

@@ -70,10 +70,10 @@ pub(super) fn sort_into<R: Record>(records: &[R], sorted: &mut [R]) {
     }
 }
 
-/// Evaluates `$body` with `$R` standing for the [`Record`] of `$sort_buffer`.
+/// Evaluates `$body` with `$R` standing for the [`Record`] of `$values`.
 macro_rules! with_record {
-    ($sort_buffer:expr, $R:ident => $body:expr) => {
-        if $sort_buffer.single {
+    ($values:expr, $R:ident => $body:expr) => {
+        if $values.single {
             type $R = u64;
             $body
         } else {

@@ -10,7 +10,14 @@ use crate::program::statistics::{Cells, Counter, Moments, Reading, Sums};
 use crate::util::error::{Error, Result};
 
 /// Each plane of a state, and where its content is among the grid's planes.
-pub(super) struct Export(Vec<(Plane, Origin)>);
+pub(super) struct Export(Vec<(Plane, Origin, Element)>);
+
+/// Which of each cell's states in a plane is meant. Only a user's vector plane has several.
+#[derive(Clone, Copy, PartialEq)]
+struct Element {
+    number: usize,
+    of: usize,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Origin {
@@ -26,7 +33,7 @@ enum Origin {
 /// The error for a band that needs every value of a cell.
 pub(crate) fn unbounded(band: &str) -> Error {
     Error::usage(format!("`{band}` has no state that can be saved or merged"))
-        .because("quantiles, `median`, `mode` and `distinct` need every value of a cell at once")
+        .because("quantiles, `median`, `mode`, `distinct`, `gather` and `finish` need all of a cell's points at once")
         .help("split the area into tiles, and give each job all the inputs and its own --bounds; the tiles fit with no seam")
 }
 
@@ -40,7 +47,9 @@ pub(super) fn describe(grid: &Grid) -> Result<(Header, Export)> {
         name: band.name.clone(),
         vector: band.vector.clone(),
         statistic: band.statistic.clone(),
-        formula: Formula(band.term.map(&mut |reading| export.leaf(&grid.state, *reading))),
+        formula: Formula(
+            band.term.map(&mut |reading| export.leaf(&grid.state, *reading, Element { number: 0, of: 1 })),
+        ),
         step: Float(band.step),
         verbatim: band.verbatim,
         height: band.is_height,
@@ -59,7 +68,7 @@ pub(super) fn describe(grid: &Grid) -> Result<(Header, Export)> {
         axes: axes.collect(),
         crs: grid.crs().map(header::Crs::of),
         bands: bands.collect(),
-        planes: export.0.iter().map(|&(plane, _)| plane).collect(),
+        planes: export.0.iter().map(|&(plane, ..)| plane).collect(),
         job: statistics.recipe.clone(),
         fill: *fill,
         fills_from_halo: placement.fills_from_halo && *fill > 0 && placement.halo != [0; 3],
@@ -70,6 +79,10 @@ pub(super) fn describe(grid: &Grid) -> Result<(Header, Export)> {
         notes: statistics.notes.clone(),
         checkpoint: None,
     };
+    if header.planes.len() > header::MOST_PLANES {
+        return Err(Error::usage(format!("a state can hold {} planes, and the job has more", header::MOST_PLANES))
+            .help("use shorter vectors, or write the bands to another format"));
+    }
     Ok((header, export))
 }
 
@@ -81,14 +94,19 @@ impl Export {
             && let Some((planes, slots)) = state.kept(position, &mut block.cells, CELLS)
         {
             let cells = Cells { planes, range: 0..0, measure: 0.0 };
-            for ((_, origin), words) in self.0.iter().zip(&mut block.planes) {
-                origin.copy(&cells, &slots, words);
+            for ((_, origin, element), words) in self.0.iter().zip(&mut block.planes) {
+                match element.of {
+                    1 => origin.copy(&cells, &slots, words),
+                    of => {
+                        origin.copy(&cells, &Vec::from_iter(slots.iter().map(|slot| slot * of + element.number)), words)
+                    }
+                }
             }
         }
         if block.cells.is_empty() { None } else { Some(block) }
     }
 
-    fn leaf(&mut self, state: &State, reading: Reading) -> Leaf {
+    fn leaf(&mut self, state: &State, reading: Reading, element: Element) -> Leaf {
         let count = |counter| (Plane::Count, Origin::Count(counter));
         let sum = |sums| match sums {
             Sums::Whole { plane, denominator, largest } => {
@@ -97,6 +115,10 @@ impl Export {
             Sums::Float(plane) => (Plane::Sum { unit: None }, Origin::Float(plane)),
         };
         let (how, planes) = match reading {
+            Reading::Element { plane, element: number, dtype, merge } => {
+                let element = Element { number, of: state.op(plane).length() };
+                return self.leaf(state, Reading::of_user(plane, dtype, merge), element);
+            }
             Reading::Measure => (How::Measure, Vec::new()),
             Reading::Count(counter) => (How::Value, vec![count(counter)]),
             Reading::Extreme { plane, least, denominator } => {
@@ -119,7 +141,7 @@ impl Export {
                 (How::Value, vec![(kind, Origin::Pick(plane))])
             }
             Reading::Integer { plane, signed, flipped } => {
-                let op = state.op(plane);
+                let op = state.op(plane).element();
                 let merge = match op {
                     Op::Add32 | Op::Add64 => Operation::Add,
                     Op::Or32 | Op::Or64 => Operation::Or,
@@ -130,7 +152,8 @@ impl Export {
                 (How::Value, vec![(kind, Origin::Integer { plane, signed, flipped })])
             }
         };
-        let number = |plane| {
+        let number = |(plane, origin)| {
+            let plane = (plane, origin, element);
             self.0.iter().position(|other| *other == plane).unwrap_or_else(|| {
                 self.0.push(plane);
                 self.0.len() - 1
@@ -150,9 +173,10 @@ impl Origin {
         match self {
             Self::Count(counter) => each(slots, words, |slot| [cells.count(counter, slot) as u64]),
             Self::Extreme { plane, least, denominator } => each(slots, words, |slot| {
-                let numerator = match &cells.planes[plane] {
-                    (Op::Max32, keys) => unkey32(keys.cast()[slot], least).into(),
-                    (_, keys) => unkey64(keys.cast()[slot], least),
+                let (op, keys) = &cells.planes[plane];
+                let numerator = match op.element() {
+                    Op::Max32 => unkey32(keys.cast()[slot], least).into(),
+                    _ => unkey64(keys.cast()[slot], least),
                 };
                 [bits(numerator / denominator)]
             }),
@@ -178,7 +202,7 @@ impl Origin {
             }),
             Self::Integer { plane, signed, flipped } => each(slots, words, |slot| {
                 let (op, states) = &cells.planes[plane];
-                match (op.size(), signed) {
+                match (op.element().size(), signed) {
                     (4, false) => [(states.cast::<u32>()[slot] ^ flipped as u32).into()],
                     (4, true) => [(states.cast::<i32>()[slot] ^ flipped as i32) as u64],
                     _ => [states.cast::<u64>()[slot] ^ flipped],

@@ -10,16 +10,21 @@ pub(crate) enum Binning {
     Device,
     /// On the host, which also keeps the counters. The kernel is given the cells, and only the columns that it folds.
     Host,
-    /// On the host too, for a GPU that stores only the occupied cells. Only the GPU knows their slots, so the host just
-    /// says which points have a cell, and the kernel is given the coordinates as well.
+    /// On the host too, for a GPU that stores only the occupied cells or that bins on whole axes. One number cannot then
+    /// say where a point goes. So the host just says which points are kept, and the kernel is given the coordinates too.
     Sparse,
 }
 
 impl Program {
-    /// The inputs that compiled code is given, ascending.
+    /// The inputs that compiled code is given, in order.
     pub(crate) fn sent(&self, binning: Binning) -> Vec<usize> {
+        self.sent_groups(binning).concat()
+    }
+
+    /// The same inputs, in the groups that the launch has an address for. A group of several is a packed vector.
+    pub(crate) fn sent_groups(&self, binning: Binning) -> Vec<Vec<usize>> {
         if binning == Binning::Device {
-            return self.stored_inputs();
+            return self.stored_groups();
         }
         let fields = self.sink_fields();
         let needs_coordinates = self.bins_on_device(binning) || self.radius.is_some();
@@ -27,9 +32,9 @@ impl Program {
             fields.contains(&Field::Value(*input))
                 || fields.contains(&Field::Numerator(*input))
                 || needs_coordinates && self.axes.contains(input)
-                || self.user.as_ref().is_some_and(|user| user.inputs.contains(input))
+                || self.user.as_ref().is_some_and(|user| user.columns.iter().any(|own| own.inputs.contains(input)))
         };
-        (0..self.inputs.len()).filter(is_needed).collect()
+        self.grouped((0..self.inputs.len()).filter(is_needed))
     }
 
     /// Whether a column of cells follows the inputs that are sent.

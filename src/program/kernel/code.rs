@@ -1,45 +1,48 @@
 //! A program as C++. Only lists and per-point expressions are generated; the rest is in kernels/.
 
-use super::pragma::Merge;
-use super::{Binning, Feed, Field, Launch, Op, Origin, Output, OutputValue, Plane, Program, SortBuffer};
-use crate::program::expr::Term;
+use super::{Binning, Feed, Field, Launch, Op, Origin, Output, OutputValue, Plane, Program, SortedValues};
+use crate::program::expr::{BLOCK, Term};
 use crate::util::kernel_files::kernel_file;
 
 /// The function that each translation unit is entered by.
 pub(crate) const ENTRY: &str = "gf_entry";
 pub(crate) const STANDARD: &str = kernel_file!("common/standard.cuh");
 
+const HOST_HEADERS: &str = concat!(kernel_file!("host/shim.h"), kernel_file!("host/vector_types.h"));
+
 /// Which compiler the code is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum CompileTarget {
     Cuda,
     /// Only the user's kernel runs as C++. The built-in planes are folded in Rust.
-    Host,
+    Host {
+        /// Whether several threads fold into the same planes.
+        shares_planes: bool,
+    },
 }
 
 impl Program {
     /// `is_sparse` says that only the occupied cells are stored.
     pub(crate) fn fold_code(&self, target: CompileTarget, binning: Binning, is_sparse: bool) -> String {
-        let mut parts = vec![self.common_code(target, binning, is_sparse), kernel_file!("fold/slots.cuh").into()];
-        if let Some(condition) = self.in_radius() {
-            parts.push(format!("#define GF_IN_RADIUS {}\n", truth(&condition)));
-        }
-        parts.push(match target {
-            CompileTarget::Cuda => concat!(kernel_file!("fold/planes.cuh"), kernel_file!("fold/fold.cu")).into(),
-            CompileTarget::Host => kernel_file!("host/fold.h").into(),
-        });
-        if let Some(user) = &self.user {
-            let handles = user.kernel.declared.planes.iter().zip(&user.planes);
-            let handles =
-                handles.map(|(plane, at)| format!("{}, {}, {at}, {}", plane.name, handle(plane.merge), plane.dtype));
-            parts.push(list("GF_HANDLES", handles));
-            parts.push(format!(
-                "#define GF_PRESENCE {}\n#define GF_REACH {}\n",
-                user.presence, user.kernel.declared.reach
-            ));
-            parts.extend([kernel_file!("fold/user_cell.cuh"), user.kernel.code()].map(String::from));
-        }
-        parts.concat() + kernel_file!("fold/entry.cu")
+        let in_radius = self.in_radius().map(|condition| format!("#define GF_IN_RADIUS {}\n", truth(&condition)));
+        let over_points = match target {
+            CompileTarget::Cuda => concat!(kernel_file!("fold/images.cuh"), kernel_file!("fold/fold.cu")).into(),
+            CompileTarget::Host { shares_planes } => {
+                let definitions = format!("#define GF_SHARES_PLANES {shares_planes}\n#define GF_BLOCK {BLOCK}\n");
+                definitions + kernel_file!("host/fold.h")
+            }
+        };
+        [
+            &self.common_code(target, binning, is_sparse),
+            kernel_file!("fold/slots.cuh"),
+            kernel_file!("fold/planes.cuh"),
+            &in_radius.unwrap_or_default(),
+            &self.user_fold_definitions(),
+            &over_points,
+            &self.user_kernel_code(),
+            kernel_file!("fold/entry.cu"),
+        ]
+        .concat()
     }
 
     /// The code of a program that has outputs.
@@ -48,7 +51,7 @@ impl Program {
             let result = match value {
                 OutputValue::Term(term) => term.code(&field),
                 OutputValue::Stored(input) => format!("row.stored{input}"),
-                OutputValue::User => "map(gf::point_of(row), gf::params_of(launch))".into(),
+                OutputValue::User => "map(gf::point_of(launch, row), gf::params_of(launch))".into(),
             };
             format!("{at}, {dtype}, {result}")
         });
@@ -63,7 +66,7 @@ impl Program {
 
     fn common_code(&self, target: CompileTarget, binning: Binning, is_sparse: bool) -> String {
         [
-            if target == CompileTarget::Host { kernel_file!("host/shim.h") } else { "" },
+            if target == CompileTarget::Cuda { "" } else { HOST_HEADERS },
             &self.lengths_code(binning),
             &self.inputs_code(binning),
             &self.binning_code(binning),
@@ -74,19 +77,23 @@ impl Program {
             kernel_file!("common/words.cuh"),
             kernel_file!("common/raster.cuh"),
             kernel_file!("common/table.cuh"),
+            kernel_file!("common/whole_axis.cuh"),
             kernel_file!("common/launch.cuh"),
             &Launch::layout_checks(self, binning),
             kernel_file!("common/points.cuh"),
-            &self.user_point_code(),
+            &self.user_point_code(binning),
         ]
         .concat()
     }
 
     /// The length of each array in the launch.
     fn lengths_code(&self, binning: Binning) -> String {
+        let groups = self.sent_groups(binning);
         let lengths = [
-            ("INPUTS", self.sent(binning).len()),
+            ("INPUTS", groups.len()),
+            ("VECTORS", groups.iter().filter(|group| group.len() > 1).count()),
             ("AXES", self.axes.len()),
+            ("WHOLE_AXES", self.whole_axes()),
             ("RASTERS", self.rasters.len()),
             ("PLANES", self.planes.len()),
             ("OUTPUTS", self.outputs.len()),
@@ -99,15 +106,22 @@ impl Program {
 
     /// The inputs that the kernel is given, and those that it derives.
     fn inputs_code(&self, binning: Binning) -> String {
-        let sent = self.sent(binning).into_iter().enumerate().map(|(at, input)| {
-            format!("{input}, {at}, {}, {}", self.column(input).dtype(), self.column(input).is_scaled())
-        });
+        let mut sent = Vec::new();
+        let mut vectors = 0;
+        for (at, group) in self.sent_groups(binning).iter().enumerate() {
+            for (element, &input) in group.iter().enumerate().filter(|&(_, &input)| self.inputs[input].is_named) {
+                let offset = if element > 0 { format!("{element} * launch.spacings[{vectors}]") } else { "0".into() };
+                let column = self.column(input);
+                sent.push(format!("{input}, {at}, {offset}, {}, {}", column.dtype(), column.is_scaled()));
+            }
+            vectors += usize::from(group.len() > 1);
+        }
         let derived = self.inputs.iter().enumerate().filter(|_| binning == Binning::Device);
         let derived = derived.filter_map(|(input, own)| {
             let is_ground = matches!(own.origin, Origin::Interpolated { .. });
             Some(format!("{input}, {is_ground}, {}", self.derived_code(&own.origin)?))
         });
-        list("GF_INPUTS", sent) + &list("GF_DERIVED", derived)
+        list("GF_INPUTS", sent.into_iter()) + &list("GF_DERIVED", derived)
     }
 
     /// The value of an input. `None` if it is stored.
@@ -129,7 +143,7 @@ impl Program {
                 format!("gf::value_at(launch.rasters[{raster}], {})", places.join(", "))
             }
             Origin::Centre(axis) => {
-                format!("gf::centre_holding(launch.binners[{axis}], {})", field(&self.domain(self.axes[*axis])))
+                format!("gf::centre_holding(launch, {axis}, {})", field(&self.domain(self.axes[*axis])))
             }
         })
     }
@@ -141,55 +155,25 @@ impl Program {
             list("GF_AXES", axes),
             format!("#define GF_FILTER {}\n", self.filter.as_ref().map_or("true".into(), truth)),
             format!("#define GF_HOST_BINS {}\n", binning != Binning::Device),
+            format!("#define GF_WHOLE_AXES {}\n", self.bins_on_whole_axes()),
             format!("#define GF_LOCATES {}\n", self.bins_on_device(binning)),
         ]
         .concat()
     }
 
     fn planes_code(&self) -> String {
-        let planes =
-            self.planes.iter().enumerate().map(|(at, plane)| format!("{at}, {:?}, {}", plane.op, state(plane)));
+        let planes = self.planes.iter().enumerate().filter(|(_, plane)| plane.op == plane.op.element());
+        let planes = planes.map(|(at, plane)| format!("{at}, {:?}, {}", plane.op, state(plane)));
         let buffers = self.sort_buffers.iter().enumerate();
-        let buffers = buffers.map(|(at, buffer)| format!("{at}, {}, {}", buffer.words(), record_key(buffer)));
+        let buffers = buffers
+            .filter_map(|(at, buffer)| Some(format!("{at}, {}, {}", buffer.words(), record_key(buffer.values()?))));
         list("GF_PLANES", planes) + &list("GF_SORT_BUFFERS", buffers)
-    }
-
-    /// The `Point` and `Params` that a user's kernel is given.
-    fn user_point_code(&self) -> String {
-        let Some(user) = &self.user else { return String::new() };
-        let declared = &user.kernel.declared;
-        let columns = declared.columns.iter().zip(&user.inputs).map(|(name, &input)| match self.column(input) {
-            column if column.is_scaled() || column.dtype().is_float() => format!("{name}, double, row.value{input}"),
-            column => format!("{name}, {}, row.stored{input}", column.dtype()),
-        });
-        let params = declared.params.iter().enumerate();
-        let params = params.map(|(at, (name, _))| format!("{name}, double, launch.params[{at}]"));
-        let tables = declared.tables.iter().zip(&user.tables);
-        let tables = tables.map(|(name, at)| format!("{name}, gf::Table, launch.tables[{at}]"));
-        [
-            format!("#define GF_USES_INDEX {}\n", u8::from(user.uses_index)),
-            format!("#define GF_USES_CENTRES {}\n", u8::from(user.uses_centres)),
-            list("GF_COLUMNS", columns),
-            list("GF_PARAMS", params.chain(tables)),
-            kernel_file!("common/user_point.cuh").into(),
-        ]
-        .concat()
     }
 }
 
 /// A macro that applies its argument to each item.
-fn list(name: &str, items: impl Iterator<Item = String>) -> String {
+pub(super) fn list(name: &str, items: impl Iterator<Item = String>) -> String {
     format!("#define {name}(GF_EACH){}\n", items.map(|item| format!(" \\\n    GF_EACH({item})")).collect::<String>())
-}
-
-fn handle(merge: Merge) -> &'static str {
-    match merge {
-        Merge::Add => "Adding",
-        Merge::Min => "Least",
-        Merge::Max => "Greatest",
-        Merge::Or => "Flags",
-        Merge::Pick => "Picked",
-    }
 }
 
 fn field(field: &Field) -> String {
@@ -197,7 +181,7 @@ fn field(field: &Field) -> String {
         Field::Value(input) => format!("row.value{input}"),
         Field::Numerator(input) => format!("row.numerator{input}"),
         Field::Index => "double(row.index)".into(),
-        Field::Centre(axis) => format!("launch.binners[{axis}].centres[row.place.along[{axis}]]"),
+        Field::Centre(axis) => format!("gf::centre_of(launch, row.place, {axis})"),
     }
 }
 
@@ -227,7 +211,7 @@ fn state(plane: &Plane) -> String {
     plane.when.as_ref().map_or(state.clone(), |when| format!("({} ? {state} : {empty})", truth(when)))
 }
 
-fn record_key(sort_buffer: &SortBuffer) -> String {
+fn record_key(sort_buffer: &SortedValues) -> String {
     let key = key(&sort_buffer.term, false, sort_buffer.single);
     sort_buffer.when.as_ref().map_or(key.clone(), |when| format!("({} ? {key} : 0)", truth(when)))
 }

@@ -109,6 +109,13 @@ impl Conditions {
         if let Some(Macro::Defined(body)) = self.macros.get(name) { Some(body.trim()) } else { None }
     }
 
+    /// The value of a constant, which may use the macros so far.
+    pub(super) fn number(&self, constant: &str) -> Option<i64> {
+        let is_unknown = |token: &str| token.starts_with(char::is_alphabetic) && self.body(token).is_none();
+        let has_only_macros = !constant::tokens(constant).into_iter().any(is_unknown);
+        constant::evaluate(&self.expanded(constant, 0)).filter(|_| has_only_macros)
+    }
+
     fn test(&self, word: &str, rest: &str) -> Kept {
         match word {
             "ifdef" => Kept::if_true(self.is_defined(first_word(rest).0)),

@@ -16,8 +16,10 @@ shared_struct! {
         outside: u64,
         /// How often a point was looked up in a raster that has no value there.
         off_raster: u64,
-        /// How often a kernel went further than its declared reach.
+        /// Not zero if a kernel went further than its declared reach.
         out_of_reach: u64,
+        /// If a kernel misused something, such as a vector by an index outside it, one more than that thing's number.
+        misused: u64,
         /// Not zero if a GPU's table of occupied cells had no room for one.
         overflowed: u64,
         /// For each axis, the keys of the least and the greatest valid point, in the column's domain.
@@ -34,7 +36,8 @@ impl PassCounters {
         self.filtered += other.filtered;
         self.outside += other.outside;
         self.off_raster += other.off_raster;
-        self.out_of_reach += other.out_of_reach;
+        self.out_of_reach |= other.out_of_reach;
+        self.misused = self.misused.max(other.misused);
         self.overflowed |= other.overflowed;
         for (key, other) in self.extremes.as_flattened_mut().iter_mut().zip(other.extremes.as_flattened()) {
             *key = (*key).max(*other);

@@ -67,7 +67,7 @@ impl Program {
         let mut places = Vec::new();
         for (axis, is_reversed) in grid.geometry.axes().iter().zip(grid.is_reversed) {
             let input = self.input_within(axis.name(), Some(band_place))?;
-            let all = AxisRange { cells: 0..axis.cells(), margin: 0, spread: 0, centres: false };
+            let all = AxisRange { cells: 0..axis.cells(), margin: 0, spread: 0, centres: false, whole: None };
             self.tables.push(AxisBinner::new(axis, self.column(input), &all)?.edges.thresholds.into());
             let origin = Origin::Located { table: self.tables.len() - 1, number: self.domain(input), is_reversed };
             places.push(self.unnamed_input("a place in a lookup", origin));

@@ -15,6 +15,8 @@ pub(crate) struct Input {
     pub origin: Origin,
     /// Its place in the schema. Columns that are built in, or are only steps towards another, have none.
     pub(super) place: Option<usize>,
+    /// False if it is only an element of a packed vector that a user's kernel reads.
+    pub is_named: bool,
 }
 
 /// Where an input's values come from. An input is derived only from inputs before it.
@@ -72,24 +74,30 @@ impl Program {
 
     pub(crate) fn input_at(&mut self, place: usize) -> Result<usize> {
         if let Some(input) = self.inputs.iter().position(|input| input.place == Some(place)) {
+            self.inputs[input].is_named = true;
             return Ok(input);
         }
         let origin = match self.schema.definition(place) {
             Some(definition) => self.bind_definition(place, definition)?,
-            None if self.stored_inputs().len() < MAX_COLUMNS => Origin::Stored(place),
+            None if self.stored_groups().len() < MAX_COLUMNS => Origin::Stored(place),
             None => {
                 return Err(Error::usage(format!("the job needs more than {MAX_COLUMNS} columns"))
                     .help("split its statistics between jobs"));
             }
         };
-        self.inputs.push(Input { column: self.schema.columns()[place].clone(), origin, place: Some(place) });
+        self.inputs.push(Input {
+            column: self.schema.columns()[place].clone(),
+            origin,
+            place: Some(place),
+            is_named: true,
+        });
         Ok(self.inputs.len() - 1)
     }
 
     /// A derived input that is not in the schema. It is shared if the program already has it.
     pub(super) fn unnamed_input(&mut self, label: &str, origin: Origin) -> usize {
         self.inputs.iter().position(|input| input.place.is_none() && input.origin == origin).unwrap_or_else(|| {
-            self.inputs.push(Input { column: Column::new(label, Dtype::F64), origin, place: None });
+            self.inputs.push(Input { column: Column::new(label, Dtype::F64), origin, place: None, is_named: true });
             self.inputs.len() - 1
         })
     }
@@ -116,7 +124,11 @@ impl Program {
 
     /// The inputs that are read from the source, in the order in which they are asked for.
     pub(crate) fn stored_inputs(&self) -> Vec<usize> {
-        (0..self.inputs.len()).filter(|&input| self.stored_place(input).is_some()).collect()
+        self.stored_groups().concat()
+    }
+
+    pub(super) fn stored_groups(&self) -> Vec<Vec<usize>> {
+        self.grouped((0..self.inputs.len()).filter(|&input| self.stored_place(input).is_some()))
     }
 
     pub(crate) fn stored_dtypes(&self) -> Vec<Dtype> {
@@ -125,7 +137,7 @@ impl Program {
 
     /// The columns that are read, as places in the source's schema.
     pub(crate) fn stored_places(&self) -> Vec<usize> {
-        (0..self.inputs.len()).filter_map(|input| self.stored_place(input)).collect()
+        self.stored_inputs().into_iter().filter_map(|input| self.stored_place(input)).collect()
     }
 
     pub(crate) fn request(&self, part_points: usize) -> Request {

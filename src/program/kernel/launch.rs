@@ -9,7 +9,7 @@ use bytemuck::Pod;
 
 use super::table::MOST_AXES;
 use super::{Binning, PassCounters, Program, Table};
-use crate::geometry::AxisBinner;
+use crate::geometry::{AxisBinner, WholeAxis};
 use crate::source::points::{Decode, Dtype};
 use crate::util::error::{Error, Result};
 use crate::util::shared_struct::{layout_checks, shared_struct};
@@ -84,6 +84,18 @@ shared_struct! {
     }
 }
 
+shared_struct! {
+    /// The second argument of an entry point that calls a user's `gather` or `finish`.
+    pub(crate) struct CellRun as "gf::CellRun" {
+        /// The slots of the planes to work on.
+        first: u64,
+        end: u64,
+        /// For `gather`: the address of sorted records, and how many they are.
+        records: u64,
+        count: u64,
+    }
+}
+
 /// Where one input of a segment lies, on whichever device runs the launch.
 #[derive(Clone, Copy)]
 pub(crate) struct InputAddress {
@@ -122,6 +134,8 @@ pub(crate) struct Launch {
     words: Vec<u64>,
     /// The name of each field, and its words.
     fields: Vec<(&'static str, Range<usize>)>,
+    /// For each input in the launch, how many of the program's it stands for, and the first one's name.
+    groups: Vec<(usize, String)>,
 }
 
 impl Launch {
@@ -133,12 +147,13 @@ impl Launch {
         track_range: bool,
         at: &Addresses,
     ) -> Self {
+        let whole_axes = binners.iter().map(|binner| binner.whole).take(program.whole_axes());
         let binners = binners.iter().zip(&at.binners).map(|(binner, &[thresholds, centres])| BinnerArgument {
             thresholds,
             centres,
             low: binner.edges.low,
             per_step: binner.edges.per_step,
-            cells: binner.edges.cells().into(),
+            cells: binner.cells.into(),
             margin: binner.margin.into(),
             spread: binner.spread.into(),
             is_cut: binner.is_cut.map(u32::from),
@@ -154,12 +169,18 @@ impl Launch {
         let tables = tables.map(|(table, &values)| TableArgument::new(table, values));
         let params = program.user.as_ref().map_or(&[][..], |user| &user.kernel.declared.params);
 
-        let mut launch = Self::default();
+        let groups = program.sent_groups(binning);
+        let vectors = groups.iter().filter(|group| group.len() > 1).count();
+        let described = |group: &Vec<usize>| (group.len(), program.column(group[0]).name().to_owned());
+
+        let mut launch = Self { groups: groups.iter().map(described).collect(), ..Self::default() };
         for name in ["phase", "points", "first_index", "cell_of_point"] {
             launch.add(name, &[0]);
         }
-        launch.add_array::<InputArgument>("inputs", program.sent(binning).len(), []);
+        launch.add_array::<InputArgument>("inputs", groups.len(), []);
+        launch.add_array::<i64>("spacings", vectors, []);
         launch.add_array("binners", program.axes.len(), binners);
+        launch.add_array("whole_axes", program.whole_axes(), whole_axes);
         launch.add_array("rasters", program.rasters.len(), rasters);
         launch.add("cells", &[at.cells as u64]);
         launch.add("copies", &[at.copies as u64]);
@@ -176,12 +197,14 @@ impl Launch {
 
     /// C++ that compiles only if its `gf::Launch` is laid out as this program's launches are.
     pub(super) fn layout_checks(program: &Program, binning: Binning) -> String {
-        let Self { words, fields } = Self::new(program, binning, &[], false, &Addresses::default());
+        let Self { words, fields, .. } = Self::new(program, binning, &[], false, &Addresses::default());
         let fields = Vec::from_iter(fields.into_iter().map(|(name, words)| (name, 8 * words.start, 8 * words.len())));
         [
             layout_checks("gf::Launch", 8 * words.len(), &fields),
             InputArgument::layout_checks(),
             BinnerArgument::layout_checks(),
+            WholeAxis::layout_checks(),
+            CellRun::layout_checks(),
             RasterArgument::layout_checks(),
             SortBufferArgument::layout_checks(),
             TableArgument::layout_checks(),
@@ -203,7 +226,7 @@ impl Launch {
             .help("split its statistics between jobs, or run it on the CPU"))
     }
 
-    /// Aims the launch at a segment.
+    /// Aims the launch at a segment. It fails if the elements of a packed vector are not evenly spaced.
     ///
     /// `inputs` has each input that is sent. `cells` is the address of the points' cells, if the host found them.
     pub(crate) fn aim(
@@ -211,15 +234,40 @@ impl Launch {
         points: usize,
         first_index: u64,
         cells: u64,
-        inputs: impl Iterator<Item = InputAddress>,
+        mut inputs: impl Iterator<Item = InputAddress>,
+    ) -> Result<()> {
+        let group = |(length, name): &(usize, String)| {
+            let elements = Vec::from_iter(inputs.by_ref().take(*length));
+            let spacing = even_spacing(&elements).ok_or_else(|| {
+                Error::usage(format!("`{name}` and the other elements of its vector are separate arrays on the GPU"))
+                    .help("stack them into one array, with a row for each point")
+            })?;
+            Ok((elements[0], spacing))
+        };
+        let groups = self.groups.iter().map(group).collect::<Result<Vec<_>>>()?;
+        self.aim_groups(points, first_index, cells, groups.into_iter());
+        Ok(())
+    }
+
+    /// Like [`aim`](Self::aim), given the first input of each group and the bytes from each element to the next.
+    pub(crate) fn aim_groups(
+        &mut self,
+        points: usize,
+        first_index: u64,
+        cells: u64,
+        groups: impl Iterator<Item = (InputAddress, i64)>,
     ) {
         self.field("points")[0] = points as u64;
         self.field("first_index")[0] = first_index;
         self.field("cell_of_point")[0] = cells;
-        let arguments: &mut [InputArgument] = bytemuck::cast_slice_mut(self.field("inputs"));
-        for (argument, InputAddress { first, stride, decode }) in arguments.iter_mut().zip(inputs) {
+        let singles = self.groups.iter().filter(|(length, _)| *length == 1).count();
+        for (group, (InputAddress { first, stride, decode }, spacing)) in groups.enumerate() {
             let Decode { multiply, add, divide } = decode;
-            *argument = InputArgument { stored: first, stride, multiply, add, divide };
+            let argument = InputArgument { stored: first, stride, multiply, add, divide };
+            bytemuck::cast_slice_mut(self.field("inputs"))[group] = argument;
+            if let Some(vector) = group.checked_sub(singles) {
+                self.field("spacings")[vector] = spacing as u64;
+            }
         }
     }
 
@@ -251,4 +299,12 @@ impl Launch {
         let (_, words) = self.fields.iter().find(|(other, _)| *other == name).expect("a launch has every field");
         &mut self.words[words.clone()]
     }
+}
+
+/// The bytes from each element to the next, if that is the same for every element and every point.
+fn even_spacing(elements: &[InputAddress]) -> Option<i64> {
+    let spacing_of = |pair: &[InputAddress]| pair[1].first.wrapping_sub(pair[0].first) as i64;
+    let spacing = elements.get(..2).map_or(0, spacing_of);
+    let is_even = |pair: &[InputAddress]| spacing_of(pair) == spacing && pair[1].stride == pair[0].stride;
+    elements.windows(2).all(is_even).then_some(spacing)
 }

@@ -29,6 +29,8 @@ pub(crate) enum Op {
     PickIndex,
     /// Like `PickIndex`, with the bits of that point's value too.
     Pick,
+    /// This many states of another operation in each cell, side by side.
+    Vector(&'static Op, u32),
 }
 
 /// An operation's arithmetic.
@@ -42,7 +44,7 @@ pub(crate) trait Fold {
     fn merge(a: Self::State, b: Self::State) -> Self::State;
 }
 
-/// Evaluates `$body` with `$F` standing for the [`Fold`] of `$op`.
+/// Evaluates `$body` with `$F` standing for the [`Fold`] of `$op`, or of its elements.
 macro_rules! with_fold {
     ($op:expr, $F:ident => $body:expr) => {
         $crate::program::kernel::with_fold!(@each $op, $F, $body,
@@ -51,20 +53,31 @@ macro_rules! with_fold {
             Or32 Or<u32>, Or64 Or<u64>, PickIndex Pick<[u64; 2]>, Pick Pick<[u64; 3]>)
     };
     (@each $op:expr, $F:ident, $body:expr, $($name:ident $fold:ident $(<$word:ty>)?),*) => {
-        match $op {
+        match $op.element() {
             $($crate::program::kernel::Op::$name => {
                 type $F = $crate::program::kernel::folds::$fold $(<$word>)?;
                 $body
             })*
+            $crate::program::kernel::Op::Vector(..) => unreachable!("a vector's elements are no vectors"),
         }
     };
 }
 pub(crate) use with_fold;
 
 impl Op {
-    /// The bytes of one cell's state.
+    /// A vector's operation on each of its elements. Any other operation is its own.
+    pub(crate) fn element(self) -> Self {
+        if let Self::Vector(element, _) = self { *element } else { self }
+    }
+
+    /// How many states each cell has.
+    pub(crate) fn length(self) -> usize {
+        if let Self::Vector(_, length) = self { length as usize } else { 1 }
+    }
+
+    /// The bytes of one cell's states.
     pub(crate) fn size(self) -> usize {
-        with_fold!(self, F => size_of::<<F as Fold>::State>())
+        self.length() * with_fold!(self, F => size_of::<<F as Fold>::State>())
     }
 
     /// How many words a point gives, which is also how many times the GPU folds each segment.

@@ -1,12 +1,16 @@
 //! Reads the `#pragma gridfold` lines of a user's kernel.
 
-use super::conditions::first_word;
-use crate::program::expr::{Named, parse_expression};
+use super::conditions::{Conditions, first_word};
+use super::{Declarations, Merge, Reach, Stage, UserColumn, UserPlane};
+use crate::program::expr::{Named, Syntax, parse_expression};
 use crate::source::points::Dtype;
 use crate::util::error::{Error, Result};
 use crate::util::naming;
 
-const PRAGMAS: [&str; 6] = ["columns", "param", "table", "plane", "band", "reach"];
+const PRAGMAS: [&str; 9] = ["columns", "param", "table", "plane", "band", "reach", "finish", "gather", "sort"];
+const FORMS: &str = "the forms are param(NAME, DEFAULT), table(NAME), plane(NAME, TYPE, OPERATION), band(NAME, EXPR), \
+    reach(N), reach(NX, NY, NZ), reach(all) and sort(COLUMN)";
+const LONGEST_VECTOR: usize = 4096;
 const MOST_REACH: usize = 256;
 /// This limit keeps a launch's arguments within what every GPU takes.
 const MOST_PARAMS: usize = 32;
@@ -18,35 +22,6 @@ const RESERVED: &str = "alignas alignof and and_eq asm auto bitand bitor bool br
     static_cast struct switch template this thread_local throw true try typedef typeid typename union unsigned using
     virtual void volatile wchar_t while xor xor_eq
     u8 i8 u16 i16 u32 i32 u64 i64 f32 f64 Point Cell Params NAN INFINITY NULL M_PI FLT_MAX DBL_MAX";
-
-/// How two partial grids merge.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Merge {
-    Add,
-    Min,
-    Max,
-    Or,
-    Pick,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct UserPlane {
-    pub name: String,
-    pub dtype: Dtype,
-    pub merge: Merge,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Declarations {
-    pub columns: Vec<String>,
-    /// Whether `index` is listed among the columns.
-    pub index: bool,
-    pub params: Vec<(String, f64)>,
-    pub tables: Vec<String>,
-    pub planes: Vec<UserPlane>,
-    pub bands: Vec<Named>,
-    pub reach: usize,
-}
 
 /// The text after `gridfold` in a pragma, or `None` for a compiler's own pragma.
 ///
@@ -63,7 +38,8 @@ pub(super) fn ours(pragma: &str) -> Result<Option<&str>> {
 }
 
 impl Declarations {
-    pub(super) fn add(&mut self, pragma: &str) -> Result<()> {
+    /// A length or a reach may be given by the kernel's `macros`.
+    pub(super) fn add(&mut self, pragma: &str, macros: &Conditions) -> Result<()> {
         let parts = pragma.trim_end_matches([';', ' ']).strip_suffix(')').and_then(|pragma| pragma.split_once('('));
         let (kind, inner) = parts
             .ok_or_else(|| Error::usage("a pragma's arguments go in brackets").help("#pragma gridfold columns(z)"))?;
@@ -72,35 +48,74 @@ impl Declarations {
             ("columns", names) => {
                 self.index |= names.contains(&"index");
                 for &name in names.iter().filter(|name| !["", "index"].contains(name)) {
-                    if !self.columns.iter().any(|other| other == name) {
-                        self.columns.push(identifier(name)?);
-                    }
+                    self.add_column(sized(name, macros)?)?;
                 }
             }
+            ("sort", [name]) => self.set_sort(name)?,
+            ("finish", names) => self.add_computed_bands(Stage::Finish, names, macros)?,
+            ("gather", names) => self.add_computed_bands(Stage::Gather, names, macros)?,
             ("param", [name, value]) => {
                 let value = value.parse().map_err(|_| Error::usage(format!("`{value}` is not a number")))?;
                 self.params.push((self.new_name(name)?, value));
             }
             ("table", [name]) => self.tables.push(self.new_name(name)?),
-            ("plane", [name, dtype, merge]) => self.planes.push(plane(self.new_name(name)?, dtype, merge)?),
+            ("plane", [name, dtype, merge]) => {
+                let (name, length) = sized(name, macros)?;
+                self.planes.push(UserPlane { length, ..plane(self.new_name(name)?, dtype, merge)? });
+            }
             ("band", [name, _, ..]) => {
                 let syntax = parse_expression(inner.split_once(',').unwrap_or_default().1.trim())?;
                 self.bands.push(Named { name: name.trim_matches('"').into(), syntax });
             }
-            ("reach", [cells]) => {
-                let cells = cells.parse().ok().filter(|&cells| cells <= MOST_REACH);
-                self.reach = cells
-                    .ok_or_else(|| Error::usage(format!("the reach is a whole number of cells, up to {MOST_REACH}")))?;
+            ("reach", ["all"]) => self.reach = Reach::All,
+            ("reach", [cells]) => self.reach = Reach::Cells([reach(cells, macros)?; 3]),
+            ("reach", [x, y]) => self.reach = Reach::Cells([reach(x, macros)?, reach(y, macros)?, 0]),
+            ("reach", [x, y, z]) => {
+                self.reach = Reach::Cells([reach(x, macros)?, reach(y, macros)?, reach(z, macros)?])
             }
             (kind, _) if PRAGMAS.contains(&kind) => {
-                return Err(Error::usage(format!("`{kind}` has the wrong number of arguments"))
-                    .help("the forms are param(NAME, DEFAULT), table(NAME), plane(NAME, TYPE, OPERATION), band(NAME, EXPR) and reach(N)"));
+                return Err(Error::usage(format!("`{kind}` has the wrong number of arguments")).help(FORMS));
             }
             (kind, _) => return Err(naming::unknown("pragma", kind, PRAGMAS)),
         }
         if self.params.len() + 2 * self.tables.len() > MOST_PARAMS {
             return Err(Error::usage(format!("a kernel has room for {MOST_PARAMS} parameters, and a table takes two"))
                 .help("put numbers in a table"));
+        }
+        Ok(())
+    }
+
+    fn add_column(&mut self, (name, length): (&str, Option<usize>)) -> Result<()> {
+        let column = UserColumn { name: identifier(name)?, length };
+        match self.columns.iter().find(|other| other.name == name) {
+            None => self.columns.push(column),
+            Some(other) if *other == column => {}
+            Some(_) => {
+                return Err(Error::usage(format!("the column `{name}` is given two lengths"))
+                    .help("list a vector once; to sort by one of its elements, name that, as in sort(f_0)"));
+            }
+        }
+        Ok(())
+    }
+
+    fn set_sort(&mut self, name: &str) -> Result<()> {
+        if self.sort.replace(name.into()).is_some() {
+            return Err(Error::usage("points are sorted by one column").help("leave out the other `sort`"));
+        }
+        // Ties are in the order of the index anyway.
+        if name == "index" {
+            return Ok(());
+        }
+        self.add_column((name, None)).map_err(|error| error.help("to sort by an expression, name it with --derive"))
+    }
+
+    /// Each band has a plane, in which its values are kept as the keys of a maximum.
+    fn add_computed_bands(&mut self, stage: Stage, names: &[&str], macros: &Conditions) -> Result<()> {
+        for name in names {
+            let (name, length) = sized(name, macros)?;
+            let name = self.new_name(name)?;
+            self.bands.push(Named { name: name.clone(), syntax: Syntax::Name(name.clone()) });
+            self.planes.push(UserPlane { name, length, dtype: Dtype::F64, merge: Merge::Max, stage });
         }
         Ok(())
     }
@@ -114,6 +129,26 @@ impl Declarations {
             false => identifier(name),
         }
     }
+}
+
+/// Splits `top[64]` into a name and a length.
+fn sized<'a>(text: &'a str, macros: &Conditions) -> Result<(&'a str, Option<usize>)> {
+    let Some((name, length)) = text.strip_suffix(']').and_then(|text| text.split_once('[')) else {
+        return Ok((text, None));
+    };
+    match macros.number(length).and_then(|length| usize::try_from(length).ok()) {
+        Some(length @ 1..=LONGEST_VECTOR) => Ok((name.trim_end(), Some(length))),
+        _ => Err(Error::usage(format!("the length of `{text}` is not a whole number from 1 to {LONGEST_VECTOR}"))
+            .help("write a number, or a macro that is defined above this line")),
+    }
+}
+
+fn reach(cells: &str, macros: &Conditions) -> Result<usize> {
+    let cells = cells.parse().ok().or_else(|| macros.number(cells).and_then(|cells| usize::try_from(cells).ok()));
+    cells.filter(|&cells| cells <= MOST_REACH).ok_or_else(|| {
+        Error::usage(format!("the reach is a whole number of cells, up to {MOST_REACH}"))
+            .help("with reach(all), `fold` can write to any cell")
+    })
 }
 
 fn identifier(name: &str) -> Result<String> {
@@ -140,6 +175,6 @@ fn plane(name: String, dtype: &str, merge: &str) -> Result<UserPlane> {
     let found = MERGES.iter().find(|(other, _)| *other == merge).map(|&(_, merge)| merge);
     match found.ok_or_else(|| naming::unknown("operation", merge, MERGES.map(|(name, _)| name)))? {
         Merge::Or if dtype.is_float() => Err(Error::usage("`or` needs an integer type").help("use u32 or u64")),
-        merge => Ok(UserPlane { name, dtype, merge }),
+        merge => Ok(UserPlane { name, length: None, dtype, merge, stage: Stage::Fold }),
     }
 }

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Derivations, Input, Op, Origin, Schema, Table, User, key32};
-use crate::geometry::Axis;
+use super::{Derivations, Input, Op, Origin, RecordShape, Schema, SortBuffer, SortedValues, Table, User, key32};
 use crate::program::expr::Term;
 use crate::source::crs::Crs;
 use crate::source::points::{Column, Dtype};
@@ -74,21 +73,6 @@ pub(crate) enum Rank {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct SortBuffer {
-    pub term: Term<Field>,
-    pub when: Option<Term<Field>>,
-    /// Whether an `f32` holds every value.
-    pub single: bool,
-}
-
-impl SortBuffer {
-    /// The 64-bit words of one record.
-    pub(crate) fn words(&self) -> usize {
-        if self.single { 1 } else { 2 }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Plane {
     pub op: Op,
     pub feed: Feed,
@@ -124,6 +108,8 @@ pub(crate) enum OutputValue {
 pub(crate) struct Program {
     pub schema: Schema,
     pub inputs: Vec<Input>,
+    /// The inputs of each packed vector.
+    pub(super) packed: Vec<Vec<usize>>,
     /// The rasters that derived inputs look up.
     pub rasters: Vec<Arc<Raster>>,
     /// The user's tables that are used, and the thresholds of lookups' cells.
@@ -133,6 +119,10 @@ pub(crate) struct Program {
     pub outputs: Vec<Output>,
     /// The inputs that are binned on.
     pub axes: Vec<usize>,
+    /// Whether each axis is periodic over its bounds.
+    pub periodic: [bool; 3],
+    /// The job's bounds, if it has any: all the low ends, and then all the high ends.
+    pub bounds: Option<Vec<f64>>,
     pub filter: Option<Term<Field>>,
     pub planes: Vec<Plane>,
     /// Places in the schema of exact columns whose numerators are said to be small enough for an `f32`. Their extremes
@@ -259,7 +249,7 @@ impl Program {
                 Feed::One | Feed::User(_) | Feed::Ranked { .. } => {}
             }
         }
-        for SortBuffer { term, when, .. } in &self.sort_buffers {
+        for SortedValues { term, when, .. } in self.sort_buffers.iter().filter_map(SortBuffer::values) {
             terms.extend(when.iter().chain([term]));
         }
         for output in &self.outputs {
@@ -306,7 +296,8 @@ impl Program {
 
     /// Whether points must be numbered, for their values or to break ties.
     pub(crate) fn uses_index(&self) -> bool {
-        self.reads_index() || self.phases() > 1
+        let gathers_in_order = self.sort_buffers.iter().map(SortBuffer::shape).any(RecordShape::has_index);
+        self.reads_index() || self.phases() > 1 || gathers_in_order
     }
 
     /// How many times a GPU folds each segment.
@@ -333,20 +324,6 @@ impl Program {
     pub(crate) fn in_radius(&self) -> Option<Term<Field>> {
         self.radius
             .map(|radius| Term::apply("<=", [Term::apply("sqrt", [self.squared_distance()]), Term::Number(radius)]))
-    }
-
-    /// How many cells away the radius can take a point, and how many more a kernel can reach from there.
-    pub(crate) fn spread_and_reach(&self, axis: &Axis) -> (usize, usize) {
-        // The slack covers rounding. A cell too many only costs time.
-        let spread = self.radius.map_or(0.0, |radius| (radius / axis.cell() + 0.5 + 1e-6).floor());
-        (spread.min(1e9) as usize, self.user.as_ref().map_or(0, |user| user.kernel.declared.reach))
-    }
-
-    /// How many cells past each end of the grid's axis `at` a pass folds points into.
-    pub(crate) fn margin(&self, at: usize, axis: &Axis) -> usize {
-        let (spread, reach) = self.spread_and_reach(axis);
-        // Holes are filled within a layer.
-        spread + reach + if at < 2 { self.fill_margin } else { 0 }
     }
 
     /// The planes that hold statistics of a sort buffer.

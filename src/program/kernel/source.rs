@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use super::conditions::{Conditions, Kept, first_word};
-use super::pragma::{self, Declarations};
+use super::{Declarations, pragma};
 use crate::util::error::{Error, ErrorKind, Result};
 use crate::util::text;
 
@@ -49,10 +49,21 @@ impl Source {
             [".", "->", "::"].iter().any(|access| before.trim_end().ends_with(access))
                 || line.trim_start().starts_with('#')
         };
+        let indexes = |text| places_of("index", text).filter(move |&at| !is_ours(text, at));
         self.declared.index
-            || places_of("index", &self.own_text).next().is_some()
-            || places_of("index", &self.header_text).any(may_be_a_member)
+            || indexes(&self.own_text).next().is_some()
+            || indexes(&self.header_text).any(may_be_a_member)
     }
+
+    /// Whether it has this word after `gf::`.
+    pub(super) fn mentions_ours(&self, word: &str) -> bool {
+        [&self.own_text, &self.header_text].iter().any(|text| places_of(word, text).any(|at| is_ours(text, at)))
+    }
+}
+
+/// Whether the name at this offset is qualified with `gf::`.
+fn is_ours(text: &str, at: usize) -> bool {
+    text[..at].trim_end().strip_suffix("::").is_some_and(|before| before.trim_end().ends_with("gf"))
 }
 
 /// The offsets at which `word` stands in `text`, other than as a part of a longer word.
@@ -145,7 +156,7 @@ impl Reader {
         match word {
             "pragma" if rest.trim() == "once" => Ok(Fate::Goes),
             "pragma" => match pragma::ours(rest)? {
-                Some(pragma) => self.source.declared.add(pragma.trim()).map(|()| Fate::Goes),
+                Some(pragma) => self.source.declared.add(pragma.trim(), &self.conditions).map(|()| Fate::Goes),
                 None => Ok(Fate::Stays),
             },
             "include" => {

@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::pragma::{Declarations, Merge, UserPlane};
 use super::source::{self, Source};
-use super::{Feed, Op, PassCounters, Plane, Program, Table};
+use super::user_columns::{BoundColumn, RecordLayout};
+use super::{Declarations, Feed, Op, Plane, Program, RecordShape, SortBuffer, Stage, Table, UserColumn, UserPlane};
 use crate::program::expr::{Named, Syntax};
-use crate::util::error::{Error, ErrorKind, Result};
+use crate::util::error::{Error, Result};
 use crate::util::naming;
 
 /// A few lines of CUDA C++ that fold one point into its cell, or map it to a number. The same source runs on the CPU,
@@ -88,14 +88,10 @@ impl Kernel {
     }
 
     /// Those that it declares, or else one for each plane.
-    pub(crate) fn bands(&self) -> Result<Vec<Named>> {
+    pub(crate) fn bands(&self) -> Vec<Named> {
         let Declarations { planes, bands, .. } = &self.declared;
-        if planes.is_empty() {
-            return Err(Error::new(ErrorKind::Kernel, format!("{} declares no plane", self.name))
-                .help("add one: #pragma gridfold plane(total, f64, add)"));
-        }
         let plain = |plane: &UserPlane| Named { name: plane.name.clone(), syntax: Syntax::Name(plane.name.clone()) };
-        Ok(if bands.is_empty() { planes.iter().map(plain).collect() } else { bands.clone() })
+        if bands.is_empty() { planes.iter().map(plain).collect() } else { bands.clone() }
     }
 
     /// Whether it includes a header that was left for the compiler to find.
@@ -103,43 +99,25 @@ impl Kernel {
         self.source.has_foreign_headers
     }
 
-    /// Adds a remedy to a compiler's error, if it is one of the usual mistakes.
-    pub(crate) fn advise(error: Error) -> Error {
-        const REMEDIES: [(&[&str], &str); 6] = [
-            (&["no member", "Point", "index"], "list it in #pragma gridfold columns(index)"),
-            (&["no member", "Cell", "centre"], "name `centre` in the kernel's own file, or in a header beside it"),
-            (
-                &["no member", "Point"],
-                "list each column that it reads, `x` and `y` too, in #pragma gridfold columns(...)",
-            ),
-            (&["no member", "Params"], "declare it with #pragma gridfold param(NAME, DEFAULT) or table(NAME)"),
-            (&["no member", "Cell"], "declare it with #pragma gridfold plane(NAME, TYPE, OPERATION)"),
-            (&["operator", "gf::"], "a plane is only written to, and by a call, such as cell.total.add(v)"),
-        ];
-        let said = error.to_string();
-        // NVRTC gives the operands' types on the line after.
-        let lines = Vec::from_iter(said.lines());
-        let complaints = lines.iter().enumerate().filter(|(_, line)| line.contains("error"));
-        let mut complaints =
-            complaints.map(|(at, line)| match lines.get(at + 1).filter(|next| next.contains("operand types")) {
-                Some(next) => format!("{line}{next}"),
-                None => line.to_string(),
-            });
-        let remedy = |line: String| {
-            // The file's name comes first, and could hold any of the words.
-            let complaint = line.split_once("error").unwrap_or_default().1;
-            REMEDIES.iter().find(|(words, _)| words.iter().all(|word| complaint.contains(word)))
-        };
-        complaints.find_map(remedy).into_iter().fold(error, |error, (_, remedy)| error.help(*remedy))
+    /// Whether its text has this word.
+    pub(super) fn mentions(&self, word: &str) -> bool {
+        self.source.mentions(word)
     }
 
-    /// Fails unless the source has a function of this name.
-    pub(crate) fn expect_function(&self, name: &str, signature: &str) -> Result<()> {
-        match self.source.mentions(name) || self.has_foreign_headers() {
-            true => Ok(()),
-            false => Err(Error::new(ErrorKind::Kernel, format!("{} has no function named `{name}`", self.name))
-                .help(format!("define {signature}"))),
-        }
+    /// Whether its text has this word after `gf::`.
+    pub(super) fn mentions_ours(&self, word: &str) -> bool {
+        self.source.mentions_ours(word)
+    }
+
+    /// The first that it calls of the functions that tell where the whole grid is.
+    pub(crate) fn asks_of_the_grid(&self) -> Option<&'static str> {
+        ["index", "low", "cells"].into_iter().find(|word| self.mentions_ours(word))
+    }
+
+    /// The columns of the points that it reads. A vector `f` is `f_0` onwards.
+    #[doc(hidden)]
+    pub fn column_names(&self) -> Vec<String> {
+        self.declared.columns.iter().flat_map(UserColumn::elements).collect()
     }
 }
 
@@ -147,10 +125,12 @@ impl Kernel {
 #[derive(Clone, Debug)]
 pub(crate) struct User {
     pub kernel: Kernel,
-    /// The program's input for each of its columns, and the program's plane for each of its planes.
-    pub inputs: Vec<usize>,
+    pub(super) columns: Vec<BoundColumn>,
+    /// `Some` if it gathers.
+    pub(super) record: Option<RecordLayout>,
+    /// The program's plane for each of its planes.
     pub planes: Vec<usize>,
-    /// The plane that it marks when it writes to a neighbour.
+    /// The plane that shows which cells have a point, or were written to.
     pub presence: usize,
     /// The place of each of its tables among the program's.
     pub tables: Vec<usize>,
@@ -162,8 +142,7 @@ impl Program {
     /// Reads the kernel's columns, and gives it its planes.
     pub(crate) fn attach(&mut self, kernel: &Kernel) -> Result<()> {
         let declared = &kernel.declared;
-        let inputs = declared.columns.iter().map(|name| self.input(name)).collect::<Result<_>>();
-        let inputs = inputs.map_err(|error| error.under(format!("cannot run {} on these points", kernel.name)))?;
+        let columns = self.bind_columns(kernel)?;
         let tables = self.tables_of(kernel)?;
         let plane = |(number, plane): (usize, &UserPlane)| {
             self.plane(Plane { op: plane.op(), feed: Feed::User(number), when: None })
@@ -173,7 +152,13 @@ impl Program {
             if self.axes.is_empty() { 0 } else { self.plane(Plane { op: Op::Max32, feed: Feed::One, when: None })? };
         let uses_index = kernel.source.uses_index();
         let uses_centres = kernel.source.mentions("centre");
-        self.user = Some(User { kernel: kernel.clone(), inputs, planes, presence, tables, uses_index, uses_centres });
+        let record = || RecordLayout::new(&columns, declared.sort.as_deref(), uses_index);
+        let record = declared.has(Stage::Gather).then(record);
+        if let Some(RecordLayout { shape, .. }) = record {
+            self.sort_buffer(SortBuffer::Points(shape))?;
+        }
+        let kernel = kernel.clone();
+        self.user = Some(User { kernel, columns, record, planes, presence, tables, uses_index, uses_centres });
         Ok(())
     }
 
@@ -197,24 +182,15 @@ impl Program {
         Ok(places)
     }
 
-    /// Fails if the kernel wrote past its reach. Such writes are lost only at seams, so the plan would change the result.
-    pub(crate) fn expect_within_reach(&self, counters: &PassCounters) -> Result<()> {
-        let Some(User { kernel, .. }) = self.user.as_ref().filter(|_| counters.out_of_reach > 0) else { return Ok(()) };
-        let headline = format!("{} goes further than its reach of {}", kernel.name, kernel.declared.reach);
-        Err(Error::new(ErrorKind::Kernel, headline)
-            .help("raise N in `#pragma gridfold reach(N)`, and offset only along the grid's axes"))
+    /// The number of the sort buffer that a user's `gather` reads, and the shape of its records.
+    pub(crate) fn gathered(&self) -> Option<(usize, RecordShape)> {
+        let number = self.sort_buffers.iter().position(|buffer| buffer.values().is_none())?;
+        Some((number, self.sort_buffers[number].shape()))
     }
-}
 
-impl UserPlane {
-    fn op(&self) -> Op {
-        let by_size = |narrow, wide| if self.dtype.size() == 4 { narrow } else { wide };
-        match self.merge {
-            Merge::Add if self.dtype.is_float() => Op::AddFloat,
-            Merge::Add => by_size(Op::Add32, Op::Add64),
-            Merge::Min | Merge::Max => by_size(Op::Max32, Op::Max64),
-            Merge::Or => by_size(Op::Or32, Op::Or64),
-            Merge::Pick => Op::Pick,
-        }
+    /// Whether the engine folds this plane itself, and does not leave it to a user's kernel or to a later stage.
+    pub(crate) fn is_built_in(&self, plane: usize) -> bool {
+        let is_marked_by_kernel = self.user.as_ref().is_some_and(|user| user.presence == plane);
+        !is_marked_by_kernel && !matches!(self.planes[plane].feed, Feed::User(_) | Feed::Ranked { .. })
     }
 }

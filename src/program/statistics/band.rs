@@ -6,7 +6,7 @@ use super::expand::{Expanded, expand};
 use super::reading::Reading;
 use super::recipe::Recipe;
 use crate::program::expr::{Call, Named, Syntax, Term, constant};
-use crate::program::kernel::{Feed, Field, Op, Plane, Program, Rank};
+use crate::program::kernel::{Feed, Field, Op, Plane, Program, Rank, UserPlane};
 use crate::source::points::{Column, Dtype};
 use crate::util::error::{Error, Result};
 
@@ -93,6 +93,8 @@ impl Statistics {
         };
         let unbounded =
             bands.iter().find(|band| band.term.leaves().iter().any(is_ranked)).map(|band| band.name.clone());
+        let computed = program.user.as_ref().and_then(|user| user.kernel.declared.first_computed_band());
+        let unbounded = unbounded.or(computed.map(String::from));
         let recipe = Recipe::new(program, filters)?;
         let keyed_by_index = program.keyed_by_index();
         Ok(Self { bands, presence, notes, recipe, keyed_by_index, unbounded })
@@ -210,18 +212,25 @@ fn edges_passed(value: &Term<Reading>, edges: &[f64]) -> Term<Reading> {
     }
 }
 
-/// A plane or a parameter of the user's kernel, and the finest difference that it stores.
+/// A plane of the user's kernel, an element of one, or a parameter; and the finest difference that it stores.
 fn kernel_name(program: &Program, name: &str) -> Option<(Term<Reading>, f64)> {
     let user = program.user.as_ref()?;
     let declared = &user.kernel.declared;
     if let Some(&(_, value)) = declared.params.iter().find(|(other, _)| other == name) {
         return Some((Term::Number(value), f64::INFINITY));
     }
-    let (declared, &plane) = declared.planes.iter().zip(&user.planes).find(|(plane, _)| plane.name == name)?;
-    let step = match declared.dtype {
+    let planes = || declared.planes.iter().zip(&user.planes);
+    let whole = planes().find(|(own, _)| own.name == name && own.length.is_none()).map(|found| (found, None));
+    let element = || planes().find_map(|found| Some((found, Some(found.0.element_called(name)?))));
+    let ((&UserPlane { dtype, merge, .. }, &plane), element) = whole.or_else(element)?;
+    let step = match dtype {
         Dtype::F32 => f64::INFINITY,
         Dtype::F64 => 0.0,
         _ => 1.0,
     };
-    Some((Term::Leaf(Reading::of_user(plane, declared)), step))
+    let reading = match element {
+        Some(element) => Reading::Element { plane, element, dtype, merge },
+        None => Reading::of_user(plane, dtype, merge),
+    };
+    Some((Term::Leaf(reading), step))
 }

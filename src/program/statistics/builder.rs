@@ -3,7 +3,7 @@
 use super::aggregates::{Aggregate, Yields};
 use super::reading::{Counter, Moments, Reading, Sums};
 use crate::program::expr::{Call, Syntax, Term};
-use crate::program::kernel::{Feed, Field, Op, Plane, Program, Rank, SortBuffer};
+use crate::program::kernel::{Feed, Field, Op, Plane, Program, Rank, SortBuffer, SortedValues};
 use crate::source::points::{Dtype, Scaling};
 use crate::util::error::{Error, Result};
 
@@ -208,7 +208,8 @@ impl<'a> AggregateBuilder<'a> {
             .is_some_and(|column| !column.is_scaled() && (column.dtype() == Dtype::F32 || column.dtype().size() <= 2));
         // Adding zero makes -0 the same value as 0.
         let term = Term::apply("+", [self.value.clone(), Term::Number(0.0)]);
-        let sort_buffer = self.program.sort_buffer(SortBuffer { term, when: self.when.clone(), single })?;
+        let values = SortedValues { term, when: self.when.clone(), single };
+        let sort_buffer = self.program.sort_buffer(SortBuffer::Values(values))?;
         let plane =
             self.program.plane(Plane { op: Op::Max64, feed: Feed::Ranked { sort_buffer, rank }, when: None })?;
         Ok(Term::Leaf(Reading::Extreme { plane, least: false, denominator: 1.0 }))

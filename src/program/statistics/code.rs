@@ -51,11 +51,16 @@ impl ReadingCode<'_> {
                 format!("double({kind}{bits}(cell.state<u{bits}>({plane}) ^ u{bits}({flipped}ull)))")
             }
             Reading::SingleSum(plane) => format!("double(float(gf::total({})))", float(plane)),
+            Reading::Element { plane, element, dtype, merge } => {
+                let length = self.0.planes[plane].op.length();
+                let value = self.reading(&Reading::of_user(plane, dtype, merge));
+                format!("([](const gf::CellStates cell) {{ return {value}; }}(cell.element({length}, {element})))")
+            }
         }
     }
 
     fn op(&self, plane: usize) -> Op {
-        self.0.planes[plane].op
+        self.0.planes[plane].op.element()
     }
 
     fn whole(&self, plane: usize) -> String {

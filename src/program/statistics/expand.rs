@@ -4,7 +4,7 @@
 //! A statistic of a vector becomes a band for each element.
 
 use crate::program::expr::{Call, Named, Operator, Syntax, is_aggregate};
-use crate::program::kernel::Program;
+use crate::program::kernel::{Program, UserColumn, UserPlane};
 use crate::util::error::{Error, Result};
 
 /// Trees are walked by recursion, and bands that name bands could otherwise double in size with each one.
@@ -19,8 +19,16 @@ pub(super) struct Expanded {
     pub vector: Option<String>,
 }
 
-/// The bands that are written, in order.
-pub(super) fn expand(statistics: &[Named], program: &Program) -> Result<Vec<Expanded>> {
+/// The bands that are written, in order. The program reads the vectors that they name from then on.
+pub(super) fn expand(statistics: &[Named], program: &mut Program) -> Result<Vec<Expanded>> {
+    for Named { syntax, .. } in statistics {
+        rename(syntax, false, &mut |name, is_in_aggregate| {
+            if is_in_aggregate && let Some(length) = program.schema.vector_length(name) {
+                program.pack(&UserColumn { name: name.into(), length: Some(length) }.elements());
+            }
+            Ok(None)
+        })?;
+    }
     let mut earlier = EarlierBands { program, bands: Vec::new() };
     let mut groups = Vec::new();
     for (at, Named { name, syntax }) in statistics.iter().enumerate() {
@@ -103,13 +111,17 @@ impl EarlierBands<'_> {
 fn is_kernels(program: &Program, name: &str) -> bool {
     program.user.as_ref().is_some_and(|user| {
         let declared = &user.kernel.declared;
-        declared.planes.iter().any(|plane| plane.name == name) || declared.params.iter().any(|(own, _)| own == name)
+        let is_called = |plane: &UserPlane| plane.name == name || plane.element_called(name).is_some();
+        declared.planes.iter().any(is_called) || declared.params.iter().any(|(own, _)| own == name)
     })
 }
 
 /// How many elements a name has, if it is a vector. They are called `NAME_0` onwards.
 fn vector_length(program: &Program, name: &str, is_in_aggregate: bool) -> Option<usize> {
-    if is_in_aggregate { program.schema.vector_length(name) } else { None }
+    if is_in_aggregate {
+        return program.schema.vector_length(name);
+    }
+    program.user.as_ref()?.kernel.declared.planes.iter().find(|plane| plane.name == name)?.length
 }
 
 /// One band, or one for each element of the vectors that the statistic names.

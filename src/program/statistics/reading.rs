@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use bytemuck::Pod;
+
 use super::moments;
 use crate::program::expr::Leaves;
-use crate::program::kernel::{Merge, Op, UserPlane, unkey32, unkey64};
+use crate::program::kernel::{Merge, Op, unkey32, unkey64};
 use crate::source::points::Dtype;
 use crate::util::exact::quotient;
 use crate::util::host::{HostBuffer, vectorised};
@@ -33,12 +35,18 @@ pub(crate) enum Reading {
     },
     /// A user's sum of `f32`.
     SingleSum(usize),
+    /// One element of a user's vector plane. It reads as [`of_user`](Self::of_user) reads a plane of its own.
+    Element {
+        plane: usize,
+        element: usize,
+        dtype: Dtype,
+        merge: Merge,
+    },
 }
 
 impl Reading {
     /// The content of a plane that a user's kernel declared.
-    pub(super) fn of_user(plane: usize, declared: &UserPlane) -> Self {
-        let UserPlane { dtype, merge, .. } = *declared;
+    pub(crate) fn of_user(plane: usize, dtype: Dtype, merge: Merge) -> Self {
         let signed = matches!(dtype, Dtype::I32 | Dtype::I64);
         let least = merge == Merge::Min;
         match merge {
@@ -141,6 +149,53 @@ impl Cells<'_> {
         }
     }
 
+    /// Reads the states at some places in one plane. The reading is one that a user's plane can have.
+    fn states(&self, reading: Reading, places: impl Iterator<Item = usize>, out: &mut [f64]) {
+        fn each<T: Pod>(
+            states: &HostBuffer,
+            places: impl Iterator<Item = usize>,
+            out: &mut [f64],
+            read: impl Fn(T) -> f64,
+        ) {
+            let states = states.cast::<T>();
+            out.iter_mut().zip(places).for_each(|(out, place)| *out = read(states[place]));
+        }
+        let of = |plane: usize| (self.planes[plane].0.element(), &self.planes[plane].1);
+        match reading {
+            Reading::Picked(plane) => match of(plane) {
+                (Op::PickIndex, states) => {
+                    each(
+                        states,
+                        places,
+                        out,
+                        |[key, earliness]: [u64; 2]| if key == 0 { f64::NAN } else { !earliness as f64 },
+                    );
+                }
+                (_, states) => {
+                    each(
+                        states,
+                        places,
+                        out,
+                        |[key, _, bits]: [u64; 3]| if key == 0 { f64::NAN } else { f64::from_bits(bits) },
+                    );
+                }
+            },
+            Reading::Integer { plane, signed, flipped } => match (of(plane).0.size(), signed, of(plane).1) {
+                (4, false, states) => each(states, places, out, |state: u32| (state ^ flipped as u32).into()),
+                (4, true, states) => each(states, places, out, |state: i32| (state ^ flipped as i32).into()),
+                (_, false, states) => each(states, places, out, |state: u64| (state ^ flipped) as f64),
+                (_, true, states) => each(states, places, out, |state: i64| (state ^ flipped as i64) as f64),
+            },
+            Reading::SingleSum(plane) => each(of(plane).1, places, out, |sum| (moments::total(sum) as f32).into()),
+            Reading::Sum(Sums::Float(plane)) => each(of(plane).1, places, out, moments::total),
+            Reading::Extreme { plane, least, .. } => match of(plane) {
+                (Op::Max32, keys) => each(keys, places, out, |key| unkey32(key, least).into()),
+                (_, keys) => each(keys, places, out, |key| unkey64(key, least)),
+            },
+            _ => unreachable!("no plane of a user's has this reading"),
+        }
+    }
+
     fn each(&self, out: &mut [f64], value: impl Fn(usize) -> f64) {
         out.iter_mut().zip(self.range.clone()).for_each(|(out, cell)| *out = value(cell));
     }
@@ -157,25 +212,14 @@ impl Leaves<Reading> for Cells<'_> {
     fn write(&self, reading: &Reading, out: &mut [f64]) {
         match *reading {
             Reading::Count(counter) => self.counts(counter, out),
-            Reading::Picked(plane) => {
-                let (op, states) = &self.planes[plane];
-                self.each(out, |cell| match states.cast::<u64>()[cell * op.words()..][..op.words()] {
-                    [0, ..] => f64::NAN,
-                    [_, earliness] => !earliness as f64,
-                    [.., bits] => f64::from_bits(bits),
-                    [] => unreachable!("a pick has words"),
-                });
+            Reading::Picked(_) | Reading::Integer { .. } | Reading::SingleSum(_) => {
+                self.states(*reading, self.range.clone(), out);
             }
-            Reading::Integer { plane, signed, flipped } => {
-                let (op, states) = &self.planes[plane];
-                self.each(out, |cell| match (op.size(), signed) {
-                    (4, false) => (states.cast::<u32>()[cell] ^ flipped as u32).into(),
-                    (4, true) => (states.cast::<i32>()[cell] ^ flipped as i32).into(),
-                    (_, false) => (states.cast::<u64>()[cell] ^ flipped) as f64,
-                    (_, true) => (states.cast::<i64>()[cell] ^ flipped as i64) as f64,
-                });
+            Reading::Element { plane, element, dtype, merge } => {
+                let length = self.planes[plane].0.length();
+                let places = self.range.clone().map(|cell| cell * length + element);
+                self.states(Reading::of_user(plane, dtype, merge), places, out);
             }
-            Reading::SingleSum(plane) => self.each(out, |cell| (moments::total(self.float(plane, cell)) as f32).into()),
             Reading::Measure => out.fill(self.measure),
             Reading::Extreme { plane, least, denominator } => {
                 let (op, states) = &self.planes[plane];

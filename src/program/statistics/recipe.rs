@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::program::expr::Syntax;
 use crate::program::kernel::Program;
 use crate::util::error::Result;
+use crate::util::naming;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Recipe {
@@ -26,7 +27,18 @@ impl Recipe {
         if let Some(radius) = program.radius {
             options.insert("radius".into(), radius.to_string());
         }
+        let bounds = program.bounds.as_deref().unwrap_or_default();
+        let (lows, highs) = bounds.split_at(bounds.len() / 2);
+        let axes = program.axis_columns();
+        let span = |axis: usize| format!("{} from {} to {}", naming::plain(axes[axis].name()), lows[axis], highs[axis]);
+        let periods = Vec::from_iter((0..lows.len()).filter(|&axis| program.periodic[axis]).map(span));
+        if !periods.is_empty() {
+            options.insert("periodic axes".into(), periods.join(", "));
+        }
         if let Some(user) = &program.user {
+            if program.reaches_all() || user.kernel.asks_of_the_grid().is_some() {
+                options.insert("kernel's grid".into(), Vec::from_iter((0..lows.len()).map(span)).join(", "));
+            }
             let declared = &user.kernel.declared;
             options.insert("kernel".into(), user.kernel.digest.clone());
             for (name, value) in &declared.params {

@@ -4,8 +4,8 @@
 //   GF_PARAMS(EACH)   EACH(name, type, value), for numbers and tables alike
 //   GF_USES_INDEX     1 if the kernel's text shows that it reads `p.index`
 
-#define GF_MEMBER(NAME, T, VALUE) T NAME;
-#define GF_VALUE(NAME, T, VALUE) VALUE,
+#define GF_MEMBER(NAME, T, ...) T NAME;
+#define GF_VALUE(NAME, T, ...) __VA_ARGS__,
 
 struct Point {
     GF_COLUMNS(GF_MEMBER)
@@ -23,7 +23,7 @@ struct Params {
 
 namespace gf {
 
-__device__ inline Point point_of(const Row& row) { return {GF_COLUMNS(GF_VALUE) row.index}; }
+__device__ inline Point point_of(const Launch& launch, const Row& row) { return {GF_COLUMNS(GF_VALUE) row.index}; }
 __device__ inline Params params_of(const Launch& launch) { return {GF_PARAMS(GF_VALUE)}; }
 
 }  // namespace gf
