@@ -118,7 +118,7 @@ fn a_damaged_or_newer_file_is_refused_by_name() {
     let sound = folder.read("exact.gridfold");
     let with = |at: usize, bytes: &[u8]| [&sound[..at], bytes, &sound[at + bytes.len()..]].concat();
     let cases = [
-        (with(12, &[3]), "version 3, from a newer gridfold"),
+        (with(12, &[4]), "version 4, from a newer gridfold"),
         (with(16, &[0xff; 4]), "ends too soon"),
         (with(sound.len() - 20, b"?"), "checksum"),
         (sound[..sound.len() - 8].into(), "ends too soon"),

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub mod agreement;
 mod emulator;
 pub mod frames;
 pub mod laszip;
