@@ -259,12 +259,12 @@ fn the_cells_cannot_be_read_where_there_are_none() {
 #[test]
 fn an_expression_as_an_axis_is_pointed_to_derive() {
     let folder = Folder::new();
-    folder.write("in.csv", "x,y,z,range (m)\n3,4,1,2\n");
+    folder.write("in.csv", "x,y,z,b-c\n3,4,1,2\n");
     let grid = "gridfold grid in.csv --cell 1 --stat count -o -";
     let said = folder.expect(2, &format!("{grid} --axes 'hypot(x,y),atan2(y,x)'")).1;
     assert_says(said, &["cannot be an expression", "--derive 'a=hypot(x,y)'"]);
-    let out = folder.run(&format!("{grid} --derive 'a=hypot(x,y)' --axes 'a,range (m)'"));
-    assert_eq!(out, "a,range (m),count\n5.5,2.5,1\n");
+    let out = folder.run(&format!("{grid} --derive 'a=hypot(x,y)' --axes a,b-c"));
+    assert_eq!(out, "a,b-c,count\n5.5,2.5,1\n");
 }
 
 #[test]

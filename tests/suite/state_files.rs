@@ -4,31 +4,37 @@ use gridfold::{ErrorKind, Grid};
 
 use crate::support::{Folder, assert_says};
 
-/// The files in tests/states/1 were written by the first release, with the options in jobs.txt or in the tests below.
-/// They must never change.
-macro_rules! version_1 {
-    ($($name:literal),*) => {
-        [$(($name, include_bytes!(concat!("../states/1/", $name)).as_slice())),*]
+/// The files in tests/states were written by the first release with their version, with the options in jobs.txt or in
+/// the tests below. They must never change.
+macro_rules! saved {
+    ($version:literal: $($name:literal),*) => {
+        [$(($name, include_bytes!(concat!("../states/", $version, "/", $name)).as_slice())),*]
     };
 }
 
 #[rustfmt::skip]
-const VERSION_1: [(&str, &[u8]); 19] = version_1!(
+const VERSION_1: [(&str, &[u8]); 19] = saved!(1:
     "jobs.txt", "points.csv", "points.las", "planes.cu",
     "exact.gridfold", "floats.gridfold", "voxels.gridfold", "kernel.gridfold",
     "exact.csv", "floats.csv", "voxels.csv", "kernel.csv", "unfinished.checkpoint",
     "filled.checkpoint", "kernel.checkpoint", "cut.checkpoint", "cut.csv", "west.gridfold", "west.csv"
 );
 
-fn fixtures() -> Folder {
+const VERSION_3: &[(&str, &[u8])] =
+    &saved!(3: "jobs.txt", "points.csv", "levels.gridfold", "levels.csv", "columns.gridfold", "columns.csv");
+
+fn folder_of(files: &[(&str, &[u8])]) -> Folder {
     let folder = Folder::new();
-    VERSION_1.iter().for_each(|(name, bytes)| drop(folder.write(name, bytes)));
+    files.iter().for_each(|(name, bytes)| drop(folder.write(name, bytes)));
     folder
 }
 
-#[test]
-fn version_1_opens_whole_and_merges_with_new_states() {
-    let folder = fixtures();
+fn fixtures() -> Folder {
+    folder_of(&VERSION_1)
+}
+
+/// Checks that the state of each of the folder's jobs gives what it first did, and merges with a new one of the same job.
+fn assert_open_and_merge(folder: &Folder) {
     let text = |name: &str| String::from_utf8(folder.read(name)).unwrap();
     for (name, options) in text("jobs.txt").lines().map(|line| line.split_once(' ').unwrap()) {
         assert_eq!(folder.run(&format!("gridfold merge {name}.gridfold -o -")), text(&format!("{name}.csv")));
@@ -38,6 +44,19 @@ fn version_1_opens_whole_and_merges_with_new_states() {
         let merged = folder.run(&format!("gridfold merge {name}.gridfold new.gridfold -o -"));
         assert_eq!(merged, folder.run(&format!("{grid} {input} {options} -o -")), "{name}");
     }
+}
+
+#[test]
+fn version_3_opens_whole_and_merges_with_new_states() {
+    let folder = folder_of(VERSION_3);
+    assert_open_and_merge(&folder);
+    assert_eq!(Grid::open(folder.path("columns.gridfold")).unwrap().vectors(), [("top", 2)]);
+}
+
+#[test]
+fn version_1_opens_whole_and_merges_with_new_states() {
+    let folder = fixtures();
+    assert_open_and_merge(&folder);
     let [exact, floats] = ["exact.gridfold", "floats.gridfold"].map(|name| Grid::open(folder.path(name)).unwrap());
     assert_says(exact.crs().unwrap().wkt().unwrap(), &["Lambert"]);
     assert_eq!(floats.crs().unwrap(), &"EPSG:2154+5720".parse().unwrap());

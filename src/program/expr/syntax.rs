@@ -84,7 +84,12 @@ impl Syntax {
                 None => return resolve(&call.name, Some(call)),
             },
         };
-        Ok(Term::Apply(operator, operands.iter().map(|operand| operand.bind(resolve)).collect::<Result<_>>()?))
+        // A loop, since an iterator's frames would deepen the recursion.
+        let mut bound = Vec::with_capacity(operands.len());
+        for operand in operands {
+            bound.push(operand.bind(resolve)?);
+        }
+        Ok(Term::Apply(operator, bound))
     }
 }
 

@@ -11,7 +11,9 @@ pub(super) fn parse(text: &str) -> Result<Vec<f64>> {
     let mut values = Vec::new();
     for &(line, number) in &lines {
         let before = values.len();
-        for field in line.split(',').map(str::trim) {
+        // Beside semicolons, a comma could be a decimal mark, so a line with both is refused.
+        let separator = if line.contains(',') { ',' } else { ';' };
+        for field in line.split(separator).map(str::trim) {
             for word in field.split_whitespace().chain(field.is_empty().then_some("")) {
                 let wrong = |_| {
                     Error::input(format!("line {number} has `{word:.40}`, which is not a number"))
@@ -48,12 +50,20 @@ mod tests {
 
     #[test]
     fn no_number_is_lost_or_split() {
-        for text in ["# gains\r\n1,2, \"0.5\" 7, # last\n", "1,\r2\n\n\"0.5\"\r\n7"] {
+        for text in ["# gains\r\n1,2, \"0.5\" 7, # last\n", "1,\r2\n\n\"0.5\"\r\n7", "1;2; 0.5;7"] {
             assert_eq!(parse(text).unwrap(), [1.0, 2.0, 0.5, 7.0]);
         }
-        for text in
-            ["0,5\n1\n2000,5", "\"0,5\"", "1\n#N/A\n2", "1,,2", "# nothing", "gain\n1", "0,0.5\n1,1.25", "2\n1,005.5"]
-        {
+        for text in [
+            "0,5\n1\n2000,5",
+            "\"0,5\"",
+            "1\n#N/A\n2",
+            "1,,2",
+            "0,5;1,5",
+            "# nothing",
+            "gain\n1",
+            "0,0.5\n1,1.25",
+            "2\n1,005.5",
+        ] {
             assert!(parse(text).is_err(), "{text}");
         }
     }
