@@ -134,6 +134,9 @@ T atomicCAS(T* place, T expected, T value) {
     return *place == expected ? atomicExch(place, value) : *place;
 }
 
+struct float3 { float x, y, z; };
+inline float3 make_float3(float x, float y, float z) { return {x, y, z}; }
+
 template <class T> T min(T a, T b) { return a < b ? a : b; }
 template <class T> T max(T a, T b) { return a > b ? a : b; }
 inline int __ffs(unsigned word) { return __builtin_ffs(word); }

@@ -5,6 +5,7 @@ use crate::geometry::{Axis, Geometry};
 use crate::program::expr::{Operator, parse_expression, parse_statistics};
 use crate::program::kernel::{
     Binning, CompileTarget, Derivations, ENTRY, Kernel, LookupBand, LookupGrid, Output, OutputValue, Program, Schema,
+    Stage,
 };
 use crate::program::statistics::Statistics;
 use crate::source::points::{Column, Dtype, Scale};
@@ -138,6 +139,51 @@ fn every_kernel_compiles() {
             assert!(image.code.starts_with(b"\x7fELF") && image.symbols == [*entry], "sm_{architecture}");
         }
         println!("NVRTC {:?} compiles every kernel for sm_{architecture}", nvrtc.version);
+    }
+}
+
+#[test]
+fn every_piece_of_a_users_kernel_compiles() {
+    let Some(nvrtc) = nvrtc() else { return };
+    let vectors = (0..8).map(|element| format!("f_{element}")).chain(["g_0", "g_1", "x", "y"].map(String::from));
+    let columns =
+        Vec::from_iter(vectors.map(|name| Column::new(name, Dtype::F32)).chain([Column::new("k", Dtype::U8)]));
+    let cases = [(0, false, Binning::Host), (0, true, Binning::Device), (1, true, Binning::Sparse)];
+    for (any_cell, is_periodic, binning) in cases {
+        let source = format!("#define ANY_CELL {any_cell}\n{}", include_str!("../../../tests/suite/every_piece.cu"));
+        let kernel = Kernel::new("every.cu", &source).unwrap().table("t", [1.0]).unwrap();
+        let mut program = Program::for_points(columns.clone(), None, &Derivations::default(), &["x", "y"]).unwrap();
+        program.periodic[0] = is_periodic;
+        program.attach(&kernel).unwrap();
+        let bands = [parse_statistics("top_3 + best_1 + total, median(x), max(f)").unwrap(), kernel.bands()].concat();
+        let statistics = Statistics::compile(&bands, &[], &mut program, None).unwrap();
+        let entries = [Stage::Fold, Stage::Gather, Stage::Finish].map(Stage::entry);
+        nvrtc.compile(&program.fold_code(CompileTarget::Cuda, binning, false), &entries, 90).unwrap();
+        let finishing = super::finish::code(&statistics.band_code(&program).unwrap(), program.planes.len());
+        nvrtc.compile(&finishing, &["gf_make_tiles"], 90).unwrap();
+    }
+}
+
+#[test]
+fn the_usual_mistakes_get_their_remedies_from_this_compiler_too() {
+    let Some(nvrtc) = nvrtc() else { return };
+    let cases = [
+        ("Cell& cell", "cell.n.add(1);", "by value"),
+        ("Cell cell", "cell.n.add(cell.center(0));", "spelt `centre`"),
+        ("Cell cell", "cell.h.add(1);", "choose an element"),
+        ("Cell cell", "cell.h += 1;", "choose an element"),
+        ("Cell cell", "cell.n += 1;", "cell.total.add(v)"),
+        ("Cell cell", "cell.n.add(p.x);", "`x` and `y` too"),
+    ];
+    for (cell, body, remedy) in cases {
+        let planes = "#pragma gridfold plane(n, u32, add)\n#pragma gridfold plane(h[2], u32, add)";
+        let source = format!("{planes}\n__device__ void fold(const Point& p, {cell}, const Params&) {{ {body} }}");
+        let mut program =
+            Program::for_points(vec![Column::new("x", Dtype::F32)], None, &Derivations::default(), &["x"]).unwrap();
+        program.attach(&Kernel::new("k.cu", &source).unwrap()).unwrap();
+        let code = program.fold_code(CompileTarget::Cuda, Binning::Device, false);
+        let error = Kernel::advise(nvrtc.compile(&code, &[ENTRY], 90).err().expect(body)).to_string();
+        assert!(error.contains(remedy), "{error}");
     }
 }
 

@@ -157,5 +157,5 @@ pub(crate) fn too_many_points(points: usize, needed: usize, room: usize) -> Erro
     Error::new(ErrorKind::Memory, "a cell has too many points for `gather`")
         .because(format!("with those within its reach it has {}, which need {needed}", human::count(points as u64)))
         .because(format!("the rest of the job leaves {room} for them"))
-        .help("raise the memory limit; or use a smaller cell, a shorter reach or fewer columns")
+        .help("raise the memory limit; or use a smaller cell or segment, a shorter reach or fewer columns")
 }

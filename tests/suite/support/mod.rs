@@ -5,6 +5,7 @@ mod emulator;
 pub mod frames;
 pub mod laszip;
 pub mod samples;
+pub mod scatter;
 pub mod survey;
 
 use std::cell::Cell;
