@@ -154,12 +154,13 @@ fn read_state(bytes: &[u8], sound: &[u8]) -> gridfold::Result<u64> {
 
 #[test]
 fn no_change_to_a_state_causes_a_panic_or_a_large_allocation() {
-    let states: [&[u8]; 5] = [
+    let states: [&[u8]; 6] = [
         include_bytes!("states/1/exact.gridfold"),
         include_bytes!("states/1/floats.gridfold"),
         include_bytes!("states/1/voxels.gridfold"),
         include_bytes!("states/1/kernel.gridfold"),
         include_bytes!("states/1/unfinished.checkpoint"),
+        include_bytes!("states/3/columns.gridfold"),
     ];
     let (_turn, mut faults) = (TURN.lock(), Vec::new());
     for (number, sound) in states.into_iter().enumerate() {

@@ -81,6 +81,28 @@ __device__ inline double centre_holding(const Launch& launch, int axis, double n
     return has_cell ? centre_of(launch, place, axis) : from_bits(0x7ff8ull << 48);
 }
 
+// A cell's number in the whole grid, with the first axis fastest. NaN if the grid or the pass has no such cell.
+__device__ inline double cell_index_of(const Launch& launch, const Place& place) {
+    double number = 0.0;
+#pragma unroll
+    for (int axis = WHOLE_AXES - 1; axis >= 0; --axis) {
+        const i64 index = index_of(launch, place, axis);
+        const i64 cells = launch.whole_axes[axis].cells;
+        const bool is_known = GF_WHOLE_AXES || place.along[axis] < launch.binners[axis].cells;
+        number = is_known && u64(index) < u64(cells) ? number * double(cells) + double(index) : from_bits(0x7ff8ull << 48);
+    }
+    return number;
+}
+
+// The same, for the cell that holds a point with these numbers along the axes.
+__device__ inline double cell_index_holding(const Launch& launch, double first, double second = 0.0, double third = 0.0) {
+    const double numbers[3] = {first, second, third};
+    Place place = {};
+#pragma unroll
+    for (int axis = 0; axis < AXES; ++axis) locate(launch, axis, numbers[axis], place);
+    return cell_index_of(launch, place);
+}
+
 __device__ inline Row load(const Launch& launch, u64 at) {
     Row row = {};
     row.index = launch.first_index + at;

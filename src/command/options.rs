@@ -42,6 +42,18 @@ fn assignment(text: &str) -> Result<(String, String)> {
     Ok((name.trim().into(), value.into()))
 }
 
+/// Like [`assignment`], but the `=` of a comparison is not taken for the end of a name.
+fn derivation(text: &str) -> Result<(String, String)> {
+    match assignment(text) {
+        Ok((name, expression)) if !name.ends_with(['<', '>', '!']) && !expression.starts_with('=') => {
+            Ok((name.trim_matches('"').into(), expression))
+        }
+        _ => {
+            Err(Error::new(ErrorKind::Usage, "it must be NAME=EXPR").help(format!("give it a name, as in 'a={text}'")))
+        }
+    }
+}
+
 /// Names with commas between. A comma in brackets is left alone, so that an expression can be refused whole.
 fn names(text: &str) -> Result<List<String>> {
     let mut depth = 0;
@@ -55,7 +67,7 @@ fn names(text: &str) -> Result<List<String>> {
 #[derive(Args)]
 pub struct MoreColumns {
     /// A column that is computed from others, for use wherever a stored one is. Repeat it for several
-    #[arg(long, value_name = "NAME=EXPR", value_parser = assignment)]
+    #[arg(long, value_name = "NAME=EXPR", value_parser = derivation)]
     derive: Vec<(String, String)>,
     /// A GeoTIFF or .gridfold file. Each band is a column, with its value in the point's cell. Repeat it for several
     #[arg(long, value_name = "GRID")]
@@ -73,7 +85,7 @@ impl MoreColumns {
     pub fn add_to(&self, mut job: Job, outputs: &Outputs) -> Result<Job> {
         self.ground.iter().chain(&self.lookup).try_for_each(|path| outputs.spare_file(path))?;
         for (name, expression) in &self.derive {
-            job = job.derive(name.trim_matches('"'), expression)?;
+            job = job.derive(name, expression)?;
         }
         for (name, values) in &self.table {
             let table = match numbers(values) {

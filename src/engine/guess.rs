@@ -28,6 +28,8 @@ const MOST_GROWTH: f64 = 1.3;
 const FEW_CELLS: f64 = (1 << 22) as f64;
 
 /// The grid that holds the ranges in the headers. They say nothing of a scan that has a limit.
+///
+/// A guess may be too large and then be cropped, so a job that reads `cell_index` has none.
 pub(super) fn from_headers(job: &JobSpec, scan: &Scan<'_>, program: &Program) -> Option<Geometry> {
     let mut ranges = Vec::new();
     for &input in &program.axes {
@@ -39,7 +41,7 @@ pub(super) fn from_headers(job: &JobSpec, scan: &Scan<'_>, program: &Program) ->
             (None, _) => [low, high],
         });
     }
-    if scan.limit.is_some() || !ranges.as_flattened().iter().all(|end| end.is_finite()) {
+    if scan.limit.is_some() || program.reads_cell_index() || !ranges.as_flattened().iter().all(|end| end.is_finite()) {
         return None;
     }
     let guess = job.cells.holding(&program.axis_columns(), &ranges);
@@ -53,7 +55,7 @@ pub(super) fn from_a_sample(job: &JobSpec, scan: &Scan<'_>, program: &Program) -
     let can_be_sampled = stats.nanoseconds <= SLOWEST_SAMPLED && scan.limit.is_none() && !scan.source.skips_bad_files();
     // A GPU finds the bounds of its own arrays sooner than the host could fetch a sample.
     let is_on_gpu = stats.first_gpu_column(&program.stored_places()).is_some();
-    if !can_be_sampled || is_on_gpu || !matches!(job.cells.division, Division::Cell(_)) {
+    if !can_be_sampled || program.reads_cell_index() || is_on_gpu || !matches!(job.cells.division, Division::Cell(_)) {
         return None;
     }
     // A source that cannot be sampled is read, which reports its fault.

@@ -63,6 +63,12 @@ impl Axis {
         Self { low: &self.low + &self.step * BigInt::from(first), cells, closed: false, ..self.clone() }
     }
 
+    /// The cells as text, exactly. Saved states are compared by it, so it must not change.
+    pub(crate) fn spell(&self) -> String {
+        let end = if self.closed { ", closed" } else { "" };
+        format!("{} cells of {} along {} from {}{end}", self.cells, self.step, self.name, self.low)
+    }
+
     pub(crate) fn low(&self) -> &BigRational {
         &self.low
     }

@@ -80,9 +80,21 @@ impl WholeAxis {
     /// On a periodic axis, that is the place of the cell's image within the bounds.
     #[inline]
     pub(crate) fn place(&self, index: i64) -> u32 {
+        (self.wrapped(index) - self.first).clamp(-FURTHEST_PLACE, FURTHEST_PLACE) as u32
+    }
+
+    /// Takes a cell's number in the whole grid one axis further in. It becomes NaN if the grid has no such index.
+    #[inline]
+    pub(crate) fn descend(&self, number: f64, index: i64) -> f64 {
+        let index = self.wrapped(index);
+        if (0..self.cells).contains(&index) { number * self.cells as f64 + index as f64 } else { f64::NAN }
+    }
+
+    /// On a periodic axis, the index of a cell's image within the bounds. On any other, the index itself.
+    #[inline]
+    fn wrapped(&self, index: i64) -> i64 {
         let wraps = self.is_periodic != 0 && !(0..self.cells).contains(&index) && index != Self::NO_INDEX;
-        let index = if wraps { index.rem_euclid(self.cells) } else { index };
-        (index - self.first).clamp(-FURTHEST_PLACE, FURTHEST_PLACE) as u32
+        if wraps { index.rem_euclid(self.cells) } else { index }
     }
 
     #[inline]

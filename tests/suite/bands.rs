@@ -136,7 +136,7 @@ fn vectors_that_make_no_sense_are_refused() {
     ];
     cases.into_iter().for_each(|(statistics, phrase)| assert_says(run(statistics).unwrap_err(), &[phrase]));
     let filtered = Session::cpu().run(&job("count").filter("f > 0").unwrap(), &points());
-    assert_says(filtered.unwrap_err(), &["no column named `f`", "f_0"]);
+    assert_says(filtered.unwrap_err(), &["`f` is a vector", "f_0"]);
 
     let with_own = points().with("f", &[5.0; 3]).unwrap();
     assert_eq!(Session::cpu().run(&job("top=max(f)"), &with_own).unwrap().names(), ["top"]);

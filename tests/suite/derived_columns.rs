@@ -190,6 +190,65 @@ fn centres_are_those_of_the_grid_in_every_window() {
     assert!(grid.report().points.filtered > 10_000 && grid.report().points.used > 10_000);
 }
 
+/// Checks that the band `cell` has each cell's own number, from `first` in steps of `row` along `y`, or else NaN.
+#[track_caller]
+fn assert_cells_are_numbered(grid: &Grid, first: usize, row: usize) {
+    let numbered = grid.band("cell").unwrap();
+    let occupied = Vec::from_iter(numbered.indexed_iter().filter(|(_, number)| !number.is_nan()));
+    assert!(occupied.len() > numbered.len() / 4);
+    assert!(occupied.into_iter().all(|((y, x), &number)| number == (first + y * row + x) as f64));
+}
+
+#[test]
+fn cell_index_counts_the_whole_grid_in_every_window_and_tile() {
+    let points = Synthetic::new(200_000);
+    let job = Job::cell(2.0).bounds([100.0, 100.0, 900.0, 700.0]).filter("cell_index % 7 != 0").unwrap();
+    let job = job.stat("cell=max(cell_index), min(cell_index), sum(cell_index)").unwrap();
+    assert_cells_are_numbered(&agreed_in_windows(&job, &points, 2 << 20), 0, 400);
+    assert_cells_are_numbered(&agreed(&job.clone().tile([30..90, 5..50]).unwrap(), &points), 5 * 400 + 30, 400);
+    assert_cells_are_numbered(&agreed_in_windows(&job.wrap(["x"]), &points, 2 << 20), 0, 400);
+
+    let voxels = Job::cells([1.0, 2.0, 3.0]).stat("cell=max(cell_index)").unwrap();
+    let grid = agreed(&voxels, &few());
+    assert_eq!(Vec::from_iter(grid.array("cell").unwrap().iter().copied().filter(|n| !n.is_nan())), [0.0, 13.0, 35.0]);
+}
+
+#[test]
+fn cell_index_does_not_depend_on_a_header_that_is_too_wide() {
+    let mut file = PLAIN.of(&[[5.5, 0.5, 1.0], [6.5, 1.5, 1.0]]);
+    const LEAST_X: usize = 187;
+    file[LEAST_X..][..8].copy_from_slice(&0f64.to_le_bytes());
+    let folder = Folder::new();
+    let files = Files::open([folder.write("in.las", file)]).unwrap();
+    assert_eq!(files.range("x"), Some([0.0, 6.5]));
+    assert_cells_are_numbered(&agreed(&Job::cell(1.0).stat("cell=max(cell_index)").unwrap(), &files), 0, 2);
+}
+
+#[test]
+fn states_that_read_cell_index_merge_only_on_one_grid() {
+    let job = Job::cell(1.0).stat("cell=max(cell_index)").unwrap();
+    let bounded = job.clone().bounds([0.0, 0.0, 2.0, 1.0]);
+    let run = |job: Job| Grid::from_bytes(&Session::cpu().run(&job, &few()).unwrap().to_bytes().unwrap()).unwrap();
+    let tiles = [0..1, 1..2].map(|along| run(bounded.clone().tile([along, 0..1]).unwrap()));
+    assert_cells_are_numbered(&Grid::merge(tiles).unwrap(), 0, 2);
+    assert_says(Grid::merge([run(job), run(bounded)]).unwrap_err(), &["grid of cell_index", "4 cells", "2 cells"]);
+}
+
+#[test]
+fn with_a_radius_an_aggregate_sees_each_cell_that_a_point_is_counted_in() {
+    let job = deriving(Job::cell(10.0), &["dx=x - centre_x", "d=sqrt(dx * dx + (y - centre_y) * (y - centre_y))"]);
+    let job = job.bounds([0.0, 0.0, 300.0, 200.0]).radius(15.0);
+    let statistics = "cell=max(cell_index), far=max(d), error=min_by(z, d) - nearest(z)";
+    for job in [job.clone(), job.clone().wrap(["y"])] {
+        let grid = agreed(&job.stat(statistics).unwrap(), &Synthetic::new(30_000));
+        assert_cells_are_numbered(&grid, 0, 30);
+        assert!((14.9..=15.0).contains(&grid.band("far").unwrap().fold(0.0, |most, &far| far.max(most))));
+        assert!(grid.band("error").unwrap().iter().all(|&error| error == 0.0));
+    }
+    let binned = job.table("rings", [5.0]).stat("max(bin(d, rings))").unwrap();
+    assert_says(refusal(binned), &["cannot compute `bin(d, rings)` with a radius", "cell.centre"]);
+}
+
 #[test]
 fn a_centre_is_named_by_its_axis_or_by_its_place() {
     let job = deriving(Job::cells([20.0, 40.0]), &["d=z"]).axes(["d", "x"]);
@@ -225,11 +284,12 @@ fn a_users_own_name_comes_before_one_that_is_built_in() {
 
 #[test]
 fn a_derivation_that_makes_no_sense_is_refused_even_if_it_is_not_used() {
-    let cases: [(&[&str], &[&str]); 5] = [
+    let cases: [(&[&str], &[&str]); 6] = [
         (&["a=zz"], &["cannot derive `a`", "no column named `zz`", "did you mean `z`"]),
         (&["a=a + 1"], &["cannot derive `a`", "`a` is not yet defined"]),
         (&["a=b", "b=z"], &["cannot derive `a`", "only the columns before it"]),
         (&["a=z - mean(z)"], &["cannot derive `a`", "`mean` is an aggregate", "--lookup GRID"]),
+        (&["a=center_x"], &["did you mean `centre_x`"]),
         (&["a=centre_z"], &["`centre_z` is along an axis that the grid lacks", "x, y"]),
     ];
     for (derivations, phrases) in cases {
@@ -265,6 +325,10 @@ fn an_expression_as_an_axis_is_pointed_to_derive() {
     assert_says(said, &["cannot be an expression", "--derive 'a=hypot(x,y)'"]);
     let out = folder.run(&format!("{grid} --derive 'a=hypot(x,y)' --axes a,b-c"));
     assert_eq!(out, "a,b-c,count\n5.5,2.5,1\n");
+    assert_eq!(folder.run(&format!("{grid} --axes index")), "index,count\n0.5,1\n");
+    for unnamed in ["z>=1", "z==1", "z+1"] {
+        assert_says(folder.expect(2, &format!("{grid} --derive '{unnamed}'")).1, &["NAME=EXPR", "give it a name"]);
+    }
 }
 
 #[test]

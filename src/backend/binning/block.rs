@@ -101,6 +101,20 @@ impl Leaves<Field> for Rows<'_> {
                     .zip(self.rows.clone())
                     .for_each(|(out, row)| *out = (self.first + row as u64) as f64);
             }
+            Field::CellIndex => {
+                let (indexes, spec) = self.indexes.expect("only what is folded speaks of its cell");
+                out.fill(0.0);
+                for (axis, binner) in spec.binners.iter().enumerate().rev() {
+                    for (at, out) in out.iter_mut().enumerate() {
+                        let index = match spec.bins_on_whole_axes() {
+                            true => indexes.indexes[axis].0[at],
+                            false => binner.whole.first + i64::from(indexes.places[axis].0[at]),
+                        };
+                        *out = binner.whole.descend(*out, index);
+                    }
+                }
+                return;
+            }
             Field::Centre(axis) => {
                 let (indexes, spec) = self.indexes.expect("only what is folded speaks of centres");
                 let binner = &spec.binners[axis];

@@ -5,6 +5,7 @@
 use super::block::{Values, View};
 use super::{BlockArray, BlockEvaluator, HostSegment, Rows};
 use crate::backend::PassSpec;
+use crate::geometry::{NO_CELL, WholeAxis};
 use crate::program::expr::{BLOCK, Leaves, Term};
 use crate::program::kernel::{Field, Origin, Program, cell_between, edges_at_most};
 use crate::source::points::Decode;
@@ -81,6 +82,7 @@ impl Deriver {
                 }
                 Origin::LookedUp { raster, ref places } => look_up(&program.rasters[raster], places, &rows, out),
                 Origin::Centre(axis) => centres(spec, axis, &rows, out),
+                Origin::CellIndex => cell_indexes(spec, &rows, out),
             }
         }
     }
@@ -115,6 +117,28 @@ fn centres(spec: &PassSpec, axis: usize, rows: &Rows<'_>, out: &mut [f64]) {
     }
     for (out, place) in out.iter_mut().zip(places) {
         *out = binner.centres.get(place as usize).copied().unwrap_or(f64::NAN);
+    }
+}
+
+/// The number in the whole grid of the cell that holds each point, or NaN if the grid or the pass has no such cell.
+fn cell_indexes(spec: &PassSpec, rows: &Rows<'_>, out: &mut [f64]) {
+    let is_whole = spec.bins_on_whole_axes();
+    let mut numbers = [0.0; BLOCK];
+    out.fill(0.0);
+    for (binner, &input) in spec.binners.iter().zip(&spec.program.axes).rev() {
+        let mut places = [0; BLOCK];
+        binner.locate(rows.stored(input), rows.decode(input), &mut places);
+        if is_whole {
+            rows.write(&spec.program.domain(input), &mut numbers[..out.len()]);
+        }
+        for (out, (&place, &number)) in out.iter_mut().zip(places.iter().zip(&numbers)) {
+            let index = match place {
+                _ if is_whole => binner.index(number, place),
+                NO_CELL => WholeAxis::NO_INDEX,
+                _ => binner.whole.first + i64::from(place),
+            };
+            *out = binner.whole.descend(*out, index);
+        }
     }
 }
 

@@ -68,7 +68,7 @@ fn everything() -> (Program, Statistics) {
     let calls = Operator::function_names()
         .map(|name| format!("{name}({})", ["x", "x, y", "x, y, x"][Operator::function(name).unwrap().arity - 1]));
     text.push(format!("sum({})", calls.collect::<Vec<_>>().join(" + ")));
-    text.push("median(x), mode(f32), max_by(index, y), first(u8), idw(i16), max(found - centre_x)".into());
+    text.push("median(x), mode(f32), max_by(index, y), first(u8), idw(i16), max(found - centre_x + cell_index)".into());
     let mut program = Program::new(with_lookup(schema), &["x", "y", "f32"]).unwrap();
     program.radius = Some(1.5);
     program

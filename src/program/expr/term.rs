@@ -50,14 +50,19 @@ impl<L> Term<L> {
 
     /// The same tree with other leaves, which are made from left to right.
     pub(crate) fn map<M>(&self, leaf: &mut dyn FnMut(&L) -> M) -> Term<M> {
+        self.substitute(&mut |own| Term::Leaf(leaf(own)))
+    }
+
+    /// The same tree with a term in place of each leaf.
+    pub(crate) fn substitute<M>(&self, leaf: &mut dyn FnMut(&L) -> Term<M>) -> Term<M> {
         match self {
             Self::Number(number) => Term::Number(*number),
-            Self::Leaf(own) => Term::Leaf(leaf(own)),
+            Self::Leaf(own) => leaf(own),
             Self::Apply(operator, operands) => {
                 // A loop, since an iterator's frames would deepen the recursion.
                 let mut mapped = Vec::with_capacity(operands.len());
                 for operand in operands {
-                    mapped.push(operand.map(leaf));
+                    mapped.push(operand.substitute(leaf));
                 }
                 Term::Apply(operator, mapped)
             }

@@ -142,6 +142,10 @@ impl Program {
                 let places = Vec::from_iter(places.iter().map(|input| format!("row.value{input}")));
                 format!("gf::value_at(launch.rasters[{raster}], {})", places.join(", "))
             }
+            Origin::CellIndex => {
+                let numbers = Vec::from_iter(self.axes.iter().map(|&input| field(&self.domain(input))));
+                format!("gf::cell_index_holding(launch, {})", numbers.join(", "))
+            }
             Origin::Centre(axis) => {
                 format!("gf::centre_holding(launch, {axis}, {})", field(&self.domain(self.axes[*axis])))
             }
@@ -181,6 +185,7 @@ fn field(field: &Field) -> String {
         Field::Value(input) => format!("row.value{input}"),
         Field::Numerator(input) => format!("row.numerator{input}"),
         Field::Index => "double(row.index)".into(),
+        Field::CellIndex => "gf::cell_index_of(launch, row.place)".into(),
         Field::Centre(axis) => format!("gf::centre_of(launch, row.place, {axis})"),
     }
 }

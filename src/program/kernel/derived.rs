@@ -1,4 +1,4 @@
-//! Adds derived columns to a program: the user's expressions, lookups and ground, and those that are built in.
+//! Adds derived columns to a program: the user's expressions, lookups and ground.
 
 use std::sync::Arc;
 
@@ -8,10 +8,6 @@ use crate::geometry::{AxisBinner, AxisRange};
 use crate::program::expr::Term;
 use crate::source::crs::Crs;
 use crate::util::error::{Error, Result};
-use crate::util::naming;
-
-/// The classes that LAS gives to low noise and to high noise.
-const NOISE_CLASSES: [f64; 2] = [7.0, 18.0];
 
 impl Program {
     /// Adds what the derived column at `place` is made from, and returns how it is made.
@@ -93,61 +89,6 @@ impl Program {
                 .help("give the bands names of their own; in a GeoTIFF, a band's name is its description")),
             _ => Ok(()),
         }
-    }
-
-    /// The input for a column that is built in. `None` if there is none of this name.
-    pub(super) fn built_in_input(&mut self, name: &str) -> Result<Option<usize>> {
-        let plain = naming::plain(name);
-        if plain == "noise" {
-            return self.noise_input();
-        }
-        let origin = match plain.strip_prefix("centre") {
-            Some(along) => match self.axis_called(along) {
-                Some(axis) => Origin::Centre(axis),
-                None => return Ok(None),
-            },
-            None => return Ok(None),
-        };
-        if self.axes.is_empty() {
-            return Err(Error::usage(format!("`{name}` is a column of the job's grid, and there is no grid here"))
-                .because("a map and segments have no cells, and an axis cannot be made from the cells")
-                .help("compute it from the coordinates: floor(x) + 0.5 is the centre of a cell of size 1"));
-        }
-        if matches!(origin, Origin::Centre(axis) if axis >= self.axes.len()) {
-            let axes = Vec::from_iter(self.axis_columns().into_iter().map(|column| column.name())).join(", ");
-            return Err(Error::usage(format!("`{name}` is along an axis that the grid lacks"))
-                .because(format!("the axes are {axes}")));
-        }
-        Ok(Some(self.unnamed_input(name, origin)))
-    }
-
-    /// The axis that is binned on the column of this plain name. Failing that, `x`, `y` and `z` are the first three.
-    fn axis_called(&self, plain: &str) -> Option<usize> {
-        let by_column = self.axis_columns().iter().position(|column| naming::plain(column.name()) == plain);
-        by_column.or_else(|| ["x", "y", "z"].iter().position(|name| *name == plain))
-    }
-
-    /// `None` unless the source has classes.
-    fn noise_input(&mut self) -> Result<Option<usize>> {
-        let Some(place) = self.schema.find_stored("classification") else { return Ok(None) };
-        let class = Term::Leaf(Field::Value(self.input_at(place)?));
-        let mut noise =
-            Term::apply("||", NOISE_CLASSES.map(|own| Term::apply("==", [class.clone(), Term::Number(own)])));
-        if let Some(place) = self.schema.find_stored("withheld") {
-            noise = Term::apply("||", [noise, Term::Leaf(Field::Value(self.input_at(place)?))]);
-        }
-        Ok(Some(self.unnamed_input("noise", Origin::Expression(noise))))
-    }
-
-    /// Makes a filter that reads a point's cell pass the points that have none, so that they count as outside.
-    pub(super) fn passing_points_outside(&mut self, mut filter: Term<Field>) -> Term<Field> {
-        if self.inputs.iter().any(|input| matches!(input.origin, Origin::Centre(_))) {
-            for axis in 0..self.axes.len() {
-                let centre = Term::Leaf(Field::Value(self.unnamed_input("a centre", Origin::Centre(axis))));
-                filter = Term::apply("||", [Term::apply("isnan", [centre]), filter]);
-            }
-        }
-        filter
     }
 
     /// Fails if any of the user's expressions makes no sense, whether or not the job goes on to use it.

@@ -49,6 +49,8 @@ pub(crate) enum Origin {
     },
     /// Along one of the program's axes, the centre of the cell that holds the point. NaN if the pass has no such cell.
     Centre(usize),
+    /// The number in the whole grid of the cell that holds the point. NaN if the grid or the pass has no such cell.
+    CellIndex,
 }
 
 impl Program {
@@ -63,12 +65,23 @@ impl Program {
             Ok(place) => return self.input_at(place),
             Err(unknown) => unknown,
         };
-        match self.built_in_input(name)? {
-            Some(input) => Ok(input),
-            None if self.schema.find(name, None).is_ok() => Err(Error::usage(format!("`{name}` is not yet defined"))
-                .help("a derived column can use only the columns before it")),
-            None if is_aggregate(name) => Err(unknown.because(format!("`{name}` is an aggregate, of a whole cell"))),
-            None => Err(unknown),
+        self.built_in_input(name)?.ok_or_else(|| self.explain_unknown(name, unknown))
+    }
+
+    /// Adds to the error for a name that is no column, if the name means something else.
+    fn explain_unknown(&self, name: &str, unknown: Error) -> Error {
+        if self.schema.find(name, None).is_ok() {
+            return Error::usage(format!("`{name}` is not yet defined"))
+                .help("a derived column can use only the columns before it");
+        }
+        if self.schema.vector_length(name).is_some() {
+            return Error::usage(format!("`{name}` is a vector, and one column is needed here"))
+                .help(format!("name one element, such as {name}_0"));
+        }
+        match name.strip_prefix("center") {
+            Some(along) => unknown.help(format!("did you mean `centre{along}`?")),
+            None if is_aggregate(name) => unknown.because(format!("`{name}` is an aggregate, of a whole cell")),
+            None => unknown,
         }
     }
 

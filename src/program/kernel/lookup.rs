@@ -70,7 +70,8 @@ impl LookupGrid {
     pub(super) fn digest(&self, band: usize) -> Result<String> {
         let values = self.values(band)?;
         let digest = self.bands[band].digest.get_or_init(|| {
-            let whole = format!("{} {:?} {}", spell(&self.geometry), self.is_reversed, values.digest());
+            let cells = Vec::from_iter(self.geometry.axes().iter().map(Axis::spell)).join("; ");
+            let whole = format!("{cells} {:?} {}", self.is_reversed, values.digest());
             text::digest(whole.as_bytes())
         });
         Ok(digest.clone())
@@ -83,15 +84,6 @@ impl LookupGrid {
             None => Ok(kept.insert((self.read)(band)?).clone()),
         }
     }
-}
-
-/// A grid's cells as text, exactly.
-pub(crate) fn spell(geometry: &Geometry) -> String {
-    let along = |axis: &Axis| {
-        let end = if axis.is_closed() { ", closed" } else { "" };
-        format!("{} cells of {} along {} from {}{end}", axis.cells(), axis.step(), axis.name(), axis.low())
-    };
-    Vec::from_iter(geometry.axes().iter().map(along)).join("; ")
 }
 
 impl std::fmt::Debug for LookupGrid {

@@ -6,6 +6,7 @@
 
 mod bind;
 mod binning;
+mod built_in;
 mod code;
 mod conditions;
 mod constant;

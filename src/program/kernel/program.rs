@@ -30,6 +30,8 @@ pub(crate) enum Field {
     Index,
     /// Along one axis, the centre of the cell that the point is folded into.
     Centre(usize),
+    /// The number of that cell in the whole grid. Only a job with a radius has it, since others derive it.
+    CellIndex,
 }
 
 /// The word that a point gives to a plane.

@@ -29,7 +29,7 @@ impl Program {
 
     /// How many axes of the whole grid compiled code must be told of: all of them, or none.
     pub(super) fn whole_axes(&self) -> usize {
-        if self.bins_on_whole_axes() || self.user.is_some() { self.axes.len() } else { 0 }
+        if self.bins_on_whole_axes() || self.user.is_some() || self.reads_cell_index() { self.axes.len() } else { 0 }
     }
 
     /// The place in the source of the column along each axis, if points that are far along it can be left unread.

@@ -28,9 +28,9 @@ impl<'a> AggregateBuilder<'a> {
         let arguments = call.map_or(&[][..], |call| &call.arguments);
         let (value, second) = match (arguments, aggregate.second) {
             ([], None) if aggregate.yields == Yields::Points => (Term::Number(1.0), Term::Number(0.0)),
-            ([], None) => (program.bind(&Syntax::Name("z".into()))?, Term::Number(0.0)),
-            ([value], None) => (program.bind(value)?, Term::Number(0.0)),
-            ([value, second], Some(_)) => (program.bind(value)?, program.bind(second)?),
+            ([], None) => (program.bind_folded(&Syntax::Name("z".into()))?, Term::Number(0.0)),
+            ([value], None) => (program.bind_folded(value)?, Term::Number(0.0)),
+            ([value, second], Some(_)) => (program.bind_folded(value)?, program.bind_folded(second)?),
             (_, Some(second)) => {
                 return Err(Error::usage(format!("`{name}` takes two arguments"))
                     .help(format!("write {name}(value, {second})")));
@@ -41,7 +41,7 @@ impl<'a> AggregateBuilder<'a> {
                 return Err(if pairwise { error.help(format!("`f{name}(a, b)` compares two values")) } else { error });
             }
         };
-        let when = call.and_then(|call| call.condition.as_deref()).map(|when| program.bind(when)).transpose()?;
+        let when = call.and_then(|call| call.condition.as_deref()).map(|when| program.bind_folded(when)).transpose()?;
         let counts = matches!(aggregate.yields, Yields::Points | Yields::Count);
         Ok(Self { program, value, second, when, counts, most: points.unwrap_or(u64::MAX) as f64 })
     }
@@ -92,7 +92,7 @@ impl<'a> AggregateBuilder<'a> {
     /// The finest difference that the value's columns store.
     pub(super) fn step(&self) -> f64 {
         let of_field = |field: &Field| match field {
-            Field::Index => 1.0,
+            Field::Index | Field::CellIndex => 1.0,
             Field::Centre(_) => 0.0,
             Field::Value(input) | Field::Numerator(input) => {
                 let column = self.program.column(*input);

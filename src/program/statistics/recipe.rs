@@ -5,10 +5,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::geometry::Geometry;
 use crate::program::expr::Syntax;
 use crate::program::kernel::Program;
 use crate::util::error::Result;
 use crate::util::naming;
+
+/// The option that has the grid whose cells `cell_index` counts. It is empty until the grid is known.
+const COUNTED_GRID: &str = "grid of cell_index";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Recipe {
@@ -56,7 +60,19 @@ impl Recipe {
         for (name, digest) in program.lookup_digests()? {
             options.insert(format!("lookup {name}"), digest);
         }
+        if program.reads_cell_index() {
+            options.insert(COUNTED_GRID.into(), String::new());
+        }
         Ok(Self { options, uses_index: program.values_index() })
+    }
+
+    /// The recipe as it is saved, for a job that made a grid with these cells.
+    pub(crate) fn for_grid(&self, geometry: &Geometry) -> Self {
+        let mut recipe = self.clone();
+        if let Some(grid) = recipe.options.get_mut(COUNTED_GRID).filter(|grid| grid.is_empty()) {
+            *grid = Vec::from_iter(geometry.axes().iter().map(|axis| axis.whole().spell())).join("; ");
+        }
+        recipe
     }
 
     /// The first option that differs, and its value in each recipe.
