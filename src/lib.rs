@@ -48,7 +48,8 @@ pub mod command;
 
 pub use api::{Accumulator, Fields, Job, Keep, Map, Outline, Reduced, Reducer, Session, Written};
 pub use api::{
-    Argument, Arguments, Buffer, DeviceColumn, DeviceSlice, LaunchShape, Lease, RawKernel, Segment, Segmentation,
+    Argument, Arguments, Buffer, DeviceArray, DeviceColumn, DeviceSlice, LaunchShape, Lease, RawKernel, Segment,
+    Segmentation,
 };
 pub use backend::cuda::{DeviceInfo, devices, search_for_nvrtc_in};
 pub use bench::{Bench, BenchLimits, BenchReport, BenchSetting, BenchStage};

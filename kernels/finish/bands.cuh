@@ -3,6 +3,7 @@
 //
 // src/program/statistics/code.rs defines the job. Its expressions speak of `cell`.
 //   GF_PLANE_COUNT  how many planes there are
+//   GF_NUMBER_COUNT how many of the bands' numbers are given at launch
 //   GF_BANDS(EACH)  EACH(number, value, the size below which an f32 keeps its digits, whether it is of classes)
 
 namespace gf {
@@ -71,6 +72,8 @@ struct Planes {
     // Is set to 1 if an extreme is met that was too large for its plane to be exact.
     u32* has_inexact_extreme;
     const void* states[GF_PLANE_COUNT];
+    // C++ has no empty arrays, so this has a spare element.
+    double numbers[GF_NUMBER_COUNT + 1];
 };
 
 struct CellStates {

@@ -1,6 +1,7 @@
 // The entry point of a map, which writes one or more numbers for each point. It comes last, after any user's kernel.
 //
 //   GF_OUTPUTS(EACH)  EACH(number, type, a point's result)
+//   GF_OUTPUT_STEP    how many numbers on the next point's result is
 
 namespace gf {
 
@@ -30,7 +31,7 @@ struct Output {
 // Returns how many of the point's look-ups in rasters found no value.
 __device__ inline u32 gf_map_point(const gf::Launch& launch, u64 gf_at) {
     const gf::Row row = gf::load(launch, gf_at);
-#define GF_WRITE(N, T, RESULT) static_cast<T*>(launch.outputs[N])[gf_at] = gf::Output<T>::of(RESULT);
+#define GF_WRITE(N, T, RESULT) static_cast<T*>(launch.outputs[N])[gf_at * GF_OUTPUT_STEP] = gf::Output<T>::of(RESULT);
     GF_OUTPUTS(GF_WRITE)
     return row.off_raster;
 }

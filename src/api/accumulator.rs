@@ -45,12 +45,25 @@ impl Accumulator {
     ///
     /// Files that may be [skipped](crate::ReadOptions::skip_bad) are read twice, since no point can be taken back.
     pub fn push(&mut self, points: &dyn Points) -> Result<()> {
+        self.push_with(points, &[])
+    }
+
+    /// Like [`push`](Self::push), with other values of some of the kernel's parameters, such as a sensor's pose.
+    ///
+    /// They hold for these points alone, and need no recompile. Bands are computed with the job's own values.
+    pub fn push_with(&mut self, points: &dyn Points, params: &[(&str, f64)]) -> Result<()> {
         let devices = &mut self.session.devices;
         let planes = match &mut self.planes {
             Some(planes) => planes,
             none => none.insert(Accumulation::new(devices, &self.job, points)?),
         };
-        planes.push(devices, &self.job, points)
+        planes.push(devices, &self.job, points, params)
+    }
+
+    /// Empties the grid, and counts indexes from the start again. It frees nothing, and the columns stay as they were.
+    pub fn clear(&mut self) -> Result<()> {
+        self.started = Instant::now();
+        self.planes.as_mut().map_or(Ok(()), |planes| planes.clear(&self.job))
     }
 
     /// The grid of all the points so far. There must have been a batch, even an empty one, to give the columns.

@@ -161,6 +161,16 @@ impl Job {
         self
     }
 
+    /// Whether the grid stays on the GPU, for [`Grid::to_device`](crate::Grid::to_device). By default it does if the job
+    /// reads a [`DeviceColumn`](crate::DeviceColumn). Its planes then come to the host only when they are read there.
+    ///
+    /// With `true`, an `auto` session takes a GPU if there is one. If the grid cannot stay, its report says why.
+    #[must_use]
+    pub fn resident(mut self, resident: bool) -> Self {
+        self.spec.resident = Some(resident);
+        self
+    }
+
     /// Makes [`Session::run`](crate::Session::run) save its work in this file, at intervals and when it is cancelled,
     /// and resume from the file if it is there. It refuses one that is of other inputs or options.
     ///

@@ -17,7 +17,8 @@ pub use job::Job;
 pub use map::Map;
 pub use outline::Outline;
 pub use raw::{
-    Argument, Arguments, Buffer, DeviceColumn, DeviceSlice, LaunchShape, Lease, RawKernel, Segment, Segmentation,
+    Argument, Arguments, Buffer, DeviceArray, DeviceColumn, DeviceSlice, LaunchShape, Lease, RawKernel, Segment,
+    Segmentation,
 };
 pub use reduce::{Fields, Reduced, Reducer};
 pub use session::Session;

@@ -23,6 +23,7 @@ impl Session {
         let shape = shape.into_dimension();
         let limit = self.devices.settings.memory;
         let bytes = shape.size_checked().unwrap_or(usize::MAX).saturating_mul(size_of::<T>());
+        self.devices.make_way();
         let gpu = self.devices.gpu()?;
         let purpose = format!("a buffer of {:?} {}", shape.slice(), T::DTYPE);
         let budget = gpu.budget(limit)?;

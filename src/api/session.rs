@@ -88,6 +88,8 @@ impl Session {
     }
 
     /// Folds the points into a grid.
+    ///
+    /// A job with bounds that is run again on other [`Columns`](crate::Columns) plans, compiles and allocates nothing.
     pub fn run(&mut self, job: &Job, points: &dyn Points) -> Result<Grid> {
         self.reporting(|devices| {
             let grid = GridRun::fold(devices, &job.spec, Scan::new(points, &job.spec.monitor))?;
@@ -107,15 +109,16 @@ impl Session {
         self.last_report.as_ref()
     }
 
-    /// Everything that is held between jobs: staging buffers, pinned slots, compiled kernels, and any
-    /// [`Buffer`](crate::Buffer)s of this session that are still alive.
+    /// Everything that is held between jobs: staging buffers, pinned slots, compiled kernels, what a repeated job
+    /// reuses, and this session's [`Buffer`](crate::Buffer)s and results on the GPU that are still alive.
     pub fn held(&self) -> Vec<Allocation> {
         self.devices.held()
     }
 
     /// Gives back all that the session holds, its share of the CUDA context included. The next job opens the GPU again.
     ///
-    /// A [`Buffer`](crate::Buffer) or [`RawKernel`](crate::RawKernel) that is still alive keeps itself and the context.
+    /// A [`Buffer`](crate::Buffer), a [`RawKernel`](crate::RawKernel) or a result on the GPU that is still alive keeps itself
+    /// and the context.
     pub fn release(&mut self) {
         self.devices.release();
     }

@@ -2,14 +2,14 @@
 
 use std::str::FromStr;
 
-use super::{Job, Session};
+use super::{DeviceArray, Job, Session};
 use crate::engine::GpuPicker;
 use crate::engine::thin::{self, KeepRule};
 use crate::grid::Thinned;
 use crate::output::Outputs;
 use crate::program::expr::{Call, Syntax, parse_expression};
 use crate::program::kernel::OWN_INDEX;
-use crate::source::points::Points;
+use crate::source::points::{Dtype, Points};
 use crate::util::error::{Error, Result};
 use crate::util::naming;
 
@@ -79,6 +79,14 @@ impl Session {
             let thinned = thin::thin(devices, &job.spec, &keep.rule, points)?;
             Ok((thinned.report().clone(), thinned))
         })
+    }
+
+    /// The indexes that [`thin`](Self::thin) finds, as an array of `i64` on a GPU. A GPU lists them where they stay.
+    ///
+    /// With `centroid` they are those of each cell's first point, and no mean is computed.
+    pub fn thin_to_device(&mut self, job: &Job, keep: &Keep, points: &dyn Points) -> Result<DeviceArray> {
+        let (memory, count) = self.reporting(|devices| thin::thin_to_gpu(devices, &job.spec, &keep.rule, points))?;
+        Ok(DeviceArray::new(memory, vec![count], Dtype::I64))
     }
 
     /// What [`thin`](Self::thin) would do and take to find the points.

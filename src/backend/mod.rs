@@ -7,13 +7,15 @@ pub(crate) mod binning;
 pub(crate) mod cpu;
 pub(crate) mod cuda;
 pub(crate) mod sort;
+mod spares;
 mod spec;
 
 use std::sync::Arc;
 
+pub(crate) use spares::SpareMemory;
 pub(crate) use spec::{PassSpec, Planes};
 
-use crate::grid::{RasterOutline, TileSource, WindowPlanes};
+use crate::grid::{DevicePlanes, RasterOutline, TileSource, WindowPlanes};
 use crate::plan::{DeviceBudget, PassPlan, Shortfall, Workload};
 use crate::program::kernel::PassCounters;
 use crate::source::points::{Parts, Request, Results, SourceStats};
@@ -40,13 +42,27 @@ pub(crate) trait Backend: Send {
     /// A sink that folds points into empty planes.
     fn fold_sink(&self, spec: Arc<PassSpec>, stats: &SourceStats) -> Result<Box<dyn FoldSink>>;
 
-    /// A sink that writes the program's one output for each point.
-    fn map_sink<'a>(
-        &self,
-        spec: Arc<PassSpec>,
-        stats: &SourceStats,
-        results: &'a Results<'a>,
-    ) -> Result<Box<dyn Sink + 'a>>;
+    /// What writes a row of the program's outputs for each point.
+    fn map_sink(&self, spec: Arc<PassSpec>, stats: &SourceStats) -> Result<Box<dyn MapSink>>;
+
+    /// The back end itself, if it is a GPU.
+    fn as_cuda(&self) -> Option<&cuda::Cuda> {
+        None
+    }
+}
+
+/// A map's code and buffers. They serve any number of passes.
+pub(crate) trait MapSink: Send {
+    /// The sink of one pass. The results must be on the GPU if the plan says that they stay there, and only then.
+    fn writing<'a>(&'a mut self, results: &'a Results<'a>) -> Box<dyn Sink + 'a>;
+
+    /// As [`FoldSink::rebind`].
+    fn rebind(&mut self, spec: Arc<PassSpec>) -> Result<()>;
+
+    /// As [`FoldSink::host_bytes`].
+    fn host_bytes(&self) -> usize {
+        0
+    }
 }
 
 /// What becomes of the points of a pass.
@@ -69,7 +85,34 @@ pub(crate) trait FoldSink: Sink + Send {
     /// A copy of the planes as they are now. The keys of sparse planes may be in any order.
     fn snapshot(&mut self) -> Result<WindowPlanes>;
 
-    fn finish(self: Box<Self>) -> Result<WindowPlanes>;
+    /// The planes themselves. The sink then needs a [`clear`](Self::clear) before it is used again.
+    fn finish(&mut self) -> Result<WindowPlanes>;
+
+    /// Empties the planes, and forgets any failure.
+    fn clear(&mut self) -> Result<()>;
+
+    /// Takes the parameters and tables of a pass that is otherwise its own.
+    fn rebind(&mut self, spec: Arc<PassSpec>) -> Result<()>;
+
+    /// Makes its results take their memory from these spares, and give it back to them.
+    fn use_spares(&mut self, spares: SpareMemory);
+
+    /// What it holds of the host's ordinary memory between passes.
+    fn host_bytes(&self) -> usize {
+        0
+    }
+
+    /// Like [`snapshot`](Self::snapshot), with a copy that stays on the GPU. `None` if it cannot stay.
+    fn snapshot_on_gpu(&mut self) -> Result<Option<Box<dyn DevicePlanes>>> {
+        Ok(None)
+    }
+
+    /// Marks the values that [`kept_indexes`](Self::kept_indexes) would give, on the GPU. False if it cannot.
+    ///
+    /// The first window of a job makes the marks.
+    fn mark_kept(&mut self, _end: u64, _marks: &mut Option<cuda::Marks>) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Computes the bands where the planes are, a few tiles at a time. `None` leaves that to the host.
     fn tiles<'a>(&'a mut self, _raster: &'a RasterOutline) -> Result<Option<Box<dyn TileSource + 'a>>> {

@@ -13,6 +13,7 @@ use crate::util::host::HostBuffer;
 /// A program's planes on the host, each with its operation.
 pub(crate) type Planes = Vec<(Op, HostBuffer)>;
 
+#[derive(Clone)]
 pub(crate) struct PassSpec {
     pub program: Program,
     pub extent: Extent,

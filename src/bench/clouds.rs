@@ -85,11 +85,11 @@ pub(super) fn load(cloud: Synthetic) -> Result<Columns<'static>> {
     let mut intensity = vec![0u16; points];
     let mut class = vec![0u8; points];
     let results = [
-        Results::new(&mut x),
-        Results::new(&mut y),
-        Results::new(&mut z),
-        Results::new(&mut intensity),
-        Results::new(&mut class),
+        Results::new(&mut x, 1)?,
+        Results::new(&mut y, 1)?,
+        Results::new(&mut z, 1)?,
+        Results::new(&mut intensity, 1)?,
+        Results::new(&mut class, 1)?,
     ];
     let layout = Layout::new(&results.each_ref().map(|results| results.dtype), 1 << 13);
     let request = Request { columns: (0..results.len()).collect(), part_points: 1 << 19 };

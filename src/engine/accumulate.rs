@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::devices::note_on_copies;
 use super::placement::{placement, tracks_range};
 use super::report::report;
+use super::reuse::{result_bytes, spares_for};
 use super::{Devices, JobSpec, Planned, Scan, find_bad_files, run_pass};
-use crate::backend::{FoldSink, PassSpec};
+use crate::backend::{FoldSink, PassSpec, SpareMemory};
 use crate::geometry::Window;
-use crate::grid::{Grid, State};
+use crate::grid::{Folded, Grid, State};
 use crate::plan::{Finish, PassPlan, Workload};
 use crate::program::kernel::{Kernel, PassCounters};
 use crate::program::statistics::Statistics;
@@ -19,6 +21,11 @@ use crate::util::error::{Error, ErrorKind, Result};
 pub(crate) struct Accumulation {
     sink: Box<dyn FoldSink>,
     spec: Arc<PassSpec>,
+    /// Whether the sink has the parameters of one batch, and not those of `spec`.
+    has_other_params: bool,
+    spares: SpareMemory,
+    /// Whether snapshots are wanted on the GPU.
+    stays_on_gpu: bool,
     statistics: Statistics,
     planned: Planned,
     /// The plan of the batch that took the most device memory.
@@ -47,7 +54,11 @@ impl Accumulation {
         let geometry = job.cells.bounded(&program.axis_columns()).expect("an accumulator's job has bounds");
         let device_decoder = Scan::new(first, &job.monitor).stats_for(&program).device_decoder;
         let first = SourceStats { device_decoder, ..all.clone() };
-        let planned = Planned::for_points_to_come(devices, &program, &geometry, [&first, &all], &Finish::Planes)?;
+        let stays_on_gpu = job.stays_on_gpu(&program, &all);
+        let finish =
+            if stays_on_gpu { Finish::Resident { code: statistics.band_code(&program) } } else { Finish::Planes };
+        devices.kept.clear();
+        let planned = Planned::for_points_to_come(devices, &program, &geometry, [&first, &all], &finish)?;
 
         let extent = planned.storage.extent(&Window::whole(&geometry.shape()));
         if planned.storage.passes() > 1 {
@@ -57,8 +68,15 @@ impl Accumulation {
             return Err(cause.under("an accumulator's grid must fit in memory at once"));
         }
         let spec = PassSpec::new(&program, &geometry, extent, tracks_range(job, &program, &geometry))?;
+        let mut sink = planned.backend.fold_sink(spec.clone(), &all).map_err(Kernel::advise)?;
+        let spares = spares_for(&planned, result_bytes(&program, &statistics, &spec.extent));
+        let spares = spares.map(|(spares, _)| spares).unwrap_or_default();
+        sink.use_spares(spares.clone());
         Ok(Self {
-            sink: planned.backend.fold_sink(spec.clone(), &all).map_err(Kernel::advise)?,
+            sink,
+            has_other_params: false,
+            spares,
+            stays_on_gpu,
             notes: [program.notes(), statistics.notes.clone()].concat(),
             spec,
             statistics,
@@ -76,15 +94,26 @@ impl Accumulation {
         })
     }
 
-    pub(crate) fn push(&mut self, devices: &mut Devices, job: &JobSpec, batch: &dyn Cloud) -> Result<()> {
+    /// `params` replace some of the kernel's, for this batch.
+    pub(crate) fn push(
+        &mut self,
+        devices: &mut Devices,
+        job: &JobSpec,
+        batch: &dyn Cloud,
+        params: &[(&str, f64)],
+    ) -> Result<()> {
         self.expect_sound()?;
+        self.use_params(params)?;
         self.admit(batch).map_err(|error| error.under("cannot use this batch"))?;
         let program = &self.spec.program;
         let mut scan = Scan::new(batch, &job.monitor);
         scan.first_index = self.next_index;
         scan.prune(program, &self.planned.geometry, program.reads_index());
         find_bad_files(devices, &scan, program)?;
-        if let Some(plan) = self.sink.prepare_for(&scan.stats_for(program))? {
+        let stats = scan.stats_for(program);
+        let copies = note_on_copies(program, &stats).filter(|_| self.planned.backend.as_cuda().is_none());
+        self.add_notes(copies.into_iter().chain(batch.notes().into_iter().filter(|_| batch.is_arrays())));
+        if let Some(plan) = self.sink.prepare_for(&stats)? {
             self.note_plan(plan);
         }
 
@@ -100,20 +129,58 @@ impl Accumulation {
         Ok(())
     }
 
+    /// Forgets every point, and any batch that failed.
+    pub(crate) fn clear(&mut self, job: &JobSpec) -> Result<()> {
+        self.is_spoilt = true;
+        self.sink.clear()?;
+        self.is_spoilt = false;
+        self.counters = PassCounters::default();
+        self.skipped = Skipped::default();
+        self.next_index = job.first_index;
+        self.passes = 1;
+        self.read_in_passes = 0;
+        Ok(())
+    }
+
+    /// Gives the sink the job's own parameters, but for these.
+    fn use_params(&mut self, params: &[(&str, f64)]) -> Result<()> {
+        if params.is_empty() && !self.has_other_params {
+            return Ok(());
+        }
+        let mut spec = PassSpec::clone(&self.spec);
+        for &(name, value) in params {
+            let Some(user) = &mut spec.program.user else {
+                return Err(Error::usage(format!("the job has no kernel, so it has no parameter `{name}`")));
+            };
+            user.kernel = user.kernel.clone().param(name, value)?;
+        }
+        self.has_other_params = true;
+        self.sink.rebind(spec.into())?;
+        self.has_other_params = !params.is_empty();
+        Ok(())
+    }
+
     /// The grid of all the points so far.
     pub(crate) fn snapshot(&mut self, job: &JobSpec, started: Instant, threads: usize) -> Result<Grid> {
         self.expect_sound()?;
+        self.use_params(&[])?;
         let program = &self.spec.program;
         let geometry = &self.planned.geometry;
         program.expect_no_misuse(&self.counters)?;
-        let window = self.sink.snapshot()?;
-        let mut state = State::new(vec![window], self.statistics.clone(), geometry.clone(), &[], job.fill)?;
+        let folded = match self.sink.snapshot_on_gpu()? {
+            Some(planes) => Folded::OnDevice(planes),
+            None => Folded::OnHost(vec![self.sink.snapshot()?]),
+        };
+        let has_left_gpu = self.stays_on_gpu && matches!(folded, Folded::OnHost(_));
+        let spares = self.spares.weak_host();
+        let mut state = State::with_spares(folded, self.statistics.clone(), geometry.clone(), &[], job.fill, spares)?;
         state.placement = placement(program, geometry, &self.counters, [job.first_index, self.next_index]);
 
         let mut report = report(self.counters, &*self.planned.backend, &self.largest_plan, self.passes, started);
         report.grid = geometry.into();
         report.read_in_passes = self.read_in_passes;
         report.notes = [&self.planned.pass.notes[..], &self.notes].concat();
+        report.notes.extend(has_left_gpu.then(|| self.planned.note_on_leaving_gpu(program)));
         report.add_skipped(self.skipped.clone());
         report.add_off_ground(program.off_raster(&self.counters));
         Ok(Grid::new(state, self.crs.crs().cloned(), report, threads))
@@ -129,12 +196,16 @@ impl Accumulation {
         Ok(())
     }
 
-    fn note_plan(&mut self, plan: PassPlan) {
-        for note in &plan.notes {
-            if !self.notes.contains(note) && !self.planned.pass.notes.contains(note) {
-                self.notes.push(note.clone());
+    fn add_notes(&mut self, notes: impl IntoIterator<Item = String>) {
+        for note in notes {
+            if !self.notes.contains(&note) && !self.planned.pass.notes.contains(&note) {
+                self.notes.push(note);
             }
         }
+    }
+
+    fn note_plan(&mut self, plan: PassPlan) {
+        self.add_notes(plan.notes.clone());
         if plan.memory().device_bytes > self.largest_plan.memory().device_bytes {
             self.largest_plan = plan;
         }
@@ -143,7 +214,7 @@ impl Accumulation {
     fn expect_sound(&self) -> Result<()> {
         match self.is_spoilt {
             true => Err(Error::usage("an earlier batch failed midway, so the grid holds an unknown part of it")
-                .help("start a new accumulator")),
+                .help("clear the accumulator, or start a new one")),
             false => Ok(()),
         }
     }

@@ -1,4 +1,4 @@
-//! Keeps each window's planes on the host, and makes a grid of them all.
+//! Keeps each window's planes on the host, or a whole grid's on the GPU, and makes a grid of them.
 
 use super::placement::placement;
 use super::resumable_windows::resumable_grid;
@@ -6,7 +6,7 @@ use super::windows::{Attempt, FoldedWindow, Placed, Windows};
 use super::{GridRun, Planned};
 use crate::backend::FoldSink;
 use crate::geometry::padded;
-use crate::grid::{Grid, Placement, Report, State, WindowPlanes, join_sparse};
+use crate::grid::{Folded, Grid, Placement, Report, State, WindowPlanes, join_sparse};
 use crate::program::kernel::PassCounters;
 use crate::util::error::Result;
 use crate::util::host;
@@ -17,14 +17,26 @@ pub(super) fn grid(run: &GridRun<'_>, planned: &Planned) -> Attempt<Grid> {
     }
     let mut windows = Windows::new(run, planned);
     let mut kept = Vec::new();
-    while let Some(folded) = windows.fold_next()? {
-        kept.push(put_away(run, planned, &windows, folded, &kept)?);
+    let mut on_gpu = None;
+    while let Some(mut folded) = windows.fold_next()? {
+        on_gpu = folded.sink.snapshot_on_gpu()?;
+        match on_gpu {
+            Some(_) => windows.retire(folded),
+            None => kept.push(put_away(run, planned, &windows, folded, &kept)?),
+        }
     }
     let placed = windows.verified()?;
     let counters = windows.counters();
     let placement = windows.placement(&placed.geometry);
-    let report = run.report(&counters, planned, &placed.geometry);
-    let mut grid = assemble(run, planned, sorted_windows(run, planned, kept)?, placed, placement, report)?;
+    let mut report = run.report(&counters, planned, &placed.geometry);
+    let folded = match on_gpu {
+        Some(planes) => Folded::OnDevice(planes),
+        None => {
+            report.notes.extend(run.stays_on_gpu.then(|| planned.note_on_leaving_gpu(&run.program)));
+            Folded::OnHost(sorted_windows(run, planned, kept)?)
+        }
+    };
+    let mut grid = assemble(run, planned, folded, placed, placement, report)?;
 
     let mut skipped = run.scan.skipped();
     let mut off_ground = run.program.off_raster(&counters);
@@ -41,16 +53,20 @@ pub(super) fn put_away(
     run: &GridRun<'_>,
     planned: &Planned,
     windows: &Windows<'_>,
-    folded: FoldedWindow,
+    mut folded: FoldedWindow,
     earlier: &[WindowPlanes],
 ) -> Attempt<WindowPlanes> {
     let mut planes = folded.sink.finish()?;
+    let is_whole = folded.is_whole;
+    windows.retire(folded);
     windows.expect_exact(&planes)?;
-    host::with_threads(run.devices.settings.threads(), || planes.sort())?;
+    if planes.keys.is_some() {
+        host::with_threads(run.devices.settings.threads(), || planes.sort())?;
+    }
     // A GPU's windows stay in the host's memory while they leave room to be joined, and as much again.
     let budget = planned.backend.budget();
     let held: usize = earlier.iter().chain([&planes]).map(WindowPlanes::bytes).sum();
-    if !folded.is_whole && (budget.gpu.is_none() || 4 * held as u64 > budget.host.free) {
+    if !is_whole && (budget.gpu.is_none() || 4 * held as u64 > budget.host.free) {
         planes.spool()?;
     }
     Ok(planes)
@@ -76,12 +92,13 @@ pub(super) fn joined(run: &GridRun<'_>, planned: &Planned, windows: &[WindowPlan
 pub(super) fn assemble(
     run: &GridRun<'_>,
     planned: &Planned,
-    windows: Vec<WindowPlanes>,
+    folded: Folded,
     Placed { geometry, start }: Placed,
     placement: Placement,
     report: Report,
 ) -> Result<Grid> {
-    let mut state = State::new(windows, run.statistics.clone(), geometry, &start, run.job.fill)?;
+    let spares = planned.kept.as_ref().map(|kept| kept.spares.weak_host()).unwrap_or_default();
+    let mut state = State::with_spares(folded, run.statistics.clone(), geometry, &start, run.job.fill, spares)?;
     state.placement = placement;
     // A source that streams may have stated more of its CRS since the job began.
     Ok(Grid::new(state, run.scan.source.stats().crs, report, planned.writing_threads(run.devices.settings.threads())))
@@ -105,5 +122,5 @@ pub(super) fn grid_so_far(
     }
     let placement = placement(program, &geometry, counters, run.indexes(counters.read));
     let report = Report { off_ground: program.off_raster(counters), ..run.report(counters, planned, &geometry) };
-    assemble(run, planned, vec![planes], Placed { geometry, start }, placement, report).map(Some)
+    assemble(run, planned, Folded::OnHost(vec![planes]), Placed { geometry, start }, placement, report).map(Some)
 }

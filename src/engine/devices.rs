@@ -1,10 +1,11 @@
 //! The devices of a session, and the choice among them for each job.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use super::repeat::KeptJobs;
 use super::settings::Settings;
 use crate::backend::cpu::{self, Cpu, HostKernels};
-use crate::backend::cuda::{self, Cuda, Gpu, WeakContext};
+use crate::backend::cuda::{self, Context, Cuda, Gpu, ResultKind, ResultMemory, WeakContext};
 use crate::backend::{Backend, PassSpec};
 use crate::grid::saved::Merger;
 use crate::plan::{Allocation, Decoder, DeviceBudget, MemoryBudget, PassPlan, Place, Tuning, cost};
@@ -12,7 +13,7 @@ use crate::program::kernel::Program;
 use crate::source::points::SourceStats;
 use crate::util::cancel::Cancel;
 use crate::util::error::{Error, Result};
-use crate::util::host;
+use crate::util::host::{self, IdleThreads};
 
 /// Where the user asked jobs to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +32,8 @@ pub(crate) struct Devices {
     /// The GPU that `auto` takes: the first, or that of the latest device arrays.
     auto_ordinal: usize,
     host_kernels: HostKernels,
+    pub(super) kept: KeptJobs,
+    threads: IdleThreads,
 }
 
 /// A back end, the plan that was made for it, and what a user should know of the choice.
@@ -50,12 +53,15 @@ impl Devices {
             context: WeakContext::default(),
             auto_ordinal: 0,
             host_kernels,
+            kept: KeptJobs::default(),
+            threads: IdleThreads,
         }
     }
 
     /// The same settings, on a GPU if there can be one. A GPU that is open is handed over.
     pub(crate) fn on_gpu_if_any(&mut self) -> Self {
         let mut other = Self { settings: self.settings.clone(), ..Self::new(Choice::Cpu) };
+        self.kept.clear();
         if self.gpu().is_ok() {
             other.choice = if self.choice == Choice::Auto { Choice::Cuda(self.auto_ordinal) } else { self.choice };
             other.gpu = self.gpu.take();
@@ -64,17 +70,21 @@ impl Devices {
     }
 
     /// Plans a job on the device that should finish first. With `auto`, the CPU takes what a GPU cannot.
+    ///
+    /// With `stays`, the result is wanted on a GPU, so `auto` takes one if it can.
     pub(super) fn choose<T>(
         &mut self,
         program: &Program,
         cells: f64,
         stats: &SourceStats,
+        stays: bool,
         plan: impl Fn(&dyn Backend) -> Result<T>,
     ) -> Result<Chosen<T>> {
         let plan_on = |backend: Box<dyn Backend>, settings: &Settings| {
             let notes = Vec::from_iter(settings.tuning(backend.model()).1);
             Ok(Chosen { plan: plan(&*backend)?, backend, notes })
         };
+        self.make_way();
         let reads_device_arrays = self.follow_device_arrays(program, stats)?;
         if let Choice::Cuda(_) = self.choice {
             return plan_on(Box::new(self.cuda()?), &self.settings);
@@ -84,7 +94,7 @@ impl Devices {
             return plan_on(Box::new(cuda), &self.settings);
         }
         let mut passed_over = None;
-        if self.choice == Choice::Auto && (reads_device_arrays || self.favours_gpu(program, cells, stats)) {
+        if self.choice == Choice::Auto && (stays || reads_device_arrays || self.favours_gpu(program, cells, stats)) {
             match self.cuda().and_then(|cuda| plan_on(Box::new(cuda), &self.settings)) {
                 Ok(chosen) => return Ok(chosen),
                 Err(_) if cuda::is_absent() => {}
@@ -94,6 +104,13 @@ impl Devices {
         let mut chosen = plan_on(Box::new(self.cpu()), &self.settings)?;
         chosen.notes.splice(..0, passed_over.into_iter().chain(note_on_copies(program, stats)));
         Ok(chosen)
+    }
+
+    /// Under a memory limit, frees the jobs that were kept. It comes before anything new is planned or allocated.
+    pub(crate) fn make_way(&mut self) {
+        if self.settings.memory.is_some() {
+            self.kept.clear();
+        }
     }
 
     /// Whether the program reads columns that are on a GPU. `auto` then takes that GPU, and any other is an error.
@@ -116,7 +133,9 @@ impl Devices {
 
     /// Chooses the device for a pass that has no cells. Its plan has the notes on that choice.
     pub(crate) fn plan_pass(&mut self, spec: &PassSpec, stats: &SourceStats) -> Result<Chosen<PassPlan>> {
-        let mut chosen = self.choose(&spec.program, 0.0, stats, |backend| Ok(backend.plan(spec.workload(stats))?))?;
+        let mut chosen = self.choose(&spec.program, 0.0, stats, spec.extent.finish.stays(), |backend| {
+            Ok(backend.plan(spec.workload(stats))?)
+        })?;
         chosen.plan.notes.splice(..0, chosen.notes.drain(..));
         Ok(chosen)
     }
@@ -144,12 +163,13 @@ impl Devices {
 
     /// The GPU, with the memory that is free now.
     pub(crate) fn cuda(&mut self) -> Result<Cuda> {
+        self.make_way();
         let host = MemoryBudget { limit: None, ..self.cpu().budget.host };
         let gpu = self.gpu()?;
         let tuning = Tuning { processors: gpu.processors(), ..self.settings.tuning(gpu.model()).0 };
         let device = gpu.budget(self.settings.memory)?;
         let (device, host) = if gpu.is_integrated() { device.sharing_with(host) } else { (device, host) };
-        Ok(Cuda { gpu, budget: DeviceBudget { gpu: Some(device), host, tuning } })
+        Ok(Cuda { gpu, budget: DeviceBudget { gpu: Some(device), host, tuning }, limit: self.settings.memory })
     }
 
     /// The session's GPU, which is opened if it is not open.
@@ -168,6 +188,16 @@ impl Devices {
         Ok(self.gpu.insert(gpu).clone())
     }
 
+    /// Puts a result that was made on the host on a GPU: the session's, or else that of the points, or else the first.
+    pub(super) fn upload(&mut self, bytes: &[u8], stats: &SourceStats) -> Result<ResultMemory> {
+        let context = match self.choice {
+            Choice::Cpu => Context::of_gpu(stats.on_gpu.first().map_or(0, |column| column.ordinal))?,
+            _ => self.gpu()?.context.clone(),
+        };
+        let memory = context.allocate_result(ResultKind::List, bytes.len(), &Weak::new())?;
+        memory.write(0, bytes).map(|()| memory)
+    }
+
     /// Merges saved states within the session's memory and threads.
     pub(crate) fn merger(&self, cancel: &Cancel) -> Merger {
         let threads = Some(self.settings.threads());
@@ -176,10 +206,12 @@ impl Devices {
 
     pub(crate) fn held(&self) -> Vec<Allocation> {
         let on_gpu = self.context.get().into_iter().flat_map(|context| context.held());
-        on_gpu.chain(self.host_kernels.held()).collect()
+        on_gpu.chain(self.host_kernels.held()).chain(self.kept.held()).collect()
     }
 
     pub(crate) fn release(&mut self) {
+        self.kept.clear();
+        self.threads = IdleThreads;
         self.gpu = None;
         self.host_kernels = HostKernels::default();
     }

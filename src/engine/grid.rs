@@ -5,6 +5,8 @@
 
 use super::bounds::find_bounds;
 use super::checkpoint::Checkpoint;
+use super::repeat::Inputs;
+use super::reuse::{KeptGrid, KeptPass, most_points};
 use super::windows::{Attempt, Setback};
 use super::{Devices, JobSpec, Planned, Scan, collect, guess};
 use crate::backend::PassSpec;
@@ -37,7 +39,13 @@ pub(crate) struct GridRun<'a> {
     pub(super) statistics: Statistics,
     pub(super) checkpoint: Option<Checkpoint<'a>>,
     pub(super) trust: Trust,
-    goal: Goal,
+    pub(super) goal: Goal,
+    /// Whether the result is wanted on the GPU.
+    pub(super) stays_on_gpu: bool,
+    /// `None` unless the session may keep the job.
+    inputs: Option<Inputs>,
+    /// The plan of the job's last run, and what that was made for, until it is used or found not to serve.
+    earlier: Option<(Planned, Inputs)>,
     /// Whether the first plan's grid was guessed from a sample.
     is_sampled: bool,
     notes: Vec<String>,
@@ -56,33 +64,55 @@ impl GridRun<'_> {
         goal: Goal,
         mut attempt: impl FnMut(&GridRun<'_>, &Planned) -> Attempt<T>,
     ) -> Result<T> {
-        Self::start(devices, job, scan, goal, |run| run.skipping_bad_files(|run| run.until_right(&mut attempt)))
+        let inputs = Inputs::of(devices, &scan).filter(|_| job.can_be_kept() && goal != Goal::Raster);
+        if inputs.is_none() {
+            // A job on files may want all the memory there is.
+            devices.kept.clear();
+        }
+        Self::start(devices, job, scan, goal, inputs, |mut run| {
+            let (done, planned) = run.skipping_bad_files(|run| run.until_right(&mut attempt))?;
+            if let Some(inputs) = run.inputs.take() {
+                KeptGrid::keep(run, planned, inputs);
+            }
+            Ok(done)
+        })
     }
 
     pub(crate) fn plan(devices: &mut Devices, job: &JobSpec, scan: Scan<'_>, goal: Goal) -> Result<Plan> {
-        Self::start(devices, job, scan, goal, |run| {
+        Self::start(devices, job, scan, goal, None, |mut run| {
             let mut plan = run.skipping_bad_files(GridRun::shown_plan)?;
             plan.notes.append(&mut run.notes);
             Ok(plan)
         })
     }
 
-    /// Compiles the job, narrows the scan to what can reach the grid, and hands over to `then`.
+    /// Compiles the job unless the session has kept it, narrows the scan to what can reach the grid, and calls `then`.
     fn start<T>(
         devices: &mut Devices,
         job: &JobSpec,
         mut scan: Scan<'_>,
         goal: Goal,
-        then: impl FnOnce(&mut GridRun<'_>) -> Result<T>,
+        inputs: Option<Inputs>,
+        then: impl FnOnce(GridRun<'_>) -> Result<T>,
     ) -> Result<T> {
         let source = scan.source;
         let stats = scan.stats();
-        let (mut program, statistics) = job.compile(source.schema(), &stats, &|column| source.stated_range(column))?;
+        // A header's ranges are checked when the planes come to the host, which those that stay on a GPU do not.
+        let trust = Trust { ranges: job.resident != Some(true) || goal != Goal::Grid, boxes: true };
+        let kept = inputs.as_ref().map(|inputs| KeptGrid::take(devices, (job, goal), &scan, inputs)).transpose()?;
+        let ((mut program, statistics), earlier) = match kept.flatten() {
+            Some((kept, planned_for)) => ((kept.program, kept.statistics), Some((kept.planned, planned_for))),
+            None => {
+                let stated_range = |column| source.stated_range(column).filter(|_| trust.ranges);
+                (job.compile(source.schema(), &stats, &stated_range)?, None)
+            }
+        };
         let mut notes = scan.notes(&program);
         let checkpoint = Checkpoint::open(devices, job, source, (&program, &statistics))?;
         notes.extend(checkpoint.as_ref().and_then(|checkpoint| checkpoint.adapt(&mut program)));
 
-        let bounded = job.cells.bounded(&program.axis_columns());
+        // Arrays are never pruned or spooled.
+        let bounded = if source.is_arrays() { None } else { job.cells.bounded(&program.axis_columns()) };
         // A checkpoint's place among the parts does not count gaps.
         let may_prune = checkpoint.is_none() || !program.reads_index();
         if let Some(geometry) = bounded.as_ref().filter(|_| may_prune) {
@@ -97,9 +127,9 @@ impl GridRun<'_> {
         scan.first_index = job.first_index;
         // A checkpoint needs the planes.
         let goal = if checkpoint.is_some() { Goal::Grid } else { goal };
-        let trust = Trust { ranges: true, boxes: true };
+        let stays_on_gpu = goal != Goal::Raster && job.stays_on_gpu(&program, &stats);
         let scan = &scan;
-        then(&mut GridRun {
+        then(GridRun {
             devices,
             job,
             scan,
@@ -109,6 +139,9 @@ impl GridRun<'_> {
             checkpoint,
             trust,
             goal,
+            stays_on_gpu,
+            inputs,
+            earlier,
             is_sampled: false,
             notes,
         })
@@ -127,12 +160,15 @@ impl GridRun<'_> {
         })
     }
 
-    fn until_right<T>(&mut self, attempt: &mut impl FnMut(&GridRun<'_>, &Planned) -> Attempt<T>) -> Result<T> {
+    fn until_right<T>(
+        &mut self,
+        attempt: &mut impl FnMut(&GridRun<'_>, &Planned) -> Attempt<T>,
+    ) -> Result<(T, Planned)> {
         let mut planned = self.first_plan()?;
         // The grid, the planes' width and the files' boxes can each be found wrong in turn.
         for _ in 0..3 {
             let (geometry, has_lost_points) = match attempt(self, &planned) {
-                Ok(done) => return Ok(done),
+                Ok(done) => return Ok((done, planned)),
                 Err(Setback::Failed(error)) => return Err(error),
                 Err(Setback::Misled { geometry, has_lost_points }) => (geometry, has_lost_points),
             };
@@ -146,6 +182,8 @@ impl GridRun<'_> {
             }
             self.checkpoint.iter_mut().for_each(Checkpoint::forget_windows);
             self.distrust(Trust { ranges: false, boxes: self.trust.boxes && !has_lost_points })?;
+            // A kept sink must not count against the limit together with the next.
+            drop(planned);
             planned = self.plan_for(&geometry)?;
         }
         Err(Error::input("the points changed between two reads of them").help("wait until the inputs are written"))
@@ -169,6 +207,9 @@ impl GridRun<'_> {
         if let Some((geometry, trust)) = self.checkpoint.as_ref().and_then(Checkpoint::earlier_plan) {
             self.distrust(trust)?;
             return self.plan_for(&geometry);
+        }
+        if let Some(planned) = self.earlier_plan(None) {
+            return Ok(planned);
         }
         let mut planned = match self.job.cells.bounded(&self.program.axis_columns()) {
             Some(geometry) => Some(self.plan_for(&geometry)?),
@@ -210,20 +251,40 @@ impl GridRun<'_> {
         Ok(Plan { passes: plan.passes + again.passes, ..again })
     }
 
+    /// The plan of the job's last run, if it is for this grid. A job that has bounds always has the same one.
+    fn earlier_plan(&mut self, geometry: Option<&Geometry>) -> Option<Planned> {
+        let has_bounds = self.job.cells.bounds.is_some();
+        let (planned, planned_for) =
+            self.earlier.take_if(|(planned, _)| has_bounds || geometry == Some(&planned.geometry))?;
+        self.inputs = Some(planned_for);
+        Some(planned)
+    }
+
     fn plan_for(&mut self, geometry: &Geometry) -> Result<Planned> {
+        if let Some(planned) = self.earlier_plan(Some(geometry)) {
+            return Ok(planned);
+        }
+        self.earlier = None;
         let bands = self.statistics.bands.len();
         self.job.grid_checks.iter().try_for_each(|check| check(geometry, bands))?;
-        let code = || self.statistics.band_code(&self.program).map(Into::into);
+        let code = || self.statistics.band_code(&self.program);
         let finish = match self.goal {
+            Goal::Grid if self.stays_on_gpu => Finish::Resident { code: code() },
             Goal::Grid => Finish::Planes,
             Goal::Raster => Finish::Tiles { fill: self.job.fill, code: code() },
             // Centroids have more bands than the index.
-            Goal::Kept => Finish::Indexes { code: if bands == 1 { code() } else { None } },
+            Goal::Kept => Finish::Indexes { code: if bands == 1 { code() } else { None }, stays: self.stays_on_gpu },
         };
-        let planned = Planned::for_points_to_come(self.devices, &self.program, geometry, [&self.stats; 2], &finish)?;
+        let mut planned =
+            Planned::for_points_to_come(self.devices, &self.program, geometry, [&self.stats; 2], &finish)?;
         // The last cell along each axis shows whether its edges can be told apart.
         let last = Window(Window::whole(&geometry.shape()).0.map(|cells| cells.end - 1..cells.end));
         PassSpec::new(&self.program, geometry, Extent { slots: None, ..planned.storage.extent(&last) }, false)?;
+        if self.inputs.is_some() {
+            planned.kept = KeptPass::of(self, &planned)?;
+            let inputs = Inputs::of(self.devices, self.scan);
+            self.inputs = inputs.map(|inputs| Inputs::up_to(most_points(self, &planned, inputs.points), inputs));
+        }
         Ok(planned)
     }
 

@@ -28,6 +28,7 @@ pub(crate) struct JobSpec {
     pub radius: Option<f64>,
     pub fill: usize,
     pub first_index: u64,
+    pub resident: Option<bool>,
     pub checkpoint: Option<PathBuf>,
     pub checkpoint_every: Duration,
     pub monitor: Monitor,
@@ -48,6 +49,7 @@ impl JobSpec {
             radius: None,
             fill: 0,
             first_index: 0,
+            resident: None,
             checkpoint: None,
             checkpoint_every: Duration::from_secs(300),
             monitor: Monitor::default(),
@@ -124,6 +126,12 @@ impl JobSpec {
         program.bounds = self.cells.bounds.clone();
         program.set_filter(&self.filters)?;
         Ok(program)
+    }
+
+    /// Whether the result is wanted on the GPU: as was asked, or else if the points are there.
+    pub(super) fn stays_on_gpu(&self, program: &Program, stats: &SourceStats) -> bool {
+        let has_points_there = || stats.first_gpu_column(&program.stored_places()).is_some();
+        self.checkpoint.is_none() && self.resident.unwrap_or_else(has_points_there)
     }
 
     /// Fails if the job has more than cells and a filter. `kind` names the kind of job, for the error.

@@ -2,6 +2,7 @@
 
 use super::Devices;
 use super::devices::Chosen;
+use super::reuse::KeptPass;
 use crate::backend::Backend;
 use crate::geometry::Geometry;
 use crate::plan::{Extent, Finish, PassPlan, Plan, Storage, Workload};
@@ -15,6 +16,8 @@ pub(crate) struct Planned {
     pub storage: Storage,
     /// The plan of the pass over the largest window.
     pub pass: PassPlan,
+    /// `None` unless the session may keep the plan and its sink for the job's next run.
+    pub(super) kept: Option<KeptPass>,
 }
 
 impl Planned {
@@ -37,13 +40,33 @@ impl Planned {
     ) -> Result<Self> {
         let plan_on = |backend: &dyn Backend| {
             let plan_pass = |extent: &Extent| backend.plan(Workload { program, extent, stats: all });
+            let finish = if finish.stays() && backend.as_cuda().is_none() { &Finish::Planes } else { finish };
             let storage = Storage::choose(geometry, program, all, finish, &plan_pass)?;
             Ok((plan_pass(&storage.largest())?, storage))
         };
         let Chosen { backend, plan: (mut pass, storage), notes } =
-            devices.choose(program, geometry.cells(), first, plan_on)?;
+            devices.choose(program, geometry.cells(), first, finish.stays(), plan_on)?;
         pass.notes.splice(..0, notes);
-        Ok(Self { backend, geometry: geometry.clone(), storage, pass })
+        Ok(Self { backend, geometry: geometry.clone(), storage, pass, kept: None })
+    }
+
+    /// Why a result that was wanted on the GPU came to the host.
+    pub(super) fn note_on_leaving_gpu(&self, program: &Program) -> String {
+        let why = if self.backend.as_cuda().is_none() {
+            "the job ran on the CPU"
+        } else if self.storage.largest().finish.stays() && self.storage.largest().finish.code().is_some() {
+            match program.sort_buffers.is_empty() {
+                true => "the GPU has too little memory left for it",
+                false => "a statistic of sorted values was finished on the CPU",
+            }
+        } else if self.storage.slots.is_some() {
+            "only its occupied cells are stored"
+        } else if self.storage.passes() > 1 {
+            "it was folded in several windows"
+        } else {
+            "a GPU would round a band's function in another way"
+        };
+        format!("the result came to the host, since {why}")
     }
 
     /// What the plan leaves of a limit on the host's memory. `None` if there is no such limit.

@@ -121,7 +121,7 @@ impl Strips<'_> {
             self.windows.expect_exact_if(tiles.extremes_were_exact())?;
             return Ok(added?);
         }
-        if let Some(sink) = strip.sink.take() {
+        if let Some(mut sink) = strip.sink.take() {
             let planes = sink.finish()?;
             self.windows.expect_exact(&planes)?;
             strip.on_host = Some(state_of(self.run, &self.windows, self.placed, planes)?);

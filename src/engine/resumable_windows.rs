@@ -10,7 +10,7 @@ use super::windows::{Account, Attempt, Placed, Setback, Windows};
 use super::{GridRun, Planned, collect};
 use crate::geometry::{Window, padded};
 use crate::grid::saved::FoldedWindows;
-use crate::grid::{Counts, Grid, WindowPlanes};
+use crate::grid::{Counts, Folded, Grid, WindowPlanes};
 use crate::program::kernel::PassCounters;
 use crate::util::error::{ErrorKind, Result};
 
@@ -148,6 +148,13 @@ impl Progress<'_> {
         let mut report = run.report(&counters, planned, &geometry);
         report.points = Counts { read, used, outside: read.saturating_sub(used), filtered: 0, invalid: 0 };
         report.skipped = self.checkpoint.files.skipped();
-        collect::assemble(run, planned, planes, Placed { geometry, start: Vec::new() }, placement, report)
+        collect::assemble(
+            run,
+            planned,
+            Folded::OnHost(planes),
+            Placed { geometry, start: Vec::new() },
+            placement,
+            report,
+        )
     }
 }

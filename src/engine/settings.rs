@@ -29,7 +29,7 @@ impl Choices {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Settings {
     pub memory: Option<u64>,
     pub chosen: Choices,
@@ -37,6 +37,8 @@ pub(crate) struct Settings {
     pub decoder: Decoder,
     /// By the kind of device: `cpu`, or a GPU's model.
     pub saved: BTreeMap<String, Choices>,
+    /// Asking the system takes as long as a small job.
+    cores: usize,
 }
 
 /// The file of saved settings. A file that cannot be understood is passed over, since it only ever changes speed.
@@ -48,11 +50,18 @@ struct Saved {
 
 impl Settings {
     pub(super) fn new() -> Self {
-        Self { memory: None, chosen: Choices::default(), narrow: None, decoder: Decoder::Auto, saved: load().devices }
+        Self {
+            memory: None,
+            chosen: Choices::default(),
+            narrow: None,
+            decoder: Decoder::Auto,
+            saved: load().devices,
+            cores: host::cores(),
+        }
     }
 
     pub(crate) fn threads(&self) -> usize {
-        self.chosen.threads.unwrap_or_else(host::cores)
+        self.chosen.threads.unwrap_or(self.cores)
     }
 
     /// The tuning for a kind of device, with a note if a saved setting is in use.
@@ -70,7 +79,7 @@ impl Settings {
         let tuning = Tuning {
             segment: either(self.chosen.segment, saved.segment, "points a segment"),
             buffers: either(self.chosen.buffers, saved.buffers, "buffers"),
-            threads: either(self.chosen.threads, saved.threads, "threads").unwrap_or_else(host::cores),
+            threads: either(self.chosen.threads, saved.threads, "threads").unwrap_or(self.cores),
             narrow: self.narrow,
             decoder: self.decoder,
             processors: 0,

@@ -3,15 +3,16 @@
 //! The second read, which gives the points themselves to a writer, is in [`emit`](super::emit).
 
 use super::kept::KeptRows;
-use super::windows::{Attempt, Windows};
+use super::windows::{Attempt, FoldedWindow, Windows};
 use super::{Devices, Goal, GridRun, JobSpec, Planned, Scan};
-use crate::grid::Thinned;
+use crate::backend::cuda::{Marks, ResultMemory};
+use crate::grid::{Report, Thinned};
 use crate::plan::Plan;
 use crate::program::expr::{Named, Syntax, parse_statistics};
 use crate::program::kernel::Schema;
 use crate::source::points::Cloud;
 use crate::util::error::Result;
-use crate::util::host;
+use crate::util::host::{self, HostBuffer};
 
 /// This many bytes of kept points are sorted in memory, even if the planes take all of a limit.
 const LEAST_ALLOWANCE: u64 = 4 << 20;
@@ -35,6 +36,25 @@ pub(crate) fn thin(devices: &mut Devices, job: &JobSpec, keep: &KeepRule, points
     })
 }
 
+/// The kept points' indexes on a GPU, and how many there are.
+pub(crate) fn thin_to_gpu(
+    devices: &mut Devices,
+    job: &JobSpec,
+    keep: &KeepRule,
+    points: &dyn Cloud,
+) -> Result<(Report, (ResultMemory, usize))> {
+    let (job, _) = finding_job(job, &KeepRule { centroid: false, ..keep.clone() }, points)?;
+    let job = JobSpec { resident: Some(true), ..job };
+    let (mut report, found) =
+        GridRun::run(devices, &job, Scan::new(points, &job.monitor), Goal::Kept, find_kept_on_gpu)?;
+    let indexes = match found {
+        Found::OnGpu(marks) => marks.into_indexes()?,
+        Found::OnHost(indexes) => (devices.upload(&indexes, &points.stats())?, indexes.cast::<u64>().len()),
+    };
+    report.kept = Some(indexes.1 as u64);
+    Ok((report, indexes))
+}
+
 pub(crate) fn plan(devices: &mut Devices, job: &JobSpec, keep: &KeepRule, points: &dyn Cloud) -> Result<Plan> {
     let (job, _) = finding_job(job, keep, points)?;
     GridRun::plan(devices, &job, Scan::new(points, &job.monitor), Goal::Kept)
@@ -54,31 +74,80 @@ fn finding_job(job: &JobSpec, keep: &KeepRule, points: &dyn Cloud) -> Result<(Jo
             averaged.push(name);
         }
     }
-    Ok((JobSpec { statistics, first_index: 0, ..job.clone() }, averaged))
+    Ok((JobSpec { statistics, first_index: 0, resident: Some(false), ..job.clone() }, averaged))
 }
 
 /// `WORDS` is as in [`KeptRows`].
 fn find_kept<const WORDS: usize>(run: &GridRun<'_>, planned: &Planned, averaged: &[&'static str]) -> Attempt<Thinned> {
     let threads = run.devices.settings.threads();
-    let budget = planned.backend.budget().host;
-    // Merging the runs takes as much again.
-    let allowance = (planned.left_of_limit().unwrap_or(budget.free / 2) / 2).max(LEAST_ALLOWANCE);
-    let most = planned.geometry.cells().min(run.stats.size.about().map_or(f64::INFINITY, |points| points as f64));
-    let mut rows = KeptRows::<WORDS>::new(most as usize, allowance as usize)?;
-
+    let mut rows = no_rows::<WORDS>(run, planned)?;
     let mut windows = Windows::new(run, planned);
     while let Some(mut folded) = windows.fold_next()? {
-        if let Some(indexes) = folded.sink.kept_indexes(windows.end_index())? {
-            rows.add_run(indexes)?;
-        } else {
-            let planes = folded.sink.finish()?;
-            let bands = &run.statistics.bands;
-            host::with_threads(threads, || rows.add_planes(&planes, bands))?;
-        }
+        add_rows(run, &windows, &mut folded, &mut rows)?;
+        windows.retire(folded);
     }
     let geometry = windows.verified()?.geometry;
     let report = run.full_report(&windows.counters(), planned, &geometry);
     let columns = host::with_threads(threads, || rows.into_columns())?;
-    let affordable = budget.limit.map_or(threads, |limit| (limit / BYTES_A_WRITING_THREAD).max(1) as usize);
+    let limit = planned.backend.budget().host.limit;
+    let affordable = limit.map_or(threads, |limit| (limit / BYTES_A_WRITING_THREAD).max(1) as usize);
     Ok(Thinned::new(columns, averaged.to_vec(), report, threads.min(affordable), run.job.monitor.clone()))
+}
+
+enum Found {
+    OnGpu(Marks),
+    OnHost(HostBuffer),
+}
+
+fn find_kept_on_gpu(run: &GridRun<'_>, planned: &Planned) -> Attempt<(Report, Found)> {
+    let mut marks = None;
+    // Only the windows that the GPU could not mark have rows.
+    let mut rows = None;
+    let mut windows = Windows::new(run, planned);
+    while let Some(mut folded) = windows.fold_next()? {
+        if !folded.sink.mark_kept(windows.end_index(), &mut marks)? {
+            let rows = match &mut rows {
+                Some(rows) => rows,
+                none => none.insert(no_rows::<1>(run, planned)?),
+            };
+            add_rows(run, &windows, &mut folded, rows)?;
+        }
+        windows.retire(folded);
+    }
+    let geometry = windows.verified()?.geometry;
+    let mut report = run.full_report(&windows.counters(), planned, &geometry);
+    let Some(mut rows) = rows else { return Ok((report, Found::OnGpu(marks.expect("a plan has a window")))) };
+
+    if let Some(marks) = marks {
+        let (memory, count) = marks.into_indexes()?;
+        let mut indexes = HostBuffer::zeroed(count * size_of::<u64>())?;
+        memory.read(0, &mut indexes)?;
+        rows.add_run(indexes)?;
+    }
+    report.notes.push(planned.note_on_leaving_gpu(&run.program));
+    let mut columns = host::with_threads(run.devices.settings.threads(), || rows.into_columns())?;
+    Ok((report, Found::OnHost(columns.swap_remove(0))))
+}
+
+/// Adds the points that one window keeps.
+fn add_rows<const WORDS: usize>(
+    run: &GridRun<'_>,
+    windows: &Windows<'_>,
+    folded: &mut FoldedWindow,
+    rows: &mut KeptRows<WORDS>,
+) -> Result<()> {
+    if let Some(indexes) = folded.sink.kept_indexes(windows.end_index())? {
+        return rows.add_run(indexes);
+    }
+    let planes = folded.sink.finish()?;
+    let bands = &run.statistics.bands;
+    host::with_threads(run.devices.settings.threads(), || rows.add_planes(&planes, bands))
+}
+
+fn no_rows<const WORDS: usize>(run: &GridRun<'_>, planned: &Planned) -> Result<KeptRows<WORDS>> {
+    let budget = planned.backend.budget().host;
+    // Merging the runs takes as much again.
+    let allowance = (planned.left_of_limit().unwrap_or(budget.free / 2) / 2).max(LEAST_ALLOWANCE);
+    let most = planned.geometry.cells().min(run.stats.size.about().map_or(f64::INFINITY, |points| points as f64));
+    KeptRows::new(most as usize, allowance as usize)
 }

@@ -84,12 +84,10 @@ impl<'r> Windows<'r> {
 
     /// Folds the next window, if there is one.
     pub(super) fn fold_next(&mut self) -> Attempt<Option<FoldedWindow>> {
-        let Self { run, planned, .. } = *self;
-        let track_range = tracks_range(run.job, &run.program, &planned.geometry);
+        let planned = self.planned;
         while let Some(window) = self.pending.front().cloned() {
-            let spec = PassSpec::new(&run.program, &planned.geometry, planned.storage.extent(&window), track_range)?;
-            let mut sink = planned.backend.fold_sink(spec.clone(), &run.stats).map_err(Kernel::advise)?;
             let is_whole = window == Window::whole(&planned.geometry.shape());
+            let (spec, mut sink) = self.sink_for(&window, is_whole)?;
             let is_first = self.account.expected == 0;
             match (self.fold(&spec, &mut *sink, is_whole), planned.storage.halves(&window)) {
                 // A sparse window that has too many occupied cells is folded in halves.
@@ -111,6 +109,25 @@ impl<'r> Windows<'r> {
             return Ok(Some(FoldedWindow { window, sink, is_whole }));
         }
         Ok(None)
+    }
+
+    /// A pass over a window, and its sink with empty planes.
+    fn sink_for(&self, window: &Window, is_whole: bool) -> Result<(Arc<PassSpec>, Box<dyn FoldSink>)> {
+        let Self { run, planned, .. } = *self;
+        if let Some(kept) = planned.kept.as_ref().filter(|_| is_whole) {
+            return Ok((kept.spec.clone(), kept.sink(planned, &run.stats)?));
+        }
+        let track_range = tracks_range(run.job, &run.program, &planned.geometry);
+        let spec = PassSpec::new(&run.program, &planned.geometry, planned.storage.extent(window), track_range)?;
+        let sink = planned.backend.fold_sink(spec.clone(), &run.stats).map_err(Kernel::advise)?;
+        Ok((spec, sink))
+    }
+
+    /// Frees the sink of a window whose result has been taken, or keeps it for the job's next run.
+    pub(super) fn retire(&self, folded: FoldedWindow) {
+        if let Some(kept) = self.planned.kept.as_ref().filter(|_| folded.is_whole) {
+            kept.put_back(folded.sink);
+        }
     }
 
     fn fold(&mut self, spec: &Arc<PassSpec>, sink: &mut dyn FoldSink, is_whole: bool) -> Result<()> {
@@ -165,6 +182,9 @@ impl<'r> Windows<'r> {
     /// Fails unless each extreme in the planes was small enough for its plane.
     pub(super) fn expect_exact(&self, planes: &WindowPlanes) -> Attempt<()> {
         let program = &self.run.program;
+        if program.stated_small.is_empty() {
+            return Ok(());
+        }
         let threads = self.run.devices.settings.threads();
         self.expect_exact_if(host::with_threads(threads, || program.extremes_are_exact(&planes.planes)))
     }

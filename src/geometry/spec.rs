@@ -13,7 +13,7 @@ use crate::util::exact::{decimal, nearest};
 use crate::util::naming;
 
 /// How space is divided.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Division {
     /// The size along each axis, or one size for all.
     Cell(Vec<f64>),
@@ -22,7 +22,7 @@ pub(crate) enum Division {
 }
 
 /// The geometry options of a job, as given.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct GridSpec {
     pub division: Division,
     /// All the low ends, then all the high ends.

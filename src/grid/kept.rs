@@ -63,7 +63,7 @@ impl State {
         shape: [usize; 3],
     ) -> Option<Slots<'_>> {
         let mut first = *position as usize;
-        for window_planes in &self.windows {
+        for window_planes in self.windows.iter() {
             let keys = window_planes.keys().unwrap_or_default();
             if first >= keys.len() {
                 first -= keys.len();

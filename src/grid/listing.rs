@@ -80,7 +80,7 @@ impl State {
 
     /// A page of sparse planes, just as they are stored.
     fn page_of_keys(&self, mut number: usize, bands: usize, evaluator: &mut Evaluator) -> Page {
-        for planes in &self.windows {
+        for planes in self.windows.iter() {
             let all = planes.keys().unwrap_or_default();
             let Some(keys) = all.chunks(PAGE).nth(number) else {
                 number -= all.len().div_ceil(PAGE);

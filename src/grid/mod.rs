@@ -9,12 +9,13 @@ mod owned;
 mod report;
 pub(crate) mod saved;
 mod state;
+mod stored;
 mod thinned;
 mod tiles;
 mod window_planes;
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 pub(crate) use fill::FillWeights;
 pub(crate) use join::join_sparse;
@@ -23,7 +24,8 @@ pub(crate) use listing::Page;
 use ndarray::{ArrayView2, ArrayViewD};
 use rayon::prelude::*;
 pub use report::{Counts, Decoded, GridReport, MemoryUse, Report};
-pub(crate) use state::State;
+pub(crate) use state::{Folded, State};
+pub(crate) use stored::DevicePlanes;
 pub use thinned::Thinned;
 pub(crate) use tiles::{
     Encoding, HostTiles, RasterOutline, RasterOutput, TILE, TILE_CELLS, Tile, TileSource, TileWriter, Tiling,
@@ -90,6 +92,9 @@ impl Grid {
     /// The bands that are NaN in every cell, though some cells have points.
     pub(crate) fn empty_bands(&self, cancel: &Cancel) -> Vec<&str> {
         use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+        if self.state.fetch().is_err() {
+            return Vec::new();
+        }
         let names = self.names();
         let has_value = Vec::from_iter(names.iter().map(|_| AtomicBool::new(self.report.points.used == 0)));
         let all_have_one = |evaluator: &mut Evaluator, page| {
@@ -175,21 +180,35 @@ impl Grid {
     }
 
     /// The values of some bands, one band after another.
-    fn finish(&self, bands: Range<usize>, cancel: &Cancel) -> Result<HostBuffer> {
+    /// The values of some bands, one after another.
+    pub(crate) fn finish(&self, bands: Range<usize>, cancel: &Cancel) -> Result<HostBuffer> {
         /// One huge page, so that no two threads fault on the same one.
-        const RUN: usize = 1 << 18;
+        const LONGEST_RUN: usize = 1 << 18;
+        /// Fewer cells than this take less time to finish than to hand to a thread.
+        const SHORTEST_RUN: usize = 1 << 15;
+        /// An array of this many bytes takes less time to make than to ask how much memory is free.
+        const SMALL: u64 = 64 << 20;
         let cell_bytes = bands.len() * size_of::<f64>();
-        let bytes = self.geometry().expect_dense(host::available_memory(), cell_bytes, "an array")?;
-        let mut values = HostBuffer::zeroed(bytes)?;
-        let of_bands = values.cast_mut().par_chunks_mut(self.state.cells()).zip(bands);
-        let runs = of_bands.flat_map(|(out, band)| out.par_chunks_mut(RUN).enumerate().map(move |run| (band, run)));
-        host::with_threads(self.threads, || {
-            runs.try_for_each_init(Evaluator::default, |evaluator, (band, (run, out))| {
-                self.state.read(band, run * RUN, out, evaluator, cancel);
-                cancel.check()
-            })
+        let expect_room = |room| self.geometry().expect_dense(room, cell_bytes, "an array");
+        let is_small = self.geometry().cells() * cell_bytes as f64 <= SMALL as f64;
+        let bytes = expect_room(if is_small { SMALL } else { host::available_memory() })?;
+        self.state.fetch()?;
+
+        let mut values = HostBuffer::to_overwrite(bytes, &self.state.spares)?;
+        let count = bands.len() * self.state.cells();
+        let run = count.div_ceil(self.threads).clamp(SHORTEST_RUN, LONGEST_RUN);
+        let of_bands = values.cast_mut().chunks_mut(self.state.cells()).zip(bands);
+        let runs =
+            Mutex::new(of_bands.flat_map(|(out, band)| out.chunks_mut(run).enumerate().map(move |run| (band, run))));
+        let next_run = || runs.lock().unwrap_or_else(PoisonError::into_inner).next();
+        host::in_threads(vec![(); self.threads.min(count.div_ceil(run))], |()| {
+            let mut evaluator = Evaluator::default();
+            while let Some((band, (number, out))) = next_run().filter(|_| cancel.check().is_ok()) {
+                self.state.read(band, number * run, out, &mut evaluator, cancel);
+            }
         })?;
-        Ok(values)
+        drop(runs);
+        cancel.check().map(|()| values)
     }
 }
 

@@ -3,12 +3,14 @@
 //! The planes come in one or more windows, which are sorted by their low corners, `z` first. Sparse windows are
 //! consecutive runs of cells, and have margins only if there is just one. Bands are computed from them on each read.
 
+use std::any::Any;
 use std::ops::Range;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{OnceLock, Weak};
 
 use super::Placement;
 use super::fill::FillWeights;
+use super::stored::{DevicePlanes, StoredWindows};
 use super::window_planes::{Found, WindowPlanes};
 use crate::geometry::{Geometry, number_of, padded, place_of};
 use crate::program::expr::{BLOCK, Evaluator};
@@ -16,7 +18,7 @@ use crate::program::kernel::Op;
 use crate::program::statistics::{Band, Cells, Statistics};
 use crate::util::cancel::Cancel;
 use crate::util::error::Result;
-use crate::util::host::HostBuffer;
+use crate::util::host::{HostBuffer, HostSpares};
 
 /// Spooled planes are paged out after about this many bytes of them have been read.
 pub(super) const RESIDENT_BYTES: usize = 4 << 20;
@@ -29,10 +31,16 @@ pub(super) struct Block {
     pub width: usize,
 }
 
+/// A job's planes, wherever they are once its passes are over.
+pub(crate) enum Folded {
+    OnHost(Vec<WindowPlanes>),
+    OnDevice(Box<dyn DevicePlanes>),
+}
+
 /// Cells are numbered along `x` first. The planes may hold more than the grid; cropping copies nothing.
 pub(crate) struct State {
     /// The planes of each window, in order.
-    pub(super) windows: Vec<WindowPlanes>,
+    pub(super) windows: StoredWindows,
     pub(crate) statistics: Statistics,
     geometry: Geometry,
     measure: f64,
@@ -50,6 +58,8 @@ pub(crate) struct State {
     /// How many cells may be read between two pagings out. `None` if nothing is spooled.
     resident_cells: Option<usize>,
     read: AtomicUsize,
+    /// Where bands' arrays come from and go back to, while a session keeps the job.
+    pub(super) spares: Weak<HostSpares>,
 }
 
 impl State {
@@ -60,13 +70,31 @@ impl State {
         start: &[usize],
         fill: usize,
     ) -> Result<Self> {
+        Self::with_spares(Folded::OnHost(windows), statistics, geometry, start, fill, Weak::new())
+    }
+
+    pub(crate) fn with_spares(
+        folded: Folded,
+        statistics: Statistics,
+        geometry: Geometry,
+        start: &[usize],
+        fill: usize,
+        spares: Weak<HostSpares>,
+    ) -> Result<Self> {
+        let (ops, is_spooled, windows) = match folded {
+            Folded::OnHost(windows) => {
+                let ops = windows[0].planes.iter().map(|&(op, _)| op).collect();
+                (ops, windows.iter().any(WindowPlanes::is_spooled), StoredWindows::on_host(windows))
+            }
+            Folded::OnDevice(planes) => (planes.ops(), false, StoredWindows::on_device(planes)),
+        };
         let shape = padded(&geometry.shape(), 1);
         let start = padded(start, 0);
         let measure = geometry.measure();
-        let one_empty_cell = windows[0].planes.iter().map(|&(op, _)| Ok((op, HostBuffer::zeroed(op.size())?)));
+        let one_empty_cell = ops.into_iter().map(|op| Ok((op, HostBuffer::zeroed_from(op.size(), &spares, 1)?)));
         let one_empty_cell = one_empty_cell.collect::<Result<Vec<_>>>()?;
         let cell_bytes: usize = one_empty_cell.iter().map(|(op, _)| op.size()).sum();
-        let resident_cells = windows.iter().any(WindowPlanes::is_spooled).then(|| RESIDENT_BYTES / cell_bytes);
+        let resident_cells = is_spooled.then(|| RESIDENT_BYTES / cell_bytes);
         let mut state = Self {
             windows,
             statistics,
@@ -81,6 +109,7 @@ impl State {
             page_starts: OnceLock::new(),
             resident_cells,
             read: AtomicUsize::new(0),
+            spares,
         };
         let mut empty = vec![0.0; state.bands().len()];
         for (band, out) in empty.chunks_mut(1).enumerate() {
@@ -99,7 +128,35 @@ impl State {
 
     /// The planes, for a caller that has only borrowed them as a grid.
     pub(crate) fn into_windows(self) -> Vec<WindowPlanes> {
-        self.windows
+        self.windows.into_vec()
+    }
+
+    /// Brings the planes to the host, if they are on a GPU. It comes before any read of a grid that may be resident.
+    pub(crate) fn fetch(&self) -> Result<()> {
+        self.windows.fetch().map(drop)
+    }
+
+    /// The planes that have stayed on a GPU, for the back end that made them.
+    pub(crate) fn on_device(&self) -> Option<&dyn Any> {
+        self.windows.on_device.as_deref().map(|planes| planes as &dyn Any)
+    }
+
+    pub(crate) fn shape(&self) -> [usize; 3] {
+        self.shape
+    }
+
+    pub(crate) fn start(&self) -> [usize; 3] {
+        self.start
+    }
+
+    /// The area of a cell.
+    pub(crate) fn measure(&self) -> f64 {
+        self.measure
+    }
+
+    /// How many cells past each end of an axis holes may be filled from.
+    pub(crate) fn fill_halo(&self) -> [usize; 3] {
+        self.placement.fill_halo()
     }
 
     pub(crate) fn geometry(&self) -> &Geometry {

@@ -12,6 +12,8 @@ mod points;
 mod streamed;
 mod values;
 
+pub(crate) use values::encode_band;
+
 use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -176,6 +178,9 @@ impl Outputs {
     pub fn write(&self, grid: &Grid) -> Result<Vec<String>> {
         self.accept_grid(grid.geometry().axes().len())?;
         self.results().try_for_each(|target| self.size_check(target)(grid.geometry(), grid.names().len()))?;
+        if self.results().next().is_some() {
+            grid.state.fetch()?;
+        }
         let write = |extension: &str, sink: &mut OutputFile| (writer_for(extension).write)(grid, self.dtype, sink);
         self.write_each(grid.report(), |extension, sink| host::with_threads(grid.threads, || write(extension, sink)))?;
         Ok(self.notes())

@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::source::points::{Dtype, with_type};
-use crate::util::error::{Error, ErrorKind};
+use crate::util::error::{Error, ErrorKind, Result};
 
 /// What stands for an empty cell: NaN, or the end of an integer type that is least likely to be a value.
 pub(super) fn nodata(dtype: Dtype) -> String {
@@ -14,8 +14,13 @@ pub(super) fn nodata(dtype: Dtype) -> String {
     with_type!(dtype, T => (nodata as T).to_string())
 }
 
-/// Encodes `values` of the band `name` as little-endian `dtype`. A value that the type cannot hold is an error.
+/// As [`encode_band`], for a writer.
 pub(super) fn encode(values: &[f64], dtype: Dtype, name: &str) -> io::Result<Vec<u8>> {
+    encode_band(values, dtype, name).map_err(io::Error::other)
+}
+
+/// Encodes `values` of the band `name` as little-endian `dtype`. A value that the type cannot hold is an error.
+pub(crate) fn encode_band(values: &[f64], dtype: Dtype, name: &str) -> Result<Vec<u8>> {
     let mut bytes = vec![0; values.len() * dtype.size()];
     let misfit = with_type!(dtype, T => {
         let outs = bytes.as_chunks_mut::<{ size_of::<T>() }>().0.iter_mut().zip(values);
@@ -35,5 +40,5 @@ pub(super) fn encode(values: &[f64], dtype: Dtype, name: &str) -> io::Result<Vec
     let Some(value) = misfit else { return Ok(bytes) };
     let nodata = nodata(dtype);
     let headline = format!("`{name}` has the value {value}, which {dtype} cannot hold beside its nodata, {nodata}");
-    Err(io::Error::other(Error::new(ErrorKind::Output, headline).help("choose a wider --dtype")))
+    Err(Error::new(ErrorKind::Output, headline).help("choose a wider --dtype"))
 }

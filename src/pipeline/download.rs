@@ -21,6 +21,17 @@ pub(crate) fn download<D: Device>(
     memory: &D::Memory,
     targets: Vec<(usize, &mut [u8])>,
 ) -> Result<()> {
+    download_on(1, device, ring, memory, targets)
+}
+
+/// Like [`download`]. A small ring has slots for one thread, and up to `threads` then share the emptying of each.
+pub(crate) fn download_on<D: Device>(
+    threads: usize,
+    device: &D,
+    ring: &mut Ring<D>,
+    memory: &D::Memory,
+    targets: Vec<(usize, &mut [u8])>,
+) -> Result<()> {
     if ring.shape.is_empty() {
         // A pass that uploaded nothing has no slots, so the driver does its own staging.
         let _finish = FinishOnDrop(device);
@@ -32,6 +43,7 @@ pub(crate) fn download<D: Device>(
     }
     let bytes = targets.iter().map(|(_, target)| target.len()).sum();
     with_downloader(device, ring, bytes, |downloader| {
+        downloader.sharers = threads;
         targets.into_iter().try_for_each(|(at, target)| downloader.fetch(memory, at, target))
     })
 }
@@ -44,7 +56,7 @@ pub(crate) fn with_downloader<'t, D: Device, T>(
     work: impl FnOnce(&mut Downloader<'_, 't, D>) -> Result<T>,
 ) -> Result<T> {
     let Ring { shape, pinned, copied, staging, stages } = ring;
-    let threads = shape.fillers.min(bytes / shape.slot_bytes);
+    let threads = if shape.fillers > 1 { shape.fillers.min(bytes / shape.slot_bytes) } else { 0 };
     host::scope(|scope| {
         let _finish = FinishOnDrop(device);
         let (to_driver, free) = unbounded();
@@ -66,6 +78,7 @@ pub(crate) fn with_downloader<'t, D: Device, T>(
             free,
             to_driver,
             to_threads,
+            sharers: 1,
             in_flight: VecDeque::new(),
         };
         let made = work(&mut downloader)?;
@@ -87,6 +100,8 @@ pub(crate) struct Downloader<'a, 't, D: Device> {
     to_driver: Sender<Slot<'a>>,
     /// `None` where there is so little that this thread empties the slots itself.
     to_threads: Option<Sender<Download<'a, 't>>>,
+    /// How many threads then share that.
+    sharers: usize,
     in_flight: VecDeque<Download<'a, 't>>,
 }
 
@@ -139,7 +154,11 @@ impl<'t, D: Device> Downloader<'_, 't, D> {
         let download = self.in_flight.pop_front().expect("it was just looked at");
         match &self.to_threads {
             Some(to_threads) => to_threads.send(download).expect("the threads outlive this sender"),
-            None => empty(download, &self.to_driver),
+            None => {
+                let (slot, target) = download;
+                host::copy(target, &slot.bytes[..target.len()], self.sharers)?;
+                empty((slot, &mut []), &self.to_driver);
+            }
         }
         Ok(true)
     }

@@ -10,6 +10,8 @@ use crate::util::human;
 
 /// Planes this small are kept whole, however few the points.
 pub(super) const SMALL: f64 = (64 << 20) as f64;
+/// A result stays on a GPU only if it has every cell. Planes this small are kept whole for that.
+const SMALL_IF_RESIDENT: f64 = (4u64 << 30) as f64;
 /// A pass may read the whole input, so a plan with more is a mistake.
 pub(super) const MOST_PASSES: f64 = 4096.0;
 const FEWEST_SLOTS: usize = 1024;
@@ -45,6 +47,10 @@ impl Storage {
         let search = WindowSearch { whole: &whole, reach, cell_bytes, plan_pass };
         let fits = |storage: &Self| search.plan(storage).is_some();
 
+        let is_resident = matches!(finish, Finish::Resident { code: Some(_) });
+        if is_resident && cells * cell_bytes <= SMALL_IF_RESIDENT && fits(&whole) {
+            return Ok(whole.clone());
+        }
         let can_be_sparse = !stats.once && !program.needs_every_cell();
         let mostly_empty = weighed_cells * (cell_bytes + SparseCellIndex::BYTES_A_SLOT as f64) < cells * cell_bytes;
         if !(can_be_sparse && mostly_empty && cells * cell_bytes > SMALL) && fits(&whole) {

@@ -20,6 +20,8 @@ pub(crate) const QUEUE_LENGTH: usize = 256;
 pub(crate) struct CpuPlan {
     pub cells: usize,
     pub threads: usize,
+    /// How many threads may clear and copy planes. They need no memory, so there may be more than fold.
+    pub helpers: usize,
     /// Whether the threads share one set of planes.
     pub shared: bool,
     /// The layout of each thread's segment.
@@ -45,6 +47,7 @@ impl CpuPlan {
         let plan = |threads, shared, segment, run: usize| Self {
             cells,
             threads,
+            helpers: budget.tuning.threads,
             shared,
             layout: Layout::new(&dtypes, segment),
             part_points: cost::CPU_PART.max(segment),

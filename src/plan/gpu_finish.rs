@@ -21,6 +21,8 @@ pub(crate) enum Finishing {
     Tiles { fill: usize, buffers: usize },
     /// The kept points are marked there, in a bitmap of this many bytes at a time.
     Marks { bytes: usize },
+    /// A copy of the planes stays there as the result.
+    Resident,
 }
 
 impl Finishing {
@@ -35,12 +37,13 @@ impl Finishing {
         // A large grid of voxels is nearly always mostly empty, whatever the number of points.
         let is_large = (cells * program.cell_bytes()) as f64 > SMALL;
         let may_be_mostly_empty = extent.slots.is_some() || is_large && (extent.axes.len() == 3 || points < cells / 2);
+        let marks = Self::Marks { bytes: (points / 8).clamp(1 << 16, MOST_MARK_BYTES).next_multiple_of(256) };
         match extent.finish {
+            Finish::Resident { code: Some(_) } => Some(Self::Resident),
+            Finish::Indexes { code: Some(_), stays: true } => Some(marks),
             _ if cells < Self::WORTH_A_KERNEL || stats.once => None,
             Finish::Tiles { fill, code: Some(_) } => Some(Self::Tiles { fill, buffers: threads }),
-            Finish::Indexes { code: Some(_) } => {
-                Some(Self::Marks { bytes: (points / 8).clamp(1 << 16, MOST_MARK_BYTES).next_multiple_of(256) })
-            }
+            Finish::Indexes { code: Some(_), .. } => Some(marks),
             Finish::Tiles { .. } => None,
             _ => may_be_mostly_empty
                 .then(|| Self::Collect { records: (cells.min(points) / 8).clamp(1 << 16, MOST_COLLECTED) }),
@@ -50,7 +53,7 @@ impl Finishing {
     /// The sizes of the three parts of its working space on the device.
     pub(crate) fn space(self, widest_plane: usize) -> [usize; 3] {
         match self {
-            Self::Download => [0; 3],
+            Self::Download | Self::Resident => [0; 3],
             // A count; the records; and room to sort them, where each plane's states are then gathered.
             Self::Collect { records } => [8, 16 * records, widest_plane.max(16) * records],
             // The flags and tiles; the cells that holes are filled from; and their weights.

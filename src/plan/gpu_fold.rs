@@ -73,6 +73,11 @@ impl FoldBuffers {
             bytes: take(0, 0),
         }
     }
+
+    /// The planes come first, and take this many bytes.
+    pub(crate) fn plane_bytes(&self) -> usize {
+        self.keys
+    }
 }
 
 fn widest_record(workload: Workload<'_>) -> usize {
@@ -89,6 +94,9 @@ impl SinkBuffers for FoldBuffers {
             ("room to finish the cells", self.bytes - self.finishing_space[0]),
         ];
         let mut rows = Vec::from(on_device.map(|(name, bytes)| Allocation::new(name, Place::Device, 1, bytes)));
+        if self.finishing == Finishing::Resident {
+            rows.push(Allocation::new("the result's planes", Place::Device, 1, self.plane_bytes()));
+        }
         if let Finishing::Tiles { buffers, .. } = self.finishing {
             rows.push(Allocation::new("tiles", Place::Pinned, buffers, FLAG_BYTES + TILE_RUN_BYTES));
         }
@@ -99,7 +107,7 @@ impl SinkBuffers for FoldBuffers {
             (Some(slots), Finishing::Collect { .. }) if !may_download => {
                 rows.push(Allocation::new("occupied cells, at most", Place::Host, 1, slots * (8 + cell_bytes)));
             }
-            (_, Finishing::Tiles { .. } | Finishing::Marks { .. }) if !may_download => {}
+            (_, Finishing::Tiles { .. } | Finishing::Marks { .. } | Finishing::Resident) if !may_download => {}
             (slots, _) => {
                 rows.push(Allocation::new("planes", Place::Host, self.copies, self.cells.saturating_mul(cell_bytes)));
                 rows.push(workload.directory_row(slots.unwrap_or(0)));
@@ -119,7 +127,9 @@ impl GpuPlan<FoldBuffers> {
         let needs_one_copy = extent.slots.is_some() || workload.program.has_stage(Stage::Finish);
         let most_copies = if needs_one_copy { 1 } else { uncontended };
         let on_device = Finishing::on_device(workload, budget.tuning.threads);
-        let ways = [(most_copies, on_device.unwrap_or(Finishing::Download)), (1, Finishing::Download)];
+        // Marks are made from one copy.
+        let copies = if matches!(on_device, Some(Finishing::Marks { .. })) { 1 } else { most_copies };
+        let ways = [(copies, on_device.unwrap_or(Finishing::Download)), (1, Finishing::Download)];
         let candidates = |upload: &UploadPlan| {
             // A sort buffer must take whatever one segment can give it.
             let records = upload.transfer.segment.capacity.saturating_mul(extent.most_visits());

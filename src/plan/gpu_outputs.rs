@@ -29,7 +29,10 @@ impl SinkBuffers for MapBuffers {
 impl GpuPlan<MapBuffers> {
     pub(crate) fn for_map(workload: Workload<'_>, budget: &DeviceBudget) -> Result<Self, Shortfall> {
         let candidates = |upload: &UploadPlan| {
-            let result_bytes = workload.program.outputs[0].dtype.size();
+            if workload.extent.finish.stays() {
+                return vec![MapBuffers { returning: RingShape::EMPTY }];
+            }
+            let result_bytes: usize = workload.program.outputs.iter().map(|output| output.dtype.size()).sum();
             let stage_bytes = (upload.transfer.segment.capacity * result_bytes).next_multiple_of(256);
             let slot_bytes = stage_bytes.min(cost::SLOT_BYTES);
             let mut ring = upload.transfer.ring;

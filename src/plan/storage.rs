@@ -1,10 +1,11 @@
 //! How a grid is stored: whole, a window at a time, or only where it has points.
 
 use std::fmt;
-use std::sync::Arc;
 
 use crate::geometry::{AxisRange, Window};
 use crate::grid::TILE;
+use crate::program::kernel::Program;
+use crate::program::statistics::{BandCode, Statistics};
 use crate::util::human;
 
 /// What becomes of a window's planes after its pass.
@@ -16,17 +17,33 @@ pub(crate) enum Finish {
     #[default]
     Planes,
     /// Their bands go to a writer as tiles, with holes filled from `fill` cells away.
-    Tiles { fill: usize, code: Option<Arc<str>> },
+    Tiles { fill: usize, code: Option<BandCode> },
     /// Their first band is listed. It has the indexes of the points that thinning keeps.
-    Indexes { code: Option<Arc<str>> },
+    ///
+    /// With `stays`, the list is for the GPU.
+    Indexes { code: Option<BandCode>, stays: bool },
+    /// They stay on the GPU, where their bands can be computed. A pass that has no cells leaves its outputs there.
+    Resident { code: Option<BandCode> },
 }
 
 impl Finish {
-    pub(crate) fn code(&self) -> Option<&str> {
+    pub(crate) fn code(&self) -> Option<&BandCode> {
         match self {
             Self::Planes => None,
-            Self::Tiles { code, .. } | Self::Indexes { code } => code.as_deref(),
+            Self::Tiles { code, .. } | Self::Indexes { code, .. } | Self::Resident { code } => code.as_ref(),
         }
+    }
+
+    /// Whether the result is wanted on the GPU.
+    pub(crate) fn stays(&self) -> bool {
+        matches!(self, Self::Resident { .. } | Self::Indexes { stays: true, .. })
+    }
+
+    /// The same, for a later run of its job with other parameters. `None` if those need other code.
+    pub(crate) fn with_numbers_of(&self, program: &Program, statistics: &Statistics) -> Option<Self> {
+        let Some(old) = self.code() else { return Some(self.clone()) };
+        let code = Some(statistics.band_code(program).filter(|new| new.text == old.text)?);
+        Some(if let Self::Resident { .. } = self { Self::Resident { code } } else { self.clone() })
     }
 }
 
@@ -124,10 +141,19 @@ impl Storage {
         matches!(self.finish, Finish::Tiles { .. }) && self.slots.is_none() && is_strip && has_whole_tiles
     }
 
+    /// Whether the result can stay on the GPU, as is wanted. A grid's planes must have every cell, in one window.
+    pub(crate) fn stays_on_gpu(&self) -> bool {
+        let is_whole = self.slots.is_none() && self.passes() == 1;
+        self.finish.stays()
+            && self.finish.code().is_some()
+            && (is_whole || matches!(self.finish, Finish::Indexes { .. }))
+    }
+
     pub(crate) fn extent(&self, window: &Window) -> Extent {
         let axes = self.axes.iter().zip(&window.0).map(|(range, cells)| AxisRange { cells: cells.clone(), ..*range });
         let mut extent = Extent { axes: axes.collect(), slots: self.slots, finish: self.finish.clone() };
         match self.finish {
+            Finish::Resident { .. } if !self.stays_on_gpu() => extent.finish = Finish::Planes,
             Finish::Tiles { .. } if !self.gives_tiles() => extent.finish = Finish::Planes,
             Finish::Tiles { .. } if self.passes() > 1 => extent.axes[1].margin += self.strip_margin,
             _ => {}

@@ -23,8 +23,8 @@ pub(crate) struct RingShape {
 }
 
 impl RingShape {
-    /// For a pass whose points are all on the GPU already.
-    const EMPTY: Self = Self { fillers: 1, slots: 0, slot_bytes: 0, stages: 0, stage_bytes: 0 };
+    /// For a pass whose points are all on the GPU already, or whose results stay there.
+    pub(super) const EMPTY: Self = Self { fillers: 1, slots: 0, slot_bytes: 0, stages: 0, stage_bytes: 0 };
 
     pub(crate) fn is_empty(&self) -> bool {
         self.slots == 0
@@ -78,6 +78,7 @@ impl Transfer {
         let usual = match (program.outputs.is_empty(), program.sort_buffers.is_empty()) {
             (true, true) => cost::IN_PLACE_SEGMENT,
             (true, false) => cost::DECODED_SEGMENT,
+            (false, _) if workload.extent.finish.stays() => cost::IN_PLACE_SEGMENT,
             (false, _) => cost::LENT_SEGMENT,
         };
         let transfer = |points| {

@@ -17,6 +17,7 @@ const MOST_CELLS: f64 = (1u64 << 34) as f64;
 
 /// `limit` is how much of the job's limit on the host's memory is this band's.
 pub(super) fn band_of_grid(grid: &Grid, band: usize, limit: Option<u64>) -> Result<Values> {
+    grid.state.fetch()?;
     let [width, height, _] = padded(&grid.geometry().shape(), 1);
     by_rows(grid.geometry(), limit, |[x, y, z], out| {
         grid.state.read(band, (z * height + y) * width + x, out, &mut Evaluator::default(), &Cancel::new());

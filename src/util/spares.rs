@@ -31,6 +31,14 @@ impl<T: Spare> Spares<T> {
         self.lock().iter().map(Spare::bytes).sum()
     }
 
+    pub(crate) fn has(&self, bytes: usize) -> bool {
+        self.lock().iter().any(|spare| spare.bytes() == bytes)
+    }
+
+    pub(crate) fn clear(&self) {
+        self.lock().clear();
+    }
+
     /// A spare allocation of exactly this size, with whatever it held.
     pub(crate) fn take(self: &Arc<Self>, bytes: usize) -> Option<Reusable<T>> {
         let mut idle = self.lock();
@@ -77,6 +85,10 @@ pub(crate) struct Reusable<T: Spare> {
 impl<T: Spare> Reusable<T> {
     pub(crate) fn new(allocation: T, home: Weak<Spares<T>>) -> Self {
         Self { allocation: ManuallyDrop::new(allocation), home }
+    }
+
+    pub(crate) fn set_home(&mut self, home: Weak<Spares<T>>) {
+        self.home = home;
     }
 }
 

@@ -2,6 +2,7 @@
 //
 // This file has the driver's functions. settings.h lists the environment variables that change them.
 #include <mutex>
+#include <utility>
 
 #include "memory.h"
 #include "misuse.h"
@@ -38,6 +39,14 @@ int retained;
 int handles;
 // How many times this thread has pushed the context.
 thread_local int pushed;
+
+// What a thread has asked for, since a test last took these counts.
+struct Calls {
+    // Calls that allocate, free, load or create something, or ask how much memory is free.
+    uint64_t setups;
+    uint64_t bytes_up, bytes_down;
+};
+thread_local Calls calls;
 
 // Every call that needs a context begins with one of these two.
 #define IN_CONTEXT                          \
@@ -78,6 +87,9 @@ std::vector<const void*> allocations_in(const modules::Arguments& arguments) {
 }  // namespace
 
 extern "C" {
+
+// This is no function of the real driver.
+Calls emulator_take_calls() { return std::exchange(calls, Calls{}); }
 
 // The driver and its device.
 
@@ -164,6 +176,7 @@ int cuCtxSynchronize() {
 
 int cuStreamCreate(void** stream, unsigned flags) {
     UNLESS_FAULTED;
+    ++calls.setups;
     constexpr unsigned NON_BLOCKING = 1;
     *stream = &streams::create(!(flags & NON_BLOCKING));
     ++handles;
@@ -195,6 +208,7 @@ int cuStreamWaitEvent(void* stream, Event* event, unsigned) {
 
 int cuEventCreate(Event** event, unsigned flags) {
     UNLESS_FAULTED;
+    ++calls.setups;
     constexpr unsigned DISABLE_TIMING = 2;
     *event = new Event{!(flags & DISABLE_TIMING), nullptr};
     ++handles;
@@ -234,6 +248,7 @@ int cuEventElapsedTime(float* milliseconds, Event* start, Event* end) {
 
 int cuMemGetInfo_v2(size_t* free, size_t* total) {
     UNLESS_FAULTED;
+    ++calls.setups;
     *free = CARD_BYTES - memory::device.used();
     *total = CARD_BYTES;
     return SUCCESS;
@@ -241,6 +256,7 @@ int cuMemGetInfo_v2(size_t* free, size_t* total) {
 
 int cuMemAlloc_v2(char** address, size_t bytes) {
     UNLESS_FAULTED;
+    ++calls.setups;
     if (bytes == 0) return INVALID_VALUE;
     if (bytes > CARD_BYTES - memory::device.used()) return OUT_OF_MEMORY;
     *address = memory::device.allocate(bytes);
@@ -249,6 +265,7 @@ int cuMemAlloc_v2(char** address, size_t bytes) {
 
 int cuMemFree_v2(char* address) {
     IN_CONTEXT;
+    ++calls.setups;
     require_unused(address, "freed device memory that queued work uses");
     memory::device.free(address);
     return SUCCESS;
@@ -256,6 +273,7 @@ int cuMemFree_v2(char* address) {
 
 int cuMemHostAlloc(char** start, size_t bytes, unsigned) {
     UNLESS_FAULTED;
+    ++calls.setups;
     if (bytes == 0) return INVALID_VALUE;
     *start = memory::pinned.allocate(bytes);
     return SUCCESS;
@@ -263,6 +281,7 @@ int cuMemHostAlloc(char** start, size_t bytes, unsigned) {
 
 int cuMemFreeHost(char* start) {
     IN_CONTEXT;
+    ++calls.setups;
     require_unused(start, "freed pinned memory that a queued copy uses");
     memory::pinned.free(start);
     return SUCCESS;
@@ -283,6 +302,7 @@ int cuMemsetD8Async(char* to, unsigned char value, size_t bytes, void* stream) {
 // Pinned memory is read when the copy runs. Pageable memory is read before the call returns.
 int cuMemcpyHtoDAsync_v2(char* to, const char* from, size_t bytes, void* stream) {
     UNLESS_FAULTED;
+    calls.bytes_up += bytes;
     const char* target = memory::on_device(to, bytes);
     if (const char* source = memory::pinned.holding(from, bytes)) {
         return submit(stream, {target, source}, [=] { memcpy(to, from, bytes); });
@@ -293,6 +313,7 @@ int cuMemcpyHtoDAsync_v2(char* to, const char* from, size_t bytes, void* stream)
 // Pinned memory is written when the copy runs. Pageable memory is written before the call returns.
 int cuMemcpyDtoHAsync_v2(char* to, const char* from, size_t bytes, void* stream) {
     UNLESS_FAULTED;
+    calls.bytes_down += bytes;
     const char* target = memory::pinned.holding(to, bytes);
     submit(stream, {target, memory::on_device(from, bytes)}, [=] { memcpy(to, from, bytes); });
     if (target) return SUCCESS;
@@ -311,6 +332,7 @@ int cuMemcpyDtoDAsync_v2(char* to, const char* from, size_t bytes, void* stream)
 
 int cuModuleLoadData(modules::Module** module, const char* image) {
     UNLESS_FAULTED;
+    ++calls.setups;
     *module = modules::load(image);
     ++handles;
     return SUCCESS;

@@ -7,11 +7,11 @@ use super::folder::FoldWorker;
 use super::store::{SharedPlanes, Store};
 use super::{Compiled, HostReader};
 use crate::backend::sort::Runs;
-use crate::backend::{FoldSink, PassSpec, Planes, ScanContext, Sink};
+use crate::backend::{FoldSink, PassSpec, Planes, ScanContext, Sink, SpareMemory};
 use crate::geometry::SparseCellIndex;
 use crate::grid::WindowPlanes;
 use crate::plan::{CpuPlan, PassPlan, cost};
-use crate::program::kernel::{PassCounters, Plane, Stage};
+use crate::program::kernel::{Op, PassCounters, Plane, Stage};
 use crate::source::points::{Parts, Request, SourceStats};
 use crate::util::error::Result;
 use crate::util::host::{self, HostBuffer};
@@ -27,6 +27,7 @@ pub(super) struct Fold {
     /// The user's kernel, if the program has one.
     kernel: Option<Arc<Compiled>>,
     runs: Runs,
+    spares: SpareMemory,
 }
 
 impl Fold {
@@ -37,26 +38,24 @@ impl Fold {
         let request = program.request(plan.part_points);
         Ok(Self {
             planes: (0..sets).map(|_| program.planes.iter().map(empty).collect()).collect::<Result<_>>()?,
-            sparse_index: spec
-                .extent
-                .slots
-                .map(|slots| SparseCellIndex::new(slots, spec.stored_shape()))
-                .transpose()?,
+            sparse_index: empty_index(&spec)?,
             reader: HostReader::new(request, &plan.layout, plan.threads, program.uses_index())?,
             runs: Runs::new(program, plan.allowance),
             spec,
             plan,
             kernel,
+            spares: SpareMemory::default(),
         })
     }
 
     /// Merges other threads' planes into the first thread's. Then it adds the statistics of sorted values, and what a
     /// user's `gather` and `finish` give.
     fn complete(&self, mut planes: Planes, others: &[Planes]) -> Result<Planes> {
-        if planes.is_empty() {
+        let program = &self.spec.program;
+        let is_complete = others.is_empty() && program.sort_buffers.is_empty() && !program.has_stage(Stage::Finish);
+        if planes.is_empty() || is_complete {
             return Ok(planes);
         }
-        let program = &self.spec.program;
         host::with_threads(self.plan.threads, || {
             for other in others {
                 for ((op, plane), (_, other)) in planes.iter_mut().zip(other) {
@@ -73,13 +72,18 @@ impl Fold {
     }
 }
 
+/// `None` unless only the occupied cells are stored.
+fn empty_index(spec: &PassSpec) -> Result<Option<SparseCellIndex>> {
+    spec.extent.slots.map(|slots| SparseCellIndex::new(slots, spec.stored_shape())).transpose()
+}
+
 impl Sink for Fold {
     fn request(&self) -> Request {
         self.reader.request.clone()
     }
 
     fn consume(&mut self, parts: Parts<'_>, scan: &ScanContext<'_>) -> Result<PassCounters> {
-        let Self { spec, plan, planes, sparse_index, reader, kernel, runs } = self;
+        let Self { spec, plan, planes, sparse_index, reader, kernel, runs, .. } = self;
         let threads = scan.stats.useful_threads(plan.threads, cost::FOLDING_THREAD);
         let shared;
         let stores: Vec<_> = if plan.shared {
@@ -107,16 +111,49 @@ impl FoldSink for Fold {
 
     fn snapshot(&mut self) -> Result<WindowPlanes> {
         let slots = self.sparse_index.as_ref().map_or(self.plan.cells, SparseCellIndex::len);
-        let first =
-            self.planes[0].iter().map(|(op, plane)| Ok((*op, HostBuffer::copy_of(&plane[..slots * op.size()])?)));
-        let planes = self.complete(first.collect::<Result<_>>()?, &self.planes[1..])?;
+        let copy_of = |(op, plane): &(Op, HostBuffer)| {
+            let mut copy = HostBuffer::to_overwrite(slots * op.size(), &self.spares.weak_host())?;
+            host::copy(&mut copy, &plane[..slots * op.size()], self.plan.helpers).map(|()| (*op, copy))
+        };
+        let planes = self.complete(self.planes[0].iter().map(copy_of).collect::<Result<_>>()?, &self.planes[1..])?;
         let keys = self.sparse_index.as_ref().map(SparseCellIndex::keys_so_far).transpose()?;
         Ok(self.spec.window_planes(planes, keys))
     }
 
-    fn finish(mut self: Box<Self>) -> Result<WindowPlanes> {
-        let first = self.planes.remove(0);
-        let planes = self.complete(first, &self.planes)?;
-        Ok(self.spec.window_planes(planes, self.sparse_index.map(SparseCellIndex::into_keys)))
+    fn finish(&mut self) -> Result<WindowPlanes> {
+        let mut first = std::mem::take(&mut self.planes[0]);
+        first.iter_mut().for_each(|(_, plane)| plane.return_to(self.spares.weak_host()));
+        let planes = self.complete(first, &self.planes[1..])?;
+        self.runs = Runs::new(&self.spec.program, self.plan.allowance);
+        Ok(self.spec.window_planes(planes, self.sparse_index.take().map(SparseCellIndex::into_keys)))
+    }
+
+    fn clear(&mut self) -> Result<()> {
+        let Self { spec, plan, planes, spares, .. } = self;
+        for (_, plane) in planes.iter_mut().flatten() {
+            host::clear(plane, plan.helpers)?;
+        }
+        if planes[0].is_empty() {
+            let empty =
+                |op: Op| Ok((op, HostBuffer::zeroed_from(plan.cells * op.size(), &spares.weak_host(), plan.helpers)?));
+            planes[0] = spec.program.ops().into_iter().map(empty).collect::<Result<_>>()?;
+        }
+        self.sparse_index = empty_index(&self.spec)?;
+        self.runs = Runs::new(&self.spec.program, self.plan.allowance);
+        Ok(())
+    }
+
+    fn rebind(&mut self, spec: Arc<PassSpec>) -> Result<()> {
+        self.spec = spec;
+        Ok(())
+    }
+
+    fn use_spares(&mut self, spares: SpareMemory) {
+        self.spares = spares;
+    }
+
+    fn host_bytes(&self) -> usize {
+        let planes: usize = self.planes.iter().flatten().map(|(_, plane)| plane.len()).sum();
+        planes + self.plan.threads * self.plan.layout.bytes
     }
 }

@@ -16,10 +16,10 @@ use compile::Compiled;
 pub(crate) use compile::has_compiler;
 pub(crate) use reader::{HostReader, HostSink, Worker};
 
-use super::{Backend, FoldSink, PassSpec, Sink};
+use super::{Backend, FoldSink, MapSink, PassSpec};
 use crate::plan::{Allocation, CpuPlan, DeviceBudget, PassPlan, Shortfall, Workload};
 use crate::program::kernel::{Binning, CompileTarget, Program};
-use crate::source::points::{Results, SourceStats};
+use crate::source::points::SourceStats;
 use crate::util::cache::LoadedKernels;
 use crate::util::error::Result;
 
@@ -57,16 +57,11 @@ impl Backend for Cpu {
         Ok(Box::new(fold::Fold::new(spec, plan, kernel)?))
     }
 
-    fn map_sink<'a>(
-        &self,
-        spec: Arc<PassSpec>,
-        stats: &SourceStats,
-        results: &'a Results<'a>,
-    ) -> Result<Box<dyn Sink + 'a>> {
+    fn map_sink(&self, spec: Arc<PassSpec>, stats: &SourceStats) -> Result<Box<dyn MapSink>> {
         let plan = CpuPlan::fit(spec.workload(stats), &self.budget)?;
         let code = || spec.program.map_code(CompileTarget::Host { shares_planes: false }, Binning::Host);
         let kernel = self.kernels.build(&spec.program, code)?;
-        Ok(Box::new(map::sink(&spec, &plan, kernel, results)?))
+        Ok(Box::new(map::Map::new(spec, plan, kernel)?))
     }
 }
 

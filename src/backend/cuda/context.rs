@@ -8,7 +8,7 @@ use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::driver::{Card, Driver, check, fetch};
-use super::sys::{self, CUcontext, CUresult, CUstream};
+use super::sys::{self, CUcontext, CUevent, CUresult, CUstream};
 use super::trace::Trace;
 use crate::pipeline::Stream;
 use crate::plan::{Allocation, Place};
@@ -35,6 +35,8 @@ struct Shared {
     /// The kernels that were launched since the device was last seen to be idle.
     suspects: Mutex<BTreeSet<Arc<str>>>,
     trace: Mutex<Option<Trace>>,
+    /// The event with which one stream is made to wait for another. It is made when it is first needed.
+    ordering: Mutex<Option<CUevent>>,
 }
 
 // SAFETY: the driver's handles can be used from any thread.
@@ -55,6 +57,7 @@ impl Context {
             ledger: Mutex::default(),
             suspects: Mutex::default(),
             trace: Mutex::default(),
+            ordering: Mutex::default(),
         };
         for at in 0..3 {
             // SAFETY: the context is current. `Shared` destroys the stream.
@@ -104,6 +107,10 @@ impl Context {
         self.0.trace.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(super) fn ordering_event(&self) -> MutexGuard<'_, Option<CUevent>> {
+        self.0.ordering.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
@@ -131,12 +138,25 @@ impl Context {
         let ledger = self.0.ledger.lock().unwrap_or_else(PoisonError::into_inner);
         ledger.values().filter(|row| row.bytes > 0).cloned().collect()
     }
+
+    /// The total of some lines of the ledger.
+    pub(super) fn held_bytes(&self, counts: impl Fn(&Allocation) -> bool) -> u64 {
+        let ledger = self.0.ledger.lock().unwrap_or_else(PoisonError::into_inner);
+        ledger.values().filter(|row| counts(row)).map(|row| row.bytes).sum()
+    }
 }
 
 /// A line of the ledger. It keeps the context alive.
 pub(super) struct Entry {
     pub context: Context,
     number: u64,
+}
+
+impl Entry {
+    pub(super) fn rename(&self, purpose: &str) {
+        let mut ledger = self.context.0.ledger.lock().unwrap_or_else(PoisonError::into_inner);
+        ledger.entry(self.number).and_modify(|row| purpose.clone_into(&mut row.name));
+    }
 }
 
 impl Drop for Entry {
@@ -161,6 +181,10 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
+        if let Some(event) = *self.ordering.get_mut().unwrap_or_else(PoisonError::into_inner) {
+            // SAFETY: nothing else holds the event.
+            self.within(|| unsafe { sys::cuEventDestroy_v2(event) });
+        }
         for stream in self.streams.into_iter().filter(|stream| !stream.is_null()) {
             // SAFETY: nothing else holds the stream.
             self.within(|| unsafe { sys::cuStreamDestroy_v2(stream) });

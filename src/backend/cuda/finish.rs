@@ -9,12 +9,13 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use rayon::prelude::*;
 
 use super::memory::Pinned;
-use super::{Gpu, Memory, Module, Shape};
+use super::{Gpu, Marks, Memory, Module, Shape};
 use crate::backend::PassSpec;
 use crate::grid::{Encoding, FillWeights, RasterOutline, TILE, TILE_CELLS, TileSource, Tiling};
 use crate::pipeline::Device;
 use crate::plan::{FLAG_BYTES, Finishing, FoldBuffers, TILE_RUN_BYTES};
 use crate::program::expr::Evaluator;
+use crate::program::statistics::BandCode;
 use crate::source::points::Dtype;
 use crate::util::cancel::Cancel;
 use crate::util::error::Result;
@@ -33,7 +34,7 @@ const HAS_DOUBT: usize = 0;
 const HAS_INEXACT_EXTREME: usize = 4;
 
 shared_struct! {
-    struct TileLaunch as "gf::TileLaunch" {
+    pub(super) struct TileLaunch as "gf::TileLaunch" {
         first: u64,
         count: u64,
         across: u64,
@@ -70,20 +71,98 @@ shared_struct! {
     }
 }
 
-/// The whole source, given the code of a job's bands and its number of planes.
-pub(super) fn code(bands: &str, planes: usize) -> String {
-    let fields = [("measure", 0, 8), ("has_inexact_extreme", 8, 8), ("states", 16, 8 * planes)];
-    let checks = [
-        TileLaunch::layout_checks(),
-        MarkLaunch::layout_checks(),
-        layout_checks("gf::Planes", 16 + 8 * planes, &fields),
-    ];
-    [bands, kernel_file!("finish/tiles.cu"), &checks.concat()].concat()
+impl TileLaunch {
+    /// For a grid of this shape, which begins at `start` among the cells that the windows cover.
+    pub(super) fn of_cells(spec: &PassSpec, shape: [usize; 3], start: [usize; 3], halo: [usize; 3]) -> Self {
+        let [stored_width, stored_height, _] = spec.stored_shape().map(|cells| cells as i64);
+        let steps = [1, stored_width, stored_width * stored_height];
+        let (window, margins) = (spec.window(), spec.margins());
+        let from_corner = |axis: usize| (start[axis] + margins[axis]) as i64 - window.0[axis].start as i64;
+        Self {
+            layers: shape[2] as u64,
+            width: shape[0] as i64,
+            height: shape[1] as i64,
+            origin: (0..3).map(|axis| from_corner(axis) * steps[axis]).sum(),
+            row_step: steps[1],
+            layer_step: steps[2],
+            halo: [halo[0] as i64, halo[1] as i64],
+            ..Self::zeroed()
+        }
+    }
+
+    /// The same, with values that are stored as this type.
+    pub(super) fn in_type(self, dtype: Dtype) -> Self {
+        let [low, high, nodata] = dtype.integer_range();
+        let nodata_bits = if nodata < 0.0 { nodata as i64 as u64 } else { nodata as u64 };
+        Self { size: dtype.size() as u64, is_float: dtype.is_float().into(), low, high, nodata, nodata_bits, ..self }
+    }
+}
+
+/// The source of the kernels for tiles and marks.
+pub(super) fn tiles_code() -> String {
+    [kernel_file!("finish/tiles.cu"), &MarkLaunch::layout_checks()].concat()
+}
+
+/// The whole source of some kernels that read a job's bands from this many planes.
+pub(super) fn code(bands: &BandCode, planes: usize, kernels: &str) -> String {
+    let numbers = ("numbers", 16 + 8 * planes, 8 * (bands.numbers.len() + 1));
+    let fields = [("measure", 0, 8), ("has_inexact_extreme", 8, 8), ("states", 16, 8 * planes), numbers];
+    let checks = TileLaunch::layout_checks() + &layout_checks("gf::Planes", numbers.1 + numbers.2, &fields);
+    [&bands.text, kernel_file!("finish/values.cuh"), &checks, kernels].concat()
+}
+
+/// Kernels that read a job's bands from its planes.
+#[derive(Clone)]
+pub(super) struct BandKernels(Arc<Module>);
+
+impl BandKernels {
+    /// `meanwhile` runs while they compile.
+    pub(super) fn new<T>(
+        gpu: &Gpu,
+        spec: &PassSpec,
+        kernels: &str,
+        entries: &[&str],
+        meanwhile: impl FnOnce() -> Result<T>,
+    ) -> Result<(Self, T)> {
+        let code = code(band_code(spec), spec.program.planes.len(), kernels);
+        let (module, made) = gpu.compile_during("for the bands", &code, entries, meanwhile)?;
+        Ok((Self(module), made))
+    }
+
+    /// Queues a kernel that takes `argument` and the planes.
+    ///
+    /// # Safety
+    /// `argument` must be of the kernel's type, and its addresses must have room for what it asks.
+    pub(super) unsafe fn launch(
+        &self,
+        entry: usize,
+        mut argument: impl Pod,
+        items: usize,
+        folded: Folded<'_>,
+        measure: f64,
+    ) -> Result<()> {
+        let Folded { memory, plan, spec } = folded;
+        let flag = match plan.finishing {
+            // A job whose planes stay believes no header about its columns' range, so its extremes are exact.
+            Finishing::Resident => 0,
+            _ => memory.address(plan.finishing_space[0] + HAS_INEXACT_EXTREME, 4),
+        };
+        let mut planes = vec![measure.to_bits(), flag];
+        planes.extend(plan.planes.iter().map(|&at| memory.address(at, 0)));
+        planes.extend(band_code(spec).numbers.iter().map(|number| number.to_bits()).chain([0]));
+        let mut arguments = [(&raw mut argument).cast(), planes.as_mut_ptr().cast()];
+        // SAFETY: the caller vouches for the first argument, and the second is a `gf::Planes`.
+        unsafe { self.0.launch(entry, Shape::striding(items, memory.context()), &mut arguments) }
+    }
+}
+
+fn band_code(spec: &PassSpec) -> &BandCode {
+    spec.extent.finish.code().expect("a plan finishes on the device only what has code for that")
 }
 
 /// A job's finishing kernels, and the pinned buffers that tiles come back to.
 pub(super) struct Finisher {
-    module: Arc<Module>,
+    kernels: BandKernels,
     free_buffers: (Sender<Pinned>, Receiver<Pinned>),
 }
 
@@ -103,10 +182,8 @@ impl Finisher {
         plan: &FoldBuffers,
         meanwhile: impl FnOnce() -> Result<T>,
     ) -> Result<(Self, T)> {
-        let bands = spec.extent.finish.code().expect("a plan finishes on the device only what has code for that");
-        let code = code(bands, spec.program.planes.len());
-        let (module, made) = gpu.compile_during("for the bands", &code, &ENTRIES, meanwhile)?;
-        let finisher = Self { module, free_buffers: unbounded() };
+        let (kernels, made) = BandKernels::new(gpu, spec, &tiles_code(), &ENTRIES, meanwhile)?;
+        let finisher = Self { kernels, free_buffers: unbounded() };
         if let Finishing::Tiles { buffers, .. } = plan.finishing {
             for _ in 0..buffers {
                 finisher.give_back(gpu.context.pin("tiles", FLAG_BYTES + TILE_RUN_BYTES)?);
@@ -119,24 +196,12 @@ impl Finisher {
         self.free_buffers.0.send(buffer).expect("the receiver is held here");
     }
 
-    /// Queues a kernel that takes `argument` and the planes.
-    ///
-    /// # Safety
-    /// `argument` must be of the kernel's type, and its addresses must have room for what it asks.
-    unsafe fn launch(
-        &self,
-        entry: usize,
-        mut argument: impl Pod,
-        items: usize,
-        folded: Folded<'_>,
-        measure: f64,
-    ) -> Result<()> {
-        let Folded { memory, plan, .. } = folded;
-        let mut planes = vec![measure.to_bits(), memory.address(plan.finishing_space[0] + HAS_INEXACT_EXTREME, 4)];
-        planes.extend(plan.planes.iter().map(|&at| memory.address(at, 0)));
-        let mut arguments = [(&raw mut argument).cast(), planes.as_mut_ptr().cast()];
-        // SAFETY: the caller vouches for the first argument, and the second is a `gf::Planes`.
-        unsafe { self.module.launch(entry, Shape::striding(items, memory.context()), &mut arguments) }
+    /// Queues the marking of the first band's values, which must be indexes.
+    pub(super) fn mark_kept(&self, folded: Folded<'_>, marks: &Marks) -> Result<()> {
+        let (bits, count) = marks.bits();
+        let launch = MarkLaunch { slots: folded.plan.cells as u64, first: 0, count, bits };
+        // SAFETY: this is a `gf::MarkLaunch`, for a bitmap of that many bits.
+        unsafe { self.kernels.launch(MARK_KEPT, launch, folded.plan.cells, folded, 1.0) }
     }
 
     /// The first band's values, which must be distinct indexes below `end`. It works on rayon's threads.
@@ -150,7 +215,7 @@ impl Finisher {
             memory.clear(at..at + marks.len())?;
             // SAFETY: this is a `gf::MarkLaunch`, and the bitmap's range was just checked. An index is no extreme of
             // a column, so no flag is written there.
-            unsafe { self.launch(MARK_KEPT, launch, plan.cells, folded, 1.0)? };
+            unsafe { self.kernels.launch(MARK_KEPT, launch, plan.cells, folded, 1.0)? };
             memory.read(at, marks)?;
         }
         indexes_of(marks.cast())
@@ -169,34 +234,22 @@ impl Finisher {
             memory.write(weights, bytemuck::cast_slice(&fill_weights.quadrant()))?;
         }
         let tiling = Tiling::new(&raster.geometry, raster.bands.len());
-        let [stored_width, stored_height, _] = spec.stored_shape().map(|cells| cells as i64);
-        let steps = [1, stored_width, stored_width * stored_height];
-        let window = spec.window();
-        let from_corner =
-            |axis: usize| (raster.start[axis] + spec.margins()[axis]) as i64 - window.0[axis].start as i64;
         let launch = TileLaunch {
             across: tiling.across as u64,
             samples: tiling.samples as u64,
-            layers: tiling.shape[2] as u64,
-            width: tiling.shape[0] as i64,
-            height: tiling.shape[1] as i64,
-            origin: (0..3).map(|axis| from_corner(axis) * steps[axis]).sum(),
-            row_step: steps[1],
-            layer_step: steps[2],
             fill: fill as i64,
-            halo: [raster.halo[0] as i64, raster.halo[1] as i64],
             aspect: fill_weights.aspect,
             weights: memory.address(weights, 0),
             around: memory.address(around, 0),
             out: memory.address(out + FLAG_BYTES, TILE_RUN_BYTES),
             has_doubt: memory.address(out + HAS_DOUBT, 4),
-            ..TileLaunch::zeroed()
+            ..TileLaunch::of_cells(spec, tiling.shape, raster.start, raster.halo)
         };
         Ok(DeviceTiles {
             finisher: self,
             folded,
             measure: raster.geometry.measure(),
-            tiles: tiling.of_rows(raster.rows_of(&window)),
+            tiles: tiling.of_rows(raster.rows_of(&spec.window())),
             launch: Mutex::new(launch),
             has_inexact_extreme: false.into(),
         })
@@ -241,19 +294,12 @@ impl DeviceTiles<'_> {
     fn make(&self, tiles: Range<usize>, Encoding { dtype, is_on_trial }: Encoding, buffer: &mut [u8]) -> Result<()> {
         assert!(self.tiles.start <= tiles.start && tiles.end <= self.tiles.end && tiles.len() <= self.at_once(dtype));
         let Folded { memory, plan, .. } = self.folded;
-        let [low, high, nodata] = dtype.integer_range();
         let shared = self.launch.lock().unwrap_or_else(PoisonError::into_inner);
         let launch = TileLaunch {
             first: tiles.start as u64,
             count: tiles.len() as u64,
-            size: dtype.size() as u64,
-            is_float: dtype.is_float().into(),
             is_on_trial: is_on_trial.into(),
-            low,
-            high,
-            nodata,
-            nodata_bits: if nodata < 0.0 { nodata as i64 as u64 } else { nodata as u64 },
-            ..*shared
+            ..shared.in_type(dtype)
         };
         let at = plan.finishing_space[0];
         memory.clear(at..at + FLAG_BYTES)?;
@@ -261,9 +307,9 @@ impl DeviceTiles<'_> {
         unsafe {
             if launch.fill > 0 {
                 let around = tiles.len() * (TILE + 2 * launch.fill as usize).pow(2);
-                self.finisher.launch(READ_AROUND, launch, around, self.folded, self.measure)?;
+                self.finisher.kernels.launch(READ_AROUND, launch, around, self.folded, self.measure)?;
             }
-            self.finisher.launch(MAKE_TILES, launch, tiles.len() * TILE_CELLS, self.folded, self.measure)?;
+            self.finisher.kernels.launch(MAKE_TILES, launch, tiles.len() * TILE_CELLS, self.folded, self.measure)?;
         }
         memory.read(at, buffer)
     }

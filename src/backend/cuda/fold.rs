@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use super::collect::{Collector, compact};
-use super::finish::{Finisher, Folded};
+use super::finish::{BandKernels, Finisher, Folded};
 use super::program_kernel::{ProgramKernel, take_counters};
 use super::radix::RadixSort;
 use super::reader::DeviceReader;
+use super::resident::{self, ResidentPlanes};
 use super::sort::SortBuffers;
-use super::{Context, Cuda, Memory};
-use crate::backend::{FoldSink, PassSpec, Planes, ScanContext, Sink};
+use super::{Context, Cuda, Marks, Memory};
+use crate::backend::{FoldSink, PassSpec, Planes, ScanContext, Sink, SpareMemory};
 use crate::geometry::SparseCellIndex;
-use crate::grid::{RasterOutline, TileSource, WindowPlanes};
+use crate::grid::{DevicePlanes, RasterOutline, TileSource, WindowPlanes};
 use crate::pipeline::{self, Device, Segment};
 use crate::plan::{Finishing, FoldBuffers, GpuPlan, PassPlan, UploadPlan};
 use crate::program::kernel::{Addresses, CellRun, PassCounters, Plane, SortBufferArgument, SparseArgument, Stage};
@@ -32,6 +33,7 @@ pub(super) struct Fold {
     memory: Memory,
     sort_buffers: Option<SortBuffers>,
     kernels: FinishingKernels,
+    spares: SpareMemory,
     overflowed: bool,
     /// Whether all that is computed after a pass is up to date, in its planes or in the host's runs.
     is_selected: bool,
@@ -42,6 +44,7 @@ enum FinishingKernels {
     Nothing,
     Collect(RadixSort),
     Finish(Finisher),
+    Resident(BandKernels),
 }
 
 impl Fold {
@@ -64,6 +67,10 @@ impl Fold {
                 let (finisher, opened) = Finisher::new(gpu, &spec, &plan.buffers, open)?;
                 (FinishingKernels::Finish(finisher), opened)
             }
+            Finishing::Resident => {
+                let (kernels, opened) = resident::compile_during(gpu, &spec, open)?;
+                (FinishingKernels::Resident(kernels), opened)
+            }
         };
         let mut sort_buffers = None;
         if !spec.program.sort_buffers.is_empty() {
@@ -71,7 +78,18 @@ impl Fold {
         }
         let reader = Some((reader, kernel));
         let backend = backend.clone();
-        Ok(Self { backend, spec, plan, reader, memory, sort_buffers, kernels, overflowed: false, is_selected: false })
+        Ok(Self {
+            backend,
+            spec,
+            plan,
+            reader,
+            memory,
+            sort_buffers,
+            kernels,
+            spares: SpareMemory::default(),
+            overflowed: false,
+            is_selected: false,
+        })
     }
 
     /// The reader and the kernel for one way of uploading. `allocate` runs while they compile.
@@ -153,15 +171,18 @@ impl Fold {
     fn download(&mut self) -> Result<WindowPlanes> {
         let FoldBuffers { copies, cells, planes: ref starts, keys: table_start, .. } = self.plan.buffers;
         let program = &self.spec.program;
-        let empty = |plane: &Plane| Ok((plane.op, HostBuffer::zeroed(copies * cells * plane.op.size())?));
-        let mut planes = program.planes.iter().map(empty).collect::<Result<Planes>>()?;
+        let spares = self.spares.weak_host();
+        let room_for =
+            |plane: &Plane| Ok((plane.op, HostBuffer::to_overwrite(copies * cells * plane.op.size(), &spares)?));
+        let mut planes = program.planes.iter().map(room_for).collect::<Result<Planes>>()?;
         let mut table = self.spec.is_sparse().then(|| HostBuffer::zeroed(cells * size_of::<u64>())).transpose()?;
         let mut targets =
             Vec::from_iter(starts.iter().copied().zip(planes.iter_mut().map(|(_, plane)| &mut plane[..])));
         targets.extend(table.as_mut().map(|table| (table_start, &mut table[..])));
         let context = self.memory.context();
         context.finish()?;
-        pipeline::download(context, self.reader.as_mut().ok_or_else(no_reader)?.0.ring.get(), &self.memory, targets)?;
+        let ring = self.reader.as_mut().ok_or_else(no_reader)?.0.ring.get();
+        pipeline::download_on(self.backend.budget.tuning.threads, context, ring, &self.memory, targets)?;
 
         for (op, plane) in &mut planes {
             let (first, others) = plane.split_at_mut(cells * op.size());
@@ -244,8 +265,62 @@ impl FoldSink for Fold {
         self.download()
     }
 
-    fn finish(mut self: Box<Self>) -> Result<WindowPlanes> {
+    fn finish(&mut self) -> Result<WindowPlanes> {
         self.snapshot()
+    }
+
+    fn clear(&mut self) -> Result<()> {
+        self.sort_buffers.iter_mut().for_each(SortBuffers::clear);
+        self.overflowed = false;
+        self.is_selected = false;
+        self.memory.clear(0..self.plan.buffers.record_counts + 8 * self.spec.program.sort_buffers.len())
+    }
+
+    fn rebind(&mut self, spec: Arc<PassSpec>) -> Result<()> {
+        write_tables(&self.memory, &spec, &self.plan.buffers)?;
+        if let Some((reader, kernel)) = &mut self.reader {
+            kernel.rebind(&spec);
+            reader.spec = spec.clone();
+        }
+        self.spec = spec;
+        self.is_selected = false;
+        Ok(())
+    }
+
+    fn use_spares(&mut self, spares: SpareMemory) {
+        self.spares = spares;
+    }
+
+    fn snapshot_on_gpu(&mut self) -> Result<Option<Box<dyn DevicePlanes>>> {
+        if self.plan.buffers.finishing != Finishing::Resident || !self.complete_on_device()? {
+            return Ok(None);
+        }
+        let Self { kernels: FinishingKernels::Resident(kernels), memory, plan, spec, spares, backend, .. } = self
+        else {
+            return Ok(None);
+        };
+        let bytes = plan.buffers.plane_bytes() as u64;
+        if backend.limit.is_some_and(|limit| !memory.context().has_room_for_planes(bytes, limit, &spares.device)) {
+            return Ok(None);
+        }
+        match ResidentPlanes::copy_of(memory, &plan.buffers, spec, kernels, spares) {
+            Ok(planes) => Ok(Some(Box::new(planes))),
+            Err(error) if error.kind() == ErrorKind::Memory => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn mark_kept(&mut self, end: u64, marks: &mut Option<Marks>) -> Result<bool> {
+        let (FinishingKernels::Finish(finisher), Finishing::Marks { .. }) =
+            (&self.kernels, self.plan.buffers.finishing)
+        else {
+            return Ok(false);
+        };
+        let marks = match marks {
+            Some(marks) => marks,
+            none => none.insert(Marks::new(&self.backend.gpu, end, self.spares.weak_device())?),
+        };
+        finisher.mark_kept(self.folded(), marks).map(|()| true)
     }
 
     fn tiles<'a>(&'a mut self, raster: &'a RasterOutline) -> Result<Option<Box<dyn TileSource + 'a>>> {
@@ -276,10 +351,12 @@ fn allocate(context: &Context, spec: &PassSpec, at: &FoldBuffers) -> Result<Memo
         memory.write(thresholds, bytemuck::cast_slice(&binner.edges.thresholds))?;
         memory.write(centres, bytemuck::cast_slice(&binner.centres))?;
     }
-    for (values, &start) in spec.program.tables().iter().zip(&at.tables) {
-        memory.write(start, bytemuck::cast_slice(values))?;
-    }
-    Ok(memory)
+    write_tables(&memory, spec, at).map(|()| memory)
+}
+
+fn write_tables(memory: &Memory, spec: &PassSpec, at: &FoldBuffers) -> Result<()> {
+    let mut tables = spec.program.tables().iter().zip(&at.tables);
+    tables.try_for_each(|(values, &start)| memory.write(start, bytemuck::cast_slice(values)))
 }
 
 fn addresses(memory: &Memory, at: &FoldBuffers) -> Addresses {

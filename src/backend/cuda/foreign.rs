@@ -1,9 +1,7 @@
 //! Orders our work with that of other libraries in the same context.
 
 use super::Context;
-use super::memory::Event;
 use super::sys::{self, CUstream};
-use crate::pipeline::Device;
 use crate::util::error::Result;
 
 const DOING: &str = "wait for another library's work";
@@ -18,21 +16,16 @@ impl Context {
     /// # Safety
     /// Each stream must be a live stream of this context, or a default stream.
     pub(crate) unsafe fn order(&self, earlier: CUstream, later: CUstream) -> Result<()> {
-        // The driver keeps an event that is destroyed while it is waited for.
-        let event = self.event()?;
-        // SAFETY: the caller vouches for the streams.
-        unsafe { self.order_with(&event, earlier, later) }
-    }
-
-    /// Like [`order`](Self::order), with an event that is at hand.
-    ///
-    /// # Safety
-    /// As for [`order`](Self::order).
-    pub(super) unsafe fn order_with(&self, event: &Event, earlier: CUstream, later: CUstream) -> Result<()> {
+        // A stream waits for the record that is the latest when it is told to, so one event serves every time.
+        let mut kept = self.ordering_event();
+        let event = match *kept {
+            Some(event) => event,
+            None => *kept.insert(self.raw_event()?),
+        };
         // SAFETY: the event is live, and the caller vouches for the stream.
-        self.call(DOING, || unsafe { sys::cuEventRecord(event.raw, earlier) })?;
+        self.call(DOING, || unsafe { sys::cuEventRecord(event, earlier) })?;
         // SAFETY: as above.
-        self.call(DOING, || unsafe { sys::cuStreamWaitEvent(later, event.raw, 0) })
+        self.call(DOING, || unsafe { sys::cuStreamWaitEvent(later, event, 0) })
     }
 
     /// Blocks until every stream of the context is idle.

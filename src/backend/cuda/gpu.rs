@@ -3,7 +3,6 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::driver::Driver;
-use super::module::KERNEL;
 use super::nvrtc::Nvrtc;
 use super::{Context, Module};
 use crate::pipeline::Ring;
@@ -62,9 +61,7 @@ impl Gpu {
     /// What the next job may take. The idle rings count as free, since that job reuses or replaces them.
     pub(crate) fn budget(&self, limit: Option<u64>) -> Result<MemoryBudget> {
         let rings = self.idle_ring_bytes();
-        let counted =
-            self.context.held().into_iter().filter(|row| row.place == Place::Device && !row.name.starts_with(KERNEL));
-        let others = counted.map(|row| row.bytes).sum::<u64>() - rings;
+        let others = self.context.counted_bytes() - rings;
         // The driver of an integrated GPU counts the page cache as taken, though the kernel gives it up on demand.
         let unused = if self.is_integrated() { host::available_memory() } else { self.context.memory()?.0 };
         let free = (unused + rings).saturating_sub(MARGIN);

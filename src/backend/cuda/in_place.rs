@@ -1,7 +1,6 @@
 //! Reads columns that are on the GPU already, where they lie. Any other columns are uploaded to join them.
 
 use super::Context;
-use super::memory::Event;
 use crate::backend::ScanContext;
 use crate::pipeline::{ColumnFiller, Device, Filler, FinishOnDrop, Order, Ring, Segment, Stream, Upload};
 use crate::plan::{Transfer, cost};
@@ -15,13 +14,11 @@ pub(super) struct InPlaceReader {
     context: Context,
     /// The types of all the stored columns.
     dtypes: Vec<Dtype>,
-    /// Marks the place in another library's stream that our kernels wait for.
-    written: Event,
 }
 
 impl InPlaceReader {
-    pub(super) fn new(context: &Context, program: &Program) -> Result<Self> {
-        Ok(Self { context: context.clone(), dtypes: program.stored_dtypes(), written: context.event()? })
+    pub(super) fn new(context: &Context, program: &Program) -> Self {
+        Self { context: context.clone(), dtypes: program.stored_dtypes() }
     }
 
     /// Calls `consume` with every segment, in order. Returns how many points there were.
@@ -68,7 +65,7 @@ impl InPlaceReader {
         for stream in addresses.iter().filter_map(|address| address.as_ref()?.stream) {
             if !awaited.contains(&stream) {
                 // SAFETY: whoever made the column vouched for its stream.
-                unsafe { self.context.order_with(&self.written, stream as _, ours)? };
+                unsafe { self.context.order(stream as _, ours)? };
                 awaited.push(stream);
             }
         }

@@ -30,6 +30,15 @@ impl Memory {
         &self.entry.context
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.bytes
+    }
+
+    /// Changes its line in the ledger.
+    pub(super) fn rename(&self, purpose: &str) {
+        self.entry.rename(purpose);
+    }
+
     /// Queues the zeroing of some of its bytes on [`Stream::Compute`].
     pub(crate) fn clear(&self, bytes: Range<usize>) -> Result<()> {
         let start = self.address(bytes.start, bytes.len());
@@ -55,15 +64,29 @@ impl Memory {
 
     /// Queues a copy between two ranges of it that do not overlap, on [`Stream::Compute`].
     pub(crate) fn copy_within(&self, from: usize, to: usize, bytes: usize) -> Result<()> {
-        let from = self.address(from, bytes);
-        let to = self.address(to, bytes);
+        self.copy_between(self.address(from, bytes), self.address(to, bytes), bytes)
+    }
+
+    /// Queues a copy of the first bytes of other memory to its own start, on [`Stream::Compute`].
+    pub(super) fn copy_from(&self, other: &Self, bytes: usize) -> Result<()> {
+        self.copy_between(other.address(0, bytes), self.address(0, bytes), bytes)
+    }
+
+    fn copy_between(&self, from: u64, to: u64, bytes: usize) -> Result<()> {
         let stream = self.context().stream(Stream::Compute);
-        // SAFETY: both ranges were checked.
+        // SAFETY: both callers have checked both ranges.
         self.context().call("copy memory", || unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, bytes, stream) })
     }
 }
 
 impl Context {
+    /// An event that the caller must destroy.
+    pub(super) fn raw_event(&self) -> Result<CUevent> {
+        const DISABLE_TIMING: u32 = 2;
+        // SAFETY: the pointer is to a live local.
+        self.fetch(null_mut(), "create an event", |out| unsafe { sys::cuEventCreate(out, DISABLE_TIMING) })
+    }
+
     /// Reads into ordinary memory, after what is queued on [`Stream::Compute`].
     ///
     /// # Safety
@@ -153,11 +176,7 @@ impl Device for Context {
     }
 
     fn event(&self) -> Result<Event> {
-        const DISABLE_TIMING: u32 = 2;
-        // SAFETY: the pointer is to a live local.
-        let raw =
-            self.fetch(null_mut(), "create an event", |out| unsafe { sys::cuEventCreate(out, DISABLE_TIMING) })?;
-        Ok(Event { raw, context: self.clone() })
+        Ok(Event { raw: self.raw_event()?, context: self.clone() })
     }
 
     unsafe fn upload(&self, from: &[u8], to: &Memory, at: usize) -> Result<()> {

@@ -15,6 +15,7 @@ mod lend;
 mod link;
 mod locate;
 mod map;
+mod marks;
 mod memory;
 mod module;
 mod nvrtc;
@@ -23,6 +24,8 @@ mod probe;
 mod program_kernel;
 mod radix;
 mod reader;
+mod resident;
+mod result;
 mod sort;
 mod sys;
 #[cfg(test)]
@@ -38,20 +41,25 @@ pub(crate) use driver::{capacity, expect_gpu, is_absent};
 pub(crate) use gpu::Gpu;
 pub(crate) use lend::{Lend, LentSegment};
 pub use locate::search_for_nvrtc_in;
+pub(crate) use marks::Marks;
 pub(crate) use memory::Memory;
 pub(crate) use module::{Module, Shape};
 pub(crate) use pick::{Pick, PickedRun};
 pub(crate) use reader::Fillers;
+pub(crate) use resident::ResidentPlanes;
+pub(crate) use result::{DeviceSpares, ResultKind, ResultMemory};
 
-use super::{Backend, FoldSink, PassSpec, Sink};
+use super::{Backend, FoldSink, MapSink, PassSpec};
 use crate::plan::{DeviceBudget, GpuPlan, PassPlan, Shortfall, Workload};
-use crate::source::points::{Results, SourceStats};
+use crate::source::points::SourceStats;
 use crate::util::error::Result;
 
 #[derive(Clone)]
 pub(crate) struct Cuda {
     pub gpu: Arc<Gpu>,
     pub budget: DeviceBudget,
+    /// The session's whole limit. The budget has what was left of it.
+    pub limit: Option<u64>,
 }
 
 impl Backend for Cuda {
@@ -82,12 +90,11 @@ impl Backend for Cuda {
         Ok(Box::new(fold::Fold::new(self, spec, stats)?))
     }
 
-    fn map_sink<'a>(
-        &self,
-        spec: Arc<PassSpec>,
-        stats: &SourceStats,
-        results: &'a Results<'a>,
-    ) -> Result<Box<dyn Sink + 'a>> {
-        Ok(Box::new(map::Map::new(self, spec, stats, results)?))
+    fn map_sink(&self, spec: Arc<PassSpec>, stats: &SourceStats) -> Result<Box<dyn MapSink>> {
+        Ok(Box::new(map::Map::new(self, spec, stats)?))
+    }
+
+    fn as_cuda(&self) -> Option<&Cuda> {
+        Some(self)
     }
 }

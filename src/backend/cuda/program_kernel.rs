@@ -15,6 +15,8 @@ use crate::util::error::Result;
 pub(super) struct ProgramKernel {
     module: Arc<Module>,
     launch: Launch,
+    binning: Binning,
+    addresses: Addresses,
     has_cells: bool,
     phases: usize,
     /// The stages whose entry points follow the first.
@@ -53,12 +55,19 @@ impl ProgramKernel {
         let kernel = Self {
             module,
             launch: Launch::new(program, plan.binning, &spec.binners, spec.track_range, &addresses),
+            binning: plan.binning,
+            addresses,
             has_cells: program.sends_cells(plan.binning),
             phases: program.phases(),
             cell_stages,
             _rasters: rasters,
         };
         Ok((kernel, made))
+    }
+
+    /// Takes the parameters of a pass that is otherwise its own.
+    pub(super) fn rebind(&mut self, spec: &PassSpec) {
+        self.launch = Launch::new(&spec.program, self.binning, &spec.binners, spec.track_range, &self.addresses);
     }
 
     /// Queues the kernel on a segment. `outputs` has an address for each of the program's outputs.
@@ -110,14 +119,21 @@ pub(super) fn take_counters(memory: &Memory, at: usize) -> Result<PassCounters> 
 
 /// The memory that a kernel with outputs needs: its counters, and then the user's tables.
 pub(super) fn allocate_tables(context: &Context, spec: &PassSpec) -> Result<(Addresses, Memory)> {
-    let mut bytes = bytemuck::bytes_of(&PassCounters::default()).to_vec();
-    let mut starts = Vec::new();
-    for values in spec.program.tables() {
-        starts.push(bytes.len());
-        bytes.extend_from_slice(bytemuck::cast_slice(values));
-    }
-    let memory = context.allocate("tables and counters", bytes.len())?;
-    memory.write(0, &bytes)?;
-    let tables = starts.into_iter().map(|at| memory.address(at, 0)).collect();
+    let table_bytes: usize = spec.program.tables().iter().map(|values| size_of_val(&values[..])).sum();
+    let memory = context.allocate("tables and counters", size_of::<PassCounters>() + table_bytes)?;
+    memory.clear(0..size_of::<PassCounters>())?;
+    let tables = write_tables(&memory, spec)?;
     Ok((Addresses { counters: memory.address(0, 0), tables, ..Addresses::default() }, memory))
+}
+
+/// Writes the tables to memory from [`allocate_tables`], and returns their addresses.
+pub(super) fn write_tables(memory: &Memory, spec: &PassSpec) -> Result<Vec<u64>> {
+    let mut at = size_of::<PassCounters>();
+    let mut addresses = Vec::new();
+    for values in spec.program.tables() {
+        memory.write(at, bytemuck::cast_slice(values))?;
+        addresses.push(memory.address(at, 0));
+        at += size_of_val(&values[..]);
+    }
+    Ok(addresses)
 }

@@ -16,7 +16,7 @@ use crate::util::error::Result;
 
 pub(super) struct DeviceReader {
     context: Context,
-    spec: Arc<PassSpec>,
+    pub spec: Arc<PassSpec>,
     pub plan: UploadPlan,
     decoder: Option<Decoder>,
     /// `None` unless some columns are on the GPU already.
@@ -48,7 +48,7 @@ impl DeviceReader {
             None => (None, meanwhile()?),
         };
         let is_ordered = spec.program.uses_index() || !spec.program.outputs.is_empty();
-        let in_place = (!plan.in_place.is_empty()).then(|| InPlaceReader::new(&context, &spec.program)).transpose()?;
+        let in_place = (!plan.in_place.is_empty()).then(|| InPlaceReader::new(&context, &spec.program));
         Ok((Self { context, spec: spec.clone(), plan: plan.clone(), decoder, in_place, ring, is_ordered }, made))
     }
 

@@ -39,6 +39,13 @@ impl SortBuffers {
         })
     }
 
+    /// Forgets every record. The caller clears the counts on the device.
+    pub(super) fn clear(&mut self) {
+        self.runs = Runs::new(&self.program, self.plan.allowance);
+        self.at_most = 0;
+        self.end_index = 1;
+    }
+
     /// Sees that every sort buffer can take this many more records, whose indexes are below `end_index`.
     pub(super) fn make_room(&mut self, memory: &Memory, more: usize, end_index: u64) -> Result<()> {
         self.end_index = self.end_index.max(end_index);

@@ -111,6 +111,13 @@ fn laz_decoders() -> [String; 2] {
 
 /// For the oldest architecture from Pascal on that this NVRTC knows, and the newest. With
 /// `GRIDFOLD_TEST_ARCHITECTURES` set, for all between too.
+/// The sources that read a job's bands, each with an entry point.
+fn band_kernels(program: &Program, statistics: &Statistics) -> [(String, &'static str); 2] {
+    let bands = statistics.band_code(program).unwrap();
+    let kernels = [(super::finish::tiles_code(), "gf_make_tiles"), (super::resident::code(program), "gf_make_array")];
+    kernels.map(|(kernels, entry)| (super::finish::code(&bands, program.planes.len(), &kernels), entry))
+}
+
 #[test]
 fn every_kernel_compiles() {
     let Some(nvrtc) = nvrtc() else { return };
@@ -124,10 +131,12 @@ fn every_kernel_compiles() {
     let sources = folds.into_iter().chain(scans).chain(maps).map(|source| (source, ENTRY));
     #[cfg(feature = "laz")]
     let sources = sources.chain(laz_decoders().map(|source| (source, crate::source::points::DECODE_ENTRY)));
-    let finishing = super::finish::code(&statistics.band_code(&program).unwrap(), program.planes.len());
-    let others =
-        [(super::radix::code(), "gf_quantile"), (finishing, "gf_make_tiles"), (super::pick::code(), "gf_pick")];
-    let sources: Vec<_> = sources.chain(others).collect();
+    let others = [
+        (super::radix::code(), "gf_quantile"),
+        (super::marks::code(), "gf_list_marks"),
+        (super::pick::code(), "gf_pick"),
+    ];
+    let sources: Vec<_> = sources.chain(others).chain(band_kernels(&program, &statistics)).collect();
 
     let mut architectures: Vec<_> = nvrtc.architectures.iter().copied().filter(|&known| known >= 60).collect();
     if std::env::var_os("GRIDFOLD_TEST_ARCHITECTURES").is_none() {
@@ -159,8 +168,9 @@ fn every_piece_of_a_users_kernel_compiles() {
         let statistics = Statistics::compile(&bands, &[], &mut program, None).unwrap();
         let entries = [Stage::Fold, Stage::Gather, Stage::Finish].map(Stage::entry);
         nvrtc.compile(&program.fold_code(CompileTarget::Cuda, binning, false), &entries, 90).unwrap();
-        let finishing = super::finish::code(&statistics.band_code(&program).unwrap(), program.planes.len());
-        nvrtc.compile(&finishing, &["gf_make_tiles"], 90).unwrap();
+        for (source, entry) in band_kernels(&program, &statistics) {
+            nvrtc.compile(&source, &[entry], 90).unwrap();
+        }
     }
 }
 

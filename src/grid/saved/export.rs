@@ -38,6 +38,7 @@ pub(crate) fn unbounded(band: &str) -> Error {
 }
 
 pub(super) fn describe(grid: &Grid) -> Result<(Header, Export)> {
+    grid.state.fetch()?;
     let State { statistics, placement, fill, .. } = &grid.state;
     if let Some(band) = &statistics.unbounded {
         return Err(unbounded(band));

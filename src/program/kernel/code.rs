@@ -59,6 +59,7 @@ impl Program {
             self.common_code(target, binning, false).as_str(),
             self.user.as_ref().map_or("", |user| user.kernel.code()),
             &list("GF_OUTPUTS", outputs),
+            &format!("#define GF_OUTPUT_STEP {}\n", if self.writes_rows { self.outputs.len() } else { 1 }),
             kernel_file!("map/entry.cu"),
         ]
         .concat()

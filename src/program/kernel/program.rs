@@ -119,6 +119,8 @@ pub(crate) struct Program {
     /// The name of each of the user's tables, and its place among those.
     pub table_names: Vec<(String, usize)>,
     pub outputs: Vec<Output>,
+    /// Whether a point's outputs are written side by side, as a row. Else each output is a column of its own.
+    pub writes_rows: bool,
     /// The inputs that are binned on.
     pub axes: Vec<usize>,
     /// Whether each axis is periodic over its bounds.
@@ -197,6 +199,12 @@ impl Program {
 
     pub(crate) fn tables(&self) -> &[Table] {
         &self.tables
+    }
+
+    /// Whether the code and the memory of another program of the same job serve this one.
+    pub(crate) fn has_code_of(&self, other: &Self) -> bool {
+        self.planes == other.planes
+            && self.tables().iter().map(Table::shape).eq(other.tables().iter().map(Table::shape))
     }
 
     pub(crate) fn axis_columns(&self) -> Vec<&Column> {

@@ -82,6 +82,12 @@ impl Kernel {
         Ok(self)
     }
 
+    /// Whether another kernel is this one, but perhaps with other parameters and tables.
+    pub(crate) fn has_source_of(&self, other: &Self) -> bool {
+        let has_its_text = || self.digest == other.digest && self.code() == other.code();
+        self.name == other.name && (Arc::ptr_eq(&self.source, &other.source) || has_its_text())
+    }
+
     /// The source as a compiler should see it.
     pub(crate) fn code(&self) -> &str {
         &self.source.code

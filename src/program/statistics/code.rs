@@ -1,30 +1,68 @@
 //! A job's bands as C++, so that a GPU can compute them where the planes are. The rest is in kernels/finish.
 
+use std::sync::Arc;
+
 use super::{Counter, Moments, Reading, Statistics, Sums};
 use crate::program::expr::Term;
 use crate::program::kernel::{Op, Program};
 use crate::util::kernel_files::kernel_file;
 
+/// This many fit in a launch's arguments, beside the addresses of the planes.
+const MOST_NUMBERS: usize = 256;
+
+/// Code that defines `gf::band`.
+#[derive(Clone, Debug)]
+pub(crate) struct BandCode {
+    pub text: Arc<str>,
+    /// Any number in a band may be a kernel's parameter. These are given at launch, so that new values need no compiler.
+    pub numbers: Vec<f64>,
+}
+
 impl Statistics {
-    /// Code that defines `gf::band`. `None` if a GPU might not give the host's bits for some band.
-    pub(crate) fn band_code(&self, program: &Program) -> Option<String> {
+    /// `None` if a GPU might not give the host's bits for some band.
+    pub(crate) fn band_code(&self, program: &Program) -> Option<BandCode> {
         if !self.bands.iter().all(|band| band.term.is_exact()) {
             return None;
         }
         let code_of = ReadingCode(program);
+        let has_params = program.user.as_ref().is_some_and(|user| !user.kernel.declared.params.is_empty());
+        let mut numbers = Vec::new();
         let bands = self.bands.iter().enumerate().map(|(number, band)| {
-            let value = band.term.code(&|reading| code_of.reading(reading));
+            let term = spelt(&band.term, &code_of, &mut numbers, if has_params { MOST_NUMBERS } else { 0 });
+            let value = term.code(&String::clone);
             let limit = Term::<Reading>::Number(band.single_limit()).code(&|_| String::new());
             format!(" \\\n    GF_EACH({number}, {value}, {limit}, {})", band.is_class)
         });
+        let bands = String::from_iter(bands);
         let parts = [
             &format!("#define GF_PLANE_COUNT {}\n", program.planes.len()),
-            &format!("#define GF_BANDS(GF_EACH){}\n", bands.collect::<String>()),
+            &format!("#define GF_NUMBER_COUNT {}\n", numbers.len()),
+            &format!("#define GF_BANDS(GF_EACH){bands}\n"),
             kernel_file!("common/prelude.cuh"),
             kernel_file!("finish/exact.cuh"),
             kernel_file!("finish/bands.cuh"),
         ];
-        Some(parts.concat())
+        Some(BandCode { text: parts.concat().into(), numbers })
+    }
+}
+
+/// The same term with its leaves as C++. Up to `most` numbers become leaves too, whose values are added to `numbers`.
+fn spelt(term: &Term<Reading>, code_of: &ReadingCode<'_>, numbers: &mut Vec<f64>, most: usize) -> Term<String> {
+    match term {
+        Term::Number(number) if numbers.len() < most => {
+            numbers.push(*number);
+            Term::Leaf(format!("cell.planes.numbers[{}]", numbers.len() - 1))
+        }
+        Term::Number(number) => Term::Number(*number),
+        Term::Leaf(reading) => Term::Leaf(code_of.reading(reading)),
+        Term::Apply(operator, operands) => {
+            // A loop, since an iterator's frames would deepen the recursion.
+            let mut spelt_operands = Vec::with_capacity(operands.len());
+            for operand in operands {
+                spelt_operands.push(spelt(operand, code_of, numbers, most));
+            }
+            Term::Apply(operator, spelt_operands)
+        }
     }
 }
 

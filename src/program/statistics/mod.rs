@@ -11,5 +11,6 @@ mod recipe;
 
 pub(crate) use aggregates::is_unbounded;
 pub(crate) use band::{Band, Statistics};
+pub(crate) use code::BandCode;
 pub(crate) use reading::{Cells, Counter, Moments, Reading, Sums};
 pub(crate) use recipe::Recipe;

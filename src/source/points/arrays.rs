@@ -184,6 +184,10 @@ impl Cloud for Columns<'_> {
         SourceStats { crs: self.crs.clone(), on_gpu, ..SourceStats::in_memory(Size::Exactly(self.len as u64)) }
     }
 
+    fn is_arrays(&self) -> bool {
+        true
+    }
+
     fn notes(&self) -> Vec<String> {
         self.notes.clone()
     }

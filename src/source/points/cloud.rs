@@ -21,6 +21,11 @@ pub trait Cloud: Sync {
 
     fn stats(&self) -> SourceStats;
 
+    /// Whether it is arrays in memory, of which nothing is known but their names, types, places and length.
+    fn is_arrays(&self) -> bool {
+        false
+    }
+
     /// The least and greatest value that `column` is said to hold. It may be wrong.
     fn stated_range(&self, _column: usize) -> Option<[f64; 2]> {
         None

@@ -7,42 +7,73 @@ use super::{Batch, Cloud, Column, Dtype, Element, Filled, Part, Parts, Request, 
 use crate::util::error::{Error, Result};
 use crate::util::human;
 
+/// A row of `width` numbers for each point.
 pub(crate) struct Results<'a> {
-    start: *mut u8,
+    start: Start,
     pub points: usize,
+    pub width: usize,
     pub dtype: Dtype,
     borrow: PhantomData<&'a mut [u8]>,
+}
+
+#[derive(Clone, Copy)]
+enum Start {
+    Host(*mut u8),
+    Gpu(u64),
 }
 
 // SAFETY: it is a borrowed slice of numbers, and `claim` has threads keep to ranges of their own.
 unsafe impl Sync for Results<'_> {}
 
 impl<'a> Results<'a> {
-    pub(crate) fn new<T: Element>(values: &'a mut [T]) -> Self {
-        Self { start: values.as_mut_ptr().cast(), points: values.len(), dtype: T::DTYPE, borrow: PhantomData }
+    pub(crate) fn new<T: Element>(values: &'a mut [T], width: usize) -> Result<Self> {
+        if !values.len().is_multiple_of(width) {
+            let room = human::count(values.len() as u64);
+            return Err(Error::usage(format!("the output has room for {room} results, but each point has {width}")));
+        }
+        let start = Start::Host(values.as_mut_ptr().cast());
+        Ok(Self { start, points: values.len() / width, width, dtype: T::DTYPE, borrow: PhantomData })
     }
 
-    /// The bytes of `count` results from `first` on.
+    /// # Safety
+    /// There must be room for the rows at `address`, on the GPU that runs the map, for as long as this is used.
+    pub(crate) unsafe fn on_gpu(address: u64, points: usize, width: usize, dtype: Dtype) -> Self {
+        Self { start: Start::Gpu(address), points, width, dtype, borrow: PhantomData }
+    }
+
+    pub(crate) fn row_bytes(&self) -> usize {
+        self.width * self.dtype.size()
+    }
+
+    /// Where the rows of `count` points from `first` on begin, among the bytes.
+    fn offset(&self, first: u64, count: usize) -> Result<usize> {
+        match first + count as u64 <= self.points as u64 {
+            true => Ok(first as usize * self.row_bytes()),
+            false => Err(self.misfit("more")),
+        }
+    }
+
+    /// The bytes of the rows of `count` points from `first` on. They must be on the host.
     ///
     /// # Safety
-    /// Nothing else may touch those results while the slice is in use.
+    /// Nothing else may touch those rows while the slice is in use.
     pub(crate) unsafe fn claim(&self, first: u64, count: usize) -> Result<&'a mut [u8]> {
-        if first + count as u64 > self.points as u64 {
-            return Err(self.misfit("more"));
-        }
+        let Start::Host(start) = self.start else { unreachable!("only a GPU writes results that stay there") };
         // SAFETY: the range is within the borrowed slice, and the caller has it to itself.
-        Ok(unsafe {
-            std::slice::from_raw_parts_mut(
-                self.start.add(first as usize * self.dtype.size()),
-                count * self.dtype.size(),
-            )
-        })
+        Ok(unsafe { std::slice::from_raw_parts_mut(start.add(self.offset(first, count)?), count * self.row_bytes()) })
+    }
+
+    /// The address of the same rows. They must be on a GPU.
+    pub(crate) fn gpu_address(&self, first: u64, count: usize) -> Result<u64> {
+        let Start::Gpu(start) = self.start else { unreachable!("results for the host come back through a ring") };
+        Ok(start + self.offset(first, count)? as u64)
     }
 
     pub(crate) fn misfit(&self, points: impl std::fmt::Display) -> Error {
         Error::usage(format!(
-            "the output has room for {} results, but there are {points} points",
-            human::count(self.points as u64)
+            "the output has room for {} {}, but there are {points} points",
+            human::count(self.points as u64),
+            if self.width == 1 { "results" } else { "rows of results" }
         ))
     }
 }

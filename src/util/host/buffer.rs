@@ -49,6 +49,11 @@ impl HostBuffer {
         }
     }
 
+    /// Makes it one of a job's spares when it is dropped.
+    pub(crate) fn return_to(&mut self, spares: Weak<HostSpares>) {
+        self.map.set_home(spares);
+    }
+
     fn map(len: usize) -> Result<MmapMut> {
         let map = MmapMut::map_anon(len.max(1)).map_err(|cause| {
             Error::new(ErrorKind::Memory, format!("cannot allocate {} of memory", human::bytes(len as u64)))

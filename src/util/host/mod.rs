@@ -18,5 +18,5 @@ pub(crate) use memory::available_memory;
 pub(crate) use positioned::{WriterAt, read_at};
 pub(crate) use scope::scope;
 pub(crate) use spool::BufferWriter;
-pub(crate) use threads::{clear, copy, cores, end_idle_threads, in_threads, join, with_threads};
+pub(crate) use threads::{IdleThreads, clear, copy, cores, in_threads, join, with_threads};
 pub(crate) use vectors::{Uncached, prefetch_beyond, vectorised};

@@ -14,10 +14,14 @@ pub(crate) fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// Ends the threads that wait for another job.
-pub(crate) fn end_idle_threads() {
-    IDLE_THREADS.clear();
-    IDLE_POOLS.clear();
+/// A session's share in the threads that wait for another job. Dropping it ends those that are idle.
+pub(crate) struct IdleThreads;
+
+impl Drop for IdleThreads {
+    fn drop(&mut self) {
+        IDLE_THREADS.clear();
+        IDLE_POOLS.clear();
+    }
 }
 
 /// Runs `work` so that rayon, inside it, uses `threads` threads.

@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub mod agreement;
+pub mod device;
 mod emulator;
 pub mod frames;
 pub mod laszip;

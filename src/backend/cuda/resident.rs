@@ -1,0 +1,139 @@
+//! A grid's planes that stay on the GPU. Bands are computed from them there, and they come back only if the host asks.
+
+use std::sync::{Arc, Weak};
+
+use super::finish::{BandKernels, Folded, TileLaunch};
+use super::result::{DeviceSpares, ResultKind, ResultMemory};
+use super::{Gpu, Memory};
+use crate::backend::{PassSpec, Planes, SpareMemory};
+use crate::grid::{DevicePlanes, FillWeights, State, WindowPlanes};
+use crate::plan::FoldBuffers;
+use crate::program::kernel::{Op, Program};
+use crate::source::points::Dtype;
+use crate::util::error::Result;
+use crate::util::host::{HostBuffer, HostSpares};
+use crate::util::kernel_files::kernel_file;
+use crate::util::shared_struct::shared_struct;
+
+/// In kernels/finish/array.cu.
+const ENTRIES: [&str; 2] = ["gf_merge_copies", "gf_make_array"];
+const MERGE_COPIES: usize = 0;
+const MAKE_ARRAY: usize = 1;
+
+shared_struct! {
+    struct MergeLaunch as "gf::MergeLaunch" {
+        cells: u64,
+        copies: u64,
+    }
+}
+
+/// The source of the kernels, which follows that of the job's bands.
+pub(super) fn code(program: &Program) -> String {
+    let planes = program.planes.iter().enumerate();
+    let operations =
+        planes.map(|(at, plane)| format!(" GF_EACH({at}, {:?}, {})", plane.op.element(), plane.op.length()));
+    [
+        &format!("#define GF_OPERATIONS(GF_EACH){}\n", operations.collect::<String>()),
+        kernel_file!("fold/planes.cuh"),
+        kernel_file!("finish/array.cu"),
+        &MergeLaunch::layout_checks(),
+    ]
+    .concat()
+}
+
+pub(super) fn compile_during<T>(
+    gpu: &Gpu,
+    spec: &PassSpec,
+    meanwhile: impl FnOnce() -> Result<T>,
+) -> Result<(BandKernels, T)> {
+    BandKernels::new(gpu, spec, &code(&spec.program), &ENTRIES, meanwhile)
+}
+
+pub(crate) struct ResidentPlanes {
+    /// It is laid out as the planes are at the start of the fold's memory.
+    memory: ResultMemory,
+    plan: FoldBuffers,
+    spec: Arc<PassSpec>,
+    kernels: BandKernels,
+    device_spares: Weak<DeviceSpares>,
+    host_spares: Weak<HostSpares>,
+}
+
+impl ResidentPlanes {
+    /// Queues a copy of a fold's complete planes, so that the fold can go on or start again.
+    pub(super) fn copy_of(
+        from: &Memory,
+        plan: &FoldBuffers,
+        spec: &Arc<PassSpec>,
+        kernels: &BandKernels,
+        spares: &SpareMemory,
+    ) -> Result<Self> {
+        let (device_spares, host_spares) = (spares.weak_device(), spares.weak_host());
+        let memory = from.context().allocate_result(ResultKind::Planes, plan.plane_bytes(), &device_spares)?;
+        memory.copy_from(from, plan.plane_bytes())?;
+        let kernels = kernels.clone();
+        let planes = Self { memory, plan: plan.clone(), spec: spec.clone(), kernels, device_spares, host_spares };
+        if plan.copies > 1 {
+            let launch = MergeLaunch { cells: plan.cells as u64, copies: plan.copies as u64 };
+            // SAFETY: this is a `gf::MergeLaunch`, with the plan's own counts.
+            unsafe { planes.kernels.launch(MERGE_COPIES, launch, plan.cells, planes.folded(), 0.0)? };
+        }
+        Ok(planes)
+    }
+
+    fn folded(&self) -> Folded<'_> {
+        Folded { memory: &self.memory, plan: &self.plan, spec: &self.spec }
+    }
+
+    /// Queues the computing of every band, as one array. `None` if an integer type may not hold some value.
+    ///
+    /// `state` is the one that has these planes.
+    pub(crate) fn bands(&self, state: &State, dtype: Dtype) -> Result<Option<ResultMemory>> {
+        let weights = (state.fill > 0).then(|| FillWeights::new(state.geometry(), state.fill));
+        let quadrant = weights.as_ref().map_or(Vec::new(), FillWeights::quadrant);
+        let has_flag = !dtype.is_float();
+        // The weights of holes' neighbours and the flag follow the values.
+        let value_bytes = state.bands().len() * state.cells() * dtype.size();
+        let weights_at = value_bytes.next_multiple_of(8);
+        let flag_at = weights_at + size_of_val(&quadrant[..]);
+        let bytes = flag_at + usize::from(has_flag) * size_of::<u32>();
+        let out = self.memory.context().allocate_result(ResultKind::Bands, bytes, &self.device_spares)?;
+        out.write(weights_at, bytemuck::cast_slice(&quadrant))?;
+        if has_flag {
+            out.clear(flag_at..bytes)?;
+        }
+
+        let launch = TileLaunch {
+            count: state.cells() as u64,
+            samples: state.bands().len() as u64,
+            fill: state.fill as i64,
+            aspect: weights.map_or(1.0, |weights| weights.aspect),
+            weights: out.address(weights_at, 0),
+            out: out.address(0, value_bytes),
+            has_doubt: out.address(flag_at, 0),
+            ..TileLaunch::of_cells(&self.spec, state.shape(), state.start(), state.fill_halo()).in_type(dtype)
+        };
+        // SAFETY: this is a `gf::TileLaunch` for cells of these planes, and the array has room. Floats raise no flag.
+        unsafe { self.kernels.launch(MAKE_ARRAY, launch, state.cells(), self.folded(), state.measure())? };
+        let mut flag = [0; size_of::<u32>()];
+        if has_flag {
+            out.read(flag_at, &mut flag)?;
+        }
+        Ok((u32::from_ne_bytes(flag) == 0).then_some(out))
+    }
+}
+
+impl DevicePlanes for ResidentPlanes {
+    fn ops(&self) -> Vec<Op> {
+        self.spec.program.ops()
+    }
+
+    fn download(&self) -> Result<WindowPlanes> {
+        let fetch = |(op, &at): (Op, &usize)| {
+            let mut plane = HostBuffer::to_overwrite(self.plan.cells * op.size(), &self.host_spares)?;
+            self.memory.read(at, &mut plane).map(|()| (op, plane))
+        };
+        let planes = self.ops().into_iter().zip(&self.plan.planes).map(fetch).collect::<Result<Planes>>()?;
+        Ok(self.spec.window_planes(planes, None))
+    }
+}
