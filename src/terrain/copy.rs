@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayViewD, Axis, s};
 
-use super::load::Pieces;
+use super::load::{Limit, Pieces};
 use crate::geometry::{Geometry, padded};
 use crate::grid::Grid;
 use crate::program::expr::Evaluator;
@@ -15,8 +15,7 @@ pub(super) const NORTH_FIRST: [bool; 3] = [false, true, false];
 /// A grid that stores only its occupied cells can have far more than any disk could hold.
 const MOST_CELLS: f64 = (1u64 << 34) as f64;
 
-/// `limit` is how much of the job's limit on the host's memory is this band's.
-pub(super) fn band_of_grid(grid: &Grid, band: usize, limit: Option<u64>) -> Result<Values> {
+pub(super) fn band_of_grid(grid: &Grid, band: usize, limit: Option<Limit>) -> Result<Values> {
     grid.state.fetch()?;
     let [width, height, _] = padded(&grid.geometry().shape(), 1);
     by_rows(grid.geometry(), limit, |[x, y, z], out| {
@@ -36,7 +35,7 @@ pub(super) fn array(geometry: &Geometry, mut values: ArrayViewD<'_, f64>) -> Res
 }
 
 /// `read` writes the values of a run of cells along `x`, from the given cell on.
-fn by_rows(geometry: &Geometry, limit: Option<u64>, read: impl Fn([usize; 3], &mut [f64]) + Sync) -> Result<Values> {
+fn by_rows(geometry: &Geometry, limit: Option<Limit>, read: impl Fn([usize; 3], &mut [f64]) + Sync) -> Result<Values> {
     if geometry.cells() > MOST_CELLS {
         let shape = geometry.describe_shape();
         return Err(Error::new(ErrorKind::Memory, format!("its {shape} cells are too many to look points up in"))

@@ -6,7 +6,7 @@ use num_rational::BigRational;
 use tiff_reader::{Ifd, OpenOptions, TiffError, TiffFile};
 
 use super::blocks::Area;
-use super::load::Pieces;
+use super::load::{Limit, Pieces};
 use super::metadata::{BandMetadata, Metadata};
 use super::samples::{Band, not_understood};
 use crate::geometry::{Axis, Geometry};
@@ -81,9 +81,8 @@ impl GeoTiff {
         Ok((Geometry::new(vec![axis(0), axis(1)]), [steps[0] < 0.0, steps[1] < 0.0, false]))
     }
 
-    /// The values of one band. `limit` is how much of the job's limit on the host's memory is this band's, and
-    /// `is_empty` says which numbers mean no value, besides nodata.
-    pub(super) fn values(&self, number: usize, limit: Option<u64>, is_empty: fn(f64) -> bool) -> Result<Values> {
+    /// The values of one band. `is_empty` says which numbers mean no value, besides nodata.
+    pub(super) fn values(&self, number: usize, limit: Option<Limit>, is_empty: fn(f64) -> bool) -> Result<Values> {
         let Self { path, tiff, metadata, .. } = self;
         let image = tiff.ifd(0).map_err(not_understood)?;
         let band = Band::new(tiff, image, number)?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Lookup;
 use super::geotiff::GeoTiff;
+use super::load::Limit;
 use super::lookup::is_state;
 use crate::grid::Grid;
 use crate::source::raster::Raster;
@@ -84,7 +85,7 @@ fn read_geotiff(path: &Path, limit: Option<u64>) -> Result<Raster> {
         height: file.shape[1],
         corner,
         cell,
-        values: file.values(band, limit, |height| !height.is_finite())?.into(),
+        values: file.values(band, limit.map(|bytes| Limit { bytes, bands: 1 }), |height| !height.is_finite())?.into(),
     })
 }
 

@@ -18,6 +18,14 @@ const SHARES: u64 = 4;
 /// Under a limit, the pieces that are being decoded take about this many bytes in all.
 const DECODING_BYTES: usize = 8 << 20;
 
+/// A job's limit on the host's memory, as it bears on one band.
+#[derive(Clone, Copy)]
+pub(super) struct Limit {
+    pub bytes: u64,
+    /// How many bands share it.
+    pub bands: usize,
+}
+
 /// How a raster is cut into pieces. A piece is made of whole blocks, so no block of the heights is decoded twice.
 pub(super) struct Pieces {
     /// The raster's width and height.
@@ -50,19 +58,19 @@ impl Pieces {
         Self { shape, size: [width, PIECE_CELLS / width], bytes: PIECE_CELLS * size_of::<f64>() }
     }
 
-    /// Gathers the values that `read` gives for each piece. `limit` is the job's limit on the host's memory.
-    pub(super) fn load(&self, limit: Option<u64>, read: impl Fn(&Area) -> Result<Vec<f64>> + Sync) -> Result<Values> {
+    /// Gathers the values that `read` gives for each piece.
+    pub(super) fn load(&self, limit: Option<Limit>, read: impl Fn(&Area) -> Result<Vec<f64>> + Sync) -> Result<Values> {
         let [width, height] = self.shape;
         let bytes = (width * height).saturating_mul(size_of::<f64>());
-        let Some(limit) = limit.filter(|_| bytes > CachedFile::CACHE_BYTES) else {
+        let Some(limit) = limit.filter(|limit| bytes > CachedFile::CACHE_BYTES / limit.bands) else {
             return Ok(self.load_into_memory(bytes, read)?.into());
         };
         let threads = (DECODING_BYTES / self.bytes).clamp(1, rayon::current_num_threads());
         host::with_threads(threads, || {
-            if bytes as u64 <= limit / SHARES {
+            if bytes as u64 <= limit.bytes / SHARES / limit.bands as u64 {
                 Ok(Values::InMemory { buffer: self.load_into_memory(bytes, &read)?, is_counted: true })
             } else {
-                Ok(Values::InFile(self.load_into_file(&read)?))
+                Ok(Values::InFile(self.load_into_file(limit.bands, &read)?))
             }
         })
     }
@@ -79,11 +87,11 @@ impl Pieces {
         Ok(buffer)
     }
 
-    fn load_into_file(&self, read: impl Fn(&Area) -> Result<Vec<f64>> + Sync) -> Result<CachedFile> {
+    fn load_into_file(&self, sharers: usize, read: impl Fn(&Area) -> Result<Vec<f64>> + Sync) -> Result<CachedFile> {
         expect_memory(self.bytes)?;
         let file = CachedFileWriter::new()?;
         self.for_each_run(read, |row, column, values| file.write(row * self.shape[0] + column, values))?;
-        file.finish()
+        file.finish(sharers)
     }
 
     /// Reads every piece, and gives `store` each of its rows, with the row and the column at which that begins.

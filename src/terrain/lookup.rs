@@ -8,6 +8,7 @@ use ndarray::ArrayViewD;
 
 use super::copy;
 use super::geotiff::GeoTiff;
+use super::load::Limit;
 use crate::geometry::{Axis, Geometry};
 use crate::grid::Grid;
 use crate::grid::saved::{self, Merger, Part};
@@ -145,7 +146,7 @@ fn named(bands: &[&str]) -> Vec<LookupBand> {
 fn of_state(path: &Path, limit: Option<u64>) -> Result<LookupGrid> {
     let merger = Merger { memory: limit.map(|limit| limit / STATE_SHARES), ..Merger::default() };
     let grid = merger.merge(vec![Part::open(path)?])?;
-    let share = limit.map(|limit| limit / grid.names().len() as u64);
+    let share = limit.map(|bytes| Limit { bytes, bands: grid.names().len() });
     let own_path = path.to_owned();
     Ok(LookupGrid {
         name: path.display().to_string(),
@@ -163,7 +164,7 @@ fn of_state(path: &Path, limit: Option<u64>) -> Result<LookupGrid> {
 fn of_geotiff(path: &Path, limit: Option<u64>) -> Result<LookupGrid> {
     let file = GeoTiff::open(path)?;
     let (geometry, is_reversed) = file.geometry()?;
-    let share = limit.map(|limit| limit / file.band_names().len() as u64);
+    let share = limit.map(|bytes| Limit { bytes, bands: file.band_names().len() });
     let own_path = path.to_owned();
     Ok(LookupGrid {
         name: path.display().to_string(),

@@ -13,7 +13,7 @@ use crate::util::error::Result;
 
 /// The values in a line of the cache.
 const LINE: usize = 64;
-/// The lines in the cache. It is a prime, so that values at any regular stride use them all.
+/// The lines in a whole cache. It is a prime, so that values at any regular stride use them all.
 const LINES: usize = 8191;
 
 /// A [`CachedFile`] that is being written. Any thread can write any run of it.
@@ -31,11 +31,13 @@ impl CachedFileWriter {
         writer.write_all(bytemuck::cast_slice(values)).map_err(cannot_spool)
     }
 
-    /// Every value must have been written.
-    pub(crate) fn finish(self) -> Result<CachedFile> {
+    /// Every value must have been written. The file's cache is one part in `sharers` of a whole one.
+    pub(crate) fn finish(self, sharers: usize) -> Result<CachedFile> {
         // SAFETY: the file has no name, and nothing writes to it from here on.
         let map = unsafe { Mmap::map(&self.file) }.map_err(cannot_spool)?;
-        let lines = (0..LINES).map(|_| Mutex::new(Line { number: usize::MAX, values: [0.0; LINE + 1] })).collect();
+        let lines = (0..(LINES / sharers) | 1)
+            .map(|_| Mutex::new(Line { number: usize::MAX, values: [0.0; LINE + 1] }))
+            .collect();
         Ok(CachedFile { file: self.file, map, lines })
     }
 }
@@ -54,14 +56,14 @@ struct Line {
 }
 
 impl CachedFile {
-    /// About how much memory the cache takes.
+    /// About how much memory a whole cache takes.
     pub(crate) const CACHE_BYTES: usize = LINES * size_of::<Line>();
 
     /// The values at two places, of which the second is the first or the one after it.
     pub(crate) fn pair(&self, places: [usize; 2]) -> [f64; 2] {
         let number = places[0] / LINE;
         let first = number * LINE;
-        let mut line = self.lines[number % LINES].lock().unwrap_or_else(PoisonError::into_inner);
+        let mut line = self.lines[number % self.lines.len()].lock().unwrap_or_else(PoisonError::into_inner);
         if line.number != number {
             let wanted = (self.map.len() / size_of::<f64>() - first).min(LINE + 1);
             self.copy(offset_of(first), bytemuck::cast_slice_mut(&mut line.values[..wanted]));
