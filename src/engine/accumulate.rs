@@ -69,7 +69,7 @@ impl Accumulation {
         }
         let spec = PassSpec::new(&program, &geometry, extent, tracks_range(job, &program, &geometry))?;
         let mut sink = planned.backend.fold_sink(spec.clone(), &all).map_err(Kernel::advise)?;
-        let spares = spares_for(&planned, result_bytes(&program, &statistics, &spec.extent));
+        let spares = spares_for(&planned, result_bytes(&planned, &program, &statistics));
         let spares = spares.map(|(spares, _)| spares).unwrap_or_default();
         sink.use_spares(spares.clone());
         Ok(Self {

@@ -7,7 +7,7 @@ use super::repeat::{Inputs, KeptJob, KeptWork, Share, may_differ};
 use super::{Devices, Goal, GridRun, JobSpec, Planned, Scan};
 use crate::backend::{FoldSink, PassSpec, SpareMemory};
 use crate::geometry::Window;
-use crate::plan::{Allocation, Extent, Place};
+use crate::plan::{Allocation, Extent, FoldBuffers, Place};
 use crate::program::kernel::{Kernel, Program};
 use crate::program::statistics::Statistics;
 use crate::source::points::{Size, SourceStats};
@@ -30,7 +30,7 @@ impl KeptPass {
         let result_bytes = match run.goal {
             // The marks and the indexes.
             Goal::Kept => 9 * run.stats.size.about().unwrap_or(0) as usize,
-            _ => result_bytes(&run.program, &run.statistics, &extent),
+            _ => result_bytes(planned, &run.program, &run.statistics),
         };
         let Some((spares, share)) = spares_for(planned, result_bytes).filter(|_| planned.storage.is_one_pass()) else {
             return Ok(None);
@@ -60,13 +60,15 @@ impl KeptPass {
 }
 
 /// What one result takes: its planes, and an array for each band.
-pub(super) fn result_bytes(program: &Program, statistics: &Statistics, extent: &Extent) -> usize {
-    extent.cells().saturating_mul(program.cell_bytes() + size_of::<f64>() * statistics.bands.len())
+pub(super) fn result_bytes(planned: &Planned, program: &Program, statistics: &Statistics) -> usize {
+    let cells = planned.storage.largest().cells();
+    let copies = if planned.backend.as_cuda().is_some() { FoldBuffers::uncontended_copies(cells) } else { 1 };
+    cells.saturating_mul(copies * program.cell_bytes() + size_of::<f64>() * statistics.bands.len())
 }
 
 /// Room for a result of this size to be used again, if a session can hold that beside the plan's buffers.
 pub(super) fn spares_for(planned: &Planned, result_bytes: usize) -> Option<(SpareMemory, Share)> {
-    /// For padding, for the copies of a small grid, and for the weights that fill holes.
+    /// For padding, and for the weights that fill holes.
     const SLACK: usize = 1 << 16;
     let bytes = result_bytes.saturating_add(result_bytes / 16 + SLACK);
     let on_device = if planned.storage.stays_on_gpu() { bytes } else { 0 };

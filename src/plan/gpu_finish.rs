@@ -37,13 +37,15 @@ impl Finishing {
         // A large grid of voxels is nearly always mostly empty, whatever the number of points.
         let is_large = (cells * program.cell_bytes()) as f64 > SMALL;
         let may_be_mostly_empty = extent.slots.is_some() || is_large && (extent.axes.len() == 3 || points < cells / 2);
-        let marks = Self::Marks { bytes: (points / 8).clamp(1 << 16, MOST_MARK_BYTES).next_multiple_of(256) };
         match extent.finish {
             Finish::Resident { code: Some(_) } => Some(Self::Resident),
-            Finish::Indexes { code: Some(_), stays: true } => Some(marks),
+            // These marks are a part of the result, so the pass needs room only for its flags.
+            Finish::Indexes { code: Some(_), stays: true } => Some(Self::Marks { bytes: FLAG_BYTES }),
             _ if cells < Self::WORTH_A_KERNEL || stats.once => None,
             Finish::Tiles { fill, code: Some(_) } => Some(Self::Tiles { fill, buffers: threads }),
-            Finish::Indexes { code: Some(_), .. } => Some(marks),
+            Finish::Indexes { code: Some(_), .. } => {
+                Some(Self::Marks { bytes: (points / 8).clamp(1 << 16, MOST_MARK_BYTES).next_multiple_of(256) })
+            }
             Finish::Tiles { .. } => None,
             _ => may_be_mostly_empty
                 .then(|| Self::Collect { records: (cells.min(points) / 8).clamp(1 << 16, MOST_COLLECTED) }),

@@ -74,6 +74,11 @@ impl FoldBuffers {
         }
     }
 
+    /// How many copies of planes with this many cells keep atomics from queueing.
+    pub(crate) fn uncontended_copies(cells: usize) -> usize {
+        (cost::UNCONTENDED_CELLS / cells.max(1)).clamp(1, MOST_COPIES)
+    }
+
     /// The planes come first, and take this many bytes.
     pub(crate) fn plane_bytes(&self) -> usize {
         self.keys
@@ -122,10 +127,9 @@ impl SinkBuffers for FoldBuffers {
 impl GpuPlan<FoldBuffers> {
     pub(crate) fn for_fold(workload: Workload<'_>, budget: &DeviceBudget) -> Result<Self, Shortfall> {
         let extent = workload.extent;
-        let uncontended = (cost::UNCONTENDED_CELLS / extent.cells().max(1)).clamp(1, MOST_COPIES);
         // A user's `finish` reads the planes where they are.
         let needs_one_copy = extent.slots.is_some() || workload.program.has_stage(Stage::Finish);
-        let most_copies = if needs_one_copy { 1 } else { uncontended };
+        let most_copies = if needs_one_copy { 1 } else { FoldBuffers::uncontended_copies(extent.cells()) };
         let on_device = Finishing::on_device(workload, budget.tuning.threads);
         // Marks are made from one copy.
         let copies = if matches!(on_device, Some(Finishing::Marks { .. })) { 1 } else { most_copies };
@@ -156,11 +160,19 @@ impl GpuPlan<FoldBuffers> {
         if workload.stats.device_decoder.is_none() && !lie_elsewhere {
             return Ok(same);
         }
-        let mut tuning: Tuning = budget.tuning;
-        if !workload.program.sort_buffers.is_empty() {
-            tuning.segment = Some(self.upload.transfer.segment.capacity);
+        let fit = |segment| {
+            let budget = DeviceBudget { tuning: Tuning { segment, ..budget.tuning }, ..*budget };
+            Self::fastest(workload, &budget, false, &|_| vec![self.buffers.clone()])
+        };
+        // The sort buffers have room for a segment of the first plan's size, and no longer one.
+        let longest = (!workload.program.sort_buffers.is_empty()).then_some(self.upload.transfer.segment.capacity);
+        let mut segment = longest.or(budget.tuning.segment);
+        let mut plan = fit(segment);
+        while lie_elsewhere && plan.is_err() && segment.is_some_and(|points| points > 1) {
+            segment = segment.map(|points| points / 2);
+            plan = fit(segment);
         }
-        match Self::fastest(workload, &DeviceBudget { tuning, ..*budget }, false, &|_| vec![self.buffers.clone()]) {
+        match plan {
             plan if lie_elsewhere => return plan,
             Ok(plan) if plan.upload.decoding.is_some() => return Ok(plan),
             Ok(plan) => same.upload.notes = plan.upload.notes,
@@ -178,6 +190,9 @@ impl GpuPlan<FoldBuffers> {
         let FoldBuffers { copies, records, finishing, .. } = self.buffers;
         let padding = 256 * (sort_buffers + 1);
         let left = (budget.left_by(&self.table(workload))? as usize).saturating_sub(padding);
+        // Points that come later may be on the host, and then need staging buffers.
+        let may_upload_later = workload.stats.once && !self.upload.in_place.is_empty();
+        let left = if may_upload_later { left - (left / 8).min(4 * cost::SLOT_BYTES) } else { left };
         let affordable = left / (workload.record_bytes() + widest_record(workload));
         let countable = (u32::MAX as usize).saturating_sub(records);
         let more = workload.records().unwrap_or(1 << 26).min(affordable).min(countable);

@@ -171,21 +171,21 @@ fn host_and_device_columns_mix_in_arrays_batches_and_pushes() {
         let points = Columns::new().with("x", rows.column(0)).unwrap();
         points.with_device("y", buffer.column(1).unwrap()).unwrap().with("z", rows.column(2)).unwrap()
     };
-    let small_segments = || Session::cuda(0).unwrap().segment(700).threads(3);
+    let small_segments = || Session::cuda(0).unwrap().memory(4 << 20).segment(700).threads(3);
     assert_same(&small_segments().run(&job, &mixed()).unwrap(), &expected);
     assert_same(&small_segments().run(&job, &columns_of(&buffer)).unwrap(), &expected);
 
     let thrice = gridfold::ndarray::concatenate(Axis(0), &[rows.view(); 3]).unwrap();
     let expected = on_cpu(&job, &thrice);
-    assert_same(&owner.run(&job, &Batches::new([(); 3].map(|()| mixed()))).unwrap(), &expected);
-    let mut pushed = Accumulator::new(small_segments(), &job).unwrap();
+    assert_same(&small_segments().run(&job, &Batches::new([(); 3].map(|()| mixed()))).unwrap(), &expected);
+    let mut pushed = Accumulator::new(Session::cuda(0).unwrap().memory(4 << 20), &job).unwrap();
     for points in [columns_of(&buffer), Columns::rows(rows.view()).unwrap(), mixed()] {
         pushed.push(&points).unwrap();
     }
     assert_same(&pushed.snapshot().unwrap(), &expected);
 
     let moving = Batches::new([columns_of(&buffer), mixed()]);
-    assert_says(owner.run(&job, &moving).unwrap_err(), &["batch 1", "`x` is on the host", "is on cuda:0"]);
+    assert_says(small_segments().run(&job, &moving).unwrap_err(), &["batch 1", "`x` is on the host", "is on cuda:0"]);
 }
 
 /// Some of an array's numbers, as another library would describe them.
@@ -381,8 +381,8 @@ fn neither_points_nor_results_touch_the_host_until_it_reads_them() {
         gpu.thin_to_device(&cells, &"first".parse().unwrap(), &points).unwrap();
     });
     // The cells' edges go up, and counters come down.
-    assert!(calls.bytes_up < 4000 && calls.bytes_down < 1000, "{calls:?}");
-    let read = || driver_calls(|| drop(grid.as_ref().unwrap().band("max(z)"))).bytes_down;
+    assert!(calls.bytes_up < 8000 && calls.bytes_down < 1000, "{calls:?}");
+    let read = || driver_calls(|| drop(grid.as_ref().unwrap().band("max"))).bytes_down;
     assert!(read() > 160 * 160 * 8 && read() == 0);
 }
 

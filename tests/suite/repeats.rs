@@ -155,10 +155,10 @@ fn a_repeated_job_reuses_its_results_memory_and_release_gives_that_back() {
     let rows = rows(2000, 0);
     let job = frame_job("max");
     for mut session in sessions() {
-        let mut address_of_band = || run(&mut session, &job, &rows).band("max(z)").unwrap().as_ptr();
+        let mut address_of_band = || run(&mut session, &job, &rows).band("max").unwrap().as_ptr();
         let first = address_of_band();
         // This would take the band's place, had that gone back to the system.
-        let _other = run(&mut Session::cpu(), &job, &rows).band("max(z)").map(|band| band.to_owned());
+        let _other = run(&mut Session::cpu(), &job, &rows).band("max").map(|band| band.to_owned());
         assert_eq!(address_of_band(), first);
         let spare = |row: &&gridfold::Allocation| row.place == Place::Host && row.name.contains("next result");
         assert!(session.held().iter().find(spare).unwrap().bytes >= 40 * 40 * (4 + 8));
@@ -204,7 +204,7 @@ fn a_repeated_job_starts_no_thread() {
     }
     let threads = Arc::new(Mutex::new(HashSet::new()));
     let seen = threads.clone();
-    let job = frame_job("max").progress(move |_| drop(seen.lock().unwrap().insert(std::thread::current().id())));
+    let job = frame_job("max").progress(move |_| seen.lock().unwrap().extend([std::thread::current().id()]));
     let rows = rows(1 << 20, 0);
     let mut session = Session::cpu().threads(3);
     (0..8).for_each(|_| drop(run(&mut session, &job, &rows)));
@@ -217,7 +217,7 @@ fn an_accumulator_is_cleared_and_takes_parameters_for_one_push() {
     let points = frames.each_ref().map(|rows| Columns::rows(rows.view()).unwrap());
     let job_with = |floor| frame_job("n=above, first(index), median").kernel(above(floor, 1.0));
     for session in sessions() {
-        let mut pushed = Accumulator::new(session, &job_with(1.0)).unwrap();
+        let mut pushed = Accumulator::new(session.memory(16 << 20), &job_with(1.0)).unwrap();
         pushed.clear().unwrap();
         pushed.push(&points[0]).unwrap();
         let before = pushed.snapshot().unwrap();
