@@ -10,11 +10,12 @@ array([[2., 1.]])
 
 from . import _native, _nvrtc
 from ._accumulator import Accumulator
+from ._device_array import DeviceArray
 from ._files import Files
 from ._grid import Grid
 from ._jobs import bench, devices, grid, map, merge, plan, thin
 from ._results import Allocation, BenchReport, DeviceInfo, Plan, Thinned
-from ._segments import DeviceArray, Segment
+from ._segments import Segment
 from ._session import Session
 from .errors import DeviceError, Error, InputError, KernelError, OutOfMemoryError, OutputError, UsageError
 from .options import Progress

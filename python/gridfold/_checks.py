@@ -33,6 +33,8 @@ def expect_only(options: Iterable[str], known: Collection[str]) -> None:
 
 def number(name: str, value: Any) -> float:
     """An f32 means the decimal that it prints as, as any size or origin does."""
+    if type(value) is float:
+        return value
     if not isinstance(value, numbers.Real) or isinstance(value, bool):
         raise wrong(name, "a number", value)
     return float(str(value) if isinstance(value, np.floating) else value)
@@ -43,6 +45,12 @@ def whole(name: str, value: Any, least: int, most: int) -> int:
     if not (isinstance(value, numbers.Real) and least <= float(value) <= most and float(value).is_integer()):
         raise wrong(name, f"a whole number from {least} to {most:,}", value)
     return int(float(value))
+
+
+def choice(name: str, value: object) -> bool | None:
+    if value is not None and not isinstance(value, bool | np.bool_):
+        raise wrong(name, "True, False or None", value)
+    return None if value is None else bool(value)
 
 
 def several(value: Any) -> list[Any]:

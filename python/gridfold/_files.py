@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
@@ -12,9 +13,16 @@ from . import _native
 from ._checks import Path
 
 
+@functools.cache
 def numpy_type(name: str) -> np.dtype[Any]:
     """Of a type as the library names it: `u8`, `f64`."""
     return np.dtype(f"{name[0]}{int(name[1:]) // 8}")
+
+
+def reading(**options: Any) -> dict[str, Any]:
+    """The options of reading, as the native module takes them."""
+    unset = dict.fromkeys(("crs", "decimal_comma", "raw"))
+    return {**unset, "columns": [], "skip_bad": False, "read_all": False, **options}
 
 
 class Files:
@@ -54,8 +62,8 @@ class Files:
             "skip_bad": bool(skip_bad),
             "read_all": bool(read_all),
         }
-        reading = {**self._options, "decimal_comma": None if decimal is None else decimal == "comma"}
-        self._native = _native.open_files(self._inputs, reading)
+        decimal_comma = None if decimal is None else decimal == "comma"
+        self._native = _native.open_files(self._inputs, reading(**self._options, decimal_comma=decimal_comma))
 
     @property
     def paths(self) -> list[str]:

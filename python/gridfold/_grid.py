@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import warnings
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -12,8 +11,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _checks as check
-from . import _native, _views
+from . import _device_array, _native, _views, _wording
 from ._checks import Path
+from ._device_array import DeviceArray
+from .errors import UsageError
 
 if TYPE_CHECKING:
     import xarray
@@ -24,7 +25,8 @@ class Grid(Mapping[str, NDArray[np.float64]]):
     """Named bands over one set of cells.
 
     `grid[name]` is a float64 array, indexed `[y, x]` (voxels `[z, y, x]`), both ascending. It is made when it is first
-    asked for. It is yours to change, but `save` writes what the job found.
+    asked for. It is yours to change, but `save` writes what the job found. A vector of bands is one array with its
+    elements first, `[element, y, x]`.
     """
 
     # A mapping's own `==` would compare the arrays.
@@ -33,9 +35,15 @@ class Grid(Mapping[str, NDArray[np.float64]]):
 
     def __init__(self, native: _native.Grid) -> None:
         self._native = native
-        self._geometry = native.geometry()
-        self._names = native.names()
         self._arrays: dict[str, NDArray[np.float64]] = {}
+
+    @cached_property
+    def _geometry(self) -> _native.Geometry:
+        return self._native.geometry()
+
+    @cached_property
+    def _names(self) -> dict[str, tuple[int, ...]]:
+        return _views.band_shapes(self._native.names(), self._native.vectors())
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -59,7 +67,7 @@ class Grid(Mapping[str, NDArray[np.float64]]):
             raise KeyError(f"there is no band {name!r}; there are: {', '.join(self._names)}")
         if name not in self._arrays:
             shape = [cells for _, cells, _ in reversed(self._geometry.axes())]
-            self._arrays[name] = self._native.values(name).reshape(shape)
+            self._arrays[name] = self._native.values(name).reshape(*self._names[name], *shape)
         return self._arrays[name]
 
     def __contains__(self, name: object) -> bool:
@@ -78,7 +86,7 @@ class Grid(Mapping[str, NDArray[np.float64]]):
     @cached_property
     def report(self) -> dict[str, Any]:
         """What became of the points, where the cells are, and what the run took: the JSON of `--report`."""
-        return dict(json.loads(self._native.report()))
+        return _wording.report(self._native.report())
 
     @property
     def crs(self) -> str | None:
@@ -99,12 +107,20 @@ class Grid(Mapping[str, NDArray[np.float64]]):
             raise check.wrong("paths", "one path or more", paths)
         kind = None if dtype is None else check.dtype(dtype).name
         for note in self._native.save([check.path("paths", path) for path in paths], kind):
-            warnings.warn(note, stacklevel=2)
+            warnings.warn(_wording.for_python(note), stacklevel=2)
+
+    def to_device(self, dtype: DTypeLike = np.float64) -> DeviceArray:
+        """All the bands as one array on the GPU, `[band, y, x]`, with a band for each element of a vector.
+
+        The bands of a resident grid never touch the host. Any other grid's are uploaded.
+        """
+        return _device_array.result(self._native.to_device(_device_array.library_type(dtype)))
 
     def to_xarray(self, *, north_up: bool = False) -> xarray.Dataset:
         """The bands as a dataset, with the cells' centres for coordinates and NaN for nodata. It shares their memory.
 
         `y` ascends, unless `north_up` makes it descend as in a GeoTIFF, which `rio.to_raster` needs.
+        A vector `f` has the first dimension `f_element`.
         """
         if north_up and len(self._geometry.axes()) < 2:
             raise check.wrong("north_up", "False for a grid with one axis", north_up)
@@ -113,5 +129,10 @@ class Grid(Mapping[str, NDArray[np.float64]]):
 
     def plot(self, band: str | None = None, *, ax: Axes | None = None, **style: Any) -> Axes:
         """Draws a band, by default the first, with Matplotlib. `style` goes to `imshow`, or for one axis `stairs`."""
-        name = self._names[0] if band is None else band
+        name = self._native.names()[0] if band is None else band
+        vector, _, element = name.rpartition("_")
+        if name not in self and name in self._native.names():
+            return _views.plot(name, self[vector][int(element)], self._geometry, ax, style)
+        if self._names.get(name):
+            raise UsageError(f"`{name}` is a vector of bands\n  help: draw one of them, such as `{name}_0`")
         return _views.plot(name, self[name], self._geometry, ax, style)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
 import numpy as np
@@ -15,7 +15,7 @@ from ._grid import Grid
 from ._inputs import Points
 from ._results import BenchReport, DeviceInfo, Plan, Thinned
 from ._session import Session
-from .options import GridOptions, JobOptions, MapOptions, ThinOptions, Watcher
+from .options import GridOptions, JobOptions, MapOptions, Raster, ThinOptions, Watcher
 
 
 def grid(
@@ -25,26 +25,32 @@ def grid(
     timeline: Path | None = None,
     checkpoint: Path | None = None,
     checkpoint_every: float | None = None,
+    resident: bool | None = None,
     **options: Unpack[GridOptions],
 ) -> Grid:
     """Folds points into a grid of statistics.
 
     Args:
-        points: A dictionary of arrays, `(x, y, z)`, an N×3 or structured array, a pandas, Polars or Arrow table, paths
-            or `Files`; or a list or generator of those. Arrays are read where they lie.
+        points: A dictionary of arrays, `(x, y, z)`, an N×3 or structured array, a pandas, Polars or Arrow table, an
+            Arrow stream, an xarray Dataset, laspy's `LasData`, paths or `Files`; or a list or generator of arrays or
+            tables. Arrays are read where they lie, on the host or the GPU. One with an extra dimension is a vector.
         cell: The cell size, or one for each axis. Three make voxels.
         shape: In place of `cell`, how many cells to divide each axis into, `x` first.
         bounds: All the low ends, then all the high ends. Without them, the grid holds every point.
         origin: A point where cell edges cross. The default is zero, or the low corner of the bounds.
         axes: One to three columns to bin on, in place of `x` and `y`.
+        wrap: The axes that are periodic over their bounds.
+        derive: Computed columns, each of which may use those before it: `{"r": "hypot(x, y)"}`.
+        lookup: A raster, or a list of them: a path, a `Grid` or an xarray DataArray. Each band becomes a column, with
+            its value in the point's cell.
         stats: The bands: `{"top": "max(z)"}`, `["count", "p95(z)"]` or one string. The default is `max(z)`.
         where: Use only the points for which this expression holds.
         radius: Count each point in every cell whose centre is this near.
         fill: Close holes from values up to this many cells away.
-        ground: A GeoTIFF of the ground, which gives each point a `height` column.
+        ground: A raster of the ground, which gives each point a `height` column.
         kernel: A fold kernel in CUDA C++, as its source or its path.
         params: The kernel's parameters, by name.
-        tables: The kernel's look-up tables, by name: numbers, or a file of them.
+        tables: Look-up tables for the kernel and for `bin`, by name: an array of any shape, or a file of numbers.
         first_index: The `index` of the first point, for a part of a larger cloud.
         crs: The system that the points are in: an EPSG code, WKT, or an object of pyproj or rasterio.
         progress: `True`, `False`, or a function of a `Progress`. The default is a bar in terminals and notebooks.
@@ -52,6 +58,8 @@ def grid(
         checkpoint: A file to save the work in, at intervals and on Ctrl-C, and to resume from if it is there. The
             points must be files. It stays afterwards: delete it when the result is safe.
         checkpoint_every: The seconds between saves. The default is 300.
+        resident: Whether the result stays on the GPU, for `Grid.to_device`. The default is that it does if any column
+            is there.
         device: This, `memory`, `threads`, `segment`, `buffers`, `narrow` and `decode` are those of `Session`.
 
     Example:
@@ -66,6 +74,7 @@ def grid(
             timeline=timeline,
             checkpoint=checkpoint,
             checkpoint_every=checkpoint_every,
+            resident=resident,
             **job,
         )
 
@@ -78,8 +87,9 @@ def thin(
     scale: float | Sequence[float] | None = None,
     progress: Watcher = None,
     timeline: Path | None = None,
+    resident: bool | None = None,
     **options: Unpack[ThinOptions],
-) -> Thinned:
+) -> Thinned | Any:
     """Finds one point to keep in each cell or voxel, and returns their indexes, ascending.
 
     Args:
@@ -91,7 +101,9 @@ def thin(
             inputs; else 0.001, or 1e-7 for degrees.
         progress: As for `grid`.
         timeline: As for `grid`.
-        options: Those of `grid` about cells, `where`, `ground`, `crs` and the session.
+        resident: Whether the indexes are a `DeviceArray`. The default is that they are if any column is on the GPU,
+            except with `output` or `centroid`.
+        options: Those of `grid` about cells, added columns, `where`, `crs` and the session.
 
     Example:
         >>> thin(([0.2, 0.7, 1.5], [0.1, 0.9, 0.5], [3, 5, 4]), cell=1, keep="highest").tolist()
@@ -99,31 +111,49 @@ def thin(
     """
     job, machine = _specs.split(options, ThinOptions)
     with Session(**machine) as session:
-        return session.thin(points, keep=keep, output=output, scale=scale, progress=progress, timeline=timeline, **job)
+        return session.thin(
+            points,
+            keep=keep,
+            output=output,
+            scale=scale,
+            progress=progress,
+            timeline=timeline,
+            resident=resident,
+            **job,
+        )
 
 
 def map(
     points: Points,
-    expression: str | None = None,
+    expression: str | Sequence[str] | None = None,
     *,
     out: NDArray[Any] | None = None,
     dtype: DTypeLike = np.float64,
-    ground: Path | None = None,
+    ground: Raster | None = None,
+    lookup: Raster | Sequence[Raster] | None = None,
+    derive: Mapping[str, str] | None = None,
     progress: Watcher = None,
     timeline: Path | None = None,
+    resident: bool | None = None,
     **options: Unpack[MapOptions],
-) -> NDArray[Any]:
+) -> NDArray[Any] | Any:
     """Gives each point a number, by an expression or by a `kernel` with a `map` function.
+
+    The result has the points' shape.
 
     Args:
         points: As for `grid`.
-        expression: Arithmetic over the columns, worked in float64.
+        expression: Arithmetic over the columns, worked in float64. A list of k expressions gives N × k.
         out: The array for the results, which may be a memory map or one of the columns. After an error it may hold
             some of them. A bad file that is skipped has no results, so only the start of `out` is returned then.
         dtype: Their type, if there is no `out`. An integer type truncates, saturates, and makes 0 of NaN.
         ground: As for `grid`.
+        lookup: As for `grid`.
+        derive: As for `grid`.
         progress: As for `grid`.
         timeline: As for `grid`.
+        resident: Whether the result is a `DeviceArray`. The default is that it is if any column is on the GPU and there
+            is no `out`.
         options: Those of `grid` about kernels and the session.
 
     Example:
@@ -133,14 +163,25 @@ def map(
     job, machine = _specs.split(options, MapOptions)
     with Session(**machine) as session:
         return session.map(
-            points, expression, out=out, dtype=dtype, ground=ground, progress=progress, timeline=timeline, **job
+            points,
+            expression,
+            out=out,
+            dtype=dtype,
+            ground=ground,
+            lookup=lookup,
+            derive=derive,
+            progress=progress,
+            timeline=timeline,
+            resident=resident,
+            **job,
         )
 
 
 def merge(grids: Iterable[Grid | Path], *, memory: int | str | None = None, crs: Any = None) -> Grid:
     """The grid of one job over all the points of these, taken as consecutive parts of one cloud in the order given.
 
-    They must have the same cell size, edges, axes, statistics and filter, and no quantile, `mode` or `distinct`.
+    They must have the same cell size, edges, axes, statistics and filter, and a state. Quantiles, `mode`,
+    `distinct`, `finish` and `gather` leave none.
 
     Args:
         grids: Grids, or the paths of .gridfold files.

@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeAlias
 
 from . import _checks as check
 from .options import Progress, Watcher
@@ -15,22 +15,19 @@ from .options import Progress, Watcher
 #: A job that is over in this many seconds shows nothing.
 DELAY = 0.5
 
+#: A function of the pass, its points so far, and their total.
+Watch: TypeAlias = Callable[[int, int, int | None], object] | None
 
-@contextmanager
-def watching(progress: Watcher) -> Iterator[Callable[[int, int, int | None], object] | None]:
+
+def watching(progress: Watcher) -> AbstractContextManager[Watch]:
     """What the native module is to call, on the caller's thread."""
     if callable(progress):
-        yield lambda *fields: progress(Progress(*fields))
-    elif not isinstance(progress, bool | None):
+        return nullcontext(lambda *fields: progress(Progress(*fields)))
+    if progress is True or (progress is None and _somebody_is_looking()):
+        return _Bar(0 if progress else DELAY)
+    if progress is not False and progress is not None:
         raise check.wrong("progress", "True, False or a function", progress)
-    elif progress or (progress is None and _somebody_is_looking()):
-        bar = _Bar(0 if progress else DELAY)
-        try:
-            yield bar.show
-        finally:
-            bar.close()
-    else:
-        yield None
+    return nullcontext()
 
 
 def _somebody_is_looking() -> bool:
@@ -43,6 +40,12 @@ class _Bar:
         self._due = time.monotonic() + delay
         self._pass = 0
         self._drawn: Any = None
+
+    def __enter__(self) -> Watch:
+        return self.show
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def show(self, pass_number: int, points: int, total: int | None) -> None:
         if time.monotonic() < self._due:

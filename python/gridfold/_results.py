@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _checks as check
-from . import _native
+from . import _native, _wording
 from ._checks import Path
 
 
@@ -67,7 +67,8 @@ class Plan:
 
 
 def plan(text: str) -> Plan:
-    fields = json.loads(text)
+    fields = _wording.report(text)
+    fields["_text"] = _wording.for_python(fields["_text"])
     return Plan(**{**fields, "buffers": [Allocation(**row) for row in fields["buffers"]]})
 
 
@@ -88,7 +89,7 @@ class BenchReport(Mapping[str, Any]):
         return len(self._fields)
 
     def __repr__(self) -> str:
-        return self._native.text().rstrip()
+        return _wording.for_python(self._native.text().rstrip())
 
     def save(self, path: Path) -> None:
         """Writes the figures (.json, .csv) or a plot (.svg, .png)."""

@@ -7,20 +7,23 @@ that comes to light is made to wait, and then the whole device is waited for, si
 
 from __future__ import annotations
 
-import sys
+import itertools
 from collections.abc import Generator, Iterator
 from typing import Any
 
-import numpy as np
-
-from . import _native
+from . import _inputs, _native, _rows, _tables
+from ._device_array import DeviceArray
 from ._files import numpy_type
+from ._gpu_arrays import DEFAULT_STREAM
+from ._inputs import Input
+from ._progress import Watch
+from ._rows import Packing
+from ._specs import Spec
+from ._tables import Table
 from .errors import UsageError
 
-DLPACK_CUDA = 2
-#: As DLPack numbers them. Zero is the default stream too, to CUDA and to many callers.
-NO_ORDERING, DEFAULT_STREAM = -1, 1
-DEFAULT_STREAMS = {0, DEFAULT_STREAM}
+#: The most points that the library puts in a segment.
+MOST_POINTS = 2**31
 
 
 class _Turn:
@@ -31,74 +34,25 @@ class _Turn:
         self.refilled = False
 
 
-class DeviceArray:
-    """One column of a segment, for Numba, `cupy.asarray`, `torch.as_tensor`, or any `from_dlpack`.
+class _Lent:
+    """The memory behind one column of a segment."""
 
-    It holds the segment's values until the loop goes on, and keeps the buffer allocated for as long as it lives.
-    """
+    waiting = frozenset([DEFAULT_STREAM])
 
     def __init__(self, lease: _native.Lease, name: str, turn: _Turn) -> None:
-        self._lease, self._name, self._turn = lease, name, turn
-        self._kind, self._address = lease.column(name)
+        self.native = lease
+        self._name = name
+        self._turn = turn
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The type of the values."""
-        return numpy_type(self._kind)
-
-    @property
-    def shape(self) -> tuple[int]:
-        """The number of points, as a tuple."""
-        return (len(self),)
-
-    @property
-    def size(self) -> int:
-        """The number of points."""
-        return len(self)
-
-    def __len__(self) -> int:
-        return self._lease.points
-
-    def __repr__(self) -> str:
-        return f"<gridfold.DeviceArray: {len(self):,} {self.dtype} of `{self._name}` on cuda:{self._lease.ordinal}>"
-
-    @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
-        self._use_on(set(_current_streams(self._lease.ordinal)) - DEFAULT_STREAMS)
-        return {
-            "version": 3,
-            "shape": self.shape,
-            "typestr": self.dtype.str,
-            "data": (self._address, False),
-            "strides": None,
-            "stream": self._lease.stream,
-        }
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return DLPACK_CUDA, self._lease.ordinal
-
-    def __dlpack__(
-        self,
-        *,
-        stream: int | None = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> object:
-        if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
-            raise BufferError("a segment is only lent where it is, on its GPU; make the copy with your own library")
-        self._use_on({int(stream or DEFAULT_STREAM)} - {NO_ORDERING})
-        return self._lease.dlpack(self._name, max_version is not None and max_version[0] >= 1)
-
-    def _use_on(self, streams: set[int]) -> None:
+    def use_on(self, streams: set[int]) -> None:
         if self._turn.refilled:
             raise UsageError(
                 f"this view of `{self._name}` is from an earlier segment, and its buffer has been refilled"
                 "\n  help: copy what you want to keep before the loop goes on"
             )
-        for stream in streams - {self._lease.stream}:
-            self._lease.hand_to(stream)
-            self._turn.met_other_streams |= stream not in DEFAULT_STREAMS
+        for stream in streams - {self.native.stream}:
+            self.native.hand_to(stream)
+            self._turn.met_other_streams |= stream != DEFAULT_STREAM
 
 
 class Segment:
@@ -114,15 +68,25 @@ class Segment:
     #: The `CUstream` on which work costs no waiting. It lasts until the session is released or closed.
     stream: int
 
-    def __init__(self, lease: _native.Lease, turn: _Turn) -> None:
-        self.columns, self.first_index, self.stream = lease.names, lease.first_index, lease.stream
-        self._points, self._turn = lease.points, turn
+    def __init__(self, lease: _native.Lease, turn: _Turn, packing: Packing | None) -> None:
+        row = 1 if packing is None else packing.row_bytes
+        self.columns = lease.names if packing is None else list(packing.names)
+        self.first_index = lease.first_index // row
+        self.stream = lease.stream
+        self._points = lease.points // row
+        self._turn = turn
+        self._packing = packing
         self._lease: _native.Lease | None = lease
 
     def __getitem__(self, name: str) -> DeviceArray:
         if self._lease is None:
             raise UsageError("the loop has gone on from this segment\n  help: use each segment inside the loop")
-        return DeviceArray(self._lease, name, self._turn)
+        storage = _Lent(self._lease, name, self._turn)
+        if self._packing is None:
+            kind, address = self._lease.column(name)
+            return DeviceArray(storage, address, numpy_type(kind), (self._points,))
+        offset, dtype, shape = self._packing.find(name, self._points)
+        return DeviceArray(storage, self._lease.column(_rows.COLUMN)[1] + offset, dtype, shape)
 
     def __iter__(self) -> Iterator[DeviceArray]:
         """Its columns in order, so that `x, y, z = segment` unpacks them."""
@@ -150,11 +114,38 @@ class Segment:
         lease.synchronize() if self._turn.met_other_streams else lease.take_from_default()
 
 
-def loop(native: _native.Segments) -> Generator[Segment, None, None]:
+def start(session: _native.Session, spec: Spec, points: Input, watch: Watch) -> tuple[_native.Segments, Packing | None]:
+    """Starts the library's loop over points whose arrays are still whole. Says how they are packed, if they are."""
+    if isinstance(points, _native.Files):
+        return session.segments(spec, points, watch), None
+    head = [points] if isinstance(points, Table) else list(itertools.islice(points, 1))
+    names = _rows.chosen(head[0], spec["columns"]) if head else []
+    packing = Packing(head[0], names) if head and _is_packed(head[0], names, spec) else None
+    tables = points if isinstance(points, Table) else _chained(head, points)
+    if packing is None:
+        plain = _tables.of_rows(tables) if isinstance(tables, Table) else map(_tables.of_rows, tables)
+        return session.segments(spec, plain if spec["columns"] else _inputs.numeric(plain), watch), None
+
+    size = packing.row_bytes
+    rows = spec["points"] or session.rows_in_a_segment(size)
+    if rows * size > MOST_POINTS:
+        raise UsageError(f"{rows:,} rows of {size:,} bytes are more than 2 GiB\n  help: give a smaller `segment`")
+    packed = packing.whole(tables, rows) if isinstance(tables, Table) else packing.streamed(tables, rows)
+    return session.segments(spec | {"columns": [], "points": rows * size}, packed, _in_rows(watch, size)), packing
+
+
+def report_in_rows(report: dict[str, Any], row_bytes: int) -> dict[str, Any]:
+    """The library has counted the bytes of packed arrays as points."""
+    totals = {key: report[key] // row_bytes for key in ("read_in_passes", "segment_points")}
+    parts = {key: {name: count // row_bytes for name, count in report[key].items()} for key in ("points", "decoded")}
+    return report | totals | parts
+
+
+def loop(native: _native.Segments, packing: Packing | None) -> Generator[Segment, None, None]:
     """No name here may hold a lease when the native loop ends, or the session would give its buffers up."""
     turn = None
     try:
-        while (segment := _next(native, turn)) is not None:
+        while (segment := _next(native, turn, packing)) is not None:
             turn = segment._turn
             try:
                 segment._begin()
@@ -165,20 +156,36 @@ def loop(native: _native.Segments) -> Generator[Segment, None, None]:
         native.close()
 
 
-def _next(native: _native.Segments, last: _Turn | None) -> Segment | None:
+def _next(native: _native.Segments, last: _Turn | None, packing: Packing | None) -> Segment | None:
     if last is not None:
         last.refilled = True
     lease = native.advance()
     if lease is not None:
-        return Segment(lease, _Turn())
+        return Segment(lease, _Turn(), packing)
     if last is not None:
         last.refilled = False
     return None
 
 
-def _current_streams(ordinal: int) -> Iterator[int]:
-    """The array interface does not say where its reader will work, and torch ignores the stream that it names."""
-    if (cupy := sys.modules.get("cupy")) is not None:
-        yield int(cupy.cuda.get_current_stream().ptr)
-    if (torch := sys.modules.get("torch")) is not None and torch.cuda.is_initialized():
-        yield int(torch.cuda.current_stream(ordinal).cuda_stream)
+def _is_packed(first: Table, names: list[str], spec: Spec) -> bool:
+    if not _rows.are_wide(first, names):
+        return False
+    if spec["derive"] or spec["lookup"] or spec["ground"]:
+        raise UsageError(
+            "`derive`, `lookup` and `ground` cannot go with arrays that have more than one number in a row"
+            "\n  help: leave those arrays out of `columns`, or name their elements, as in `f_0`"
+        )
+    return True
+
+
+def _chained(head: list[Table], rest: Iterator[Table]) -> Iterator[Table]:
+    """It holds no batch while the next is made."""
+    if head:
+        yield head.pop()
+        yield from rest
+
+
+def _in_rows(watch: Watch, row_bytes: int) -> Watch:
+    if watch is None:
+        return None
+    return lambda number, done, total: watch(number, done // row_bytes, total and total // row_bytes)

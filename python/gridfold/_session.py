@@ -3,30 +3,32 @@
 from __future__ import annotations
 
 import gc
-import json
 import os
-import threading
 import warnings
 import weakref
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self, Unpack
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _checks as check
-from . import _inputs, _maps, _native, _results, _segments, _specs
+from . import _device_array, _inputs, _maps, _native, _prepared, _results, _segments, _specs, _wording
 from ._checks import Path
 from ._grid import Grid
 from ._inputs import Input, Points
+from ._needs import quoted
 from ._progress import watching
 from ._results import Allocation, BenchReport, Plan, Thinned
 from ._segments import Segment
 from ._tables import Table
 from .errors import UsageError
-from .options import CellOptions, JobOptions, KernelOptions, SessionOptions, Watcher
+from .options import CellOptions, JobOptions, KernelOptions, Raster, SessionOptions, Watcher
+
+#: What `held` calls the buffers that views of segments can keep alive.
+LENT_BUFFERS = ("staging buffers", "a segment of values")
 
 
 class Session:
@@ -52,8 +54,10 @@ class Session:
     def _open(self) -> None:
         self._native = _native.Session(self._spec)
         self._process = os.getpid()
-        self._lock = threading.Lock()
-        self._user: int | None = None
+        self._jobs = _prepared.Recent(_prepared.job)
+        self._maps = _prepared.Recent(_prepared.map)
+        #: The report of the last loop over packed arrays, and the bytes in its rows.
+        self._packed: tuple[str | None, int] = (None, 1)
         self._loops: weakref.WeakSet[Generator[Segment, None, None]] = weakref.WeakSet()
 
     def __enter__(self) -> Self:
@@ -74,20 +78,21 @@ class Session:
         timeline: Path | None = None,
         checkpoint: Path | None = None,
         checkpoint_every: float | None = None,
+        resident: bool | None = None,
         **options: Unpack[JobOptions],
     ) -> Grid:
         """As `gridfold.grid`."""
-        spec = _specs.job(options)
+        job, needs = self._jobs.get({**options, "resident": resident}, _specs.job, "grid")
         saving = _specs.checkpoint(checkpoint, checkpoint_every)
-        job = _native.Job(spec)
         trace = _specs.optional_path("timeline", timeline)
         with self._turn() as native, watching(progress) as watch:
-            return Grid(native.grid(job, _inputs.opened(points, spec["crs"]), watch, trace, saving))
+            return Grid(native.grid(job, _inputs.opened(points, needs), watch, trace, saving))
 
     def _run(self, points: Points, spec: _specs.Spec) -> Grid:
         """For a job whose options were checked in another process."""
+        job, needs = _prepared.job(spec)
         with self._turn() as native:
-            return Grid(native.grid(_native.Job(spec), _inputs.opened(points, spec["crs"]), None, None, None))
+            return Grid(native.grid(job, _inputs.opened(points, needs), None, None, None))
 
     def thin(
         self,
@@ -98,62 +103,72 @@ class Session:
         scale: float | Sequence[float] | None = None,
         progress: Watcher = None,
         timeline: Path | None = None,
+        resident: bool | None = None,
         **options: Unpack[CellOptions],
-    ) -> Thinned:
+    ) -> Thinned | Any:
         """As `gridfold.thin`."""
-        spec = _specs.job(options, CellOptions)
-        job = _native.Job(spec)
-        thinning = {
-            "keep": check.text("keep", keep),
-            "outputs": [check.path("output", path) for path in check.several(output)],
-            "scales": None if scale is None else check.steps(scale),
-            "timeline": _specs.optional_path("timeline", timeline),
-        }
+        job, needs = self._jobs.get(dict(options), partial(_specs.job, kind=CellOptions), "thin")
+        rule = check.text("keep", keep)
+        outputs = [check.path("output", path) for path in check.several(output)]
+        scales = None if scale is None else check.steps(scale)
+        trace = _specs.optional_path("timeline", timeline)
+        needs_host = bool(outputs) or rule.strip().lower() == "centroid"
+        if check.choice("resident", resident) and needs_host:
+            raise UsageError("`output` and centroids are made on the host\n  help: leave `resident` out")
         with self._turn() as native, watching(progress) as watch:
-            opened = _inputs.opened(points, spec["crs"])
+            opened = _inputs.opened(points, replace(needs, text=None if outputs else f"{needs.text} {rule}"))
+            if not needs_host and _stays_on_gpu(opened, resident):
+                return _device_array.result(native.thin_to_device(job, rule, opened, watch, trace))
             notes = []
-            if thinning["outputs"] and isinstance(opened, Table):
+            if outputs and isinstance(opened, Table):
                 left_out = set(opened.names()) - set(opened.numeric().names())
                 notes = [f"the column `{name}` is not numeric, and was not written" for name in sorted(left_out)]
                 opened = opened.numeric()
+            thinning = {"keep": rule, "outputs": outputs, "scales": scales, "timeline": trace}
             indexes, centroids, report, more = native.thin(job, thinning, opened, watch)
         for note in notes + more:
-            warnings.warn(note, stacklevel=2)
+            warnings.warn(_wording.for_python(note), stacklevel=2)
         thinned = indexes.view(Thinned)
-        thinned.report, thinned.centroids = json.loads(report), dict(centroids)
+        thinned.report, thinned.centroids = _wording.report(report), dict(centroids)
         return thinned
 
     def map(
         self,
         points: Points,
-        expression: str | None = None,
+        expression: str | Sequence[str] | None = None,
         *,
         out: NDArray[Any] | None = None,
         dtype: DTypeLike = np.float64,
-        ground: Path | None = None,
+        ground: Raster | None = None,
+        lookup: Raster | Sequence[Raster] | None = None,
+        derive: Mapping[str, str] | None = None,
         progress: Watcher = None,
         timeline: Path | None = None,
+        resident: bool | None = None,
         **options: Unpack[KernelOptions],
-    ) -> NDArray[Any]:
+    ) -> NDArray[Any] | Any:
         """As `gridfold.map`."""
-        kernel = _specs.kernel(_specs.given(options, KernelOptions))
-        if (expression is None) == (kernel is None):
-            raise UsageError("a map takes either an expression or a `kernel`")
-        spec = {
-            "rule": kernel or check.text("expression", expression),
-            "ground": _specs.optional_path("ground", ground),
-            "timeline": _specs.optional_path("timeline", timeline),
-        }
+        added = {"expression": expression, "ground": ground, "lookup": lookup, "derive": derive}
+        mapping, needs = self._maps.get({**options, **added}, _specs.map, "map")
+        each = () if expression is None or isinstance(expression, str) else (len(expression),)
+        trace = _specs.optional_path("timeline", timeline)
+        if check.choice("resident", resident) and out is not None:
+            raise UsageError("`out` is on the host, and `resident` asks for the GPU\n  help: give one of them")
         with self._turn() as native, watching(progress) as watch:
-            opened = _inputs.opened(points)
-            results = np.empty(_count(native, opened), check.dtype(dtype)) if out is None else out
-            return _maps.write(opened, results, partial(native.map, spec, progress=watch))
+            opened = _inputs.opened(points, needs)
+            if out is None and _stays_on_gpu(opened, resident):
+                made = native.map_to_device(mapping, opened, _device_array.library_type(dtype), watch, trace)
+                return _device_array.result(made, (*opened.shape, *each) if isinstance(opened, Table) else None)
+            results = np.empty((*_shape(native, opened), *each), check.dtype(dtype)) if out is None else out
+            return _maps.write(opened, results, each, partial(native.map, mapping, progress=watch, timeline=trace))
 
     def plan(self, points: Points, *, keep: str | None = None, **options: Unpack[JobOptions]) -> Plan:
         """As `gridfold.plan`."""
-        spec, rule = _specs.job(options), None if keep is None else check.text("keep", keep)
+        job, needs = _prepared.job(_specs.job(options))
+        rule = None if keep is None else check.text("keep", keep)
         with self._turn() as native:
-            return _results.plan(native.plan(_native.Job(spec), rule, _inputs.opened(points, spec["crs"])))
+            opened = _inputs.opened(points, replace(needs, text=f"{needs.text} {rule}"))
+            return _results.plan(native.plan(job, rule, opened))
 
     def bench(
         self,
@@ -175,7 +190,7 @@ class Session:
             repeats: How often each setting is timed.
             options: The job, as for `gridfold.grid`. The default is `max(z)` at a cell of 1.
         """
-        job = _native.Job(_specs.job(options if options.get("shape") is not None else {"cell": 1, **options}))
+        job, needs = _prepared.job(_specs.job(options if options.get("shape") is not None else {"cell": 1, **options}))
         sweep = {
             "segments": [_specs.segment("segment", each) for each in check.several(segment)],
             "buffers": [_specs.buffers("buffers", each) for each in check.several(buffers)],
@@ -183,7 +198,7 @@ class Session:
             "repeats": check.whole("repeats", repeats, 1, 1000),
         }
         with self._turn() as native:
-            opened = Table([]) if points is None else _inputs.opened(points)
+            opened = Table([]) if points is None else _inputs.opened(points, needs)
             return BenchReport(native.bench(job, opened, points is None, sweep))
 
     def segments(
@@ -192,7 +207,10 @@ class Session:
         *,
         columns: str | Sequence[str] = (),
         segment: int | None = None,
-        ground: Path | None = None,
+        ground: Raster | None = None,
+        lookup: Raster | Sequence[Raster] | None = None,
+        derive: Mapping[str, str] | None = None,
+        tables: Mapping[str, ArrayLike | Path] | None = None,
         progress: Watcher = False,
         timeline: Path | None = None,
     ) -> Generator[Segment, None, None]:
@@ -202,26 +220,34 @@ class Session:
         the loop ends, all that it launched has finished.
 
         Args:
-            points: As for `gridfold.grid`.
+            points: As for `gridfold.grid`. An array of several dimensions is cut along its first.
             columns: Those to send. The default is all that are numeric. Scaled columns arrive as float64.
             segment: The points in every segment but the last. The default is the greatest power of two that fits in
                 256 MiB, or fewer if memory is short.
             ground: As for `gridfold.grid`. Name `height` in `columns`, or leave those out.
+            lookup: As for `gridfold.grid`. Name its bands in `columns`.
+            derive: As for `gridfold.grid`. Name its columns in `columns`.
+            tables: As for `gridfold.grid`.
             progress: As for `gridfold.grid`, but the default is no bar.
             timeline: As for `gridfold.grid`. It is written when the loop has run to its end.
         """
+        size = self._spec["segment"] if segment is None else _specs.segment("segment", segment)
         spec = {
             "columns": check.names("columns", columns),
-            "points": None if segment is None else _specs.segment("segment", segment),
-            "ground": _specs.optional_path("ground", ground),
+            "points": size,
             "timeline": _specs.optional_path("timeline", timeline),
+            **_specs.added_columns({"ground": ground, "lookup": lookup, "derive": derive}),
+            **_specs.arguments({"tables": tables}),
         }
-        opened = _inputs.opened(points)
+        needs = _prepared.needs(spec, [quoted(name) for name in spec["columns"]], [])
+        opened = _inputs.opened(points, replace(needs, keeps_rows=True, text=needs.text if spec["columns"] else None))
 
         def loop() -> Generator[Segment, None, None]:
             with self._turn() as native, watching(progress) as watch:
-                lent = opened if spec["columns"] else _inputs.numeric(opened)
-                yield from _segments.loop(native.segments(spec, lent, watch))
+                started, packing = _segments.start(native, spec, opened, watch)
+                yield from _segments.loop(started, packing)
+                if packing is not None:
+                    self._packed = native.last_report(), packing.row_bytes
 
         self._loops.add(started := loop())
         return started
@@ -230,16 +256,22 @@ class Session:
     def last_report(self) -> dict[str, Any] | None:
         """The account of the last job of any kind, as in `Grid.report`. It is `None` if that job failed."""
         with self._turn(even_if_closed=True) as native:
-            report = native.last_report()
-        return None if report is None else dict(json.loads(report))
+            text = native.last_report()
+        if text is None:
+            return None
+        report = _wording.report(text)
+        return _segments.report_in_rows(report, self._packed[1]) if text == self._packed[0] else report
 
     def held(self) -> list[Allocation]:
-        """All that the session holds between jobs, and any buffers that views of segments still keep alive."""
+        """All that the session holds between jobs, its results on the GPU, and what views of segments keep alive."""
         with self._turn(even_if_closed=True) as native:
             return _results.allocations(native.held())
 
     def release(self) -> None:
-        """Gives back all that the session holds, its share of the CUDA context included. The next job starts afresh."""
+        """Gives back all that the session holds, its share of the CUDA context included. The next job starts afresh.
+
+        A result on the GPU stays valid, and keeps its own memory and the context until it is deleted.
+        """
         self._release(wait=True, depth=3)
 
     def close(self) -> None:
@@ -259,12 +291,14 @@ class Session:
 
     def _release(self, wait: bool, depth: int = 4) -> None:
         with self._turn(even_if_closed=True) as native:
+            self._jobs.clear()
+            self._maps.clear()
             native.release(wait)
-            if not wait or not _results.allocations(native.held()):
+            if not wait or not _lent_bytes(native):
                 return
             # A view that is only in a cycle of garbage is not being kept.
             gc.collect()
-            if kept := sum(row.bytes for row in _results.allocations(native.held())):
+            if kept := _lent_bytes(native):
                 warnings.warn(
                     f"views of segments are still alive, and keep {kept:,} bytes of GPU memory and the CUDA context; "
                     "delete them, and the arrays made from them, to give those back",
@@ -272,37 +306,35 @@ class Session:
                     stacklevel=depth,
                 )
 
-    @contextmanager
-    def _turn(self, even_if_closed: bool = False) -> Iterator[_native.Session]:
+    def _turn(self, even_if_closed: bool = False) -> _native.Session:
+        """A `with` block over the result has the session to itself."""
         if self._closed and not even_if_closed:
             raise UsageError("the session is closed\n  help: open a new one")
         if self._process != os.getpid():
             # What a fork inherits belongs to the parent, and threads that are gone may have held its locks.
             _INHERITED.append(self._native)
             self._open()
-        if self._user == threading.get_ident():
-            raise UsageError(
-                "the session is in the middle of a job, or of a loop over segments"
-                "\n  help: finish or close that first, or use a second session"
-            )
-        with self._lock:
-            self._user = threading.get_ident()
-            try:
-                yield self._native
-            finally:
-                self._user = None
+        return self._native
 
 
 _INHERITED: list[_native.Session] = []
 
 
-def _count(native: _native.Session, points: Input) -> int:
+def _lent_bytes(native: _native.Session) -> int:
+    return sum(row.bytes for row in _results.allocations(native.held()) if row.name in LENT_BUFFERS)
+
+
+def _stays_on_gpu(points: Input, resident: bool | None) -> bool:
+    return isinstance(points, Table) and points.is_on_gpu() if resident is None else resident
+
+
+def _shape(native: _native.Session, points: Input) -> tuple[int, ...]:
     if isinstance(points, Table):
-        return len(points)
+        return points.shape
     if not isinstance(points, _native.Files):
         raise UsageError("a generator does not say how many points it has\n  help: give `out`, with room for them")
     counts = [count for _, count in points.inputs()]
     if None not in counts:
-        return sum(count or 0 for count in counts)
+        return (sum(count or 0 for count in counts),)
     counting = _specs.job({"shape": 1, "axes": [points.columns()[0][0]], "bounds": (0, 1), "stats": "count"})
-    return int(Grid(native.grid(_native.Job(counting), points, None, None, None)).report["points"]["read"])
+    return (Grid(native.grid(_native.Job(counting), points, None, None, None)).report["points"]["read"],)

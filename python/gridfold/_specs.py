@@ -7,10 +7,15 @@ from datetime import timedelta
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _checks as check
+from . import _rasters
+from ._columns import as_array
+from ._gpu_arrays import GpuArray
+from ._needs import quoted
 from .errors import UsageError
-from .options import JobOptions, SessionOptions
+from .options import JobOptions, KernelOptions, SessionOptions
 
 Spec: TypeAlias = dict[str, Any]
 T = TypeVar("T")
@@ -29,7 +34,9 @@ def split(options: Mapping[str, Any], kind: type) -> tuple[dict[str, Any], dict[
 
 
 def job(options: Mapping[str, Any], kind: type = JobOptions) -> Spec:
-    options = given(options, kind)
+    """`resident` is an option of every kind of job."""
+    resident = options.get("resident")
+    options = given({name: value for name, value in options.items() if name != "resident"}, kind)
     if ("cell" in options) == ("shape" in options):
         problem = "`cell` and `shape` contradict each other" if "cell" in options else "the cells have no size"
         raise UsageError(f"{problem}\n  help: give either `cell` or `shape`")
@@ -39,36 +46,71 @@ def job(options: Mapping[str, Any], kind: type = JobOptions) -> Spec:
         "bounds": _each(options, "bounds", check.number),
         "origin": _each(options, "origin", check.number),
         "axes": _one(options, "axes", check.names),
+        "wrap": _one(options, "wrap", check.names),
         "stats": _statistics(options.get("stats", ())),
         "filters": _each(options, "where", check.text) or [],
         "radius": _one(options, "radius", check.number),
         "fill": check.whole("fill", options.get("fill", 0), 0, 2**31),
-        "ground": _one(options, "ground", check.path),
-        "kernel": kernel(options),
+        "kernel": _one(options, "kernel", lambda _, chosen: kernel(chosen)),
         "first_index": check.whole("first_index", options.get("first_index", 0), 0, 2**53 - 1),
         "crs": _one(options, "crs", lambda _, crs: check.crs(crs)),
+        "resident": check.choice("resident", resident),
         "tile": None,
+        **added_columns(options),
+        **arguments(options),
     }
+
+
+def map(options: Mapping[str, Any]) -> Spec:
+    """The options are those of a kernel, those that add columns, and `expression`."""
+    own = {name: value for name, value in options.items() if name not in ("expression", "ground", "lookup", "derive")}
+    chosen, expression = given(own, KernelOptions).get("kernel"), options.get("expression")
+    if (expression is None) == (chosen is None):
+        raise UsageError("a map takes either an expression or a `kernel`")
+    rule: Spec | str | list[str]
+    if chosen is not None:
+        rule = kernel(chosen)
+    elif isinstance(expression, list | tuple) and expression:
+        rule = [check.text("expression", each) for each in expression]
+    elif isinstance(expression, str):
+        rule = expression
+    else:
+        raise check.wrong("expression", "a string, or a list of them", expression)
+    return {"rule": rule, **added_columns(options), **arguments(options)}
+
+
+def added_columns(options: Mapping[str, Any]) -> Spec:
+    ground, lookup, derive = options.get("ground"), options.get("lookup"), options.get("derive")
+    derived = [] if derive is None else check.mapping("derive", derive)
+    return {
+        "ground": None if ground is None else _rasters.one("ground", ground),
+        "lookup": [] if lookup is None else [_rasters.one("lookup", each) for each in _rasters.listed(lookup)],
+        "derive": [(name, check.text(f"derive[{name!r}]", expression)) for name, expression in derived],
+    }
+
+
+def arguments(options: Mapping[str, Any]) -> Spec:
+    """The numbers that may change from one run of a job to the next."""
+    params, tables = options.get("params"), options.get("tables")
+    if params and options.get("kernel") is None:
+        raise UsageError("`params` belong to a kernel, and there is none\n  help: give `kernel`")
+    named = [] if tables is None else check.mapping("tables", tables)
+    return {"params": parameters(params), "tables": [(name, _table(name, values)) for name, values in named]}
+
+
+def parameters(params: object) -> list[tuple[str, float]]:
+    named = [] if params is None else check.mapping("params", params)
+    return [(name, check.number(name, value)) for name, value in named]
 
 
 def optional_path(name: str, path: Any) -> str | None:
     return None if path is None else check.path(name, path)
 
 
-def kernel(options: Mapping[str, Any]) -> Spec | None:
-    if "kernel" not in options:
-        if options.get("params") or options.get("tables"):
-            raise UsageError("`params` and `tables` belong to a kernel, and there is none\n  help: give `kernel`")
-        return None
-    chosen = options["kernel"]
-    is_source = isinstance(chosen, str) and ("\n" in chosen or "__device__" in chosen)
-    params, tables = (check.mapping(name, options.get(name, {})) for name in ("params", "tables"))
-    return {
-        "name": "kernel.cu" if is_source else check.path("kernel", chosen),
-        "source": chosen if is_source else None,
-        "params": [(name, check.number(name, value)) for name, value in params],
-        "tables": [(name, _table(name, values)) for name, values in tables],
-    }
+def kernel(chosen: Any) -> Spec:
+    if isinstance(chosen, str) and ("\n" in chosen or "__device__" in chosen):
+        return {"name": "kernel.cu", "source": chosen}
+    return {"name": check.path("kernel", chosen), "source": None}
 
 
 def session(options: Mapping[str, Any]) -> Spec:
@@ -106,11 +148,6 @@ def buffers(name: str, value: object) -> int:
     return check.whole(name, value, 1, 64)
 
 
-def quoted(name: str) -> str:
-    """A name as an expression can hold it, whatever its characters."""
-    return '"' + name.replace('"', '""') + '"'
-
-
 def _one(options: Mapping[str, Any], name: str, checked: Callable[[str, Any], T]) -> T | None:
     return checked(name, options[name]) if name in options else None
 
@@ -125,10 +162,15 @@ def _statistics(stats: object) -> list[str]:
     return [check.text("stats", stat) for stat in check.several(stats)]
 
 
-def _table(name: str, values: Any) -> str | list[float]:
+def _table(name: str, values: Any) -> str | NDArray[np.float64]:
+    """A contiguous array of float64 is not copied."""
     if check.is_path(values):
         return check.path(name, values)
-    array = np.asarray(values)
-    if array.ndim != 1 or array.dtype.kind not in "buif":
-        raise check.wrong(name, "a path, or numbers in one dimension", values)
-    return [float(value) for value in array.tolist()]
+    array = as_array(f"the table `{name}`", values)
+    if isinstance(array, GpuArray):
+        raise UsageError(f"the table `{name}` is on a GPU\n  help: copy it to the host")
+    if array.ndim == 0 or array.dtype.kind not in "buif":
+        raise check.wrong(name, "a path, or an array of real numbers", values)
+    if isinstance(array, np.ma.MaskedArray):
+        array = np.ma.filled(array.astype(np.float64), np.nan)
+    return np.require(array, np.float64, ["C", "A", "E"])

@@ -29,13 +29,22 @@ def centres(geometry: Geometry) -> dict[str, NDArray[np.float64]]:
     return {name: geometry.centres(at) for at, (name, _, _) in enumerate(geometry.axes())}
 
 
+def band_shapes(bands: list[str], vectors: list[tuple[str, int]]) -> dict[str, tuple[int, ...]]:
+    """What each array has before the grid's own dimensions. The bands of a vector are one array, under its name."""
+    owners = {f"{name}_{at}": (name, (length,)) for name, length in vectors for at in range(length)}
+    return dict(owners.get(band, (band, ())) for band in bands)
+
+
 def dataset(bands: Mapping[str, Any], geometry: Geometry, crs: str | None) -> xarray.Dataset:
     coordinates = centres(geometry)
     if clash := next((name for name in coordinates if name in bands), None):
         raise UsageError(f"xarray cannot have both a band and an axis named `{clash}`\n  help: rename the band")
     dimensions, attributes = list(reversed(coordinates)), {} if crs is None else {"crs": crs}
-    # rioxarray and NetCDF take a variable's nodata from its encoding.
-    variables = {name: (dimensions, values, attributes, {"_FillValue": np.nan}) for name, values in bands.items()}
+    variables = {}
+    for name, values in bands.items():
+        own = dimensions if values.ndim == len(dimensions) else [f"{name}_element", *dimensions]
+        # rioxarray and NetCDF take a variable's nodata from its encoding.
+        variables[name] = (own, values, attributes, {"_FillValue": np.nan})
     made: xarray.Dataset = optional("xarray", "xarray").Dataset(variables, coordinates, attributes)
     return made
 

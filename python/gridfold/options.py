@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypedDict
 
 from numpy.typing import ArrayLike
 
 from ._checks import Path
+
+if TYPE_CHECKING:
+    import xarray
+
+    from ._grid import Grid
 
 __all__ = [
     "CellOptions",
@@ -36,8 +41,12 @@ class Progress(NamedTuple):
 Watcher = bool | Callable[[Progress], object] | None
 
 
+#: What `ground` and `lookup` take: the path of a GeoTIFF or a .gridfold file, a `Grid`, or an xarray DataArray.
+Raster: TypeAlias = "Path | Grid | xarray.DataArray"
+
+
 class CellOptions(TypedDict, total=False):
-    """Where the cells are, and which points count."""
+    """Where the cells are, which points count, and what columns they gain."""
 
     cell: float | Sequence[float] | None
     shape: int | Sequence[int] | None
@@ -45,8 +54,12 @@ class CellOptions(TypedDict, total=False):
     origin: float | Sequence[float] | None
     axes: str | Sequence[str] | None
     where: str | Sequence[str] | None
-    ground: Path | None
+    ground: Raster | None
     crs: Any
+    wrap: str | Sequence[str] | None
+    derive: Mapping[str, str] | None
+    lookup: Raster | Sequence[Raster] | None
+    tables: Mapping[str, ArrayLike | Path] | None
 
 
 class KernelOptions(TypedDict, total=False):

@@ -1,16 +1,17 @@
-//! NumPy's arrays as columns, read where they lie: with any stride, alignment or byte order, and in any number of chunks.
+//! NumPy's arrays as columns, read where they lie: with any strides, alignment or byte order, in any number of chunks.
 //!
 //! They are read without the GIL. As with NumPy's own functions, a caller must not write to them meanwhile.
 
 use std::ops::Range;
 
 use gridfold::{Dtype, Values};
-use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use numpy::{PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use crate::error::{Outcome, usage};
+use crate::error::{Outcome, Raised, usage};
+use crate::strides::Runs;
 
-/// One-dimensional arrays of one type, end to end.
+/// Arrays of one type, each in row-major order, end to end.
 pub struct Chunks {
     dtype: Dtype,
     chunks: Vec<Chunk>,
@@ -20,7 +21,7 @@ struct Chunk {
     /// Which of the column's rows it holds.
     rows: Range<usize>,
     first: *const u8,
-    stride: isize,
+    runs: Runs,
     size: usize,
     half: bool,
     swapped: bool,
@@ -54,14 +55,14 @@ impl Chunks {
         let mut chunks = Vec::new();
         let mut count = 0;
         for array in arrays {
-            if array.ndim() != 1 || dtype_of(array)? != dtype {
-                return Err(usage("a column's chunks must have one dimension, and one type").into());
+            if dtype_of(array)? != dtype {
+                return Err(usage("a column's chunks must have one type").into());
             }
             let stored = array.dtype();
             chunks.push(Chunk {
                 rows: count..count + array.len(),
                 first: start_of(array),
-                stride: array.strides()[0],
+                runs: Runs::new(array.shape(), array.strides(), stored.itemsize()),
                 size: stored.itemsize(),
                 half: stored.itemsize() != dtype.size(),
                 swapped: stored.is_native_byteorder() == Some(false),
@@ -72,12 +73,17 @@ impl Chunks {
         Ok(Self { dtype, chunks })
     }
 
-    /// Each chunk that holds some of `rows`, with those of its own rows.
+    /// Each run that holds some of `rows`, as its chunk and those of the chunk's own rows.
     fn holding(&self, rows: Range<usize>) -> impl Iterator<Item = (&Chunk, Range<usize>)> {
         let from = self.chunks.partition_point(|chunk| chunk.rows.end <= rows.start);
-        self.chunks[from..].iter().take_while(move |chunk| chunk.rows.start < rows.end).map(move |chunk| {
+        self.chunks[from..].iter().take_while(move |chunk| chunk.rows.start < rows.end).flat_map(move |chunk| {
             let Range { start, end } = chunk.rows;
-            (chunk, rows.start.max(start) - start..rows.end.min(end) - start)
+            let mut left = rows.start.max(start) - start..rows.end.min(end) - start;
+            std::iter::from_fn(move || {
+                let first = (!left.is_empty()).then_some(left.start)?;
+                left.start = (first + 1).next_multiple_of(chunk.runs.run.len).min(left.end);
+                Some((chunk, first..left.start))
+            })
         })
     }
 }
@@ -115,13 +121,18 @@ impl Values for Chunks {
 }
 
 impl Chunk {
-    /// Some of its own rows, if they need no gathering or converting.
+    /// Where some of its own rows begin. They must lie in one run.
+    fn start(&self, own: &Range<usize>) -> *const u8 {
+        let run = self.runs.run.len;
+        assert!(own.end <= self.rows.len() && own.start % run + own.len() <= run);
+        self.first.wrapping_offset(self.runs.offset(own.start))
+    }
+
+    /// Some rows of one run, if they need no gathering or converting.
     fn packed(&self, own: Range<usize>) -> Option<&[u8]> {
-        let plain = self.stride == self.size as isize && !self.half && !self.swapped && own.end <= self.rows.len();
+        let plain = self.runs.run.stride == self.size as isize && !self.half && !self.swapped;
         // SAFETY: the rows are in the array, one after another.
-        plain.then(|| unsafe {
-            std::slice::from_raw_parts(self.first.add(own.start * self.size), own.len() * self.size)
-        })
+        plain.then(|| unsafe { std::slice::from_raw_parts(self.start(&own), own.len() * self.size) })
     }
 
     fn gather<const FROM: usize, const TO: usize>(
@@ -130,10 +141,12 @@ impl Chunk {
         out: &mut [u8],
         convert: impl Fn([u8; FROM]) -> [u8; TO],
     ) {
-        assert!(FROM == self.size && own.end <= self.rows.len());
+        assert!(FROM == self.size);
+        let start = self.start(&own);
+        let stride = self.runs.run.stride;
         // SAFETY: the row is in the array, and bytes need no alignment.
         let stored =
-            own.map(|row| unsafe { self.first.offset(row as isize * self.stride).cast::<[u8; FROM]>().read() });
+            (0..own.len()).map(|row| unsafe { start.offset(row as isize * stride).cast::<[u8; FROM]>().read() });
         let pairs = out.as_chunks_mut::<TO>().0.iter_mut().zip(stored);
         if self.swapped {
             pairs.for_each(|(out, bytes)| *out = convert(std::array::from_fn(|at| bytes[FROM - 1 - at])));
@@ -144,9 +157,10 @@ impl Chunk {
 }
 
 /// A table's column that is not numeric. It is an error only for a job that reads it.
+#[derive(FromPyObject)]
 pub struct Unreadable {
-    pub count: usize,
-    pub why: String,
+    count: usize,
+    why: String,
 }
 
 impl Values for Unreadable {
@@ -166,6 +180,40 @@ impl Values for Unreadable {
         let mut lines = self.why.lines().map(str::trim_start);
         let error = usage(lines.next().unwrap_or_default());
         Err(lines.fold(error, gridfold::Error::because))
+    }
+}
+
+/// A contiguous array that the library reads as a slice.
+pub struct Lent<T> {
+    first: *const T,
+    pub shape: Vec<usize>,
+    _owner: Py<PyArrayDyn<T>>,
+}
+
+// SAFETY: the pointer is into an array that it keeps alive, and is only read through.
+unsafe impl<T: Sync> Send for Lent<T> {}
+// SAFETY: as above.
+unsafe impl<T: Sync> Sync for Lent<T> {}
+
+impl<'py, T: numpy::Element> FromPyObject<'_, 'py> for Lent<T> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let array = object.cast::<PyArrayDyn<T>>()?.to_owned();
+        if !(array.is_c_contiguous() && array.is_aligned()) {
+            return Err(Raised::from(usage("the array must be contiguous and aligned")).into());
+        }
+        Ok(Self { first: array.data(), shape: array.shape().to_vec(), _owner: array.unbind() })
+    }
+}
+
+impl<T> AsRef<[T]> for Lent<T> {
+    fn as_ref(&self) -> &[T] {
+        match self.shape.iter().product() {
+            0 => &[],
+            // SAFETY: the array is contiguous and aligned, and has this many values.
+            count => unsafe { std::slice::from_raw_parts(self.first, count) },
+        }
     }
 }
 

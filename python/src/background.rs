@@ -1,6 +1,7 @@
 //! Runs the library on a thread of its own. The caller's thread waits without the GIL, and wakes to do what only it can:
-//! handle signals, show progress, and run a generator.
+//! handle signals, show progress, and run a generator. Work that is known to be short runs on the caller's thread.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
@@ -11,10 +12,11 @@ use gridfold::{Cancel, ErrorKind, Points, Progress};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
-use crate::error::{Error, Outcome};
+use crate::error::{Error, Outcome, Raised};
 use crate::input::{Feed, Input};
 
-const TICK: Duration = Duration::from_millis(50);
+/// How often a waiting thread looks for signals.
+pub const TICK: Duration = Duration::from_millis(50);
 /// After Ctrl-C, work that cannot stop this soon, such as a compile or a read of a pipe, is left to end by itself.
 const GRACE: Duration = Duration::from_millis(500);
 
@@ -54,6 +56,10 @@ impl Control {
         self.must_end.store(true, Ordering::Relaxed);
     }
 
+    fn latest(&self) -> Option<Progress> {
+        *lock(&self.latest)
+    }
+
     pub fn apply(&self, job: gridfold::Job) -> gridfold::Job {
         job.cancel(&self.cancel).progress(self.watcher())
     }
@@ -86,12 +92,77 @@ pub struct Background<T> {
     shown: Option<Progress>,
 }
 
-/// Does work that reads no points.
+/// Where work runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Thread {
+    Own,
+    /// Nothing can interrupt the work there, and its progress is shown only at the end.
+    Callers,
+}
+
+impl Thread {
+    /// Does work that reads no points.
+    pub fn run<T: Send + 'static>(
+        self,
+        py: Python<'_>,
+        work: impl FnOnce(&Control) -> gridfold::Result<T> + Send + 'static,
+    ) -> Outcome<T> {
+        match self {
+            Self::Own => Background::spawn(None, None, |control, _| work(control))?.finish(py, drop),
+            Self::Callers => here(py, || work(&Control::default())),
+        }
+    }
+
+    /// Does work on points. `unblock` is as for [`Background::next_or`].
+    pub fn fold<T: Send + 'static>(
+        self,
+        py: Python<'_>,
+        input: Input,
+        progress: Option<Py<PyAny>>,
+        unblock: impl FnOnce(bool),
+        work: impl FnOnce(&dyn Points, &Control) -> gridfold::Result<T> + Send + 'static,
+    ) -> Outcome<T> {
+        let (Self::Callers, Input::Columns { columns, .. }) = (self, &input) else {
+            return Background::start(input, progress, |points, control, _| work(points, control))?.finish(py, unblock);
+        };
+        let control = Control::default();
+        let made = here(py, || work(columns, &control))?;
+        if let Some((show, now)) = progress.zip(control.latest()) {
+            show_progress(py, &show, now)?;
+        }
+        Ok(made)
+    }
+}
+
+/// Does work that reads no points, on a thread of its own.
 pub fn run<T: Send + 'static>(
     py: Python<'_>,
     work: impl FnOnce(&Control) -> gridfold::Result<T> + Send + 'static,
 ) -> Outcome<T> {
-    Background::spawn(None, None, |control, _| work(control))?.finish(py)
+    Thread::Own.run(py, work)
+}
+
+/// Does work on points, on a thread of its own.
+pub fn fold<T: Send + 'static>(
+    py: Python<'_>,
+    input: Input,
+    progress: Option<Py<PyAny>>,
+    work: impl FnOnce(&dyn Points, &Control) -> gridfold::Result<T> + Send + 'static,
+) -> Outcome<T> {
+    Thread::Own.fold(py, input, progress, drop, work)
+}
+
+/// Takes a quick look at something that a job may still have locked. Only then does it need a thread.
+pub fn look<S: Send + 'static, T: Send + 'static>(
+    py: Python<'_>,
+    shared: &Arc<Mutex<S>>,
+    look: impl FnOnce(&S) -> T + Send + 'static,
+) -> Outcome<T> {
+    if let Ok(free) = shared.try_lock() {
+        return Ok(look(&free));
+    }
+    let shared = shared.clone();
+    run(py, move |_| Ok(look(&lock(&shared))))
 }
 
 /// Starts work that nobody waits for.
@@ -99,14 +170,18 @@ pub fn leave(work: impl FnOnce() + Send + 'static) -> gridfold::Result<()> {
     std::thread::Builder::new().spawn(work).map(drop).map_err(no_thread)
 }
 
-/// Does work on points.
-pub fn fold<T: Send + 'static>(
-    py: Python<'_>,
-    input: Input,
-    progress: Option<Py<PyAny>>,
-    work: impl FnOnce(&dyn Points, &Control) -> gridfold::Result<T> + Send + 'static,
-) -> Outcome<T> {
-    Background::start(input, progress, |points, control, _| work(points, control))?.finish(py)
+/// Does work on the caller's thread, without the GIL.
+pub fn here<T: Send>(py: Python<'_>, work: impl FnOnce() -> gridfold::Result<T> + Send) -> Outcome<T> {
+    let outcome = py.detach(|| catch_unwind(AssertUnwindSafe(|| with_live_pool(work))).ok());
+    Ok(outcome.ok_or_else(panicked)??)
+}
+
+fn panicked() -> Raised {
+    Error::new_err("gridfold has met a bug of its own, described on standard error").into()
+}
+
+fn show_progress(py: Python<'_>, show: &Py<PyAny>, now: Progress) -> PyResult<()> {
+    show.call1(py, (now.pass, now.points, now.total)).map(drop)
 }
 
 impl<T: Send + 'static> Background<T> {
@@ -151,8 +226,8 @@ impl<T: Send + 'static> Background<T> {
         })
     }
 
-    fn finish(mut self, py: Python<'_>) -> Outcome<T> {
-        let made = self.next_or(py, drop)?;
+    fn finish(mut self, py: Python<'_>, unblock: impl FnOnce(bool)) -> Outcome<T> {
+        let made = self.next_or(py, unblock)?;
         self.stop(py, None)?;
         self.show_progress(py)?;
         Ok(made)
@@ -169,18 +244,16 @@ impl<T: Send + 'static> Background<T> {
                 Ok(Event::Made(made)) => return Ok(made?),
                 Ok(Event::Hungry) => self.feed.iter().try_for_each(|feed| feed.serve(py))?,
                 Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => {
-                    return Err(Error::new_err("gridfold has met a bug of its own, described on standard error").into());
-                }
+                Err(RecvTimeoutError::Disconnected) => return Err(panicked()),
             }
         }
     }
 
     pub fn show_progress(&mut self, py: Python<'_>) -> PyResult<()> {
-        let latest = *lock(&self.control.latest);
+        let latest = self.control.latest();
         if let (Some(show), Some(now)) = (&self.progress, latest.filter(|_| latest != self.shown)) {
             self.shown = latest;
-            show.call1(py, (now.pass, now.points, now.total))?;
+            show_progress(py, show, now)?;
         }
         Ok(())
     }

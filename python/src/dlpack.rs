@@ -1,14 +1,16 @@
-//! A column on the GPU as a DLPack capsule, in both the first layout and the versioned one.
+//! Arrays on a GPU as DLPack capsules, in both the first layout and the versioned one. It writes ours and reads others'.
 
 use std::ffi::{CStr, c_void};
-use std::ptr::{NonNull, null_mut};
+use std::ptr::NonNull;
 
-use gridfold::{Dtype, Lease};
+use pyo3::exceptions::PyBufferError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 const CUDA: i32 = 2;
+/// NumPy's kinds of number, with DLPack's codes for them.
+const KINDS: [(char, u8); 5] = [('i', 0), ('u', 1), ('f', 2), ('c', 5), ('b', 6)];
 
 #[repr(C)]
 struct Tensor {
@@ -25,23 +27,23 @@ struct Tensor {
 
 /// What a tensor points to, and what keeps its data allocated.
 struct Keeper {
-    shape: i64,
-    stride: i64,
-    _lease: Lease,
+    shape: Vec<i64>,
+    strides: Vec<i64>,
+    _owner: Box<dyn Send>,
 }
 
 #[repr(C)]
 struct First {
     tensor: Tensor,
     keeper: *mut Keeper,
-    deleter: unsafe extern "C" fn(*mut Self),
+    deleter: Option<unsafe extern "C" fn(*mut Self)>,
 }
 
 #[repr(C)]
 struct Versioned {
     version: [u32; 2],
     keeper: *mut Keeper,
-    deleter: unsafe extern "C" fn(*mut Self),
+    deleter: Option<unsafe extern "C" fn(*mut Self)>,
     flags: u64,
     tensor: Tensor,
 }
@@ -59,7 +61,7 @@ impl Managed for First {
     const NAME: &CStr = c"dltensor";
 
     fn new(tensor: Tensor, keeper: *mut Keeper) -> Self {
-        Self { tensor, keeper, deleter: delete::<Self> }
+        Self { tensor, keeper, deleter: Some(delete::<Self>) }
     }
 
     fn keeper(&self) -> *mut Keeper {
@@ -71,7 +73,7 @@ impl Managed for Versioned {
     const NAME: &CStr = c"dltensor_versioned";
 
     fn new(tensor: Tensor, keeper: *mut Keeper) -> Self {
-        Self { version: [1, 0], keeper, deleter: delete::<Self>, flags: 0, tensor }
+        Self { version: [1, 0], keeper, deleter: Some(delete::<Self>), flags: 0, tensor }
     }
 
     fn keeper(&self) -> *mut Keeper {
@@ -97,31 +99,35 @@ unsafe extern "C" fn delete_unless_taken<M: Managed>(capsule: *mut ffi::PyObject
     }
 }
 
-pub fn capsule<'py>(
-    py: Python<'py>,
-    lease: &Lease,
-    (dtype, address): (Dtype, u64),
-    points: usize,
+/// A row-major array's address, NumPy's kind of its values, their bytes, and its shape.
+#[derive(FromPyObject)]
+pub struct View(u64, char, u8, Vec<i64>);
+
+/// `owner` must keep the view's memory allocated.
+pub fn capsule(
+    py: Python<'_>,
+    owner: Box<dyn Send>,
+    ordinal: usize,
+    View(address, kind, size, shape): View,
     versioned: bool,
-) -> PyResult<Bound<'py, PyCapsule>> {
-    let keeper = Box::into_raw(Box::new(Keeper { shape: points as i64, stride: 1, _lease: lease.clone() }));
-    let mut tensor = Tensor {
+) -> PyResult<Bound<'_, PyCapsule>> {
+    let Some(&(_, code)) = KINDS.iter().find(|&&(other, _)| other == kind) else {
+        return Err(PyBufferError::new_err("DLPack has no code for the array's type"));
+    };
+    let strides = (1..=shape.len()).map(|next| shape[next..].iter().product()).collect();
+    let mut keeper = Keeper { shape, strides, _owner: owner };
+    let tensor = Tensor {
         data: address as _,
-        device: [CUDA, lease.ordinal() as i32],
-        dimensions: 1,
-        code: match dtype {
-            Dtype::I8 | Dtype::I16 | Dtype::I32 | Dtype::I64 => 0,
-            Dtype::F32 | Dtype::F64 => 2,
-            _ => 1,
-        },
-        bits: 8 * dtype.size() as u8,
+        device: [CUDA, ordinal as i32],
+        dimensions: keeper.shape.len() as i32,
+        code,
+        bits: 8 * size,
         lanes: 1,
-        shape: null_mut(),
-        strides: null_mut(),
+        shape: keeper.shape.as_mut_ptr(),
+        strides: keeper.strides.as_mut_ptr(),
         byte_offset: 0,
     };
-    // SAFETY: the keeper was allocated above, and lives until the deleter runs.
-    (tensor.shape, tensor.strides) = unsafe { (&raw mut (*keeper).shape, &raw mut (*keeper).stride) };
+    let keeper = Box::into_raw(Box::new(keeper));
     if versioned { wrap::<Versioned>(py, tensor, keeper) } else { wrap::<First>(py, tensor, keeper) }
 }
 
@@ -129,4 +135,33 @@ fn wrap<M: Managed>(py: Python<'_>, tensor: Tensor, keeper: *mut Keeper) -> PyRe
     let managed = NonNull::from(Box::leak(Box::new(M::new(tensor, keeper))));
     // SAFETY: the pointer is valid until the deleter runs, which the destructor or else the consumer sees to.
     unsafe { PyCapsule::new_with_pointer_and_destructor(py, managed.cast(), M::NAME, Some(delete_unless_taken::<M>)) }
+}
+
+/// An address, a shape, strides in bytes if it is not row-major, NumPy's kind if it has one, and the bits of a value.
+type Described = (u64, Vec<i64>, Option<Vec<i64>>, Option<char>, u8);
+
+/// Reads another library's capsule. It is not taken over, so the array stays allocated for as long as the capsule lives.
+#[pyfunction]
+pub fn read_dlpack(capsule: &Bound<'_, PyCapsule>) -> PyResult<Described> {
+    let tensor = if capsule.is_valid_checked(Some(Versioned::NAME)) {
+        let managed = capsule.pointer_checked(Some(Versioned::NAME))?.cast::<Versioned>().as_ptr();
+        // SAFETY: every version begins with its number.
+        let [major, minor] = unsafe { (*managed).version };
+        if major != 1 {
+            return Err(PyBufferError::new_err(format!("it has DLPack {major}.{minor}, and gridfold reads version 1")));
+        }
+        // SAFETY: a live capsule of this name and version points to this layout.
+        unsafe { &(*managed).tensor }
+    } else {
+        // SAFETY: a live capsule of this name points to this layout.
+        unsafe { &capsule.pointer_checked(Some(First::NAME))?.cast::<First>().as_ref().tensor }
+    };
+    let list = |first: *mut i64| {
+        // SAFETY: a tensor's shape, and its strides if it has any, have a number for each dimension.
+        (!first.is_null()).then(|| unsafe { std::slice::from_raw_parts(first, tensor.dimensions as usize) }.to_vec())
+    };
+    let size = i64::from(tensor.bits / 8);
+    let strides = list(tensor.strides).map(|strides| strides.iter().map(|stride| stride * size).collect());
+    let kind = KINDS.iter().find(|&&(_, code)| code == tensor.code && tensor.lanes == 1).map(|&(kind, _)| kind);
+    Ok((tensor.data as u64 + tensor.byte_offset, list(tensor.shape).unwrap_or_default(), strides, kind, tensor.bits))
 }

@@ -20,9 +20,19 @@ pub fn usage(headline: impl Into<String>) -> gridfold::Error {
     gridfold::Error::new(ErrorKind::Usage, headline)
 }
 
+/// The library's text, which may name the command's options. Python's exception names its own in their place.
+struct Message(String);
+
+impl pyo3::PyErrArguments for Message {
+    fn arguments(self, py: Python<'_>) -> Py<PyAny> {
+        let reworded = py.import("gridfold._wording").and_then(|module| module.call_method1("for_python", (&self.0,)));
+        reworded.map_or_else(|_| self.0.arguments(py), Bound::unbind)
+    }
+}
+
 impl From<gridfold::Error> for Raised {
     fn from(error: gridfold::Error) -> Self {
-        let text = error.to_string();
+        let text = Message(error.to_string());
         Self(match error.kind() {
             ErrorKind::Usage => UsageError::new_err(text),
             ErrorKind::Input => InputError::new_err(text),

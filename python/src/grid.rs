@@ -1,23 +1,29 @@
 //! The result of a job.
 
+use std::hash::Hash;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use gridfold::{Crs, Outputs, Session, human};
+use gridfold::{Cancel, Crs, Dtype, Outputs, Session, human};
 use numpy::PyArray1;
 use numpy::ndarray::ArrayViewMut1;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use crate::background;
+use crate::device_arrays::DeviceResult;
 use crate::error::Outcome;
 use crate::geometry::Geometry;
+use crate::pace::{Pace, Workload};
 
 #[pyclass(frozen, module = "gridfold._native")]
 pub struct Grid {
-    grid: Arc<gridfold::Grid>,
+    pub grid: Arc<gridfold::Grid>,
     /// What it was made from, which an output must not replace.
     inputs: Option<Arc<gridfold::Files>>,
+    /// The grids of a repeated job share these, so each knows how long its bands will take.
+    pace: Arc<Pace>,
+    job: u64,
 }
 
 /// The memory behind a band's array.
@@ -25,8 +31,26 @@ pub struct Grid {
 struct Band(Box<dyn AsMut<[f64]> + Send + Sync>);
 
 impl Grid {
-    pub fn new(grid: gridfold::Grid, inputs: Option<Arc<gridfold::Files>>) -> Self {
-        Self { grid: grid.into(), inputs }
+    /// The result of the job with this identity.
+    pub fn of_job(grid: gridfold::Grid, inputs: Option<Arc<gridfold::Files>>, pace: Arc<Pace>, job: u64) -> Self {
+        Self { grid: grid.into(), inputs, pace, job }
+    }
+
+    fn new(grid: gridfold::Grid) -> Self {
+        Self::of_job(grid, None, Arc::default(), 0)
+    }
+
+    /// Does work whose time grows with the number of cells.
+    fn read<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        kind: impl Hash,
+        work: impl FnOnce(&gridfold::Grid, &Cancel) -> gridfold::Result<T> + Send + 'static,
+    ) -> Outcome<T> {
+        let grid = self.grid.clone();
+        let cells = grid.geometry().axes().iter().map(|axis| axis.cells()).fold(1, usize::saturating_mul);
+        let workload = Workload::new((self.job, kind), cells);
+        self.pace.timed(Some(workload), |thread| thread.run(py, move |control| work(&grid, &control.cancel)))
     }
 }
 
@@ -41,7 +65,7 @@ impl Grid {
                 Some(crs) => gridfold::Grid::merge_in(grids, crs),
                 None => gridfold::Grid::merge(grids),
             };
-            Ok(Self::new(merged?, None))
+            Ok(Self::new(merged?))
         })
     }
 
@@ -54,13 +78,13 @@ impl Grid {
                 Some(crs) => session.merge_files_in(paths, crs, &control.cancel),
                 None => session.merge_files(paths, &control.cancel),
             };
-            Ok(Self::new(merged?, None))
+            Ok(Self::new(merged?))
         })
     }
 
     #[staticmethod]
     fn from_bytes(py: Python<'_>, bytes: PyBackedBytes) -> Outcome<Self> {
-        background::run(py, move |_| Ok(Self::new(gridfold::Grid::from_bytes(&bytes)?, None)))
+        background::run(py, move |_| Ok(Self::new(gridfold::Grid::from_bytes(&bytes)?)))
     }
 
     fn to_bytes(&self, py: Python<'_>) -> Outcome<Vec<u8>> {
@@ -70,6 +94,10 @@ impl Grid {
 
     fn names(&self) -> Vec<&str> {
         self.grid.names()
+    }
+
+    fn vectors(&self) -> Vec<(&str, usize)> {
+        self.grid.vectors()
     }
 
     fn geometry(&self) -> Geometry {
@@ -86,12 +114,17 @@ impl Grid {
 
     /// A new array, with the cells in one line.
     fn values<'py>(&self, py: Python<'py>, name: String) -> Outcome<Bound<'py, PyArray1<f64>>> {
-        let grid = self.grid.clone();
-        let owner = Bound::new(py, Band(background::run(py, move |control| grid.to_values(&name, &control.cancel))?))?;
+        let values = self.read(py, name.clone(), move |grid, cancel| grid.to_values(&name, cancel))?;
+        let owner = Bound::new(py, Band(values))?;
         let mut band = owner.borrow_mut();
         let values = ArrayViewMut1::from((*band.0).as_mut());
         // SAFETY: the array keeps `owner` alive, and a `Band` has no method that could touch or move its values.
         Ok(unsafe { PyArray1::borrow_from_array(&values, owner.clone().into_any()) })
+    }
+
+    fn to_device(&self, py: Python<'_>, dtype: &str) -> Outcome<DeviceResult> {
+        let parsed = dtype.parse::<Dtype>()?;
+        self.read(py, (self.grid.is_resident(), dtype), move |grid, _| grid.to_device(parsed).map(DeviceResult))
     }
 
     fn save(&self, py: Python<'_>, paths: Vec<PathBuf>, dtype: Option<String>) -> Outcome<Vec<String>> {

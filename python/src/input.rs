@@ -1,42 +1,46 @@
 //! The points of a job, as the package hands them over: a table, files, or an iterator of tables.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 use gridfold::{Batches, Columns, Dtype, Points, Values};
-use numpy::PyUntypedArray;
 use pyo3::prelude::*;
-use pyo3::types::PyIterator;
+use pyo3::types::{PyIterator, PyList, PyTuple};
 
 use crate::arrays::{Chunks, Unreadable};
+use crate::device_arrays::Foreign;
 use crate::error::Outcome;
 use crate::files::Files;
 
 /// `gridfold._tables.Table`.
 #[derive(FromPyObject)]
 struct Table<'py> {
-    columns: Vec<(String, Content<'py>)>,
+    /// Each is a list of NumPy's arrays, a tuple that describes an array on a GPU, or else unreadable.
+    columns: Vec<(String, Bound<'py, PyAny>)>,
     crs: Option<String>,
 }
 
-#[derive(FromPyObject)]
-enum Content<'py> {
-    Unreadable { count: usize, why: String },
-    Chunks(Vec<Bound<'py, PyUntypedArray>>),
-}
-
 impl Table<'_> {
-    /// `reading` is dropped when nothing can read the arrays any more.
-    fn columns(self, reading: Option<Sender<()>>) -> Outcome<Columns<'static>> {
-        let columns = self.crs.map(|crs| crs.parse()).transpose()?.into_iter().fold(Columns::new(), Columns::crs);
-        self.columns.into_iter().try_fold(columns, |columns, (name, content)| {
-            Ok(match content {
-                Content::Unreadable { count, why } => columns.with_values(&name, Unreadable { count, why })?,
-                Content::Chunks(arrays) => {
-                    columns.with_values(&name, Watched { chunks: Chunks::new(&arrays)?, _reading: reading.clone() })?
-                }
-            })
-        })
+    /// The columns, and a hash of their names and types. `reading` is dropped when nothing can read the arrays any more.
+    fn columns(self, reading: Option<Sender<()>>) -> Outcome<(Columns<'static>, u64)> {
+        let mut columns = self.crs.map(|crs| crs.parse()).transpose()?.into_iter().fold(Columns::new(), Columns::crs);
+        let mut schema = DefaultHasher::new();
+        for (name, content) in &self.columns {
+            name.hash(&mut schema);
+            columns = if content.is_instance_of::<PyList>() {
+                let chunks = Chunks::new(&content.extract::<Vec<_>>()?)?;
+                std::mem::discriminant(&chunks.dtype()).hash(&mut schema);
+                columns.with_values(name, Watched { chunks, _reading: reading.clone() })?
+            } else if content.is_instance_of::<PyTuple>() {
+                let array = content.extract::<Foreign>()?;
+                array.dtype().hash(&mut schema);
+                columns.with_device(name, array.column(name, reading.clone())?)?
+            } else {
+                columns.with_values(name, content.extract::<Unreadable>()?)?
+            };
+        }
+        Ok((columns, schema.finish()))
     }
 }
 
@@ -64,7 +68,11 @@ impl Values for Watched {
 }
 
 pub enum Input {
-    Columns(Columns<'static>),
+    /// `schema` is a hash of the columns' names and types.
+    Columns {
+        columns: Columns<'static>,
+        schema: u64,
+    },
     Files(Arc<gridfold::Files>),
     Tables(Py<PyIterator>),
 }
@@ -78,7 +86,8 @@ impl<'py> FromPyObject<'_, 'py> for Input {
         } else if let Ok(tables) = object.cast::<PyIterator>() {
             Ok(Self::Tables(tables.to_owned().unbind()))
         } else {
-            Ok(Self::Columns(object.extract::<Table>()?.columns(None)?))
+            let (columns, schema) = object.extract::<Table>()?.columns(None)?;
+            Ok(Self::Columns { columns, schema })
         }
     }
 }
@@ -99,7 +108,7 @@ impl Feed {
         let table = self.tables.bind(py).clone().next().transpose()?;
         let batch = table.map(|table| table.extract::<Table>()?.columns(Some(reading))).transpose()?;
         // A job that no longer listens has an error of its own to report.
-        let _ = self.batches.send(batch.map(|columns| (columns, read)));
+        let _ = self.batches.send(batch.map(|(columns, _)| (columns, read)));
         Ok(())
     }
 }
@@ -118,7 +127,7 @@ impl Input {
 
     pub fn split(self) -> (Source, Option<Feed>) {
         match self {
-            Self::Columns(columns) => (Source::Columns(columns), None),
+            Self::Columns { columns, .. } => (Source::Columns(columns), None),
             Self::Files(files) => (Source::Files(files), None),
             Self::Tables(tables) => {
                 let (batches, received) = bounded(1);

@@ -1,39 +1,33 @@
-//! Jobs, from the plain dictionaries that the package makes of a user's options.
+//! Jobs and maps, from the plain dictionaries that the package makes of a user's options.
 
-use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use gridfold::{Ground, Kernel};
+use gridfold::Kernel;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use crate::additions::{AddedColumns, Arguments};
 use crate::error::Outcome;
 use crate::geometry::Geometry;
 use crate::input::Input;
 
+/// A number that no other job or map has. Those that differ only in their [`Arguments`] share it.
+fn new_identity() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-pub struct KernelSpec {
+struct KernelSpec {
     /// With no source, it is a path.
     name: String,
     source: Option<String>,
-    params: Vec<(String, f64)>,
-    tables: Vec<(String, Table)>,
-}
-
-#[derive(FromPyObject)]
-enum Table {
-    File(PathBuf),
-    Values(Vec<f64>),
 }
 
 impl KernelSpec {
-    pub fn kernel(self) -> gridfold::Result<Kernel> {
-        let kernel = self.source.map_or_else(|| Kernel::open(&self.name), |source| Kernel::new(&self.name, &source))?;
-        let kernel = self.params.iter().try_fold(kernel, |kernel, (name, value)| kernel.param(name, *value))?;
-        self.tables.into_iter().try_fold(kernel, |kernel, (name, table)| match table {
-            Table::File(path) => kernel.table_file(&name, path),
-            Table::Values(values) => kernel.table(&name, values),
-        })
+    fn kernel(self) -> gridfold::Result<Kernel> {
+        self.source.map_or_else(|| Kernel::open(&self.name), |source| Kernel::new(&self.name, &source))
     }
 }
 
@@ -45,13 +39,13 @@ struct JobSpec {
     bounds: Option<Vec<f64>>,
     origin: Option<Vec<f64>>,
     axes: Option<Vec<String>>,
+    wrap: Option<Vec<String>>,
     stats: Vec<String>,
     filters: Vec<String>,
     radius: Option<f64>,
     fill: usize,
-    ground: Option<PathBuf>,
-    kernel: Option<KernelSpec>,
     first_index: u64,
+    resident: Option<bool>,
     tile: Option<Vec<(usize, usize)>>,
 }
 
@@ -61,10 +55,10 @@ impl JobSpec {
         let job = self.shape.map_or_else(|| Job::cells(self.cell), Job::shape);
         let job = self.bounds.into_iter().fold(job.fill(self.fill).first_index(self.first_index), Job::bounds);
         let job = self.axes.into_iter().fold(self.origin.into_iter().fold(job, Job::origin), Job::axes);
+        let job = self.wrap.into_iter().fold(job, Job::wrap);
+        let job = self.resident.into_iter().fold(job, Job::resident);
         let job = self.stats.iter().try_fold(self.radius.into_iter().fold(job, Job::radius), |job, s| job.stat(s))?;
         let job = self.filters.iter().try_fold(job, |job, condition| job.filter(condition))?;
-        let job = self.kernel.map(KernelSpec::kernel).transpose()?.into_iter().fold(job, Job::kernel);
-        let job = self.ground.map(Ground::open).transpose()?.iter().fold(job, Job::ground);
         job.axis_names()?;
         let ranges = |tile: Vec<(usize, usize)>| Vec::from_iter(tile.into_iter().map(|(start, end)| start..end));
         self.tile.map(ranges).into_iter().try_fold(job, Job::tile)
@@ -72,33 +66,98 @@ impl JobSpec {
 }
 
 #[pyclass(frozen, module = "gridfold._native")]
-pub struct Job(pub gridfold::Job);
+pub struct Job {
+    pub job: gridfold::Job,
+    pub identity: u64,
+    kernel: Option<Kernel>,
+}
 
 #[pymethods]
 impl Job {
     #[new]
-    fn new(py: Python<'_>, spec: JobSpec) -> Outcome<Self> {
-        Ok(Self(py.detach(|| spec.job())?))
+    fn new(spec: &Bound<'_, PyAny>) -> Outcome<Self> {
+        let job = spec.extract::<JobSpec>()?.job()?;
+        let kernel = spec.get_item("kernel")?.extract::<Option<KernelSpec>>()?.map(KernelSpec::kernel).transpose()?;
+        let job = AddedColumns::read(spec)?.add_to(job)?;
+        Self { job, identity: new_identity(), kernel }.with_arguments(spec.extract()?)
+    }
+
+    fn with_arguments(&self, arguments: Arguments) -> Outcome<Self> {
+        let kernel = self.kernel.clone().map(|kernel| arguments.set_params(kernel)).transpose()?;
+        let job = kernel.iter().cloned().fold(self.job.clone(), gridfold::Job::kernel);
+        Ok(Self { job: arguments.add_tables(job)?, identity: self.identity, kernel })
     }
 
     fn axes(&self) -> Outcome<Vec<&str>> {
-        Ok(self.0.axis_names()?)
+        Ok(self.job.axis_names()?)
+    }
+
+    fn kernel_columns(&self) -> Vec<String> {
+        self.kernel.iter().flat_map(Kernel::column_names).collect()
     }
 
     fn geometry(&self, ranges: Vec<[f64; 2]>) -> Outcome<Geometry> {
-        Ok(Geometry(self.0.geometry(&ranges)?))
+        Ok(Geometry(self.job.geometry(&ranges)?))
     }
 
     fn outline<'py>(&self, py: Python<'py>, input: Input) -> Outcome<Bound<'py, PyDict>> {
-        let job = self.0.clone();
+        let job = self.job.clone();
         let outline = crate::background::fold(py, input, None, move |points, _| job.outline(points))?;
         let fields = PyDict::new(py);
         fields.set_item("columns", outline.columns)?;
         fields.set_item("bands", outline.bands)?;
+        fields.set_item("vectors", outline.vectors)?;
+        fields.set_item("sees_every_point", outline.sees_every_point)?;
         fields.set_item("cell_bytes", outline.cell_bytes)?;
         fields.set_item("merges", outline.merges)?;
         fields.set_item("reads_index", outline.reads_index)?;
         fields.set_item("reach", outline.reach)?;
         Ok(fields)
+    }
+}
+
+#[derive(FromPyObject)]
+enum Rule {
+    Expression(String),
+    Expressions(Vec<String>),
+    Kernel(KernelSpec),
+}
+
+#[pyclass(frozen, module = "gridfold._native")]
+pub struct Map {
+    pub map: gridfold::Map,
+    pub identity: u64,
+    /// A map is made from its kernel, so other parameters need the added columns again.
+    kernel: Option<(Kernel, AddedColumns)>,
+}
+
+#[pymethods]
+impl Map {
+    #[new]
+    fn new(spec: &Bound<'_, PyAny>) -> Outcome<Self> {
+        let (map, kernel) = match spec.get_item("rule")?.extract()? {
+            Rule::Expression(expression) => (gridfold::Map::expression(&expression)?, None),
+            Rule::Expressions(expressions) => (gridfold::Map::expressions(expressions)?, None),
+            Rule::Kernel(kernel) => {
+                let kernel = kernel.kernel()?;
+                (gridfold::Map::kernel(kernel.clone())?, Some(kernel))
+            }
+        };
+        let added = AddedColumns::read(spec)?;
+        let map = added.add_to(map)?;
+        let kernel = kernel.map(|kernel| (kernel, added));
+        Self { map, identity: new_identity(), kernel }.with_arguments(spec.extract()?)
+    }
+
+    fn with_arguments(&self, arguments: Arguments) -> Outcome<Self> {
+        let map = match &self.kernel {
+            Some((kernel, added)) => added.add_to(gridfold::Map::kernel(arguments.set_params(kernel.clone())?)?)?,
+            None => self.map.clone(),
+        };
+        Ok(Self { map: arguments.add_tables(map)?, identity: self.identity, kernel: self.kernel.clone() })
+    }
+
+    fn kernel_columns(&self) -> Vec<String> {
+        self.kernel.iter().flat_map(|(kernel, _)| kernel.column_names()).collect()
     }
 }

@@ -6,19 +6,29 @@
 // Each module uses only those in the groups above its own.
 mod error;
 
+mod strides;
+
 mod arrays;
 mod dlpack;
 mod files;
 mod geometry;
 mod reports;
 
+mod device_arrays;
+
 mod input;
 
 mod background;
 
+mod pace;
+mod turns;
+
 mod grid;
-mod job;
 mod segments;
+
+mod additions;
+
+mod job;
 
 mod session;
 mod timeline;
@@ -35,12 +45,15 @@ mod _native {
     #[pymodule_export]
     use super::{
         accumulator::Accumulator,
-        command, devices,
+        command,
+        device_arrays::DeviceResult,
+        devices,
+        dlpack::read_dlpack,
         files::Files,
         geometry::Geometry,
         grid::Grid,
-        job::Job,
-        open_files, read_text,
+        job::{Job, Map},
+        open_files, open_memory, read_text,
         reports::BenchReport,
         search_for_nvrtc_in,
         segments::{Lease, Segments},
@@ -62,6 +75,18 @@ mod _native {
 #[pyfunction]
 fn open_files(py: Python<'_>, inputs: Vec<PathBuf>, reading: files::Reading) -> error::Outcome<files::Files> {
     background::run(py, move |_| Ok(files::Files(gridfold::Files::open_with(inputs, &reading.options()?)?.into())))
+}
+
+/// Each file has a name, and its content in pieces.
+#[pyfunction]
+fn open_memory(
+    py: Python<'_>,
+    inputs: Vec<(String, Vec<arrays::Lent<u8>>)>,
+    reading: files::Reading,
+) -> error::Outcome<files::Files> {
+    let boxed = |pieces: Vec<_>| pieces.into_iter().map(|piece| Box::new(piece) as _).collect();
+    let inputs = inputs.into_iter().map(|(name, pieces)| (name, boxed(pieces))).collect();
+    background::run(py, move |_| Ok(files::Files(gridfold::Files::in_memory(inputs, &reading.options()?)?.into())))
 }
 
 #[pyfunction]

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::background::{Background, lock};
+use crate::dlpack;
 use crate::error::Outcome;
 use crate::input::Input;
 use crate::timeline::{TimelineFile, report_of};
@@ -38,9 +39,8 @@ impl Lease {
         Ok((column.dtype().to_string(), address))
     }
 
-    fn dlpack<'py>(&self, py: Python<'py>, name: &str, versioned: bool) -> Outcome<Bound<'py, PyCapsule>> {
-        let (column, address) = self.lease.column(name)?;
-        Ok(crate::dlpack::capsule(py, &self.lease, (column.dtype(), address), self.points, versioned)?)
+    fn dlpack<'py>(&self, py: Python<'py>, view: dlpack::View, versioned: bool) -> PyResult<Bound<'py, PyCapsule>> {
+        dlpack::capsule(py, Box::new(self.lease.clone()), self.lease.ordinal(), view, versioned)
     }
 
     fn hand_to(&self, stream: usize) -> Outcome<()> {

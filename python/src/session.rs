@@ -4,20 +4,25 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use gridfold::{Bench, Dtype, Element, Ground, Keep, Map, Outputs, Points, Segmentation, human};
-use numpy::ndarray::ArrayViewMut1;
+use gridfold::{Bench, Columns, Dtype, Element, ErrorKind, Keep, Map, Outputs, Points, Segmentation, human};
+use numpy::ndarray::{ArrayViewMut1, aview1};
 use numpy::{PyArray1, PyUntypedArray};
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
+use crate::additions::{AddedColumns, Arguments};
 use crate::arrays::Writable;
 use crate::background::{self, Control, lock};
+use crate::device_arrays::DeviceResult;
 use crate::error::{Outcome, usage};
 use crate::grid::Grid;
 use crate::input::Input;
-use crate::job::{Job, KernelSpec};
+use crate::job::{self, Job};
+use crate::pace::{Pace, Workload};
 use crate::reports::{self, BenchReport};
 use crate::segments::Segments;
 use crate::timeline::{TimelineFile, report_of};
+use crate::turns::Turns;
 
 /// Python takes some hundreds of microseconds to launch a kernel, and a segment of this size several milliseconds to
 /// arrive.
@@ -53,20 +58,6 @@ impl Settings {
 }
 
 #[derive(FromPyObject)]
-enum Rule {
-    Expression(String),
-    Kernel(KernelSpec),
-}
-
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-struct MapSpec {
-    rule: Rule,
-    ground: Option<PathBuf>,
-    timeline: Option<PathBuf>,
-}
-
-#[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 struct ThinSpec {
     keep: String,
@@ -80,7 +71,6 @@ struct ThinSpec {
 struct SegmentsSpec {
     columns: Vec<String>,
     points: Option<usize>,
-    ground: Option<PathBuf>,
     timeline: Option<PathBuf>,
 }
 
@@ -97,18 +87,49 @@ struct Sweep {
 type Thinned<'py> = (Bound<'py, PyArray1<i64>>, Vec<(&'static str, Bound<'py, PyArray1<f64>>)>, String, Vec<String>);
 
 #[pyclass(frozen, module = "gridfold._native")]
-pub struct Session(Arc<Mutex<gridfold::Session>>);
+pub struct Session {
+    shared: Arc<Mutex<gridfold::Session>>,
+    pace: Arc<Pace>,
+    turns: Turns,
+}
 
 impl Session {
+    /// `kind` tells the jobs apart whose time can be foreseen from an earlier run. It is `None` for any other.
     fn fold<T: Send + 'static>(
         &self,
         py: Python<'_>,
+        kind: Option<(u64, &str)>,
         input: Input,
         progress: Option<Py<PyAny>>,
         work: impl FnOnce(&mut gridfold::Session, &dyn Points, &Control) -> gridfold::Result<T> + Send + 'static,
     ) -> Outcome<T> {
-        let session = self.0.clone();
-        background::fold(py, input, progress, move |points, control| work(&mut lock(&session), points, control))
+        let session = self.shared.clone();
+        self.pace.timed(kind.and_then(|kind| Workload::on(&input, kind)), |thread| {
+            thread.fold(py, input, progress, drop, move |points, control| work(&mut lock(&session), points, control))
+        })
+    }
+
+    /// Runs a map. `work` is given it ready to be watched and stopped.
+    fn mapping<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        (map, dtype): (&job::Map, Dtype),
+        input: Input,
+        progress: Option<Py<PyAny>>,
+        timeline: Option<PathBuf>,
+        work: impl FnOnce(&mut gridfold::Session, &Map, &dyn Points) -> gridfold::Result<T> + Send + 'static,
+    ) -> Outcome<T> {
+        let identity = map.identity;
+        let map = map.map.clone();
+        let inputs = input.files();
+        self.fold(py, Some((identity, &dtype.to_string())), input, progress, move |session, points, control| {
+            let timeline = TimelineFile::new(timeline);
+            let outputs = timeline.outputs(inputs.as_deref())?;
+            let map = timeline.attach(map, Map::timeline).cancel(&control.cancel).progress(control.watcher());
+            let made = work(session, &map, points)?;
+            outputs.write_report(report_of(session))?;
+            Ok(made)
+        })
     }
 }
 
@@ -116,7 +137,19 @@ impl Session {
 impl Session {
     #[new]
     fn new(py: Python<'_>, settings: Settings) -> Outcome<Self> {
-        background::run(py, move |_| Ok(Self(Arc::new(Mutex::new(settings.open()?)))))
+        let session = background::run(py, move |_| settings.open())?;
+        Ok(Self { shared: Arc::new(Mutex::new(session)), pace: Arc::default(), turns: Turns::default() })
+    }
+
+    /// A `with` block is one thread's turn.
+    fn __enter__(this: Bound<'_, Self>) -> Outcome<Bound<'_, Self>> {
+        this.get().turns.begin(this.py())?;
+        Ok(this)
+    }
+
+    #[pyo3(signature = (*_failure))]
+    fn __exit__(&self, _failure: &Bound<'_, PyTuple>) {
+        self.turns.end();
     }
 
     fn grid(
@@ -128,9 +161,11 @@ impl Session {
         timeline: Option<PathBuf>,
         checkpoint: Option<(PathBuf, Option<Duration>)>,
     ) -> Outcome<Grid> {
-        let job = job.0.clone();
+        let identity = job.identity;
+        let job = job.job.clone();
         let inputs = input.files();
-        self.fold(py, input, progress, move |session, points, control| {
+        let pace = self.pace.clone();
+        self.fold(py, Some((identity, "grid")), input, progress, move |session, points, control| {
             let timeline = TimelineFile::new(timeline);
             let outputs = timeline.outputs(inputs.as_deref())?;
             let mut job = timeline.attach(control.apply(job), gridfold::Job::timeline);
@@ -139,7 +174,7 @@ impl Session {
                 control.insist_on_ending();
             }
             let grid = session.run(&job, points)?;
-            outputs.write(&grid).map(|_| Grid::new(grid, inputs))
+            outputs.write(&grid).map(|_| Grid::of_job(grid, inputs, pace, identity))
         })
     }
 
@@ -151,10 +186,12 @@ impl Session {
         input: Input,
         progress: Option<Py<PyAny>>,
     ) -> Outcome<Thinned<'py>> {
-        let job = job.0.clone();
-        let keep = spec.keep.parse::<Keep>()?;
+        let rule = spec.keep.clone();
+        let kind = spec.outputs.is_empty().then_some((job.identity, rule.as_str()));
+        let job = job.job.clone();
+        let keep = rule.parse::<Keep>()?;
         let inputs = input.files();
-        let (thinned, notes) = self.fold(py, input, progress, move |session, points, control| {
+        let (thinned, notes) = self.fold(py, kind, input, progress, move |session, points, control| {
             let timeline = TimelineFile::new(spec.timeline);
             let job = timeline.attach(control.apply(job), gridfold::Job::timeline);
             let outputs = Outputs::new(&spec.outputs)?.cancel(&control.cancel);
@@ -178,30 +215,50 @@ impl Session {
         Ok((unsafe { PyArray1::borrow_from_array(&indexes, owner.clone().into_any()) }, centroids, report, notes))
     }
 
+    fn thin_to_device(
+        &self,
+        py: Python<'_>,
+        job: &Job,
+        rule: &str,
+        input: Input,
+        progress: Option<Py<PyAny>>,
+        timeline: Option<PathBuf>,
+    ) -> Outcome<DeviceResult> {
+        let kind = Some((job.identity, rule));
+        let job = job.job.clone();
+        let keep = rule.parse::<Keep>()?;
+        let inputs = input.files();
+        self.fold(py, kind, input, progress, move |session, points, control| {
+            let timeline = TimelineFile::new(timeline);
+            let outputs = timeline.outputs(inputs.as_deref())?;
+            let job = timeline.attach(control.apply(job), gridfold::Job::timeline);
+            let indexes = session.thin_to_device(&job, &keep, points)?;
+            outputs.write_report(report_of(session))?;
+            Ok(DeviceResult(indexes))
+        })
+    }
+
     fn plan(&self, py: Python<'_>, job: &Job, keep: Option<&str>, input: Input) -> Outcome<String> {
-        let job = job.0.clone();
+        let job = job.job.clone();
         let keep = keep.map(str::parse::<Keep>).transpose()?;
-        let plan = self.fold(py, input, None, move |session, points, control| match keep {
+        let plan = self.fold(py, None, input, None, move |session, points, control| match keep {
             Some(keep) => session.plan_thin(&control.apply(job), &keep, points),
             None => session.plan(&control.apply(job), points),
         })?;
         Ok(reports::plan(&plan))
     }
 
-    /// Returns the number of results. With `in_place`, `out` is the one column, of that name, and `input` is not read.
+    /// Returns the number of points. With `in_place`, `out` is the one column, of that name, and `input` is not read.
     fn map(
         &self,
-        py: Python<'_>,
-        spec: MapSpec,
+        map: &job::Map,
         input: Input,
         out: &Bound<'_, PyUntypedArray>,
         in_place: Option<String>,
         progress: Option<Py<PyAny>>,
+        timeline: Option<PathBuf>,
     ) -> Outcome<u64> {
-        let map = match spec.rule {
-            Rule::Expression(expression) => Map::expression(&expression)?,
-            Rule::Kernel(kernel) => Map::kernel(kernel.kernel()?)?,
-        };
+        let py = out.py();
         let mut out = Writable::new(out)?;
         let typed = match out.dtype {
             Dtype::U8 => map_as::<u8>,
@@ -216,58 +273,78 @@ impl Session {
             Dtype::F64 => map_as::<f64>,
             other => return Err(usage(format!("a map cannot write {other}")).into()),
         };
-        let inputs = input.files();
-        self.fold(py, input, progress, move |session, points, control| {
-            let timeline = TimelineFile::new(spec.timeline);
-            let outputs = timeline.outputs(inputs.as_deref())?;
-            let map = spec.ground.map(Ground::open).transpose()?.iter().fold(map, Map::ground);
-            let map = timeline.attach(map, Map::timeline).cancel(&control.cancel).progress(control.watcher());
-            typed(session, &map, points, in_place.as_deref(), &mut out)?;
-            let report = report_of(session);
-            outputs.write_report(report)?;
-            Ok(report.points.read)
+        self.mapping(py, (map, out.dtype), input, progress, timeline, move |session, map, points| {
+            typed(session, map, points, in_place.as_deref(), &mut out)?;
+            Ok(report_of(session).points.read)
+        })
+    }
+
+    fn map_to_device(
+        &self,
+        py: Python<'_>,
+        map: &job::Map,
+        input: Input,
+        dtype: &str,
+        progress: Option<Py<PyAny>>,
+        timeline: Option<PathBuf>,
+    ) -> Outcome<DeviceResult> {
+        let dtype = dtype.parse()?;
+        self.mapping(py, (map, dtype), input, progress, timeline, move |session, map, points| {
+            session.map_to_device(map, points, dtype).map(DeviceResult)
         })
     }
 
     /// With `sample`, made-up points take the place of `input`.
     fn bench(&self, py: Python<'_>, job: &Job, input: Input, sample: bool, sweep: Sweep) -> Outcome<BenchReport> {
         let Sweep { segments, buffers, threads, repeats } = sweep;
-        let job = job.0.clone();
+        let job = job.job.clone();
         let bench = Bench::new().segment(segments).buffers(buffers).threads(threads);
-        self.fold(py, input, None, move |session, points, control| {
+        self.fold(py, None, input, None, move |session, points, control| {
             let sample = sample.then(|| Bench::sample(session)).transpose()?;
             let points = sample.as_ref().map_or(points, |sample| sample);
             session.bench(&bench.repeats(repeats), &job.cancel(&control.cancel), points).map(BenchReport)
         })
     }
 
-    fn segments(
-        &self,
-        py: Python<'_>,
-        spec: SegmentsSpec,
-        input: Input,
-        progress: Option<Py<PyAny>>,
-    ) -> Outcome<Segments> {
-        let how = Segmentation::of(spec.columns).bytes(SEGMENT_BYTES);
-        let how = spec.points.into_iter().fold(how, Segmentation::points);
-        let ground = py.detach(|| spec.ground.map(Ground::open).transpose())?;
-        let how = ground.iter().fold(how, Segmentation::ground);
-        Segments::start(self.0.clone(), input, how, progress, TimelineFile::new(spec.timeline))
+    fn segments(&self, spec: &Bound<'_, PyAny>, input: Input, progress: Option<Py<PyAny>>) -> Outcome<Segments> {
+        let SegmentsSpec { columns, points, timeline } = spec.extract()?;
+        let how = points.into_iter().fold(Segmentation::of(columns).bytes(SEGMENT_BYTES), Segmentation::points);
+        let how = AddedColumns::read(spec)?.add_to(how)?;
+        let how = spec.extract::<Arguments>()?.add_tables(how)?;
+        // A loop that is left early may still hold the session.
+        self.pace.forget();
+        Segments::start(self.shared.clone(), input, how, progress, TimelineFile::new(timeline))
+    }
+
+    /// How many rows of this size a segment has by default: the greatest power of two that fits.
+    fn rows_in_a_segment(&self, py: Python<'_>, row_bytes: usize) -> Outcome<usize> {
+        let session = self.shared.clone();
+        background::run(py, move |_| {
+            let mut rows = 1 << (SEGMENT_BYTES / row_bytes).max(1).ilog2();
+            // A plan has no more room than its points need, so these are many.
+            let one = aview1(&[0u8]);
+            let bytes = Columns::new().with("bytes", one.broadcast(1 << 30).expect("one value broadcasts"))?;
+            loop {
+                match lock(&session).plan_segments(&bytes, &Segmentation::default().points(rows * row_bytes)) {
+                    Err(error) if error.kind() == ErrorKind::Memory && rows > 1 => rows /= 2,
+                    planned => return planned.map(|_| rows),
+                }
+            }
+        })
     }
 
     fn last_report(&self, py: Python<'_>) -> Outcome<Option<String>> {
-        let session = self.0.clone();
-        background::run(py, move |_| Ok(lock(&session).last_report().map(reports::json)))
+        background::look(py, &self.shared, |session| session.last_report().map(reports::json))
     }
 
     fn held(&self, py: Python<'_>) -> Outcome<String> {
-        let session = self.0.clone();
-        background::run(py, move |_| Ok(reports::json(&lock(&session).held())))
+        background::look(py, &self.shared, |session| reports::json(&session.held()))
     }
 
     /// With `wait` false, a job that is still stopping is left to give its memory back when it has.
     fn release(&self, py: Python<'_>, wait: bool) -> Outcome<()> {
-        let session = self.0.clone();
+        self.pace.forget();
+        let session = self.shared.clone();
         if !wait && session.try_lock().is_err() {
             return Ok(background::leave(move || lock(&session).release())?);
         }

@@ -37,6 +37,13 @@ def expect_top_and_count(grid, points):
     np.testing.assert_array_equal(grid["n"], count)
 
 
+def tops(points, values):
+    """The greatest value in each cell of `BOUNDS`. Those of a vector are `[element, y, x]`."""
+    top = np.full((12, 16, *values.shape[1:]), np.nan)
+    np.fmax.at(top, (points["y"].astype(int), points["x"].astype(int)), values)
+    return np.moveaxis(top, (0, 1), (-2, -1))
+
+
 def batches(points, size):
     for start in range(0, len(points["x"]), size):
         yield {name: values[start : start + size] for name, values in points.items()}
@@ -56,6 +63,10 @@ def python(source, *, variables=None, folder=None):
 
 def examples(page):
     return re.findall(r"^```python\n(.*?)^```", (PROJECT / page).read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def needs_a_real_gpu(example):
+    return "import numba" in example or "import torch" in example
 
 
 @functools.cache
@@ -107,13 +118,15 @@ class Driver:
 
 
 def fetch(view):
-    """A copy on the host of a segment's column, made on the stream that the view names."""
+    """A copy on the host of a `DeviceArray`, made on the stream that it names."""
     if has_gpu():
         import cupy
 
         return cupy.asarray(view).get()
     described = view.__cuda_array_interface__
     values = np.empty(described["shape"], described["typestr"])
+    if not values.size:
+        return values
     with Driver() as driver:
         # A copy to pageable memory is complete when the call returns.
         driver.call(

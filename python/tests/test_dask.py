@@ -34,6 +34,15 @@ JOBS = {
     "holes filled from past the bounds": {"cell": 0.5, "where": "intensity < 30", "fill": 2, "bounds": (3, 2, 12, 9)},
     "voxels": {"cell": (2, 2, 1)},
     "a histogram": {"axes": "intensity", "shape": 30},
+    "derived axes": {
+        "cell": 1,
+        "derive": {"x": "y - x", "k": "bin(intensity, e)"},
+        "axes": "x,k",
+        "tables": {"e": [9, 99]},
+    },
+    "an axis of indexes": {"cell": 1, "derive": {"run": "index / 500"}, "axes": "run"},
+    "a periodic axis": {"cell": 1, "bounds": (0, 0, 16, 4), "wrap": "y", "radius": 1.2},
+    "the cell's own columns": {"cell": 1, "stats": "max(cell_index), min(x - centre_x)"},
 }
 
 
@@ -98,6 +107,68 @@ def test_every_collection(tile):
         xr.Dataset({name: ("point", values) for name, values in uneven.items()}),
     ):
         expect_same(gridfold.dask.grid(points, tile=tile, **options), gridfold.grid(POINTS, **options))
+
+
+@pytest.mark.parametrize("tile", [False, 8])
+def test_vectors_and_points_of_several_dimensions(tile):
+    points = {"x": POINTS["x"], "y": POINTS["y"], "f": np.column_stack([POINTS["z"], POINTS["intensity"]])}
+    image = {name: values.reshape(100, 60, *values.shape[1:]) for name, values in points.items()}
+    options = {"cell": 1, "stats": "count, top=max(f), last(f_1)", "device": "cpu"}
+    dataset = xr.Dataset(
+        {"x": (("a", "b"), image["x"]), "y": (("b", "a"), image["y"].T), "f": (("a", "b", "c"), image["f"])}
+    )
+    for spread in (
+        {name: da.from_array(values, chunks=(999, 1)[: values.ndim]) for name, values in points.items()},
+        {name: da.from_array(values, chunks=33) for name, values in image.items()},
+        dataset.chunk(40),
+    ):
+        expect_same(gridfold.dask.grid(spread, tile=tile, **options), gridfold.grid(points, **options))
+
+
+@pytest.mark.parametrize("tile", [False, 8])
+def test_lookups_travel_to_the_workers(client, tile, tmp_path, monkeypatch):
+    """A median has no state, so that grid cannot be pickled."""
+    monkeypatch.chdir(tmp_path)
+    rasters = [
+        gridfold.grid(POINTS, cell=2, stats={name: stat})
+        for name, stat in zip("abcd", ["max", "median", "min", "sum"], strict=True)
+    ]
+    rasters[2].save("c.tif")
+    lookup = [*rasters[:2], "c.tif", rasters[3].to_xarray()["d"]]
+    options = {"cell": 1, "stats": "max(a + b + c + d), min(height)", "lookup": lookup, "ground": rasters[1]}
+    expect_same(gridfold.dask.grid(frame(3), tile=tile, **options), gridfold.grid(POINTS, **options))
+
+
+RISE = """#pragma gridfold columns(intensity)
+#pragma gridfold plane(top, f64, max)
+#pragma gridfold reach(2)
+#pragma gridfold finish(rise)
+__device__ void fold(const Point& p, Cell cell, const Params&) { cell.top.max(p.intensity); }
+__device__ void finish(gf::Folded cell, gf::Out out, const Params&) { out.rise = cell.offset(1, -2).top - cell.top; }"""
+CROWD = """#pragma gridfold reach(1)
+#pragma gridfold gather(crowd)
+__device__ void gather(gf::Points points, gf::Out out, const Params&) { out.crowd = points.offset(-1, 1).size(); }"""
+MIRROR = """#pragma gridfold columns(x, y)
+#pragma gridfold reach(all)
+#pragma gridfold plane(n, u32, add)
+__device__ void fold(const Point& p, Cell cell, const Params&) {
+    gf::at(cell, 15 - int(p.x), 11 - int(p.y)).n.add(1);
+}"""
+
+
+@pytest.mark.parametrize(
+    ("kernel", "merges"), [(RISE, False), (CROWD, False), (MIRROR, True)], ids=["finish", "gather", "at"]
+)
+def test_kernels_that_reach_across_tiles(compiler, kernel, merges):
+    options = {"cell": 1, "bounds": BOUNDS, "kernel": kernel, "device": "cpu"}
+    expected = gridfold.grid(POINTS, **options)
+    expect_same(gridfold.dask.grid(frame(), tile=5, **options), expected)
+    usual = gridfold.dask.grid(frame(), **options)
+    assert isinstance(usual, gridfold.Grid) == merges
+    expect_same(usual, expected)
+    if not merges:
+        with pytest.raises(gridfold.UsageError, match="no state"):
+            gridfold.dask.grid(frame(), tile=False, **options)
 
 
 @pytest.mark.parametrize("tile", [False, 3])

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import gridfold
 import pytest
-from support import PROJECT, examples, python
+from support import PROJECT, examples, needs_a_real_gpu, python
 
 LISTING = Path(__file__).with_name("api.txt")
 PROTOCOLS = re.compile("__(cuda.*|dlpack.*|enter|exit|getitem|iter|len|reduce)__")
@@ -45,7 +45,7 @@ def listing():
                 yield path + signature(thing)
                 continue
             made_by_users = "__init__" in vars(thing) and not dataclasses.is_dataclass(thing)
-            made_by_users = made_by_users and "_native" not in signature(thing)
+            made_by_users = made_by_users and ": _" not in signature(thing)
             bases = ", ".join(base.__name__ for base in thing.__bases__)
             yield f"{path}{signature(thing) if made_by_users else ''} < {bases}"
             yield from (f"{path}.{member}" for member in members(thing))
@@ -66,8 +66,8 @@ def test_docstrings(module):
 
 
 def test_the_docs(tmp_path, compiler):
-    """test_gpu.py runs the example that needs Numba."""
-    source = "\n".join(block for block in examples("docs/python.md") if "numba" not in block)
+    """test_gpu.py runs the examples that need Numba or torch."""
+    source = "\n".join(block for block in examples("docs/python.md") if not needs_a_real_gpu(block))
     assert "recommended" in python(source, folder=tmp_path)
     assert {"top.tif", "thin.laz", "first.gridfold"} <= {path.name for path in tmp_path.iterdir()}
 

@@ -11,7 +11,7 @@ import gridfold
 import numpy as np
 import pytest
 import support
-from support import BOUNDS, STATS, cloud, expect_top_and_count
+from support import BOUNDS, STATS, cloud, expect_top_and_count, tops
 
 pytestmark = pytest.mark.filterwarnings("error:views of segments:RuntimeWarning")
 
@@ -182,8 +182,121 @@ def test_an_array_that_is_kept_outlives_the_session(cupy, protocol):
     assert gpu.held() == []
 
 
-def test_the_example_in_the_docs(cupy, numba, tmp_path):
+JOB = {"cell": 1, "bounds": BOUNDS, "stats": STATS}
+
+
+def as_bands(array):
+    return dict(zip(STATS, array, strict=True))
+
+
+class OnlyInterface:
+    def __init__(self, array):
+        self.array = array
+        self.__cuda_array_interface__ = array.__cuda_array_interface__
+
+
+@pytest.mark.parametrize("own_stream", [False, True])
+def test_a_job_waits_for_torchs_stream_and_torch_for_the_job(torch, own_stream):
+    """Each frame is written late over the one before, and its result is read late, after our own array is gone."""
+    frames = [cloud(200_000, seed) for seed in range(6)]
+    sources = [torch.from_numpy(np.column_stack(list(frame.values()))).cuda() for frame in frames]
+    rows, copies = torch.zeros_like(sources[0]), []
+    torch.cuda.synchronize()
+    with gridfold.Session(device="cuda") as gpu, torch.cuda.stream(torch.cuda.Stream() if own_stream else None):
+        for number, source in enumerate(sources):
+            torch.cuda._sleep(CYCLES)
+            rows.copy_(source)
+            bands = gpu.grid(rows, **JOB).to_device()
+            tensor = torch.from_dlpack(bands) if number % 2 else torch.as_tensor(bands, device="cuda")
+            assert tensor.data_ptr() == bands.__cuda_array_interface__["data"][0]
+            torch.cuda._sleep(CYCLES)
+            copies.append(tensor.clone())
+            del bands, tensor
+    torch.cuda.synchronize()
+    for copy, frame in zip(copies, frames, strict=True):
+        expect_top_and_count(as_bands(copy.cpu().numpy()), frame)
+    assert gpu.held() == []
+
+
+@pytest.mark.parametrize("protocol", [lambda array: array, OnlyInterface])
+def test_a_job_waits_for_cupys_stream(cupy, protocol):
+    kernel, points = cupy.RawKernel(SLOW_COPY, "slow_copy"), cloud(50_000)
+    source, z = cupy.asarray(points["z"], "f4"), cupy.zeros(50_000, "f4")
+    with gridfold.Session(device="cuda") as gpu:
+        gpu.grid(points | {"z": z}, **JOB)
+        cupy.cuda.Device().synchronize()
+        with cupy.cuda.Stream(non_blocking=True):
+            kernel((196,), (256,), (source, z, np.int64(50_000), np.int64(10 * CYCLES)))
+            bands = gpu.grid(points | {"z": protocol(z)}, **JOB).to_device("float32")
+            taken = cupy.from_dlpack(bands)
+            assert taken.data.ptr == cupy.asarray(bands).data.ptr
+            expect_top_and_count(as_bands(taken.get()), points)
+
+
+def test_strides_vectors_and_complex_numbers(cupy, torch):
+    points = cloud(100_000)
+    features = np.random.default_rng(0).standard_normal((100_000, 64), np.float32)
+    columns = {
+        "x": cupy.asarray(points["x"][::-1].copy())[::-1],
+        "y": torch.from_numpy(np.repeat(points["y"], 2)).cuda()[1::2],
+        "f": torch.from_numpy(features).cuda(),
+        "by_channel": torch.from_numpy(features[:, :3].T.copy()).cuda().T,
+        "c": cupy.asarray(features).view("c8")[:, 1],
+        "one": torch.ones(1, device="cuda").expand(100_000),
+        "pinned": torch.from_numpy(points["z"]).pin_memory(),
+    }
+    expected = {
+        "f": features,
+        "by_channel": features[:, :3],
+        "c": features[:, 2:4],
+        "one": np.ones(100_000),
+        "pinned": points["z"],
+    }
+    grid = gridfold.grid(columns, cell=1, stats={name: f"max({name})" for name in expected})
+    assert grid.report["device"].startswith("cuda")
+    for name, values in expected.items():
+        np.testing.assert_array_equal(grid[name], tops(points, values))
+    np.testing.assert_array_equal(torch.from_dlpack(grid.to_device("float32"))[:64].cpu().numpy(), grid["f"])
+
+
+def test_numbas_arrays_are_read(numba):
+    points = cloud(100_000)
+    expect_top_and_count(gridfold.grid({name: numba.to_device(each) for name, each in points.items()}, **JOB), points)
+
+
+def test_device_arrays_are_not_copied(torch):
+    """A copy of the 1.5 GiB would show among the host's buffers, or the device's."""
+    rows = torch.rand((2**27, 3), device="cuda")
+    with gridfold.Session(device="cuda") as gpu:
+        grid = gpu.grid(rows, shape=(64, 64), bounds=(0, 0, 1, 1), stats="count")
+        assert sum(grid.report["memory"].values()) < 64 << 20
+        assert sum(row.bytes for row in gpu.held()) < 64 << 20
+    assert grid["count"].sum() == 2**27
+
+
+def test_map_and_thin_give_tensors(torch):
+    points = cloud(100_000)
+    tensors = {name: torch.from_numpy(values).cuda() for name, values in points.items()}
+    features = torch.from_dlpack(gridfold.map(tensors, ["x + y", "2 * z"], dtype="float32"))
+    assert torch.equal(features, torch.stack([tensors["x"] + tensors["y"], 2 * tensors["z"]], 1).float())
+    kept = torch.from_dlpack(gridfold.thin(tensors, cell=1, keep="highest"))
+    assert kept.is_cuda and kept.tolist() == gridfold.thin(points, cell=1, keep="highest", device="cpu").tolist()
+    with pytest.raises(gridfold.UsageError, match="`z` cannot be read where it is\n.*grad"):
+        gridfold.grid(tensors | {"z": tensors["z"].clone().requires_grad_()}, cell=1)
+
+
+def test_rows_of_a_signal_are_transformed(cupy):
+    signal = np.random.default_rng(0).standard_normal((1000, 256), np.float32)
+    with gridfold.Session(device="cuda") as gpu:
+        parts = [
+            cupy.fft.rfft(cupy.from_dlpack(each["signal"])).get()
+            for each in gpu.segments({"signal": signal}, segment=384)
+        ]
+    np.testing.assert_allclose(np.concatenate(parts), np.fft.rfft(signal), atol=1e-3)
+
+
+def test_the_examples_in_the_docs(cupy, numba, torch, tmp_path):
     first, *rest = support.examples("docs/python.md")
-    [own_kernels] = [block for block in rest if "numba" in block]
-    (tmp_path / "example.py").write_text(first[: first.index("result.save")] + own_kernels)
+    on_a_gpu = [block for block in rest if support.needs_a_real_gpu(block)]
+    (tmp_path / "example.py").write_text(first[: first.index("result.save")] + "".join(on_a_gpu))
     assert runpy.run_path(str(tmp_path / "example.py"))["gpu"].held() == []

@@ -184,8 +184,11 @@ def test_an_exception_in_a_generator_is_raised_and_frees_all(device, good):
     [
         ({"x": [1, 2], "y": [1, 2], "z": [1]}, "`z` has 1 values, but `x` has 2"),
         ({"x": [1], "y": [1], "z": ["tall"]}, "`z` is not numeric"),
-        ({"x": [1], "y": [1], "z": [1j]}, "complex128"),
-        ({"x": [1], "y": [1], "z": [[1, 2]]}, r"`z` has the shape \(1, 2\)"),
+        ({"x": [1], "y": [1], "z": 1}, r"`z` has the shape \(\)"),
+        ({"x": [1], "y": [1], "z": [[[1, 2]]]}, r"`z` has the shape \(1, 1, 2\)"),
+        ({"x": [1], "y": [1], "z": [[]]}, r"`z` has the shape \(1, 0\)"),
+        ({"x": [[1, 2]], "y": [[1], [2]], "z": [[1, 2]]}, r"`x` gives the points the shape \(1, 2\)"),
+        (pa.chunked_array([[1.0]]), "not of a table"),
         ({"x": [1, 2], "y": [1, 2], "z": [[1], [2, 3]]}, "`z` is not an array"),
         (pd.DataFrame({"x": [1], "y": [1], "z": ["tall"]}), "`z` is not numeric"),
         (pl.DataFrame({"x": [1], "y": [1], "z": ["tall"]}), "`z` is not numeric"),

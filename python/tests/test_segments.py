@@ -1,11 +1,11 @@
 """The loop over segments, and how long its buffers live. test_gpu.py has real kernels on real streams."""
 
-import ctypes
 import warnings
 
 import gridfold
 import numpy as np
 import pytest
+from other_library import tensor_in
 from support import BOUNDS, STATS, batches, cloud, expect_top_and_count, fetch
 
 POINTS = {**cloud(), "class": np.arange(5000).astype("u1")}
@@ -40,26 +40,11 @@ def test_the_default_segment_is_large_but_fits_the_limit(cuda):
             assert [len(segment) for segment in gpu.segments(points)] == sizes
 
 
-class Tensor(ctypes.Structure):
-    _fields_ = [
-        ("data", ctypes.c_void_p),
-        ("device", ctypes.c_int32 * 2),
-        ("ndim", ctypes.c_int32),
-        ("dtype", ctypes.c_uint8 * 4),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("strides", ctypes.POINTER(ctypes.c_int64)),
-    ]
-
-
-@pytest.mark.parametrize(("version", "name", "offset"), [(None, b"dltensor", 0), ((1, 0), b"dltensor_versioned", 32)])
-def test_dlpack_describes_the_same_memory(gpu, version, name, offset):
-    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
-
+@pytest.mark.parametrize("version", [None, (1, 0)])
+def test_dlpack_describes_the_same_memory(gpu, version):
     def described(view):
         capsule = view.__dlpack__(stream=2, max_version=version)
-        tensor = Tensor.from_address(pointer(capsule, name) + offset)
+        tensor = tensor_in(capsule, version is not None)
         assert (tensor.data, tuple(tensor.device)) == (view.__cuda_array_interface__["data"][0], (2, 0))
         return tensor.ndim, list(tensor.dtype), tensor.shape[0], tensor.strides[0]
 
@@ -129,3 +114,57 @@ def test_bad_loops(gpu):
         next(gpu.segments(POINTS, columns="clas"))
     with pytest.raises(gridfold.UsageError, match="needs a GPU"):
         next(gridfold.Session(device="cpu").segments(POINTS))
+
+
+ROWS = {
+    "flag": np.arange(50) % 3 == 0,
+    "frames": np.arange(50 * 12, dtype="f4").reshape(50, 3, 4),
+    "cropped": np.arange(50 * 7, dtype=">i2").reshape(50, 7)[:, 1:-1],
+    "transposed": np.arange(50 * 3, dtype="f2").reshape(3, 50).T,
+    "signal": np.arange(50) * (1 + 2j),
+}
+
+
+def refilled(points, size):
+    buffers = {name: np.empty_like(values[:size]) for name, values in points.items()}
+    for start in range(0, 50, size):
+        for name, values in points.items():
+            buffers[name][: 50 - start] = values[start : start + size]
+        yield {name: buffer[: 50 - start] for name, buffer in buffers.items()}
+
+
+@pytest.mark.parametrize("size", [None, 7, 10])
+@pytest.mark.parametrize(
+    "form",
+    [
+        dict,
+        lambda rows: refilled(rows, 3),
+        lambda rows: refilled(rows, 20),
+        lambda rows: [next(refilled(rows, 9)), {name: values[9:] for name, values in rows.items()}],
+    ],
+)
+def test_arrays_are_cut_along_their_first_dimension(gpu, size, form):
+    shown = []
+    seen = [
+        (segment.first_index, len(segment), segment.columns, [fetch(column) for column in segment])
+        for segment in gpu.segments(form(ROWS), segment=size, progress=shown.append)
+    ]
+    step = size or 50
+    assert [row[:3] for row in seen] == [(at, min(step, 50 - at), list(ROWS)) for at in range(0, 50, step)]
+    for at, (values, dtype) in enumerate(zip(ROWS.values(), ["u1", "f4", "i2", "f4", "c16"], strict=True)):
+        np.testing.assert_array_equal(np.concatenate([row[3][at] for row in seen]), values.astype(dtype), strict=True)
+    assert shown[-1].points == gpu.last_report["points"]["read"] == 50
+
+
+def test_rows_fit_the_limit_and_can_be_chosen(cuda):
+    points = {"frames": np.broadcast_to(np.zeros(2**16, "f4"), (100, 2**16)), "f": np.arange(200.0).reshape(100, 2)}
+    with gridfold.Session(device=cuda, memory="20MiB") as gpu:
+        shapes = [segment["frames"].shape for segment in gpu.segments(points, columns="Frames")]
+        assert len(shapes) > 1 and shapes[0] in [(16, 2**16), (32, 2**16)]
+        del points["frames"]
+        sums = [fetch(each["s"]) for each in gpu.segments(points, columns="s", derive={"s": "f_0 + f_1"})]
+        np.testing.assert_array_equal(sums[0], points["f"].sum(axis=1))
+        with pytest.raises(gridfold.UsageError, match="more than one number in a row"):
+            next(gpu.segments(points, derive={"s": "f_0 + f_1"}))
+        with pytest.raises(gridfold.UsageError, match=r"batch 1 are float64 of the shape \(1,\)"):
+            list(gpu.segments(iter([points, {"f": points["f"][:, :1]}])))

@@ -12,7 +12,8 @@ import dask
 import distributed
 
 from .. import _checks as check
-from .. import _inputs, _native, _specs, _views
+from .. import _datasets, _inputs, _native, _prepared, _rasters, _specs, _views
+from .._columns import is_a
 from .._grid import Grid
 from .._specs import Spec
 from ..errors import InputError, UsageError
@@ -44,25 +45,30 @@ def grid(
     """As `gridfold.grid`, on a cluster. The exact statistics have the same bits as on one machine.
 
     A small grid is computed now, by merging the states of the parts, and is a `Grid`. A grid of over 256 MiB, or with
-    a quantile, `mode` or `distinct`, is a lazy `xarray.Dataset` of tiles, so that no machine holds it all.
+    no state (a quantile, `mode`, `distinct`, `finish` or `gather`), is a lazy `xarray.Dataset` of tiles,
+    so that no machine holds it all.
 
     Args:
         points: Paths or `Files` that every machine sees under the same names; a Dask frame; a Dask array, N×3 or
-            structured; or a dictionary or tuple of Dask arrays.
+            structured; or a dictionary, tuple or xarray Dataset of Dask arrays.
         tile: `False` always merges. `True` always makes tiles, and a number makes them that many cells a side.
         client: The default is the current `distributed.Client`, or with none, Dask's threads.
         options: Those of `gridfold.grid`. With the default `device`, a worker uses a GPU if it has one. `memory` is
             for each worker, and `threads` defaults to the worker's own.
     """
     job, machine = _specs.split(options, GridOptions)
+    if "crs" not in job and is_a(points, "xarray", "Dataset"):
+        job["crs"] = _datasets.crs(points)
     spec = _portable(_specs.job(job))
     client = client or _current_client()
     side = None if isinstance(tile, bool | None) else check.whole("tile", tile, 1, 2**31)
     _specs.session(machine)
-    native = _native.Job(spec)
-    spread = _Spread(Work(spec, native.axes(), Machines(machine, client)), native, cloud(points, spec["crs"]), client)
+    native, needs = _prepared.job(spec)
+    spread = _Spread(Work(spec, native.axes(), needs, Machines(machine, client)), native, cloud(points, needs), client)
     if tile is False and not spread.outline["merges"]:
-        raise UsageError("quantiles, `mode` and `distinct` have no state that merges\n  help: leave `tile` out")
+        raise UsageError(
+            "quantiles, `mode`, `distinct`, `finish` and `gather` have no state that merges\n  help: leave `tile` out"
+        )
     if tile is False or (tile is None and spread.outline["merges"] and spread.state_bytes() <= MOST_MERGED):
         return spread.merged()
     return spread.tiled(side)
@@ -76,8 +82,8 @@ class _Spread:
         self.job = job
         self.cloud = points
         self.compute: Callable[..., Any] = lambda *tasks: dask.compute(*tasks, scheduler=client)
-        self.outline = job.outline(_inputs.opened(points.sample))
-        self.parts = points.parts(self.outline["columns"])
+        self.outline = job.outline(_inputs.opened(points.sample, work.needs))
+        self.parts = points.parts(self.outline["columns"], work.needs)
         self.part_bounds: list[PartBounds] = []
 
     def state_bytes(self) -> int:
@@ -95,7 +101,8 @@ class _Spread:
 
     def merged(self) -> Grid:
         unbounded = not self.work.spec["bounds"]
-        if self.outline["reads_index"] or (unbounded and self.work.spec["shape"]):
+        needs_whole_grid = self.work.spec["shape"] or self.work.needs.may_read("cell_index")
+        if self.outline["reads_index"] or (unbounded and needs_whole_grid):
             self.bounds_pass()
         try:
             return self._merge()
@@ -112,7 +119,7 @@ class _Spread:
     def _nothing(self) -> Any:
         """Points for a tile that no part reaches: an empty table, or the smallest part if that table lacks a name."""
         try:
-            self.job.outline(_inputs.opened(empty := self.cloud.empty()))
+            self.job.outline(_inputs.opened(empty := self.cloud.empty(), self.work.needs))
         except UsageError:
             return min(zip(self.part_bounds, self.parts, strict=True), key=lambda each: each[0].points)[1]
         return empty
@@ -141,6 +148,10 @@ class _Spread:
             return
         tasks = [dask.delayed(_work.bounds_pass)(self.work, part) for part in self.parts]
         self.part_bounds = list(self.compute(*tasks))
+        if self.outline["reads_index"] and any(self.work.needs.leading_columns(["index"])):
+            # An axis depends on the indexes, which are known only now that the parts have been counted.
+            works = [self.work.changed(first_index=first) for first in self.first_indexes()]
+            self.part_bounds = list(self.compute(*map(dask.delayed(_work.bounds_pass), works, self.parts)))
         if self.work.spec["bounds"]:
             return
         by_axis = zip(*(bounds.ranges for bounds in self.part_bounds if bounds.ranges), strict=True)
@@ -174,11 +185,27 @@ def _current_client() -> Any:
 
 def _portable(spec: Spec) -> Spec:
     """The spec with paths that do not depend on this process's folder, and a kernel's source in place of its path."""
-    if (kernel := spec["kernel"]) is not None:
-        _native.Job(spec | {"ground": None})
-        if kernel["source"] is None:
-            # Its headers are looked for beside this name.
-            kernel["name"] = os.path.abspath(kernel["name"])
-            kernel["source"] = _native.read_text(kernel["name"])
-        kernel["tables"] = [(name, os.path.abspath(t) if isinstance(t, str) else t) for name, t in kernel["tables"]]
-    return spec | {"ground": spec["ground"] and os.path.abspath(spec["ground"])}
+    if (kernel := spec["kernel"]) is not None and kernel["source"] is None:
+        # Its headers are looked for beside this name.
+        kernel = {"name": os.path.abspath(kernel["name"]), "source": _native.read_text(kernel["name"])}
+    return spec | {
+        "kernel": kernel,
+        "tables": [(name, os.path.abspath(each) if isinstance(each, str) else each) for name, each in spec["tables"]],
+        "ground": spec["ground"] and _portable_raster(spec["ground"]),
+        "lookup": [_portable_raster(each) for each in spec["lookup"]],
+    }
+
+
+def _portable_raster(raster: _rasters.RasterSpec) -> _rasters.RasterSpec:
+    if isinstance(raster, str):
+        return os.path.abspath(raster)
+    return _rasters.of_grid(raster) if isinstance(raster, Grid) and not _has_state(raster) else raster
+
+
+def _has_state(grid: Grid) -> bool:
+    """A grid is pickled as its state."""
+    try:
+        grid.to_bytes()
+    except UsageError:
+        return False
+    return True

@@ -11,6 +11,8 @@ import dask.array as da
 import numpy as np
 
 from .._native import Geometry
+from .._needs import plain
+from .._views import band_shapes
 from ..errors import UsageError
 from . import _work
 from ._cloud import Unopened
@@ -41,7 +43,7 @@ class Tiling:
         self._axes = self.geometry.axes()
 
     def bands(self, side: int | None) -> dict[str, Any]:
-        """A Dask array for each band. `side` is a tile's length in cells."""
+        """A Dask array for each band, or vector of bands. `side` is a tile's length in cells."""
         side = side or self._usual_side()
         if (count := self._count(side)) > MOST_TILES:
             raise UsageError(
@@ -50,7 +52,12 @@ class Tiling:
             )
         reaching = {at: part for at, part in enumerate(self.parts) if self.part_bounds[at].ranges}
         stacked = da.block(self._blocks(side, [], reaching))
-        return {name: stacked[at] for at, name in enumerate(self.outline["bands"])}
+        bands = {}
+        at = 0
+        for name, shape in band_shapes(self.outline["bands"], self.outline["vectors"]).items():
+            bands[name] = stacked[at : at + shape[0]] if shape else stacked[at]
+            at += math.prod(shape)
+        return bands
 
     def _count(self, side: int) -> int:
         return math.prod(math.ceil(cells / side) for _, cells, _ in self._axes)
@@ -73,6 +80,8 @@ class Tiling:
 
     def _narrowed(self, reaching: dict[int, Any], axis: int, span: range) -> dict[int, Any]:
         """The parts that reach these cells too. Tables are cut down, so that only what is needed travels."""
+        if self.outline["sees_every_point"]:
+            return reaching
         size = self._axes[axis][2]
         # Holes are filled from the cells across a tile's edge, within a layer.
         fill = self.work.spec["fill"] if axis < 2 else 0
@@ -87,13 +96,19 @@ class Tiling:
             if least <= high and greatest >= low:
                 whole = isinstance(part, Unopened) or not self._can_cut() or (low <= least and greatest <= high)
                 columns = self.outline["columns"]
-                narrowed[at] = part if whole else dask.delayed(_work.cut)(part, columns, columns[axis], low, high)
+                narrowed[at] = (
+                    part if whole else dask.delayed(_work.cut)(self.work, part, columns, columns[axis], low, high)
+                )
         return narrowed
 
     def _can_cut(self) -> bool:
-        """Cutting would change indexes, and a height above the ground is not in the table to cut by."""
-        by_height = self.work.spec["ground"] and "height" in map(str.lower, self.work.axes)
-        return not (self.outline["reads_index"] or by_height)
+        """Cutting would change indexes, and an axis that is computed is not in the table to cut by."""
+        axes = [plain(axis) for axis in self.work.axes]
+        computed = {plain(name) for name, _ in self.work.spec["derive"]} | (
+            {"height"} if self.work.spec["ground"] else set()
+        )
+        are_stored = [plain(column) for column in self.outline["columns"][: len(axes)]] == axes
+        return are_stored and computed.isdisjoint(axes) and not self.outline["reads_index"]
 
     def _tile(self, spans: list[range], reaching: dict[int, Any]) -> Any:
         work = self.work.changed(tile=[(span.start, span.stop) for span in spans])

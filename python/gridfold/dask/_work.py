@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from .. import _specs
 from .._grid import Grid
 from .._jobs import merge
+from .._needs import Needs, names_in, plain, quoted
 from .._specs import Spec
 from ._cloud import only, points_of
 from ._worker import Machines
@@ -31,13 +32,14 @@ class PartBounds:
 class Work:
     """A job and the machines to run it on. Not a dataclass, since Dask would take that apart to look for tasks."""
 
-    def __init__(self, spec: Spec, axes: list[str], machines: Machines) -> None:
+    def __init__(self, spec: Spec, axes: list[str], needs: Needs, machines: Machines) -> None:
         self.spec = spec
         self.axes = axes
+        self.needs = needs
         self.machines = machines
 
     def changed(self, **changes: Any) -> Work:
-        return Work(self.spec | changes, self.axes, self.machines)
+        return Work(self.spec | changes, self.axes, self.needs, self.machines)
 
     def run(self, parts: list[Any], device: str | None = None) -> Grid:
         with self.machines.session(device) as session:
@@ -47,10 +49,16 @@ class Work:
 def bounds_pass(work: Work, part: Any) -> PartBounds:
     """Counts a part's points and finds their ranges, on the CPU, which does that as fast as they can be read."""
     count = len(work.axes)
-    ends = [f"{end}({_specs.quoted(axis)})" for axis in work.axes for end in ("min", "max")]
+    ends = [f"{end}({quoted(axis)})" for axis in work.axes for end in ("min", "max")]
     options = {"shape": [1] * count, "bounds": [-EVERYWHERE] * count + [EVERYWHERE] * count, "axes": work.axes}
-    spec = _specs.job({**options, "stats": ends, "ground": work.spec["ground"], "crs": work.spec["crs"]})
-    grid = work.changed(**spec).run([part], "cpu")
+    spec = _specs.job({**options, "stats": ends})
+    kept = {name: work.spec[name] for name in ("ground", "lookup", "derive", "crs", "first_index")}
+    # The other tables are the kernel's, and this job has none.
+    derived = " ".join(expression for _, expression in work.spec["derive"])
+    kept["tables"] = [
+        (name, table) for name, table in work.spec["tables"] if plain(name) in map(plain, names_in(derived))
+    ]
+    grid = work.changed(**spec | kept).run([part], "cpu")
     found = [band.item() for band in grid.values()]
     counts = grid.report["points"]
     return PartBounds(counts["read"], list(zip(found[::2], found[1::2], strict=True)) if counts["used"] else [])
@@ -66,11 +74,12 @@ def combine(*states: bytes) -> bytes:
 
 def tile(work: Work, *parts: Any) -> NDArray[np.float64]:
     """All the bands, one after another."""
-    return np.stack(list(work.run(list(parts)).values()))
+    bands = work.run(list(parts)).values()
+    return np.concatenate([band.reshape(-1, *band.shape[-len(work.axes) :]) for band in bands])
 
 
-def cut(part: Any, columns: list[str], column: str, low: float, high: float) -> dict[str, NDArray[Any]]:
+def cut(work: Work, part: Any, columns: list[str], column: str, low: float, high: float) -> dict[str, NDArray[Any]]:
     """The points of a table in a closed range, in their order."""
-    arrays = only(part, columns)
+    arrays = only(part, columns, work.needs)
     inside = np.flatnonzero((arrays[column] >= np.float64(low)) & (arrays[column] <= np.float64(high)))
     return {name: values[inside] for name, values in arrays.items()}
