@@ -36,7 +36,7 @@ install_wheel() {
 # These are the Python tests that depend on the driver. The rest need Dask and Polars too.
 step_python() {
     install_wheel
-    python3 -m pytest --quiet --tb=short -p no:cacheprovider python/tests/test_{abilities,gpu,segments,process}.py
+    python3 -m pytest --quiet --tb=short -p no:cacheprovider python/tests/test_{abilities,device_arrays,examples,gpu,segments,process}.py
 }
 
 step_test() {
