@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import filecmp
 import math
+import runpy
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -142,6 +143,11 @@ def best(work: Callable[[], Result], repeats: int = 3) -> tuple[float, Result]:
         result = work()
         times.append(time.perf_counter() - started)
     return min(times), result
+
+
+def example(name: str) -> dict[str, Any]:
+    """What a program in examples/python defines."""
+    return runpy.run_path(str(Path(__file__).parent.parent / "examples/python" / f"{name}.py"))
 
 
 def same_files(one: Path, other: Path) -> bool:
