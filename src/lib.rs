@@ -74,7 +74,7 @@ pub use util::monitor::Progress;
 pub use util::timeline::Timeline;
 // These are public only for the Python package, as `command` is.
 #[doc(hidden)]
-pub use util::{human, text};
+pub use {source::points::Strided, util::human, util::text};
 
 /// Runs the README's example as a test.
 #[cfg(doctest)]

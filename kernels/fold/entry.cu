@@ -6,7 +6,15 @@ struct gf_user_fold {
     __device__ void operator()(gf::PlaneWriter& gf_planes, const gf::Row& gf_row, u32 gf_slot) const {
 #if GF_FOLDS
         const gf::Launch& gf_launch = gf_planes.launch;
-        const gf::CellWriter gf_target = {&gf_planes, gf_row.index, {&gf_launch, gf_row.place, gf_slot, {}}, true};
+        gf::CellWriter gf_target = {&gf_planes, gf_row.index, {&gf_launch, gf_row.place, gf_slot, {}, false}, true};
+#ifdef GF_HOST
+        // This call is inlined apart from the other, so the compiler leaves every test of the edges out of it.
+        if (gf::HAS_REACH && !GF_SPARSE && gf_target.position.has_surroundings(1)) {
+            gf_target.position.is_inside = true;
+            fold(gf::point_of(gf_launch, gf_row), Cell(gf_target), gf::params_of(gf_launch));
+            return;
+        }
+#endif
         fold(gf::point_of(gf_launch, gf_row), Cell(gf_target), gf::params_of(gf_launch));
 #endif
     }

@@ -6,8 +6,6 @@
 
 namespace gf {
 
-constexpr u32 WARP = 32, ALL_LANES = ~0u;
-
 // One cell's state in every plane.
 struct Partial {
 #define GF_STATE(N, OP, STATE) OP::State plane##N;
@@ -127,6 +125,7 @@ __device__ inline void fold_into(const Launch& launch, const Row& row, u32 cell,
         GF_PLANES(GF_LIFT)
     }
     if (GF_REACHES_ALL ? has_point : cell != NO_CELL) user_fold(writer, row, cell);
+    fold_vector_planes(launch, writer.copy_start, row.index - launch.first_index, cell);
     const bool is_sorted = cell != NO_CELL && launch.phase == 0;
 #define GF_APPEND(N, WORDS, KEY) append_value<WORDS>(launch.sort_buffers[N], cell, is_sorted ? KEY : 0);
     GF_SORT_BUFFERS(GF_APPEND)
@@ -173,7 +172,8 @@ __device__ inline void fold_segment(const Launch& launch, UserFold user_fold) {
     PassCounters counters = {};
     for (u64 start = u64(blockIdx.x) * blockDim.x; start < launch.points; start += u64(gridDim.x) * blockDim.x) {
         const u64 at = start + threadIdx.x;
-        Row row = at < launch.points ? load(launch, at) : Row{};
+        // A lane past the end has no point, but it helps with the vectors of those that have.
+        Row row = at < launch.points ? load(launch, at) : Row{launch.first_index + at};
         const u32 home = at < launch.points ? place(launch, at, row, counters) : NO_CELL;
 #if GF_WHOLE_AXES
         Images images(launch, row.place, home != NO_CELL);

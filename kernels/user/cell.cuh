@@ -14,7 +14,7 @@ struct CellWriter {
     template <int N, class Op, int LENGTH, class... Words>
     __device__ void put(u32 element, Words... words) const {
         const u32 slot = is_own ? position.cell : slot_of(*position.launch, position.place, position.cell);
-        if ((GF_REACHES_ALL || !is_own) && slot == NO_CELL) return;
+        if ((GF_REACHES_ALL || !is_own) && !position.is_inside && slot == NO_CELL) return;
         writer->put<N, Op, LENGTH>(is_own, slot, element, Op::lift(words...));
     }
 

@@ -21,10 +21,12 @@ struct Position {
     u32 cell;
     // The sum of the offsets so far.
     u32 moved[3];
+    // True only if the planes are dense and have every cell within reach, so that an offset needs no test of the edges.
+    bool is_inside;
 
     // The position of a slot of the planes, for a function that is called once for each cell.
     __device__ static Position of_slot(const Launch& launch, u32 slot) {
-        Position position = {&launch, {}, slot, {}};
+        Position position = {&launch, {}, slot, {}, false};
         u64 rest = GF_SPARSE ? key_of_slot(launch, slot) : slot;
 #pragma unroll
         for (int axis = 0; axis < AXES; ++axis) {
@@ -61,7 +63,13 @@ struct Position {
             if (axis < AXES) other.place.index[axis] += by[axis];
         }
         if (!is_in_reach) launch->counters->out_of_reach = 1;
-        other.cell = is_in_reach ? cell_at(*launch, other.place) : NO_CELL;
+        if (is_inside) {
+            // An offset that is beyond reach stays where it is, and the job then fails.
+            const u32 width = u32(launch->binners[0].cells), height = u32(launch->binners[1].cells);
+            if (is_in_reach) other.cell += u32(dx) + width * (u32(dy) + height * u32(dz));
+        } else {
+            other.cell = is_in_reach ? cell_at(*launch, other.place) : NO_CELL;
+        }
         return other;
     }
 
@@ -85,12 +93,15 @@ struct Position {
         return other;
     }
 
+    // The test of the place is for an offset that went beyond reach from a cell that `is_inside`.
+    __device__ bool is_centre_known() const { return is_inside ? cell_at(*launch, place) != NO_CELL : cell != NO_CELL; }
+
     // NaN for an axis that the grid lacks, or a cell that has no centre in the pass's table.
     __device__ double centre(int axis) const {
         double found = not_a_number();
 #pragma unroll
         for (int each = 0; each < AXES; ++each) {
-            if (each == axis && (GF_WHOLE_AXES || cell != NO_CELL)) found = centre_of(*launch, place, each);
+            if (each == axis && (GF_WHOLE_AXES || is_centre_known())) found = centre_of(*launch, place, each);
         }
         return found;
     }

@@ -59,9 +59,12 @@ impl CpuPlan {
         let segment = chosen.unwrap_or(cost::CPU_SEGMENT).min(workload.most_points());
         let plane_bytes = cells.saturating_mul(workload.program.cell_bytes());
         let most_threads = workload.stats.useful_threads(budget.tuning.threads, cost::FOLDING_THREAD);
+        // A user's kernel takes locks to share planes. With more points than cells, larger copies cost less than those.
+        let has_many_points = workload.stats.size.about().is_none_or(|points| points as usize > cells);
+        let avoids_locks = workload.program.user.is_some() && has_many_points;
         let plans = (1..=most_threads).rev().flat_map(|threads| {
-            let are_small =
-                plane_bytes <= cost::PRIVATE_PLANES_EACH && plane_bytes * threads <= cost::PRIVATE_PLANES_IN_ALL;
+            let is_each_small = plane_bytes <= cost::PRIVATE_PLANES_EACH || avoids_locks;
+            let are_small = is_each_small && plane_bytes.saturating_mul(threads) <= cost::PRIVATE_PLANES_IN_ALL;
             let sharing: &[bool] = match threads {
                 1 => &[false],
                 _ if are_small => &[false, true],
@@ -99,7 +102,7 @@ impl CpuPlan {
 
     fn table(&self, workload: Workload<'_>) -> Vec<Allocation> {
         let program = workload.program;
-        let built_in = program.planes.iter().enumerate().filter(|&(number, _)| program.is_built_in(number));
+        let built_in = program.planes.iter().enumerate().filter(|&(number, _)| program.takes_words(number));
         let queued: usize = built_in.map(|(_, plane)| 4 + 8 * plane.op.words()).sum();
         let plane_bytes = self.cells.saturating_mul(workload.program.cell_bytes());
         let rows = [

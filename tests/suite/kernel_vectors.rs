@@ -53,6 +53,35 @@ fn a_long_vector_counts_as_one_column_however_it_is_laid_out() {
     }
 }
 
+/// `max(f where ...)` has a plane for each element, where `max(f)` has one vector plane.
+#[test]
+fn plain_statistics_of_a_vector_are_those_of_its_elements() {
+    let points = Scatter::new(3001, [-2, 0, 30, 20]);
+    let singles = features(3001, 7).mapv(|value| if value > 90.0 { f32::NAN } else { value });
+    let doubles = singles.mapv(f64::from);
+    let integers = singles.mapv(|value| value as i32 * 1_000_001);
+    let job = |condition: &str| {
+        let statistics = format!("a=min(f{condition}), b=max(f{condition}), c=sum(f{condition}), d=mean(f{condition})");
+        Job::cell(1.0).bounds([0.0, 0.0, 30.0, 20.0]).wrap(["y"]).radius(0.9).stat(&statistics).unwrap()
+    };
+    let columns = || points.columns();
+    let typed = [
+        columns().with_vector("f", singles.view()).unwrap(),
+        columns().with_vector("f", doubles.view()).unwrap(),
+        columns().with_vector("f", integers.view()).unwrap(),
+    ];
+    for points in &typed {
+        let expected = bits(&Session::cpu().run(&job(" where x == x"), points).unwrap());
+        for mut session in sessions() {
+            assert!(bits(&session.run(&job(""), points).unwrap()) == expected, "{session:?}");
+        }
+    }
+    let wide = features(3001, 300);
+    let points = columns().with_vector("f", wide.view()).unwrap();
+    let grid = Session::cpu().run(&Job::cell(100.0).origin([-50.0, -50.0]).stat("mean(f)").unwrap(), &points).unwrap();
+    assert_eq!(totals(&grid), wide.mapv(f64::from).mean_axis(Axis(0)).unwrap().to_vec());
+}
+
 /// Each element is written as a plane of its own would be, in a neighbour too.
 #[test]
 fn every_kind_of_vector_plane_is_like_a_plane_for_each_element() {
@@ -172,7 +201,7 @@ fn threads_that_share_planes_lose_no_write() {
         }";
     let points = Scatter::new(2_000_000, [10, 10, 30, 13]);
     let job = Job::cell(1.0).bounds([0.0, 0.0, 1500.0, 1200.0]).kernel(kernel(source));
-    let mut session = Session::cpu().threads(4);
+    let mut session = Session::cpu().threads(4).memory(100 << 20);
     let plan = session.plan(&job, &points.columns()).unwrap();
     assert!(
         plan.threads == 4 && plan.buffers.iter().any(|row| row.name == "planes" && row.bytes < 40 << 20),
@@ -180,6 +209,11 @@ fn threads_that_share_planes_lose_no_write() {
     );
     let grid = session.run(&job, &points.columns()).unwrap();
     assert_eq!(["n_0", "n_1"].map(|name| grid.band(name).unwrap().sum()), [2e6, 12e6]);
+
+    let ones = Array2::<f32>::ones((2_000_000, 5));
+    let job = Job::cell(1.0).bounds([0.0, 0.0, 900.0, 900.0]).stat("n=sum(f)").unwrap();
+    let grid = session.run(&job, &points.columns().with_vector("f", ones.view()).unwrap()).unwrap();
+    assert_eq!((grid.report().threads, grid.array("n").unwrap().sum()), (4, 1e7));
 }
 
 #[test]

@@ -45,7 +45,9 @@ fn every_command_in_the_manual_runs() {
                 commands += 1;
             }
         }
-        for kernel in blocks(&page, "cuda").filter(|kernel| kernel.contains("void fold(") || kernel.contains("void gather(")) {
+        for kernel in
+            blocks(&page, "cuda").filter(|kernel| kernel.contains("void fold(") || kernel.contains("void gather("))
+        {
             folder.write("page.cu", kernel);
             folder.run("gridfold grid synthetic:1k --cell 500 --kernel page.cu --device cpu -o -");
         }

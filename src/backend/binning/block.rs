@@ -6,7 +6,7 @@ use super::CellIndexes;
 use crate::backend::PassSpec;
 use crate::program::expr::{BLOCK, Evaluator, Leaves, Term};
 use crate::program::kernel::{Field, InputAddress};
-use crate::source::points::{Decode, Dtype};
+use crate::source::points::{Decode, Dtype, Strided};
 use crate::util::host::vectorised;
 
 /// A block's worth of something, on a cache line's boundary so that no vector straddles two.
@@ -31,6 +31,8 @@ pub(super) struct View<'a> {
     pub dtype: Dtype,
     pub decode: Decode,
     pub values: Values<'a>,
+    /// Where the source has the whole segment's column, if the elements of each packed vector are side by side there.
+    pub in_place: Option<Strided<'a>>,
 }
 
 #[derive(Clone, Copy)]

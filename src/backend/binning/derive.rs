@@ -147,11 +147,15 @@ fn views_of<'a>(program: &Program, stored: &[usize], segment: &HostSegment<'a>) 
     let mut derived = 0;
     let mut views = Vec::with_capacity(program.inputs.len());
     for input in &program.inputs {
-        views.push(View { dtype: input.column.dtype(), decode: Decode::PLAIN, values: Values::Derived(derived) });
+        let values = Values::Derived(derived);
+        views.push(View { dtype: input.column.dtype(), decode: Decode::PLAIN, values, in_place: None });
         derived += usize::from(!matches!(input.origin, Origin::Stored(_)));
     }
-    for (&input, (&bytes, &decode)) in stored.iter().zip(segment.columns.iter().zip(segment.decodes)) {
-        views[input] = View { decode, values: Values::Stored(bytes), ..views[input] };
+    for (column, &input) in stored.iter().enumerate() {
+        let view = &mut views[input];
+        view.decode = segment.decodes[column];
+        view.values = Values::Stored(segment.columns[column]);
+        view.in_place = segment.in_place.get(column).copied();
     }
     views
 }

@@ -10,6 +10,7 @@ mod cell_indexes;
 mod derive;
 mod host_binner;
 mod images;
+mod vector_rows;
 
 pub(crate) use binner::{Binner, Spreader};
 pub(crate) use block::{BlockArray, BlockEvaluator, Rows};
@@ -18,3 +19,4 @@ pub(crate) use cell_indexes::CellIndexes;
 pub(crate) use derive::Deriver;
 pub(crate) use host_binner::HostBinner;
 pub(crate) use images::{image_count, take_to_image};
+pub(crate) use vector_rows::VectorRows;

@@ -35,11 +35,10 @@ impl Fold {
         let program = &spec.program;
         let empty = |plane: &Plane| Ok((plane.op, HostBuffer::zeroed(plan.cells * plane.op.size())?));
         let sets = if plan.shared { 1 } else { plan.threads };
-        let request = program.request(plan.part_points);
         Ok(Self {
             planes: (0..sets).map(|_| program.planes.iter().map(empty).collect()).collect::<Result<_>>()?,
             sparse_index: empty_index(&spec)?,
-            reader: HostReader::new(request, &plan.layout, plan.threads, program.uses_index())?,
+            reader: HostReader::for_program(program, &plan, program.uses_index())?,
             runs: Runs::new(program, plan.allowance),
             spec,
             plan,

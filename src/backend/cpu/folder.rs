@@ -5,10 +5,12 @@ use super::user::{HostLaunch, addresses_of};
 use super::words::WordMaker;
 use super::{Compiled, Worker};
 use crate::backend::PassSpec;
-use crate::backend::binning::{Binner, CellIndexes, Deriver, HostSegment, Rows, Spreader, image_count, take_to_image};
+use crate::backend::binning::{
+    Binner, CellIndexes, Deriver, HostSegment, Rows, Spreader, VectorRows, image_count, take_to_image,
+};
 use crate::backend::sort::{Record, Runs, with_record};
 use crate::geometry::SparseCellIndex;
-use crate::program::kernel::{Addresses, PassCounters, RecordShape, SortBuffer, SortBufferArgument};
+use crate::program::kernel::{Addresses, Feed, PassCounters, RecordShape, SortBuffer, SortBufferArgument};
 use crate::util::error::Result;
 use crate::util::host::{self, HostBuffer};
 
@@ -44,7 +46,16 @@ impl<'a> FoldWorker<'a> {
             binner: Binner::new(spec),
             image: spec.bins_on_whole_axes().then(CellIndexes::boxed),
             spreader: Spreader::new(spec),
-            folder: Folder { spec, word_maker: WordMaker::new(), store, sparse_index, user, runs, unsorted },
+            folder: Folder {
+                spec,
+                word_maker: WordMaker::new(),
+                vector_room: Vec::new(),
+                store,
+                sparse_index,
+                user,
+                runs,
+                unsorted,
+            },
         })
     }
 
@@ -92,6 +103,8 @@ impl Worker for FoldWorker<'_> {
 struct Folder<'a> {
     spec: &'a PassSpec,
     word_maker: WordMaker,
+    /// For a block of a vector whose elements the source keeps apart.
+    vector_room: Vec<u64>,
     store: Store<'a>,
     sparse_index: Option<&'a SparseCellIndex>,
     /// The user's kernel, if the program has one.
@@ -128,9 +141,15 @@ impl Folder<'_> {
         }
         let cells = &indexes.cells.0[..rows.len()];
         let rows = &rows.in_cells(indexes, self.spec);
-        for (number, plane) in program.planes.iter().enumerate().filter(|&(number, _)| program.is_built_in(number)) {
+        for (number, plane) in program.planes.iter().enumerate().filter(|&(number, _)| program.takes_words(number)) {
             let (cells, words) = self.word_maker.feed(plane, rows, cells, binned == cells.len());
             self.store.fold(number, cells, words);
+        }
+        for (number, plane) in program.planes.iter().enumerate() {
+            if let Feed::Elements { inputs, word } = &plane.feed {
+                let vectors = VectorRows::new(rows, inputs, &mut self.vector_room);
+                self.store.fold_vectors(number, cells, vectors, *word);
+            }
         }
         for (number, (buffer, unsorted)) in program.sort_buffers.iter().zip(&mut self.unsorted).enumerate() {
             let SortBuffer::Values(values) = buffer else {

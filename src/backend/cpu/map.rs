@@ -21,7 +21,7 @@ pub(super) struct Map {
 
 impl Map {
     pub(super) fn new(spec: Arc<PassSpec>, plan: CpuPlan, kernel: Option<Arc<Compiled>>) -> Result<Self> {
-        let reader = HostReader::new(spec.program.request(plan.part_points), &plan.layout, plan.threads, true)?;
+        let reader = HostReader::for_program(&spec.program, &plan, true)?;
         Ok(Self { spec, plan, kernel, reader })
     }
 }

@@ -8,6 +8,7 @@ mod map;
 mod reader;
 mod store;
 mod user;
+mod vectors;
 mod words;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

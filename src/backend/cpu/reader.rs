@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::backend::binning::{HostSegment, ReadBuffer};
 use crate::backend::{ScanContext, Sink};
-use crate::program::kernel::PassCounters;
+use crate::plan::CpuPlan;
+use crate::program::kernel::{PassCounters, Program};
 use crate::source::points::{ClaimedPart, Layout, PartQueue, Parts, Request};
 use crate::util::error::Result;
 use crate::util::host;
@@ -50,6 +51,13 @@ impl HostReader {
     pub(crate) fn new(request: Request, layout: &Layout, threads: usize, is_numbered: bool) -> Result<Self> {
         let buffers = (0..threads).map(|_| ReadBuffer::new(layout)).collect::<Result<_>>()?;
         Ok(Self { request, is_numbered, buffers })
+    }
+
+    /// A reader of a program's columns, for workers that take its packed vectors as whole rows.
+    pub(super) fn for_program(program: &Program, plan: &CpuPlan, is_numbered: bool) -> Result<Self> {
+        let mut reader = Self::new(program.request(plan.part_points), &plan.layout, plan.threads, is_numbered)?;
+        reader.buffers.iter_mut().for_each(|buffer| buffer.leave_vectors_of(program));
+        Ok(reader)
     }
 
     /// Reads all the parts, with a thread for each worker. The workers are left in the list if all goes well.

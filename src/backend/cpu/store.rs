@@ -6,8 +6,11 @@
 use std::marker::PhantomData;
 use std::sync::{Mutex, PoisonError};
 
+use super::vectors;
+use crate::backend::binning::VectorRows;
+use crate::geometry::NO_CELL;
 use crate::plan::{QUEUE_LENGTH, QUEUES};
-use crate::program::kernel::{Fold, Op, Plane, Program, with_fold};
+use crate::program::kernel::{ElementWord, Fold, Op, Plane, Program, with_fold};
 use crate::util::host::{HostBuffer, vectorised};
 
 /// The cells are cut into about this many bands, which are assigned to the stripes in turn. Threads at work in one
@@ -25,7 +28,7 @@ pub(super) enum Store<'a> {
 impl<'a> Store<'a> {
     pub(super) fn shared(planes: &'a SharedPlanes<'a>, program: &Program) -> Self {
         let queues = |(number, plane): (usize, &Plane)| {
-            let length = if program.is_built_in(number) { QUEUES * QUEUE_LENGTH } else { 0 };
+            let length = if program.takes_words(number) { QUEUES * QUEUE_LENGTH } else { 0 };
             Queues { lengths: [0; QUEUES], cells: vec![0; length], words: vec![0; length * plane.op.words()] }
         };
         Self::Shared(planes, program.planes.iter().enumerate().map(queues).collect())
@@ -55,6 +58,30 @@ impl<'a> Store<'a> {
                 2 => queues[plane].add::<2>(shared, plane, cells, words),
                 _ => queues[plane].add::<3>(shared, plane, cells, words),
             },
+        }
+    }
+
+    /// Folds each point's vector into a vector plane. A cell may be [`NO_CELL`].
+    pub(super) fn fold_vectors(&mut self, plane: usize, cells: &[u32], vectors: VectorRows<'_>, word: ElementWord) {
+        let mut points = Vec::from_iter((0..cells.len() as u16).filter(|&point| cells[point as usize] != NO_CELL));
+        match self {
+            Self::Private(planes) => {
+                let (op, states) = &mut planes[plane];
+                let states = States::of(*op, states);
+                // SAFETY: this thread alone has the plane.
+                unsafe { vectors::fold(*op, states.start, states.cells, cells, &points, vectors, word) };
+            }
+            // Vectors are too long to queue. Instead a block's points are put in the order of their stripes.
+            Self::Shared(shared, _) => {
+                let (states, locks) = &shared.planes[plane];
+                let stripe = |point: &u16| (cells[*point as usize] >> shared.band_shift) as usize % QUEUES;
+                points.sort_unstable_by_key(stripe);
+                for points in points.chunk_by(|a, b| stripe(a) == stripe(b)) {
+                    let _held = locks[stripe(&points[0])].0.lock().unwrap_or_else(PoisonError::into_inner);
+                    // SAFETY: every cell is of the stripe whose lock is held.
+                    unsafe { vectors::fold(states.op, states.start, states.cells, cells, points, vectors, word) };
+                }
+            }
         }
     }
 

@@ -2,11 +2,9 @@
 
 use super::Compiled;
 use crate::backend::PassSpec;
-use crate::backend::binning::{CellIndexes, Rows};
+use crate::backend::binning::{CellIndexes, Rows, VectorRows};
 use crate::geometry::{NO_CELL, SparseCellIndex};
-use crate::program::expr::BLOCK;
-use crate::program::kernel::{Addresses, Binning, InputAddress, Launch, PassCounters, SparseArgument};
-use crate::source::points::{Element, with_type};
+use crate::program::kernel::{Addresses, Binning, Launch, PassCounters, SparseArgument};
 
 pub(super) fn address<T>(values: &[T]) -> u64 {
     values.as_ptr().expose_provenance() as u64
@@ -51,7 +49,7 @@ impl HostLaunch {
     pub(super) fn aim(&mut self, rows: &Rows<'_>, cells: u64) {
         let groups = self.groups.iter().zip(&mut self.vectors).map(|(inputs, room)| match inputs[..] {
             [input] => (rows.input_address(input), 0),
-            _ => (side_by_side(rows, inputs, room), rows.dtype(inputs[0]).size() as i64),
+            _ => (VectorRows::new(rows, inputs, room).address(), rows.dtype(inputs[0]).size() as i64),
         });
         self.launch.aim_groups(rows.len(), rows.first_index(), cells, groups);
     }
@@ -76,28 +74,6 @@ impl HostLaunch {
         // SAFETY: the launch describes this block, for the program that the kernel was compiled from.
         unsafe { (kernel.entry)(self.words(), give_way) };
     }
-}
-
-/// Where a vector's elements are side by side. They are copied to `room` for that.
-fn side_by_side(rows: &Rows<'_>, elements: &[usize], room: &mut Vec<u64>) -> InputAddress {
-    /// A cache line of each element is copied at a time, so that the rows being written stay in the first-level cache.
-    const POINTS_AT_ONCE: usize = 16;
-    fn interleave<T: Element>(rows: &Rows<'_>, elements: &[usize], out: &mut [T]) {
-        let columns = Vec::from_iter(elements.iter().map(|&input| bytemuck::cast_slice::<u8, T>(rows.stored(input))));
-        for (first, out) in (0..rows.len()).step_by(POINTS_AT_ONCE).zip(out.chunks_mut(POINTS_AT_ONCE * columns.len()))
-        {
-            for (element, column) in columns.iter().enumerate() {
-                for (row, &value) in out.chunks_exact_mut(columns.len()).zip(&column[first..]) {
-                    row[element] = value;
-                }
-            }
-        }
-    }
-    let dtype = rows.dtype(elements[0]);
-    let stride = elements.len() * dtype.size();
-    room.resize(BLOCK * stride / size_of::<u64>(), 0);
-    with_type!(dtype, T => interleave::<T>(rows, elements, bytemuck::cast_slice_mut(room)));
-    InputAddress { first: address(room), stride: stride as i64, decode: rows.decode(elements[0]) }
 }
 
 /// The kernel calls this while another thread has the lock that it wants.

@@ -20,7 +20,7 @@ impl WordMaker {
         Self { evaluator: BlockEvaluator::new(), cells: BlockArray::boxed(0), words: vec![BlockArray([0; BLOCK]); 3] }
     }
 
-    /// The cells and words of the points that count for a built-in plane. `all_placed` says that no cell is [`NO_CELL`].
+    /// The cells and words of the points that count for a plane that takes words. `all_placed` says that no cell is [`NO_CELL`].
     pub(super) fn feed<'a>(
         &'a mut self,
         plane: &Plane,
@@ -36,7 +36,8 @@ impl WordMaker {
         let words = &mut bytemuck::cast_slice_mut(&mut self.words)[..cells.len() * each];
         match &plane.feed {
             Feed::One if whole_block => return (cells, &ONES.0[..cells.len()]),
-            Feed::One | Feed::User(_) | Feed::Ranked { .. } => words.fill(1),
+            Feed::One => words.fill(1),
+            Feed::User(_) | Feed::Ranked { .. } | Feed::Elements { .. } => unreachable!("these planes take no words"),
             &Feed::Key { term: Term::Leaf(Field::Value(input)), least }
                 if plane.op == Op::Max32 && rows.dtype(input) == Dtype::F32 =>
             {

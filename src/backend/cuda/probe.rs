@@ -73,7 +73,7 @@ struct SimpleLoop<'a, F> {
 }
 
 impl<F: FnMut(&Segment<'_, Context>) -> Result<()> + Send> Worker for SimpleLoop<'_, F> {
-    fn visit(&mut self, &HostSegment { columns, decodes, points, first_index }: &HostSegment<'_>) -> Result<()> {
+    fn visit(&mut self, &HostSegment { columns, decodes, points, first_index, .. }: &HostSegment<'_>) -> Result<()> {
         let Layout { dtypes, offsets, bytes, .. } = self.layout;
         let memory = self.kept.take().map_or_else(|| self.context.allocate("a segment", *bytes), Ok)?;
         for (column, &at) in columns.iter().zip(offsets) {

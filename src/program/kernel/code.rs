@@ -1,6 +1,6 @@
 //! A program as C++. Only lists and per-point expressions are generated; the rest is in kernels/.
 
-use super::{Binning, Feed, Field, Launch, Op, Origin, Output, OutputValue, Plane, Program, SortedValues};
+use super::{Binning, ElementWord, Feed, Field, Launch, Op, Origin, Output, OutputValue, Plane, Program, SortedValues};
 use crate::program::expr::{BLOCK, Term};
 use crate::util::kernel_files::kernel_file;
 
@@ -26,7 +26,10 @@ impl Program {
     pub(crate) fn fold_code(&self, target: CompileTarget, binning: Binning, is_sparse: bool) -> String {
         let in_radius = self.in_radius().map(|condition| format!("#define GF_IN_RADIUS {}\n", truth(&condition)));
         let over_points = match target {
-            CompileTarget::Cuda => concat!(kernel_file!("fold/images.cuh"), kernel_file!("fold/fold.cu")).into(),
+            CompileTarget::Cuda => {
+                concat!(kernel_file!("fold/images.cuh"), kernel_file!("fold/vectors.cuh"), kernel_file!("fold/fold.cu"))
+                    .into()
+            }
             CompileTarget::Host { shares_planes } => {
                 let definitions = format!("#define GF_SHARES_PLANES {shares_planes}\n#define GF_BLOCK {BLOCK}\n");
                 definitions + kernel_file!("host/fold.h")
@@ -73,6 +76,7 @@ impl Program {
             &self.binning_code(binning),
             &format!("#define GF_SPARSE {is_sparse}\n"),
             &self.planes_code(),
+            &self.vector_planes_code(binning),
             STANDARD,
             kernel_file!("common/prelude.cuh"),
             kernel_file!("common/words.cuh"),
@@ -174,6 +178,25 @@ impl Program {
             .filter_map(|(at, buffer)| Some(format!("{at}, {}, {}", buffer.words(), record_key(buffer.values()?))));
         list("GF_PLANES", planes) + &list("GF_SORT_BUFFERS", buffers)
     }
+
+    /// The planes that are fed whole vectors.
+    fn vector_planes_code(&self, binning: Binning) -> String {
+        let groups = self.sent_groups(binning);
+        let singles = groups.iter().filter(|group| group.len() == 1).count();
+        let planes = self.planes.iter().enumerate().filter_map(|(at, Plane { op, feed, .. })| {
+            let Feed::Elements { inputs, word } = feed else { return None };
+            let group = groups.iter().position(|group| group == inputs).expect("a vector that is folded is sent");
+            let word = match word {
+                ElementWord::Key { least } if op.element() == Op::Max32 => format!("gf::key(float(value), {least})"),
+                ElementWord::Key { least } => format!("gf::key(double(value), {least})"),
+                ElementWord::Float => "gf::addend(value)".into(),
+                ElementWord::Count => "!gf::is_nan(value)".into(),
+            };
+            let dtype = self.column(inputs[0]).dtype();
+            Some(format!("{at}, {:?}, {}, {dtype}, {group}, {}, {word}", op.element(), op.length(), group - singles))
+        });
+        list("GF_VECTOR_PLANES", planes)
+    }
 }
 
 /// A macro that applies its argument to each item.
@@ -202,7 +225,7 @@ fn key(term: &Term<Field>, least: bool, single: bool) -> String {
 fn state(plane: &Plane) -> String {
     let empty = format!("{:?}::State()", plane.op);
     let words = match &plane.feed {
-        Feed::User(_) | Feed::Ranked { .. } => return empty,
+        Feed::User(_) | Feed::Ranked { .. } | Feed::Elements { .. } => return empty,
         Feed::One => "u64(1)".into(),
         Feed::Key { term, least } => key(term, *least, plane.op == Op::Max32),
         Feed::Whole(input) => format!("u64(row.whole{input})"),

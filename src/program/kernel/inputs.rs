@@ -15,7 +15,7 @@ pub(crate) struct Input {
     pub origin: Origin,
     /// Its place in the schema. Columns that are built in, or are only steps towards another, have none.
     pub(super) place: Option<usize>,
-    /// False if it is only an element of a packed vector that a user's kernel reads.
+    /// False if it is only an element of a packed vector, which is read as a whole.
     pub is_named: bool,
 }
 

@@ -44,7 +44,7 @@ pub(crate) use counters::PassCounters;
 pub(crate) use declared::{Declarations, Merge, Reach, Stage, UserColumn, UserPlane};
 pub(crate) use inputs::{Input, Origin};
 pub(crate) use lookup::{LookupBand, LookupGrid};
-pub(crate) use program::{Feed, Field, OWN_INDEX, Output, OutputValue, Plane, Program, Rank};
+pub(crate) use program::{ElementWord, Feed, Field, OWN_INDEX, Output, OutputValue, Plane, Program, Rank};
 pub(crate) use schema::{Derivations, Schema};
 pub(crate) use sort_buffer::{RecordShape, SortBuffer, SortedValues};
 pub use table::Table;

@@ -57,6 +57,11 @@ pub(crate) enum Feed {
         key: Term<Field>,
         value: Option<Term<Field>>,
     },
+    /// A word from each element of a packed vector, for the same element of a vector plane.
+    Elements {
+        inputs: Vec<usize>,
+        word: ElementWord,
+    },
     /// Whatever the user's kernel gives to its plane of this number.
     User(usize),
     /// Nothing. After the pass it is given the key of a statistic of a sort buffer.
@@ -64,6 +69,17 @@ pub(crate) enum Feed {
         sort_buffer: usize,
         rank: Rank,
     },
+}
+
+/// What an element of a vector gives to its state.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum ElementWord {
+    /// Its key, as wide as the state.
+    Key { least: bool },
+    /// Its bits, or zero for NaN.
+    Float,
+    /// One, or zero for NaN.
+    Count,
 }
 
 /// A statistic of a cell's sorted values.
@@ -256,6 +272,7 @@ impl Program {
                 Feed::Key { term, .. } | Feed::Float(term) => terms.push(term),
                 Feed::Whole(input) | Feed::Square { input, .. } => fields.push(Field::Numerator(*input)),
                 Feed::Pick { key, value } => terms.extend(value.iter().chain([key])),
+                Feed::Elements { inputs, .. } => fields.extend(inputs.iter().copied().map(Field::Value)),
                 Feed::One | Feed::User(_) | Feed::Ranked { .. } => {}
             }
         }

@@ -194,9 +194,11 @@ impl Program {
         Some((number, self.sort_buffers[number].shape()))
     }
 
-    /// Whether the engine folds this plane itself, and does not leave it to a user's kernel or to a later stage.
-    pub(crate) fn is_built_in(&self, plane: usize) -> bool {
+    /// Whether the CPU folds this plane a word for each point. The others are fed whole vectors, or by a user's kernel, or
+    /// after the pass.
+    pub(crate) fn takes_words(&self, plane: usize) -> bool {
         let is_marked_by_kernel = self.user.as_ref().is_some_and(|user| user.presence == plane);
-        !is_marked_by_kernel && !matches!(self.planes[plane].feed, Feed::User(_) | Feed::Ranked { .. })
+        !is_marked_by_kernel
+            && !matches!(self.planes[plane].feed, Feed::User(_) | Feed::Ranked { .. } | Feed::Elements { .. })
     }
 }

@@ -37,6 +37,13 @@ impl Program {
         Some(inputs)
     }
 
+    /// The inputs of the packed vector that has the column of this name, and the column's place among them.
+    pub(crate) fn packed_element(&self, name: &str) -> Option<(&[usize], usize)> {
+        let place = Some(self.schema.find(name, None).ok()?);
+        let element_of = |inputs: &[usize]| inputs.iter().position(|&input| self.inputs[input].place == place);
+        self.packed.iter().find_map(|inputs| Some((&inputs[..], element_of(inputs)?)))
+    }
+
     fn element_input(&mut self, place: usize) -> usize {
         self.inputs.iter().position(|input| input.place == Some(place)).unwrap_or_else(|| {
             let column = self.schema.columns()[place].clone();

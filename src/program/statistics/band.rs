@@ -2,6 +2,7 @@
 
 use super::aggregates::{self, Yields};
 use super::builder::AggregateBuilder;
+use super::elements::{self, OfElement};
 use super::expand::{Expanded, expand};
 use super::reading::Reading;
 use super::recipe::Recipe;
@@ -103,7 +104,9 @@ impl Statistics {
 
 impl Band {
     fn compile(statistic: Expanded, program: &mut Program, points: Option<u64>) -> Result<Self> {
-        let mut binder = BandBinder { program, points, step: f64::INFINITY, of_column: false, is_height: true };
+        let is_of_vector = statistic.vector.is_some();
+        let mut binder =
+            BandBinder { program, points, is_of_vector, step: f64::INFINITY, of_column: false, is_height: true };
         let term = binder.bind(&statistic.syntax)?;
         let BandBinder { step, of_column, is_height, .. } = binder;
         let verbatim = of_column && matches!(term, Term::Leaf(_));
@@ -145,6 +148,8 @@ impl Band {
 struct BandBinder<'a> {
     program: &'a mut Program,
     points: Option<u64>,
+    /// Whether the band is one of a vector, whose other elements have the same statistic.
+    is_of_vector: bool,
     /// As in [`Band`].
     step: f64,
     is_height: bool,
@@ -174,6 +179,14 @@ impl BandBinder<'_> {
     }
 
     fn aggregate(&mut self, name: &str, call: Option<&Call>) -> Result<Term<Reading>> {
+        if let Some(call) = call.filter(|_| self.is_of_vector)
+            && let Some(OfElement { term, dtype, is_extreme }) = elements::aggregate(self.program, call)?
+        {
+            self.step = self.step.min(step_of(dtype));
+            self.of_column = is_extreme;
+            self.is_height = false;
+            return Ok(term);
+        }
         let spelt = aggregates::spell_out(name, call);
         let (name, call) = match &spelt {
             Some(spelt) => (spelt.name.as_str(), Some(spelt)),
@@ -223,14 +236,18 @@ fn kernel_name(program: &Program, name: &str) -> Option<(Term<Reading>, f64)> {
     let whole = planes().find(|(own, _)| own.name == name && own.length.is_none()).map(|found| (found, None));
     let element = || planes().find_map(|found| Some((found, Some(found.0.element_called(name)?))));
     let ((&UserPlane { dtype, merge, .. }, &plane), element) = whole.or_else(element)?;
-    let step = match dtype {
-        Dtype::F32 => f64::INFINITY,
-        Dtype::F64 => 0.0,
-        _ => 1.0,
-    };
     let reading = match element {
         Some(element) => Reading::Element { plane, element, dtype, merge },
         None => Reading::of_user(plane, dtype, merge),
     };
-    Some((Term::Leaf(reading), step))
+    Some((Term::Leaf(reading), step_of(dtype)))
+}
+
+/// The [`Band::step`] of numbers of this type.
+fn step_of(dtype: Dtype) -> f64 {
+    match dtype {
+        Dtype::F32 => f64::INFINITY,
+        Dtype::F64 => 0.0,
+        _ => 1.0,
+    }
 }

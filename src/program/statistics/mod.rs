@@ -4,6 +4,7 @@ mod aggregates;
 mod band;
 mod builder;
 mod code;
+mod elements;
 mod expand;
 mod moments;
 mod reading;

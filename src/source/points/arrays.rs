@@ -4,10 +4,10 @@ use std::ops::{Deref, Range};
 
 use ndarray::{Array1, ArrayView1, ArrayView2, ArrayViewMut1, Axis, CowArray, Ix1, s};
 
-use super::cloud::Borrower;
+use super::cloud::{Borrower, StridedBorrower};
 use super::{
     Batch, Cloud, Column, Dtype, Element, Filled, GpuAddress, GpuColumn, GpuPart, Part, Parts, Request, Size,
-    SourceStats, spans,
+    SourceStats, Strided, spans,
 };
 use crate::source::crs::Crs;
 use crate::util::error::{Error, Result};
@@ -210,6 +210,12 @@ pub trait Values: Send + Sync {
 
     /// Writes some rows to `out`, which is aligned for the type and has just the room.
     fn copy_to(&self, rows: Range<usize>, out: &mut [u8]) -> Result<()>;
+
+    /// Some rows, if they lie at a constant distance from each other. The rows of a matrix are then read where they are.
+    #[doc(hidden)]
+    fn strided(&self, _rows: Range<usize>) -> Option<Strided<'_>> {
+        None
+    }
 }
 
 impl<T: Element> Values for CowArray<'_, T, Ix1> {
@@ -231,6 +237,12 @@ impl<T: Element> Values for CowArray<'_, T, Ix1> {
             None => ArrayViewMut1::from(bytemuck::cast_slice_mut::<u8, T>(out)).assign(&self.slice(s![rows])),
         }
         Ok(())
+    }
+
+    fn strided(&self, rows: Range<usize>) -> Option<Strided<'_>> {
+        let stride = self.strides()[0] * size_of::<T>() as isize;
+        // SAFETY: these are the array's own numbers, and the result borrows it.
+        Some(unsafe { Strided::new(self.as_ptr().cast(), stride, T::DTYPE, self.len()) }?.rows(rows))
     }
 }
 
@@ -264,6 +276,15 @@ impl<'a, Owner: Deref<Target = Columns<'a>> + Clone + Send> Part for Rows<Owner>
             self.owner.values[column].contiguous(rows.clone()).filter(is_sound)
         });
         Some(take(&columns.collect::<Option<Vec<_>>>()?))
+    }
+
+    fn lend_strided(&self, take: &mut StridedBorrower<'_>) -> Option<Result<Filled>> {
+        let rows = self.left.start as usize..self.left.end as usize;
+        let column = |&column: &usize| {
+            let is_sound = |own: &Strided<'_>| own.len == rows.len() && own.dtype == self.owner.columns[column].dtype();
+            self.owner.values[column].strided(rows.clone()).filter(is_sound)
+        };
+        take(&self.wanted.iter().map(column).collect::<Option<Vec<_>>>()?)
     }
 
     fn on_gpu(&self, part_points: usize) -> Option<GpuPart<'_>> {

@@ -203,6 +203,11 @@ pub trait Part: Send {
         None
     }
 
+    /// Like [`lend`](Self::lend), if the columns lie in memory at any constant strides. `take` may decline them.
+    fn lend_strided(&self, _take: &mut StridedBorrower<'_>) -> Option<Result<Filled>> {
+        None
+    }
+
     /// In place of any read, says where the columns are on a GPU. The other columns come in parts of `part_points`.
     ///
     /// A part of a cloud that has such columns must give this. They stay valid until the part is dropped.
@@ -212,6 +217,7 @@ pub trait Part: Send {
 }
 
 pub(crate) type Borrower<'a> = dyn FnMut(&[&[u8]]) -> Result<()> + 'a;
+pub(crate) type StridedBorrower<'a> = dyn FnMut(&[super::Strided<'_>]) -> Option<Result<Filled>> + 'a;
 
 /// What a read did.
 #[derive(Clone, Copy, Debug)]

@@ -14,6 +14,7 @@ mod results;
 mod skipped;
 mod source;
 mod spool;
+mod strided;
 mod synthetic;
 
 pub use arrays::{Columns, IntoColumn, Values};
@@ -34,4 +35,5 @@ pub(crate) use results::{InPlace, Results};
 pub use skipped::{BadFile, BadLine, BadLines, Skipped};
 pub use source::{Fill, Source};
 pub(crate) use spool::{Spool, SpoolWriter};
+pub use strided::Strided;
 pub use synthetic::Synthetic;

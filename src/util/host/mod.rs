@@ -19,4 +19,4 @@ pub(crate) use positioned::{WriterAt, read_at};
 pub(crate) use scope::scope;
 pub(crate) use spool::BufferWriter;
 pub(crate) use threads::{IdleThreads, clear, copy, cores, in_threads, join, with_threads};
-pub(crate) use vectors::{Uncached, prefetch_beyond, vectorised};
+pub(crate) use vectors::{Uncached, prefetch, prefetch_beyond, vectorised};

@@ -56,12 +56,18 @@ impl Drop for Uncached {
 /// loop's arithmetic; the processor's own prefetcher stops at the end of each page.
 #[inline(always)]
 pub(crate) fn prefetch_beyond<T>(values: &[T]) {
+    prefetch(values.as_ptr().addr().wrapping_add(4096), size_of_val(values));
+}
+
+/// Prefetches some bytes, which need not exist.
+#[inline(always)]
+pub(crate) fn prefetch(address: usize, bytes: usize) {
     #[cfg(target_arch = "x86_64")]
-    for line in (0..size_of_val(values)).step_by(64) {
+    for line in (0..bytes).step_by(64) {
         use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
         // SAFETY: a prefetch changes nothing and cannot fault, whatever the address, and every x86-64 has it.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(values.as_ptr().cast::<i8>().wrapping_add(line + 4096)) };
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(address.wrapping_add(line))) };
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = values;
+    let _ = (address, bytes);
 }
