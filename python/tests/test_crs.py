@@ -76,7 +76,7 @@ def test_other_systems_are_refused_until_one_is_named(first, second, cause, tmp_
     paths = tiles(tmp_path, first, second)
     parts = [gridfold.grid(path, cell=2) for path in paths]
     for job in (lambda **crs: gridfold.grid(paths, cell=2, **crs), lambda **crs: gridfold.merge(parts, **crs)):
-        with pytest.raises(gridfold.InputError, match=f"(?s){cause}.*--crs"):
+        with pytest.raises(gridfold.InputError, match=f"(?s){cause}.*`crs=`"):
             job()
         assert job(crs=2154).crs == "EPSG:2154"
     for number, part in enumerate(parts):

@@ -54,7 +54,7 @@ def joins(tmp_path_factory):
         try:
             gridfold.Files([tile(first), tile(second)])
         except gridfold.InputError as refusal:
-            assert "coordinate reference system" in str(refusal) and "--crs" in str(refusal)
+            assert "coordinate reference system" in str(refusal) and "`crs=`" in str(refusal)
             return False
         return True
 
