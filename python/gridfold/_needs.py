@@ -46,14 +46,11 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def names_in(expression: str) -> list[str]:
-    return [bare or in_quotes.replace('""', '"') for in_quotes, bare in NAME.findall(expression)]
-
-
 def _columns_in(
     expression: str, names: Collection[str], stored: Mapping[str, str], derived: Mapping[str, str]
 ) -> Iterator[tuple[str, bool]]:
-    for name in names_in(expression):
+    for in_quotes, bare in NAME.findall(expression):
+        name = bare or in_quotes.replace('""', '"')
         element = ELEMENT.fullmatch(name)
         if plain(name) in derived:
             others = dict(derived)

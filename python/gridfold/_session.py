@@ -332,7 +332,10 @@ def _shape(native: _native.Session, points: Input) -> tuple[int, ...]:
     if isinstance(points, Table):
         return points.shape
     if not isinstance(points, _native.Files):
-        raise UsageError("a generator does not say how many points it has\n  help: give `out`, with room for them")
+        raise UsageError(
+            "a generator does not say how many points it has"
+            "\n  streams, and lists of tables on a GPU, count as generators\n  help: give `out`, with room for them"
+        )
     counts = [count for _, count in points.inputs()]
     if None not in counts:
         return (sum(count or 0 for count in counts),)

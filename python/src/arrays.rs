@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use gridfold::{Dtype, Values};
+use gridfold::{Dtype, Strided, Values};
 use numpy::{PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
@@ -73,6 +73,10 @@ impl Chunks {
         Ok(Self { dtype, chunks })
     }
 
+    fn in_one_run(&self, rows: Range<usize>) -> Option<(&Chunk, Range<usize>)> {
+        self.holding(rows.clone()).next().filter(|(_, own)| own.len() == rows.len())
+    }
+
     /// Each run that holds some of `rows`, as its chunk and those of the chunk's own rows.
     fn holding(&self, rows: Range<usize>) -> impl Iterator<Item = (&Chunk, Range<usize>)> {
         let from = self.chunks.partition_point(|chunk| chunk.rows.end <= rows.start);
@@ -98,8 +102,14 @@ impl Values for Chunks {
     }
 
     fn contiguous(&self, rows: Range<usize>) -> Option<&[u8]> {
-        let (chunk, own) = self.holding(rows.clone()).next().filter(|(_, own)| own.len() == rows.len())?;
+        let (chunk, own) = self.in_one_run(rows)?;
         chunk.packed(own).filter(|bytes| bytes.as_ptr().addr().is_multiple_of(chunk.size))
+    }
+
+    fn strided(&self, rows: Range<usize>) -> Option<Strided<'_>> {
+        let (chunk, own) = self.in_one_run(rows).filter(|(chunk, _)| !chunk.half && !chunk.swapped)?;
+        // SAFETY: the rows are one run of an array of this type, which the chunk keeps alive.
+        unsafe { Strided::new(chunk.start(&own), chunk.runs.run.stride, self.dtype, own.len()) }
     }
 
     fn copy_to(&self, rows: Range<usize>, mut out: &mut [u8]) -> gridfold::Result<()> {

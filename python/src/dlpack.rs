@@ -161,7 +161,8 @@ pub fn read_dlpack(capsule: &Bound<'_, PyCapsule>) -> PyResult<Described> {
         (!first.is_null()).then(|| unsafe { std::slice::from_raw_parts(first, tensor.dimensions as usize) }.to_vec())
     };
     let size = i64::from(tensor.bits / 8);
-    let strides = list(tensor.strides).map(|strides| strides.iter().map(|stride| stride * size).collect());
+    // A negative stride that its library divided as an unsigned number comes right again when this wraps.
+    let strides = list(tensor.strides).map(|strides| strides.iter().map(|stride| stride.wrapping_mul(size)).collect());
     let kind = KINDS.iter().find(|&&(_, code)| code == tensor.code && tensor.lanes == 1).map(|&(kind, _)| kind);
     Ok((tensor.data as u64 + tensor.byte_offset, list(tensor.shape).unwrap_or_default(), strides, kind, tensor.bits))
 }

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
-use gridfold::{Batches, Columns, Dtype, Points, Values};
+use gridfold::{Batches, Columns, Dtype, Points, Strided, Values};
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyList, PyTuple};
 
@@ -60,6 +60,10 @@ impl Values for Watched {
 
     fn contiguous(&self, rows: std::ops::Range<usize>) -> Option<&[u8]> {
         self.chunks.contiguous(rows)
+    }
+
+    fn strided(&self, rows: std::ops::Range<usize>) -> Option<Strided<'_>> {
+        self.chunks.strided(rows)
     }
 
     fn copy_to(&self, rows: std::ops::Range<usize>, out: &mut [u8]) -> gridfold::Result<()> {

@@ -171,6 +171,14 @@ def test_kernels_that_reach_across_tiles(compiler, kernel, merges):
             gridfold.dask.grid(frame(), tile=False, **options)
 
 
+def test_the_bounds_pass_has_no_need_of_a_kernels_table(compiler):
+    kernel = """#pragma gridfold table(gain)
+    #pragma gridfold plane(total, f64, add)
+    __device__ void fold(const Point&, Cell cell, const Params& params) { cell.total.add(params.gain(1, 0)); }"""
+    options = {"shape": (4, 3), "kernel": kernel, "tables": {"gain": [[1, 2], [3, 4]]}, "device": "cpu"}
+    expect_same(gridfold.dask.grid(frame(3), **options), gridfold.grid(POINTS, **options))
+
+
 @pytest.mark.parametrize("tile", [False, 3])
 def test_parts_with_no_valid_point_and_tiles_with_no_part(tile):
     x = np.array([0.5, 1.5, np.nan, np.nan, 20.5, 21.5])

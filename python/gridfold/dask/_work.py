@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .. import _specs
 from .._grid import Grid
 from .._jobs import merge
-from .._needs import Needs, names_in, plain, quoted
+from .._needs import Needs, quoted
 from .._specs import Spec
 from ._cloud import only, points_of
 from ._worker import Machines
@@ -52,12 +52,7 @@ def bounds_pass(work: Work, part: Any) -> PartBounds:
     ends = [f"{end}({quoted(axis)})" for axis in work.axes for end in ("min", "max")]
     options = {"shape": [1] * count, "bounds": [-EVERYWHERE] * count + [EVERYWHERE] * count, "axes": work.axes}
     spec = _specs.job({**options, "stats": ends})
-    kept = {name: work.spec[name] for name in ("ground", "lookup", "derive", "crs", "first_index")}
-    # The other tables are the kernel's, and this job has none.
-    derived = " ".join(expression for _, expression in work.spec["derive"])
-    kept["tables"] = [
-        (name, table) for name, table in work.spec["tables"] if plain(name) in map(plain, names_in(derived))
-    ]
+    kept = {name: work.spec[name] for name in ("ground", "lookup", "derive", "tables", "crs", "first_index")}
     grid = work.changed(**spec | kept).run([part], "cpu")
     found = [band.item() for band in grid.values()]
     counts = grid.report["points"]
