@@ -52,7 +52,7 @@ def frames() -> Iterator[Row]:
     on_host = frame()
     on_device = {name: torch.from_numpy(column).cuda() for name, column in on_host.items()}
     with gridfold.Session(device="cuda") as gpu:
-        from_host = [
+        from_host: list[Callable[[], Any]] = [
             lambda: list(gpu.grid(on_host, progress=False, **JOB).values()),
             lambda: torch_frame(*(torch.from_numpy(column).cuda() for column in on_host.values())).cpu(),
         ]
@@ -60,7 +60,7 @@ def frames() -> Iterator[Row]:
         agrees = agree(*(work() for work in from_host))
         yield Row("A frame, host to host", ours, "torch", theirs, "ms", 1.5, agrees, lower_is_better=True)
 
-        from_device = [
+        from_device: list[Callable[[], Any]] = [
             lambda: torch.from_dlpack(gpu.grid(on_device, progress=False, **JOB).to_device(dtype="float32")),
             lambda: torch_frame(*on_device.values()),
         ]
@@ -91,7 +91,7 @@ def with_cupy(statistic: str, x: Any, y: Any, z: Any) -> Any:
     if statistic == "max":
         return CUPY_MAX(x, y, z.view(np.uint32), LARGE, words).view(np.float32)
     total, count = CUPY_SUM(x, y, z, LARGE, cp.zeros(LARGE * LARGE, np.float32), words)
-    return total / count
+    return total / count.astype(np.float32)
 
 
 def with_gridfold(gpu: gridfold.Session, statistic: str, *columns: Any) -> Any:

@@ -64,6 +64,7 @@ __device__ inline bool merge_runs(u32 cell, Partial& partial) {
     const u32 later_firsts = firsts >> lane >> 1;
     const u32 left_in_run = later_firsts ? __ffs(later_firsts) : WARP - lane;
     for (u32 distance = 1; distance < WARP; distance *= 2) {
+        if (distance > 1 && !__ballot_sync(ALL_LANES, distance < left_in_run)) break;
 #define GF_MERGE(N, OP, STATE)                                         \
     const OP::State above##N = from_above(partial.plane##N, distance); \
     if (distance < left_in_run) partial.plane##N = OP::merge(partial.plane##N, above##N);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -21,6 +22,8 @@ DEFAULT_STREAM = 1
 #: The library's name for each kind and width of number that it reads.
 TYPES = {(kind, bits): f"{kind}{bits}" for kind in "iu" for bits in (8, 16, 32, 64)}
 TYPES |= {("b", 8): "u8", ("f", 32): "f32", ("f", 64): "f64", ("c", 64): "c64", ("c", 128): "c128"}
+#: The same, by torch's names for the real types.
+TORCH_TYPES = {f"torch.{np.dtype(f'{kind}{bits // 8}')}": name for (kind, bits), name in TYPES.items() if kind != "c"}
 #: The type and the bytes of each half of a complex number.
 HALVES = {"c64": ("f32", 4), "c128": ("f64", 8)}
 
@@ -58,6 +61,8 @@ def gpu_array(what: str, values: Any) -> GpuArray | None:
     """`None` for anything that is not on a GPU. DLPack comes first, since torch names no stream in the other."""
     if isinstance(values, GpuArray):
         return values
+    if (tensor := _of_torch(values)) is not None:
+        return tensor
     try:
         device, ordinal = _dlpack_device(values)
         if device in DLPACK_HOSTS:
@@ -70,6 +75,24 @@ def gpu_array(what: str, values: Any) -> GpuArray | None:
         return None if described is None else _of_interface(values, described)
     except (BufferError, RuntimeError, TypeError, ValueError) as cause:
         raise UsageError(f"{what} cannot be read where it is\n  {cause}") from cause
+
+
+def _of_torch(values: Any) -> GpuArray | None:
+    """A plain CUDA tensor, described by its own methods. Its `__dlpack__` takes longer than a frame's kernels do."""
+    torch = sys.modules.get("torch")
+    if type(values) is not getattr(torch, "Tensor", None) or torch is None or not values.is_cuda:
+        return None
+    dtype = TORCH_TYPES.get(str(values.dtype))
+    if dtype is None or values.layout is not torch.strided or values.requires_grad or values.is_neg():
+        return None
+    ordinal, size = values.get_device(), values.element_size()
+    # The public function makes a new object each time, which takes ten times as long.
+    raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+    stream = raw_stream(ordinal) if raw_stream else torch.cuda.current_stream(ordinal).cuda_stream
+    strides = tuple([size * step for step in values.stride()])
+    # Stream 2 is this thread's default, and a job may run on another thread.
+    stream = DEFAULT_STREAM if stream in (0, 2) else stream
+    return GpuArray(values.data_ptr(), tuple(values.shape), strides, dtype, ordinal, stream, values)
 
 
 def _dlpack_device(values: Any) -> tuple[int | None, int]:

@@ -18,7 +18,7 @@ pub(crate) use spec::{PassSpec, Planes};
 use crate::grid::{DevicePlanes, RasterOutline, TileSource, WindowPlanes};
 use crate::plan::{DeviceBudget, PassPlan, Shortfall, Workload};
 use crate::program::kernel::PassCounters;
-use crate::source::points::{Parts, Request, Results, SourceStats};
+use crate::source::points::{Cloud, Parts, Request, Results, SourceStats};
 use crate::util::error::Result;
 use crate::util::host::HostBuffer;
 use crate::util::timeline::Timeline;
@@ -131,6 +131,8 @@ pub(crate) trait FoldSink: Sink + Send {
 #[derive(Clone, Copy)]
 pub(crate) struct ScanContext<'a> {
     pub stats: &'a SourceStats,
+    /// The cloud, if the parts are all of some arrays. A sink may then read those again for itself.
+    pub arrays: Option<&'a dyn Cloud>,
     /// The index of the first point of the parts.
     pub first_index: u64,
     /// Whether some parts are gaps, which stand for points that were pruned.

@@ -51,6 +51,21 @@ impl PassSpec {
         !self.binners.is_empty() && self.program.bins_on_whole_axes()
     }
 
+    /// Whether each point goes into its own cell only, with no range to find and no other window to count it.
+    ///
+    /// kernels/fold/plain.cu holds several points at once, so they must also be small.
+    pub(crate) fn is_plain_fold(&self) -> bool {
+        const MOST_INPUTS: usize = 8;
+        const MOST_CELL_BYTES: usize = 64;
+        let program = &self.program;
+        let is_small = program.inputs.len() <= MOST_INPUTS && program.cell_bytes() <= MOST_CELL_BYTES;
+        let has_plain_points =
+            program.has_only_scalar_planes() && program.radius.is_none() && program.rasters.is_empty();
+        let has_plain_cells = !self.is_sparse() && !self.bins_on_whole_axes() && !self.track_range;
+        let is_whole = |binner: &AxisBinner| binner.margin == 0 && binner.is_cut == [false; 2];
+        is_small && has_plain_points && has_plain_cells && !self.binners.is_empty() && self.binners.iter().all(is_whole)
+    }
+
     /// The pass's own cells.
     pub(crate) fn window(&self) -> Window {
         Window(std::array::from_fn(|axis| self.extent.axes.get(axis).map_or(0..1, |range| range.cells.clone())))

@@ -112,7 +112,7 @@ impl GridRun<'_> {
         notes.extend(checkpoint.as_ref().and_then(|checkpoint| checkpoint.adapt(&mut program)));
 
         // Arrays are never pruned or spooled.
-        let bounded = if source.is_arrays() { None } else { job.cells.bounded(&program.axis_columns()) };
+        let bounded = if stats.is_arrays { None } else { job.cells.bounded(&program.axis_columns()) };
         // A checkpoint's place among the parts does not count gaps.
         let may_prune = checkpoint.is_none() || !program.reads_index();
         if let Some(geometry) = bounded.as_ref().filter(|_| may_prune) {

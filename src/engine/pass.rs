@@ -42,6 +42,7 @@ impl<'a> Pass<'a> {
         };
         let context = ScanContext {
             stats: &self.stats,
+            arrays: self.stats.is_arrays.then(|| self.scan.cloud()),
             first_index,
             has_gaps: self.scan.has_gaps(),
             advance: &advance,

@@ -33,11 +33,8 @@ pub(super) struct Inputs {
 impl Inputs {
     /// `None` unless the scan is of whole arrays.
     pub(super) fn of(devices: &Devices, scan: &Scan<'_>) -> Option<Self> {
-        if !scan.source.is_arrays() || scan.limit.is_some() {
-            return None;
-        }
         let stats = scan.stats();
-        let points = stats.size.exactly()?;
+        let points = stats.size.exactly().filter(|_| stats.is_arrays)?;
         let settings = devices.settings.clone();
         Some(Self {
             settings,

@@ -142,7 +142,8 @@ impl<'a> Scan<'a> {
 
     pub(crate) fn stats(&self) -> SourceStats {
         let stats = self.cloud().stats();
-        SourceStats { size: self.limit.map_or(stats.size, Size::Exactly), ..stats }
+        let is_arrays = stats.is_arrays && self.limit.is_none();
+        SourceStats { size: self.limit.map_or(stats.size, Size::Exactly), is_arrays, ..stats }
     }
 
     /// The stats, with the footprints along the program's axes, and any kernel that decodes its columns on a GPU.

@@ -33,19 +33,27 @@ pub(crate) fn download_on<D: Device>(
     targets: Vec<(usize, &mut [u8])>,
 ) -> Result<()> {
     if ring.shape.is_empty() {
-        // A pass that uploaded nothing has no slots, so the driver does its own staging.
-        let _finish = FinishOnDrop(device);
-        for (at, target) in targets.into_iter().filter(|(_, target)| !target.is_empty()) {
-            // SAFETY: the target is borrowed until the device has finished.
-            unsafe { device.download(memory, at, target)? };
-        }
-        return device.finish();
+        return download_directly(device, memory, targets);
     }
     let bytes = targets.iter().map(|(_, target)| target.len()).sum();
     with_downloader(device, ring, bytes, |downloader| {
         downloader.sharers = threads;
         targets.into_iter().try_for_each(|(at, target)| downloader.fetch(memory, at, target))
     })
+}
+
+/// Like [`download`], with no slots. That is quickest if the targets are pinned; else the driver does its own staging.
+pub(crate) fn download_directly<D: Device>(
+    device: &D,
+    memory: &D::Memory,
+    targets: Vec<(usize, &mut [u8])>,
+) -> Result<()> {
+    let finish = FinishOnDrop(device);
+    for (at, target) in targets.into_iter().filter(|(_, target)| !target.is_empty()) {
+        // SAFETY: the target is borrowed until the device has finished.
+        unsafe { device.download(memory, at, target)? };
+    }
+    finish.now()
 }
 
 /// Lets `work` fetch about this many bytes. All has arrived when this returns.

@@ -20,7 +20,7 @@ mod tests;
 mod upload;
 
 pub(crate) use device::{Device, FinishOnDrop, Stream};
-pub(crate) use download::{download, download_on, with_downloader};
+pub(crate) use download::{download, download_directly, download_on, with_downloader};
 pub(crate) use fill::{ChunkFiller, ColumnFiller, Filler, SlotContent};
 pub(crate) use ring::Ring;
 pub(crate) use slot_queue::Order;

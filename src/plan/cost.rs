@@ -49,6 +49,8 @@ const MANY_THREADS: usize = 12;
 
 /// Copies of this size come near the link's rate, and pinning a few dozen of them is quick.
 pub(super) const SLOT_BYTES: usize = 2 << 20;
+/// A repeated job pins the host's copy of planes of these sizes. Larger ones would make a job that runs once slower.
+pub(crate) const PINNED_PLANES: std::ops::Range<usize> = 256 << 10..32 << 20;
 /// A segment of this many points stays in a core's second-level cache.
 pub(super) const CPU_SEGMENT: usize = 1 << 13;
 /// Claiming a part of this many points costs nothing beside folding it, and threads still finish together.
@@ -64,6 +66,8 @@ pub(super) const LENT_SEGMENT: usize = 1 << 20;
 /// A thread has planes of its own only while they take no more than this, alone and in all.
 pub(super) const PRIVATE_PLANES_EACH: usize = 32 << 20;
 pub(super) const PRIVATE_PLANES_IN_ALL: usize = 256 << 20;
+/// Up to this many points, each thread can bin them all in less time than sharing planes would take.
+pub(super) const DEALT_POINTS: usize = 1 << 19;
 /// On a GPU a small grid is copied until it has about this many cells, which keeps atomics from queueing on a few.
 pub(super) const UNCONTENDED_CELLS: usize = 1 << 14;
 

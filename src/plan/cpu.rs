@@ -20,10 +20,10 @@ pub(crate) const QUEUE_LENGTH: usize = 256;
 pub(crate) struct CpuPlan {
     pub cells: usize,
     pub threads: usize,
-    /// How many threads may clear and copy planes. They need no memory, so there may be more than fold.
-    pub helpers: usize,
     /// Whether the threads share one set of planes.
     pub shared: bool,
+    /// Whether each thread reads every point, and folds it into only some of the one set of planes.
+    pub deals_planes: bool,
     /// The layout of each thread's segment.
     pub layout: Layout,
     pub part_points: usize,
@@ -47,8 +47,8 @@ impl CpuPlan {
         let plan = |threads, shared, segment, run: usize| Self {
             cells,
             threads,
-            helpers: budget.tuning.threads,
             shared,
+            deals_planes: false,
             layout: Layout::new(&dtypes, segment),
             part_points: cost::CPU_PART.max(segment),
             run: run.min(workload.records().unwrap_or(run)).min(longest_run).max(shortest_run),
@@ -73,9 +73,31 @@ impl CpuPlan {
             sharing.iter().flat_map(move |&shared| RUNS.map(|run| plan(threads, shared, segment, run)))
         });
         let smallest = plan(1, false, chosen.unwrap_or(SMALLEST_SEGMENT).min(segment), RUNS[2]);
-        let (plan, left) = first_fitting(plans.chain([smallest]), |plan| budget.left_by(&plan.table(workload)))?;
+        let dealers = Self::dealers(workload, budget.tuning.threads);
+        let dealt = dealers.map(|threads| Self { deals_planes: true, ..plan(threads, false, segment, 1) });
+        let (plan, left) = first_fitting(dealt.into_iter().chain(plans).chain([smallest]), |plan| {
+            budget.left_by(&plan.table(workload))
+        })?;
         let sorting_room = (left as usize).saturating_add(plan.threads * plan.bytes_for_sorting(workload));
         Ok(Self { allowance: workload.allowance(budget.host, left), sorting_room, ..plan })
+    }
+
+    /// How many threads should have the planes dealt among them, if that is the quickest way.
+    ///
+    /// It is for arrays with fewer points than cells, such as a sensor's frame. Copies of the planes would then take longer
+    /// to clear and merge than the points take to fold.
+    fn dealers(Workload { program, extent, stats }: Workload<'_>, threads: usize) -> Option<usize> {
+        let points = stats.size.exactly()? as usize;
+        let has_few_points =
+            stats.is_arrays && stats.on_gpu.is_empty() && points <= extent.cells().min(cost::DEALT_POINTS);
+        let has_plain_planes = extent.slots.is_none() && program.has_only_scalar_planes();
+        let threads = stats.useful_threads(threads, cost::FOLDING_THREAD / 2.0).min(program.planes.len());
+        (has_few_points && has_plain_planes && threads > 0).then_some(threads)
+    }
+
+    /// How many sets of planes there are.
+    pub(crate) fn sets(&self) -> usize {
+        if self.shared || self.deals_planes { 1 } else { self.threads }
     }
 
     /// What each record takes while it is sorted: two copies, and two words for its place if it is a long one.
@@ -106,7 +128,7 @@ impl CpuPlan {
         let queued: usize = built_in.map(|(_, plane)| 4 + 8 * plane.op.words()).sum();
         let plane_bytes = self.cells.saturating_mul(workload.program.cell_bytes());
         let rows = [
-            ("planes", if self.shared { 1 } else { self.threads }, plane_bytes),
+            ("planes", self.sets(), plane_bytes),
             ("segments", self.threads, self.layout.bytes),
             ("queues", if self.shared { self.threads } else { 0 }, QUEUES * QUEUE_LENGTH * queued),
             ("values being sorted", self.threads, self.bytes_for_sorting(workload)),

@@ -31,6 +31,10 @@ impl<T: Spare> Spares<T> {
         self.lock().iter().map(Spare::bytes).sum()
     }
 
+    pub(crate) fn most_bytes(&self) -> usize {
+        self.most_bytes
+    }
+
     pub(crate) fn has(&self, bytes: usize) -> bool {
         self.lock().iter().any(|spare| spare.bytes() == bytes)
     }

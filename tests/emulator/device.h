@@ -139,6 +139,7 @@ inline float3 make_float3(float x, float y, float z) { return {x, y, z}; }
 
 template <class T> T min(T a, T b) { return a < b ? a : b; }
 template <class T> T max(T a, T b) { return a > b ? a : b; }
+inline unsigned __double2uint_rn(double value) { return unsigned(__builtin_rint(__builtin_fmin(__builtin_fmax(value, 0.0), ~0u))); }
 inline int __ffs(unsigned word) { return __builtin_ffs(word); }
 inline int __popc(unsigned word) { return __builtin_popcount(word); }
 inline int __clz(unsigned word) { return word ? __builtin_clz(word) : 32; }

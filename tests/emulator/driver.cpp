@@ -287,6 +287,21 @@ int cuMemFreeHost(char* start) {
     return SUCCESS;
 }
 
+int cuMemHostRegister_v2(char* start, size_t bytes, unsigned) {
+    UNLESS_FAULTED;
+    ++calls.setups;
+    memory::pinned.adopt(start, bytes);
+    return SUCCESS;
+}
+
+int cuMemHostUnregister(char* start) {
+    IN_CONTEXT;
+    ++calls.setups;
+    require_unused(start, "unpinned memory that a queued copy uses");
+    memory::pinned.disown(start);
+    return SUCCESS;
+}
+
 // The only attribute of an address is the number of its device. It needs no context.
 int cuPointerGetAttribute(int* ordinal, int, const char* address) {
     std::lock_guard<std::mutex> held(lock);

@@ -42,6 +42,20 @@ public:
         total -= bytes;
     }
 
+    // These two are for memory that the caller has allocated.
+    void adopt(const char* start, size_t bytes) {
+        require(!holding(start, 1) && !holding(start + bytes - 1, 1), "pinned memory that was pinned already");
+        sizes[start] = bytes;
+        total += bytes;
+    }
+
+    void disown(char* start) {
+        require(sizes.count(start), "unpinned what was not pinned");
+        require(msync(start, 1, MS_ASYNC) == 0, "unpinned memory after it was unmapped");
+        total -= sizes[start];
+        sizes.erase(start);
+    }
+
     // The start of the allocation that holds all of this range, or null.
     const char* holding(const char* address, size_t bytes) const {
         auto found = sizes.upper_bound(address);

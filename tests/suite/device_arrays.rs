@@ -45,6 +45,7 @@ fn a_grid_of_device_arrays_stays_there_and_is_that_of_host_arrays() {
         job(2.0, "max, mean, count, std, first, max_by(x, z)").bounds([4.0, 4.0, 36.0, 30.0]),
         job(0.25, "min, density").filter("z > 3").unwrap().fill(2).bounds([1.0, 2.0, 39.0, 40.0]),
         job(1.0, "median, p90"),
+        job(0.5, "mean, nearest(z)").filter("z > 3").unwrap().bounds([4.0, 4.0, 36.0, 30.0]),
         job(1.0, "sum(index)").radius(1.5),
         Job::shape([5, 4, 3]).stat("count").unwrap(),
         Job::shape([7]).axes(["z"]).stat("max(x)").unwrap(),
@@ -55,6 +56,22 @@ fn a_grid_of_device_arrays_stays_there_and_is_that_of_host_arrays() {
         let shape = Vec::from_iter([grid.names().len()].into_iter().chain(grid.geometry().shape().into_iter().rev()));
         assert_eq!(grid.to_device(Dtype::F32).unwrap().shape(), shape);
         assert_same(&grid, &on_cpu(&job, &rows));
+    }
+}
+
+#[test]
+fn points_in_scan_order_are_merged_without_loss() {
+    let Some(mut gpu) = gpu() else { return };
+    // Runs of one cell have every length up to several warps', and the last warp is not full.
+    let mut rows = rows(70_001, 14);
+    for (at, mut row) in rows.rows_mut().into_iter().enumerate().filter(|(at, _)| at % 501 != 0) {
+        let run = (2 * at).isqrt();
+        (row[0], row[1]) = ((run % 41) as f32, (run / 41) as f32);
+    }
+    let buffer = upload(&mut gpu, &rows);
+    for statistics in ["max", "mean, count", "last, min_by(index, z)"] {
+        let job = job(1.0, statistics).bounds(SQUARE).filter("index % 97 != 0").unwrap();
+        assert_same(&gpu.run(&job, &columns_of(&buffer)).unwrap(), &on_cpu(&job, &rows));
     }
 }
 

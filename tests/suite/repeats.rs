@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use gridfold::ndarray::Array2;
-use gridfold::{Accumulator, Cancel, Columns, Dtype, Grid, Job, Kernel, Map, Place, Session};
+use gridfold::{Accumulator, Batches, Cancel, Columns, Dtype, Grid, Job, Kernel, Map, Place, Session};
 
 use crate::support::device::{columns_of, counts_calls, driver_calls, rows, upload};
 use crate::support::{assert_says, bits, sessions};
@@ -60,6 +60,25 @@ fn each_run_has_only_its_own_points_and_leaves_earlier_results_alone() {
             }
         }
         results.iter().for_each(|(grid, job, rows)| assert_as_if_new(grid, job, rows));
+    }
+}
+
+#[test]
+fn frames_with_fewer_points_than_cells_are_right_on_several_threads() {
+    let job = Job::cell(0.125).bounds([0.0, 0.0, 40.0, 39.0]).stat("max, mean, count, last").unwrap();
+    for session in sessions() {
+        let mut session = session.threads(3);
+        let frames = [0, 1, 2, 3, 4, 5].map(|seed| rows(90_000 - seed, seed));
+        drop(run(&mut session, &job, &frames[5]));
+        // A GPU pins the planes of these grids, which are more than it keeps pinned, and they outlive the session.
+        let grids = frames.each_ref().map(|rows| run(&mut session, &job, rows));
+        assert!(grids[0].report().device != "cpu" || grids[0].report().threads == 3);
+        drop(session);
+        for (grid, rows) in grids.iter().zip(&frames) {
+            let expected =
+                Session::cpu().threads(1).run(&job, &Batches::new([Columns::rows(rows.view()).unwrap()])).unwrap();
+            assert!(bits(grid) == bits(&expected) && grid.report().points == expected.report().points);
+        }
     }
 }
 

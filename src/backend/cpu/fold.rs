@@ -1,5 +1,6 @@
 //! Planes on the host: shared among the threads that fold into them, and completed afterwards.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::cells::CellCaller;
@@ -12,7 +13,7 @@ use crate::geometry::SparseCellIndex;
 use crate::grid::WindowPlanes;
 use crate::plan::{CpuPlan, PassPlan, cost};
 use crate::program::kernel::{Op, PassCounters, Plane, Stage};
-use crate::source::points::{Parts, Request, SourceStats};
+use crate::source::points::{Cloud, Parts, Request, SourceStats};
 use crate::util::error::Result;
 use crate::util::host::{self, HostBuffer};
 
@@ -21,6 +22,8 @@ pub(super) struct Fold {
     plan: CpuPlan,
     /// One set that the threads share, or one for each thread.
     planes: Vec<Planes>,
+    /// Whether dealt planes are still to be cleared, by the next pass. Each thread clears its own, and then has them in its cache.
+    is_stale: bool,
     /// `None` unless only the occupied cells are stored.
     sparse_index: Option<SparseCellIndex>,
     reader: HostReader,
@@ -34,9 +37,9 @@ impl Fold {
     pub(super) fn new(spec: Arc<PassSpec>, plan: CpuPlan, kernel: Option<Arc<Compiled>>) -> Result<Self> {
         let program = &spec.program;
         let empty = |plane: &Plane| Ok((plane.op, HostBuffer::zeroed(plan.cells * plane.op.size())?));
-        let sets = if plan.shared { 1 } else { plan.threads };
         Ok(Self {
-            planes: (0..sets).map(|_| program.planes.iter().map(empty).collect()).collect::<Result<_>>()?,
+            planes: (0..plan.sets()).map(|_| program.planes.iter().map(empty).collect()).collect::<Result<_>>()?,
+            is_stale: false,
             sparse_index: empty_index(&spec)?,
             reader: HostReader::for_program(program, &plan, program.uses_index())?,
             runs: Runs::new(program, plan.allowance),
@@ -44,6 +47,27 @@ impl Fold {
             plan,
             kernel,
             spares: SpareMemory::default(),
+        })
+    }
+
+    /// Folds arrays with the planes dealt among the threads, so that each has about the same number of bytes.
+    fn fold_dealt(&mut self, arrays: &dyn Cloud, scan: &ScanContext<'_>) -> Result<PassCounters> {
+        let Self { spec, plan, planes, is_stale, reader, runs, .. } = self;
+        let none = || Vec::from_iter(spec.program.planes.iter().map(|_| None));
+        let mut shares = Vec::from_iter((0..plan.threads).map(|_| (0, none())));
+        let mut largest_first = Vec::from_iter(planes[0].iter_mut().enumerate());
+        largest_first.sort_by_key(|(_, (op, _))| Reverse(op.size()));
+        for (number, plane) in largest_first {
+            let (bytes, share) = shares.iter_mut().min_by_key(|(bytes, _)| *bytes).expect("a plan has a thread");
+            *bytes += plane.0.size();
+            share[number] = Some(plane);
+        }
+        let is_stale = std::mem::take(is_stale);
+        reader.read_on_each(arrays, scan, shares, |(_, mut share)| {
+            if is_stale {
+                share.iter_mut().flatten().for_each(|(_, plane)| plane.fill(0));
+            }
+            FoldWorker::new(spec, Store::Private(share), None, None, runs, plan.run)
         })
     }
 
@@ -82,6 +106,9 @@ impl Sink for Fold {
     }
 
     fn consume(&mut self, parts: Parts<'_>, scan: &ScanContext<'_>) -> Result<PassCounters> {
+        if let Some(arrays) = scan.arrays.filter(|_| self.plan.deals_planes) {
+            return self.fold_dealt(arrays, scan);
+        }
         let Self { spec, plan, planes, sparse_index, reader, kernel, runs, .. } = self;
         let threads = scan.stats.useful_threads(plan.threads, cost::FOLDING_THREAD);
         let shared;
@@ -89,7 +116,11 @@ impl Sink for Fold {
             shared = SharedPlanes::new(&mut planes[0], plan.cells);
             (0..threads).map(|_| Store::shared(&shared, &spec.program)).collect()
         } else {
-            planes.iter_mut().take(threads).map(|planes| Store::Private(planes)).collect()
+            planes
+                .iter_mut()
+                .take(threads)
+                .map(|planes| Store::Private(planes.iter_mut().map(Some).collect()))
+                .collect()
         };
         let worker = |store| FoldWorker::new(spec, store, sparse_index.as_ref(), kernel.as_deref(), runs, plan.run);
         let mut workers = stores.into_iter().map(worker).collect::<Result<_>>()?;
@@ -112,7 +143,7 @@ impl FoldSink for Fold {
         let slots = self.sparse_index.as_ref().map_or(self.plan.cells, SparseCellIndex::len);
         let copy_of = |(op, plane): &(Op, HostBuffer)| {
             let mut copy = HostBuffer::to_overwrite(slots * op.size(), &self.spares.weak_host())?;
-            host::copy(&mut copy, &plane[..slots * op.size()], self.plan.helpers).map(|()| (*op, copy))
+            host::copy(&mut copy, &plane[..slots * op.size()], self.plan.threads).map(|()| (*op, copy))
         };
         let planes = self.complete(self.planes[0].iter().map(copy_of).collect::<Result<_>>()?, &self.planes[1..])?;
         let keys = self.sparse_index.as_ref().map(SparseCellIndex::keys_so_far).transpose()?;
@@ -129,14 +160,18 @@ impl FoldSink for Fold {
 
     fn clear(&mut self) -> Result<()> {
         let Self { spec, plan, planes, spares, .. } = self;
-        for (_, plane) in planes.iter_mut().flatten() {
-            host::clear(plane, plan.helpers)?;
+        let spares = spares.weak_host();
+        if !plan.deals_planes {
+            planes.iter_mut().flatten().try_for_each(|(_, plane)| host::clear(plane, plan.threads))?;
         }
         if planes[0].is_empty() {
-            let empty =
-                |op: Op| Ok((op, HostBuffer::zeroed_from(plan.cells * op.size(), &spares.weak_host(), plan.helpers)?));
-            planes[0] = spec.program.ops().into_iter().map(empty).collect::<Result<_>>()?;
+            let room_for = |op: Op| match plan.deals_planes {
+                true => HostBuffer::to_overwrite(plan.cells * op.size(), &spares),
+                false => HostBuffer::zeroed_from(plan.cells * op.size(), &spares, plan.threads),
+            };
+            planes[0] = spec.program.ops().into_iter().map(|op| Ok((op, room_for(op)?))).collect::<Result<_>>()?;
         }
+        self.is_stale = plan.deals_planes;
         self.sparse_index = empty_index(&self.spec)?;
         self.runs = Runs::new(&self.spec.program, self.plan.allowance);
         Ok(())

@@ -141,7 +141,10 @@ impl Folder<'_> {
         }
         let cells = &indexes.cells.0[..rows.len()];
         let rows = &rows.in_cells(indexes, self.spec);
-        for (number, plane) in program.planes.iter().enumerate().filter(|&(number, _)| program.takes_words(number)) {
+        for (number, plane) in program.planes.iter().enumerate() {
+            if !program.takes_words(number) || !self.store.has(number) {
+                continue;
+            }
             let (cells, words) = self.word_maker.feed(plane, rows, cells, binned == cells.len());
             self.store.fold(number, cells, words);
         }

@@ -7,7 +7,7 @@ use crate::backend::binning::{HostSegment, ReadBuffer};
 use crate::backend::{ScanContext, Sink};
 use crate::plan::CpuPlan;
 use crate::program::kernel::{PassCounters, Program};
-use crate::source::points::{ClaimedPart, Layout, PartQueue, Parts, Request};
+use crate::source::points::{ClaimedPart, Cloud, Layout, PartQueue, Parts, Request};
 use crate::util::error::Result;
 use crate::util::host;
 
@@ -87,6 +87,36 @@ impl HostReader {
             counters.merge(&worker.take_counters());
         }
         Ok(counters)
+    }
+
+    /// Has a thread for each of `shares` read all of some arrays, with the worker that `start` makes there.
+    ///
+    /// The counters and the progress are those of the first thread.
+    pub(super) fn read_on_each<T: Send, W: Worker>(
+        &mut self,
+        arrays: &dyn Cloud,
+        scan: &ScanContext<'_>,
+        shares: Vec<T>,
+        start: impl Fn(T) -> Result<W> + Sync,
+    ) -> Result<PassCounters> {
+        let unreported = ScanContext { advance: &|_| Ok(()), ..*scan };
+        let threads = self.buffers.iter_mut().zip(shares).enumerate().collect();
+        let counted = host::in_threads(threads, |(number, (buffer, share))| {
+            let scan = if number == 0 { scan } else { &unreported };
+            let queue = PartQueue::new(arrays.parts(&self.request)?, Some(scan.first_index));
+            let mut own = (start(share)?, buffer, 0);
+            queue.serve(
+                &mut own,
+                |_| Some(()),
+                |(worker, buffer, read), (), part| {
+                    *read += read_part(part, buffer, worker, scan)?;
+                    Ok(())
+                },
+            );
+            let (mut worker, _, read) = own;
+            queue.outcome().map(|()| PassCounters { read, ..worker.take_counters() })
+        })?;
+        Ok(counted.into_iter().collect::<Result<Vec<_>>>()?[0])
     }
 }
 

@@ -20,7 +20,8 @@ const BANDS: usize = 256;
 const NEARBY_BANDS: usize = 16;
 
 pub(super) enum Store<'a> {
-    Private(&'a mut [(Op, HostBuffer)]),
+    /// A plane is `None` if it was dealt to another thread.
+    Private(Vec<Option<&'a mut (Op, HostBuffer)>>),
     /// With queues for each plane.
     Shared(&'a SharedPlanes<'a>, Vec<Queues>),
 }
@@ -34,10 +35,15 @@ impl<'a> Store<'a> {
         Self::Shared(planes, program.planes.iter().enumerate().map(queues).collect())
     }
 
+    /// Whether this thread folds into a plane.
+    pub(super) fn has(&self, plane: usize) -> bool {
+        !matches!(self, Self::Private(planes) if planes[plane].is_none())
+    }
+
     /// Where each plane is, for a user's kernel. That has planes of its own, and locks of its own for them.
     pub(super) fn addresses(&mut self) -> Vec<u64> {
         let starts: Vec<_> = match self {
-            Self::Private(planes) => planes.iter_mut().map(|(_, states)| states.as_mut_ptr()).collect(),
+            Self::Private(planes) => planes.iter_mut().flatten().map(|(_, states)| states.as_mut_ptr()).collect(),
             Self::Shared(shared, _) => shared.planes.iter().map(|(states, _)| states.start).collect(),
         };
         starts.into_iter().map(|start| start.expose_provenance() as u64).collect()
@@ -48,7 +54,7 @@ impl<'a> Store<'a> {
         match self {
             _ if cells.is_empty() => {}
             Self::Private(planes) => {
-                let (op, states) = &mut planes[plane];
+                let Some((op, states)) = &mut planes[plane] else { return };
                 // SAFETY: this thread alone has the plane.
                 unsafe { States::of(*op, states).fold(cells, words) };
             }
@@ -66,7 +72,7 @@ impl<'a> Store<'a> {
         let mut points = Vec::from_iter((0..cells.len() as u16).filter(|&point| cells[point as usize] != NO_CELL));
         match self {
             Self::Private(planes) => {
-                let (op, states) = &mut planes[plane];
+                let Some((op, states)) = &mut planes[plane] else { return };
                 let states = States::of(*op, states);
                 // SAFETY: this thread alone has the plane.
                 unsafe { vectors::fold(*op, states.start, states.cells, cells, &points, vectors, word) };

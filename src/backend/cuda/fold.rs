@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::collect::{Collector, compact};
 use super::finish::{BandKernels, Finisher, Folded};
+use super::page_locks::PageLocks;
 use super::program_kernel::{ProgramKernel, take_counters};
 use super::radix::RadixSort;
 use super::reader::DeviceReader;
@@ -14,7 +15,7 @@ use crate::backend::{FoldSink, PassSpec, Planes, ScanContext, Sink, SpareMemory}
 use crate::geometry::SparseCellIndex;
 use crate::grid::{DevicePlanes, RasterOutline, TileSource, WindowPlanes};
 use crate::pipeline::{self, Device, Segment};
-use crate::plan::{Finishing, FoldBuffers, GpuPlan, PassPlan, UploadPlan};
+use crate::plan::{Finishing, FoldBuffers, GpuPlan, PassPlan, UploadPlan, cost};
 use crate::program::kernel::{Addresses, CellRun, PassCounters, Plane, SortBufferArgument, SparseArgument, Stage};
 use crate::source::points::{Parts, Request, SourceStats};
 use crate::util::error::{Error, ErrorKind, Result};
@@ -34,6 +35,7 @@ pub(super) struct Fold {
     sort_buffers: Option<SortBuffers>,
     kernels: FinishingKernels,
     spares: SpareMemory,
+    page_locks: PageLocks,
     overflowed: bool,
     /// Whether all that is computed after a pass is up to date, in its planes or in the host's runs.
     is_selected: bool,
@@ -87,6 +89,7 @@ impl Fold {
             sort_buffers,
             kernels,
             spares: SpareMemory::default(),
+            page_locks: PageLocks::default(),
             overflowed: false,
             is_selected: false,
         })
@@ -176,13 +179,17 @@ impl Fold {
             |plane: &Plane| Ok((plane.op, HostBuffer::to_overwrite(copies * cells * plane.op.size(), &spares)?));
         let mut planes = program.planes.iter().map(room_for).collect::<Result<Planes>>()?;
         let mut table = self.spec.is_sparse().then(|| HostBuffer::zeroed(cells * size_of::<u64>())).transpose()?;
+        let context = self.memory.context();
+        let are_pinned = table.is_none() && planes.iter_mut().all(|(_, plane)| self.page_locks.pin(context, plane));
         let mut targets =
             Vec::from_iter(starts.iter().copied().zip(planes.iter_mut().map(|(_, plane)| &mut plane[..])));
         targets.extend(table.as_mut().map(|table| (table_start, &mut table[..])));
-        let context = self.memory.context();
         context.finish()?;
         let ring = self.reader.as_mut().ok_or_else(no_reader)?.0.ring.get();
-        pipeline::download_on(self.backend.budget.tuning.threads, context, ring, &self.memory, targets)?;
+        match are_pinned {
+            true => pipeline::download_directly(context, &self.memory, targets)?,
+            false => pipeline::download_on(self.backend.budget.tuning.threads, context, ring, &self.memory, targets)?,
+        }
 
         for (op, plane) in &mut planes {
             let (first, others) = plane.split_at_mut(cells * op.size());
@@ -288,6 +295,9 @@ impl FoldSink for Fold {
     }
 
     fn use_spares(&mut self, spares: SpareMemory) {
+        let is_worth_pinning = cost::PINNED_PLANES.contains(&self.plan.buffers.plane_bytes());
+        // A loop holds the last result while it makes the next, and a third may be spare.
+        self.page_locks = PageLocks::new(if is_worth_pinning { 3 * spares.host.most_bytes() } else { 0 });
         self.spares = spares;
     }
 

@@ -19,6 +19,7 @@ mod marks;
 mod memory;
 mod module;
 mod nvrtc;
+mod page_locks;
 mod pick;
 mod probe;
 mod program_kernel;

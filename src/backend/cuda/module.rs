@@ -45,6 +45,12 @@ impl Shape {
     pub(super) fn striding(items: usize, context: &Context) -> Self {
         Self::of_blocks(items.div_ceil(256).min(8 * context.card().processors))
     }
+
+    /// Like [`striding`](Self::striding), for a kernel whose registers may keep a processor from being full. With more and
+    /// shorter blocks, the last ones do not run on a mostly idle GPU.
+    pub(super) fn balanced(items: usize, context: &Context) -> Self {
+        Self::of_blocks(items.div_ceil(256).min(64 * context.card().processors))
+    }
 }
 
 impl Module {

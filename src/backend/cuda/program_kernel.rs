@@ -35,6 +35,9 @@ impl ProgramKernel {
         let program = &spec.program;
         Launch::expect_to_fit_a_gpu(program, plan.binning)?;
         let (usual_name, code) = match program.outputs.is_empty() {
+            true if plan.transfer.ring.is_empty() && spec.is_plain_fold() => {
+                ("for the statistics", program.plain_fold_code())
+            }
             true => ("for the statistics", program.fold_code(CompileTarget::Cuda, plan.binning, spec.is_sparse())),
             false => ("for the map", program.map_code(CompileTarget::Cuda, plan.binning)),
         };
@@ -88,7 +91,7 @@ impl ProgramKernel {
         });
         self.launch.aim(segment.points, segment.first_index, cells, inputs)?;
         self.launch.set_outputs(outputs);
-        let shape = Shape::striding(segment.points, self.module.context());
+        let shape = Shape::balanced(segment.points, self.module.context());
         for phase in 0..self.phases {
             // SAFETY: the words are a `gf::Launch` for this program, over memory that the plan has sized.
             unsafe { self.module.launch_with(0, shape, self.launch.in_phase(phase))? };

@@ -101,6 +101,8 @@ functions! {
     fn cuMemFree_v2(address: CUdeviceptr);
     fn cuMemHostAlloc(start: *mut *mut c_void, bytes: usize, flags: c_uint);
     fn cuMemFreeHost(start: *mut c_void);
+    fn cuMemHostRegister_v2(start: *mut c_void, bytes: usize, flags: c_uint);
+    fn cuMemHostUnregister(start: *mut c_void);
     fn cuPointerGetAttribute(value: *mut c_void, attribute: c_int, address: CUdeviceptr);
     fn cuMemsetD8Async(to: CUdeviceptr, value: u8, bytes: usize, stream: CUstream);
     fn cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, bytes: usize, stream: CUstream);

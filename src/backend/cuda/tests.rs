@@ -118,6 +118,13 @@ fn band_kernels(program: &Program, statistics: &Statistics) -> [(String, &'stati
     kernels.map(|(kernels, entry)| (super::finish::code(&bands, program.planes.len(), &kernels), entry))
 }
 
+fn plain_fold() -> String {
+    let columns = ["x", "y", "z"].map(|name| Column::new(name, Dtype::F32)).into();
+    let mut program = Program::new(Schema::new(columns, &Derivations::default()), &["x", "y"]).unwrap();
+    Statistics::compile(&parse_statistics("mean, nearest(z)").unwrap(), &[], &mut program, None).unwrap();
+    program.plain_fold_code()
+}
+
 #[test]
 fn every_kernel_compiles() {
     let Some(nvrtc) = nvrtc() else { return };
@@ -128,7 +135,7 @@ fn every_kernel_compiles() {
     let scans = [Binning::Host, Binning::Device].into_iter().zip(without_planes);
     let scans = scans.map(|(binning, program)| program.fold_code(CompileTarget::Cuda, binning, false));
     let maps = [Binning::Device, Binning::Host].map(|binning| map().map_code(CompileTarget::Cuda, binning));
-    let sources = folds.into_iter().chain(scans).chain(maps).map(|source| (source, ENTRY));
+    let sources = folds.into_iter().chain([plain_fold()]).chain(scans).chain(maps).map(|source| (source, ENTRY));
     #[cfg(feature = "laz")]
     let sources = sources.chain(laz_decoders().map(|source| (source, crate::source::points::DECODE_ENTRY)));
     let others = [

@@ -24,6 +24,15 @@ pub(crate) enum CompileTarget {
 impl Program {
     /// `is_sparse` says that only the occupied cells are stored.
     pub(crate) fn fold_code(&self, target: CompileTarget, binning: Binning, is_sparse: bool) -> String {
+        self.code_before_entry(target, binning, is_sparse) + kernel_file!("fold/entry.cu")
+    }
+
+    /// A GPU's quicker code for a pass that is a plain fold.
+    pub(crate) fn plain_fold_code(&self) -> String {
+        self.code_before_entry(CompileTarget::Cuda, Binning::Device, false) + kernel_file!("fold/plain.cu")
+    }
+
+    fn code_before_entry(&self, target: CompileTarget, binning: Binning, is_sparse: bool) -> String {
         let in_radius = self.in_radius().map(|condition| format!("#define GF_IN_RADIUS {}\n", truth(&condition)));
         let over_points = match target {
             CompileTarget::Cuda => {
@@ -43,7 +52,6 @@ impl Program {
             &self.user_fold_definitions(),
             &over_points,
             &self.user_kernel_code(),
-            kernel_file!("fold/entry.cu"),
         ]
         .concat()
     }

@@ -217,6 +217,12 @@ impl Program {
         &self.tables
     }
 
+    /// Whether it has no user's kernel, no vector plane and nothing to sort.
+    pub(crate) fn has_only_scalar_planes(&self) -> bool {
+        let has_vectors = self.planes.iter().any(|plane| plane.op != plane.op.element());
+        self.user.is_none() && self.sort_buffers.is_empty() && !has_vectors
+    }
+
     /// Whether the code and the memory of another program of the same job serve this one.
     pub(crate) fn has_code_of(&self, other: &Self) -> bool {
         self.planes == other.planes

@@ -139,12 +139,8 @@ impl Cells<'_> {
             _ => None,
         };
         match (narrow(counter.all), counter.missing.map(narrow)) {
-            (Some(all), None) => out.iter_mut().zip(all).for_each(|(out, &all)| *out = all.into()),
-            (Some(all), Some(Some(missing))) => {
-                for (out, (&all, &missing)) in out.iter_mut().zip(all.iter().zip(missing)) {
-                    *out = f64::from(all) - f64::from(missing);
-                }
-            }
+            (Some(all), None) => narrow_counts(all, None, out),
+            (Some(all), Some(missing @ Some(_))) => narrow_counts(all, missing, out),
             _ => self.each(out, |cell| self.count(counter, cell) as i64 as f64),
         }
     }
@@ -271,6 +267,19 @@ vectorised! {
         if denominator != 1.0 {
             for value in out {
                 *value /= denominator;
+            }
+        }
+    }
+}
+
+vectorised! {
+    fn narrow_counts(all: &[u32], missing: Option<&[u32]>, out: &mut [f64]) {
+        match missing {
+            None => out.iter_mut().zip(all).for_each(|(out, &all)| *out = all.into()),
+            Some(missing) => {
+                for (out, (&all, &missing)) in out.iter_mut().zip(all.iter().zip(missing)) {
+                    *out = f64::from(all) - f64::from(missing);
+                }
             }
         }
     }

@@ -293,6 +293,7 @@ impl Cloud for Files {
             device_decoder: None,
             footprints: [].into(),
             on_gpu: [].into(),
+            is_arrays: false,
         }
     }
 

@@ -181,11 +181,12 @@ impl Cloud for Columns<'_> {
 
     fn stats(&self) -> SourceStats {
         let on_gpu = self.gpu_columns().collect();
-        SourceStats { crs: self.crs.clone(), on_gpu, ..SourceStats::in_memory(Size::Exactly(self.len as u64)) }
-    }
-
-    fn is_arrays(&self) -> bool {
-        true
+        SourceStats {
+            crs: self.crs.clone(),
+            on_gpu,
+            is_arrays: true,
+            ..SourceStats::in_memory(Size::Exactly(self.len as u64))
+        }
     }
 
     fn notes(&self) -> Vec<String> {

@@ -21,11 +21,6 @@ pub trait Cloud: Sync {
 
     fn stats(&self) -> SourceStats;
 
-    /// Whether it is arrays in memory, of which nothing is known but their names, types, places and length.
-    fn is_arrays(&self) -> bool {
-        false
-    }
-
     /// The least and greatest value that `column` is said to hold. It may be wrong.
     fn stated_range(&self, _column: usize) -> Option<[f64; 2]> {
         None
@@ -102,6 +97,8 @@ pub struct SourceStats {
     pub(crate) crs: Option<Crs>,
     /// Whether it can be read only once.
     pub(crate) once: bool,
+    /// Whether it is whole arrays, of which nothing is known but their names, types, places and length.
+    pub(crate) is_arrays: bool,
     /// Roughly how long one core takes to produce a point.
     pub(crate) nanoseconds: f64,
     /// About how much working space each reading thread takes.
@@ -120,6 +117,7 @@ impl SourceStats {
             size,
             crs: None,
             once: false,
+            is_arrays: false,
             nanoseconds: 1.5,
             scratch: 0,
             device_decoder: None,

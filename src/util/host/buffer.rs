@@ -1,5 +1,6 @@
 //! Large host buffers, mapped straight from the operating system or backed by a temporary file.
 
+use std::any::Any;
 use std::io::{self, Seek, Write};
 use std::ops::{Deref, DerefMut};
 use std::sync::Weak;
@@ -12,11 +13,24 @@ use crate::util::error::{Error, ErrorKind, Result};
 use crate::util::human;
 use crate::util::spares::{Reusable, Spare, Spares};
 
-pub(crate) type HostSpares = Spares<MmapMut>;
+pub(crate) type HostSpares = Spares<Mapping>;
 
-impl Spare for MmapMut {
+#[derive(Debug)]
+pub(crate) struct Mapping {
+    /// It is dropped while the pages are still mapped.
+    attachment: Option<Box<dyn Any + Send + Sync>>,
+    pages: MmapMut,
+}
+
+impl From<MmapMut> for Mapping {
+    fn from(pages: MmapMut) -> Self {
+        Self { attachment: None, pages }
+    }
+}
+
+impl Spare for Mapping {
     fn bytes(&self) -> usize {
-        self.len()
+        self.pages.len()
     }
 }
 
@@ -25,7 +39,7 @@ impl Spare for MmapMut {
 /// The allocator is bypassed because it keeps what is freed, and aborts when it has nothing to give.
 #[derive(Debug)]
 pub(crate) struct HostBuffer {
-    map: Reusable<MmapMut>,
+    map: Reusable<Mapping>,
     len: usize,
     /// Whether a temporary file backs the mapping.
     spooled: bool,
@@ -44,7 +58,7 @@ impl HostBuffer {
     /// Like [`to_overwrite`](Self::to_overwrite), but zeroed. A spare is cleared on up to `threads` threads.
     pub(crate) fn zeroed_from(len: usize, spares: &Weak<HostSpares>, threads: usize) -> Result<Self> {
         match spares.upgrade().and_then(|spares| spares.take(len.max(1))) {
-            Some(mut map) => super::clear(&mut map, threads).map(|()| Self { map, len, spooled: false }),
+            Some(mut map) => super::clear(&mut map.pages, threads).map(|()| Self { map, len, spooled: false }),
             None => Ok(Self { map: Reusable::new(Self::map(len)?, spares.clone()), len, spooled: false }),
         }
     }
@@ -54,7 +68,16 @@ impl HostBuffer {
         self.map.set_home(spares);
     }
 
-    fn map(len: usize) -> Result<MmapMut> {
+    /// Keeps something for as long as the memory is mapped, even while it is a spare.
+    pub(crate) fn attach(&mut self, attachment: Box<dyn Any + Send + Sync>) {
+        self.map.attachment = Some(attachment);
+    }
+
+    pub(crate) fn attachment(&self) -> Option<&(dyn Any + Send + Sync)> {
+        self.map.attachment.as_deref()
+    }
+
+    fn map(len: usize) -> Result<Mapping> {
         let map = MmapMut::map_anon(len.max(1)).map_err(|cause| {
             Error::new(ErrorKind::Memory, format!("cannot allocate {} of memory", human::bytes(len as u64)))
                 .because(cause)
@@ -63,7 +86,7 @@ impl HostBuffer {
         // Scattered writes to small pages are bound by TLB misses. This is advice, so a refusal is harmless.
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
-        Ok(map)
+        Ok(map.into())
     }
 
     pub(crate) fn copy_of(bytes: &[u8]) -> Result<Self> {
@@ -94,7 +117,7 @@ impl HostBuffer {
         file.set_len(len.max(1) as u64).map_err(cannot_spool)?;
         // SAFETY: the file has no name and no other writer, so nothing else can change it.
         let map = unsafe { MmapMut::map_mut(file) }.map_err(cannot_spool)?;
-        Ok(Self { map: Reusable::new(map, Weak::new()), len, spooled: true })
+        Ok(Self { map: Reusable::new(map.into(), Weak::new()), len, spooled: true })
     }
 
     pub(crate) fn is_spooled(&self) -> bool {
@@ -106,7 +129,7 @@ impl HostBuffer {
         #[cfg(unix)]
         if self.spooled {
             // SAFETY: dropping pages of a shared file mapping changes nothing that a reader can see.
-            let _ = unsafe { self.map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+            let _ = unsafe { self.map.pages.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
         }
     }
 
@@ -134,13 +157,13 @@ impl Deref for HostBuffer {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.map[..self.len]
+        &self.map.pages[..self.len]
     }
 }
 
 impl DerefMut for HostBuffer {
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.map[..self.len]
+        &mut self.map.pages[..self.len]
     }
 }
 
