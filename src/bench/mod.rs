@@ -107,6 +107,13 @@ impl Session {
             return Err(Error::usage("a benchmark reads its points many times, and these can be read once")
                 .help("give it arrays or files"));
         }
+        if let Some(column) = points.stats().on_gpu.first() {
+            return Err(Error::usage(format!(
+                "a benchmark tunes how points reach the GPU, and `{}` is there",
+                column.name
+            ))
+            .help("give it arrays on the host, or files"));
+        }
         job.spec.expect_no_checkpoint("a benchmark")?;
         self.reporting(|devices| {
             let mut devices = devices.on_gpu_if_any();

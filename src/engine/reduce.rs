@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::bounds::find_bounds;
+use super::devices::note_on_copies;
 use super::{Devices, JobSpec, Scan, run_pass};
 use crate::backend::PassSpec;
 use crate::backend::binning::{Binner, BlockEvaluator, Deriver, HostSegment};
@@ -101,6 +102,7 @@ fn fold_cells<C: Cell>(
         cells.iter_mut().zip(other).for_each(|(cell, other)| cell.merge(other));
     }
     let mut described = plan.describe(spec.workload(&stats));
+    described.notes.extend(note_on_copies(program, &stats));
     described.buffers.push(Allocation::new("cells", Place::Host, plan.threads, grid_bytes as usize));
     let report = Report { grid: geometry.into(), ..scan.full_report(program, counters, &cpu, &described) };
     Ok((cells, report))

@@ -2,8 +2,8 @@
 
 use gridfold::ndarray::{Array2, Axis, s};
 use gridfold::{
-    Accumulator, Batches, Columns, DeviceArray, DeviceColumn, Dtype, ErrorKind, Grid, Job, Kernel, LaunchShape, Map,
-    Outputs, Place, Segmentation, Session, Synthetic,
+    Accumulator, Batches, Bench, Columns, DeviceArray, DeviceColumn, Dtype, ErrorKind, Grid, Job, Kernel, LaunchShape,
+    Map, Outputs, Place, Segmentation, Session, Synthetic,
 };
 
 use crate::support::device::{columns_of, counts_calls, driver_calls, rows, upload};
@@ -255,6 +255,7 @@ fn an_array_that_is_on_another_gpu_or_on_none_is_named() {
     assert_says(Session::auto().run(&job, &far()).unwrap_err(), &["`far` is on cuda:97", "no GPU number 97"]);
     assert_says(gpu.segments(&far(), &Segmentation::default(), |_| Ok(())).unwrap_err(), &["`far` is on another GPU"]);
     assert_says(far().with_device("near", on(0)).err().unwrap(), &["`near` is on another GPU", "`far` is on cuda:97"]);
+    assert_says(gpu.bench(&Bench::new(), &job, &far()).err().unwrap(), &["a benchmark", "`far` is there"]);
     let mut pushed = Accumulator::new(gpu, &job).unwrap();
     pushed.push(&Columns::new().with_device("far", on(0)).unwrap()).unwrap();
     assert_says(pushed.push(&far()).unwrap_err(), &["`far` is on another GPU"]);
