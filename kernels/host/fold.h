@@ -18,8 +18,6 @@ struct CellIndexes {
 };
 
 constexpr u32 CELLS_A_LOCK = 16;
-// The states of the point this far ahead are fetched into the cache.
-constexpr u64 POINTS_AHEAD = 12;
 
 struct PlaneWriter {
     const Launch& launch;
@@ -51,23 +49,46 @@ struct PlaneWriter {
         // Without a reach, the lock of the point's own cell is held throughout.
         if (GF_CAN_MOVE) lock(slot);
         typename Op::State& stored = static_cast<typename Op::State*>(launch.planes[N])[u64(slot) * (LENGTH > 0 ? LENGTH : 1) + element];
+        // Whoever wrote to the state before has marked the cell, which spares most writes a second cache line.
+        if (!is_own && __builtin_expect(*reinterpret_cast<const u32*>(&stored) == 0, 0)) mark(slot);
         stored = Op::merge(stored, state);
-        if (!is_own) mark(slot);
+    }
+};
+
+// Fetches into the cache the states that a later point is likely to write to. Otherwise a large grid's time is all waiting.
+struct Prefetcher {
+    static constexpr int REACH[3] = {GF_REACH};
+#define GF_ADD_BYTES(NAME, N, OP, LENGTH, ...) +sizeof(OP::State) * (LENGTH > 0 ? LENGTH : 1)
+    static constexpr u64 CELL_BYTES = 0 GF_FOLDED(GF_ADD_BYTES);
+    static constexpr u64 LINES_IN_REACH = (2 * REACH[2] + 1) * (2 * REACH[1] + 1) * ((2 * REACH[0] + 1) * CELL_BYTES / 64 + 1);
+    // A kernel that can write to much more than this is likely to write to little of it.
+    static constexpr bool FETCHES_NEIGHBOURS = !GF_SPARSE && LINES_IN_REACH <= 128;
+    static constexpr u64 POINTS_AHEAD = FETCHES_NEIGHBOURS && LINES_IN_REACH > 8 ? 3 : 12;
+
+    static void fetch(const void* plane, i64 first_byte, u64 bytes) {
+        const u64 first = u64(plane) + first_byte;
+        for (u64 line = first / 64 * 64; line < first + bytes; line += 64) {
+            __builtin_prefetch(reinterpret_cast<const void*>(line), 1);
+            // GCC drops a loop that does nothing but prefetch.
+            asm volatile("");
+        }
     }
 
-    void prefetch(u32 slot) const {
+    static void fetch_states(const Launch& launch, const void* plane, i64 slot, i64 bytes) {
+        if (!FETCHES_NEIGHBOURS) return fetch(plane, slot * bytes, bytes <= 512 ? bytes : 0);
+        const i64 width = launch.binners[0].cells, height = launch.binners[1].cells;
+        for (int dz = -REACH[2]; dz <= REACH[2]; ++dz) {
+            for (int dy = -REACH[1]; dy <= REACH[1]; ++dy) {
+                fetch(plane, (slot + (dz * height + dy) * width - REACH[0]) * bytes, (2 * REACH[0] + 1) * bytes);
+            }
+        }
+    }
+
+    static void fetch_around(const Launch& launch, u32 slot) {
         if (slot == NO_CELL) return;
-        __builtin_prefetch(presence(slot), 1);
-#define GF_PREFETCH(NAME, N, OP, LENGTH, ...) prefetch_states(launch.planes[N], slot, sizeof(OP::State) * (LENGTH > 0 ? LENGTH : 1));
+        fetch(launch.planes[GF_PRESENCE], sizeof(u32) * slot, 1);
+#define GF_PREFETCH(NAME, N, OP, LENGTH, ...) fetch_states(launch, launch.planes[N], slot, sizeof(OP::State) * (LENGTH > 0 ? LENGTH : 1));
         GF_FOLDED(GF_PREFETCH)
-    }
-
-    static void prefetch_states(const void* plane, u64 slot, u64 bytes) {
-        // A kernel with a very long vector is likely to write to few of its elements.
-        if (bytes > 512) return;
-        const char* const first = static_cast<const char*>(plane) + slot * bytes;
-        for (u64 at = 0; at < bytes; at += 64) __builtin_prefetch(first + at, 1);
-        if (bytes > 16 && bytes % 64 != 0) __builtin_prefetch(first + bytes - 1, 1);
     }
 };
 
@@ -76,7 +97,8 @@ inline void fold_block(const Launch& launch, void (*yield)(), UserFold user_fold
     const CellIndexes& block = *reinterpret_cast<const CellIndexes*>(launch.cell_of_point);
     PlaneWriter writer = {launch, yield};
     for (u64 at = 0; at < launch.points; ++at) {
-        if (at + POINTS_AHEAD < launch.points) writer.prefetch(block.cells[at + POINTS_AHEAD]);
+        const u64 later = at + Prefetcher::POINTS_AHEAD;
+        if (later < launch.points) Prefetcher::fetch_around(launch, block.cells[later]);
         const u32 slot = block.cells[at];
         if (GF_REACHES_ALL ? !block.is_kept[at] : slot == NO_CELL) continue;
         Row row = load(launch, at);

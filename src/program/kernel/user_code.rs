@@ -35,12 +35,14 @@ impl Program {
 
     /// What the loop over points must know of a user's kernel, or that there is none.
     pub(super) fn user_fold_definitions(&self) -> String {
+        let [x, y, z] = [0, 1, 2].map(|axis| self.reach(axis));
         let definitions = [
+            format!("#define GF_REACH {x}, {y}, {z}\n"),
             flag("GF_FOLDS", self.has_stage(Stage::Fold)),
             flag("GF_GATHERS", self.has_stage(Stage::Gather)),
             flag("GF_FINISHES", self.has_stage(Stage::Finish)),
             flag("GF_REACHES_ALL", self.reaches_all()),
-            flag("GF_CAN_MOVE", self.reaches_all() || (0..3).any(|axis| self.reach(axis) > 0)),
+            flag("GF_CAN_MOVE", self.reaches_all() || x + y + z > 0),
             format!("#define GF_PRESENCE {}\n", self.user.as_ref().map_or(0, |user| user.presence)),
         ];
         let Some(user) = &self.user else { return definitions.concat() };
@@ -58,9 +60,7 @@ impl Program {
         let declared = &user.kernel.declared;
         let has_cell_stages = !declared.cell_stages().is_empty();
         let only_if = |condition: bool, code| if condition { code } else { "" };
-        let [x, y, z] = [0, 1, 2].map(|axis| self.reach(axis));
         [
-            &format!("#define GF_REACH {x}, {y}, {z}\n"),
             &format!("#define GF_POINTS_NUMBER {}\n", user.points_number()),
             &flag("GF_USES_CENTRES", user.uses_centres),
             &flag("GF_DESCRIBES_GRID", user.kernel.asks_of_the_grid().is_some()),
