@@ -7,15 +7,18 @@ struct gf_user_fold {
 #if GF_FOLDS
         const gf::Launch& gf_launch = gf_planes.launch;
         gf::CellWriter gf_target = {&gf_planes, gf_row.index, {&gf_launch, gf_row.place, gf_slot, {}, false}, true};
+        Point gf_point = gf::point_of(gf_launch, gf_row);
 #ifdef GF_HOST
         // This call is inlined apart from the other, so the compiler leaves every test of the edges out of it.
         if (gf::HAS_REACH && !GF_SPARSE && gf_target.position.has_surroundings(1)) {
             gf_target.position.is_inside = true;
-            fold(gf::point_of(gf_launch, gf_row), Cell(gf_target), gf::params_of(gf_launch));
+            fold(Point(gf_point), Cell(gf_target), gf::params_of(gf_launch));
             return;
         }
+#else
+        if (gf::STAGES_VECTORS) gf::read_staged(gf_point, *gf_planes.staged);
 #endif
-        fold(gf::point_of(gf_launch, gf_row), Cell(gf_target), gf::params_of(gf_launch));
+        fold(Point(gf_point), Cell(gf_target), gf::params_of(gf_launch));
 #endif
     }
 };

@@ -19,25 +19,39 @@ template <int N> struct PlaneAt;
     };
 GF_PLANES(GF_PLANE_AT)
 
-// Where a user's kernel writes: to registers for the point's own cell, and straight to memory for any other cell. A
-// vector plane is always written in memory, since the element is known only at run time.
+// Where a user's kernel writes: to registers for the point's own cell, and straight to memory for any other cell. The
+// element of a vector plane is known only at run time, so that is written in memory too, unless the plane is staged.
 struct PlaneWriter {
     const Launch& launch;
     Partial& partial;
     u64 copy_start;
+    u32 own_slot;
+    // Only with STAGES_VECTORS.
+    StagedPoint* staged;
+    bool has_written_own;
 
-    template <int N, class Op, int LENGTH>
+    template <int N, class Op, int LENGTH, int PRESENCE = GF_PRESENCE>
     __device__ void put(bool is_own, u32 slot, u32 element, typename Op::State state) {
         if constexpr (LENGTH == 0) {
-            if (is_own) {
-                PlaneAt<N>::in(partial) = Op::merge(PlaneAt<N>::in(partial), state);
-                return;
-            }
+            if (is_own) return merge_into<Op>(PlaneAt<N>::in(partial), state);
+        } else if constexpr (StagedPlane<N>::IS_STAGED) {
+            if (is_own) return merge_into<Op>(StagedPlane<N>::in(*staged)[element], state);
         }
         const u64 at = (copy_start + slot) * (LENGTH > 0 ? LENGTH : 1) + element;
         // Whoever wrote to the state before has marked the cell, which spares most writes a second trip to memory.
         const bool is_marked = commit<Op>(launch.planes[N], at, state, launch.phase);
-        if (!is_own && !is_marked) commit<Max32>(launch.planes[GF_PRESENCE], copy_start + slot, 1, launch.phase);
+        if (slot != own_slot) {
+            if (!is_marked) commit<Max32>(launch.planes[PRESENCE], copy_start + slot, 1, launch.phase);
+            return;
+        }
+        // The point's own cell is marked later. Only its first write can spare that, since the others may see its own.
+        if (is_marked && !has_written_own) PlaneAt<PRESENCE>::in(partial) = 0;
+        has_written_own = true;
+    }
+
+    template <class Op>
+    __device__ static void merge_into(typename Op::State& kept, typename Op::State state) {
+        kept = Op::merge(kept, state);
     }
 };
 
@@ -120,13 +134,22 @@ __device__ inline void fold_into(const Launch& launch, const Row& row, u32 cell,
     cell = slot_of(launch, row.place, cell);
     const u32 warp = (blockIdx.x * blockDim.x + threadIdx.x) / WARP;
     Partial partial = {};
-    PlaneWriter writer = {launch, partial, warp % u32(launch.copies) * launch.cells};
+    PlaneWriter writer = {launch, partial, warp % u32(launch.copies) * launch.cells, cell, nullptr, false};
 #define GF_LIFT(N, OP, STATE) partial.plane##N = STATE;
     if (cell != NO_CELL) {
         GF_PLANES(GF_LIFT)
     }
-    if (GF_REACHES_ALL ? has_point : cell != NO_CELL) user_fold(writer, row, cell);
-    fold_vector_planes(launch, writer.copy_start, row.index - launch.first_index, cell);
+    const bool is_called = GF_REACHES_ALL ? has_point : cell != NO_CELL;
+    const u64 point = row.index - launch.first_index;
+    if constexpr (STAGES_VECTORS) {
+        fold_staged(launch, writer.copy_start, point, cell, is_called, [&](StagedPoint& staged) {
+            writer.staged = &staged;
+            user_fold(writer, row, cell);
+        });
+    } else if (is_called) {
+        user_fold(writer, row, cell);
+    }
+    fold_vector_planes(launch, writer.copy_start, point, cell);
     const bool is_sorted = cell != NO_CELL && launch.phase == 0;
 #define GF_APPEND(N, WORDS, KEY) append_value<WORDS>(launch.sort_buffers[N], cell, is_sorted ? KEY : 0);
     GF_SORT_BUFFERS(GF_APPEND)

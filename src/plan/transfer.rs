@@ -8,6 +8,8 @@ use crate::source::points::{Dtype, Layout};
 const SLOTS_PER_FILLER: usize = 2;
 /// A slot is never cut below this many points for the sake of a tiny segment. It then feeds several.
 const SMALLEST_SLOT: usize = 1 << 12;
+/// Points with long vectors are too large for that.
+const SMALLEST_SLOT_OF_VECTORS: usize = 1 << 8;
 const SMALLEST_SEGMENT: usize = 1 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +59,8 @@ impl Transfer {
             let slot = Layout::new(dtypes, points.max(SMALLEST_SLOT).min(full_slot));
             let segment = Layout::new(dtypes, points);
             // Full slots are rounded up, so that jobs with other columns can use the same ring.
-            let bytes = |layout: &Layout| if layout.capacity == full_slot { cost::SLOT_BYTES } else { layout.bytes };
+            let bytes =
+                |layout: &Layout| layout.bytes.max(if layout.capacity == full_slot { cost::SLOT_BYTES } else { 0 });
             let slots = fillers * SLOTS_PER_FILLER;
             let ring = RingShape { fillers, slots, slot_bytes: bytes(&slot), stages, stage_bytes: bytes(&segment) };
             Self { ring, slot, segment }
@@ -117,5 +120,7 @@ fn segment_sizes(usual: usize, workload: Workload<'_>, tuning: Tuning) -> Vec<us
 /// The points in a slot. A round number leaves no gaps between columns, and suits the pieces that sources read in.
 fn full_slot(dtypes: &[Dtype]) -> usize {
     let point_bytes: usize = dtypes.iter().map(|dtype| dtype.size()).sum();
-    cost::SLOT_BYTES / point_bytes / SMALLEST_SLOT * SMALLEST_SLOT
+    let most = cost::SLOT_BYTES / point_bytes;
+    let unit = if most >= SMALLEST_SLOT { SMALLEST_SLOT } else { SMALLEST_SLOT_OF_VECTORS };
+    (most / unit * unit).max(unit)
 }

@@ -134,6 +134,8 @@ T atomicCAS(T* place, T expected, T value) {
     return *place == expected ? atomicExch(place, value) : *place;
 }
 
+template <class T> T __ldcs(const T* place) { return *place; }
+
 struct float3 { float x, y, z; };
 inline float3 make_float3(float x, float y, float z) { return {x, y, z}; }
 

@@ -1,9 +1,9 @@
 // Uses each piece of the kernel language, to show that NVRTC takes them all.
 #include <cmath>
 #include <cstdint>
-#pragma gridfold columns(x, f[8], g[2], k)
+#pragma gridfold columns(x, f[16], g[2], k)
 #pragma gridfold table(t)
-#pragma gridfold plane(top[8], f32, max)
+#pragma gridfold plane(top[16], f32, max)
 #pragma gridfold plane(best[2], f64, pick)
 #pragma gridfold plane(total, f32, add)
 #pragma gridfold plane(flags, u32, or)

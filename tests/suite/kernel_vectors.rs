@@ -53,6 +53,36 @@ fn a_long_vector_counts_as_one_column_however_it_is_laid_out() {
     }
 }
 
+/// A GPU keeps such vectors in shared memory, for all of a warp's points at once or for fewer.
+#[test]
+fn long_vectors_fold_beside_neighbours_picks_and_scalars() {
+    let points = Scatter::new(333, [-1, -1, 7, 5]);
+    for length in [17, 200, 2100] {
+        let source = format!(
+            "#pragma gridfold columns(z, f[{length}])
+            #pragma gridfold reach(1)
+            #pragma gridfold plane(total[{length}], f64, add)
+            #pragma gridfold plane(flags[{length}], u32, or)
+            #pragma gridfold plane(best, f64, pick)
+            #pragma gridfold band(ends, total_0 + 1000 * total_{last} + flags_{last})
+            #pragma gridfold band(picked, best)
+            __device__ void fold(const Point& p, Cell cell, const Params&) {{
+                if (p.z < -15) return;
+                for (int c = 0; c < p.f.size(); ++c) cell.total[c].add(p.f[c]);
+                cell.offset(1, 0).total[0].add(p.f[1]);
+                cell.flags[{last}].or_(1 << (p.index % 8));
+                cell.best.pick(p.z, p.f[{last}]);
+            }}",
+            last = length - 1
+        );
+        let rows = features(333, length);
+        let points = points.columns().with_vector("f", rows.view()).unwrap();
+        let job = Job::cell(1.0).bounds([0.0, 0.0, 6.0, 4.0]).wrap(["y"]).kernel(kernel(&source));
+        let grids = Vec::from_iter(sessions().map(|mut session| bits(&session.run(&job, &points).unwrap())));
+        assert!(grids.iter().all(|grid| *grid == grids[0]), "{length}");
+    }
+}
+
 /// `max(f where ...)` has a plane for each element, where `max(f)` has one vector plane.
 #[test]
 fn plain_statistics_of_a_vector_are_those_of_its_elements() {

@@ -67,6 +67,22 @@ fn reach_has_no_seam_between_tiles_or_passes() {
     }
 }
 
+/// Each cell is written to twice by one point, and is left as if it were untouched.
+#[test]
+fn a_cell_whose_writes_cancel_still_has_a_row() {
+    let folder = Folder::new();
+    folder.write("in.csv", "x,y,z\n0.5,0.5,1\n");
+    let source = "#pragma gridfold reach(1)\n#pragma gridfold plane(v, f64, add)
+        __device__ void fold(const Point&, Cell cell, const Params&) {
+            for (int write = 0; write < 4; ++write) cell.offset(write / 2).v.add(write % 2 ? -0.1 : 0.1);
+        }";
+    folder.write("k.cu", source);
+    for device in devices() {
+        let line = format!("gridfold grid in.csv --cell 1 --bounds 0,0,3,1 --kernel k.cu --device {device} -o -");
+        assert_eq!(folder.run(&line), "x,y,v\n0.5,0.5,0\n1.5,0.5,0\n");
+    }
+}
+
 #[test]
 fn mistakes_in_a_kernel_name_its_file_and_line() {
     let fold = |body| kernel(&format!("__device__ void fold(const Point& p, Cell cell, const Params&) {{\n{body}\n}}"));

@@ -161,7 +161,7 @@ fn every_kernel_compiles() {
 #[test]
 fn every_piece_of_a_users_kernel_compiles() {
     let Some(nvrtc) = nvrtc() else { return };
-    let vectors = (0..8).map(|element| format!("f_{element}")).chain(["g_0", "g_1", "x", "y"].map(String::from));
+    let vectors = (0..16).map(|element| format!("f_{element}")).chain(["g_0", "g_1", "x", "y"].map(String::from));
     let columns =
         Vec::from_iter(vectors.map(|name| Column::new(name, Dtype::F32)).chain([Column::new("k", Dtype::U8)]));
     let cases = [(0, false, Binning::Host), (0, true, Binning::Device), (1, true, Binning::Sparse)];

@@ -35,10 +35,13 @@ impl Program {
     fn code_before_entry(&self, target: CompileTarget, binning: Binning, is_sparse: bool) -> String {
         let in_radius = self.in_radius().map(|condition| format!("#define GF_IN_RADIUS {}\n", truth(&condition)));
         let over_points = match target {
-            CompileTarget::Cuda => {
-                concat!(kernel_file!("fold/images.cuh"), kernel_file!("fold/vectors.cuh"), kernel_file!("fold/fold.cu"))
-                    .into()
-            }
+            CompileTarget::Cuda => [
+                kernel_file!("fold/images.cuh"),
+                kernel_file!("fold/vectors.cuh"),
+                &self.staging_code(binning),
+                kernel_file!("fold/fold.cu"),
+            ]
+            .concat(),
             CompileTarget::Host { shares_planes } => {
                 let definitions = format!("#define GF_SHARES_PLANES {shares_planes}\n#define GF_BLOCK {BLOCK}\n");
                 definitions + kernel_file!("host/fold.h")

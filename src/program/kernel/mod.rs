@@ -25,6 +25,7 @@ mod reach;
 mod schema;
 mod sort_buffer;
 mod source;
+mod staging;
 mod table;
 mod table_text;
 mod user;
