@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import gridfold
 import numpy as np
@@ -20,7 +22,10 @@ def with_numpy(x: Array, y: Array, z: Array) -> list[Array]:
         return [top, np.bincount(cells, z, SIDE * SIDE) / count, count]
 
 
-def suite(bench: Bench) -> Iterator[Row]:
+def measure(has_freed_an_array: bool) -> Row:
+    """NumPy's time is mostly page faults, until the process frees a large array. glibc then keeps what is freed."""
+    if has_freed_an_array:
+        np.ones(24 << 20, np.uint8)
     points = frame()
     with gridfold.Session(device="cpu") as cpu:
 
@@ -29,5 +34,10 @@ def suite(bench: Bench) -> Iterator[Row]:
 
         ours, theirs = medians(with_gridfold, lambda: with_numpy(*points.values()))
         agrees = agree(with_gridfold(), with_numpy(*points.values()))
-    work = "A frame of 120,000 points, three bands on 512²"
-    yield Row(work, ours, "NumPy's `bincount` and `maximum.at`", theirs, "ms", 0.5, agrees, lower_is_better=True)
+    work = f"A frame, {'once the process has freed 24 MiB' if has_freed_an_array else 'in a new process'}"
+    return Row(work, ours, "NumPy's `bincount` and `maximum.at`", theirs, "ms", 0.5, agrees, lower_is_better=True)
+
+
+def suite(bench: Bench) -> Iterator[Row]:
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        yield from process.map(measure, [False, True])

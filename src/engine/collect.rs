@@ -38,6 +38,10 @@ pub(super) fn grid(run: &GridRun<'_>, planned: &Planned) -> Attempt<Grid> {
     };
     let mut grid = assemble(run, planned, folded, placed, placement, report)?;
 
+    if !run.stays_on_gpu {
+        grid.move_to_host()?;
+    }
+
     let mut skipped = run.scan.skipped();
     let mut off_ground = run.program.off_raster(&counters);
     if let Some(checkpoint) = &run.checkpoint {

@@ -8,12 +8,12 @@ use super::checkpoint::Checkpoint;
 use super::repeat::Inputs;
 use super::reuse::{KeptGrid, KeptPass, most_points};
 use super::windows::{Attempt, Setback};
-use super::{Devices, JobSpec, Planned, Scan, collect, guess};
+use super::{Choice, Devices, JobSpec, Planned, Scan, collect, guess};
 use crate::backend::PassSpec;
 use crate::geometry::{Geometry, Window};
 use crate::grid::saved::Trust;
 use crate::grid::{Grid, Report};
-use crate::plan::{Extent, Finish, Plan};
+use crate::plan::{Extent, Finish, Plan, cost};
 use crate::program::kernel::{PassCounters, Program};
 use crate::program::statistics::Statistics;
 use crate::source::points::SourceStats;
@@ -270,6 +270,9 @@ impl GridRun<'_> {
         let code = || self.statistics.band_code(&self.program);
         let finish = match self.goal {
             Goal::Grid if self.stays_on_gpu => Finish::Resident { code: code() },
+            Goal::Grid if self.is_like_a_frame(geometry) => {
+                code().map_or(Finish::Planes, |code| Finish::WithBands { code })
+            }
             Goal::Grid => Finish::Planes,
             Goal::Raster => Finish::Tiles { fill: self.job.fill, code: code() },
             // Centroids have more bands than the index.
@@ -286,6 +289,15 @@ impl GridRun<'_> {
             self.inputs = inputs.map(|inputs| Inputs::up_to(most_points(self, &planned, inputs.points), inputs));
         }
         Ok(planned)
+    }
+
+    /// Whether it is a small job on arrays, whose bands a GPU can send in less time than the host takes to compute them.
+    fn is_like_a_frame(&self, geometry: &Geometry) -> bool {
+        let cell_bytes = self.program.cell_bytes() + size_of::<f64>() * self.statistics.bands.len();
+        let is_small = cost::PINNED_RESULT.contains(&((geometry.cells() * cell_bytes as f64) as usize));
+        let has_few_points = self.stats.size.exactly().is_some_and(|points| points <= cost::FRAME_POINTS);
+        let may_use_memory = self.devices.settings.memory.is_none() && self.devices.choice != Choice::Cpu;
+        self.stats.is_arrays && is_small && has_few_points && may_use_memory && self.checkpoint.is_none()
     }
 
     /// The account of the points that were counted, but for what was skipped.

@@ -38,9 +38,10 @@ impl Planned {
         [first, all]: [&SourceStats; 2],
         finish: &Finish,
     ) -> Result<Self> {
+        let needs_gpu = finish.stays() || matches!(finish, Finish::WithBands { .. });
         let plan_on = |backend: &dyn Backend| {
             let plan_pass = |extent: &Extent| backend.plan(Workload { program, extent, stats: all });
-            let finish = if finish.stays() && backend.as_cuda().is_none() { &Finish::Planes } else { finish };
+            let finish = if needs_gpu && backend.as_cuda().is_none() { &Finish::Planes } else { finish };
             let storage = Storage::choose(geometry, program, all, finish, &plan_pass)?;
             Ok((plan_pass(&storage.largest())?, storage))
         };

@@ -71,7 +71,7 @@ pub(super) fn spares_for(planned: &Planned, result_bytes: usize) -> Option<(Spar
     /// For padding, and for the weights that fill holes.
     const SLACK: usize = 1 << 16;
     let bytes = result_bytes.saturating_add(result_bytes / 16 + SLACK);
-    let on_device = if planned.storage.stays_on_gpu() { bytes } else { 0 };
+    let on_device = if planned.storage.makes_result_on_gpu() { bytes } else { 0 };
     let share = Share::of(planned.backend.budget(), &planned.pass.buffers, bytes, on_device)?;
     Some((SpareMemory::new(bytes, on_device), share))
 }

@@ -51,6 +51,8 @@ pub struct Grid {
     pub(crate) report: Report,
     /// For each band, its own array, and that of the vector that begins with it.
     arrays: Vec<[OnceLock<HostBuffer>; 2]>,
+    /// The arrays of runs of bands that a GPU has computed, each until it is first asked for.
+    from_gpu: Mutex<Vec<(Range<usize>, HostBuffer)>>,
     pub(crate) threads: usize,
 }
 
@@ -64,6 +66,7 @@ impl Grid {
     pub(crate) fn new(state: State, crs: Option<Crs>, report: Report, threads: usize) -> Self {
         let grid = Self {
             arrays: state.bands().iter().map(|_| Default::default()).collect(),
+            from_gpu: Mutex::default(),
             state,
             crs: None,
             report,
@@ -179,15 +182,38 @@ impl Grid {
         Ok(NamedBands { bands: first..first + length, is_vector: true })
     }
 
+    /// If the planes are on a GPU, has that compute the bands, and brings both to the host for good.
+    pub(crate) fn move_to_host(&mut self) -> Result<()> {
+        let Some(planes) = &self.state.windows.on_device else { return Ok(()) };
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        for bands in self.state.bands().chunk_by(|a, b| a.vector.is_some() && a.vector == b.vector) {
+            let start = runs.last().map_or(0, |run| run.end);
+            runs.push(start..start + bands.len());
+        }
+        let arrays = planes.download_bands(&self.state, &runs)?;
+        self.from_gpu = Mutex::new(runs.into_iter().zip(arrays).collect());
+        self.state.fetch()?;
+        self.state.windows.on_device = None;
+        Ok(())
+    }
+
+    fn take_from_gpu(&self, bands: &Range<usize>) -> Option<HostBuffer> {
+        let mut arrays = self.from_gpu.lock().unwrap_or_else(PoisonError::into_inner);
+        let at = arrays.iter().position(|(run, _)| run == bands)?;
+        Some(arrays.swap_remove(at).1)
+    }
+
     /// The values of some bands, one band after another.
-    /// The values of some bands, one after another.
     pub(crate) fn finish(&self, bands: Range<usize>, cancel: &Cancel) -> Result<HostBuffer> {
         /// One huge page, so that no two threads fault on the same one.
         const LONGEST_RUN: usize = 1 << 18;
-        /// Fewer cells than this take less time to finish than to hand to a thread.
-        const SHORTEST_RUN: usize = 1 << 15;
+        /// Shorter runs spread a small grid over so many cores' caches that its job's next run is slowed by more than they save.
+        const SHORTEST_RUN: usize = 1 << 16;
         /// An array of this many bytes takes less time to make than to ask how much memory is free.
         const SMALL: u64 = 64 << 20;
+        if let Some(values) = self.take_from_gpu(&bands) {
+            return Ok(values);
+        }
         let cell_bytes = bands.len() * size_of::<f64>();
         let expect_room = |room| self.geometry().expect_dense(room, cell_bytes, "an array");
         let is_small = self.geometry().cells() * cell_bytes as f64 <= SMALL as f64;

@@ -1,18 +1,22 @@
 //! A state's windows, which may stay on a GPU until the host first reads them.
 
 use std::any::Any;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::OnceLock;
 
-use super::WindowPlanes;
+use super::{State, WindowPlanes};
 use crate::program::kernel::Op;
 use crate::util::error::Result;
+use crate::util::host::HostBuffer;
 
 /// The planes of a whole grid, on a GPU.
 pub(crate) trait DevicePlanes: Any + Send + Sync {
     fn ops(&self) -> Vec<Op>;
 
     fn download(&self) -> Result<WindowPlanes>;
+
+    /// Computes the bands of the state that has these planes, and downloads each of `runs` of them as one array.
+    fn download_bands(&self, state: &State, runs: &[Range<usize>]) -> Result<Vec<HostBuffer>>;
 }
 
 pub(super) struct StoredWindows {
@@ -44,7 +48,7 @@ impl StoredWindows {
     }
 }
 
-/// Reading cells cannot fail. So whatever begins to read a user's grid first calls [`State::fetch`](super::State::fetch).
+/// Reading cells cannot fail. So whatever begins to read a user's grid first calls [`State::fetch`].
 impl Deref for StoredWindows {
     type Target = [WindowPlanes];
 

@@ -49,8 +49,11 @@ const MANY_THREADS: usize = 12;
 
 /// Copies of this size come near the link's rate, and pinning a few dozen of them is quick.
 pub(super) const SLOT_BYTES: usize = 2 << 20;
-/// A repeated job pins the host's copy of planes of these sizes. Larger ones would make a job that runs once slower.
-pub(crate) const PINNED_PLANES: std::ops::Range<usize> = 256 << 10..32 << 20;
+/// A job on arrays gets planes and bands of these sizes from a GPU in pinned memory, which its next run reuses. Pinning
+/// larger ones would slow a job that runs once.
+pub(crate) const PINNED_RESULT: std::ops::Range<usize> = 256 << 10..32 << 20;
+/// Beside uploading more points than this, computing such bands on the host takes no time.
+pub(crate) const FRAME_POINTS: u64 = 1 << 24;
 /// A segment of this many points stays in a core's second-level cache.
 pub(super) const CPU_SEGMENT: usize = 1 << 13;
 /// Claiming a part of this many points costs nothing beside folding it, and threads still finish together.
@@ -58,7 +61,7 @@ pub(super) const CPU_PART: usize = 1 << 17;
 /// Points that were decoded on the device need no small segments to keep copies flowing.
 pub(super) const DECODED_SEGMENT: usize = 1 << 22;
 /// Points that are on the GPU already are folded this many at a time, so that a job can be stopped between launches.
-pub(crate) const IN_PLACE_SEGMENT: usize = 1 << 26;
+pub(crate) const IN_PLACE_SEGMENT: usize = 1 << 27;
 /// What a GPU takes to fold a point that is there already.
 pub(super) const FOLD_IN_PLACE: f64 = 0.03;
 /// A user's launch on this many points costs little beside their copy.

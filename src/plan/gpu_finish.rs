@@ -38,7 +38,7 @@ impl Finishing {
         let is_large = (cells * program.cell_bytes()) as f64 > SMALL;
         let may_be_mostly_empty = extent.slots.is_some() || is_large && (extent.axes.len() == 3 || points < cells / 2);
         match extent.finish {
-            Finish::Resident { code: Some(_) } => Some(Self::Resident),
+            Finish::Resident { code: Some(_) } | Finish::WithBands { .. } => Some(Self::Resident),
             // These marks are a part of the result, so the pass needs room only for its flags.
             Finish::Indexes { code: Some(_), stays: true } => Some(Self::Marks { bytes: FLAG_BYTES }),
             _ if cells < Self::WORTH_A_KERNEL || stats.once => None,

@@ -102,11 +102,17 @@ impl SinkBuffers for FoldBuffers {
         if self.finishing == Finishing::Resident {
             rows.push(Allocation::new("the result's planes", Place::Device, 1, self.plane_bytes()));
         }
+        let has_bands = matches!(workload.extent.finish, Finish::WithBands { .. });
+        if let (Finish::WithBands { code }, Finishing::Resident) = (&workload.extent.finish, self.finishing) {
+            let bytes = self.cells * size_of::<f64>();
+            rows.extend([Place::Device, Place::Host].map(|place| Allocation::new("bands", place, code.bands, bytes)));
+        }
         if let Finishing::Tiles { buffers, .. } = self.finishing {
             rows.push(Allocation::new("tiles", Place::Pinned, buffers, FLAG_BYTES + TILE_RUN_BYTES));
         }
         // Sorted values that did not fit on the device are read on the host, so the planes may have to follow them.
-        let may_download = self.finishing == Finishing::Download || !workload.program.sort_buffers.is_empty();
+        let may_download =
+            self.finishing == Finishing::Download || has_bands || !workload.program.sort_buffers.is_empty();
         let cell_bytes = workload.program.cell_bytes();
         match (workload.extent.slots, self.finishing) {
             (Some(slots), Finishing::Collect { .. }) if !may_download => {

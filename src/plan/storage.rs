@@ -24,12 +24,15 @@ pub(crate) enum Finish {
     Indexes { code: Option<BandCode>, stays: bool },
     /// They stay on the GPU, where their bands can be computed. A pass that has no cells leaves its outputs there.
     Resident { code: Option<BandCode> },
+    /// They come to the host together with their bands, which the GPU has computed as it does those of resident planes.
+    WithBands { code: BandCode },
 }
 
 impl Finish {
     pub(crate) fn code(&self) -> Option<&BandCode> {
         match self {
             Self::Planes => None,
+            Self::WithBands { code } => Some(code),
             Self::Tiles { code, .. } | Self::Indexes { code, .. } | Self::Resident { code } => code.as_ref(),
         }
     }
@@ -42,8 +45,12 @@ impl Finish {
     /// The same, for a later run of its job with other parameters. `None` if those need other code.
     pub(crate) fn with_numbers_of(&self, program: &Program, statistics: &Statistics) -> Option<Self> {
         let Some(old) = self.code() else { return Some(self.clone()) };
-        let code = Some(statistics.band_code(program).filter(|new| new.text == old.text)?);
-        Some(if let Self::Resident { .. } = self { Self::Resident { code } } else { self.clone() })
+        let code = statistics.band_code(program).filter(|new| new.text == old.text)?;
+        Some(match self {
+            Self::Resident { .. } => Self::Resident { code: Some(code) },
+            Self::WithBands { .. } => Self::WithBands { code },
+            _ => self.clone(),
+        })
     }
 }
 
@@ -141,19 +148,22 @@ impl Storage {
         matches!(self.finish, Finish::Tiles { .. }) && self.slots.is_none() && is_strip && has_whole_tiles
     }
 
-    /// Whether the result can stay on the GPU, as is wanted. A grid's planes must have every cell, in one window.
-    pub(crate) fn stays_on_gpu(&self) -> bool {
-        let is_whole = self.slots.is_none() && self.passes() == 1;
-        self.finish.stays()
-            && self.finish.code().is_some()
-            && (is_whole || matches!(self.finish, Finish::Indexes { .. }))
+    /// Whether the result is made on the GPU, as is wanted. A grid's planes must have every cell, in one window.
+    pub(crate) fn makes_result_on_gpu(&self) -> bool {
+        match self.finish {
+            Finish::Resident { code: Some(_) } | Finish::WithBands { .. } => self.slots.is_none() && self.passes() == 1,
+            Finish::Indexes { code: Some(_), stays } => stays,
+            _ => false,
+        }
     }
 
     pub(crate) fn extent(&self, window: &Window) -> Extent {
         let axes = self.axes.iter().zip(&window.0).map(|(range, cells)| AxisRange { cells: cells.clone(), ..*range });
         let mut extent = Extent { axes: axes.collect(), slots: self.slots, finish: self.finish.clone() };
         match self.finish {
-            Finish::Resident { .. } if !self.stays_on_gpu() => extent.finish = Finish::Planes,
+            Finish::Resident { .. } | Finish::WithBands { .. } if !self.makes_result_on_gpu() => {
+                extent.finish = Finish::Planes
+            }
             Finish::Tiles { .. } if !self.gives_tiles() => extent.finish = Finish::Planes,
             Finish::Tiles { .. } if self.passes() > 1 => extent.axes[1].margin += self.strip_margin,
             _ => {}

@@ -83,6 +83,33 @@ fn frames_with_fewer_points_than_cells_are_right_on_several_threads() {
 }
 
 #[test]
+fn a_frames_bands_come_from_the_gpu_with_its_planes() {
+    if !counts_calls() {
+        return;
+    }
+    let frames = [0, 1, 2].map(|seed| rows(2000, seed));
+    let job_of = |floor| Job::cell(0.25).bounds(SQUARE).stat("top=max(f)").unwrap().kernel(above(floor, 1.0)).fill(1);
+    let points_of =
+        |frame: usize| Columns::rows(frames[frame].view()).unwrap().with_vector("f", frames[0].view()).unwrap();
+    let mut gpu = Session::cuda(0).unwrap();
+    for frame in 0..3 {
+        let job = job_of(frame as f64);
+        let expected = Session::cpu().run(&job, &points_of(frame)).unwrap();
+        let calls = driver_calls(|| {
+            let grid = gpu.run(&job, &points_of(frame)).unwrap();
+            assert!(!grid.is_resident() && !gpu.held().iter().any(|row| row.name.starts_with("a result")));
+            let [found, wanted] = [&grid, &expected].map(|grid| grid.array("top").unwrap().mapv(f64::to_bits));
+            assert!(found == wanted && bits(&grid) == bits(&expected));
+        });
+        let (plane_bytes, band_bytes) = (3 * 4 + 16, 4 * 8);
+        assert!(
+            calls.bytes_down > 160 * 160 * (plane_bytes + band_bytes) && (frame == 0 || calls.setups == 0),
+            "{calls:?}"
+        );
+    }
+}
+
+#[test]
 fn a_sparse_job_and_thinning_repeat_too() {
     let job = Job::cells([0.01; 3]).bounds([0.0, 0.0, 0.0, 40.0, 40.0, 40.0]);
     let keep = "last".parse().unwrap();

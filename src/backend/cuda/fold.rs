@@ -1,6 +1,6 @@
 //! Planes on the GPU: cleared once, folded into segment by segment, and finished there or brought back.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::collect::{Collector, compact};
 use super::finish::{BandKernels, Finisher, Folded};
@@ -35,7 +35,7 @@ pub(super) struct Fold {
     sort_buffers: Option<SortBuffers>,
     kernels: FinishingKernels,
     spares: SpareMemory,
-    page_locks: PageLocks,
+    page_locks: Arc<Mutex<PageLocks>>,
     overflowed: bool,
     /// Whether all that is computed after a pass is up to date, in its planes or in the host's runs.
     is_selected: bool,
@@ -89,7 +89,7 @@ impl Fold {
             sort_buffers,
             kernels,
             spares: SpareMemory::default(),
-            page_locks: PageLocks::default(),
+            page_locks: Arc::default(),
             overflowed: false,
             is_selected: false,
         })
@@ -180,7 +180,8 @@ impl Fold {
         let mut planes = program.planes.iter().map(room_for).collect::<Result<Planes>>()?;
         let mut table = self.spec.is_sparse().then(|| HostBuffer::zeroed(cells * size_of::<u64>())).transpose()?;
         let context = self.memory.context();
-        let are_pinned = table.is_none() && planes.iter_mut().all(|(_, plane)| self.page_locks.pin(context, plane));
+        let mut page_locks = self.page_locks.lock().unwrap_or_else(PoisonError::into_inner);
+        let are_pinned = table.is_none() && page_locks.pin_all(context, planes.iter_mut().map(|(_, plane)| plane));
         let mut targets =
             Vec::from_iter(starts.iter().copied().zip(planes.iter_mut().map(|(_, plane)| &mut plane[..])));
         targets.extend(table.as_mut().map(|table| (table_start, &mut table[..])));
@@ -295,9 +296,10 @@ impl FoldSink for Fold {
     }
 
     fn use_spares(&mut self, spares: SpareMemory) {
-        let is_worth_pinning = cost::PINNED_PLANES.contains(&self.plan.buffers.plane_bytes());
+        let is_worth_pinning = cost::PINNED_RESULT.contains(&spares.host.most_bytes());
         // A loop holds the last result while it makes the next, and a third may be spare.
-        self.page_locks = PageLocks::new(if is_worth_pinning { 3 * spares.host.most_bytes() } else { 0 });
+        let most_bytes = if is_worth_pinning { 3 * spares.host.most_bytes() } else { 0 };
+        self.page_locks = Arc::new(PageLocks::new(most_bytes).into());
         self.spares = spares;
     }
 
@@ -305,7 +307,9 @@ impl FoldSink for Fold {
         if self.plan.buffers.finishing != Finishing::Resident || !self.complete_on_device()? {
             return Ok(None);
         }
-        let Self { kernels: FinishingKernels::Resident(kernels), memory, plan, spec, spares, backend, .. } = self
+        let Self {
+            kernels: FinishingKernels::Resident(kernels), memory, plan, spec, spares, backend, page_locks, ..
+        } = self
         else {
             return Ok(None);
         };
@@ -313,7 +317,7 @@ impl FoldSink for Fold {
         if backend.limit.is_some_and(|limit| !memory.context().has_room_for_planes(bytes, limit, &spares.device)) {
             return Ok(None);
         }
-        match ResidentPlanes::copy_of(memory, &plan.buffers, spec, kernels, spares) {
+        match ResidentPlanes::copy_of(memory, &plan.buffers, spec, kernels, spares, Arc::downgrade(page_locks)) {
             Ok(planes) => Ok(Some(Box::new(planes))),
             Err(error) if error.kind() == ErrorKind::Memory => Ok(None),
             Err(error) => Err(error),

@@ -1,4 +1,4 @@
-//! Pins the host's copy of a repeated job's planes, so that the GPU writes it directly and no thread copies it.
+//! Pins the host's copy of a repeated job's result, so that the GPU writes it directly and no thread copies it.
 //!
 //! The memory stays the result's own. It is unpinned before it is freed, or when the job is no longer kept, whichever
 //! comes first. So a grid on the host never keeps the CUDA context alive.
@@ -30,8 +30,16 @@ impl PageLocks {
         Self { locks: VecDeque::new(), most_bytes }
     }
 
-    /// Pins a buffer, and returns whether it is pinned. Some systems refuse, which costs only time.
-    pub(super) fn pin(&mut self, context: &Context, buffer: &mut HostBuffer) -> bool {
+    /// Pins buffers, and returns whether all are pinned. Some systems refuse, which costs only time.
+    pub(super) fn pin_all<'a>(
+        &mut self,
+        context: &Context,
+        buffers: impl IntoIterator<Item = &'a mut HostBuffer>,
+    ) -> bool {
+        buffers.into_iter().all(|buffer| self.pin(context, buffer))
+    }
+
+    fn pin(&mut self, context: &Context, buffer: &mut HostBuffer) -> bool {
         let own = buffer.attachment().and_then(|attached| attached.downcast_ref::<Attached>());
         if own.is_some_and(|Attached(lock)| lock.context().is_some()) {
             return true;

@@ -1,12 +1,15 @@
 //! A grid's planes that stay on the GPU. Bands are computed from them there, and they come back only if the host asks.
 
-use std::sync::{Arc, Weak};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use super::finish::{BandKernels, Folded, TileLaunch};
+use super::page_locks::PageLocks;
 use super::result::{DeviceSpares, ResultKind, ResultMemory};
 use super::{Gpu, Memory};
-use crate::backend::{PassSpec, Planes, SpareMemory};
+use crate::backend::{PassSpec, SpareMemory};
 use crate::grid::{DevicePlanes, FillWeights, State, WindowPlanes};
+use crate::pipeline::{self, Device};
 use crate::plan::FoldBuffers;
 use crate::program::kernel::{Op, Program};
 use crate::source::points::Dtype;
@@ -57,6 +60,7 @@ pub(crate) struct ResidentPlanes {
     kernels: BandKernels,
     device_spares: Weak<DeviceSpares>,
     host_spares: Weak<HostSpares>,
+    page_locks: Weak<Mutex<PageLocks>>,
 }
 
 impl ResidentPlanes {
@@ -67,12 +71,14 @@ impl ResidentPlanes {
         spec: &Arc<PassSpec>,
         kernels: &BandKernels,
         spares: &SpareMemory,
+        page_locks: Weak<Mutex<PageLocks>>,
     ) -> Result<Self> {
         let (device_spares, host_spares) = (spares.weak_device(), spares.weak_host());
         let memory = from.context().allocate_result(ResultKind::Planes, plan.plane_bytes(), &device_spares)?;
         memory.copy_from(from, plan.plane_bytes())?;
         let kernels = kernels.clone();
-        let planes = Self { memory, plan: plan.clone(), spec: spec.clone(), kernels, device_spares, host_spares };
+        let planes =
+            Self { memory, plan: plan.clone(), spec: spec.clone(), kernels, device_spares, host_spares, page_locks };
         if plan.copies > 1 {
             let launch = MergeLaunch { cells: plan.cells as u64, copies: plan.copies as u64 };
             // SAFETY: this is a `gf::MergeLaunch`, with the plan's own counts.
@@ -83,6 +89,22 @@ impl ResidentPlanes {
 
     fn folded(&self) -> Folded<'_> {
         Folded { memory: &self.memory, plan: &self.plan, spec: &self.spec }
+    }
+
+    /// Copies some ranges of device memory to a buffer each. While the job is kept, those are its own pinned ones.
+    fn fetch(&self, memory: &Memory, ranges: &[Range<usize>]) -> Result<Vec<HostBuffer>> {
+        let context = memory.context();
+        let buffers = ranges.iter().map(|bytes| HostBuffer::to_overwrite(bytes.len(), &self.host_spares));
+        let mut buffers = buffers.collect::<Result<Vec<_>>>()?;
+        let page_locks = self.page_locks.upgrade();
+        // The lock is held during the copies, so that no other thread unpins their targets.
+        let mut page_locks = page_locks.as_ref().map(|locks| locks.lock().unwrap_or_else(PoisonError::into_inner));
+        if let Some(page_locks) = &mut page_locks {
+            page_locks.pin_all(context, &mut buffers);
+        }
+        context.finish()?;
+        let targets = ranges.iter().zip(&mut buffers).map(|(bytes, buffer)| (bytes.start, &mut buffer[..])).collect();
+        pipeline::download_directly(context, memory, targets).map(|()| buffers)
     }
 
     /// Queues the computing of every band, as one array. `None` if an integer type may not hold some value.
@@ -129,11 +151,16 @@ impl DevicePlanes for ResidentPlanes {
     }
 
     fn download(&self) -> Result<WindowPlanes> {
-        let fetch = |(op, &at): (Op, &usize)| {
-            let mut plane = HostBuffer::to_overwrite(self.plan.cells * op.size(), &self.host_spares)?;
-            self.memory.read(at, &mut plane).map(|()| (op, plane))
-        };
-        let planes = self.ops().into_iter().zip(&self.plan.planes).map(fetch).collect::<Result<Planes>>()?;
+        let ops = self.ops();
+        let ranges =
+            Vec::from_iter(ops.iter().zip(&self.plan.planes).map(|(op, &at)| at..at + self.plan.cells * op.size()));
+        let planes = ops.into_iter().zip(self.fetch(&self.memory, &ranges)?).collect();
         Ok(self.spec.window_planes(planes, None))
+    }
+
+    fn download_bands(&self, state: &State, runs: &[Range<usize>]) -> Result<Vec<HostBuffer>> {
+        let bands = self.bands(state, Dtype::F64)?.expect("an `f64` holds every value");
+        let band_bytes = state.cells() * size_of::<f64>();
+        self.fetch(&bands, &Vec::from_iter(runs.iter().map(|run| run.start * band_bytes..run.end * band_bytes)))
     }
 }

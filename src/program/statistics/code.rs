@@ -14,6 +14,7 @@ const MOST_NUMBERS: usize = 256;
 #[derive(Clone, Debug)]
 pub(crate) struct BandCode {
     pub text: Arc<str>,
+    pub bands: usize,
     /// Any number in a band may be a kernel's parameter. These are given at launch, so that new values need no compiler.
     pub numbers: Vec<f64>,
 }
@@ -42,7 +43,7 @@ impl Statistics {
             kernel_file!("finish/exact.cuh"),
             kernel_file!("finish/bands.cuh"),
         ];
-        Some(BandCode { text: parts.concat().into(), numbers })
+        Some(BandCode { text: parts.concat().into(), bands: self.bands.len(), numbers })
     }
 }
 
