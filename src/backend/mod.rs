@@ -10,6 +10,7 @@ pub(crate) mod sort;
 mod spares;
 mod spec;
 
+use std::any::Any;
 use std::sync::Arc;
 
 pub(crate) use spares::SpareMemory;
@@ -24,7 +25,7 @@ use crate::util::host::HostBuffer;
 use crate::util::timeline::Timeline;
 
 /// A device, with the memory that it had when the job began.
-pub(crate) trait Backend: Send {
+pub(crate) trait Backend: Any + Send {
     /// `cpu`, or `cuda:N`.
     fn name(&self) -> String;
 
@@ -44,11 +45,6 @@ pub(crate) trait Backend: Send {
 
     /// What writes a row of the program's outputs for each point.
     fn map_sink(&self, spec: Arc<PassSpec>, stats: &SourceStats) -> Result<Box<dyn MapSink>>;
-
-    /// The back end itself, if it is a GPU.
-    fn as_cuda(&self) -> Option<&cuda::Cuda> {
-        None
-    }
 }
 
 /// A map's code and buffers. They serve any number of passes.
@@ -75,7 +71,7 @@ pub(crate) trait Sink {
 }
 
 /// A sink that keeps planes. It can consume any number of times.
-pub(crate) trait FoldSink: Sink + Send {
+pub(crate) trait FoldSink: Sink + Any + Send {
     /// Makes ready for points from another source. Returns the plan for them, if it is a new one.
     fn prepare_for(&mut self, stats: &SourceStats) -> Result<Option<PassPlan>>;
 
@@ -105,13 +101,6 @@ pub(crate) trait FoldSink: Sink + Send {
     /// Like [`snapshot`](Self::snapshot), with a copy that stays on the GPU. `None` if it cannot stay.
     fn snapshot_on_gpu(&mut self) -> Result<Option<Box<dyn DevicePlanes>>> {
         Ok(None)
-    }
-
-    /// Marks the values that [`kept_indexes`](Self::kept_indexes) would give, on the GPU. False if it cannot.
-    ///
-    /// The first window of a job makes the marks.
-    fn mark_kept(&mut self, _end: u64, _marks: &mut Option<cuda::Marks>) -> Result<bool> {
-        Ok(false)
     }
 
     /// Computes the bands where the planes are, a few tiles at a time. `None` leaves that to the host.

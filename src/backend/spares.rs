@@ -1,31 +1,26 @@
-//! The memory that a repeated job's results have given back, on the host and on a GPU.
+//! The memory that a repeated job's results have given back.
 
 use std::sync::{Arc, Weak};
 
-use super::cuda::DeviceSpares;
 use crate::util::host::HostSpares;
-use crate::util::spares::Spares;
 
 /// Clones share the memory. By default none is kept.
 #[derive(Clone)]
 pub(crate) struct SpareMemory {
     pub host: Arc<HostSpares>,
-    pub device: Arc<DeviceSpares>,
+    /// How much of a GPU's memory a sink may keep in the same way.
+    pub device_bytes: usize,
 }
 
 impl SpareMemory {
     /// Keeps up to this many bytes in each place.
-    pub(crate) fn new(on_host: usize, on_device: usize) -> Self {
-        Self { host: Spares::new(on_host), device: Spares::new(on_device) }
+    pub(crate) fn new(host_bytes: usize, device_bytes: usize) -> Self {
+        Self { host: HostSpares::new(host_bytes), device_bytes }
     }
 
     /// For a result, which must not keep the spares alive.
     pub(crate) fn weak_host(&self) -> Weak<HostSpares> {
         Arc::downgrade(&self.host)
-    }
-
-    pub(crate) fn weak_device(&self) -> Weak<DeviceSpares> {
-        Arc::downgrade(&self.device)
     }
 }
 

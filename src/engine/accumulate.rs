@@ -111,7 +111,7 @@ impl Accumulation {
         scan.prune(program, &self.planned.geometry, program.reads_index());
         find_bad_files(devices, &scan, program)?;
         let stats = scan.stats_for(program);
-        let copies = note_on_copies(program, &stats).filter(|_| self.planned.backend.as_cuda().is_none());
+        let copies = note_on_copies(program, &stats).filter(|_| self.planned.backend.budget().gpu.is_none());
         self.add_notes(copies.into_iter().chain(batch.notes().into_iter().filter(|_| stats.is_arrays)));
         if let Some(plan) = self.sink.prepare_for(&stats)? {
             self.note_plan(plan);

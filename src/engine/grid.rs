@@ -122,6 +122,9 @@ impl GridRun<'_> {
             Planned::new(devices, &program, &geometry, &stats).is_ok_and(|planned| planned.storage.passes() == 1)
         };
         if stats.once && !bounded.is_some_and(&mut takes_one_pass) {
+            if stats.first_gpu_column(&program.stored_places()).is_some() {
+                notes.push("the batches on the GPU were copied to a temporary file, since they are read twice".into());
+            }
             scan.spool(&program)?;
         }
         scan.first_index = job.first_index;

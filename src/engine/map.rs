@@ -6,8 +6,8 @@ use super::devices::Chosen;
 use super::repeat::{Inputs, KeptJob, KeptWork, Numbers, Share, are_alike, may_differ};
 use super::reuse::held_on_host;
 use super::{Devices, Scan, run_pass};
-use crate::backend::cuda::{ResultKind, ResultMemory};
-use crate::backend::{Backend, MapSink, PassSpec, SpareMemory};
+use crate::backend::cuda::{Cuda, DeviceSpares, ResultKind, ResultMemory};
+use crate::backend::{Backend, MapSink, PassSpec};
 use crate::grid::Report;
 use crate::plan::{Allocation, Finish, PassPlan};
 use crate::program::expr::Syntax;
@@ -67,12 +67,12 @@ impl MapSpec {
             let points = scan.stats().size.exactly().ok_or_else(uncounted)? as usize;
             let bytes = points.saturating_mul(width * dtype.size());
             self.with_sink(devices, scan, Target { dtype, stays: true }, |map| {
-                let Some(cuda) = map.backend.as_cuda() else {
+                let Some(cuda) = Cuda::of(&*map.backend) else {
                     let mut rows = HostBuffer::zeroed(bytes)?;
                     let report = with_type!(dtype, T => map.run(scan, &Results::new(rows.cast_mut::<T>(), width)?))?;
                     return Ok((report, None, Some(rows)));
                 };
-                let memory = cuda.gpu.context.allocate_result(ResultKind::List, bytes, &map.spares.weak_device())?;
+                let memory = cuda.gpu.context.allocate_result(ResultKind::List, bytes, &Arc::downgrade(&map.spares))?;
                 // SAFETY: the memory has just been allocated for these rows, on the map's GPU.
                 let results = unsafe { Results::on_gpu(memory.address(0, bytes), points, width, dtype) };
                 Ok((map.run(scan, &results)?, Some(memory), None))
@@ -144,7 +144,7 @@ impl MapSpec {
         let points = if target.stays { 2 * stats.size.about().unwrap_or(0) as usize } else { 0 };
         let spare_bytes = points.saturating_mul(self.width() * target.dtype.size());
         let share = Share::of(backend.budget(), &plan.buffers, 0, spare_bytes);
-        let spares = SpareMemory::new(0, spare_bytes);
+        let spares = DeviceSpares::new(spare_bytes);
         Ok((KeptMap { asked: self.clone(), target, spec, backend, plan, sink, spares }.into(), share))
     }
 
@@ -187,7 +187,7 @@ pub(super) struct KeptMap {
     backend: Box<dyn Backend>,
     plan: PassPlan,
     sink: Box<dyn MapSink>,
-    spares: SpareMemory,
+    spares: Arc<DeviceSpares>,
 }
 
 impl KeptMap {

@@ -41,7 +41,7 @@ impl Planned {
         let needs_gpu = finish.stays() || matches!(finish, Finish::WithBands { .. });
         let plan_on = |backend: &dyn Backend| {
             let plan_pass = |extent: &Extent| backend.plan(Workload { program, extent, stats: all });
-            let finish = if needs_gpu && backend.as_cuda().is_none() { &Finish::Planes } else { finish };
+            let finish = if needs_gpu && backend.budget().gpu.is_none() { &Finish::Planes } else { finish };
             let storage = Storage::choose(geometry, program, all, finish, &plan_pass)?;
             Ok((plan_pass(&storage.largest())?, storage))
         };
@@ -53,7 +53,7 @@ impl Planned {
 
     /// Why a result that was wanted on the GPU came to the host.
     pub(super) fn note_on_leaving_gpu(&self, program: &Program) -> String {
-        let why = if self.backend.as_cuda().is_none() {
+        let why = if self.backend.budget().gpu.is_none() {
             "the job ran on the CPU"
         } else if self.storage.largest().finish.stays() && self.storage.largest().finish.code().is_some() {
             match program.sort_buffers.is_empty() {

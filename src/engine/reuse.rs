@@ -62,7 +62,7 @@ impl KeptPass {
 /// What one result takes: its planes, and an array for each band.
 pub(super) fn result_bytes(planned: &Planned, program: &Program, statistics: &Statistics) -> usize {
     let cells = planned.storage.largest().cells();
-    let copies = if planned.backend.as_cuda().is_some() { FoldBuffers::uncontended_copies(cells) } else { 1 };
+    let copies = if planned.backend.budget().gpu.is_some() { FoldBuffers::uncontended_copies(cells) } else { 1 };
     cells.saturating_mul(copies * program.cell_bytes() + size_of::<f64>() * statistics.bands.len())
 }
 

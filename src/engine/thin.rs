@@ -105,7 +105,7 @@ fn find_kept_on_gpu(run: &GridRun<'_>, planned: &Planned) -> Attempt<(Report, Fo
     let mut rows = None;
     let mut windows = Windows::new(run, planned);
     while let Some(mut folded) = windows.fold_next()? {
-        if !folded.sink.mark_kept(windows.end_index(), &mut marks)? {
+        if !Marks::add(&mut marks, &mut *folded.sink, windows.end_index())? {
             let rows = match &mut rows {
                 Some(rows) => rows,
                 none => none.insert(no_rows::<1>(run, planned)?),

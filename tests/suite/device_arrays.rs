@@ -201,6 +201,11 @@ fn host_and_device_columns_mix_in_arrays_batches_and_pushes() {
     }
     assert_same(&pushed.snapshot().unwrap(), &expected);
 
+    let unbounded = Job::cell(2.0);
+    let grid = small_segments().run(&unbounded, &Batches::new([columns_of(&buffer)])).unwrap();
+    assert_says(grid.report().notes.join("\n"), &["copied to a temporary file"]);
+    assert_same(&grid, &on_cpu(&unbounded, &rows));
+
     let moving = Batches::new([columns_of(&buffer), mixed()]);
     assert_says(small_segments().run(&job, &moving).unwrap_err(), &["batch 1", "`x` is on the host", "is on cuda:0"]);
 }

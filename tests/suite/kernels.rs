@@ -24,10 +24,12 @@ fn every_kind_of_plane_folds_and_shows_its_empty_value() {
     for mut session in sessions().map(|session| session.segment(2)) {
         let job = Job::cell(1.0).bounds([0.0, 0.0, 2.0, 1.0]).stat("count").unwrap();
         session.run(&job.clone().kernel(every.clone()), &points).unwrap();
-        let held = session.held();
+        let kernels =
+            |session: &Session| Vec::from_iter(session.held().into_iter().filter(|row| row.name.starts_with("kernel")));
+        let held = kernels(&session);
         let grid = session.run(&job.kernel(every.clone().param("shift", 1.0).unwrap()), &points).unwrap();
         assert_eq!(format!("{:?}", totals(&grid)), format!("{expected:?}"));
-        assert_eq!(session.held(), held, "a new parameter needs no new kernel");
+        assert_eq!(kernels(&session), held, "a new parameter needs no new kernel");
     }
 }
 

@@ -1,6 +1,6 @@
 //! Planes on the GPU: cleared once, folded into segment by segment, and finished there or brought back.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use super::collect::{Collector, compact};
 use super::finish::{BandKernels, Finisher, Folded};
@@ -8,9 +8,9 @@ use super::page_locks::PageLocks;
 use super::program_kernel::{ProgramKernel, take_counters};
 use super::radix::RadixSort;
 use super::reader::DeviceReader;
-use super::resident::{self, ResidentPlanes};
+use super::resident::{self, KeptMemory, ResidentPlanes};
 use super::sort::SortBuffers;
-use super::{Context, Cuda, Marks, Memory};
+use super::{Context, Cuda, DeviceSpares, Marks, Memory};
 use crate::backend::{FoldSink, PassSpec, Planes, ScanContext, Sink, SpareMemory};
 use crate::geometry::SparseCellIndex;
 use crate::grid::{DevicePlanes, RasterOutline, TileSource, WindowPlanes};
@@ -19,7 +19,7 @@ use crate::plan::{Finishing, FoldBuffers, GpuPlan, PassPlan, UploadPlan, cost};
 use crate::program::kernel::{Addresses, CellRun, PassCounters, Plane, SortBufferArgument, SparseArgument, Stage};
 use crate::source::points::{Parts, Request, SourceStats};
 use crate::util::error::{Error, ErrorKind, Result};
-use crate::util::host::{self, HostBuffer};
+use crate::util::host::{self, HostBuffer, HostSpares};
 
 /// A sparse grid's table is checked for room after this many points. Each check waits for the device.
 const POINTS_BETWEEN_CHECKS: usize = 1 << 26;
@@ -34,7 +34,8 @@ pub(super) struct Fold {
     memory: Memory,
     sort_buffers: Option<SortBuffers>,
     kernels: FinishingKernels,
-    spares: SpareMemory,
+    host_spares: Weak<HostSpares>,
+    device_spares: Arc<DeviceSpares>,
     page_locks: Arc<Mutex<PageLocks>>,
     overflowed: bool,
     /// Whether all that is computed after a pass is up to date, in its planes or in the host's runs.
@@ -88,7 +89,8 @@ impl Fold {
             memory,
             sort_buffers,
             kernels,
-            spares: SpareMemory::default(),
+            host_spares: Weak::new(),
+            device_spares: DeviceSpares::new(0),
             page_locks: Arc::default(),
             overflowed: false,
             is_selected: false,
@@ -166,6 +168,20 @@ impl Fold {
         Ok(!self.sort_buffers.as_ref().is_some_and(SortBuffers::needs_host))
     }
 
+    /// As [`Marks::add`].
+    pub(super) fn mark_kept(&mut self, end: u64, marks: &mut Option<Marks>) -> Result<bool> {
+        let (FinishingKernels::Finish(finisher), Finishing::Marks { .. }) =
+            (&self.kernels, self.plan.buffers.finishing)
+        else {
+            return Ok(false);
+        };
+        let marks = match marks {
+            Some(marks) => marks,
+            none => none.insert(Marks::new(&self.backend.gpu, end, Arc::downgrade(&self.device_spares))?),
+        };
+        finisher.mark_kept(self.folded(), marks).map(|()| true)
+    }
+
     fn folded(&self) -> Folded<'_> {
         Folded { memory: &self.memory, plan: &self.plan.buffers, spec: &self.spec }
     }
@@ -174,9 +190,9 @@ impl Fold {
     fn download(&mut self) -> Result<WindowPlanes> {
         let FoldBuffers { copies, cells, planes: ref starts, keys: table_start, .. } = self.plan.buffers;
         let program = &self.spec.program;
-        let spares = self.spares.weak_host();
+        let spares = &self.host_spares;
         let room_for =
-            |plane: &Plane| Ok((plane.op, HostBuffer::to_overwrite(copies * cells * plane.op.size(), &spares)?));
+            |plane: &Plane| Ok((plane.op, HostBuffer::to_overwrite(copies * cells * plane.op.size(), spares)?));
         let mut planes = program.planes.iter().map(room_for).collect::<Result<Planes>>()?;
         let mut table = self.spec.is_sparse().then(|| HostBuffer::zeroed(cells * size_of::<u64>())).transpose()?;
         let context = self.memory.context();
@@ -300,41 +316,30 @@ impl FoldSink for Fold {
         // A loop holds the last result while it makes the next, and a third may be spare.
         let most_bytes = if is_worth_pinning { 3 * spares.host.most_bytes() } else { 0 };
         self.page_locks = Arc::new(PageLocks::new(most_bytes).into());
-        self.spares = spares;
+        self.host_spares = spares.weak_host();
+        self.device_spares = DeviceSpares::new(spares.device_bytes);
     }
 
     fn snapshot_on_gpu(&mut self) -> Result<Option<Box<dyn DevicePlanes>>> {
         if self.plan.buffers.finishing != Finishing::Resident || !self.complete_on_device()? {
             return Ok(None);
         }
-        let Self {
-            kernels: FinishingKernels::Resident(kernels), memory, plan, spec, spares, backend, page_locks, ..
-        } = self
-        else {
-            return Ok(None);
-        };
-        let bytes = plan.buffers.plane_bytes() as u64;
-        if backend.limit.is_some_and(|limit| !memory.context().has_room_for_planes(bytes, limit, &spares.device)) {
+        let FinishingKernels::Resident(kernels) = &self.kernels else { return Ok(None) };
+        let bytes = self.plan.buffers.plane_bytes() as u64;
+        let has_room = |limit| self.memory.context().has_room_for_planes(bytes, limit, &self.device_spares);
+        if !self.backend.limit.is_none_or(has_room) {
             return Ok(None);
         }
-        match ResidentPlanes::copy_of(memory, &plan.buffers, spec, kernels, spares, Arc::downgrade(page_locks)) {
+        let kept = KeptMemory {
+            device_spares: Arc::downgrade(&self.device_spares),
+            host_spares: self.host_spares.clone(),
+            page_locks: Arc::downgrade(&self.page_locks),
+        };
+        match ResidentPlanes::copy_of(&self.memory, &self.plan.buffers, &self.spec, kernels, kept) {
             Ok(planes) => Ok(Some(Box::new(planes))),
             Err(error) if error.kind() == ErrorKind::Memory => Ok(None),
             Err(error) => Err(error),
         }
-    }
-
-    fn mark_kept(&mut self, end: u64, marks: &mut Option<Marks>) -> Result<bool> {
-        let (FinishingKernels::Finish(finisher), Finishing::Marks { .. }) =
-            (&self.kernels, self.plan.buffers.finishing)
-        else {
-            return Ok(false);
-        };
-        let marks = match marks {
-            Some(marks) => marks,
-            none => none.insert(Marks::new(&self.backend.gpu, end, self.spares.weak_device())?),
-        };
-        finisher.mark_kept(self.folded(), marks).map(|()| true)
     }
 
     fn tiles<'a>(&'a mut self, raster: &'a RasterOutline) -> Result<Option<Box<dyn TileSource + 'a>>> {

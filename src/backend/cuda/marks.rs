@@ -1,9 +1,12 @@
 //! A bit on the GPU for each point that thinning keeps, and the list of those points' indexes.
 
+use std::any::Any;
 use std::sync::{Arc, Weak};
 
+use super::fold::Fold;
 use super::result::{DeviceSpares, ResultKind, ResultMemory};
 use super::{Gpu, Module, Shape};
+use crate::backend::FoldSink;
 use crate::util::error::Result;
 use crate::util::kernel_files::kernel_file;
 use crate::util::shared_struct::shared_struct;
@@ -37,6 +40,13 @@ pub(crate) struct Marks {
 }
 
 impl Marks {
+    /// Marks the points that a sink's window keeps, whose indexes are below `end`. False if the sink cannot.
+    ///
+    /// The first window of a job makes the marks.
+    pub(crate) fn add(marks: &mut Option<Self>, sink: &mut dyn FoldSink, end: u64) -> Result<bool> {
+        (sink as &mut dyn Any).downcast_mut::<Fold>().map_or(Ok(false), |fold| fold.mark_kept(end, marks))
+    }
+
     /// No marks yet, among the indexes below `end`.
     pub(super) fn new(gpu: &Gpu, end: u64, spares: Weak<DeviceSpares>) -> Result<Self> {
         let runs = (end as usize).div_ceil(8 * RUN_BYTES).max(1);

@@ -33,6 +33,7 @@ mod sys;
 mod tests;
 mod trace;
 
+use std::any::Any;
 use std::sync::Arc;
 
 pub(crate) use column::{GpuValues, gpu_holding};
@@ -61,6 +62,13 @@ pub(crate) struct Cuda {
     pub budget: DeviceBudget,
     /// The session's whole limit. The budget has what was left of it.
     pub limit: Option<u64>,
+}
+
+impl Cuda {
+    /// The back end itself, if it is a GPU.
+    pub(crate) fn of(backend: &dyn Backend) -> Option<&Self> {
+        (backend as &dyn Any).downcast_ref()
+    }
 }
 
 impl Backend for Cuda {
@@ -93,9 +101,5 @@ impl Backend for Cuda {
 
     fn map_sink(&self, spec: Arc<PassSpec>, stats: &SourceStats) -> Result<Box<dyn MapSink>> {
         Ok(Box::new(map::Map::new(self, spec, stats)?))
-    }
-
-    fn as_cuda(&self) -> Option<&Cuda> {
-        Some(self)
     }
 }

@@ -7,7 +7,7 @@ use super::finish::{BandKernels, Folded, TileLaunch};
 use super::page_locks::PageLocks;
 use super::result::{DeviceSpares, ResultKind, ResultMemory};
 use super::{Gpu, Memory};
-use crate::backend::{PassSpec, SpareMemory};
+use crate::backend::PassSpec;
 use crate::grid::{DevicePlanes, FillWeights, State, WindowPlanes};
 use crate::pipeline::{self, Device};
 use crate::plan::FoldBuffers;
@@ -58,9 +58,14 @@ pub(crate) struct ResidentPlanes {
     plan: FoldBuffers,
     spec: Arc<PassSpec>,
     kernels: BandKernels,
-    device_spares: Weak<DeviceSpares>,
-    host_spares: Weak<HostSpares>,
-    page_locks: Weak<Mutex<PageLocks>>,
+    kept: KeptMemory,
+}
+
+/// What the job reuses from result to result, for as long as its sink lives.
+pub(super) struct KeptMemory {
+    pub device_spares: Weak<DeviceSpares>,
+    pub host_spares: Weak<HostSpares>,
+    pub page_locks: Weak<Mutex<PageLocks>>,
 }
 
 impl ResidentPlanes {
@@ -70,15 +75,12 @@ impl ResidentPlanes {
         plan: &FoldBuffers,
         spec: &Arc<PassSpec>,
         kernels: &BandKernels,
-        spares: &SpareMemory,
-        page_locks: Weak<Mutex<PageLocks>>,
+        kept: KeptMemory,
     ) -> Result<Self> {
-        let (device_spares, host_spares) = (spares.weak_device(), spares.weak_host());
-        let memory = from.context().allocate_result(ResultKind::Planes, plan.plane_bytes(), &device_spares)?;
+        let memory = from.context().allocate_result(ResultKind::Planes, plan.plane_bytes(), &kept.device_spares)?;
         memory.copy_from(from, plan.plane_bytes())?;
         let kernels = kernels.clone();
-        let planes =
-            Self { memory, plan: plan.clone(), spec: spec.clone(), kernels, device_spares, host_spares, page_locks };
+        let planes = Self { memory, plan: plan.clone(), spec: spec.clone(), kernels, kept };
         if plan.copies > 1 {
             let launch = MergeLaunch { cells: plan.cells as u64, copies: plan.copies as u64 };
             // SAFETY: this is a `gf::MergeLaunch`, with the plan's own counts.
@@ -94,9 +96,9 @@ impl ResidentPlanes {
     /// Copies some ranges of device memory to a buffer each. While the job is kept, those are its own pinned ones.
     fn fetch(&self, memory: &Memory, ranges: &[Range<usize>]) -> Result<Vec<HostBuffer>> {
         let context = memory.context();
-        let buffers = ranges.iter().map(|bytes| HostBuffer::to_overwrite(bytes.len(), &self.host_spares));
+        let buffers = ranges.iter().map(|bytes| HostBuffer::to_overwrite(bytes.len(), &self.kept.host_spares));
         let mut buffers = buffers.collect::<Result<Vec<_>>>()?;
-        let page_locks = self.page_locks.upgrade();
+        let page_locks = self.kept.page_locks.upgrade();
         // The lock is held during the copies, so that no other thread unpins their targets.
         let mut page_locks = page_locks.as_ref().map(|locks| locks.lock().unwrap_or_else(PoisonError::into_inner));
         if let Some(page_locks) = &mut page_locks {
@@ -119,7 +121,7 @@ impl ResidentPlanes {
         let weights_at = value_bytes.next_multiple_of(8);
         let flag_at = weights_at + size_of_val(&quadrant[..]);
         let bytes = flag_at + usize::from(has_flag) * size_of::<u32>();
-        let out = self.memory.context().allocate_result(ResultKind::Bands, bytes, &self.device_spares)?;
+        let out = self.memory.context().allocate_result(ResultKind::Bands, bytes, &self.kept.device_spares)?;
         out.write(weights_at, bytemuck::cast_slice(&quadrant))?;
         if has_flag {
             out.clear(flag_at..bytes)?;
