@@ -98,8 +98,10 @@ fn a_frames_bands_come_from_the_gpu_with_its_planes() {
         let calls = driver_calls(|| {
             let grid = gpu.run(&job, &points_of(frame)).unwrap();
             assert!(!grid.is_resident() && !gpu.held().iter().any(|row| row.name.starts_with("a result")));
-            let [found, wanted] = [&grid, &expected].map(|grid| grid.array("top").unwrap().mapv(f64::to_bits));
-            assert!(found == wanted && bits(&grid) == bits(&expected));
+            for name in ["top", "scaled"] {
+                let [found, wanted] = [&grid, &expected].map(|grid| grid.array(name).unwrap().mapv(f64::to_bits));
+                assert!(found == wanted, "{name}");
+            }
         });
         let (plane_bytes, band_bytes) = (3 * 4 + 16, 4 * 8);
         assert!(
