@@ -123,12 +123,23 @@ def cloud_in_cell(bench: Bench) -> Iterator[Row]:
 
     peer = gpu_pinned.quickest(list(particles.values()), with_cupy)
     job: dict[str, Any] = {"cell": (1 / BOX,) * 3, "bounds": (0, 0, 0, 1, 1, 1), "wrap": "x,y,z"}
-    kernel = example("cloud_in_cell")["KERNEL"]
-    with gridfold.Session(device="cuda") as gpu:
-        seconds, mass = best(lambda: gpu.grid(particles, kernel=kernel, progress=False, **job)["deposit"])
-    agrees = bool(np.allclose(mass, peer.answer, rtol=1e-10, atol=1e-12))
-    work = f"Periodic cloud-in-cell, {count:,} f32 points from the host, {BOX}³"
-    yield Row(work, count / seconds / 1e6, peer.name, peer.rate, target=0.8, agrees=agrees)
+    job |= {"kernel": example("cloud_in_cell")["KERNEL"], "progress": False}
+
+    def to_numpy(gpu: gridfold.Session) -> Array:
+        return np.asarray(gpu.grid(particles, **job)["deposit"])
+
+    def to_pinned(gpu: gridfold.Session) -> Array:
+        """As the peer does, it copies only the band, into memory that is there already."""
+        bands = gpu.grid(particles, resident=True, **job).to_device("float64")
+        return np.asarray(cp.from_dlpack(bands)[0].get(out=ours_on_host))
+
+    ours_on_host = cupyx.empty_pinned((BOX, BOX, BOX))
+    for name, way in {"a new NumPy array": to_numpy, "a pinned array, by `to_device`": to_pinned}.items():
+        with gridfold.Session(device="cuda") as gpu:
+            seconds, mass = best(partial(way, gpu))
+        agrees = bool(np.allclose(mass, peer.answer, rtol=1e-10, atol=1e-12))
+        work = f"Periodic cloud-in-cell, {count:,} f32 points from the host, {BOX}³, to {name}"
+        yield Row(work, count / seconds / 1e6, peer.name, peer.rate, target=0.8, agrees=agrees)
 
 
 def median(bench: Bench) -> Iterator[Row]:

@@ -81,6 +81,8 @@ fn lines(item: Item, exported: &dyn Fn(&str) -> bool) -> Vec<String> {
         // A trait is one line, since a new member with no default breaks those who implement it.
         Item::Trait(mut contract) if shown(&contract.vis, &contract.ident) => {
             contract.attrs.clear();
+            let is_hidden_default = |member: &TraitItem| matches!(member, TraitItem::Fn(function) if function.default.is_some() && is_hidden(&function.attrs));
+            contract.items.retain(|member| !is_hidden_default(member));
             for member in &mut contract.items {
                 match member {
                     TraitItem::Fn(function) => {

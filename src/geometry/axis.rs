@@ -8,7 +8,7 @@ use num_traits::ToPrimitive;
 use crate::util::exact::{big_quotient, nearest, quotient};
 
 /// A run of equal cells along one column. A cell holds its low edge and not its high one.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Axis {
     name: String,
     low: BigRational,
@@ -16,21 +16,23 @@ pub struct Axis {
     cells: usize,
     /// Whether the last cell holds its high edge too.
     closed: bool,
-    /// The axis of the whole grid, if this one is of a tile.
-    part_of: Option<Box<Self>>,
+    part_of: PartOf,
 }
 
+/// The axis of the whole grid, for an axis of a tile.
+#[derive(Clone, Debug)]
+struct PartOf(Option<Box<Axis>>);
+
 /// Axes are equal if they have the same cells, whatever they were cut from.
-impl PartialEq for Axis {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.name, &self.low, &self.step, self.cells, self.closed)
-            == (&other.name, &other.low, &other.step, other.cells, other.closed)
+impl PartialEq for PartOf {
+    fn eq(&self, _: &Self) -> bool {
+        true
     }
 }
 
 impl Axis {
     pub(crate) fn new(name: &str, low: BigRational, step: BigRational, cells: usize, closed: bool) -> Self {
-        Self { name: name.to_owned(), low, step, cells, closed, part_of: None }
+        Self { name: name.to_owned(), low, step, cells, closed, part_of: PartOf(None) }
     }
 
     /// The column that is binned.
@@ -80,12 +82,12 @@ impl Axis {
     /// An axis of only the given cells, each holding the same points as before.
     pub(super) fn part(&self, cells: std::ops::Range<usize>) -> Self {
         let closed = self.closed && cells.end == self.cells;
-        Self { closed, part_of: Some(self.clone().into()), ..self.over(cells.start as i64, cells.len()) }
+        Self { closed, part_of: PartOf(Some(self.clone().into())), ..self.over(cells.start as i64, cells.len()) }
     }
 
     /// The axis that this one is a [`part`](Self::part) of, or else itself.
     pub(crate) fn whole(&self) -> &Self {
-        self.part_of.as_deref().unwrap_or(self)
+        self.part_of.0.as_deref().unwrap_or(self)
     }
 
     pub(crate) fn step(&self) -> &BigRational {

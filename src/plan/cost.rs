@@ -4,7 +4,7 @@
 //! that is wrong costs only time. Times are in nanoseconds. Each reader states its own cost, in its `SourceStats`.
 //! A GPU's processors and link are not assumed: they are asked of it, as a [`GpuCapacity`].
 
-use super::{Decoder, Tuning};
+use super::{Decoder, Tuning, Workload};
 use crate::program::kernel::{Binning, Program};
 use crate::source::points::{DecodeEstimate, SourceStats};
 
@@ -164,6 +164,16 @@ pub(super) fn host_binning_pays(program: &Program, stats: &SourceStats, threads:
     let plain = bytes(Binning::Device);
     let host_is_idle = threads >= MANY_THREADS && stats.nanoseconds <= SOURCE_IN_MEMORY && program.filter.is_none();
     !program.derives_columns() && (binned * 5 <= plain * 3 || host_is_idle && binned * 3 <= plain * 2)
+}
+
+/// How many slots make a segment, by default.
+///
+/// A kernel that writes to neighbours all over a large grid spends its time waiting for memory. It needs launches that
+/// fill the GPU several times over, and is a third quicker with them.
+pub(super) fn slots_in_a_segment(Workload { program, extent, .. }: Workload<'_>) -> usize {
+    const LARGE_PLANES: usize = 256 << 20;
+    let writes_to_neighbours = program.reaches_all() || (0..3).any(|axis| program.reach(axis) > 0);
+    if writes_to_neighbours && extent.cells().saturating_mul(program.cell_bytes()) > LARGE_PLANES { 16 } else { 1 }
 }
 
 /// Keeping a byte of a finished window's planes on the host or in a temporary file, and reading it again.

@@ -65,7 +65,7 @@ impl Transfer {
             let ring = RingShape { fillers, slots, slot_bytes: bytes(&slot), stages, stage_bytes: bytes(&segment) };
             Self { ring, slot, segment }
         };
-        let sizes = segment_sizes(full_slot, workload, tuning);
+        let sizes = segment_sizes(full_slot * cost::slots_in_a_segment(workload), workload, tuning);
         let mut choices = Vec::new();
         if tuning.buffers.is_none() && sizes[0] <= 4 * full_slot {
             choices.push(transfer(4, sizes[0]));
