@@ -54,17 +54,6 @@ __device__ inline double variance(i64 count, Wide sum, Wide low, Wide high, u64 
     return quotient(squares * u64(count) - magnitude(sum).squared(), scale.squared());
 }
 
-// These undo `key` in kernels/common/words.cuh.
-__device__ inline double unkey(u32 key, bool least) {
-    const u32 ordered = least ? ~key : key;
-    return key <= 1 ? no_value() : double(__uint_as_float(ordered >> 31 ? ordered ^ 1u << 31 : ~ordered));
-}
-
-__device__ inline double unkey(u64 key, bool least) {
-    const u64 ordered = least ? ~key : key;
-    return key <= 1 ? no_value() : from_bits(ordered >> 63 ? ordered ^ 1ull << 63 : ~ordered);
-}
-
 // src/backend/cuda/finish.rs writes this.
 struct Planes {
     // The area of a cell.

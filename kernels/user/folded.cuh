@@ -4,20 +4,9 @@
 
 namespace gf {
 
-// These undo `key` in kernels/common/words.cuh.
-__device__ inline double float_of_key(u32 key, bool least) {
-    const u32 ordered = least ? ~key : key;
-    return key <= 1 ? not_a_number() : double(__uint_as_float(ordered >> 31 ? ordered ^ 1u << 31 : ~ordered));
-}
-
-__device__ inline double float_of_key(u64 key, bool least) {
-    const u64 ordered = least ? ~key : key;
-    return key <= 1 ? not_a_number() : from_bits(ordered >> 63 ? ordered ^ 1ull << 63 : ~ordered);
-}
-
 template <class T, class State>
 __device__ inline double extreme_of(State key, bool least) {
-    if constexpr (IS_FLOAT<T>) return float_of_key(key, least);
+    if constexpr (IS_FLOAT<T>) return unkey(key, least);
     else return double(T((least ? ~key : key) ^ (T(-1) < T(0) ? State(1) << (8 * sizeof(T) - 1) : 0)));
 }
 

@@ -52,7 +52,7 @@ impl Map {
     pub fn kernel(kernel: Kernel) -> Result<Self> {
         kernel.expect_function("map", "__device__ double map(const Point& p, const Params& params)")?;
         match kernel.declared.planes.is_empty() {
-            true => Ok(Self::new(Rule::Kernel(kernel))),
+            true => Ok(Self::new(Rule::Kernel(Box::new(kernel)))),
             false => Err(Error::usage(format!("{} declares planes, which a map does not have", kernel.name))),
         }
     }

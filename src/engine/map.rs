@@ -21,7 +21,7 @@ use crate::util::human;
 #[derive(Clone, Debug)]
 pub(crate) enum Rule {
     Expressions(Vec<Syntax>),
-    Kernel(Kernel),
+    Kernel(Box<Kernel>),
 }
 
 /// All that a user has asked of a map.

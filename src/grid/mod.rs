@@ -233,7 +233,6 @@ impl Grid {
                 self.state.read(band, number * run, out, &mut evaluator, cancel);
             }
         })?;
-        drop(runs);
         cancel.check().map(|()| values)
     }
 }

@@ -47,7 +47,7 @@ fn a_long_vector_counts_as_one_column_however_it_is_laid_out() {
     for (mut session, is_limited) in plans(1 << 20) {
         for (job, layout) in jobs.iter().flat_map(|job| [(job, rows.view()), (job, by_column.t())]) {
             let grid = session.run(job, &points.columns().with_vector("f", layout).unwrap()).unwrap();
-            assert!(as_bits(&grid.array("top").unwrap()) == as_bits(&expected), "{session:?}");
+            assert!(as_bits(grid.array("top").unwrap()) == as_bits(&expected), "{session:?}");
             assert!(grid.vectors() == [("top", 70)] && (is_limited || grid.report().passes == 1));
         }
     }

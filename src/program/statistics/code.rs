@@ -40,6 +40,7 @@ impl Statistics {
             &format!("#define GF_NUMBER_COUNT {}\n", numbers.len()),
             &format!("#define GF_BANDS(GF_EACH){bands}\n"),
             kernel_file!("common/prelude.cuh"),
+            kernel_file!("common/words.cuh"),
             kernel_file!("finish/exact.cuh"),
             kernel_file!("finish/bands.cuh"),
         ];

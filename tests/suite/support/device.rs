@@ -10,7 +10,7 @@ pub fn rows(points: usize, seed: usize) -> Array2<f32> {
     Array2::from_shape_fn((points, 3), |(point, column)| {
         let mixed = ((3 * point + column + 7919 * seed) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let number = (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 40;
-        if number % 211 == 0 { f32::NAN } else { (number % 640) as f32 / 16.0 }
+        if number.is_multiple_of(211) { f32::NAN } else { (number % 640) as f32 / 16.0 }
     })
 }
 
