@@ -177,8 +177,8 @@ __device__ inline u32 place(const Launch& launch, u64, Row& row, PassCounters& c
     const bool counts_here = true GF_AXES(GF_COUNTS_HERE);
     counters.elsewhere += !counts_here;
     if (counts_here) counters.off_raster += row.off_raster;
-#define GF_FINITE(N, NUMBER) &&is_finite(NUMBER)
-    if (!(true GF_AXES(GF_FINITE))) {
+#define GF_VALID(N, NUMBER) &&(GF_WHOLE_AXES ? row.place.index[N] != NO_INDEX : is_finite(NUMBER))
+    if (!(true GF_AXES(GF_VALID))) {
         counters.invalid += counts_here;
         return NO_CELL;
     }

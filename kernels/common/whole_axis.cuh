@@ -16,7 +16,7 @@ struct WholeAxis {
 
     // The index of a number that is outside the bounds. `steps` is roughly how many cells it is from the low end.
     __device__ i64 index_outside(double number, double steps) const {
-        if (!is_finite(number)) return NO_INDEX;
+        if (!is_finite(number) || (is_periodic && fabs(steps) >= double(1ull << 48))) return NO_INDEX;
         const double furthest = double(1ull << 52);
         const double edge = rint(fmin(fmax(steps, -furthest), furthest));
         const i64 index = i64(edge) - (number < (edges[0] + edge * edges[1]) / edges[2]);

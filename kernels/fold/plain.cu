@@ -23,7 +23,7 @@ __device__ inline u32 locate_finite(const AxisBinner& binner, double number) {
 __device__ inline u32 place_plainly(const Launch& launch, Row& row, bool has_point, LeftOut& left_out) {
 #define GF_LOCATE_FINITE(N, NUMBER) row.place.along[N] = locate_finite(launch.binners[N], NUMBER);
     GF_AXES(GF_LOCATE_FINITE)
-    const bool is_valid = true GF_AXES(GF_FINITE);
+    const bool is_valid = true GF_AXES(GF_VALID);
     const bool is_kept = is_valid && GF_FILTER;
     bool is_inside = true;
     u32 cell = 0;

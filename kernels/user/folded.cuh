@@ -77,7 +77,7 @@ struct Folded {
 
     template <bool CAN_MOVE = gf::HAS_REACH>
     __device__ Folded offset(int dx, int dy = 0, int dz = 0) const {
-        static_assert(CAN_MOVE, "cell.offset needs `#pragma gridfold reach(N)`");
+        static_assert(CAN_MOVE, "in `finish`, cell.offset needs `#pragma gridfold reach(N)` with a number, and not `all`");
         return Folded(gf_at.offset(dx, dy, dz));
     }
 

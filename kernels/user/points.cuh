@@ -59,7 +59,7 @@ struct Points {
 
     template <bool CAN_MOVE = HAS_REACH>
     __device__ Points offset(int dx, int dy = 0, int dz = 0) const {
-        static_assert(CAN_MOVE, "points.offset needs `#pragma gridfold reach(N)`");
+        static_assert(CAN_MOVE, "points.offset needs `#pragma gridfold reach(N)` with a number, and not `all`");
         const Position other = gf_at.offset(dx, dy, dz);
         return Points(other, gf_run, first_record(gf_run, other.cell, 0, gf_run.count));
     }

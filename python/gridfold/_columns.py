@@ -100,6 +100,13 @@ def _not_numeric(name: str, count: int, kind: object) -> Unreadable:
     return Unreadable(count, f"the column `{name}` is not numeric\n  it holds {kind}\n  help: convert it to numbers")
 
 
+def _lists_of_any_length(name: str, count: int, fixed: str) -> Unreadable:
+    why = (
+        f"the column `{name}` is not numeric\n  it holds lists of any length\n  help: for a vector, cast it to {fixed}"
+    )
+    return Unreadable(count, why)
+
+
 def _one_number(name: str) -> Unreadable:
     return Unreadable(1, f"the column `{name}` has the shape ()\n  help: give one number for each point")
 
@@ -120,6 +127,8 @@ def _of_arrow(name: str, values: Any) -> Chunks | Unreadable:
     types = arrow.types
     if types.is_fixed_size_list(values.type):
         return _of_arrow_lists(name, values)
+    if types.is_list(values.type) or types.is_large_list(values.type):
+        return _lists_of_any_length(name, len(values), "`pyarrow.list_(TYPE, LENGTH)`")
     if types.is_dictionary(values.type):
         if not (types.is_integer(values.type.value_type) or types.is_floating(values.type.value_type)):
             return _not_numeric(name, len(values), values.type)
@@ -136,7 +145,7 @@ def _of_arrow(name: str, values: Any) -> Chunks | Unreadable:
 
 
 def _of_arrow_lists(name: str, values: Any) -> Chunks | Unreadable:
-    """Lists of one length are a vector."""
+    """Lists of a fixed size are a vector."""
     if values.null_count:
         return Unreadable(
             len(values), f"the column `{name}` has lists that are null\n  help: fill them, or drop those rows"
@@ -154,6 +163,8 @@ def _of_polars(name: str, values: Any) -> Chunks | Unreadable:
     polars = sys.modules["polars"]
     if values.dtype == polars.Array and values.dtype.inner.is_numeric() and not values.dtype.inner.is_decimal():
         return _of_numpy(name, values.to_numpy())
+    if values.dtype == polars.List:
+        return _lists_of_any_length(name, len(values), "`polars.Array(TYPE, LENGTH)`")
     if not (values.dtype.is_numeric() or values.dtype == polars.Boolean):
         return _not_numeric(name, len(values), values.dtype)
     if values.dtype.is_decimal():

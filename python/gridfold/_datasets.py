@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ._columns import Column, Unreadable, column
+from ._columns import Column, Unreadable, column, is_a
 from ._needs import Needs
 from .errors import UsageError
 
@@ -44,6 +44,20 @@ def arrays(
     return made, tuple(sizes.values())
 
 
+def in_one_order(given: list[tuple[object, Any]]) -> list[tuple[object, Any]]:
+    """Columns that are DataArrays get the order of dimensions of the first that has the fewest."""
+    named = [values.dims for _, values in given if is_a(values, "xarray", "DataArray")]
+    if not named:
+        return given
+    order = min(named, key=len)
+
+    def in_order(values: Any) -> Any:
+        has_them = is_a(values, "xarray", "DataArray") and set(order) <= set(values.dims)
+        return values.transpose(*order, ...) if has_them else values
+
+    return [(name, in_order(values)) for name, values in given]
+
+
 def crs(data: xarray.Dataset | xarray.DataArray) -> str | None:
     """As rioxarray and CF's grid mappings state it, or else as `Grid.to_xarray` does."""
     variables = getattr(data, "variables", data.coords).values()
@@ -54,12 +68,14 @@ def crs(data: xarray.Dataset | xarray.DataArray) -> str | None:
 def _dimensions(dataset: xarray.Dataset, variables: Mapping[str, xarray.Variable], needs: Needs) -> list[Hashable]:
     """Those of all the axes, so that the coordinates `x` and `y` of a raster make a point of each pixel."""
     found: dict[Hashable, None] = {}
+    leading = []
     for name, as_vector in needs.leading_columns(variables):
         dimensions = variables[name].dims
+        leading.append(dimensions)
         found |= dict.fromkeys(dimensions[:-1] if as_vector and variables[name].dtype.kind != "c" else dimensions)
     data = [variable.dims for variable in dataset.data_vars.values() if variable.ndim]
     if not found:
         return list(min(data, key=len, default=dataset.sizes))
     # The points are numbered in the order in which the data is stored.
-    stored = next((dimensions for dimensions in data if found.keys() <= set(dimensions)), tuple(found))
+    stored = next((dimensions for dimensions in leading + data if found.keys() <= set(dimensions)), tuple(found))
     return [dimension for dimension in stored if dimension in found]

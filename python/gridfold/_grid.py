@@ -25,8 +25,8 @@ class Grid(Mapping[str, NDArray[np.float64]]):
     """Named bands over one set of cells.
 
     `grid[name]` is a float64 array, indexed `[y, x]` (voxels `[z, y, x]`), both ascending. It is made when it is first
-    asked for. It is yours to change, but `save` writes what the job found. A vector of bands is one array with its
-    elements first, `[element, y, x]`.
+    asked for. It is yours to change, but `save`, `to_device`, `lookup` and `ground` have what the job found. A vector
+    of bands is one array with its elements first, `[element, y, x]`.
     """
 
     # A mapping's own `==` would compare the arrays.

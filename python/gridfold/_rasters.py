@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -41,6 +42,8 @@ RasterSpec: TypeAlias = str | Grid | Raster
 def one(option: str, value: Any) -> RasterSpec:
     if check.is_path(value):
         return check.path(option, value)
+    if isinstance(value, Grid):
+        _warn_of_changes(option, value)
     if isinstance(value, Grid | Raster):
         return value
     if is_a(value, "xarray", "DataArray"):
@@ -93,6 +96,13 @@ def of_grid(grid: Grid) -> Raster:
         cell=[cell for _, _, cell in axes],
         crs=grid.crs,
     )
+
+
+def _warn_of_changes(option: str, grid: Grid) -> None:
+    for name, array in grid._arrays.items():
+        if not np.array_equal(array.ravel(), grid._native.values(name), equal_nan=True):
+            note = f"`{option}` has the values that its job found, and not your changes to `{name}`"
+            warnings.warn(f"{note}; to use them, give `grid.to_xarray()[{name!r}]`", stacklevel=2)
 
 
 def _arrays(dataset: xarray.Dataset) -> list[xarray.DataArray]:

@@ -101,7 +101,7 @@ def _lenient(given: Iterable[tuple[object, Any]], needs: Needs) -> Table:
 
 
 def _strict(given: Iterable[tuple[object, Any]], needs: Needs) -> Table:
-    columns = [(str(name), column(str(name), values)) for name, values in given]
+    columns = [(str(name), column(str(name), values)) for name, values in _datasets.in_one_order(list(given))]
     _expect_some(columns)
     shape = shape_of(columns[0][1])
     is_plain = len(shape) == 1
@@ -141,9 +141,11 @@ def _expect_fit(name: str, own: tuple[int, ...], leader: str, shape: tuple[int, 
         raise UsageError(
             f"the columns differ in length\n  `{name}` has {own[0]:,} values, but `{leader}` has {shape[0]:,}"
         )
+    remedy = "give each column that shape, or one more dimension for a vector"
+    if own == shape[:-1]:
+        remedy += f"; if `{leader}` is a vector, name one element, such as {leader}_0"
     raise UsageError(
-        f"the column `{name}` has the shape {own}\n  `{leader}` gives the points the shape {shape}"
-        "\n  help: give each column that shape, or one more dimension for a vector"
+        f"the column `{name}` has the shape {own}\n  `{leader}` gives the points the shape {shape}\n  help: {remedy}"
     )
 
 

@@ -154,3 +154,16 @@ def test_an_accumulator_takes_params_and_is_cleared(device, compiler):
 def test_bad_options(options, words):
     with pytest.raises(gridfold.UsageError, match=words):
         gridfold.grid(POINTS, cell=1, **options)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("option", "column"), [("lookup", "top"), ("ground", "z - height")])
+def test_a_changed_grid_warns_and_its_dataset_has_the_change(option, column):
+    points = {"x": [0.5, 1.5], "y": [0.5, 1.5], "z": [2.0, 2.0]}
+    grid = gridfold.grid(points, cell=1, stats={"top": "max(z)"})
+    top = grid["top"]
+    assert list(gridfold.map(points, column, **{option: grid})) == [2, 2]
+    top[:] = 100
+    with pytest.warns(UserWarning, match="not your changes to `top`"):
+        assert list(gridfold.map(points, column, **{option: grid})) == [2, 2]
+    assert list(gridfold.map(points, column, **{option: grid.to_xarray()["top"]})) == [100, 100]

@@ -121,3 +121,14 @@ def test_las_data_is_not_copied():
         assert tracemalloc.get_traced_memory()[1] < 1_000_000
     finally:
         tracemalloc.stop()
+
+
+def test_las_data_in_batches_is_told_what_to_do():
+    first, second = survey(1), survey(1)
+    with pytest.raises(gridfold.UsageError, match="the file's path"):
+        gridfold.grid(iter([first]), cell=1)
+    second.change_scaling(scales=np.array(first.header.scales) / 10)
+    with gridfold.Accumulator(shape=(1, 1), bounds=(0, 0, 1, 1)) as accumulator:
+        accumulator.push(first)
+        with pytest.raises(gridfold.Error, match="`x` has another scale or offset"):
+            accumulator.push(second)

@@ -172,3 +172,21 @@ def test_a_dataset_loads_only_what_the_job_names():
     for job in {"where": "Unused > 0"}, {"keep": "max(unused)"}:
         with pytest.raises(ZeroDivisionError):
             gridfold.thin(dataset, cell=1, **job)
+
+
+def test_xarrays_arrays_are_matched_by_their_dimensions():
+    x, y = (xr.DataArray(each, dims=("y", "x")) for each in np.meshgrid([0.5, 1.5], [0.5, 1.5]))
+    z = xr.DataArray([[1, 2], [3, 4]], dims=("x", "y"))
+    np.testing.assert_array_equal(gridfold.grid({"x": x, "y": y, "z": z}, cell=1)["max(z)"], [[1, 3], [2, 4]])
+    np.testing.assert_array_equal(gridfold.map(xr.Dataset({"unused": x, "z": z}), "z"), z)
+
+
+@pytest.mark.parametrize(("table", "remedy"), [(pl.DataFrame, "polars.Array"), (pa.table, "pyarrow.list_")])
+def test_lists_of_any_length_are_told_how_to_be_a_vector(table, remedy):
+    with pytest.raises(gridfold.UsageError, match=remedy):
+        gridfold.grid(table({"x": [1], "y": [1], "f": [[1.0, 2.0]]}), cell=1, stats="max(f)")
+
+
+def test_a_vector_that_leads_a_map_is_told_to_name_an_element():
+    with pytest.raises(gridfold.UsageError, match="such as f_0"):
+        gridfold.map({"z": np.ones(2), "f": np.ones((2, 3))}, "f * z")

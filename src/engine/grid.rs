@@ -308,6 +308,7 @@ impl GridRun<'_> {
         let mut report = self.scan.report(*counters, &*planned.backend, &planned.pass);
         report.grid = geometry.into();
         report.notes.extend([&self.notes[..], &self.statistics.notes].concat());
+        report.notes.extend(self.job.note_on_far_points(counters));
         if self.goal != Goal::Kept {
             report.notes.extend(self.job.note_on_whole_numbers(&self.program, geometry, counters));
         }

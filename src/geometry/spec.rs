@@ -90,9 +90,12 @@ impl GridSpec {
             let lattice = self.lattice(sizes, at, decimal(low));
             if [low, high].iter().any(|&end| !lattice.steps_to_bound(&decimal(end)).is_integer()) {
                 let cell = nearest(&lattice.step);
-                return Err(Error::usage(cannot_wrap)
-                    .because(format!("its bounds, {low} to {high}, are not whole cells of {cell}"))
-                    .help("use a cell that divides the period, or give the number of cells with --shape"));
+                let error = Error::usage(cannot_wrap)
+                    .because(format!("its bounds, {low} to {high}, are not whole cells of {cell}"));
+                return Err(match lattice.steps_to_bound(&decimal(low)).is_integer() {
+                    true => error.help("use a cell that divides the period, or give the number of cells with --shape"),
+                    false => error.help("leave out --origin, or move the bounds onto the edges that it gives"),
+                });
             }
         }
         Ok(())

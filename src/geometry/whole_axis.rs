@@ -13,6 +13,8 @@ use crate::util::shared_struct::shared_struct;
 
 /// Points that are further away than this many cells share the index of the cell there.
 const FURTHEST_INDEX: f64 = (1u64 << 52) as f64;
+/// On a periodic axis, a point that is this many cells away has no index, since a float cannot tell its cell.
+const FURTHEST_IMAGE: f64 = (1u64 << 48) as f64;
 /// A place is kept within this many cells of a pass's first, so that it fits in 32 bits.
 const FURTHEST_PLACE: i64 = 1 << 30;
 
@@ -36,7 +38,7 @@ shared_struct! {
 }
 
 impl WholeAxis {
-    /// Stands for the index of a number that is not finite. It is below every other.
+    /// Stands for the index of a number that has no cell, and makes its point invalid. It is below every other.
     pub(crate) const NO_INDEX: i64 = i64::MIN / 2;
 
     /// A pass stores `stored` cells from the cell `start` of `axis`, which may be a tile of the whole grid's axis.
@@ -66,7 +68,7 @@ impl WholeAxis {
 
     /// The index of a number that is outside the bounds. `steps` is roughly how many cells it is from the low end.
     pub(super) fn index_outside(&self, number: f64, steps: f64) -> i64 {
-        if !number.is_finite() {
+        if !number.is_finite() || self.is_periodic != 0 && steps.abs() >= FURTHEST_IMAGE {
             return Self::NO_INDEX;
         }
         let edge = steps.clamp(-FURTHEST_INDEX, FURTHEST_INDEX).round_ties_even();

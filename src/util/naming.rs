@@ -14,11 +14,12 @@ pub(crate) fn plain(name: &str) -> String {
 pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
     let known: Vec<_> = known.into_iter().collect();
     let error = Error::usage(format!("there is no {what} named `{name}`"));
+    let plural = if what == "axis" { "axes".into() } else { format!("{what}s") };
     if known.is_empty() {
-        return error.because(format!("there are no {what}s"));
+        return error.because(format!("there are no {plural}"));
     }
     let guess = nearest(name, &known).map_or("one of those".into(), |near| format!("`{near}`"));
-    error.because(format!("the {what}s are {}", known.join(", "))).help(format!("did you mean {guess}?"))
+    error.because(format!("the {plural} are {}", known.join(", "))).help(format!("did you mean {guess}?"))
 }
 
 /// Like [`unknown`], for a column. The nearest name is always suggested, since files name their columns in every way.

@@ -73,7 +73,7 @@ fn a_band_that_cannot_be_written_out_is_refused() {
     let cases = [
         ("a=b + 1, b=max", "`b` is used before it is defined"),
         ("a=a + 1", "`a` is used before it is defined"),
-        ("top=max, n=count(where z > top)", "no column named `top`"),
+        ("top=max, n=count(where z > top)", "`top` cannot be in an aggregate"),
         ("_a=max, _a=min, b=_a", "already names a band"),
         ("nothing", "no aggregate named `nothing`"),
         (&format!("b0=max{doubling}"), "too large"),

@@ -362,3 +362,23 @@ fn states_merge_only_if_their_derivations_are_the_same() {
     assert_says(resumed("z * 3").unwrap_err(), &["cannot resume", "derived columns"]);
     assert_eq!(totals(&resumed("z * 2").unwrap()), [2.0]);
 }
+
+#[test]
+fn a_name_that_is_no_column_is_told_what_it_is() {
+    let folder = Folder::new();
+    folder.write("in.csv", "x,y,z,f_0,f_1,g_1\n1,1,1,1,1,1\n");
+    folder.run("gridfold grid in.csv --cell 1 --stat 'max(z)' -o top.gridfold");
+    let cases = [
+        ("--stat 'a=mean(z),b=max(z-a)'", "`a` cannot be in an aggregate"),
+        ("--table e=1,2 --stat 'max(bin(e,z))'", "comes last in bin(VALUE, e)"),
+        ("--stat 'max(noise)'", "made from the column `classification`"),
+        ("--stat 'max(g)'", "a vector begins with `g_0`"),
+        ("--derive 'f=f*100'", "`f` is a vector"),
+        ("--lookup top.gridfold --stat 'max(z-max(z))'", "in double quotes: \"max(z)\""),
+    ];
+    for (options, phrase) in cases {
+        assert_says(folder.expect(2, &format!("gridfold grid in.csv --cell 1 -o - {options}")).1, &[phrase]);
+    }
+    let shadowed = folder.run("gridfold grid in.csv --cell 1 -o - --stat 'f_0=count,index=count,b=max(f_0+index)'");
+    assert_eq!(shadowed, "x,y,f_0,index,b\n1.5,1.5,1,1,1\n");
+}

@@ -96,10 +96,24 @@ fn decimal_edges_are_exact_in_every_period() {
                 );
             }
         }
-        let odd = Columns::new().with("t", &[f64::NAN, f64::INFINITY, f64::MAX, -1e300]).unwrap();
-        let job = Job::cell(0.1).axes(["t"]).bounds([0.2, 0.9]).wrap(["t"]).stat("count").unwrap();
-        let counts = session.run(&job, &odd).unwrap().report().points;
-        assert_eq!((counts.invalid, counts.used), (2, 2));
+    }
+}
+
+#[test]
+fn a_point_too_far_to_tell_its_cell_is_invalid() {
+    let far = 1_i64 << 48;
+    let whole = [far - 1, 1 - far, 3, far, -far, 1_700_000_000_000_000_000];
+    let floats = [&whole.map(|t| t as f64)[..], &[f64::NAN, f64::INFINITY, f64::MAX, 9.96921e36]].concat();
+    let columns = [Columns::new().with("t", &whole).unwrap(), Columns::new().with("t", &floats).unwrap()];
+    let job = Job::cell(1.0).axes(["t"]).bounds([0.0, 4.0]).wrap(["t"]).stat("count, max(cell_index)").unwrap();
+    for mut session in sessions() {
+        for (points, invalid) in columns.iter().zip([3, 7]) {
+            let grid = session.run(&job, points).unwrap();
+            assert_eq!(Vec::from_iter(grid.array("count").unwrap().iter().copied()), [0.0, 1.0, 0.0, 2.0]);
+            let report = grid.report();
+            assert_eq!((report.points.used, report.points.invalid), (3, invalid));
+            assert_says(report.notes.join("\n"), &["along a periodic axis"]);
+        }
     }
 }
 
@@ -129,7 +143,8 @@ fn wrapping_needs_whole_cells_and_states_that_agree() {
     folder.write("in.csv", "x,y,z\n2.5,0.5,1\n");
     let refusal = |options: &str| folder.expect(2, &format!("gridfold grid in.csv --cell 1 -o - {options}")).1;
     assert_says(refusal("--wrap x"), &["cannot wrap `x`", "--bounds"]);
-    assert_says(refusal("--wrap z --bounds 0,0,2,1"), &["cannot wrap `z`"]);
+    assert_says(refusal("--wrap z --bounds 0,0,2,1"), &["cannot wrap `z`", "the axes are x, y"]);
+    assert_says(refusal("--wrap x --bounds 0,0,3,1 --origin 0.5,0"), &["leave out --origin"]);
     assert_says(refusal("--wrap x --bounds 0,0,2.5,1"), &["0 to 2.5", "not whole cells"]);
     let save = |options: &str| folder.run(&format!("gridfold grid in.csv --cell 1 --stat count {options}"));
     save("--bounds 0,0,2,1 --wrap x -o a.gridfold");

@@ -192,16 +192,21 @@ impl Binner {
         own.number(&spec.binners, spec.is_sparse());
     }
 
-    /// Marks the points that are finite on every axis, widens the counters's range by them, and counts them.
+    /// Marks the points that are valid on every axis, widens the counters' range by them, and counts them.
     fn check_axes(&mut self, spec: &PassSpec, rows: &Rows<'_>, all_binned: bool) -> usize {
         let program = &spec.program;
         let valid = &mut self.valid.0[..rows.len()];
         let domain = |input| Term::Leaf(program.domain(input));
         let mut finite = rows.len();
         valid.fill(true);
-        // A point with a cell is finite, so most blocks need no check.
-        for &input in program.axes.iter().filter(|&&input| !all_binned && program.column(input).exact().is_none()) {
-            finite = keep_where(self.evaluator.run(&domain(input), rows), valid, f64::is_finite);
+        if spec.bins_on_whole_axes() {
+            // No filter has been applied yet, so the points that are kept are those with an index on every axis.
+            finite = keep_where(&self.own_cells.is_kept.0, valid, |is_kept| is_kept);
+        } else if !all_binned {
+            // A point with a cell is finite, so most blocks need no check.
+            for &input in program.axes.iter().filter(|&&input| program.column(input).exact().is_none()) {
+                finite = keep_where(self.evaluator.run(&domain(input), rows), valid, f64::is_finite);
+            }
         }
         for (&input, extremes) in program.axes.iter().zip(&mut self.counters.extremes).filter(|_| spec.track_range) {
             if finite < rows.len() {

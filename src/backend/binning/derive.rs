@@ -111,7 +111,8 @@ fn centres(spec: &PassSpec, axis: usize, rows: &Rows<'_>, out: &mut [f64]) {
     if spec.bins_on_whole_axes() {
         rows.write(&spec.program.domain(input), out);
         for (out, place) in out.iter_mut().zip(places) {
-            *out = if out.is_finite() { binner.whole.centre(binner.index(*out, place)) } else { f64::NAN };
+            let index = binner.index(*out, place);
+            *out = if index == WholeAxis::NO_INDEX { f64::NAN } else { binner.whole.centre(index) };
         }
         return;
     }

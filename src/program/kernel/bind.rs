@@ -2,6 +2,7 @@
 
 use super::{Field, OWN_INDEX, Origin, Program, Table};
 use crate::program::expr::{Call, Operator, Syntax, Term, constant, is_aggregate};
+use crate::source::points::Column;
 use crate::util::error::{Error, Result};
 use crate::util::naming;
 
@@ -9,6 +10,11 @@ impl Program {
     /// Resolves an expression over columns, and reads those that it names.
     pub(crate) fn bind(&mut self, syntax: &Syntax) -> Result<Term<Field>> {
         self.bind_within(syntax, None)
+    }
+
+    /// Whether a name means something for each point. The program does not begin to use it.
+    pub(crate) fn has_for_each_point(&self, name: &str) -> bool {
+        self.schema.vector_length(name).is_some() || self.clone().bind(&Syntax::Name(name.into())).is_ok()
     }
 
     /// Uses only the points that meet all the conditions.
@@ -80,6 +86,11 @@ impl Program {
             None => "an aggregate cannot be in a condition or in another aggregate",
         };
         let lookup = "for its value in each point's cell, make a grid of it first, and give that with --lookup GRID";
+        let mut columns = self.schema.columns().iter().map(Column::name);
+        if let Some(band) = columns.find(|column| column.strip_prefix(name).is_some_and(|rest| rest.starts_with('('))) {
+            let help = format!("for the column of that name, write it in double quotes: \"{band}\"");
+            return Error::usage(format!("`{name}` is an aggregate")).because(cause).help(help);
+        }
         let help = match name.to_lowercase().as_str() {
             pairwise @ ("min" | "max") => format!("`f{pairwise}(a, b)` compares two values; {lookup}"),
             _ => lookup.into(),

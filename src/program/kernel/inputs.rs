@@ -65,18 +65,28 @@ impl Program {
             Ok(place) => return self.input_at(place),
             Err(unknown) => unknown,
         };
-        self.built_in_input(name)?.ok_or_else(|| self.explain_unknown(name, unknown))
+        self.built_in_input(name)?.ok_or_else(|| self.explain_unknown(name, within, unknown))
     }
 
     /// Adds to the error for a name that is no column, if the name means something else.
-    fn explain_unknown(&self, name: &str, unknown: Error) -> Error {
+    fn explain_unknown(&self, name: &str, within: Option<usize>, unknown: Error) -> Error {
+        let has_element = |element: usize| self.schema.find(&format!("{name}_{element}"), within).is_ok();
+        if has_element(0) {
+            return Error::usage(format!("`{name}` is a vector, and one column is needed here"))
+                .help(format!("name one element, such as {name}_0"));
+        }
         if self.schema.find(name, None).is_ok() {
             return Error::usage(format!("`{name}` is not yet defined"))
                 .help("a derived column can use only the columns before it");
         }
-        if self.schema.vector_length(name).is_some() {
-            return Error::usage(format!("`{name}` is a vector, and one column is needed here"))
-                .help(format!("name one element, such as {name}_0"));
+        if has_element(1) {
+            return unknown.help(format!("a vector begins with `{name}_0`; rename its columns, or name one of them"));
+        }
+        if self.schema.derivations.table(name).is_some() {
+            return unknown.help(format!("`{name}` is a table, which comes last in bin(VALUE, {name})"));
+        }
+        if name == "noise" {
+            return unknown.help("`noise` is made from the column `classification`, so give the points that");
         }
         match name.strip_prefix("center") {
             Some(along) => unknown.help(format!("did you mean `centre{along}`?")),

@@ -105,9 +105,7 @@ pub(super) fn find(name: &str, called: bool, program: &Program) -> Result<&'stat
         let mut names: Vec<&str> = AGGREGATES.iter().map(|aggregate| aggregate.name).chain(["p95"]).collect();
         if called {
             naming::unknown("function", name, [names, Operator::function_names().chain(["bin"]).collect()].concat())
-        } else if program.clone().bind(&Syntax::Name(name.into())).is_ok()
-            || program.schema.vector_length(name).is_some()
-        {
+        } else if program.has_for_each_point(name) {
             Error::usage(format!("`{name}` has a value for each point, not for each cell"))
                 .help(format!("put it in an aggregate, such as mean({name})"))
         } else {

@@ -32,6 +32,7 @@ pub(super) fn expand(statistics: &[Named], program: &mut Program) -> Result<Vec<
     let mut earlier = EarlierBands { program, bands: Vec::new() };
     let mut groups = Vec::new();
     for (at, Named { name, syntax }) in statistics.iter().enumerate() {
+        earlier.expect_none_in_aggregates(syntax)?;
         let syntax = earlier.substitute(syntax, &statistics[at..])?;
         let (nodes, depth) = syntax.size_and_depth();
         if nodes > MOST_NODES || depth > DEEPEST {
@@ -83,6 +84,21 @@ impl EarlierBands<'_> {
         self.bands.iter().any(|band| band.name == name && band.is_named)
     }
 
+    /// Fails if an aggregate names an earlier band or a kernel's plane, and no column has that name.
+    fn expect_none_in_aggregates(&self, syntax: &Syntax) -> Result<()> {
+        let program = self.program;
+        let is_of_cells = |name: &str| self.bands.iter().any(|band| band.name == name) || is_plane(program, name);
+        let checked = rename(syntax, false, &mut |name, is_in_aggregate| {
+            if !is_in_aggregate || !is_of_cells(name) || program.has_for_each_point(name) {
+                return Ok(None);
+            }
+            Err(Error::usage(format!("`{name}` cannot be in an aggregate"))
+                .because("it has a value for each cell, and an aggregate takes one for each point")
+                .help("name it outside the aggregate, or make a grid of it first and give that with --lookup GRID"))
+        });
+        checked.map(drop)
+    }
+
     /// Replaces the names of earlier bands. `rest` has this statistic and those after it.
     fn substitute(&mut self, syntax: &Syntax, rest: &[Named]) -> Result<Syntax> {
         let mut nodes = 0;
@@ -109,11 +125,13 @@ impl EarlierBands<'_> {
 
 /// Whether the user's kernel has a plane or a parameter of this name.
 fn is_kernels(program: &Program, name: &str) -> bool {
-    program.user.as_ref().is_some_and(|user| {
-        let declared = &user.kernel.declared;
-        let is_called = |plane: &UserPlane| plane.name == name || plane.element_called(name).is_some();
-        declared.planes.iter().any(is_called) || declared.params.iter().any(|(own, _)| own == name)
-    })
+    let mut parameters = program.user.iter().flat_map(|user| &user.kernel.declared.params);
+    is_plane(program, name) || parameters.any(|(own, _)| own == name)
+}
+
+fn is_plane(program: &Program, name: &str) -> bool {
+    let is_called = |plane: &UserPlane| plane.name == name || plane.element_called(name).is_some();
+    program.user.as_ref().is_some_and(|user| user.kernel.declared.planes.iter().any(is_called))
 }
 
 /// How many elements a name has, if it is a vector. They are called `NAME_0` onwards.

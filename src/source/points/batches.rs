@@ -87,10 +87,18 @@ pub(crate) fn expect_alike(wanted: &[Column], columns: &[Column], read: &[usize]
             .because(format!("it has {}", names(columns).join(", ")))
             .help(format!("give every batch {}, in that order", names(wanted).join(", "))));
     }
-    if let Some(&at) = read.iter().find(|&&at| columns[at] != wanted[at]) {
-        return Err(Error::input("it does not have the first one's types and scales")
-            .because(format!("it has {}, and the first has {}", columns[at], wanted[at]))
-            .help("give the column one type in every batch; integers that have nulls arrive as f64"));
+    for (own, first) in read.iter().map(|&at| (&columns[at], &wanted[at])) {
+        let unlike = || Error::input("it does not have the first one's types and scales");
+        if own.dtype() != first.dtype() || own.is_scaled() != first.is_scaled() {
+            return Err(unlike()
+                .because(format!("it has {own}, and the first has {first}"))
+                .help("give the column one type in every batch; integers that have nulls arrive as f64"));
+        }
+        if own.scaling != first.scaling {
+            return Err(unlike()
+                .because(format!("its `{}` has another scale or offset", own.name()))
+                .help("give all the files to one job, or merge a grid of each"));
+        }
     }
     Ok(())
 }
