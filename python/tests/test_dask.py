@@ -121,6 +121,7 @@ def test_vectors_and_points_of_several_dimensions(tile):
         {name: da.from_array(values, chunks=(999, 1)[: values.ndim]) for name, values in points.items()},
         {name: da.from_array(values, chunks=33) for name, values in image.items()},
         dataset.chunk(40),
+        dict(dataset.chunk(40)),
     ):
         expect_same(gridfold.dask.grid(spread, tile=tile, **options), gridfold.grid(points, **options))
 

@@ -227,3 +227,12 @@ def test_a_null_changes_the_type_only_of_its_own_column(bounds):
     expect_top_and_count(gridfold.grid(reader(), cell=1, bounds=bounds, stats=STATS), POINTS)
     with pytest.raises(gridfold.InputError, match=r"kind \(f64\)(.|\n)*nulls"):
         gridfold.grid(reader(), cell=1, bounds=bounds, stats="max(kind)")
+
+
+def test_an_accumulators_files_may_spell_their_coordinates_differently(tmp_path):
+    (tmp_path / "a.csv").write_text("Easting,Northing,z\n0.5,0.5,1\n")
+    (tmp_path / "b.csv").write_text("x,y,z\n1.5,0.5,2\n")
+    with gridfold.Accumulator(cell=1, bounds=(0, 0, 2, 1)) as accumulator:
+        accumulator.push(tmp_path / "a.csv")
+        accumulator.push(tmp_path / "b.csv")
+        assert accumulator.snapshot()["max(z)"].tolist() == [[1, 2]]

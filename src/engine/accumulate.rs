@@ -176,10 +176,11 @@ impl Accumulation {
         let mut state = State::with_spares(folded, self.statistics.clone(), geometry.clone(), &[], job.fill, spares)?;
         state.placement = placement(program, geometry, &self.counters, [job.first_index, self.next_index]);
 
-        let mut report = report(self.counters, &*self.planned.backend, &self.largest_plan, self.passes, started);
+        let notes = [&self.planned.pass.notes[..], &self.notes].concat();
+        let plan = PassPlan { notes, ..self.largest_plan.clone() };
+        let mut report = report(program, self.counters, &*self.planned.backend, &plan, self.passes, started);
         report.grid = geometry.into();
         report.read_in_passes = self.read_in_passes;
-        report.notes = [&self.planned.pass.notes[..], &self.notes].concat();
         report.notes.extend(has_left_gpu.then(|| self.planned.note_on_leaving_gpu(program)));
         report.add_skipped(self.skipped.clone());
         report.add_off_ground(program.off_raster(&self.counters));

@@ -305,10 +305,9 @@ impl GridRun<'_> {
 
     /// The account of the points that were counted, but for what was skipped.
     pub(super) fn report(&self, counters: &PassCounters, planned: &Planned, geometry: &Geometry) -> Report {
-        let mut report = self.scan.report(*counters, &*planned.backend, &planned.pass);
+        let mut report = self.scan.report(&self.program, *counters, &*planned.backend, &planned.pass);
         report.grid = geometry.into();
         report.notes.extend([&self.notes[..], &self.statistics.notes].concat());
-        report.notes.extend(self.job.note_on_far_points(counters));
         if self.goal != Goal::Kept {
             report.notes.extend(self.job.note_on_whole_numbers(&self.program, geometry, counters));
         }

@@ -173,13 +173,6 @@ impl JobSpec {
         Ok(self.cells.holding(&program.axis_columns(), &ranges))
     }
 
-    /// On a periodic axis even a finite coordinate can be invalid, as a fill value or a time in nanoseconds may be.
-    pub(super) fn note_on_far_points(&self, counters: &PassCounters) -> Option<String> {
-        let note = "a point is invalid if a coordinate is not finite, or if along a periodic axis it is too many cells away \
-            for a 64-bit float to tell which; subtract an epoch from times before they are read";
-        (counters.invalid > 0 && !self.cells.wrap.is_empty()).then(|| note.into())
-    }
-
     /// A cell is labelled with its centre, which surprises those who bin on a class or a return number.
     pub(super) fn note_on_whole_numbers(
         &self,

@@ -189,8 +189,15 @@ impl<'a> Scan<'a> {
     }
 
     /// The account of a job that has read this scan, but for its grid and what it skipped.
-    pub(super) fn report(&self, counters: PassCounters, backend: &dyn Backend, plan: &PassPlan) -> Report {
-        Report { read_in_passes: self.points_read(), ..report(counters, backend, plan, self.passes(), self.started) }
+    pub(super) fn report(
+        &self,
+        program: &Program,
+        counters: PassCounters,
+        backend: &dyn Backend,
+        plan: &PassPlan,
+    ) -> Report {
+        let report = report(program, counters, backend, plan, self.passes(), self.started);
+        Report { read_in_passes: self.points_read(), ..report }
     }
 
     /// The whole account of a job that makes no grid.
@@ -201,7 +208,7 @@ impl<'a> Scan<'a> {
         backend: &dyn Backend,
         plan: &PassPlan,
     ) -> Report {
-        let mut report = self.report(counters, backend, plan);
+        let mut report = self.report(program, counters, backend, plan);
         report.notes.extend(self.notes(program));
         report.add_skipped(self.skipped());
         report.add_off_ground(program.off_raster(&counters));

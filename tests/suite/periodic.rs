@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use gridfold::ndarray::s;
-use gridfold::{Columns, Job, Kernel, Session};
+use gridfold::{Accumulator, Columns, Job, Kernel, Session};
 
 use crate::support::scatter::{Scatter, assert_band, plans, sorting_plans};
 use crate::support::{Folder, assert_says, bits, devices, sessions};
@@ -96,6 +96,10 @@ fn decimal_edges_are_exact_in_every_period() {
                 );
             }
         }
+        let odd = Columns::new().with("t", &[f64::NAN, f64::INFINITY, f64::MAX, -1e300]).unwrap();
+        let job = Job::cell(0.1).axes(["t"]).bounds([0.2, 0.9]).wrap(["t"]).stat("count").unwrap();
+        let counts = session.run(&job, &odd).unwrap().report().points;
+        assert_eq!((counts.invalid, counts.used), (4, 0));
     }
 }
 
@@ -114,6 +118,9 @@ fn a_point_too_far_to_tell_its_cell_is_invalid() {
             assert_eq!((report.points.used, report.points.invalid), (3, invalid));
             assert_says(report.notes.join("\n"), &["along a periodic axis"]);
         }
+        let mut accumulator = Accumulator::new(session, &job).unwrap();
+        accumulator.push(&columns[0]).unwrap();
+        assert_says(accumulator.snapshot().unwrap().report().notes.join("\n"), &["along a periodic axis"]);
     }
 }
 

@@ -103,7 +103,7 @@ def cloud(points: Any, needs: Needs) -> Cloud:
     if isinstance(points, tuple | list) and 0 < len(points) <= 3 and all(map(dask.is_dask_collection, points)):
         points = dict(zip("xyz", points, strict=False))
     if isinstance(points, Mapping) and any(map(dask.is_dask_collection, points.values())):
-        arrays = {str(name): _array(values) for name, values in points.items()}
+        arrays = {str(name): _array(values) for name, values in _datasets.in_one_order(list(points.items()))}
         return Cloud(arrays, _table({name: _none_of(array) for name, array in arrays.items()}, needs))
     if isinstance(points, da.Array):
         return Cloud(points, _table(_none_of(points), needs))
