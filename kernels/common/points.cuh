@@ -78,7 +78,7 @@ __device__ inline double centre_holding(const Launch& launch, int axis, double n
     Place place = {};
     locate(launch, axis, number, place);
     const bool has_cell = GF_WHOLE_AXES ? place.index[axis] != NO_INDEX : place.along[axis] < launch.binners[axis].cells;
-    return has_cell ? centre_of(launch, place, axis) : from_bits(0x7ff8ull << 48);
+    return has_cell ? centre_of(launch, place, axis) : not_a_number();
 }
 
 // A cell's number in the whole grid, with the first axis fastest. NaN if the grid or the pass has no such cell.
@@ -89,7 +89,7 @@ __device__ inline double cell_index_of(const Launch& launch, const Place& place)
         const i64 index = index_of(launch, place, axis);
         const i64 cells = launch.whole_axes[axis].cells;
         const bool is_known = GF_WHOLE_AXES || place.along[axis] < launch.binners[axis].cells;
-        number = is_known && u64(index) < u64(cells) ? number * double(cells) + double(index) : from_bits(0x7ff8ull << 48);
+        number = is_known && u64(index) < u64(cells) ? number * double(cells) + double(index) : not_a_number();
     }
     return number;
 }

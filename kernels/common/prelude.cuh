@@ -25,6 +25,7 @@ namespace gf {
 
 __device__ inline u64 to_bits(double value) { return u64(__double_as_longlong(value)); }
 __device__ inline double from_bits(u64 bits) { return __longlong_as_double(i64(bits)); }
+__device__ inline double not_a_number() { return from_bits(0x7ff8ull << 48); }
 
 // What follows matches src/program/expr/operators.rs to the bit.
 

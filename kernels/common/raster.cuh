@@ -32,7 +32,7 @@ __device__ inline double interpolate(const Raster& raster, double x, double y) {
     const double across = (x - raster.corner[0]) / raster.cell[0];
     const double down = (raster.corner[1] - y) / raster.cell[1];
     const bool inside = 0.0 <= across && across <= double(raster.width) && 0.0 <= down && down <= double(raster.height);
-    if (!inside) return from_bits(0x7ff8ull << 48);
+    if (!inside) return not_a_number();
 
     const Neighbours rows(down, raster.height);
     const Neighbours columns(across, raster.width);
@@ -53,7 +53,7 @@ __device__ inline double interpolate(const Raster& raster, double x, double y) {
 
 // The value of the cell in a column, a row and a layer, or NaN if any of these is NaN.
 __device__ inline double value_at(const Raster& raster, double column, double row = 0.0, double layer = 0.0) {
-    if (is_nan(column + row + layer)) return from_bits(0x7ff8ull << 48);
+    if (is_nan(column + row + layer)) return not_a_number();
     return raster.values[(u64(layer) * raster.height + u64(row)) * raster.width + u64(column)];
 }
 

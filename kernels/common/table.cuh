@@ -11,7 +11,7 @@ struct Table {
     int lengths[7];
 
     // The value at a place among all the values, whatever the shape.
-    __device__ double operator[](i64 at) const { return u64(at) < size ? values[at] : from_bits(0x7ff8ull << 48); }
+    __device__ double operator[](i64 at) const { return u64(at) < size ? values[at] : not_a_number(); }
 
     // The value at one index for each axis, in NumPy's order.
     template <class... Indexes>
@@ -26,7 +26,7 @@ struct Table {
             inside &= u64(along[axis]) < u64(lengths[axis]);
             at = at * u64(lengths[axis]) + u64(along[axis]);
         }
-        return inside ? values[at] : from_bits(0x7ff8ull << 48);
+        return inside ? values[at] : not_a_number();
     }
 
     // The length of an axis, or 0 for an axis that the table lacks.
@@ -55,7 +55,7 @@ __device__ inline double edges_at_most(const Table& edges, double value) {
 __device__ inline double cell_between(const Table& edges, double value, bool is_reversed) {
     const double passed = edges_at_most(edges, value);
     const double cells = double(edges.size - 1);
-    if (!(1.0 <= passed && passed <= cells)) return from_bits(0x7ff8ull << 48);
+    if (!(1.0 <= passed && passed <= cells)) return not_a_number();
     return is_reversed ? cells - passed : passed - 1.0;
 }
 

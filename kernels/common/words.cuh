@@ -18,12 +18,12 @@ __device__ inline u64 key(double value, bool least) {
 // These undo `key`. Both 0 and 1 give NaN.
 __device__ inline double unkey(u32 key, bool least) {
     const u32 ordered = least ? ~key : key;
-    return key <= 1 ? from_bits(0x7ff8ull << 48) : double(__uint_as_float(ordered >> 31 ? ordered ^ 1u << 31 : ~ordered));
+    return key <= 1 ? not_a_number() : double(__uint_as_float(ordered >> 31 ? ordered ^ 1u << 31 : ~ordered));
 }
 
 __device__ inline double unkey(u64 key, bool least) {
     const u64 ordered = least ? ~key : key;
-    return key <= 1 ? from_bits(0x7ff8ull << 48) : from_bits(ordered >> 63 ? ordered ^ 1ull << 63 : ~ordered);
+    return key <= 1 ? not_a_number() : from_bits(ordered >> 63 ? ordered ^ 1ull << 63 : ~ordered);
 }
 
 __device__ inline u64 addend(double value) { return is_nan(value) ? 0 : to_bits(value); }

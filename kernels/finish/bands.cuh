@@ -8,8 +8,6 @@
 
 namespace gf {
 
-__device__ inline double no_value() { return from_bits(0x7ff8ull << 48); }
-
 // A sum, and what its roundings lost.
 struct FloatSum {
     double sum, lost;
@@ -25,10 +23,10 @@ __device__ inline FloatSum two_sum(FloatSum of) {
 
 __device__ inline FloatSum two_product(double a, double b) { return {a * b, fma(a, b, -(a * b))}; }
 
-__device__ inline double share(FloatSum sum, i64 count) { return count == 0 ? no_value() : total(sum) / double(count); }
+__device__ inline double share(FloatSum sum, i64 count) { return count == 0 ? not_a_number() : total(sum) / double(count); }
 
 __device__ inline double share(Wide sum, i64 count, u64 denominator) {
-    if (count == 0) return no_value();
+    if (count == 0) return not_a_number();
     const double size = quotient(magnitude(sum), Big{{u64(count)}} * denominator);
     return is_negative(sum) ? -size : size;
 }
@@ -36,7 +34,7 @@ __device__ inline double share(Wide sum, i64 count, u64 denominator) {
 __device__ inline double variance(i64 whole_count, FloatSum sum, FloatSum squares) {
     // Eight times the square of the machine's epsilon, which is 2^-101.
     const double noise = from_bits(u64(1023 - 101) << 52);
-    if (whole_count == 0) return no_value();
+    if (whole_count == 0) return not_a_number();
     const double count = double(whole_count);
     sum = two_sum(sum);
     squares = two_sum(squares);
@@ -48,7 +46,7 @@ __device__ inline double variance(i64 whole_count, FloatSum sum, FloatSum square
 
 // The sum of squares is `low + high * 2^64`.
 __device__ inline double variance(i64 count, Wide sum, Wide low, Wide high, u64 denominator) {
-    if (count == 0) return no_value();
+    if (count == 0) return not_a_number();
     const Big squares = Big{{low.low, low.high}} + Big{{0, high.low, high.high}};
     const Big scale = Big{{u64(count)}} * denominator;
     return quotient(squares * u64(count) - magnitude(sum).squared(), scale.squared());
@@ -84,7 +82,7 @@ struct CellStates {
     template <int WORDS>
     __device__ double picked(int plane) const {
         const u64* const words = static_cast<const u64*>(planes.states[plane]) + WORDS * slot;
-        return words[0] == 0 ? no_value() : WORDS == 2 ? double(~words[1]) : from_bits(words[WORDS - 1]);
+        return words[0] == 0 ? not_a_number() : WORDS == 2 ? double(~words[1]) : from_bits(words[WORDS - 1]);
     }
 };
 
@@ -92,7 +90,7 @@ __device__ inline double band(u32 number, const CellStates cell) {
 #define GF_BAND_VALUE(N, VALUE, LIMIT, IS_CLASS) \
     if (number == N) return VALUE;
     GF_BANDS(GF_BAND_VALUE)
-    return no_value();
+    return not_a_number();
 }
 
 // Whether an f32 surely keeps every stored digit of a value of a band. The host has the last word on the others.

@@ -42,7 +42,7 @@ extern "C" __global__ void __launch_bounds__(256) gf_make_tiles(const gf::TileLa
     GF_FOR_EACH(at, launch.count * TILE_CELLS) {
         const u64 tile = at / TILE_CELLS, row = at / TILE % TILE, column = at % TILE;
         const Spot spot = tile_at(launch, tile, column, row);
-        double value = no_value();
+        double value = not_a_number();
         if (spot.x < launch.width && spot.y >= 0) {
             if (launch.fill == 0) {
                 value = value_at(launch, planes, spot);

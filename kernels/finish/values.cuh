@@ -37,7 +37,7 @@ __device__ inline double value_at(const TileLaunch& launch, const Planes& planes
 __device__ inline double value_or_hole(const TileLaunch& launch, const Planes& planes, Spot spot) {
     const bool has_x = -launch.halo[0] <= spot.x && spot.x < launch.width + launch.halo[0];
     const bool has_y = -launch.halo[1] <= spot.y && spot.y < launch.height + launch.halo[1];
-    return has_x && has_y ? value_at(launch, planes, spot) : no_value();
+    return has_x && has_y ? value_at(launch, planes, spot) : not_a_number();
 }
 
 // `neighbour(east, north)` is the value that far from the hole. The order of the sums is that of src/grid/fill.rs.
@@ -47,7 +47,7 @@ __device__ inline double filled(const TileLaunch& launch, Neighbour neighbour, b
     double sum = 0.0;
     double total = 0.0;
     double nearest = from_bits(0x7ffull << 52);
-    double nearest_class = no_value();
+    double nearest_class = not_a_number();
     for (int north = -reach; north <= reach; ++north) {
         const int rows_away = north < 0 ? -north : north;
         const double* const weights = launch.weights + rows_away * (reach + 1);
@@ -65,7 +65,7 @@ __device__ inline double filled(const TileLaunch& launch, Neighbour neighbour, b
             total += weight;
         }
     }
-    return takes_nearest ? nearest_class : total > 0.0 ? sum / total : no_value();
+    return takes_nearest ? nearest_class : total > 0.0 ? sum / total : not_a_number();
 }
 
 // As `encode` in src/output/values.rs.
@@ -74,7 +74,7 @@ __device__ inline void store(const TileLaunch& launch, u64 at, u32 band, double 
     if (launch.is_float) {
         if (launch.is_on_trial && !fits_single(band, value)) *launch.has_doubt = 1;
         if (launch.size == 4) bits = is_nan(value) ? 0x7fc00000u : __float_as_uint(float(value));
-        else bits = to_bits(is_nan(value) ? no_value() : value);
+        else bits = to_bits(is_nan(value) ? not_a_number() : value);
     } else {
         const double whole = rint(value);
         const bool fits = whole >= launch.low && whole < launch.high && whole != launch.nodata;

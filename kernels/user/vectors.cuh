@@ -6,8 +6,6 @@ namespace gf {
 
 template <class T> constexpr bool IS_FLOAT = T(1) / 2 != 0;
 
-__device__ inline double not_a_number() { return from_bits(0x7ff8ull << 48); }
-
 // Makes the job fail with an error that names the thing with this number.
 __device__ inline void report_misuse(PassCounters* counters, u64 number) {
 #ifdef GF_HOST

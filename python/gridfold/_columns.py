@@ -96,15 +96,12 @@ def joined(chunks: Chunks) -> Chunks:
     return [chunk.astype(np.result_type(*types), copy=False) for chunk in chunks]
 
 
-def _not_numeric(name: str, count: int, kind: object) -> Unreadable:
-    return Unreadable(count, f"the column `{name}` is not numeric\n  it holds {kind}\n  help: convert it to numbers")
+def _not_numeric(name: str, count: int, kind: object, remedy: str = "convert it to numbers") -> Unreadable:
+    return Unreadable(count, f"the column `{name}` is not numeric\n  it holds {kind}\n  help: {remedy}")
 
 
-def _lists_of_any_length(name: str, count: int, fixed: str) -> Unreadable:
-    why = (
-        f"the column `{name}` is not numeric\n  it holds lists of any length\n  help: for a vector, cast it to {fixed}"
-    )
-    return Unreadable(count, why)
+def _lists_of_any_length(name: str, count: int, fixed_size_type: str) -> Unreadable:
+    return _not_numeric(name, count, "lists of any length", f"for a vector, cast it to {fixed_size_type}")
 
 
 def _one_number(name: str) -> Unreadable:

@@ -45,7 +45,7 @@ def arrays(
 
 
 def in_one_order(given: list[tuple[object, Any]]) -> list[tuple[object, Any]]:
-    """Columns that are DataArrays get the order of dimensions of the first that has the fewest."""
+    """Transposes the columns that are DataArrays to one order: that of the first one with the fewest dimensions."""
     named = [values.dims for _, values in given if is_a(values, "xarray", "DataArray")]
     if not named:
         return given

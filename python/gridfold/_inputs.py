@@ -21,7 +21,7 @@ Input: TypeAlias = Table | _native.Files | Iterator[Table]
 Points: TypeAlias = Any
 
 FORMS = "help: give a dictionary of arrays, (x, y, z), an N×3 array, a table, paths, or a generator of those"
-LASPY = "help: give the file's path, which is read a part at a time, or a list of LasData"
+FORMS_OF_LAS = "help: give the file's path, which is read a part at a time, or a list of LasData"
 
 
 def opened(points: Points, needs: Needs) -> Input:
@@ -89,7 +89,7 @@ def _tables(head: list[Any], rest: Iterator[Any], needs: Needs) -> Iterator[Tabl
 
     def converted(number: int, item: Any) -> Table:
         if (batch := table(item, needs)) is None:
-            remedy = LASPY if is_a(item, "laspy", "LasData", "PackedPointRecord") else FORMS
+            remedy = FORMS_OF_LAS if is_a(item, "laspy", "LasData", "PackedPointRecord") else FORMS
             raise UsageError(f"batch {number} is a {type(item).__name__}, which is not a table of points\n  {remedy}")
         if not names:
             names.extend(batch.names())

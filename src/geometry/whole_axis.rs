@@ -38,7 +38,7 @@ shared_struct! {
 }
 
 impl WholeAxis {
-    /// Stands for the index of a number that has no cell, and makes its point invalid. It is below every other.
+    /// Stands for the index of a number that is not finite, or is too far along a periodic axis. It is below every other.
     pub(crate) const NO_INDEX: i64 = i64::MIN / 2;
 
     /// A pass stores `stored` cells from the cell `start` of `axis`, which may be a tile of the whole grid's axis.

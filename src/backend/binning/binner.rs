@@ -97,11 +97,11 @@ impl Binner {
             self.locate(spec, rows);
         }
         let mut binned = self.own_cells.count(points);
-        let mut finite = self.check_axes(spec, rows, binned == points);
+        let mut valid_count = self.check_axes(spec, rows, binned == points);
         let mut counted = points;
         if spec.binners.iter().any(|binner| binner.is_cut != [false; 2]) {
             counted = self.mark_counted(spec, rows);
-            finite = keep_where(&self.counted.0, &mut self.valid.0[..points], |is_counted| is_counted);
+            valid_count = keep_where(&self.counted.0, &mut self.valid.0[..points], |is_counted| is_counted);
         }
         let mut filtered = 0;
         if let Some(filter) = &program.filter {
@@ -124,9 +124,9 @@ impl Binner {
                 .count();
         }
         self.counters.elsewhere += (points - counted) as u64;
-        self.counters.invalid += (counted - finite) as u64;
+        self.counters.invalid += (counted - valid_count) as u64;
         self.counters.filtered += filtered as u64;
-        self.counters.outside += (finite - filtered - used) as u64;
+        self.counters.outside += (valid_count - filtered - used) as u64;
         binned
     }
 
@@ -197,19 +197,19 @@ impl Binner {
         let program = &spec.program;
         let valid = &mut self.valid.0[..rows.len()];
         let domain = |input| Term::Leaf(program.domain(input));
-        let mut finite = rows.len();
+        let mut valid_count = rows.len();
         valid.fill(true);
         if spec.bins_on_whole_axes() {
             // No filter has been applied yet, so the points that are kept are those with an index on every axis.
-            finite = keep_where(&self.own_cells.is_kept.0, valid, |is_kept| is_kept);
+            valid_count = keep_where(&self.own_cells.is_kept.0, valid, |is_kept| is_kept);
         } else if !all_binned {
             // A point with a cell is finite, so most blocks need no check.
             for &input in program.axes.iter().filter(|&&input| program.column(input).exact().is_none()) {
-                finite = keep_where(self.evaluator.run(&domain(input), rows), valid, f64::is_finite);
+                valid_count = keep_where(self.evaluator.run(&domain(input), rows), valid, f64::is_finite);
             }
         }
         for (&input, extremes) in program.axes.iter().zip(&mut self.counters.extremes).filter(|_| spec.track_range) {
-            if finite < rows.len() {
+            if valid_count < rows.len() {
                 widen_range(self.evaluator.run(&domain(input), rows), valid, extremes);
                 continue;
             }
@@ -219,7 +219,7 @@ impl Binner {
             let ends = with_type!(rows.dtype(input), T => ends::<T>(bytemuck::cast_slice(rows.stored(input))).map(|end| decode.numerator(end)));
             widen_range(&ends.map(|end| if exact { end } else { end / decode.divide }), &[true; 2], extremes);
         }
-        finite
+        valid_count
     }
 }
 

@@ -86,14 +86,13 @@ impl Program {
             None => "an aggregate cannot be in a condition or in another aggregate",
         };
         let lookup = "for its value in each point's cell, make a grid of it first, and give that with --lookup GRID";
-        let mut columns = self.schema.columns().iter().map(Column::name);
-        if let Some(band) = columns.find(|column| column.strip_prefix(name).is_some_and(|rest| rest.starts_with('('))) {
-            let help = format!("for the column of that name, write it in double quotes: \"{band}\"");
-            return Error::usage(format!("`{name}` is an aggregate")).because(cause).help(help);
-        }
-        let help = match name.to_lowercase().as_str() {
-            pairwise @ ("min" | "max") => format!("`f{pairwise}(a, b)` compares two values; {lookup}"),
-            _ => lookup.into(),
+        // A lookup's unnamed band is a column that is called as its statistic was typed, such as `max(z)`.
+        let call = format!("{name}(");
+        let column = self.schema.columns().iter().map(Column::name).find(|column| column.starts_with(&call));
+        let help = match (column, name.to_lowercase().as_str()) {
+            (Some(column), _) => format!("for the column of that name, write it in double quotes: \"{column}\""),
+            (None, pairwise @ ("min" | "max")) => format!("`f{pairwise}(a, b)` compares two values; {lookup}"),
+            (None, _) => lookup.into(),
         };
         Error::usage(format!("`{name}` is an aggregate")).because(cause).help(help)
     }

@@ -86,7 +86,7 @@ impl Program {
             return unknown.help(format!("`{name}` is a table, which comes last in bin(VALUE, {name})"));
         }
         if name == "noise" {
-            return unknown.help("`noise` is made from the column `classification`, so give the points that");
+            return unknown.help("`noise` is made from the column `classification`; add that column to the points");
         }
         match name.strip_prefix("center") {
             Some(along) => unknown.help(format!("did you mean `centre{along}`?")),

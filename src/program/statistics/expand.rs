@@ -32,7 +32,6 @@ pub(super) fn expand(statistics: &[Named], program: &mut Program) -> Result<Vec<
     let mut earlier = EarlierBands { program, bands: Vec::new() };
     let mut groups = Vec::new();
     for (at, Named { name, syntax }) in statistics.iter().enumerate() {
-        earlier.expect_none_in_aggregates(syntax)?;
         let syntax = earlier.substitute(syntax, &statistics[at..])?;
         let (nodes, depth) = syntax.size_and_depth();
         if nodes > MOST_NODES || depth > DEEPEST {
@@ -84,26 +83,25 @@ impl EarlierBands<'_> {
         self.bands.iter().any(|band| band.name == name && band.is_named)
     }
 
-    /// Fails if an aggregate names an earlier band or a kernel's plane, and no column has that name.
-    fn expect_none_in_aggregates(&self, syntax: &Syntax) -> Result<()> {
-        let program = self.program;
-        let is_of_cells = |name: &str| self.bands.iter().any(|band| band.name == name) || is_plane(program, name);
-        let checked = rename(syntax, false, &mut |name, is_in_aggregate| {
-            if !is_in_aggregate || !is_of_cells(name) || program.has_for_each_point(name) {
-                return Ok(None);
-            }
-            Err(Error::usage(format!("`{name}` cannot be in an aggregate"))
-                .because("it has a value for each cell, and an aggregate takes one for each point")
-                .help("name it outside the aggregate, or make a grid of it first and give that with --lookup GRID"))
-        });
-        checked.map(drop)
+    /// Fails if a name in an aggregate is that of an earlier band or a kernel's plane, and of no column.
+    fn expect_fit_for_aggregate(&self, name: &str) -> Result<()> {
+        let is_band_or_plane = self.bands.iter().any(|band| band.name == name) || is_plane(self.program, name);
+        if !is_band_or_plane || self.program.has_for_each_point(name) {
+            return Ok(());
+        }
+        Err(Error::usage(format!("`{name}` cannot be in an aggregate"))
+            .because("it has a value for each cell, and an aggregate takes one for each point")
+            .help("name it outside the aggregate, or make a grid of it first and give that with --lookup GRID"))
     }
 
     /// Replaces the names of earlier bands. `rest` has this statistic and those after it.
     fn substitute(&mut self, syntax: &Syntax, rest: &[Named]) -> Result<Syntax> {
         let mut nodes = 0;
         rename(syntax, false, &mut |name, is_in_aggregate| {
-            if is_in_aggregate || is_aggregate(name) || is_kernels(self.program, name) {
+            if is_in_aggregate {
+                return self.expect_fit_for_aggregate(name).map(|()| None);
+            }
+            if is_aggregate(name) || is_kernels(self.program, name) {
                 return Ok(None);
             }
             if let Some(band) = self.bands.iter_mut().find(|band| band.name == name) {
