@@ -8,21 +8,6 @@
 
 namespace gf {
 
-// A sum, and what its roundings lost.
-struct FloatSum {
-    double sum, lost;
-};
-
-__device__ inline double total(FloatSum of) { return is_finite(of.lost) ? of.sum + of.lost : of.sum; }
-
-__device__ inline FloatSum two_sum(FloatSum of) {
-    const double sum = of.sum + of.lost;
-    const double lost_part = sum - of.sum;
-    return {sum, (of.sum - (sum - lost_part)) + (of.lost - lost_part)};
-}
-
-__device__ inline FloatSum two_product(double a, double b) { return {a * b, fma(a, b, -(a * b))}; }
-
 __device__ inline double share(FloatSum sum, i64 count) { return count == 0 ? not_a_number() : total(sum) / double(count); }
 
 __device__ inline double share(Wide sum, i64 count, u64 denominator) {
@@ -50,6 +35,23 @@ __device__ inline double variance(i64 count, Wide sum, Wide low, Wide high, u64 
     const Big squares = Big{{low.low, low.high}} + Big{{0, high.low, high.high}};
     const Big scale = Big{{u64(count)}} * denominator;
     return quotient(squares * u64(count) - magnitude(sum).squared(), scale.squared());
+}
+
+// The skewness for the `power` 3, and the excess kurtosis for 4.
+__device__ inline double shape(Powers of, int power) {
+    const double epsilon = from_bits(u64(1023 - 52) << 52);
+    const double steps = double(1ull << 50);
+    if (of.count < 2) return not_a_number();
+    const double count = double(of.count);
+    const double mean = total(of.sums[0]) / count;
+    const double mean_lost = total(add(of.sums[0], two_product(-mean, count))) / count;
+    const Powers central = shifted(of, {-mean, -mean_lost});
+    const double variance = total(central.sums[1]) / count;
+    const double resolution = epsilon * (unkey(of.pivot, false) + mean);
+    if (variance <= resolution * resolution) return not_a_number();
+    const double value = power == 3 ? total(central.sums[2]) / count / (variance * sqrt(variance))
+                                    : total(central.sums[3]) / count / (variance * variance) - 3.0;
+    return rint(value * steps) / steps + 0.0;
 }
 
 // src/backend/cuda/finish.rs writes this.

@@ -79,15 +79,9 @@ struct AddSignedWide : AddWide {
 };
 
 struct AddFloat : OnePhase {
-    struct State {
-        double sum, lost;
-    };
+    typedef FloatSum State;
     __device__ static State lift(u64 word) { return {from_bits(word), 0.0}; }
-    __device__ static State merge(State a, State b) {
-        const double sum = a.sum + b.sum;
-        const double b_part = sum - a.sum;
-        return {sum, a.lost + (b.lost + ((a.sum - (sum - b_part)) + (b.sum - b_part)))};
-    }
+    __device__ static State merge(State a, State b) { return add(a, b); }
     // The atomic returns what it added to, so its rounding can be repeated here, and the loss kept.
     __device__ static bool commit(State* cell, State state) {
         double before = 0.0;
@@ -104,6 +98,30 @@ struct AddSquares : AddFloat {
     __device__ static State lift(u64 word) {
         const double value = from_bits(word), product = value * value;
         return {product, fma(value, value, -product)};
+    }
+};
+
+struct AddPowers : OnePhase {
+    typedef Powers State;
+    __device__ static State lift(u64 key) { return key > 1 ? State{key, 1, {}} : State{}; }
+    __device__ static State merge(State a, State b) {
+        if (a.count == 0 || b.count == 0) return b.count == 0 ? a : b;
+        b = about(b, a.pivot);
+        a.count += b.count;
+#pragma unroll
+        for (int at = 0; at < 4; ++at) a.sums[at] = add(a.sums[at], b.sums[at]);
+        return a;
+    }
+    // The first state to reach a cell sets its pivot, which never changes afterwards. The rest is then plain sums.
+    __device__ static bool commit(State* cell, State state) {
+        if (state.count == 0) return false;
+        u64 pivot = *static_cast<volatile u64*>(&cell->pivot);
+        if (pivot == 0) pivot = atomicCAS(&cell->pivot, u64(0), state.pivot);
+        if (pivot != 0) state = about(state, pivot);
+        atomicAdd(&cell->count, state.count);
+#pragma unroll
+        for (int at = 0; at < 4; ++at) AddFloat::commit(&cell->sums[at], state.sums[at]);
+        return pivot != 0;
     }
 };
 

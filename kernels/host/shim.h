@@ -26,6 +26,7 @@ inline To same_bits(From from) {
 
 // kernels/fold/planes.cuh speaks of these, in functions that only a GPU calls.
 template <class T> T atomicAdd(T* place, T value);
+template <class T> T atomicCAS(T* place, T expected, T value);
 template <class T> T atomicMax(T* place, T value);
 template <class T> T atomicOr(T* place, T value);
 

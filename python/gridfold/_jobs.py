@@ -181,7 +181,7 @@ def merge(grids: Iterable[Grid | Path], *, memory: int | str | None = None, crs:
     """The grid of one job over all the points of these, taken as consecutive parts of one cloud in the order given.
 
     They must have the same cell size, edges, axes, statistics and filter, and a state. Quantiles, `mode`,
-    `distinct`, `finish` and `gather` leave none.
+    `distinct`, `entropy`, `finish` and `gather` leave none.
 
     Args:
         grids: Grids, or the paths of .gridfold files.

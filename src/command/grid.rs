@@ -18,8 +18,8 @@ const EXAMPLES: &str = "Examples:
   gridfold grid tiles/ --cell 10 --ground dtm.tif --stat 'p95(height), count(where height > 2)/count(height)' -o canopy.tif
   gridfold grid scan.laz --cell 1 --kernel weighted.cu --param floor=2.5 -o out.tif
 
-Aggregates: count density min max range sum mean var std first last nearest max_by min_by
-            median p1…p99 quantile mode distinct idw
+Aggregates: count density min max range sum mean var std skew kurtosis first last nearest
+            max_by min_by median p1…p99 quantile mode distinct entropy idw
 Each takes an expression over columns, and an optional condition: mean(intensity where z > 2).";
 
 /// Fold points into a grid of statistics

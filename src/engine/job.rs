@@ -157,7 +157,9 @@ impl JobSpec {
     pub(crate) fn expect_mergeable(&self) -> Result<()> {
         let declared = self.kernel.as_ref().map(|kernel| &kernel.declared);
         let mut bands = self.statistics.iter().chain(declared.iter().flat_map(|declared| &declared.bands));
-        let ranked = bands.find(|band| statistics::is_unbounded(&band.syntax, declared)).map(|band| band.name.as_str());
+        let ranked = bands
+            .find(|band| statistics::is_unbounded(&band.syntax, &self.statistics, declared))
+            .map(|band| band.name.as_str());
         match ranked.or_else(|| declared?.first_computed_band()) {
             Some(band) => Err(saved::unbounded(band)),
             None => Ok(()),

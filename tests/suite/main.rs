@@ -43,6 +43,7 @@ mod reference;
 mod repeats;
 mod resident;
 mod sessions;
+mod shapes;
 mod skipping;
 mod state_files;
 mod statistics;

@@ -23,6 +23,8 @@ const VERSION_1: [(&str, &[u8]); 19] = saved!(1:
 const VERSION_3: &[(&str, &[u8])] =
     &saved!(3: "jobs.txt", "points.csv", "levels.gridfold", "levels.csv", "columns.gridfold", "columns.csv");
 
+const VERSION_4: &[(&str, &[u8])] = &saved!(4: "jobs.txt", "points.csv", "shape.gridfold", "shape.csv");
+
 fn folder_of(files: &[(&str, &[u8])]) -> Folder {
     let folder = Folder::new();
     files.iter().for_each(|(name, bytes)| drop(folder.write(name, bytes)));
@@ -44,6 +46,11 @@ fn assert_open_and_merge(folder: &Folder) {
         let merged = folder.run(&format!("gridfold merge {name}.gridfold new.gridfold -o -"));
         assert_eq!(merged, folder.run(&format!("{grid} {input} {options} -o -")), "{name}");
     }
+}
+
+#[test]
+fn version_4_opens_whole_and_merges_with_new_states() {
+    assert_open_and_merge(&folder_of(VERSION_4));
 }
 
 #[test]
@@ -137,7 +144,7 @@ fn a_damaged_or_newer_file_is_refused_by_name() {
     let sound = folder.read("exact.gridfold");
     let with = |at: usize, bytes: &[u8]| [&sound[..at], bytes, &sound[at + bytes.len()..]].concat();
     let cases = [
-        (with(12, &[4]), "version 4, from a newer gridfold"),
+        (with(12, &[99]), "version 99, from a newer gridfold"),
         (with(16, &[0xff; 4]), "ends too soon"),
         (with(sound.len() - 20, b"?"), "checksum"),
         (sound[..sound.len() - 8].into(), "ends too soon"),

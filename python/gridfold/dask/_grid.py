@@ -45,7 +45,7 @@ def grid(
     """As `gridfold.grid`, on a cluster. The exact statistics have the same bits as on one machine.
 
     A small grid is computed now, by merging the states of the parts, and is a `Grid`. A grid of over 256 MiB, or with
-    no state (a quantile, `mode`, `distinct`, `finish` or `gather`), is a lazy `xarray.Dataset` of tiles,
+    no state (a quantile, `mode`, `distinct`, `entropy`, `finish` or `gather`), is a lazy `xarray.Dataset` of tiles,
     so that no machine holds it all.
 
     Args:
@@ -67,7 +67,7 @@ def grid(
     spread = _Spread(Work(spec, native.axes(), needs, Machines(machine, client)), native, cloud(points, needs), client)
     if tile is False and not spread.outline["merges"]:
         raise UsageError(
-            "quantiles, `mode`, `distinct`, `finish` and `gather` have no state that merges\n  help: leave `tile` out"
+            "quantiles, `mode`, `distinct`, `entropy`, `finish` and `gather` have no state that merges\n  help: leave `tile` out"
         )
     if tile is False or (tile is None and spread.outline["merges"] and spread.state_bytes() <= MOST_MERGED):
         return spread.merged()

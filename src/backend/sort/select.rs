@@ -79,6 +79,7 @@ fn store<R: Record>((rank, plane): &(Rank, &[AtomicU64]), cell: u32, count: usiz
         Rank::Quantile(fraction) => quantile(values, count, fraction),
         Rank::Mode => groups(values).fold((f64::NAN, 0), |best, group| if group.1 > best.1 { group } else { best }).0,
         Rank::Distinct => groups(values).count() as f64,
+        Rank::Entropy => entropy(values, count),
     };
     plane[cell as usize].store(key64(value, false), Relaxed);
 }
@@ -94,6 +95,11 @@ fn quantile(mut sorted: impl Iterator<Item = f64>, count: usize, fraction: f64) 
         Some(above) if share < 0.5 => below + (above - below) * share,
         Some(above) => above - (above - below) * (1.0 - share),
     }
+}
+
+fn entropy(sorted: impl Iterator<Item = f64>, count: usize) -> f64 {
+    let shares = groups(sorted).map(|(_, times)| times as f64 / count as f64);
+    shares.fold(0.0, |entropy, share| entropy - share * share.ln())
 }
 
 /// Each different value, and how often it comes.

@@ -5,6 +5,7 @@ use super::formula::{Formula, How, Leaf};
 use super::header::{self, Float, Fraction, Header, Points};
 use super::plane::{Operation, Plane, Unit};
 use crate::grid::{Counts, Grid, Report, State};
+use crate::program::kernel::folds::Powers;
 use crate::program::kernel::{Op, unkey32, unkey64};
 use crate::program::statistics::{Cells, Counter, Moments, Reading, Sums};
 use crate::util::error::{Error, Result};
@@ -26,6 +27,7 @@ enum Origin {
     Whole(usize),
     WholeSquares { low: usize, high: Option<usize> },
     Float(usize),
+    Powers(usize),
     Pick(usize),
     Integer { plane: usize, signed: bool, flipped: u64 },
 }
@@ -33,7 +35,7 @@ enum Origin {
 /// The error for a band that needs every value of a cell.
 pub(crate) fn unbounded(band: &str) -> Error {
     Error::usage(format!("`{band}` has no state that can be saved or merged"))
-        .because("quantiles, `median`, `mode`, `distinct`, `gather` and `finish` need all of a cell's points at once")
+        .because("quantiles, `median`, `mode`, `distinct`, `entropy`, `gather` and `finish` need all of a cell's points at once")
         .help("split the area into tiles, and give each job all the inputs and its own --bounds; the tiles fit with no seam")
 }
 
@@ -137,6 +139,9 @@ impl Export {
                 };
                 (How::Variance, vec![count(counter), sum(sums), (Plane::Squares { unit }, origin)])
             }
+            Reading::Shape { plane, power } => {
+                (if power == 3 { How::Skew } else { How::Kurtosis }, vec![(Plane::Powers, Origin::Powers(plane))])
+            }
             Reading::Picked(plane) => {
                 let kind = if state.statistics.keyed_by_index.contains(&plane) { Plane::Last } else { Plane::Pick };
                 (How::Value, vec![(kind, Origin::Pick(plane))])
@@ -191,6 +196,13 @@ impl Origin {
                 [low as u64, high as u64, (high >> 64) as u64]
             }),
             Self::Float(plane) => each(slots, words, |slot| cells.float(plane, slot).map(bits)),
+            Self::Powers(plane) => {
+                for &slot in slots {
+                    let Powers { pivot, count, sums } = cells.planes[plane].1.cast()[slot];
+                    words.extend([bits(unkey64(pivot, false)), count]);
+                    words.extend(sums.as_flattened().iter().copied().map(bits));
+                }
+            }
             Self::Pick(plane) => each(slots, words, |slot| {
                 let (op, states) = &cells.planes[plane];
                 match states.cast::<u64>()[slot * op.words()..][..op.words()] {

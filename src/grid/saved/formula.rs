@@ -33,14 +33,19 @@ pub(super) enum How {
     Mean,
     /// Computed from a count, a sum and a sum of squares.
     Variance,
+    /// This and the next are computed from sums of powers.
+    Skew,
+    Kurtosis,
 }
 
-const NAMES: [(How, &str); 5] = [
+const NAMES: [(How, &str); 7] = [
     (How::Measure, "measure"),
     (How::Value, "value"),
     (How::Single, "single"),
     (How::Mean, "mean"),
     (How::Variance, "variance"),
+    (How::Skew, "skew"),
+    (How::Kurtosis, "kurtosis"),
 ];
 
 impl Leaf {
@@ -49,7 +54,8 @@ impl Leaf {
         let named: Option<Vec<_>> = self.planes.iter().map(|&plane| planes.get(plane).copied()).collect();
         match (self.how, named.as_deref()) {
             (How::Measure, Some([])) | (How::Single, Some([Plane::Sum { unit: None }])) => true,
-            (How::Value, Some([plane])) => !matches!(plane, Plane::Squares { .. }),
+            (How::Value, Some([plane])) => !matches!(plane, Plane::Squares { .. } | Plane::Powers),
+            (How::Skew | How::Kurtosis, Some([Plane::Powers])) => true,
             (How::Mean, Some([Plane::Count, Plane::Sum { .. }])) => true,
             (How::Variance, Some([Plane::Count, Plane::Sum { unit }, Plane::Squares { unit: same }])) => unit == same,
             _ => false,

@@ -13,7 +13,7 @@ use crate::util::human;
 /// As in PNG, a transfer that takes the file for text changes this.
 const SIGNATURE: &[u8; 12] = b"\x89gridfold\r\n\x1a";
 /// The newest version. A file has the oldest that can hold it.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 /// The bytes of a frame besides its content.
 pub(super) const OVERHEAD: u64 = 8;
 

@@ -137,6 +137,9 @@ impl Header {
 
     /// The oldest version of the format whose readers understand this state.
     pub(super) fn version(&self) -> u32 {
+        if self.planes.contains(&Plane::Powers) {
+            return 4;
+        }
         if self.bands.iter().any(|band| band.formula.0.applies("if")) {
             return 3;
         }

@@ -3,7 +3,7 @@
 use super::formula::{How, Leaf};
 use super::header::Header;
 use super::plane::{Operation, Plane};
-use crate::program::kernel::folds::{Add, AddFloat, AddWide, Max, Or, Pick};
+use crate::program::kernel::folds::{Add, AddFloat, AddPowers, AddWide, Max, Or, Pick, Powers};
 use crate::program::kernel::{Fold, Op, key64};
 use crate::program::statistics::{Band, Counter, Moments, Reading, Statistics, Sums};
 use crate::util::exact::{two_product, two_sum};
@@ -67,12 +67,15 @@ impl Import {
                 let high_squares = kind.unit().map(|_| squares + 1);
                 Reading::Variance(Moments { counter: counter(), sums: sums(plane(1)), squares, high_squares })
             }
+            How::Skew => Reading::Shape { plane: plane(0).1, power: 3 },
+            How::Kurtosis => Reading::Shape { plane: plane(0).1, power: 4 },
             How::Value => match plane(0) {
                 (Plane::Count, _) => Reading::Count(counter()),
                 (kind @ (Plane::Min | Plane::Max), plane) => {
                     Reading::Extreme { plane, least: kind == Plane::Min, denominator: 1.0 }
                 }
-                (Plane::Sum { .. } | Plane::Squares { .. }, _) => Reading::Sum(sums(plane(0))),
+                (Plane::Sum { .. }, _) => Reading::Sum(sums(plane(0))),
+                (Plane::Squares { .. } | Plane::Powers, _) => unreachable!("a header that asks for this is refused"),
                 (Plane::Pick | Plane::Last, plane) => Reading::Picked(plane),
                 (Plane::Integer { bits, signed, merge }, plane) => {
                     Reading::Integer { plane, signed, flipped: flipped(bits, signed, merge) }
@@ -124,6 +127,10 @@ impl Import {
             (Plane::Squares { .. }, None) => fold::<AddFloat, 3>(plane, slots, words, |sum| {
                 divided(divided(as_floats(&sum), denominator), denominator)
             }),
+            (Plane::Powers, _) => fold::<AddPowers, 10>(plane, slots, words, |[pivot, count, sums @ ..]| match count {
+                0 => AddPowers::lift(0),
+                _ => Powers { pivot: key64(f64::from_bits(pivot), false), count, sums: bytemuck::cast(sums) },
+            }),
             (Plane::Pick | Plane::Last, _) => fold::<Pick<[u64; 3]>, 3>(plane, slots, words, |[key, index, value]| {
                 let key = f64::from_bits(key);
                 let index = index.wrapping_add(shift);
@@ -154,6 +161,7 @@ fn ops(plane: Plane) -> Vec<Op> {
         Plane::Sum { unit: None } | Plane::Squares { unit: None } => vec![Op::AddFloat],
         Plane::Sum { .. } => vec![Op::AddSignedWide],
         Plane::Squares { .. } => vec![Op::AddWide; 2],
+        Plane::Powers => vec![Op::AddPowers],
         Plane::Pick | Plane::Last => vec![Op::Pick],
         Plane::Integer { bits, merge, .. } => {
             let widths = match merge {

@@ -39,7 +39,7 @@ impl Grid {
         Merger::default().merge(vec![Part::open(path.as_ref())?])
     }
 
-    /// The content of a `.gridfold` file. A grid with a quantile, `mode` or `distinct` has none.
+    /// The content of a `.gridfold` file. A grid with a quantile, `mode`, `distinct` or `entropy` has none.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         write(self, None, &mut bytes).map_err(|cause| {

@@ -18,6 +18,9 @@ pub(super) enum Plane {
     Squares {
         unit: Option<Unit>,
     },
+    /// One of the values, which is NaN if there were none; a count; and four sums as in `Sum` without a unit, of the first
+    /// to fourth powers of each value less that one.
+    Powers,
     /// The greatest key, which is NaN if there was none; the earliest index that has it; and that point's value.
     Pick,
     /// A pick whose key is the point's index, so that the key moves when indexes are shifted.
@@ -69,6 +72,7 @@ impl Plane {
             Self::Count | Self::Min | Self::Max | Self::Integer { .. } => 1,
             Self::Sum { .. } | Self::Squares { unit: None } => 2,
             Self::Squares { .. } | Self::Pick | Self::Last => 3,
+            Self::Powers => 10,
         }
     }
 

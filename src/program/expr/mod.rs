@@ -12,7 +12,7 @@ mod tokens;
 pub(crate) use eval::{BLOCK, Evaluator, Leaves};
 #[cfg(test)]
 pub(crate) use names::AGGREGATE_NAMES;
-pub(crate) use names::{constant, is_aggregate, percentile};
+pub(crate) use names::{constant, gives_way, is_aggregate, percentile};
 pub(crate) use operators::{Operator, is_true};
 pub(crate) use parse::{parse_expression, parse_statistics};
 pub(crate) use syntax::{Call, Named, Syntax};

@@ -1,8 +1,13 @@
 //! The names that have a meaning of their own in expressions, besides those of functions.
 
 /// src/program/statistics/aggregates.rs defines them.
-pub(crate) const AGGREGATE_NAMES: &str =
-    "count density min max range sum mean var std idw first nearest last max_by min_by median quantile mode distinct";
+pub(crate) const AGGREGATE_NAMES: &str = "count density min max range sum mean var std idw first nearest last max_by min_by \
+    median quantile mode distinct skew kurtosis entropy";
+
+/// Whether the name is that of an aggregate which, written without brackets, gives way to a user's band or column.
+pub(crate) fn gives_way(name: &str) -> bool {
+    ["skew", "kurtosis", "entropy"].iter().any(|other| other.eq_ignore_ascii_case(name))
+}
 
 /// The value of a named constant.
 pub(crate) fn constant(name: &str) -> Option<f64> {

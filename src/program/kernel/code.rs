@@ -50,6 +50,8 @@ impl Program {
         [
             &self.common_code(target, binning, is_sparse),
             kernel_file!("fold/slots.cuh"),
+            kernel_file!("common/float_sum.cuh"),
+            kernel_file!("common/powers.cuh"),
             kernel_file!("fold/planes.cuh"),
             &in_radius.unwrap_or_default(),
             &self.user_fold_definitions(),

@@ -19,6 +19,7 @@ mod launch;
 mod lookup;
 mod mistakes;
 mod op;
+mod powers;
 mod pragma;
 mod program;
 mod reach;
@@ -39,6 +40,7 @@ pub(crate) use launch::{Addresses, CellRun, InputAddress, Launch, SortBufferArgu
 pub(crate) use op::{Fold, Op, with_fold};
 pub(crate) mod folds {
     pub(crate) use super::op::{Add, AddFloat, AddSignedWide, AddSquares, AddWide, Max, Or, Pick};
+    pub(crate) use super::powers::{AddPowers, Powers};
 }
 pub(crate) use binning::Binning;
 pub(crate) use counters::PassCounters;

@@ -21,6 +21,8 @@ pub(crate) enum Op {
     AddFloat,
     /// Like `AddFloat`, for the squares of `f64`.
     AddSquares,
+    /// A count, and sums of the first four powers about one of the values. It is given keys.
+    AddPowers,
     Max32,
     Max64,
     Or32,
@@ -49,7 +51,7 @@ macro_rules! with_fold {
     ($op:expr, $F:ident => $body:expr) => {
         $crate::program::kernel::with_fold!(@each $op, $F, $body,
             Add32 Add<u32>, Add64 Add<u64>, AddWide AddWide, AddSignedWide AddSignedWide,
-            AddFloat AddFloat, AddSquares AddSquares, Max32 Max<u32>, Max64 Max<u64>,
+            AddFloat AddFloat, AddSquares AddSquares, AddPowers AddPowers, Max32 Max<u32>, Max64 Max<u64>,
             Or32 Or<u32>, Or64 Or<u64>, PickIndex Pick<[u64; 2]>, Pick Pick<[u64; 3]>)
     };
     (@each $op:expr, $F:ident, $body:expr, $($name:ident $fold:ident $(<$word:ty>)?),*) => {
@@ -150,7 +152,7 @@ impl<const N: usize> Fold for Pick<[u64; N]> {
 
 /// Adds two compensated sums. Once the sum is infinite its rounding error is NaN, and readers then ignore the error.
 #[inline(always)]
-fn add_carrying(a: [f64; 2], b: [f64; 2]) -> [f64; 2] {
+pub(super) fn add_carrying(a: [f64; 2], b: [f64; 2]) -> [f64; 2] {
     let (sum, lost) = two_sum(a[0], b[0]);
     [sum, a[1] + (b[1] + lost)]
 }

@@ -88,6 +88,8 @@ pub(crate) enum Rank {
     Quantile(f64),
     Mode,
     Distinct,
+    /// Shannon's, in nats, over the distinct values.
+    Entropy,
 }
 
 #[derive(Clone, Debug, PartialEq)]

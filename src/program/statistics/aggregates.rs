@@ -2,7 +2,7 @@
 
 use super::builder::AggregateBuilder;
 use super::reading::Reading;
-use crate::program::expr::{Call, Operator, Syntax, Term, percentile};
+use crate::program::expr::{Call, Named, Operator, Syntax, Term, gives_way, percentile};
 use crate::program::kernel::{Declarations, Program, Rank};
 use crate::util::error::{Error, Result};
 use crate::util::naming;
@@ -67,6 +67,9 @@ const AGGREGATES: &[Aggregate] = &[
     Aggregate { second: Some("fraction"), ..ranked("quantile", Yields::Level, |of| of.quantile()) },
     ranked("mode", Yields::Value, |of| of.ranked(Rank::Mode)),
     ranked("distinct", Yields::Count, |of| Ok(Term::apply("fillnan", [of.ranked(Rank::Distinct)?, Term::Number(0.0)]))),
+    plain("skew", Yields::Other, |of| of.shape(3)),
+    plain("kurtosis", Yields::Other, |of| of.shape(4)),
+    ranked("entropy", Yields::Other, |of| of.ranked(Rank::Entropy)),
 ];
 
 /// Rewrites a percentile such as `p95(v)` as `quantile(v, 0.95)`. Any other name gives `None`.
@@ -81,7 +84,11 @@ pub(super) fn spell_out(name: &str, call: Option<&Call>) -> Option<Call> {
 }
 
 /// Whether a statistic has an aggregate with no bounded state. A kernel's own names come before the aggregates'.
-pub(crate) fn is_unbounded(statistic: &Syntax, kernel: Option<&Declarations>) -> bool {
+pub(crate) fn is_unbounded(statistic: &Syntax, bands: &[Named], kernel: Option<&Declarations>) -> bool {
+    let is_band = |name: &str| {
+        let is_only_name = |band: &Named| matches!(&band.syntax, Syntax::Name(own) if own == name);
+        gives_way(name) && bands.iter().any(|band| band.name == name && !is_only_name(band))
+    };
     let is_kernels = |name: &str| {
         kernel.is_some_and(|kernel| {
             kernel.planes.iter().any(|plane| plane.name == name) || kernel.params.iter().any(|(other, _)| other == name)
@@ -89,18 +96,22 @@ pub(crate) fn is_unbounded(statistic: &Syntax, kernel: Option<&Declarations>) ->
     };
     let term = statistic.bind(&mut |name, call| {
         if let Some(bin) = call.filter(|call| call.is_bin()) {
-            return Ok(Term::Leaf(bin.values().iter().any(|value| is_unbounded(value, kernel))));
+            return Ok(Term::Leaf(bin.values().iter().any(|value| is_unbounded(value, bands, kernel))));
         }
         let listed =
             AGGREGATES.iter().any(|aggregate| aggregate.unbounded && aggregate.name.eq_ignore_ascii_case(name));
-        Ok(Term::Leaf((listed || spell_out(name, call).is_some()) && (call.is_some() || !is_kernels(name))))
+        Ok(Term::Leaf(
+            (listed || spell_out(name, call).is_some()) && (call.is_some() || !(is_kernels(name) || is_band(name))),
+        ))
     });
     term.is_ok_and(|term| term.leaves().contains(&&true))
 }
 
 /// Looks up the aggregate `name`. `called` says whether brackets followed the name, which decides the error.
 pub(super) fn find(name: &str, called: bool, program: &Program) -> Result<&'static Aggregate> {
-    AGGREGATES.iter().find(|aggregate| aggregate.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+    let means_a_column = !called && gives_way(name) && program.has_for_each_point(name);
+    let found = AGGREGATES.iter().find(|aggregate| aggregate.name.eq_ignore_ascii_case(name) && !means_a_column);
+    found.ok_or_else(|| {
         let planes = program.user.iter().flat_map(|user| &user.kernel.declared.planes).map(|plane| plane.name.as_str());
         let mut names: Vec<&str> = AGGREGATES.iter().map(|aggregate| aggregate.name).chain(["p95"]).collect();
         if called {

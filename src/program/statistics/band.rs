@@ -66,7 +66,8 @@ impl Statistics {
             _ => false,
         };
         let shows_presence = |plane: &Plane| {
-            plane.when.is_none() && (matches!(plane.feed, Feed::One | Feed::Key { .. }) || never_nan(&plane.feed))
+            let takes_every_point = plane.when.is_none() && plane.op != Op::AddPowers;
+            takes_every_point && (matches!(plane.feed, Feed::One | Feed::Key { .. }) || never_nan(&plane.feed))
         };
         let existing = match &program.user {
             Some(user) => Some(user.presence),

@@ -215,6 +215,12 @@ impl<'a> AggregateBuilder<'a> {
         Ok(Term::Leaf(Reading::Extreme { plane, least: false, denominator: 1.0 }))
     }
 
+    /// The skewness for the `power` 3, and the excess kurtosis for 4. The two share one plane.
+    pub(super) fn shape(&mut self, power: u8) -> Result<Term<Reading>> {
+        let plane = self.plane(Op::AddPowers, Feed::Key { term: self.value.clone(), least: false })?;
+        Ok(Term::Leaf(Reading::Shape { plane, power }))
+    }
+
     pub(super) fn variance(&mut self) -> Result<Term<Reading>> {
         let counter = self.counter()?;
         let sums = self.sums()?;

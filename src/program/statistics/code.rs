@@ -41,6 +41,8 @@ impl Statistics {
             &format!("#define GF_BANDS(GF_EACH){bands}\n"),
             kernel_file!("common/prelude.cuh"),
             kernel_file!("common/words.cuh"),
+            kernel_file!("common/float_sum.cuh"),
+            kernel_file!("common/powers.cuh"),
             kernel_file!("finish/exact.cuh"),
             kernel_file!("finish/bands.cuh"),
         ];
@@ -84,6 +86,7 @@ impl ReadingCode<'_> {
             Reading::Sum(sums) => self.share(sums, "1"),
             Reading::Mean(counter, sums) => self.share(sums, &self.count(counter)),
             Reading::Variance(of) => self.variance(of),
+            Reading::Shape { plane, power } => format!("gf::shape(cell.state<gf::Powers>({plane}), {power})"),
             Reading::Picked(plane) => format!("cell.picked<{}>({plane})", self.op(plane).words()),
             Reading::Integer { plane, signed, flipped } => {
                 let bits = 8 * self.op(plane).size();

@@ -3,7 +3,7 @@
 //! The name of an earlier band is replaced by that band's statistic. Equal planes are shared, so this costs none.
 //! A statistic of a vector becomes a band for each element.
 
-use crate::program::expr::{Call, Named, Operator, Syntax, is_aggregate};
+use crate::program::expr::{Call, Named, Operator, Syntax, gives_way, is_aggregate};
 use crate::program::kernel::{Program, UserColumn, UserPlane};
 use crate::util::error::{Error, Result};
 
@@ -101,7 +101,7 @@ impl EarlierBands<'_> {
             if is_in_aggregate {
                 return self.expect_fit_for_aggregate(name).map(|()| None);
             }
-            if is_aggregate(name) || is_kernels(self.program, name) {
+            if is_aggregate(name) && !gives_way(name) || is_kernels(self.program, name) {
                 return Ok(None);
             }
             if let Some(band) = self.bands.iter_mut().find(|band| band.name == name) {

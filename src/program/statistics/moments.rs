@@ -1,9 +1,11 @@
-//! Variance from a count, a sum and a sum of squares.
+//! Variance, skewness and kurtosis from sums of powers.
 //!
-//! That formula cancels badly in plain floats. Here the sums are exact integers, or have twice the usual digits.
+//! Their formulas cancel badly in plain floats. Here the sums are exact integers, or have twice the usual digits.
 
 use num_bigint::BigInt;
 
+use crate::program::kernel::folds::{AddFloat, Powers};
+use crate::program::kernel::{Fold, unkey64};
 use crate::util::exact::{big_quotient, quotient, two_product, two_sum};
 
 /// Adds a float sum and its accumulated rounding error.
@@ -42,11 +44,33 @@ pub(super) fn float_variance(count: f64, sum: [f64; 2], squares: [f64; 2]) -> f6
     if spread <= left * NOISE { 0.0 } else { spread / (count * count) }
 }
 
+/// The skewness for the `power` 3, and the excess kurtosis for 4. Both are NaN if the values are all equal.
+pub(super) fn shape(of: &Powers, power: u8) -> f64 {
+    /// The order of the points leaves noise of about 1e-30. Rounding to one part in this many hides it, so that a
+    /// symmetric cell has a skewness of exactly 0.
+    const STEPS: f64 = (1u64 << 50) as f64;
+
+    if of.count < 2 {
+        return f64::NAN;
+    }
+    let count = of.count as f64;
+    // The mean is measured from the pivot.
+    let mean = total(of.sums[0]) / count;
+    let mean_lost = total(AddFloat::merge(of.sums[0], two_product(-mean, count).into())) / count;
+    let [_, variance, third, fourth] = of.shifted([-mean, -mean_lost]).map(|sum| total(sum) / count);
+    // As in SciPy, values that differ only by rounding count as equal.
+    let resolution = f64::EPSILON * (unkey64(of.pivot, false) + mean);
+    if variance <= resolution * resolution {
+        return f64::NAN;
+    }
+    let value = if power == 3 { third / (variance * variance.sqrt()) } else { fourth / (variance * variance) - 3.0 };
+    (value * STEPS).round_ties_even() / STEPS + 0.0
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::program::kernel::Fold;
-    use crate::program::kernel::folds::{AddFloat, AddSquares};
+    use crate::program::kernel::folds::AddSquares;
 
     fn of_floats(values: impl Iterator<Item = f64> + Clone) -> f64 {
         let sum = values.clone().map(|value| AddFloat::lift(value.to_bits())).reduce(AddFloat::merge);

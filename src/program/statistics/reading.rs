@@ -25,6 +25,11 @@ pub(crate) enum Reading {
     Sum(Sums),
     Mean(Counter, Sums),
     Variance(Moments),
+    /// From a plane of sums of powers: the skewness for the `power` 3, and the excess kurtosis for 4.
+    Shape {
+        plane: usize,
+        power: u8,
+    },
     /// The value of a pick, or its index if it has no value.
     Picked(usize),
     /// A user's integer plane, with these bits flipped back.
@@ -220,6 +225,10 @@ impl Leaves<Reading> for Cells<'_> {
             Reading::Extreme { plane, least, denominator } => {
                 let (op, states) = &self.planes[plane];
                 extremes(*op, &states[self.range.start * op.size()..], least, denominator, out);
+            }
+            Reading::Shape { plane, power } => {
+                let states = self.planes[plane].1.cast();
+                self.each(out, |cell| moments::shape(&states[cell], power));
             }
             Reading::Sum(sums) => self.each(out, |cell| self.share(sums, 1, cell)),
             Reading::Mean(counter, Sums::Float(plane)) => {
