@@ -3,21 +3,24 @@
 //! The content goes to a hidden *draft* in the same folder, which is then *published* by renaming it. Standard output,
 //! pipes and devices cannot be renamed, so they are written directly.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
 
 use same_file::Handle;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 use crate::util::cancel::Cancel;
 use crate::util::error::{Error, ErrorKind, Result};
 
 /// The drafts that this process has on disk.
-static DRAFTS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+static DRAFTS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
-fn drafts() -> MutexGuard<'static, Vec<PathBuf>> {
+fn drafts() -> MutexGuard<'static, BTreeSet<PathBuf>> {
     DRAFTS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -32,6 +35,7 @@ pub(crate) fn exit_without_drafts(status: i32) -> ! {
     std::process::exit(status)
 }
 
+#[derive(Clone)]
 pub(crate) struct AtomicFile {
     /// The path as the user gave it.
     pub path: PathBuf,
@@ -76,6 +80,11 @@ impl AtomicFile {
         self.place.is_none()
     }
 
+    /// Where the file goes, past any links. `None` for a stream.
+    pub(crate) fn place(&self) -> Option<&Path> {
+        self.place.as_deref()
+    }
+
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         self.path == other.path || self.place.is_some() && self.place == other.place
     }
@@ -108,8 +117,8 @@ impl AtomicFile {
         let attempt = || {
             let (file, temporary) = match &self.place {
                 Some(place) => {
-                    let temporary = Temporary::beside(place)?;
-                    (Some(temporary.file.as_file().try_clone()?), Some(temporary))
+                    let (file, temporary) = Temporary::beside(place)?;
+                    (Some(file), Some(temporary))
                 }
                 None if self.path == Path::new("-") => (None, None),
                 None => (Some(open_stream(&self.path)?), None),
@@ -132,9 +141,11 @@ impl AtomicFile {
         let written: io::Result<_> = attempt();
         cancel.check()?;
         match written {
-            Ok(temporary) => Ok(Draft { target: self, temporary }),
+            Ok(temporary) => Ok(Draft { target: Cow::Borrowed(self), temporary }),
             // The pipe's reader has all that it wants, so this is no failure.
-            Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(Draft { target: self, temporary: None }),
+            Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => {
+                Ok(Draft { target: Cow::Borrowed(self), temporary: None })
+            }
             Err(cause) => Err(self.failure(cause)),
         }
     }
@@ -233,47 +244,91 @@ fn beside(place: &Path) -> io::Result<NamedTempFile> {
 
 /// A draft's file, which is listed in [`DRAFTS`] while it lives.
 struct Temporary {
-    file: NamedTempFile,
+    /// It comes first, so that the name is removed while the lock is held.
+    path: TempPath,
+    guard: Guard,
     _listing: Listing,
+}
+
+/// What keeps another process's draft of the same output from being published as this one.
+enum Guard {
+    /// The open file, which is locked.
+    Lock(#[expect(dead_code, reason = "it is only held open")] File),
+    /// The length and the time of a file that has been closed.
+    Stamp(Option<(u64, SystemTime)>),
+}
+
+fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
+    let metadata = path.metadata().ok()?;
+    Some((metadata.len(), metadata.modified().ok()?))
 }
 
 struct Listing(PathBuf);
 
 impl Temporary {
-    fn beside(place: &Path) -> io::Result<Self> {
+    /// Also returns a handle to write with.
+    fn beside(place: &Path) -> io::Result<(File, Self)> {
         let mut drafts = drafts();
-        let file = beside(place)?;
-        drafts.push(file.path().into());
-        Ok(Self { _listing: Listing(file.path().into()), file })
+        let (file, path) = beside(place)?.into_parts();
+        let writable = file.try_clone()?;
+        drafts.insert(path.to_path_buf());
+        Ok((writable, Self { _listing: Listing(path.to_path_buf()), guard: Guard::Lock(file), path }))
+    }
+
+    fn is_untouched(&self) -> bool {
+        match self.guard {
+            Guard::Lock(_) => true,
+            Guard::Stamp(when_closed) => stamp(&self.path) == when_closed,
+        }
     }
 }
 
 impl Drop for Listing {
     fn drop(&mut self) {
-        drafts().retain(|path| *path != self.0);
+        drafts().remove(&self.0);
     }
 }
 
 pub(crate) struct Draft<'a> {
-    target: &'a AtomicFile,
+    target: Cow<'a, AtomicFile>,
     temporary: Option<Temporary>,
 }
 
 impl Draft<'_> {
+    /// The same draft, which outlives its [`AtomicFile`].
+    pub(crate) fn into_owned(self) -> Draft<'static> {
+        Draft { target: Cow::Owned(self.target.into_owned()), temporary: self.temporary }
+    }
+
+    /// Closes the file, so that thousands of drafts can wait to be published together.
+    pub(crate) fn closed(mut self) -> Self {
+        if let Some(temporary) = &mut self.temporary {
+            // Some file systems settle a file's time only when it is closed.
+            temporary.guard = Guard::Stamp(None);
+            temporary.guard = Guard::Stamp(stamp(&temporary.path));
+        }
+        self
+    }
+
     pub(crate) fn publish(self) -> Result<()> {
         Self::publish_together(vec![self])
     }
 
     /// Renames all the drafts into place. A signal cannot end the process between one rename and the next.
     pub(crate) fn publish_together(all: Vec<Self>) -> Result<()> {
+        let is_lost = |draft: &&Self| draft.temporary.as_ref().is_some_and(|temporary| !temporary.is_untouched());
+        if let Some(lost) = all.iter().find(is_lost) {
+            let cause = io::Error::other("another program is writing it too");
+            return Err(lost.target.failure(cause).help("give each job outputs of its own"));
+        }
         let on_disk = all.into_iter().filter_map(|draft| Some((draft.target, draft.temporary?)));
         // The listings take the lock when they are dropped, so they are declared before it.
         let (files, _listings): (Vec<_>, Vec<_>) =
-            on_disk.map(|(target, Temporary { file, _listing })| ((target, file), _listing)).unzip();
+            on_disk.map(|(target, Temporary { guard, path, _listing })| ((target, path, guard), _listing)).unzip();
         let _lock = drafts();
-        for (target, file) in files {
+        for (target, path, _guard) in files {
             let place = target.place.as_ref().expect("a target with a draft on disk has a place");
-            file.persist(place).map_err(|failed| target.failure(failed.error))?;
+            path.persist(place).map_err(|failed| target.failure(failed.error))?;
         }
         Ok(())
     }
