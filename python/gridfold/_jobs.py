@@ -37,6 +37,7 @@ def grid(
         cell: The cell size, or one for each axis. Three make voxels.
         shape: In place of `cell`, how many cells to divide each axis into, `x` first.
         bounds: All the low ends, then all the high ends. Without them, the grid holds every point.
+        like: In place of `cell` and `bounds`, a raster whose cells to take. It must be in the points' CRS.
         origin: A point where cell edges cross. The default is zero, or the low corner of the bounds.
         axes: One to three columns to bin on, in place of `x` and `y`.
         wrap: The axes that are periodic over their bounds.

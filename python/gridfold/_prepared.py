@@ -65,7 +65,7 @@ class Recent(Generic[Native]):
         fixed = options
         if "params" in options or "tables" in options:
             fixed = {name: value for name, value in options.items() if name not in ("params", "tables")}
-        rasters = _rasters_of(fixed) if "ground" in fixed or "lookup" in fixed else []
+        rasters = _rasters_of(fixed) if "ground" in fixed or "lookup" in fixed or "like" in fixed else []
         key = _key(label, fixed, rasters)
         known = None if key is None else self._known.get(key)
         prepared = self._prepare(to_spec(fixed)) if known is None else known[0]
@@ -85,7 +85,8 @@ class Recent(Generic[Native]):
 
 
 def _rasters_of(options: Mapping[str, Any]) -> list[Any]:
-    return [each for each in (options.get("ground"), *_rasters.listed(options.get("lookup"))) if each is not None]
+    named = (options.get("like"), options.get("ground"), *_rasters.listed(options.get("lookup")))
+    return [each for each in named if each is not None]
 
 
 def _key(label: str, options: dict[str, Any], rasters: list[Any]) -> bytes | None:
@@ -100,7 +101,7 @@ def _key(label: str, options: dict[str, Any], rasters: list[Any]) -> bytes | Non
                 return None
         if rasters:
             stamps = [_stamp(raster) for raster in rasters]
-            options = {**options, "ground": options.get("ground") is None, "lookup": None}
+            options = {**options, **{name: options.get(name) is None for name in ("like", "ground")}, "lookup": None}
         return None if None in stamps else pickle.dumps((label, options, source, stamps))
     except (Error, OSError, pickle.PicklingError, AttributeError, TypeError):
         # Preparing the job says what is wrong with it, if anything is.

@@ -1,4 +1,4 @@
-"""What `lookup` and `ground` take: a path, a `Grid`, or an xarray DataArray."""
+"""What `lookup`, `ground` and `like` take: a path, a `Grid`, or an xarray DataArray."""
 
 from __future__ import annotations
 
@@ -49,6 +49,13 @@ def one(option: str, value: Any) -> RasterSpec:
     if is_a(value, "xarray", "DataArray"):
         return of_array(option, value)
     raise check.wrong(option, "a path, a Grid or an xarray DataArray", value)
+
+
+def for_cells(option: str, value: Any) -> RasterSpec:
+    """A raster whose values are not used. A Dataset has the cells of its first array."""
+    if is_a(value, "xarray", "Dataset") and _arrays(value):
+        value = _arrays(value)[0]
+    return value if isinstance(value, Grid) else one(option, value)
 
 
 def listed(value: Any) -> list[Any]:

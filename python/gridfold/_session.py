@@ -190,7 +190,8 @@ class Session:
             repeats: How often each setting is timed.
             options: The job, as for `gridfold.grid`. The default is `max(z)` at a cell of 1.
         """
-        job, needs = _prepared.job(_specs.job(options if options.get("shape") is not None else {"cell": 1, **options}))
+        has_cells = options.get("shape") is not None or options.get("like") is not None
+        job, needs = _prepared.job(_specs.job(options if has_cells else {"cell": 1, **options}))
         sweep = {
             "segments": [_specs.segment("segment", each) for each in check.several(segment)],
             "buffers": [_specs.buffers("buffers", each) for each in check.several(buffers)],

@@ -37,7 +37,10 @@ def job(options: Mapping[str, Any], kind: type = JobOptions) -> Spec:
     """`resident` is an option of every kind of job."""
     resident = options.get("resident")
     options = given({name: value for name, value in options.items() if name != "resident"}, kind)
-    if ("cell" in options) == ("shape" in options):
+    if "like" in options:
+        if others := [name for name in ("cell", "shape", "bounds", "origin") if name in options]:
+            raise UsageError(f"`like` and `{others[0]}` contradict each other\n  help: the raster settles the cells")
+    elif ("cell" in options) == ("shape" in options):
         problem = "`cell` and `shape` contradict each other" if "cell" in options else "the cells have no size"
         raise UsageError(f"{problem}\n  help: give either `cell` or `shape`")
     return {
@@ -45,6 +48,7 @@ def job(options: Mapping[str, Any], kind: type = JobOptions) -> Spec:
         "shape": _each(options, "shape", lambda name, cells: check.whole(name, cells, 1, 2**53)),
         "bounds": _each(options, "bounds", check.number),
         "origin": _each(options, "origin", check.number),
+        "like": _one(options, "like", _rasters.for_cells),
         "axes": _one(options, "axes", check.names),
         "wrap": _one(options, "wrap", check.names),
         "stats": _statistics(options.get("stats", ())),

@@ -41,7 +41,7 @@ class Progress(NamedTuple):
 Watcher = bool | Callable[[Progress], object] | None
 
 
-#: What `ground` and `lookup` take: the path of a GeoTIFF or a .gridfold file, a `Grid`, or an xarray DataArray.
+#: What `ground`, `lookup` and `like` take: the path of a GeoTIFF or a .gridfold file, a `Grid`, or an xarray DataArray.
 Raster: TypeAlias = "Path | Grid | xarray.DataArray"
 
 
@@ -51,6 +51,7 @@ class CellOptions(TypedDict, total=False):
     cell: float | Sequence[float] | None
     shape: int | Sequence[int] | None
     bounds: Sequence[float] | None
+    like: Raster | None
     origin: float | Sequence[float] | None
     axes: str | Sequence[str] | None
     where: str | Sequence[str] | None

@@ -43,7 +43,7 @@ macro_rules! extend {
 extend!(gridfold::Job, gridfold::Map, gridfold::Segmentation);
 
 #[derive(FromPyObject)]
-enum Raster<'py> {
+pub enum Raster<'py> {
     Path(PathBuf),
     Grid {
         #[pyo3(attribute("_native"))]
@@ -75,6 +75,14 @@ impl Raster<'_> {
                 let values = values.as_array();
                 here(py, || Lookup::from_array(&bands, values, &axes, corner, cell, crs.as_ref()))
             }
+        }
+    }
+
+    /// A job with the raster's cells.
+    pub fn job(&self, py: Python<'_>) -> Outcome<gridfold::Job> {
+        match self {
+            Self::Grid { native } => Ok(gridfold::Job::like_grid(&native.get().grid)),
+            _ => Ok(gridfold::Job::like(&self.lookup(py)?)),
         }
     }
 

@@ -6,7 +6,7 @@ use gridfold::Kernel;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::additions::{AddedColumns, Arguments};
+use crate::additions::{AddedColumns, Arguments, Raster};
 use crate::error::Outcome;
 use crate::geometry::Geometry;
 use crate::input::Input;
@@ -50,9 +50,10 @@ struct JobSpec {
 }
 
 impl JobSpec {
-    fn job(self) -> gridfold::Result<gridfold::Job> {
+    /// `like` has the cells, if they are those of a raster.
+    fn job(self, like: Option<gridfold::Job>) -> gridfold::Result<gridfold::Job> {
         use gridfold::Job;
-        let job = self.shape.map_or_else(|| Job::cells(self.cell), Job::shape);
+        let job = like.unwrap_or_else(|| self.shape.map_or_else(|| Job::cells(self.cell), Job::shape));
         let job = self.bounds.into_iter().fold(job.fill(self.fill).first_index(self.first_index), Job::bounds);
         let job = self.axes.into_iter().fold(self.origin.into_iter().fold(job, Job::origin), Job::axes);
         let job = self.wrap.into_iter().fold(job, Job::wrap);
@@ -76,7 +77,9 @@ pub struct Job {
 impl Job {
     #[new]
     fn new(spec: &Bound<'_, PyAny>) -> Outcome<Self> {
-        let job = spec.extract::<JobSpec>()?.job()?;
+        let like = spec.get_item("like")?.extract::<Option<Raster>>()?;
+        let like = like.map(|raster| raster.job(spec.py())).transpose()?;
+        let job = spec.extract::<JobSpec>()?.job(like)?;
         let kernel = spec.get_item("kernel")?.extract::<Option<KernelSpec>>()?.map(KernelSpec::kernel).transpose()?;
         let job = AddedColumns::read(spec)?.add_to(job)?;
         Self { job, identity: new_identity(), kernel }.with_arguments(spec.extract()?)

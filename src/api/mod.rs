@@ -2,6 +2,7 @@
 
 mod accumulator;
 mod job;
+mod like;
 mod map;
 mod merging;
 mod outline;

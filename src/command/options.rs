@@ -136,6 +136,9 @@ pub struct Cells {
     /// The area. Without it, the grid holds every point
     #[arg(long, value_name = "XMIN,YMIN,XMAX,YMAX", value_parser = numbers, allow_hyphen_values = true)]
     bounds: Option<List<f64>>,
+    /// Take the cells and the extent of this GeoTIFF or .gridfold file, which must be in the inputs' CRS
+    #[arg(long, value_name = "RASTER", conflicts_with_all = ["cell", "shape", "bounds", "origin"])]
+    pub like: Option<PathBuf>,
     /// A point where cell edges cross [default: 0,0, or the low corner of the bounds]
     #[arg(long, value_name = "X,Y", value_parser = numbers, allow_hyphen_values = true)]
     origin: Option<List<f64>>,
@@ -150,14 +153,18 @@ pub struct Cells {
     conditions: Vec<String>,
 }
 
+/// The values of the raster in `--like` are not used, so a saved state is opened in this little memory.
+const LIKE_MEMORY: u64 = 32 << 20;
+
 impl Cells {
     /// `usual` is the size of a cell where none is given, if the command has such a thing.
     pub fn job(&self, usual: Option<f64>) -> Result<Job> {
-        let mut job = match (&self.cell, &self.shape) {
-            (Some(List(sizes)), _) => Job::cells(sizes.clone()),
-            (None, Some(List(counts))) => Job::shape(counts.clone()),
-            (None, None) => Job::cell(usual.ok_or_else(|| {
-                Error::new(ErrorKind::Usage, "the cells have no size").help("give --cell or --shape")
+        let mut job = match (&self.like, &self.cell, &self.shape) {
+            (Some(raster), ..) => Job::like(&Lookup::open_within(raster, LIKE_MEMORY)?),
+            (None, Some(List(sizes)), _) => Job::cells(sizes.clone()),
+            (None, None, Some(List(counts))) => Job::shape(counts.clone()),
+            (None, None, None) => Job::cell(usual.ok_or_else(|| {
+                Error::new(ErrorKind::Usage, "the cells have no size").help("give --cell or --shape, or --like RASTER")
             })?),
         };
         if let Some(List(bounds)) = &self.bounds {

@@ -49,6 +49,7 @@ impl Common {
             job = job.timeline(&timeline);
             outputs = outputs.timeline(path, &timeline)?;
         }
+        self.cells.like.iter().try_for_each(|raster| outputs.spare_file(raster))?;
         job = self.more_columns.add_to(job, &outputs)?;
         job.axis_names()?;
         Ok((job, outputs, bar))

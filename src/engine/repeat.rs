@@ -160,12 +160,13 @@ pub(super) type Numbers<'a> = (Option<&'a Kernel>, &'a Derivations);
 
 /// Whether they are the same but for the values of parameters and tables.
 pub(super) fn are_alike((kernel, derived): Numbers<'_>, (other_kernel, other): Numbers<'_>) -> bool {
-    let Derivations { ground, lookups, expressions, tables } = derived;
+    let Derivations { ground, lookups, expressions, tables, cells_from } = derived;
     let kernels_are_alike = match (kernel, other_kernel) {
         (Some(kernel), Some(other)) => kernel.has_source_of(other),
         (kernel, other) => kernel.is_none() && other.is_none(),
     };
     kernels_are_alike
+        && *cells_from == other.cells_from
         && *expressions == other.expressions
         && ground.as_ref().map(Arc::as_ptr) == other.ground.as_ref().map(Arc::as_ptr)
         && lookups.iter().map(Arc::as_ptr).eq(other.lookups.iter().map(Arc::as_ptr))

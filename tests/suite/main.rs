@@ -26,6 +26,7 @@ mod kernels;
 mod large_grids;
 mod las_files;
 mod las_output;
+mod like;
 mod lookups;
 mod manual;
 mod memory;

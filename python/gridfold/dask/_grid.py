@@ -64,10 +64,13 @@ def grid(
     side = None if isinstance(tile, bool | None) else check.whole("tile", tile, 1, 2**31)
     _specs.session(machine)
     native, needs = _prepared.job(spec)
+    if spec["like"] is not None:
+        spec["bounds"] = _extent(native.geometry([]))
     spread = _Spread(Work(spec, native.axes(), needs, Machines(machine, client)), native, cloud(points, needs), client)
     if tile is False and not spread.outline["merges"]:
         raise UsageError(
-            "quantiles, `mode`, `distinct`, `entropy`, `finish` and `gather` have no state that merges\n  help: leave `tile` out"
+            "quantiles, `mode`, `distinct`, `entropy`, `finish` and `gather` have no state that merges"
+            "\n  help: leave `tile` out"
         )
     if tile is False or (tile is None and spread.outline["merges"] and spread.state_bytes() <= MOST_MERGED):
         return spread.merged()
@@ -183,6 +186,12 @@ def _current_client() -> Any:
         return None
 
 
+def _extent(geometry: _native.Geometry) -> list[float]:
+    """All the low ends, then all the high ends."""
+    shape = [cells for _, cells, _ in geometry.axes()]
+    return [geometry.edge(axis, end * cells) for end in (0, 1) for axis, cells in enumerate(shape)]
+
+
 def _portable(spec: Spec) -> Spec:
     """The spec with paths that do not depend on this process's folder, and a kernel's source in place of its path."""
     if (kernel := spec["kernel"]) is not None and kernel["source"] is None:
@@ -191,6 +200,7 @@ def _portable(spec: Spec) -> Spec:
     return spec | {
         "kernel": kernel,
         "tables": [(name, os.path.abspath(each) if isinstance(each, str) else each) for name, each in spec["tables"]],
+        "like": spec["like"] and _portable_raster(spec["like"]),
         "ground": spec["ground"] and _portable_raster(spec["ground"]),
         "lookup": [_portable_raster(each) for each in spec["lookup"]],
     }

@@ -81,7 +81,7 @@ fn everything() -> (Program, Statistics) {
         .unwrap();
     program.filter =
         Some(program.bind(&parse_expression("not (x % 2 in (0, -1) or y <= 1e999 and y != x / 3)").unwrap()).unwrap());
-    text.push("mean(x), mean(u64), mean(z), density".into());
+    text.push("mean(x), mean(u64), mean(z), density, skew(x), kurtosis(z where x > 1)".into());
     let mut bands = parse_statistics(&text.join(",")).unwrap();
     bands.extend(program.user.as_ref().unwrap().kernel.bands());
     let statistics = Statistics::compile(&bands, &[], &mut program, None).unwrap();
@@ -121,7 +121,7 @@ fn band_kernels(program: &Program, statistics: &Statistics) -> [(String, &'stati
 fn plain_fold() -> String {
     let columns = ["x", "y", "z"].map(|name| Column::new(name, Dtype::F32)).into();
     let mut program = Program::new(Schema::new(columns, &Derivations::default()), &["x", "y"]).unwrap();
-    Statistics::compile(&parse_statistics("mean, nearest(z)").unwrap(), &[], &mut program, None).unwrap();
+    Statistics::compile(&parse_statistics("mean, skew, nearest(z)").unwrap(), &[], &mut program, None).unwrap();
     program.plain_fold_code()
 }
 

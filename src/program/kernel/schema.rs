@@ -24,6 +24,8 @@ pub(crate) struct Derivations {
     pub lookups: Vec<Arc<LookupGrid>>,
     pub expressions: Vec<Named>,
     pub tables: Vec<(String, Table)>,
+    /// The name and the system of the raster that the job's cells were taken from, which the points must share.
+    pub cells_from: Option<(String, Crs)>,
 }
 
 impl Derivations {
@@ -49,8 +51,11 @@ impl Derivations {
         self.tables.iter().find(|(other, _)| other == name).map(|(_, table)| table)
     }
 
-    /// Fails if the ground or a lookup is in another coordinate reference system than the points.
+    /// Fails if the ground, a lookup or the cells' raster is in another coordinate reference system than the points.
     pub(super) fn expect_crs(&self, of_points: Option<&Crs>) -> Result<()> {
+        if let Some((name, crs)) = &self.cells_from {
+            expect_crs(name, "the model for the cells", Some(crs), of_points)?;
+        }
         if let Some(ground) = &self.ground {
             expect_crs(&ground.name, ground.role, ground.crs.as_ref(), of_points)?;
         }
