@@ -6,6 +6,7 @@ mod like;
 mod map;
 mod merging;
 mod outline;
+mod points;
 mod raw;
 mod reduce;
 mod segments;

@@ -9,6 +9,7 @@ mod info;
 mod inputs;
 mod merge;
 mod options;
+mod points;
 mod run;
 mod terminal;
 mod thin;
@@ -25,6 +26,7 @@ const EXAMPLES: &str = "Examples:
   gridfold grid synthetic:50M --cell 1 -o surface.png
   gridfold grid tiles/ --cell 0.5 --stat 'dtm=min(z where classification == 2)' -o dtm.tif
   gridfold thin scan.laz --cell 0.25 --keep highest -o thin.laz
+  gridfold points tiles/ --ground dtm.tif --set z=height -o 'normalised/{name}.laz'
   gridfold merge north.gridfold south.gridfold -o all.tif
   gridfold info scan.laz
 
@@ -42,6 +44,7 @@ struct Arguments {
 enum Command {
     Grid(Box<grid::Options>),
     Thin(Box<thin::Options>),
+    Points(Box<points::Options>),
     Merge(Box<merge::Options>),
     Info(Box<info::Options>),
     Bench(Box<bench::Options>),
@@ -62,6 +65,7 @@ fn dispatch(command: Command) -> Result<()> {
     match command {
         Command::Grid(options) => grid::run(&options),
         Command::Thin(options) => thin::run(&options),
+        Command::Points(options) => points::run(&options),
         Command::Merge(options) => merge::run(&options),
         Command::Bench(options) => bench::run(&options),
         Command::Cache(options) => cache::run(&options),

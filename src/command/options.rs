@@ -43,7 +43,7 @@ fn assignment(text: &str) -> Result<(String, String)> {
 }
 
 /// Like [`assignment`], but the `=` of a comparison is not taken for the end of a name.
-fn derivation(text: &str) -> Result<(String, String)> {
+pub fn derivation(text: &str) -> Result<(String, String)> {
     match assignment(text) {
         Ok((name, expression)) if !name.ends_with(['<', '>', '!']) && !expression.starts_with('=') => {
             Ok((name.trim_matches('"').into(), expression))

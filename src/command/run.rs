@@ -1,4 +1,4 @@
-//! What `grid` and `thin` have in common: setting a job up, and summing it up.
+//! What `grid`, `thin` and `points` have in common: setting a job up, and summing it up.
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -11,8 +11,30 @@ use super::terminal::{self, Bar};
 use crate::util::host;
 use crate::{Crs, Files, Job, Outputs, Report, Result, Session, Timeline, human};
 
+/// The options from which a command begins its job.
+pub trait JobOptions: Args + Sync {
+    fn job(&self) -> Result<Job>;
+
+    /// A raster that the options name, which no output may replace.
+    fn raster(&self) -> Option<&PathBuf> {
+        None
+    }
+}
+
+impl JobOptions for Cells {
+    fn job(&self) -> Result<Job> {
+        let job = Cells::job(self, None)?;
+        job.axis_names()?;
+        Ok(job)
+    }
+
+    fn raster(&self) -> Option<&PathBuf> {
+        self.like.as_ref()
+    }
+}
+
 #[derive(Args)]
-pub struct Common {
+pub struct Common<J: JobOptions = Cells> {
     #[command(flatten)]
     more_columns: MoreColumns,
     /// Write the account of the run as JSON
@@ -28,7 +50,7 @@ pub struct Common {
     #[arg(short, long)]
     quiet: bool,
     #[command(flatten)]
-    cells: Cells,
+    cells: J,
     #[command(flatten)]
     inputs: Inputs,
     #[command(flatten)]
@@ -37,21 +59,20 @@ pub struct Common {
     tuning: Tuning,
 }
 
-impl Common {
+impl<J: JobOptions> Common<J> {
     /// The job and its outputs, which are checked before anything is read.
     pub fn prepare(&self, paths: &[PathBuf], has_checkpoint: bool) -> Result<(Job, Outputs, Bar)> {
         let cancel = terminal::cancel_on_signal(has_checkpoint);
         let bar = Bar::new(self.quiet);
         let timeline = Timeline::new();
-        let mut job = self.cells.job(None)?.cancel(&cancel).progress(bar.watcher());
+        let mut job = self.cells.job()?.cancel(&cancel).progress(bar.watcher());
         let mut outputs = self.report.iter().try_fold(Outputs::new(paths)?, Outputs::report)?.cancel(&cancel);
         if let Some(path) = &self.timeline {
             job = job.timeline(&timeline);
             outputs = outputs.timeline(path, &timeline)?;
         }
-        self.cells.like.iter().try_for_each(|raster| outputs.spare_file(raster))?;
+        self.cells.raster().iter().try_for_each(|raster| outputs.spare_file(raster))?;
         job = self.more_columns.add_to(job, &outputs)?;
-        job.axis_names()?;
         Ok((job, outputs, bar))
     }
 
@@ -81,6 +102,24 @@ pub fn sum_up(quiet: bool, report: &Report, crs: Option<&Crs>, made: &str, notes
 
 fn summary(report: &Report, crs: Option<&Crs>, made: &str, seconds: f64) -> String {
     let points = report.points;
+    let left_out = [(points.outside, "outside"), (points.filtered, "filtered"), (points.invalid, "invalid")];
+    let left_out =
+        left_out.iter().filter(|(count, _)| *count > 0).map(|(count, why)| format!(", {} {why}", human::count(*count)));
+    format!(
+        "{}{made}\n{} points used{}; {seconds:.2} s on {}, {}",
+        cells(report, crs),
+        human::count(points.used),
+        left_out.collect::<String>(),
+        report.device,
+        human::rate(points.read as f64 / seconds),
+    )
+}
+
+/// How the summary begins, if the job has cells.
+fn cells(report: &Report, crs: Option<&Crs>) -> String {
+    if report.grid.axes.is_empty() {
+        return String::new();
+    }
     let shape = Vec::from_iter(report.grid.shape.iter().map(|&cells| human::count(cells as u64)));
     let mut sizes: Vec<_> = report.grid.cell.iter().map(f64::to_string).collect();
     if sizes.iter().all(|size| *size == sizes[0]) {
@@ -91,16 +130,5 @@ fn summary(report: &Report, crs: Option<&Crs>, made: &str, seconds: f64) -> Stri
         .and_then(Crs::unit)
         .map(|unit| format!(" {unit}"))
         .unwrap_or_default();
-    let left_out = [(points.outside, "outside"), (points.filtered, "filtered"), (points.invalid, "invalid")];
-    let left_out =
-        left_out.iter().filter(|(count, _)| *count > 0).map(|(count, why)| format!(", {} {why}", human::count(*count)));
-    format!(
-        "{} cells of {}{unit}: {made}\n{} points used{}; {seconds:.2} s on {}, {}",
-        shape.join(" × "),
-        sizes.join(" × "),
-        human::count(points.used),
-        left_out.collect::<String>(),
-        report.device,
-        human::rate(points.read as f64 / seconds),
-    )
+    format!("{} cells of {}{unit}: ", shape.join(" × "), sizes.join(" × "))
 }

@@ -12,9 +12,10 @@ use crate::{Error, ErrorKind, Keep, Outputs, Result, human};
 
 const EXAMPLES: &str = "Examples:
   gridfold thin scan.laz --cell 0.25 --keep highest -o thin.laz
-  gridfold thin tiles/ --cell 0.1,0.1,0.1 --keep 'max(intensity)' -o voxels.ply";
+  gridfold thin tiles/ --cell 0.1,0.1,0.1 --keep 'max(intensity)' -o voxels.ply
+  gridfold thin tiles/ --cell 1 --keep lowest -o 'lowest/{name}.laz'";
 
-fn scales(text: &str) -> Result<[f64; 3]> {
+pub fn scales(text: &str) -> Result<[f64; 3]> {
     match numbers(text)?.0[..] {
         [step] => Ok([step; 3]),
         [x, y, z] => Ok([x, y, z]),
@@ -26,7 +27,7 @@ fn scales(text: &str) -> Result<[f64; 3]> {
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Options {
-    /// Where to write: .las, .laz, .ply, .csv, .parquet, .npy, or - for CSV on standard output. Repeat it for several
+    /// Where to write: .las, .laz, .ply, .csv, .parquet, .npy, or - for CSV on standard output. With {name} in it, a file for each input. Repeat it for several
     #[arg(short, long, value_name = "FILE", required_unless_present_any = ["dry_run", "report"])]
     output: Vec<PathBuf>,
     /// nearest (to the centre), highest, lowest, first, last, random, random(SEED), max(EXPR), min(EXPR) or centroid

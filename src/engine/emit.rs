@@ -1,99 +1,82 @@
-//! Gives some of a scan's points to a writer, in order. The points are picked by their indexes.
+//! Gives some of a scan's points to a writer, in order. They are chosen by their indexes, or by a program.
 //!
 //! Threads decode parts, pick their points and encode them, while the caller's thread writes what is ready. A thread
 //! takes a permit before each part, and the permit comes back when that part is written, so few parts are held at once.
+//! A long part goes to the writer in several batches, and its thread then waits for the writer.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crossbeam_channel::{Receiver, Sender, unbounded};
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 
+use super::pick::{Choice, Picked, Picker, Shape};
 use super::{Scan, run_pass};
 use crate::backend::binning::HostSegment;
 use crate::backend::cpu::{HostReader, HostSink, Worker};
-use crate::source::formats::RecordField;
-use crate::source::points::{Column, Layout, Request};
-use crate::util::error::{Error, Result};
+use crate::plan::WritingPlan;
+use crate::source::points::{ClaimedPart, Layout, Request};
+use crate::util::error::Result;
 use crate::util::host;
 
-const PART_POINTS: usize = 1 << 16;
-const READ_AT_ONCE: usize = 1 << 12;
-const PERMITS_A_THREAD: usize = 2;
-
-/// What is read of each point.
+/// One pass that gives points to a writer.
 #[derive(Clone, Copy)]
-pub(crate) enum Shape<'a> {
-    /// The columns at these places in the schema. Scaled ones come as their `f64` values.
-    Columns(&'a [usize]),
-    /// Whole LAS records. For each input in turn, `inputs` has the index after its last point and its bytes a record.
-    /// If every record is made of the same standard fields and nothing else, `fields` has those.
-    Records { inputs: &'a [(u64, usize)], fields: Option<&'a [RecordField]> },
+pub(crate) struct Emit<'a> {
+    pub scan: &'a Scan<'a>,
+    pub shape: Shape<'a>,
+    pub choice: Choice<'a>,
+    /// Whether the input with a number is read. The points of the others are only counted, for their indexes.
+    pub reads: &'a (dyn Fn(usize) -> bool + Sync),
+    pub plan: WritingPlan,
 }
 
-/// The points that were picked from one part.
-#[derive(Default)]
-pub(crate) struct Picked {
-    /// The bytes of each column, or of the records.
-    pub columns: Vec<Vec<u8>>,
-    /// Where these points are in the list of indexes.
-    pub numbers: Range<usize>,
-}
+impl Emit<'_> {
+    /// Calls `encode` with each batch of picked points, in parallel, and `write` with what it made, in order.
+    pub(crate) fn run<T: Send>(
+        self,
+        encode: impl Fn(Picked) -> Result<T> + Sync,
+        write: impl FnMut(T) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let threads = self.plan.threads;
+        let schema = self.scan.source.schema();
+        let (places, layout) = self.shape.to_read(self.choice, &schema, self.plan.segment_points());
+        let request = Request { columns: places.clone(), part_points: self.plan.batch_points };
+        let reader = HostReader::new(request, &layout, threads, true).map_err(io::Error::other)?;
+        let (to_writer, begun) = unbounded();
+        let (give_permit, permits) = unbounded();
+        for _ in 0..WritingPlan::PARTS_A_THREAD * threads {
+            give_permit.send(()).expect("the receiver is held here");
+        }
+        let emitter = |_| {
+            Ok(Emitter {
+                emit: self,
+                picker: Picker::new(self.shape, self.choice, &schema, &places, layout.capacity)?,
+                is_read: false,
+                encode: &encode,
+                permits: permits.clone(),
+                to_writer: to_writer.clone(),
+                batches: None,
+            })
+        };
+        let workers = (0..threads).map(emitter).collect::<Result<_>>().map_err(io::Error::other)?;
+        let mut sink = HostSink { reader, workers };
+        drop(to_writer);
 
-/// Calls `encode` with the picked points of each part, in parallel, and `write` with what it made, in order.
-///
-/// `indexes` must ascend. A part that has none of them is not decoded.
-pub(crate) fn emit<T: Send>(
-    scan: &Scan<'_>,
-    shape: Shape<'_>,
-    indexes: &[u64],
-    threads: usize,
-    encode: impl Fn(Picked) -> Result<T> + Sync,
-    write: impl FnMut(T) -> io::Result<()>,
-) -> io::Result<()> {
-    let schema = scan.source.schema();
-    let (request, layout) = shape.request(&schema);
-    let reader = HostReader::new(request, &layout, threads, true).map_err(io::Error::other)?;
-    let (to_writer, encoded) = unbounded();
-    let (give_permit, permits) = unbounded();
-    for _ in 0..PERMITS_A_THREAD * threads {
-        give_permit.send(()).expect("the receiver is held here");
+        let read = move || run_pass(self.scan, &mut sink);
+        let (written, read) =
+            host::join(|| write_in_order(begun, give_permit, write), read).map_err(io::Error::other)?;
+        // A failure to write stops the read too, so it comes first.
+        written?;
+        read.map(drop).map_err(io::Error::other)
     }
-    let picker = |_| Picker {
-        shape,
-        schema: &schema,
-        indexes,
-        picked: Picked::default(),
-        encode: &encode,
-        permits: permits.clone(),
-        to_writer: to_writer.clone(),
-    };
-    let mut sink = HostSink { reader, workers: (0..threads).map(picker).collect() };
-    drop(to_writer);
-
-    let (written, read) = host::join(|| write_in_order(encoded, give_permit, write), move || run_pass(scan, &mut sink))
-        .map_err(io::Error::other)?;
-    // A failure to write stops the read too, so it comes first.
-    let written = written?;
-    read.map_err(io::Error::other)?;
-    expect_all(written, indexes)
-}
-
-/// Fails unless a point was written for each index.
-pub(super) fn expect_all(written: usize, indexes: &[u64]) -> io::Result<()> {
-    if written != indexes.len() {
-        let error = Error::input("these are not the points that were thinned");
-        return Err(io::Error::other(error.help("the inputs must not change until the output is written")));
-    }
-    Ok(())
 }
 
 /// Reads these columns of every point, in no order, and says whether `holds` is true of any segment.
 pub(crate) fn any_segment(
     scan: &Scan<'_>,
     places: &[usize],
-    threads: usize,
+    plan: WritingPlan,
     holds: impl Fn(&HostSegment<'_>) -> bool + Sync,
 ) -> Result<bool> {
     struct Search<'a>(&'a (dyn Fn(&HostSegment<'_>) -> bool + Sync), &'a AtomicBool);
@@ -110,120 +93,99 @@ pub(crate) fn any_segment(
         }
     }
     let found = AtomicBool::new(false);
-    let (request, layout) = Shape::Columns(places).request(&scan.source.schema());
-    let workers = (0..threads).map(|_| Search(&holds, &found)).collect();
-    run_pass(scan, &mut HostSink { reader: HostReader::new(request, &layout, threads, false)?, workers })?;
+    let schema = scan.source.schema();
+    let layout = Layout::new(&Vec::from_iter(places.iter().map(|&place| schema[place].dtype())), plan.segment_points());
+    let request = Request { columns: places.to_vec(), part_points: plan.batch_points };
+    let workers = (0..plan.threads).map(|_| Search(&holds, &found)).collect();
+    run_pass(scan, &mut HostSink { reader: HostReader::new(request, &layout, plan.threads, false)?, workers })?;
     Ok(found.into_inner())
 }
 
-impl Shape<'_> {
-    fn request(self, schema: &[Column]) -> (Request, Layout) {
-        let places = if let Self::Columns(places) = self { places } else { &[] };
-        let dtypes = Vec::from_iter(places.iter().map(|&place| schema[place].dtype()));
-        let mut layout = Layout::new(&dtypes, READ_AT_ONCE);
-        if let Self::Records { inputs, .. } = self {
-            layout.offsets = vec![0];
-            layout.bytes = READ_AT_ONCE * inputs.iter().map(|&(_, stride)| stride).max().unwrap_or(0);
-        }
-        (Request { columns: places.to_vec(), part_points: PART_POINTS }, layout)
-    }
+/// What some points of a part were encoded as, if there were any.
+struct Batch<T> {
+    encoded: Option<T>,
+    ends_part: bool,
 }
 
-/// A part's number, how many of its points were picked, and what they were encoded as if there were any.
-type Encoded<T> = (u64, usize, Option<T>);
+/// The number of a part that a thread has begun, and the channel for its batches.
+type Begun<T> = (u64, Receiver<Batch<T>>);
 
-/// Returns how many points were written. It stops early if a thread says, with `None`, that it has gone.
+/// It stops early at a part whose thread has failed.
 fn write_in_order<T>(
-    encoded: Receiver<Option<Encoded<T>>>,
+    begun: Receiver<Begun<T>>,
     give_permit: Sender<()>,
     mut write: impl FnMut(T) -> io::Result<()>,
-) -> io::Result<usize> {
+) -> io::Result<()> {
     let mut early = BTreeMap::new();
     let mut next_part = 0;
-    let mut written = 0;
-    while let Ok(Some((part, points, made))) = encoded.recv() {
-        early.insert(part, (points, made));
-        while let Some((points, made)) = early.remove(&next_part) {
-            made.map_or(Ok(()), &mut write)?;
-            written += points;
+    for (part, batches) in begun {
+        early.insert(part, batches);
+        while let Some(batches) = early.remove(&next_part) {
+            loop {
+                let Ok(Batch { encoded, ends_part }) = batches.recv() else { return Ok(()) };
+                encoded.map_or(Ok(()), &mut write)?;
+                if ends_part {
+                    break;
+                }
+            }
             next_part += 1;
             // If nobody listens, every part has been claimed.
             let _ = give_permit.send(());
         }
     }
-    Ok(written)
+    Ok(())
 }
 
-struct Picker<'a, T> {
-    shape: Shape<'a>,
-    schema: &'a [Column],
-    indexes: &'a [u64],
-    /// The points so far of the part at hand.
-    picked: Picked,
+/// One thread's share of the pass.
+struct Emitter<'a, T> {
+    emit: Emit<'a>,
+    picker: Picker<'a>,
+    /// Whether the part at hand is read. It is not if the writer has stopped, whose cause another thread reports.
+    is_read: bool,
     encode: &'a (dyn Fn(Picked) -> Result<T> + Sync),
     permits: Receiver<()>,
-    to_writer: Sender<Option<Encoded<T>>>,
+    to_writer: Sender<Begun<T>>,
+    /// The channel of the part at hand.
+    batches: Option<Sender<Batch<T>>>,
 }
 
-impl<T> Picker<'_, T> {
-    /// The places in the list of those indexes that are in a range.
-    fn numbers_in(&self, range: Range<u64>) -> Range<usize> {
-        let below = |end| self.indexes.partition_point(|&index| index < end);
-        below(range.start)..below(range.end)
+impl<T> Emitter<'_, T> {
+    fn send_batch(&mut self, ends_part: bool) -> Result<()> {
+        let picked = self.picker.take();
+        let encoded = if picked.indexes.is_empty() { None } else { Some((self.encode)(picked)?) };
+        let batches = self.batches.as_ref().expect("a part has begun");
+        self.is_read &= batches.send(Batch { encoded, ends_part }).is_ok();
+        Ok(())
     }
 }
 
-impl<T: Send> Worker for Picker<'_, T> {
+impl<T: Send> Worker for Emitter<'_, T> {
     const SPAN: &'static str = "read and pick";
 
     fn is_ready(&mut self) -> bool {
         self.permits.recv().is_ok()
     }
 
+    fn begin_part(&mut self, claimed: &ClaimedPart<'_>) -> Result<()> {
+        let (sender, batches) = bounded(1);
+        self.batches = Some(sender);
+        let input = claimed.part.input();
+        self.is_read = self.to_writer.send((claimed.number, batches)).is_ok() && (self.emit.reads)(input);
+        if self.is_read { self.picker.begin_input(input) } else { Ok(()) }
+    }
+
     fn wants(&self, indexes: Range<u64>) -> bool {
-        !self.numbers_in(indexes).is_empty()
+        self.is_read && self.emit.choice.may_keep(indexes)
     }
 
     fn visit(&mut self, segment: &HostSegment<'_>) -> Result<()> {
-        let numbers = self.numbers_in(segment.first_index..segment.first_index + segment.points as u64);
-        let rows = self.indexes[numbers.clone()].iter().map(|index| (index - segment.first_index) as usize);
-        if self.picked.columns.is_empty() {
-            self.picked = Picked { columns: vec![Vec::new(); segment.columns.len()], numbers: numbers.clone() };
+        if self.picker.len() >= self.emit.plan.batch_points {
+            self.send_batch(false)?;
         }
-        self.picked.numbers.end = numbers.end;
-        for (at, (picked, stored)) in self.picked.columns.iter_mut().zip(segment.columns).enumerate() {
-            let start = picked.len();
-            let size = match self.shape {
-                Shape::Columns(places) => self.schema[places[at]].dtype().size(),
-                Shape::Records { inputs, .. } => {
-                    inputs[inputs.partition_point(|&(end, _)| end <= segment.first_index)].1
-                }
-            };
-            for row in rows.clone() {
-                picked.extend_from_slice(&stored[row * size..][..size]);
-            }
-            if let Shape::Columns(places) = self.shape
-                && self.schema[places[at]].is_scaled()
-            {
-                picked.resize(start + numbers.len() * size_of::<f64>(), 0);
-                segment.decodes[at].widen_in_place(self.schema[places[at]].dtype(), &mut picked[start..]);
-            }
-        }
-        Ok(())
+        self.picker.pick(segment)
     }
 
-    fn end_part(&mut self, number: u64) -> Result<()> {
-        let picked = std::mem::take(&mut self.picked);
-        let points = picked.numbers.len();
-        let made = if points > 0 { Some((self.encode)(picked)?) } else { None };
-        // If nobody listens, the writer has failed.
-        self.to_writer.send(Some((number, points, made))).map_err(|_| Error::cancelled())
-    }
-}
-
-impl<T> Drop for Picker<'_, T> {
-    /// A picker goes before the others only if it has failed. The writer must not wait for its part.
-    fn drop(&mut self) {
-        let _ = self.to_writer.send(None);
+    fn end_part(&mut self) -> Result<()> {
+        self.send_batch(true)
     }
 }

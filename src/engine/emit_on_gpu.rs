@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crossbeam_channel::{Sender, bounded};
 
-use super::emit::{Picked, Shape, expect_all};
+use super::pick::{Picked, Shape};
 use super::{Devices, Scan, run_pass};
 use crate::backend::PassSpec;
 use crate::backend::cuda::{Cuda, Pick, PickedRun};
@@ -75,33 +75,24 @@ impl GpuPicker {
 }
 
 impl PickPlan<'_> {
-    /// As [`emit`](super::emit::emit).
+    /// As [`Emit::run`](super::emit::Emit::run), for the points with these indexes.
     pub(crate) fn emit<T: Send>(
         &self,
         scan: &Scan<'_>,
         indexes: &[u64],
         threads: usize,
         encode: impl Fn(Picked) -> Result<T> + Sync,
-        mut write: impl FnMut(T) -> io::Result<()>,
+        write: impl FnMut(T) -> io::Result<()>,
     ) -> io::Result<()> {
         let affordable = self.cuda.budget.host.bytes() as usize / 4 / self.plan.buffers.bytes();
         let (to_encoders, waiting) = bounded(affordable.min(MOST_WAITING));
-        let encode = |waiting: Waiting, (): &mut ()| {
-            let points = waiting.numbers.len();
-            Ok((points, encode(self.unpacked(waiting)).map_err(io::Error::other)?))
-        };
-        let mut points_written = 0;
-        let count_and_write = |(points, encoded)| {
-            points_written += points;
-            write(encoded)
-        };
-        let write_all = || host::in_order(waiting.into_iter(), threads, encode, count_and_write);
+        let encode = |waiting, (): &mut ()| encode(self.unpacked(waiting, indexes)).map_err(io::Error::other);
+        let write_all = || host::in_order(waiting.into_iter(), threads, encode, write);
         let (written, read) =
             host::join(write_all, || self.read(scan, indexes, to_encoders)).map_err(io::Error::other)?;
         // A failure to encode or to write stops the read too, so it comes first.
         written?;
-        read.map_err(io::Error::other)?;
-        expect_all(points_written, indexes)
+        read.map_err(io::Error::other)
     }
 
     /// The fields of a record, if points come back as records.
@@ -137,9 +128,12 @@ impl PickPlan<'_> {
         indexes.partition_point(|&index| index < end)
     }
 
-    fn unpacked(&self, Waiting { bytes, decodes, numbers }: Waiting) -> Picked {
-        if self.record().is_some() {
-            return Picked { columns: vec![bytes], numbers };
+    /// Only records say which input they are from.
+    fn unpacked(&self, Waiting { bytes, decodes, numbers }: Waiting, indexes: &[u64]) -> Picked {
+        let indexes = indexes[numbers.clone()].to_vec();
+        if let Shape::Records { inputs, .. } = self.shape {
+            let input = inputs.partition_point(|&(end, _)| end <= indexes[0]);
+            return Picked { input, columns: vec![bytes], values: Vec::new(), indexes };
         }
         let mut rest = &bytes[..];
         let values_of = |(column, decode): (&Column, Decode)| {
@@ -152,6 +146,6 @@ impl PickPlan<'_> {
             values
         };
         let columns = self.spec.program.inputs.iter().map(|input| &input.column).zip(decodes).map(values_of).collect();
-        Picked { columns, numbers }
+        Picked { columns, indexes, ..Picked::default() }
     }
 }

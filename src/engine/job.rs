@@ -23,6 +23,7 @@ pub(crate) struct JobSpec {
     pub cells: GridSpec,
     pub statistics: Vec<Named>,
     pub filters: Vec<Syntax>,
+    pub sets: Vec<Named>,
     pub kernel: Option<Kernel>,
     pub derived: Derivations,
     pub radius: Option<f64>,
@@ -44,6 +45,7 @@ impl JobSpec {
             cells: GridSpec { division, bounds: None, origin: None, axes: None, wrap: Vec::new(), tile: None },
             statistics: Vec::new(),
             filters: Vec::new(),
+            sets: Vec::new(),
             kernel: None,
             derived: Derivations::default(),
             radius: None,
@@ -54,6 +56,22 @@ impl JobSpec {
             checkpoint_every: Duration::from_secs(300),
             monitor: Monitor::default(),
             grid_checks: Vec::new(),
+        }
+    }
+
+    /// A job with no cells, which writes points.
+    pub(crate) fn for_points() -> Self {
+        Self::new(Division::Cell(Vec::new()))
+    }
+
+    /// Fails if the job has more than [`Selection`](super::points::Selection) uses.
+    pub(crate) fn expect_no_cells(&self) -> Result<()> {
+        self.expect_no_checkpoint("a job that writes points")?;
+        let has_no_cells = GridSpec { bounds: None, ..self.cells.clone() } == Self::for_points().cells;
+        match has_no_cells && self.expect_only_cells("").is_ok() {
+            true => Ok(()),
+            false => Err(Error::usage("a job that writes points takes no cells, statistics, kernel, radius or fill")
+                .help("begin it with `Job::points`")),
         }
     }
 
@@ -118,6 +136,9 @@ impl JobSpec {
 
     /// A program that bins and filters the points, and has no planes yet.
     pub(super) fn filtering_program(&self, columns: Vec<Column>, stats: &SourceStats) -> Result<Program> {
+        if !self.sets.is_empty() {
+            return Err(Error::usage("only a job that writes points can set columns").help("derive the column instead"));
+        }
         if self.first_index as f64 >= WHOLE_LIMIT {
             return Err(Error::usage("the first index must be below 2^53").because("larger indexes are not exact"));
         }

@@ -132,6 +132,7 @@ impl JobSpec {
             cells,
             statistics,
             filters,
+            sets,
             kernel,
             derived,
             radius,
@@ -145,7 +146,7 @@ impl JobSpec {
             checkpoint_every: _,
             grid_checks: _,
         } = self;
-        (cells, statistics, filters) == (&other.cells, &other.statistics, &other.filters)
+        (cells, statistics, filters, sets) == (&other.cells, &other.statistics, &other.filters, &other.sets)
             && (radius, fill, resident) == (&other.radius, &other.fill, &other.resident)
             && are_alike((kernel.as_ref(), derived), (other.kernel.as_ref(), &other.derived))
     }

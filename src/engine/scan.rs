@@ -76,10 +76,15 @@ impl<'a> Scan<'a> {
             let range = [axis.edge(0) - beyond, axis.edge(axis.cells()) + beyond];
             ranges.extend(place.map(|place| (place, range)));
         }
+        self.prune_to(&Area { ranges, keeps_indexes, is_checked: false });
+    }
+
+    /// Leaves out what is surely outside an area.
+    pub(super) fn prune_to(&mut self, area: &Area) {
         // The first points of a pruned source would be other points.
         if self.limit.is_none() {
-            self.pruned = self.source.prune(&Area { ranges, keeps_indexes, is_checked: false });
-            self.keeps_indexes = keeps_indexes;
+            self.pruned = self.source.prune(area);
+            self.keeps_indexes = area.keeps_indexes;
         }
     }
 
@@ -105,11 +110,18 @@ impl<'a> Scan<'a> {
 
     /// Copies the program's columns to a temporary file, so that they can be read again. That takes a pass.
     pub(super) fn spool(&mut self, program: &Program) -> Result<()> {
-        let layout = Layout::new(&program.stored_dtypes(), SPOOLED_AT_ONCE);
-        let reader = HostReader::new(program.request(SPOOLED_AT_ONCE), &layout, 1, false)?;
+        self.spool_columns(program.stored_places())
+    }
+
+    /// Like [`spool`](Self::spool), for the columns at these places in the schema.
+    pub(crate) fn spool_columns(&mut self, places: Vec<usize>) -> Result<()> {
+        let schema = self.source.schema();
+        let layout = Layout::new(&Vec::from_iter(places.iter().map(|&place| schema[place].dtype())), SPOOLED_AT_ONCE);
+        let request = Request { columns: places.clone(), part_points: SPOOLED_AT_ONCE };
+        let reader = HostReader::new(request, &layout, 1, false)?;
         let mut sink = HostSink { reader, workers: vec![SpoolWriter::new()?] };
         run_pass(self, &mut sink)?;
-        self.spool = Some(sink.workers.remove(0).finish(self.cloud(), program.stored_places())?);
+        self.spool = Some(sink.workers.remove(0).finish(self.cloud(), places)?);
         Ok(())
     }
 

@@ -39,6 +39,9 @@ impl GridSpec {
     /// Checks that the options agree with each other, and returns the columns to bin on.
     pub(crate) fn axis_names(&self) -> Result<Vec<&str>> {
         let (option, given) = match &self.division {
+            Division::Cell(sizes) if sizes.is_empty() => {
+                return Err(Error::usage("the job has no cells").help("give it a cell size or a shape"));
+            }
             Division::Cell(sizes) => ("cell", sizes.len()),
             Division::Shape(counts) => ("shape", counts.len()),
         };

@@ -12,7 +12,7 @@ use crate::source::points::Skipped;
 pub struct Report {
     /// What became of the points.
     pub points: Counts,
-    /// After thinning, how many points were kept.
+    /// For a job that thins or writes points, how many it kept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kept: Option<u64>,
     /// With a ground model, how many of the points that were read had no `height`.

@@ -16,7 +16,7 @@ pub(crate) use values::encode_band;
 
 use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::Serialize;
 
@@ -74,6 +74,10 @@ const WRITERS: &[Writer] = &[
 /// ```
 pub struct Outputs {
     targets: Vec<(AtomicFile, Content)>,
+    /// The results that have `{name}` in their paths. Their files are known only once the inputs are.
+    patterns: Vec<PathBuf>,
+    /// The files other than points that those must not replace.
+    spared: Mutex<Vec<PathBuf>>,
     dtype: Option<Dtype>,
     scales: Option<[f64; 3]>,
     cancel: Cancel,
@@ -88,8 +92,17 @@ enum Content {
 
 impl Outputs {
     /// Each path's extension chooses its format, and `-` is CSV on standard output.
+    ///
+    /// For points, a path with `{name}` in it stands for a file for each input, and its folders are made if need be.
     pub fn new(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
-        let outputs = Self { targets: Vec::new(), dtype: None, scales: None, cancel: Cancel::new() };
+        let outputs = Self {
+            targets: Vec::new(),
+            patterns: Vec::new(),
+            spared: Mutex::default(),
+            dtype: None,
+            scales: None,
+            cancel: Cancel::new(),
+        };
         paths.into_iter().try_fold(outputs, |outputs, path| outputs.with(path.as_ref(), Content::Result))
     }
 
@@ -132,7 +145,22 @@ impl Outputs {
     /// Fails if an output would replace this file, such as a kernel's source.
     #[cfg(feature = "cli")]
     pub(crate) fn spare_file(&self, input: impl AsRef<Path>) -> Result<()> {
+        self.spared.lock().unwrap_or_else(PoisonError::into_inner).push(input.as_ref().into());
         self.spare_paths([input.as_ref()].into_iter())
+    }
+
+    fn spared_files(&self) -> Vec<PathBuf> {
+        self.spared.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Fails if an output stands for a file for each input.
+    fn expect_no_patterns(&self) -> Result<()> {
+        match self.patterns.first() {
+            Some(pattern) => Err(Error::usage(format!("cannot write {}", pattern.display()))
+                .because("`{name}` gives a file of points for each input, and this job writes no points")
+                .help("give the output a name of its own")),
+            None => Ok(()),
+        }
     }
 
     fn spare_paths<'a>(&self, mut inputs: impl Iterator<Item = &'a Path>) -> Result<()> {
@@ -141,6 +169,7 @@ impl Outputs {
 
     /// Fails unless each output is in a format that can show a grid with this many axes.
     pub(crate) fn accept_grid(&self, axes: usize) -> Result<()> {
+        self.expect_no_patterns()?;
         self.accept(&WRITERS.iter().flat_map(|writer| writer.extensions).copied().collect::<Vec<_>>())?;
         match self.results().find(|target| axes < writer_for(&target.extension()).axes) {
             Some(target) => Err(Error::usage(format!("cannot write {}", target.path.display()))
@@ -197,6 +226,7 @@ impl Outputs {
 
     /// Writes only the [report](Self::report) and the [timeline](Self::timeline), for a job whose result is not a file.
     pub fn write_report(&self, report: &Report) -> Result<()> {
+        self.expect_no_patterns()?;
         if let Some(target) = self.results().next() {
             return Err(Error::usage(format!("this job has no result to write to {}", target.path.display())));
         }
@@ -248,6 +278,10 @@ impl Outputs {
     }
 
     fn with(mut self, path: &Path, content: Content) -> Result<Self> {
+        if matches!(content, Content::Result) && points::is_pattern(path) {
+            self.patterns.push(path.into());
+            return Ok(self);
+        }
         let target = AtomicFile::new(path)?;
         if self.targets.iter().any(|(other, _)| other.is_same(&target)) {
             return Err(Error::usage(format!("{} is named as an output twice", path.display())));

@@ -15,6 +15,7 @@ mod storage;
 mod table;
 mod transfer;
 mod windows;
+mod writing;
 
 pub(crate) use budget::{DeviceBudget, MemoryBudget, Shortfall, Tuning, first_fitting};
 pub(crate) use cpu::{CpuPlan, QUEUE_LENGTH, QUEUES};
@@ -28,6 +29,7 @@ pub(crate) use storage::{Extent, Finish, Storage};
 pub(crate) use table::PassPlan;
 pub use table::{Allocation, Place, Plan};
 pub(crate) use transfer::{RingShape, Transfer};
+pub(crate) use writing::{WriterNeeds, WritingPlan};
 
 use crate::geometry::{AxisRange, SparseCellIndex};
 use crate::program::kernel::Program;

@@ -21,6 +21,11 @@ pub(crate) trait Worker: Send {
         true
     }
 
+    /// Is called with each part that has been claimed, before it is read.
+    fn begin_part(&mut self, _part: &ClaimedPart<'_>) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether the points with these indexes, which are the rest of a part, must be decoded.
     fn wants(&self, _indexes: Range<u64>) -> bool {
         true
@@ -28,8 +33,8 @@ pub(crate) trait Worker: Send {
 
     fn visit(&mut self, segment: &HostSegment<'_>) -> Result<()>;
 
-    /// Is called after the last segment of the part with this number.
-    fn end_part(&mut self, _number: u64) -> Result<()> {
+    /// Is called after the last segment of each part.
+    fn end_part(&mut self) -> Result<()> {
         Ok(())
     }
 
@@ -128,6 +133,7 @@ fn read_part<W: Worker>(
     scan: &ScanContext<'_>,
 ) -> Result<u64> {
     let _span = scan.timeline.map(|timeline| timeline.span(W::SPAN));
+    worker.begin_part(&claimed)?;
     let indexes = claimed.indexes.unwrap_or(0..0);
     let mut next_index = indexes.start;
     loop {
@@ -142,7 +148,7 @@ fn read_part<W: Worker>(
             break;
         }
     }
-    worker.end_part(claimed.number)?;
+    worker.end_part()?;
     Ok(next_index - indexes.start)
 }
 

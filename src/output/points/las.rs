@@ -2,9 +2,12 @@
 
 use std::io::{self, Seek, SeekFrom, Write};
 
+use super::files::Batches;
+#[cfg(feature = "laz")]
+use super::laz::{Compressor, Compressors};
 use crate::output::OutputFile;
 use crate::source::crs::{Crs, GeoKeys};
-use crate::source::formats::{Record, number};
+use crate::source::formats::{Record, RecordSummary, number};
 use crate::source::points::{Column, Decode, Dtype, Scale};
 use crate::util::error::{Error, ErrorKind, Result};
 
@@ -13,7 +16,18 @@ const INTERNAL_WAVEFORMS_BIT: u8 = 2;
 const WKT_BIT: u8 = 16;
 const WEEK: f64 = 604_800.0;
 
+/// The usual size of a chunk of LAZ, which every reader takes.
+pub(super) const CHUNK_POINTS: usize = 50_000;
+/// For each thread, how many chunks may be being compressed or waiting to be written.
+pub(super) const CHUNKS_A_THREAD: usize = 2;
+
+/// About what compressing records of this size takes for each thread: the chunks, one being filled, and a coder.
+pub(super) fn compressor_bytes(stride: usize) -> usize {
+    (CHUNKS_A_THREAD + 1) * CHUNK_POINTS * stride + (2 << 20)
+}
+
 /// What a file is, but for its points.
+#[derive(Clone)]
 pub(super) struct Outline {
     /// A header of the right version and size. All that depends on the rest is overwritten.
     pub head: Vec<u8>,
@@ -100,25 +114,87 @@ impl Outline {
         })
     }
 
+    /// Raises the version to the first that has the point format.
+    pub(super) fn allow_format(&mut self) {
+        let (minor, size) = match self.format {
+            0..2 => return,
+            2..4 => (2, 227),
+            4..6 => (3, 235),
+            _ => (4, 375),
+        };
+        if self.head[25] >= minor {
+            return;
+        }
+        // A writer may have put bytes of its own after the older header's fields.
+        self.head.truncate(if self.head[25] == 3 { 235 } else { 227 });
+        self.head.resize(size, 0);
+        self.head[25] = minor;
+        put(&mut self.head, 94, size as u16);
+    }
+
     fn is_modern(&self) -> bool {
         self.head[25] >= 4 && self.head.len() >= 375
     }
 }
 
-pub(super) struct Writer<'a> {
+/// Consecutive points of a file.
+pub(super) struct LasBatch {
+    /// Their records, or one chunk of LAZ.
+    pub bytes: Vec<u8>,
+    pub summary: RecordSummary,
+    /// A chunk must begin where one of the file's does, and have [`CHUNK_POINTS`] unless it is the last.
+    pub is_chunk: bool,
+}
+
+impl LasBatch {
+    pub(super) fn of_records(records: Vec<u8>, format: u8, stride: usize) -> Self {
+        Self { summary: RecordSummary::of(&records, format, stride), bytes: records, is_chunk: false }
+    }
+}
+
+/// Writes any number of files, from any threads. Those that are LAZ share the threads that compress.
+pub(super) struct LasFiles {
+    #[cfg(feature = "laz")]
+    compressors: Option<Compressors>,
+}
+
+impl LasFiles {
+    #[cfg_attr(not(feature = "laz"), expect(unused_variables))]
+    pub(super) fn new(is_compressed: bool, threads: usize) -> Result<Self> {
+        Ok(Self {
+            #[cfg(feature = "laz")]
+            compressors: is_compressed.then(|| Compressors::new(threads)).transpose()?,
+        })
+    }
+
+    pub(super) fn write(
+        &self,
+        outline: Outline,
+        mut batches: Batches<LasBatch>,
+        sink: &mut OutputFile,
+    ) -> io::Result<()> {
+        let mut writer = Writer::new(outline, self, sink)?;
+        batches.try_for_each(|batch| writer.push(batch?))?;
+        writer.finish()
+    }
+}
+
+struct Writer<'a> {
     outline: Outline,
     sink: &'a mut OutputFile,
     #[cfg(feature = "laz")]
-    compressor: Option<super::laz::Compressor>,
-    by_return: [u64; 16],
-    ranges: [[i32; 2]; 3],
-    times: [f64; 2],
+    compressor: Option<Compressor<'a>>,
+    summary: RecordSummary,
 }
 
 impl<'a> Writer<'a> {
-    pub(super) fn new(mut outline: Outline, compressed: bool, sink: &'a mut OutputFile) -> io::Result<Self> {
+    #[cfg_attr(not(feature = "laz"), expect(unused_variables))]
+    fn new(mut outline: Outline, files: &'a LasFiles, sink: &'a mut OutputFile) -> io::Result<Self> {
         #[cfg(feature = "laz")]
-        let compressor = compressed.then(|| super::laz::Compressor::new(&mut outline)).transpose()?;
+        let compressor = files.compressors.as_ref().map(|shared| Compressor::new(&mut outline, shared)).transpose()?;
+        #[cfg(not(feature = "laz"))]
+        let compressor = None::<()>;
+        let compressed = compressor.is_some();
         let Outline { head, records, format, .. } = &mut outline;
         let plain: Vec<_> = records.iter().filter(|record| !record.extended).map(encoded).collect::<io::Result<_>>()?;
         // LAS 1.0 alone marks where its points begin.
@@ -133,33 +209,25 @@ impl<'a> Writer<'a> {
             sink,
             #[cfg(feature = "laz")]
             compressor,
-            by_return: [0; 16],
-            ranges: [[i32::MAX, i32::MIN]; 3],
-            times: [f64::INFINITY, f64::NEG_INFINITY],
+            summary: RecordSummary::EMPTY,
         })
     }
 
-    pub(super) fn push(&mut self, records: &[u8]) -> io::Result<()> {
-        let modern = self.outline.format >= 6;
-        for record in records.chunks_exact(self.outline.stride) {
-            for ([least, greatest], value) in self.ranges.iter_mut().zip(number::<[i32; 3]>(record, 0)) {
-                *least = value.min(*least);
-                *greatest = value.max(*greatest);
-            }
-            self.by_return[usize::from(record[14] & if modern { 15 } else { 7 })] += 1;
-            // A time of zero is no time.
-            if let Some(time) = modern.then(|| number::<f64>(record, 22)).filter(|&time| time != 0.0) {
-                self.times = [self.times[0].min(time), self.times[1].max(time)];
-            }
-        }
+    fn push(&mut self, LasBatch { bytes, summary, is_chunk }: LasBatch) -> io::Result<()> {
+        // Readers find a point by the number of its chunk.
+        let is_between_chunks = self.summary.points().is_multiple_of(CHUNK_POINTS as u64);
+        self.summary.merge(&summary);
         #[cfg(feature = "laz")]
-        if let Some(compressor) = &mut self.compressor {
-            return compressor.push(records, self.sink);
+        match &mut self.compressor {
+            Some(compressor) if !is_chunk => return compressor.push(bytes, self.sink),
+            Some(compressor) if is_between_chunks => return compressor.push_chunk(&bytes, self.sink),
+            _ => {}
         }
-        self.sink.write_all(records)
+        assert!(!is_chunk, "a chunk has no place here; between chunks: {is_between_chunks}");
+        self.sink.write_all(&bytes)
     }
 
-    pub(super) fn finish(mut self) -> io::Result<()> {
+    fn finish(mut self) -> io::Result<()> {
         #[cfg(feature = "laz")]
         if let Some(compressor) = self.compressor.take() {
             compressor.finish(number::<u32>(&self.outline.head, 96).into(), self.sink)?;
@@ -168,7 +236,7 @@ impl<'a> Writer<'a> {
         let extended = Vec::from_iter(self.outline.records.iter().filter(|record| record.extended));
         extended.iter().try_for_each(|record| self.sink.write_all(&encoded(record)?))?;
         let count = extended.len() as u32;
-        let points = self.by_return.iter().sum::<u64>();
+        let points = self.summary.points();
         self.describe_points(points)?;
         if self.outline.is_modern() {
             put(&mut self.outline.head, 235, if count > 0 { end } else { 0 });
@@ -181,6 +249,7 @@ impl<'a> Writer<'a> {
     fn describe_points(&mut self, points: u64) -> io::Result<()> {
         let modern = self.outline.is_modern();
         let Outline { head, format, stride, scales, .. } = &mut self.outline;
+        let RecordSummary { by_return, ranges, times } = self.summary;
         put_text(&mut head[58..90], concat!("gridfold ", env!("CARGO_PKG_VERSION")));
         put(head, 105, *stride as u16);
         let legacy = u32::try_from(points).ok().filter(|_| *format < 6 || !modern);
@@ -188,8 +257,8 @@ impl<'a> Writer<'a> {
             return Err(io::Error::other("there are more points than this version of LAS can count"));
         }
         put(head, 107, legacy.unwrap_or(0));
-        put(head, 111, std::array::from_fn::<_, 5, _>(|at| legacy.map_or(0, |_| self.by_return[at + 1] as u32)));
-        for (axis, (&scale, range)) in scales.iter().zip(self.ranges).enumerate() {
+        put(head, 111, std::array::from_fn::<_, 5, _>(|at| legacy.map_or(0, |_| by_return[at + 1] as u32)));
+        for (axis, (&scale, range)) in scales.iter().zip(ranges).enumerate() {
             let decode = Decode::new(&Column::new("", Dtype::I32), Dtype::I32, scale);
             let [a, b] = range.map(|end| if points > 0 { decode.value(end) } else { 0.0 });
             put(head, 131 + 8 * axis, scale.scale);
@@ -198,9 +267,9 @@ impl<'a> Writer<'a> {
         }
         if modern {
             put(head, 247, points);
-            put(head, 255, std::array::from_fn::<_, 15, _>(|at| self.by_return[at + 1]));
+            put(head, 255, std::array::from_fn::<_, 15, _>(|at| by_return[at + 1]));
         }
-        let [earliest, latest] = if self.times[0] <= self.times[1] { self.times } else { [0.0; 2] };
+        let [earliest, latest] = if times[0] <= times[1] { times } else { [0.0; 2] };
         if head[25] >= 5 && head.len() >= 391 {
             put(head, 375, [latest, earliest]);
         }

@@ -1,15 +1,10 @@
 //! Where each column of a table goes in a LAS 1.4 record: in the field of its name if that can hold it, and else in extra bytes.
 
-use std::io;
-
-use super::kept::{Picker, Table, value};
-use crate::engine::emit::Picked;
+use super::las_sets::LONGEST_NAME;
+use super::table::{Rows, View, value};
 use crate::source::points::Dtype;
 use crate::util::error::Result;
 use crate::util::naming;
-
-/// The most bytes in the name of a field of extra bytes.
-const LONGEST_NAME: usize = 32;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Slot {
@@ -49,24 +44,15 @@ pub(super) struct Values {
 }
 
 impl Values {
-    const NONE: Self =
+    pub(super) const NONE: Self =
         Self { range: [f64::INFINITY, f64::NEG_INFINITY], are_whole: true, have_three_places: true, has_nan: false };
 
-    /// For each column. This reads the kept points.
-    pub(super) fn of(table: &Table<'_>, picker: Picker<'_>) -> io::Result<Vec<Self>> {
-        let dtypes = table.dtypes();
-        let of_rows = |rows: Picked| {
-            let of_column = |(bytes, &dtype): (&Vec<u8>, &Dtype)| {
-                (0..rows.numbers.len()).map(|row| Self::of_one(value(bytes, dtype, row))).fold(Self::NONE, Self::join)
-            };
-            Ok(Vec::from_iter(rows.columns.iter().zip(&dtypes).map(of_column)))
+    /// For each column.
+    pub(super) fn of(rows: &Rows, dtypes: &[Dtype]) -> Vec<Self> {
+        let of_column = |(bytes, &dtype): (&Vec<u8>, &Dtype)| {
+            (0..rows.indexes.len()).map(|row| Self::of_one(value(bytes, dtype, row))).fold(Self::NONE, Self::join)
         };
-        let mut all = vec![Self::NONE; dtypes.len()];
-        table.each(picker, of_rows, |found| {
-            all.iter_mut().zip(found).for_each(|(all, found)| *all = all.join(found));
-            Ok(())
-        })?;
-        Ok(all)
+        rows.columns.iter().zip(dtypes).map(of_column).collect()
     }
 
     fn of_one(value: f64) -> Self {
@@ -74,7 +60,7 @@ impl Values {
         Self { range: [value; 2], are_whole: value.fract() == 0.0, have_three_places, has_nan: value.is_nan() }
     }
 
-    fn join(self, other: Self) -> Self {
+    pub(super) fn join(self, other: Self) -> Self {
         Self {
             range: [self.range[0].min(other.range[0]), self.range[1].max(other.range[1])],
             are_whole: self.are_whole && other.are_whole,
@@ -110,15 +96,21 @@ pub(super) struct Fields {
 }
 
 impl Fields {
-    pub(super) fn new(table: &Table<'_>, values: &[Values], picker: Picker<'_>) -> Result<Self> {
-        let claimed = claims(table);
+    /// `exceeds_8_bits` says whether any point has more than 255 in these of the table's columns.
+    pub(super) fn new(
+        view: &View,
+        values: &[Values],
+        exceeds_8_bits: &mut dyn FnMut(Vec<usize>) -> Result<bool>,
+    ) -> Result<Self> {
+        let claimed = claims(view);
         let is_colour = |at: &usize| [RED, GREEN, BLUE].map(Some).contains(&claimed[*at]);
         // A colour's three channels are kept together.
         let companions = |at: usize| match is_colour(&at) {
             true => (0..claimed.len()).filter(is_colour).collect(),
             false => vec![at],
         };
-        let fits = |at: usize| claimed[at].is_some_and(|slot| values[at].fit(slot));
+        // A value that is set is rounded to its field, or else is an error.
+        let fits = |at: usize| claimed[at].is_some_and(|slot| view.columns[at].set.is_some() || values[at].fit(slot));
         let slots: Vec<_> =
             (0..claimed.len()).map(|at| claimed[at].filter(|_| companions(at).into_iter().all(fits))).collect();
         let has = |wanted: &[Slot]| slots.iter().flatten().any(|slot| wanted.contains(slot));
@@ -134,12 +126,12 @@ impl Fields {
         for slots_of_kind in [&[RED, GREEN, BLUE][..], &[INFRARED]] {
             let is_of_kind = |&at: &usize| slots[at].is_some_and(|slot| slots_of_kind.contains(&slot));
             let channels = Vec::from_iter((0..slots.len()).filter(is_of_kind));
-            if has_8_bits(table, &channels, values, picker)? {
+            if has_8_bits(view, &channels, values, exceeds_8_bits)? {
                 scaled.extend(channels);
             }
         }
         let mut fields = Self { format, stride, columns: Vec::new(), notes: Vec::new() };
-        for (at, column) in table.columns.iter().enumerate() {
+        for (at, column) in view.columns.iter().map(|own| &own.column).enumerate() {
             let placed = match slots[at] {
                 Some(slot) => Placed { slot, factor: if scaled.contains(&at) { 256.0 } else { 1.0 }, extra_name: None },
                 None => fields.add_extra_bytes(column.name(), column.dtype(), claimed[at].is_some()),
@@ -181,21 +173,46 @@ impl Fields {
     }
 }
 
-/// A 16-bit column is taken at its word, however dark it is. Of other types the points that were not kept are asked too.
-fn has_8_bits(table: &Table<'_>, channels: &[usize], kept: &[Values], picker: Picker<'_>) -> Result<bool> {
-    let dtype = |at: usize| table.columns[at].dtype();
+/// A 16-bit column is taken at its word, however dark it is, and so is a new one. Of other types the points that were
+/// not kept are asked too.
+fn has_8_bits(
+    view: &View,
+    channels: &[usize],
+    kept: &[Values],
+    exceeds_8_bits: &mut dyn FnMut(Vec<usize>) -> Result<bool>,
+) -> Result<bool> {
+    let Some(stored) = channels.iter().map(|&at| Some(view.columns[at].stored?.0)).collect() else { return Ok(false) };
+    let dtype = |at: usize| view.columns[at].column.dtype();
     if channels.iter().any(|&at| dtype(at) == Dtype::U16 || kept[at].range[1] > 255.0) {
         return Ok(false);
     }
-    Ok(channels.iter().all(|&at| dtype(at) == Dtype::U8) || !table.exceeds(channels, 255.0, picker)?)
+    Ok(channels.iter().all(|&at| dtype(at) == Dtype::U8) || !exceeds_8_bits(stored)?)
 }
 
 /// For each column, the field of its name, unless an earlier column has that.
-fn claims(table: &Table<'_>) -> Vec<Option<Slot>> {
+fn claims(view: &View) -> Vec<Option<Slot>> {
     let mut unused = FIELDS.to_vec();
     let mut claim = |name: &str| {
         let at = unused.iter().position(|(field, _)| naming::plain(field) == naming::plain(name))?;
         Some(unused.remove(at).1)
     };
-    table.columns.iter().map(|column| claim(column.name())).collect()
+    view.columns.iter().map(|own| claim(own.column.name())).collect()
+}
+
+/// The name of the standard field in a slot.
+pub(super) fn field_name(slot: Slot) -> Option<&'static str> {
+    FIELDS.into_iter().find(|&(_, own)| own == slot).map(|(name, _)| name)
+}
+
+/// The view with `f64` for each column that is set and has a field, so that only the field limits its values.
+///
+/// Colours keep their type, which tells how many bits they have.
+pub(super) fn widened(view: &View) -> View {
+    let mut wide = view.clone();
+    for (own, slot) in wide.columns.iter_mut().zip(claims(view)) {
+        if own.set.is_some() && slot.is_some_and(|slot| ![RED, GREEN, BLUE, INFRARED].contains(&slot)) {
+            own.column = own.column.clone().retyped(Dtype::F64);
+        }
+    }
+    wide
 }

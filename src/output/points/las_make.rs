@@ -1,15 +1,18 @@
 //! LAS 1.4 from another format. The kept points are read twice: first to see which fields and offsets suit them.
 
-use std::io;
+use std::collections::HashMap;
 
-use super::kept::{Picker, Table, value};
-use super::las::{Outline, Writer, put, put_text, record, round_offset, stored};
-use super::las_fields::{Fields, Placed, Slot, Values};
-use crate::engine::emit::Picked;
-use crate::output::OutputFile;
+use super::las::{LasBatch, LasFiles, Outline, put, put_text, record, round_offset, stored};
+use super::las_fields::{Fields, Placed, Slot, Values, field_name, widened};
+use super::las_sets::describe_extra_bytes;
+use super::set;
+use super::table::{Rows, View, value};
+use super::tables::Tables;
+use crate::grid::Thinned;
 use crate::source::crs::Crs;
-use crate::source::formats::Record;
+use crate::source::formats::{FieldSlot, PointFormat};
 use crate::source::points::{Dtype, Scale};
+use crate::util::atomic_file::Draft;
 use crate::util::error::Result;
 use crate::util::naming;
 
@@ -17,69 +20,96 @@ use crate::util::naming;
 const STEP: f64 = 0.001;
 const STEP_IN_DEGREES: f64 = 1e-7;
 
-/// `steps` are those that the user chose for x, y and z. Returns notes that a user should see.
+/// `steps` are those that the user chose for x, y and z.
 pub(super) fn write(
-    table: &Table<'_>,
-    picker: Picker<'_>,
+    tables: Tables<'_>,
     steps: Option<[f64; 3]>,
-    compressed: bool,
-    sink: &mut OutputFile,
-) -> io::Result<Vec<String>> {
-    let values = Values::of(table, picker)?;
-    let fields = Fields::new(table, &values, picker).map_err(io::Error::other)?;
+    is_compressed: bool,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Draft<'static>>> {
+    let reader = tables.files.reader;
+    // The centroid of whole numbers is whole in every format.
+    let widen = |view: &View| if reader.thinned().is_some() { view.clone() } else { widened(view) };
+    let views = &Vec::from_iter(tables.views.iter().map(widen));
+    let tables = Tables { views, ..tables };
+    let mut values = Vec::from_iter(views.iter().map(|view| vec![Values::NONE; view.columns.len()]));
+    tables.look_ahead(
+        &tables.table.places,
+        |file, picked| Ok(Values::of(&views[file].rows(picked)?, &views[file].dtypes())),
+        |file, found| values[file].iter_mut().zip(found).for_each(|(all, found)| *all = all.join(found)),
+    )?;
+    // The answer takes a pass, and serves every file.
+    let mut answers = HashMap::new();
+    let mut exceeds_8_bits = |columns: Vec<usize>| {
+        answers.entry(columns).or_insert_with_key(|columns| tables.table.exceeds(columns, 255.0, reader)).clone()
+    };
+    let mut forms = Vec::new();
+    for (view, values) in views.iter().zip(&values) {
+        let fields = Fields::new(view, values, &mut exceeds_8_bits)?;
+        notes.extend(fields.notes.iter().cloned());
+        let scales = scales(view, &fields, values, steps, tables.crs);
+        let mut outline = outline(view, &fields, scales);
+        notes.extend(tables.crs.and_then(|crs| outline.state_system(crs)));
+        notes.extend(reader.thinned().and_then(|thinned| note_on_coarse_steps(thinned, scales.map(|axis| axis.scale))));
+        forms.push((fields, outline));
+    }
+    let las = LasFiles::new(is_compressed, reader.plan.threads)?;
+    tables.write(
+        |file, rows| records(&views[file], &forms[file].0, forms[file].1.scales, &rows),
+        |file, batches, sink| las.write(forms[file].1.clone(), batches, sink),
+    )
+}
+
+fn scales(view: &View, fields: &Fields, values: &[Values], steps: Option<[f64; 3]>, crs: Option<&Crs>) -> [Scale; 3] {
     let column_of = |axis| fields.columns.iter().position(|placed| placed.slot == Slot::Coordinate(axis));
     let x_and_y = column_of(0).zip(column_of(1)).map(|(x, y)| [values[x], values[y]]);
-    let steps = steps.unwrap_or(if may_be_degrees(table, x_and_y) {
-        [STEP_IN_DEGREES, STEP_IN_DEGREES, STEP]
-    } else {
-        [STEP; 3]
-    });
-    let scales = std::array::from_fn(|axis| Scale {
+    let is_in_degrees = crs.map_or_else(|| may_be_degrees(view, x_and_y), Crs::is_geographic);
+    let steps = steps.unwrap_or(if is_in_degrees { [STEP_IN_DEGREES, STEP_IN_DEGREES, STEP] } else { [STEP; 3] });
+    std::array::from_fn(|axis| Scale {
         scale: steps[axis],
         offset: column_of(axis).map_or(0.0, |column| round_offset(values[column].range, steps[axis])),
-    });
-    let mut outline = outline(table, &fields, scales);
-    let mut notes = fields.notes.clone();
-    notes.extend(table.crs.as_ref().and_then(|crs| outline.state_system(crs)));
-    notes.extend(note_on_coarse_steps(picker, steps));
+    })
+}
 
+fn records(view: &View, fields: &Fields, scales: [Scale; 3], rows: &Rows) -> Result<LasBatch> {
     // Returns are numbered from 1, so a cloud that says nothing of them has only single ones.
     let mut blank = vec![0; fields.stride];
     if !fields.columns.iter().any(|placed| matches!(placed.slot, Slot::Bits(112..120, _))) {
         blank[14] = 0x11;
     }
-    let dtypes = table.dtypes();
-    let records = |rows: Picked| {
-        let mut records = blank.repeat(rows.numbers.len());
-        for ((column, placed), &dtype) in rows.columns.iter().zip(&fields.columns).zip(&dtypes) {
-            for (record, bytes) in records.chunks_exact_mut(fields.stride).zip(column.chunks_exact(dtype.size())) {
-                fill(record, placed, bytes, dtype, scales)?;
-            }
+    let mut records = blank.repeat(rows.indexes.len());
+    for ((bytes, placed), own) in rows.columns.iter().zip(&fields.columns).zip(&view.columns) {
+        let dtype = own.column.dtype();
+        let field = own.set.and_then(|_| field_name(placed.slot));
+        if let Some(slot) = field.and_then(|name| FieldSlot::standard(name, PointFormat::new(fields.format), scales)) {
+            let values = Vec::from_iter((0..rows.indexes.len()).map(|row| placed.factor * value(bytes, dtype, row)));
+            set::store(own.column.name(), &slot, (&mut records, fields.stride), &values, &rows.indexes)?;
+            continue;
         }
-        Ok(records)
-    };
-    let mut writer = Writer::new(outline, compressed, sink)?;
-    table.each(picker, records, |records| writer.push(&records))?;
-    writer.finish().map(|()| notes)
+        for (record, bytes) in records.chunks_exact_mut(fields.stride).zip(bytes.chunks_exact(dtype.size())) {
+            fill(record, placed, bytes, dtype, scales)?;
+        }
+    }
+    Ok(LasBatch::of_records(records, fields.format, fields.stride))
 }
 
 /// With no CRS, the name that the input gave to x must tell, or else the values of x and y.
 ///
 /// A small scan in metres may be mistaken, and is then only stored more finely.
-fn may_be_degrees(table: &Table<'_>, x_and_y: Option<[Values; 2]>) -> bool {
+fn may_be_degrees(view: &View, x_and_y: Option<[Values; 2]>) -> bool {
     let is_within = |values: Values, low: f64, high: f64| values.range[0] >= low && values.range[1] <= high;
     let looks_so = x_and_y.is_some_and(|[x, y]| {
         let is_on_earth = (is_within(x, -180.0, 180.0) || is_within(x, 0.0, 360.0)) && is_within(y, -90.0, 90.0);
         is_on_earth && !(x.have_three_places && y.have_three_places)
     });
-    let x = table.columns.iter().filter(|column| column.name() == "x");
+    let x = view.columns.iter().map(|own| &own.column).filter(|column| column.name() == "x");
     let mut own_names = x.flat_map(|column| &column.aliases).map(|alias| naming::plain(alias));
     let is_named_so = own_names.any(|name| ["longitude", "lon", "long", "lng"].contains(&name.as_str()));
-    table.crs.as_ref().map_or(is_named_so || looks_so, Crs::is_geographic)
+    is_named_so || looks_so
 }
 
-fn note_on_coarse_steps(picker: Picker<'_>, steps: [f64; 3]) -> Option<String> {
-    let grid = &picker.thinned.report().grid;
+fn note_on_coarse_steps(thinned: &Thinned, steps: [f64; 3]) -> Option<String> {
+    let grid = &thinned.report().grid;
     let step_along = |name: &String| Some(steps[["x", "y", "z"].iter().position(|axis| axis == name)?]);
     let step = grid
         .axes
@@ -91,14 +121,10 @@ fn note_on_coarse_steps(picker: Picker<'_>, steps: [f64; 3]) -> Option<String> {
     ))
 }
 
-fn outline(table: &Table<'_>, fields: &Fields, scales: [Scale; 3]) -> Outline {
+fn outline(view: &View, fields: &Fields, scales: [Scale; 3]) -> Outline {
     let mut descriptions = Vec::new();
-    for (column, placed) in table.columns.iter().zip(&fields.columns) {
-        let Some(name) = &placed.extra_name else { continue };
-        let mut entry = [0; 192];
-        entry[2] = Record::EXTRA_TYPES.iter().position(|dtype| *dtype == column.dtype()).map_or(0, |at| at as u8 + 1);
-        put_text(&mut entry[4..36], name);
-        descriptions.extend(entry);
+    for (own, placed) in view.columns.iter().zip(&fields.columns) {
+        descriptions.extend(placed.extra_name.iter().flat_map(|name| describe_extra_bytes(name, own.column.dtype())));
     }
     let mut head = vec![0; 375];
     put(&mut head, 0, *b"LASF");

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::las::put;
+use super::las_sets::SetField;
 use crate::source::formats::{ExtraBytes, PointFormat, StoredLas, number};
 use crate::util::error::{Error, Result};
 
@@ -12,10 +13,11 @@ const LEGACY_CORE: usize = 20;
 pub(super) struct Records {
     pub format: PointFormat,
     pub stride: usize,
-    /// The output's extra bytes, unless they are those of every input.
-    pub extra_bytes: Option<Vec<ExtraBytes>>,
+    pub extra_bytes: Vec<ExtraBytes>,
     /// For each input. `None` if its records need no change.
     pub conversions: Vec<Option<Conversion>>,
+    /// What a user should know of the format.
+    pub note: Option<String>,
 }
 
 #[derive(Clone)]
@@ -30,10 +32,12 @@ pub(super) struct Conversion {
 }
 
 impl Records {
-    pub(super) fn new(inputs: &[StoredLas<'_>]) -> Result<Self> {
-        let format = PointFormat::holding(inputs.iter().map(|input| input.format));
+    /// The records also have room for the fields that are set.
+    pub(super) fn new(inputs: &[StoredLas<'_>], sets: &[SetField]) -> Result<Self> {
+        let formats = inputs.iter().map(|input| input.format);
+        let format = PointFormat::holding(formats.clone().chain(sets.iter().map(SetField::least_format)));
         expect_one_clock(inputs)?;
-        let extra_bytes = joined_extra_bytes(inputs, format.size())?;
+        let extra_bytes = joined_extra_bytes(inputs, sets, format.size())?;
         let stride = extra_bytes.last().map_or(format.size(), |last| last.bytes.end);
         if u16::try_from(stride).is_err() {
             return Err(
@@ -44,19 +48,24 @@ impl Records {
             |input: &StoredLas<'_>| input.format == format && same_places(&input.extra_bytes, &extra_bytes);
         let convert = |input| (!is_as_output(input)).then(|| Conversion::new(input, format, &extra_bytes, stride));
         let conversions: Vec<_> = inputs.iter().map(convert).collect();
-        let extra_bytes = conversions.iter().any(Option::is_some).then_some(extra_bytes);
-        Ok(Self { format, stride, extra_bytes, conversions })
-    }
-
-    pub(super) fn note(&self) -> Option<String> {
-        let number = self.format.number();
-        self.extra_bytes.as_ref().map(|_| {
-            format!("the inputs' records differ, so all were written in point format {number}; a field that an input lacks is zero or nodata")
-        })
+        let first = &inputs[0];
+        let are_alike =
+            |input: &StoredLas<'_>| input.format == first.format && same_places(&input.extra_bytes, &first.extra_bytes);
+        let number = format.number();
+        let note = if !inputs.iter().all(are_alike) {
+            Some(format!(
+                "the inputs' records differ, so all were written in point format {number}; a field that an input lacks is zero or nodata"
+            ))
+        } else {
+            let own = first.format.number();
+            (own != number)
+                .then(|| format!("point format {own} lacks a field that is set, so format {number} was written"))
+        };
+        Ok(Self { format, stride, extra_bytes, conversions, note })
     }
 }
 
-const APART: &str = "thin them apart, or write .parquet or .ply";
+const APART: &str = "write them apart, as with -o 'out/{name}.laz', or write .parquet or .ply";
 
 fn unlike(a: &StoredLas<'_>, b: &StoredLas<'_>, what: &str) -> Error {
     Error::input(format!("{} and {} {what}", a.path.display(), b.path.display())).help(APART)
@@ -75,8 +84,8 @@ fn same_places(own: &[ExtraBytes], all: &[ExtraBytes]) -> bool {
     own.len() == all.len() && own.iter().zip(all).all(|(own, other)| own.name == other.name && own.bytes == other.bytes)
 }
 
-/// Each name that any input has, laid out from `start`.
-fn joined_extra_bytes(inputs: &[StoredLas<'_>], start: usize) -> Result<Vec<ExtraBytes>> {
+/// Each name that any input has, and then the new ones, laid out from `start`.
+fn joined_extra_bytes(inputs: &[StoredLas<'_>], sets: &[SetField], start: usize) -> Result<Vec<ExtraBytes>> {
     let mut joined: Vec<(ExtraBytes, &StoredLas<'_>)> = Vec::new();
     for input in inputs {
         for own in &input.extra_bytes {
@@ -89,10 +98,12 @@ fn joined_extra_bytes(inputs: &[StoredLas<'_>], start: usize) -> Result<Vec<Extr
             }
         }
     }
+    let added = sets.iter().filter_map(SetField::new_extra_bytes);
+    let mut joined = Vec::from_iter(joined.into_iter().map(|(field, _)| field).chain(added));
     // Bytes that nothing describes can only come last.
-    joined.sort_by_key(|(field, _)| field.description.is_none());
+    joined.sort_by_key(|field| field.description.is_none());
     let mut end = start;
-    let place = |(field, _): (ExtraBytes, _)| {
+    let place = |field: ExtraBytes| {
         let bytes = end..end + field.bytes.len();
         end = bytes.end;
         ExtraBytes { bytes, ..field }

@@ -68,6 +68,17 @@ impl Scales {
         }
     }
 
+    /// Moves the offset of z to zero, unless it already gives steps that reach zero exactly and go far beyond it.
+    ///
+    /// The inputs' own z can then no longer be written.
+    pub(super) fn make_room_for_heights(&mut self) {
+        let z = &mut self.output[2];
+        let steps_to_zero = decimal(z.offset) / decimal(z.scale);
+        if !steps_to_zero.is_integer() || steps_to_zero.abs() > decimal(f64::from(i32::MAX / 2)) {
+            z.offset = 0.0;
+        }
+    }
+
     pub(super) fn note(&self) -> Option<String> {
         let [x, y, z] = self.output.map(|scale| scale.scale);
         self.first_rounded().map(|_| format!("coordinates were rounded to steps of {x}, {y} and {z}"))

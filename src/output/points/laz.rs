@@ -10,30 +10,46 @@ use laz::record::{LayeredPointRecordCompressor, RecordCompressor, SequentialPoin
 use laz::{LazItemRecordBuilder, LazVlr, LazVlrBuilder};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::las::{Outline, put, record};
+use super::las::{CHUNK_POINTS, CHUNKS_A_THREAD, Outline, put, record};
 use crate::output::OutputFile;
 use crate::source::formats::number;
+use crate::util::error::{Error, ErrorKind, Result};
+use crate::util::host::{Permit, Permits};
 
-/// The usual size, which every reader takes.
-const CHUNK_POINTS: usize = 50_000;
-const CHUNKS_A_THREAD: usize = 2;
+/// What all the files that are being written share.
+pub(super) struct Compressors {
+    /// A writer waits for chunks, so it must not be one of these threads.
+    threads: ThreadPool,
+    /// One for each chunk that may be under way.
+    permits: Permits,
+}
 
-pub(super) struct Compressor {
+impl Compressors {
+    pub(super) fn new(threads: usize) -> Result<Self> {
+        // A thread that panics drops its sender, which the writer reports. Without a handler, rayon would abort.
+        let pool = ThreadPoolBuilder::new().num_threads(threads).panic_handler(drop).build();
+        let failure =
+            |cause| Error::new(ErrorKind::Memory, "cannot start a thread").because(cause).help("use fewer threads");
+        Ok(Self { threads: pool.map_err(failure)?, permits: Permits::new(CHUNKS_A_THREAD * threads) })
+    }
+}
+
+/// The chunks of one file.
+pub(super) struct Compressor<'a> {
     vlr: Arc<LazVlr>,
     layered: bool,
     stride: usize,
     /// The records of the chunk that is not yet full.
     records: Vec<u8>,
-    /// The writer waits for chunks, so it must not be one of these threads.
-    threads: ThreadPool,
+    shared: &'a Compressors,
     /// The chunks that are being compressed or wait to be written, in order.
-    under_way: VecDeque<Receiver<io::Result<Vec<u8>>>>,
+    under_way: VecDeque<(Receiver<io::Result<Vec<u8>>>, Permit)>,
     table: ChunkTable,
 }
 
-impl Compressor {
+impl<'a> Compressor<'a> {
     /// Adds the record that says how the file is compressed.
-    pub(super) fn new(outline: &mut Outline) -> io::Result<Self> {
+    pub(super) fn new(outline: &mut Outline, shared: &'a Compressors) -> io::Result<Self> {
         let items =
             |extra| LazItemRecordBuilder::default_for_point_format_id(outline.format, extra).map_err(io::Error::other);
         let plain: u16 = items(0)?.iter().map(|item| item.size()).sum();
@@ -44,21 +60,24 @@ impl Compressor {
         vlr.write_to(&mut data)?;
         state_waveform_version(&mut data);
         outline.records.push(record(LazVlr::USER_ID, LazVlr::RECORD_ID, data));
-        // A thread that panics drops its sender, which the writer reports. Without a handler, rayon would abort.
-        let threads = ThreadPoolBuilder::new().num_threads(rayon::current_num_threads()).panic_handler(drop);
         Ok(Self {
             vlr: vlr.into(),
             layered: outline.format >= 6,
             stride: outline.stride,
             records: Vec::new(),
-            threads: threads.build().map_err(io::Error::other)?,
+            shared,
             under_way: VecDeque::new(),
             table: ChunkTable::default(),
         })
     }
 
-    pub(super) fn push(&mut self, mut records: &[u8], sink: &mut OutputFile) -> io::Result<()> {
+    pub(super) fn push(&mut self, records: Vec<u8>, sink: &mut OutputFile) -> io::Result<()> {
         let chunk_bytes = CHUNK_POINTS * self.stride;
+        if self.records.is_empty() && records.len() == chunk_bytes {
+            self.records = records;
+            return self.start_chunk(sink);
+        }
+        let mut records = &records[..];
         while !records.is_empty() {
             let room = chunk_bytes - self.records.len();
             let (taken, rest) = records.split_at(room.min(records.len()));
@@ -66,19 +85,24 @@ impl Compressor {
             self.records.extend_from_slice(taken);
             records = rest;
             if self.records.len() == chunk_bytes {
-                self.start_chunk();
-                self.write_until(CHUNKS_A_THREAD * self.threads.current_num_threads(), sink)?;
+                self.start_chunk(sink)?;
             }
         }
         Ok(())
     }
 
+    /// Takes a chunk that was compressed elsewhere. No records may be waiting for their chunk to fill.
+    pub(super) fn push_chunk(&mut self, chunk: &[u8], sink: &mut OutputFile) -> io::Result<()> {
+        while self.write_earliest(sink)? {}
+        self.write_chunk(chunk, sink)
+    }
+
     /// Writes the last chunks and the table, and notes the table's place at `start`, where the points begin.
     pub(super) fn finish(mut self, start: u64, sink: &mut OutputFile) -> io::Result<()> {
         if !self.records.is_empty() {
-            self.start_chunk();
+            self.start_chunk(sink)?;
         }
-        self.write_until(0, sink)?;
+        while self.write_earliest(sink)? {}
         let table = sink.stream_position()?;
         self.table.write_to(&mut *sink, &self.vlr)?;
         let end = sink.stream_position()?;
@@ -87,25 +111,38 @@ impl Compressor {
         sink.seek(SeekFrom::Start(end)).map(drop)
     }
 
-    fn start_chunk(&mut self) {
+    fn start_chunk(&mut self, sink: &mut OutputFile) -> io::Result<()> {
+        // A file that holds permits must not wait for one, since the others may all be waiting too.
+        let permit = loop {
+            match self.shared.permits.try_take() {
+                Some(permit) => break permit,
+                None if self.write_earliest(sink)? => {}
+                None => break self.shared.permits.take(),
+            }
+        };
         let records = std::mem::take(&mut self.records);
         let vlr = self.vlr.clone();
         let layered = self.layered;
         let (to_writer, compressed) = bounded(1);
-        self.under_way.push_back(compressed);
+        self.under_way.push_back((compressed, permit));
         // If nobody listens, the writer has failed.
-        self.threads.spawn_fifo(move || drop(to_writer.send(compress(&records, &vlr, layered))));
-    }
-
-    /// Writes the earliest chunks, until only this many are under way.
-    fn write_until(&mut self, left: usize, sink: &mut OutputFile) -> io::Result<()> {
-        let due = self.under_way.len().saturating_sub(left);
-        for compressed in self.under_way.drain(..due) {
-            let chunk = compressed.recv().map_err(|_| io::Error::other("a thread panicked"))??;
-            sink.write_all(&chunk)?;
-            self.table.push(ChunkTableEntry { point_count: CHUNK_POINTS as u64, byte_count: chunk.len() as u64 });
+        self.shared.threads.spawn_fifo(move || drop(to_writer.send(compress(&records, &vlr, layered))));
+        while self.under_way.front().is_some_and(|(compressed, _)| !compressed.is_empty()) {
+            self.write_earliest(sink)?;
         }
         Ok(())
+    }
+
+    /// Waits for the earliest chunk that is under way, and writes it. Returns false if there is none.
+    fn write_earliest(&mut self, sink: &mut OutputFile) -> io::Result<bool> {
+        let Some((compressed, _permit)) = self.under_way.pop_front() else { return Ok(false) };
+        let chunk = compressed.recv().map_err(|_| io::Error::other("a thread panicked"))??;
+        self.write_chunk(&chunk, sink).map(|()| true)
+    }
+
+    fn write_chunk(&mut self, chunk: &[u8], sink: &mut OutputFile) -> io::Result<()> {
+        self.table.push(ChunkTableEntry { point_count: CHUNK_POINTS as u64, byte_count: chunk.len() as u64 });
+        sink.write_all(chunk)
     }
 }
 

@@ -13,7 +13,7 @@ use super::input::{Input, SharedBytes};
 use super::left_out::{LeftOut, reason};
 use super::pruned::{PrunedFiles, Share};
 use super::source::{Failures, Source};
-use super::{Header, ReadOptions, Reader, Spools, StoredLas, copies};
+use super::{Header, ReadOptions, Reader, Spools, copies};
 use crate::source::crs::Crs;
 use crate::source::points::{
     Area, BadFile, BadLine, BadLines, Cloud, Column, Footprint, Parts, Request, Size, Skipped, SourceStats,
@@ -201,24 +201,8 @@ impl Files {
         self.sources.iter().filter_map(|source| source.reader.left_out()).for_each(|lines| lines.forget());
     }
 
-    fn in_use(&self) -> impl Iterator<Item = &Source> {
+    pub(super) fn in_use(&self) -> impl Iterator<Item = &Source> {
         self.sources.iter().filter(|source| !source.is_set_aside())
-    }
-
-    /// Each input as it is stored, if all are LAS. Empty ones are left out, unless there are no others.
-    ///
-    /// A read of no columns gives the records of these inputs, each part at the start of its batch.
-    pub(crate) fn as_las<'a>(&'a self) -> Option<Result<Vec<StoredLas<'a>>>> {
-        let sources: Vec<_> = self
-            .holding_points()
-            .chain(self.in_use().take(usize::from(self.holding_points().next().is_none())))
-            .collect();
-        let input_of = |source: &'a Source| Some((&source.path, source.reader.las()?, source.header.size.exactly()?));
-        let inputs: Vec<_> = sources.into_iter().map(input_of).collect::<Option<_>>()?;
-        // Collected first, so that the error is that of the earliest input.
-        let stored: Vec<_> =
-            inputs.par_iter().map(|&(path, input, points)| StoredLas::new(path, input, points)).collect();
-        Some(stored.into_iter().collect())
     }
 
     /// The inputs that may hold points. An empty one need not have the columns of the rest.
@@ -227,7 +211,7 @@ impl Files {
     }
 
     /// All of each input that may hold points, unless all must be read.
-    fn prunable(&self) -> Vec<Share<'_>> {
+    pub(super) fn prunable(&self) -> Vec<Share<'_>> {
         self.holding_points().filter(|_| !self.options.read_all).map(Share::whole).collect()
     }
 
@@ -252,23 +236,25 @@ impl Files {
     ) -> Result<Parts<'a>> {
         let columns: Vec<_> = request.columns.iter().map(|&column| self.schema[column].clone()).collect();
         self.holding_points().try_for_each(|source| source.places(&columns).map(drop))?;
-        let (sources, readers): (Vec<_>, Vec<_>) = chosen.into_iter().unzip();
-        let mut readers = readers.into_iter();
         let part_points = request.part_points;
-        Ok(self.parts_of_each(sources, move |source, failures| {
-            source.parts(readers.next().expect("each source has a reader"), &columns, part_points, failures)
+        Ok(self.parts_of_each(chosen, move |source, reader, failures| {
+            source.parts(reader, &columns, part_points, failures)
         }))
     }
 
     /// The parts that `parts_of` gives for each source in turn, and then the error of any that failed and was passed.
+    ///
+    /// `parts_of` is given each source's reader together with its place in the list.
     pub(super) fn parts_of_each<'a>(
         &'a self,
-        sources: Vec<&'a Source>,
-        mut parts_of: impl FnMut(&'a Source, &Arc<Failures>) -> Parts<'a> + Send + 'a,
+        chosen: Vec<(&'a Source, &'a dyn Reader)>,
+        mut parts_of: impl FnMut(&'a Source, (usize, &'a dyn Reader), &Arc<Failures>) -> Parts<'a> + Send + 'a,
     ) -> Parts<'a> {
         let failures = Arc::new(Failures::new(self.options.skip_bad));
         let at_end = failures.clone();
-        let parts = sources.clone().into_iter().flat_map(move |source| parts_of(source, &failures));
+        let sources = Vec::from_iter(chosen.iter().map(|&(source, _)| source));
+        let numbered = chosen.into_iter().enumerate();
+        let parts = numbered.flat_map(move |(input, (source, reader))| parts_of(source, (input, reader), &failures));
         Box::new(parts.chain(iter::once_with(move || at_end.finish(&sources)).flatten().map(Err)))
     }
 }

@@ -2,18 +2,22 @@
 
 use std::sync::Arc;
 
-use super::Files;
+use super::pruned::PrunedFiles;
+use super::{Files, Reader};
 use crate::source::points::{
-    Batch, Cloud, Column, Decode, DeviceDecoder, Dtype, Filled, Layout, PackedChunk, Part, Parts, Request, SourceStats,
+    Area, Batch, Cloud, Column, Decode, DeviceDecoder, Dtype, Filled, Footprint, Layout, PackedChunk, Part, Parts,
+    Request, Skipped, SourceStats,
 };
 use crate::util::error::Result;
 
 pub(crate) struct WithGaps<'a> {
     files: &'a Files,
+    /// What is left to read, if some of the files have been pruned.
+    pruned: Option<PrunedFiles<'a>>,
     /// Those that some file lacks are `f64`.
     schema: Vec<Column>,
     /// Their names.
-    pub partial: Vec<String>,
+    partial: Vec<String>,
 }
 
 impl<'a> WithGaps<'a> {
@@ -26,7 +30,12 @@ impl<'a> WithGaps<'a> {
                 *column = Column::new(column.name(), Dtype::F64);
             }
         }
-        Self { files, schema, partial }
+        Self { files, pruned: None, schema, partial }
+    }
+
+    /// The same points, with no column padded.
+    fn unpadded(&self) -> &dyn Cloud {
+        self.pruned.as_ref().map_or(self.files as &dyn Cloud, |pruned| pruned)
     }
 }
 
@@ -36,29 +45,64 @@ impl Cloud for WithGaps<'_> {
     }
 
     fn stats(&self) -> SourceStats {
-        self.files.stats()
+        self.unpadded().stats()
+    }
+
+    fn notes(&self) -> Vec<String> {
+        Cloud::notes(self.files)
     }
 
     fn device_decoder(&self, columns: &[usize]) -> Option<DeviceDecoder> {
-        self.files.device_decoder(columns).filter(|_| self.partial.is_empty())
+        self.unpadded().device_decoder(columns).filter(|_| self.partial.is_empty())
     }
 
+    /// A read of no columns gives the records of LAS. The parts of other formats can then only be counted.
     fn parts(&self, request: &Request) -> Result<Parts<'_>> {
         let columns: Vec<_> = request.columns.iter().map(|&at| self.schema[at].clone()).collect();
-        let sources = self.files.holding_points().collect();
+        let chosen: Vec<(_, &dyn Reader)> = match &self.pruned {
+            Some(pruned) => pruned.readers().collect(),
+            None => self.files.holding_points().map(|source| (source, &*source.reader)).collect(),
+        };
         let part_points = request.part_points;
-        Ok(self.files.parts_of_each(sources, move |source, failures| {
+        Ok(self.files.parts_of_each(chosen, move |source, reader, failures| {
+            if columns.is_empty() {
+                let is_las = source.reader.las().is_some();
+                let to_count = self.files.columns().iter().find(|column| !is_las && source.place(column).is_some());
+                return source.parts(reader, &Vec::from_iter(to_count.cloned()), part_points, failures);
+            }
             let present: Arc<[usize]> = (0..columns.len()).filter(|&at| source.place(&columns[at]).is_some()).collect();
             // Only a look at the first values of one column can ask for none that a file has.
             if present.is_empty() {
                 return Box::new(std::iter::empty());
             }
             let own: Vec<_> = present.iter().map(|&at| columns[at].clone()).collect();
-            let parts = source.parts(&*source.reader, &own, part_points, failures);
+            let parts = source.parts(reader, &own, part_points, failures);
             Box::new(
                 parts.map(move |part| Ok(Box::new(Padded { part: part?, present: present.clone() }) as Box<dyn Part>)),
             )
         }))
+    }
+
+    fn prune(&self, area: &Area) -> Option<Box<dyn Cloud + '_>> {
+        let shares = self.pruned.as_ref().map_or_else(|| self.files.prunable(), |pruned| pruned.shares().collect());
+        let pruned = Some(PrunedFiles::new(self.files, shares, area)?);
+        Some(Box::new(WithGaps { files: self.files, pruned, schema: self.schema(), partial: self.partial.clone() }))
+    }
+
+    fn footprints(&self, columns: &[Option<usize>]) -> Vec<Footprint> {
+        self.unpadded().footprints(columns)
+    }
+
+    fn skips_bad_files(&self) -> bool {
+        self.files.skips_bad_files()
+    }
+
+    fn set_aside_failures(&self) -> bool {
+        self.files.set_aside_failures()
+    }
+
+    fn skipped(&self) -> Skipped {
+        self.unpadded().skipped()
     }
 }
 
@@ -92,6 +136,10 @@ impl Part for Padded<'_> {
 
     fn report_fault(&self, fault: u32) -> Result<()> {
         self.part.report_fault(fault)
+    }
+
+    fn input(&self) -> usize {
+        self.part.input()
     }
 
     fn decode(&self, column: usize) -> Decode {

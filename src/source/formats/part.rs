@@ -9,8 +9,8 @@ use crate::util::error::Result;
 
 /// How one field of one file becomes a column of the cloud.
 pub(super) struct Conversion {
-    stored: Dtype,
-    decode: Decode,
+    pub stored: Dtype,
+    pub decode: Decode,
     /// Whether other files store it in another type, so that all must give `f64` values.
     pub widened: bool,
 }
@@ -25,11 +25,18 @@ impl Conversion {
             widened: field.dtype != column.dtype() || field.scale.is_some() && !column.is_scaled(),
         }
     }
+
+    /// The arithmetic that is still to do once a part has been read.
+    pub(super) fn decode_left(&self) -> Decode {
+        if self.widened { Decode::PLAIN } else { self.decode }
+    }
 }
 
 pub(super) struct FilePart<'a> {
     pub part: Box<dyn Part + 'a>,
     pub source: &'a Source,
+    /// As [`Part::input`].
+    pub input: usize,
     pub failures: Arc<Failures>,
     pub conversions: Arc<[Conversion]>,
 }
@@ -65,8 +72,11 @@ impl Part for FilePart<'_> {
         self.part.report_fault(fault).or_else(|error| self.failures.meet(self.source, error))
     }
 
+    fn input(&self) -> usize {
+        self.input
+    }
+
     fn decode(&self, column: usize) -> Decode {
-        let conversion = &self.conversions[column];
-        if conversion.widened { Decode::PLAIN } else { conversion.decode }
+        self.conversions[column].decode_left()
     }
 }

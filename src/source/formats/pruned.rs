@@ -80,7 +80,7 @@ impl<'a> PrunedFiles<'a> {
     }
 
     /// What is left to read.
-    fn shares(&self) -> impl Iterator<Item = Share<'_>> {
+    pub(super) fn shares(&self) -> impl Iterator<Item = Share<'_>> {
         self.in_use().filter_map(|&(share, ref choice)| match choice {
             Choice::Whole => Some(share),
             Choice::SomeNodes(pruned) => Some(Share {
@@ -94,7 +94,7 @@ impl<'a> PrunedFiles<'a> {
         })
     }
 
-    fn readers(&self) -> impl Iterator<Item = (&Source, &dyn Reader)> {
+    pub(super) fn readers(&self) -> impl Iterator<Item = (&Source, &dyn Reader)> {
         self.shares().map(|share| (share.source, share.reader))
     }
 

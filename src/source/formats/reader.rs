@@ -35,6 +35,11 @@ pub(super) trait Reader: Send + Sync {
         None
     }
 
+    /// For LAS, where these fields are in its records.
+    fn record_picker(&self, _fields: &[usize]) -> Option<super::records::Picker> {
+        None
+    }
+
     /// For text, the account of the lines that the latest read left out.
     fn left_out(&self) -> Option<&LeftOut> {
         None

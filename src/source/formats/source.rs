@@ -96,10 +96,10 @@ impl Source {
         if places.iter().zip(columns).any(widened) { None } else { reader.decodable(&places) }
     }
 
-    /// Reads `columns` with `reader`, which gives all of this source or some of it.
+    /// Reads `columns` with `reader`, which gives all of this source or some of it. `input` is as in [`Part::input`].
     pub(super) fn parts<'a>(
         &'a self,
-        reader: &'a dyn Reader,
+        (input, reader): (usize, &'a dyn Reader),
         columns: &[Column],
         part_points: usize,
         failures: &Arc<Failures>,
@@ -115,7 +115,7 @@ impl Source {
             Ok(part) => {
                 let conversions = conversions.clone();
                 let failures = failures.clone();
-                Some(Ok(Box::new(FilePart { part, source: self, conversions, failures }) as Box<dyn Part>))
+                Some(Ok(Box::new(FilePart { part, source: self, input, conversions, failures }) as Box<dyn Part>))
             }
             Err(error) => failures.meet(self, error).err().map(Err),
         }))

@@ -180,6 +180,11 @@ pub trait Part: Send {
     /// Fills `out` from its start with the next points.
     fn read(&mut self, out: &mut Batch<'_>) -> Result<Filled>;
 
+    /// For a part of a file, the place of that file among those that the read covers.
+    fn input(&self) -> usize {
+        0
+    }
+
     /// The arithmetic of the request's `column`.
     fn decode(&self, _column: usize) -> Decode {
         Decode::PLAIN

@@ -73,6 +73,10 @@ impl Column {
         Self { name: name.into(), ..self }
     }
 
+    pub(crate) fn retyped(self, dtype: Dtype) -> Self {
+        Self { dtype, ..self }
+    }
+
     /// The same column, with any scale already applied.
     pub(crate) fn unscaled(self) -> Self {
         if self.is_scaled() { Self { dtype: Dtype::F64, scaling: Scaling::None, ..self } } else { self }

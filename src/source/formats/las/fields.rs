@@ -41,6 +41,8 @@ const COMMON: [(&str, Dtype, [Place; 2]); 17] = [
 ];
 
 const SCAN_ANGLE: usize = 7;
+/// In formats 6 to 10.
+pub(super) const SCAN_ANGLE_SCALE: Scale = Scale { scale: 0.006, offset: 0.0 };
 /// The most undeclared extra bytes that become columns. Padding can be long, and nobody wants it as columns.
 const MOST_UNDECLARED: usize = 64;
 
@@ -52,7 +54,7 @@ pub(super) fn of(header: &LasHeader) -> Result<Vec<(Field, Slice)>> {
         field.scale = Some(header.scales[axis]);
         field.range = (low <= high && (high - low).is_finite()).then_some([low, high]);
     }
-    fields[SCAN_ANGLE].0.scale = (header.format >= 6).then_some(Scale { scale: 0.006, offset: 0.0 });
+    fields[SCAN_ANGLE].0.scale = (header.format >= 6).then_some(SCAN_ANGLE_SCALE);
     fields.extend(extra_bytes(header)?);
     Ok(fields)
 }

@@ -19,7 +19,9 @@ mod point_format;
 mod pulses;
 #[cfg(feature = "laz")]
 mod shallow;
+pub(super) mod slot;
 pub(super) mod stored;
+pub(super) mod summary;
 #[cfg(feature = "laz")]
 mod times;
 
@@ -118,6 +120,10 @@ impl Reader for Las {
 
     fn las(&self) -> Option<&Input> {
         Some(&self.input)
+    }
+
+    fn record_picker(&self, fields: &[usize]) -> Option<Picker> {
+        Some(self.picker(fields))
     }
 
     #[cfg(feature = "laz")]

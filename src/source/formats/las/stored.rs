@@ -8,11 +8,12 @@ use super::header::{LasHeader, text};
 use super::{PointFormat, fields};
 use crate::source::crs::Crs;
 use crate::source::formats::records::{Kind, Slice};
-use crate::source::formats::{Input, number};
+use crate::source::formats::{Input, InputFile, number};
 use crate::source::points::{Dtype, Scale};
 use crate::util::error::Result;
 
 pub(crate) struct StoredLas<'a> {
+    pub file: InputFile<'a>,
     pub path: &'a Path,
     /// The header's bytes.
     pub head: Vec<u8>,
@@ -69,12 +70,14 @@ impl<'a> StoredLas<'a> {
         is_plain.then(|| fields::standard(self.format.number()).into_iter().filter_map(stored).collect())
     }
 
-    pub(in crate::source::formats) fn new(path: &'a Path, input: &Input, points: u64) -> Result<Self> {
+    pub(in crate::source::formats) fn new(of: InputFile<'a>, input: &Input, points: u64) -> Result<Self> {
+        let path = of.path();
         let read = || {
             let file = input.open()?;
             let las = LasHeader::read(&file)?;
             let head = file.load(0, number::<u16>(&file.load(94, 2)?, 0).into())?;
             Ok(Self {
+                file: of,
                 path,
                 head,
                 format: PointFormat::new(las.format),

@@ -1,0 +1,89 @@
+//! Runs a job that filters points and sets their columns, and writes its outputs.
+
+use std::cell::Cell;
+
+use super::Padded;
+use super::group::Groups;
+use super::names::MadeFolders;
+use super::reader::{Kept, PointReader};
+use crate::engine::points::{PointsPlan, Selection};
+use crate::engine::{Devices, JobSpec};
+use crate::grid::Report;
+use crate::output::Outputs;
+use crate::plan::Plan;
+use crate::source::points::Points;
+use crate::util::atomic_file::Draft;
+use crate::util::error::Result;
+
+/// Files of points that are whole, and not yet in place. Dropping this deletes them.
+pub(crate) struct PointDrafts<'a> {
+    /// The account of the job, which is also what `--report` will hold.
+    pub report: Report,
+    /// What a user should know of the files.
+    pub notes: Vec<String>,
+    outputs: &'a Outputs,
+    drafts: Vec<Draft<'static>>,
+    /// It comes after the drafts, so that the folders are empty by the time it is dropped.
+    _folders: MadeFolders,
+}
+
+impl PointDrafts<'_> {
+    /// Puts the files in place, together with the job's report and timeline. Returns the report and the notes.
+    pub(crate) fn publish(self) -> Result<(Report, Vec<String>)> {
+        self.outputs.publish_points(self.drafts, &self.report)?;
+        Ok((self.report, self.notes))
+    }
+}
+
+impl Outputs {
+    /// Writes the points that the job keeps. Only its filters, bounds, derivations and sets are used.
+    pub(crate) fn draft_points(
+        &self,
+        devices: &mut Devices,
+        job: &JobSpec,
+        points: &dyn Points,
+    ) -> Result<PointDrafts<'_>> {
+        let padded = Padded::new(points);
+        let selection = Selection::new(job, points)?;
+        let mut groups = Groups::new(self, &padded, &selection.sets)?;
+        let mut scan = selection.scan(job, padded.cloud());
+        if scan.stats().once && groups.passes(&selection, &scan) > 1 {
+            scan.spool_columns((0..points.schema().len()).collect())?;
+        }
+        let plan = PointsPlan::new(devices, &selection, &scan, groups.needs());
+        let kept = Kept::Selected(&selection);
+        let reader = PointReader { scan: &scan, kept, sets: &selection.sets, plan: plan.host };
+        // What has gone to a stream cannot be taken back, so bad files must be found first.
+        if groups.has_stream() && points.skips_bad_files() {
+            scan.skipping_bad_files(|| groups.read_without_writing(reader))?;
+            groups.replace(Groups::new(self, &padded, &selection.sets)?);
+        }
+        loop {
+            let counters = Cell::new(None);
+            selection.take_counters();
+            // Every output counts the same points.
+            let written =
+                groups.write(reader, &self.cancel, |of_output| counters.set(counters.get().or(Some(of_output))));
+            match written {
+                Ok((drafts, notes)) => {
+                    let report = plan.report(&selection, &scan, counters.get().unwrap_or_default());
+                    return Ok(PointDrafts { report, notes, outputs: self, drafts, _folders: groups.folders });
+                }
+                Err(_) if !groups.has_stream() && points.set_aside_failures() => {
+                    groups.replace(Groups::new(self, &padded, &selection.sets)?);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// What [`draft_points`](Self::draft_points) would do and take.
+    pub(crate) fn plan_points(&self, devices: &mut Devices, job: &JobSpec, points: &dyn Points) -> Result<Plan> {
+        let padded = Padded::new(points);
+        let selection = Selection::new(job, points)?;
+        let groups = Groups::new(self, &padded, &selection.sets)?;
+        let scan = selection.scan(job, padded.cloud());
+        let plan = PointsPlan::new(devices, &selection, &scan, groups.needs());
+        Ok(plan.describe(&selection, &scan, groups.passes(&selection, &scan)))
+    }
+}
