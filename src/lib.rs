@@ -66,7 +66,7 @@ pub use source::points::{BadFile, BadLine, BadLines, Skipped};
 pub use source::points::{
     Batches, Column, Columns, Dtype, Element, Fill, IntoColumn, Points, Source, Synthetic, Values,
 };
-pub use terrain::{Ground, Lookup};
+pub use terrain::{Ground, GroundFilter, Lookup};
 pub use util::cache::KernelCache;
 pub use util::cancel::Cancel;
 pub use util::error::{Error, ErrorKind, Result};

@@ -2,7 +2,7 @@
 
 namespace gf {
 
-// As in src/source/raster.rs.
+// As in src/source/raster/mod.rs.
 struct Raster {
     // The north row first, with NaN for no value.
     const double* values;
@@ -46,6 +46,50 @@ __device__ inline double interpolate(const Raster& raster, double x, double y) {
             if (is_nan(value)) continue;
             sum += value * columns.weights[column] * rows.weights[row];
             total += columns.weights[column] * rows.weights[row];
+        }
+    }
+    return sum / total;
+}
+
+// The value of a cell of a raster that is stored in tiles, as src/source/raster/tiled.rs lays them out.
+__device__ inline float value_in_tiles(const Raster& raster, i64 column, i64 row) {
+    constexpr int SHIFT = 8;
+    constexpr i64 SIDE = 1 << SHIFT;
+    const i64* directory = reinterpret_cast<const i64*>(raster.values);
+    const u64 slots = u64(directory[0]);
+    const float* tiles = reinterpret_cast<const float*>(directory + 3 * (1 + slots));
+    const i64 key[2] = {column >> SHIFT, row >> SHIFT};
+    const u64 hash = (u64(key[0]) + (u64(key[1]) << 20)) * 0x9E3779B97F4A7C15ull;
+    for (u64 slot = hash >> 32;; ++slot) {
+        const i64* entry = directory + 3 * (1 + (slot & (slots - 1)));
+        if (entry[2] < 0) return float(not_a_number());
+        if (entry[0] == key[0] && entry[1] == key[1]) {
+            return tiles[(entry[2] * SIDE + (row & (SIDE - 1))) * SIDE + (column & (SIDE - 1))];
+        }
+    }
+}
+
+// The same operations in the same order as `TiledValues::interpolate`.
+__device__ inline double interpolate_tiles(const Raster& raster, double x, double y) {
+    constexpr double FURTHEST_CELL = double(1ull << 52);
+    const double across = x / raster.cell[0] - 0.5;
+    const double up = y / raster.cell[1] - 0.5;
+    if (!(fabs(across) < FURTHEST_CELL && fabs(up) < FURTHEST_CELL)) return not_a_number();
+
+    const double west = floor(across);
+    const double south = floor(up);
+    const double column_weights[2] = {1.0 - (across - west), across - west};
+    const double row_weights[2] = {1.0 - (up - south), up - south};
+    double sum = 0.0;
+    double total = 0.0;
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+#pragma unroll
+        for (int column = 0; column < 2; ++column) {
+            const double value = value_in_tiles(raster, i64(west) + column, i64(south) + row);
+            if (is_nan(value)) continue;
+            sum += value * column_weights[column] * row_weights[row];
+            total += column_weights[column] * row_weights[row];
         }
     }
     return sum / total;

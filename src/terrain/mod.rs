@@ -1,8 +1,9 @@
-//! Ground models and lookups, from GeoTIFFs, saved states, grids and arrays.
+//! Ground models and lookups, from GeoTIFFs, saved states, grids and arrays; and the filter that finds ground.
 //!
 //! The engine does not know what ground is. To it, `height` is a derived column that looks up a raster.
 
 mod blocks;
+pub(crate) mod classify;
 mod copy;
 mod geotiff;
 mod ground;
@@ -12,5 +13,6 @@ mod metadata;
 mod samples;
 mod unpack;
 
+pub use classify::GroundFilter;
 pub use ground::Ground;
 pub use lookup::Lookup;

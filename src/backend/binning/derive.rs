@@ -60,12 +60,13 @@ impl Deriver {
             match input.origin {
                 Origin::Stored(_) => {}
                 Origin::Expression(ref term) => out.copy_from_slice(first.run(term, &rows)),
-                Origin::Interpolated { raster, x, y } => {
+                Origin::Interpolated { raster, x, y } | Origin::InterpolatedInTiles { raster, x, y } => {
+                    let is_ground = matches!(input.origin, Origin::Interpolated { .. });
                     let xs = first.run(&Term::Leaf(Field::Value(x)), &rows);
                     let ys = second.run(&Term::Leaf(Field::Value(y)), &rows);
                     for (out, (&x, &y)) in out.iter_mut().zip(xs.iter().zip(ys)) {
                         *out = program.rasters[raster].interpolate(x, y);
-                        self.off_raster += u64::from(out.is_nan());
+                        self.off_raster += u64::from(is_ground && out.is_nan());
                     }
                 }
                 Origin::Binned { table, ref value } => {

@@ -150,6 +150,9 @@ impl Program {
             Origin::Interpolated { raster, x, y } => {
                 format!("gf::interpolate(launch.rasters[{raster}], row.value{x}, row.value{y})")
             }
+            Origin::InterpolatedInTiles { raster, x, y } => {
+                format!("gf::interpolate_tiles(launch.rasters[{raster}], row.value{x}, row.value{y})")
+            }
             Origin::Binned { table, value } => {
                 format!("gf::edges_at_most(launch.tables[{table}], {})", value.code(&field))
             }

@@ -7,6 +7,7 @@ use super::{Field, Origin, PassCounters, Program};
 use crate::geometry::{AxisBinner, AxisRange};
 use crate::program::expr::Term;
 use crate::source::crs::Crs;
+use crate::source::raster::Values;
 use crate::util::error::{Error, Result};
 
 impl Program {
@@ -37,10 +38,17 @@ impl Program {
             Definition::Band { lookup, band } => {
                 self.expect_unambiguous(place)?;
                 let grid = &derivations.lookups[lookup];
+                let raster = Arc::new(grid.raster(band)?);
+                if let Values::Tiled(_) = *raster.values {
+                    let x = self.input_within("x", Some(place))?;
+                    let y = self.input_within("y", Some(place))?;
+                    self.rasters.push(raster);
+                    return Ok(Origin::InterpolatedInTiles { raster: self.rasters.len() - 1, x, y });
+                }
                 let places = self.places_in_lookup(lookup, place);
                 let places =
                     places.map_err(|error| error.under(format!("cannot look the points up in {}", grid.name)))?;
-                self.rasters.push(Arc::new(grid.raster(band)?));
+                self.rasters.push(raster);
                 Ok(Origin::LookedUp { raster: self.rasters.len() - 1, places })
             }
         }

@@ -31,6 +31,12 @@ pub(crate) enum Origin {
         x: usize,
         y: usize,
     },
+    /// The same, for a raster that stores only some tiles. Points where it has no value are not counted.
+    InterpolatedInTiles {
+        raster: usize,
+        x: usize,
+        y: usize,
+    },
     /// How many numbers of one of the program's tables are at most the value.
     Binned {
         table: usize,

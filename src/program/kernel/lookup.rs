@@ -1,4 +1,6 @@
 //! A grid whose bands are columns: each point gets the values of the cell that holds it.
+//!
+//! A band that is stored in tiles is interpolated instead.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};

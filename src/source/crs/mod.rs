@@ -167,6 +167,19 @@ impl Crs {
         self.0.system.vertical.as_ref()?.unit.as_ref()?.symbol
     }
 
+    /// How many metres the unit of `x` and `y` is, and that of `z`. With none stated, they are metres, and `z` is as `x`.
+    pub(crate) fn metres_per_unit(&self) -> [f64; 2] {
+        let system = &self.0.system;
+        let across = system.horizontal.unit.as_ref().map_or(1.0, |unit| unit.size);
+        let up = system.vertical.as_ref().and_then(|vertical| vertical.unit.as_ref());
+        [across, up.map_or(across, |unit| unit.size)]
+    }
+
+    /// Whether `x`, `y` and `z` are measured from the Earth's centre.
+    pub(crate) fn is_geocentric(&self) -> bool {
+        self.0.system.horizontal.kind == system::Kind::Geocentric
+    }
+
     /// Whether `x` and `y` are angles.
     pub(crate) fn is_geographic(&self) -> bool {
         self.0.system.horizontal.kind == system::Kind::Geographic

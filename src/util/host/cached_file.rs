@@ -82,7 +82,8 @@ impl CachedFile {
         })
     }
 
-    fn copy(&self, offset: u64, out: &mut [u8]) {
+    /// Copies bytes from the file, past the cache.
+    pub(crate) fn copy(&self, offset: u64, out: &mut [u8]) {
         // A read that was cut short is made good from the mapping, which costs only memory.
         if read_at(&self.file, out, offset).ok() != Some(out.len()) {
             out.copy_from_slice(&self.map[offset as usize..][..out.len()]);

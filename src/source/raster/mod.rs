@@ -1,8 +1,12 @@
 //! One band of a raster, in which a derived column looks up a value for each point.
 
+pub(crate) mod tiled;
+
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::Arc;
+
+use tiled::TiledValues;
 
 use super::crs::{CommonCrs, Crs};
 use crate::util::error::Result;
@@ -36,6 +40,8 @@ pub(crate) enum Values {
         is_counted: bool,
     },
     InFile(CachedFile),
+    /// They have a layout of their own, and are only ever interpolated. Of the raster's shape, only `cell` counts.
+    Tiled(Box<TiledValues>),
 }
 
 impl Values {
@@ -44,6 +50,7 @@ impl Values {
         match self {
             Self::InMemory { buffer, .. } => buffer.cast()[cell],
             Self::InFile(file) => file.pair([cell; 2])[0],
+            Self::Tiled(tiled) => tiled.stored.at(cell),
         }
     }
 
@@ -52,12 +59,17 @@ impl Values {
         match self {
             Self::InMemory { buffer, .. } => text::digest(buffer),
             Self::InFile(file) => text::digest_of_runs(file.runs()),
+            Self::Tiled(tiled) => tiled.stored.digest(),
         }
     }
 
     /// What a plan on the CPU must allow for them.
     pub(crate) fn counted_bytes(&self) -> usize {
-        if matches!(self, Self::InMemory { is_counted: true, .. }) { self.len() } else { 0 }
+        match self {
+            Self::InMemory { is_counted: true, .. } => self.len(),
+            Self::Tiled(tiled) => tiled.stored.counted_bytes(),
+            _ => 0,
+        }
     }
 }
 
@@ -74,6 +86,7 @@ impl Deref for Values {
         match self {
             Self::InMemory { buffer, .. } => buffer,
             Self::InFile(file) => file.bytes(),
+            Self::Tiled(tiled) => &tiled.stored,
         }
     }
 }
@@ -96,6 +109,7 @@ impl Raster {
                 self.interpolate_from(x, y, |[west, east]| [values[west], values[east]])
             }
             Values::InFile(file) => self.interpolate_from(x, y, |cells| file.pair(cells)),
+            Values::Tiled(tiled) => tiled.interpolate(self.cell, x, y),
         }
     }
 

@@ -1,0 +1,149 @@
+//! Finds the ground in a cloud, by the simple morphological filter of Pingel, Clarke and McBride (2013).
+//!
+//! 1. An ordinary grid job finds the lowest point of each cell, among those that may be ground.
+//! 2. The host's threads remove low outliers and objects from that raster, and fill the holes. That gives a surface, and a
+//!    tolerance around it.
+//! 3. Those two become a lookup. So a point's class is a derived column, which later jobs compute on either device.
+//!
+//! Cells are aligned to the origin, and each step has a finite reach. So a class depends only on the points nearby.
+//! docs/ground.md has the method for users.
+
+mod columns;
+mod fill;
+mod filter;
+mod lowest;
+mod morphology;
+mod objects;
+mod outliers;
+mod patch;
+mod steps;
+mod store;
+mod tolerance;
+
+use std::sync::Arc;
+
+pub(crate) use columns::{CLASS, IS_GROUND};
+pub use filter::GroundFilter;
+use filter::Settings;
+use lowest::Lowest;
+use store::{Room, Tiles};
+
+use crate::engine::{Choice, Devices, Goal, GridRun, JobSpec, Scan};
+use crate::geometry::{Axis, Division, Geometry};
+use crate::grid::Report;
+use crate::plan::Plan;
+use crate::program::expr::{parse_expression, parse_statistics};
+use crate::program::kernel::{LookupBand, LookupGrid};
+use crate::source::points::{Cloud, Size};
+use crate::source::raster::Values;
+use crate::source::raster::tiled::{TILE_SIDE, TiledValues};
+use crate::util::error::Result;
+use crate::util::exact::decimal;
+use crate::util::host;
+
+/// The filter, set up for one cloud.
+pub(crate) struct Classifier<'a> {
+    points: &'a dyn Cloud,
+    settings: Settings,
+    /// The user's job, whose filters have become a part of the candidate column.
+    job: JobSpec,
+    /// The job that finds the lowest points.
+    lowest: JobSpec,
+}
+
+impl<'a> Classifier<'a> {
+    /// Classes are wanted only within `bounds`, if there are any. The job's filters say which points may be ground.
+    pub(crate) fn new(filter: &GroundFilter, job: &JobSpec, bounds: Option<[f64; 4]>, points: &'a dyn Cloud) -> Result<Self> {
+        let stats = points.stats();
+        let settings = filter.in_units_of(stats.crs.as_ref())?;
+        let mut job = job.clone();
+        columns::add_candidate(&mut job, &points.schema())?;
+
+        let mut lowest = JobSpec::new(Division::Cell(vec![settings.cell]));
+        lowest.cells.origin = Some(vec![0.0; 2]);
+        let reach = settings.steps.reach() as f64 * settings.cell;
+        let widened = bounds.map(|[west, south, east, north]| vec![west - reach, south - reach, east + reach, north + reach]);
+        // With no points, a grid can be anywhere.
+        lowest.cells.bounds = if stats.size == Size::Exactly(0) { Some(vec![0.0, 0.0, 1.0, 1.0]) } else { widened };
+        lowest.statistics = parse_statistics("min(z)")?;
+        lowest.filters = vec![parse_expression(columns::CANDIDATE)?];
+        lowest.derived = job.derived.clone();
+        lowest.first_index = job.first_index;
+        lowest.resident = Some(false);
+        lowest.monitor = job.monitor.clone();
+        Ok(Self { points, settings, job, lowest })
+    }
+
+    /// The plan for finding the lowest points, with a note on the steps that follow.
+    pub(crate) fn plan(&self, devices: &mut Devices) -> Result<Plan> {
+        let threads = self.threads(devices)?;
+        let mut plan = GridRun::plan(devices, &self.lowest, Scan::new(self.points, &self.job.monitor), Goal::Grid)?;
+        let each = crate::util::human::bytes(self.settings.steps.workspace_bytes(TILE_SIDE) as u64);
+        plan.notes.push(format!(
+            "this is the plan for the lowest points; the surface then takes {each} on each of {threads} threads, and 12 bytes \
+             for each cell near a point, which go to temporary files if memory is short"
+        ));
+        Ok(plan)
+    }
+
+    /// The job with the columns [`IS_GROUND`] and [`CLASS`], for which no point is ground. It serves for checks.
+    pub(crate) fn job_with_no_ground(&self) -> Result<JobSpec> {
+        let room = Room { bytes: 0, is_limit: false };
+        self.job_with(Tiles::new(Default::default(), 1, &self.job.monitor).make("", room, |(), _| {})?)
+    }
+
+    /// The job with the columns [`IS_GROUND`] and [`CLASS`], and the account of finding the lowest points.
+    pub(crate) fn run(&self, devices: &mut Devices) -> Result<(JobSpec, Report)> {
+        let monitor = &self.job.monitor;
+        let steps = &self.settings.steps;
+        let threads = self.threads(devices)?;
+        let grid = GridRun::fold(devices, &self.lowest, Scan::new(self.points, monitor))?;
+        let report = grid.report().clone();
+
+        let room = room(devices);
+        let beside_the_grid = Room { bytes: room.bytes.saturating_sub(report.memory.host_bytes), ..room };
+        let lowest = Lowest::new(&grid, &monitor.cancel)?;
+        let tiles = Tiles::new(lowest.areas()?, threads, monitor);
+        let [mut heights] = tiles.make("copy lowest points", beside_the_grid, |reader, [out]| lowest.read(reader, out))?;
+        drop(grid);
+
+        [heights] = tiles.make("remove outliers", room, |work, out| {
+            steps.remove_outliers(&|patch| store::read(&heights, patch), work, out);
+        })?;
+        [heights] = tiles.make("remove objects", room, |work, out| {
+            steps.remove_objects(&|patch| store::read(&heights, patch), work, out);
+        })?;
+        let rasters = tiles.make("make surface", room, |work, out| {
+            steps.make_surface(&|patch| store::read(&heights, patch), work, out);
+        })?;
+        Ok((self.job_with(rasters)?, report))
+    }
+
+    fn threads(&self, devices: &Devices) -> Result<usize> {
+        room(devices).threads(devices.settings.threads(), self.settings.steps.workspace_bytes(TILE_SIDE))
+    }
+
+    fn job_with(&self, surface_and_tolerance: [TiledValues; 2]) -> Result<JobSpec> {
+        let bands = surface_and_tolerance.map(|tiled| Arc::new(Values::Tiled(tiled.into())));
+        let axis = |name| Axis::new(name, decimal(0.0), decimal(self.settings.cell), 1, false);
+        let lookup = LookupGrid {
+            name: "the ground filter's surface".into(),
+            path: None,
+            crs: None,
+            geometry: Geometry::new(vec![axis("x"), axis("y")]),
+            is_reversed: super::copy::NORTH_FIRST,
+            bands: [columns::SURFACE, columns::TOLERANCE].map(|name| LookupBand::new(0, columns::unquoted(name))).into(),
+            read: Box::new(move |band| Ok(bands[band].clone())),
+        };
+        let mut job = self.job.clone();
+        job.derived.lookups.push(lookup.into());
+        columns::add_classes(&mut job, &self.points.schema())?;
+        Ok(job)
+    }
+}
+
+/// A session's limit is the host's, unless it is known to be a GPU's.
+fn room(devices: &Devices) -> Room {
+    let limit = devices.settings.memory.filter(|_| !matches!(devices.choice, Choice::Cuda(_)));
+    Room { bytes: host::available_memory().min(limit.unwrap_or(u64::MAX)), is_limit: limit.is_some() }
+}
