@@ -1,6 +1,7 @@
 //! What users call. Each type here gathers what they ask for, and hands it to the engine.
 
 mod accumulator;
+mod ground;
 mod job;
 mod like;
 mod map;

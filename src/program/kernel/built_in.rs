@@ -111,7 +111,9 @@ impl InEachCell {
             Origin::Stored(_) => Vec::new(),
             Origin::Binned { value, .. } => value.leaves().into_iter().copied().collect(),
             Origin::Located { number, .. } => vec![*number],
-            Origin::Interpolated { x, y, .. } | Origin::InterpolatedInTiles { x, y, .. } => vec![Field::Value(*x), Field::Value(*y)],
+            Origin::Interpolated { x, y, .. } | Origin::InterpolatedInTiles { x, y, .. } => {
+                vec![Field::Value(*x), Field::Value(*y)]
+            }
             Origin::LookedUp { places, .. } => places.iter().copied().map(Field::Value).collect(),
         };
         let is_same = |field: &Field| matches!(Self::of_field(field, earlier), Self::Same);

@@ -97,7 +97,9 @@ impl TiledValues {
     fn square(&self, west: i64, south: i64) -> [[f32; 2]; 2] {
         let is_in_one_tile = [west, south].iter().all(|along| (along + 1) % TILE_SIDE as i64 != 0);
         match self.place_of(west, south) {
-            Some(first) if is_in_one_tile => [self.pair([first, first + 1]), self.pair([0, 1].map(|east| first + TILE_SIDE + east))],
+            Some(first) if is_in_one_tile => {
+                [self.pair([first, first + 1]), self.pair([0, 1].map(|east| first + TILE_SIDE + east))]
+            }
             _ => [south, south + 1].map(|row| {
                 [west, west + 1].map(|column| self.place_of(column, row).map_or(f32::NAN, |at| self.pair([at; 2])[0]))
             }),

@@ -2,6 +2,7 @@
 
 use crate::engine::JobSpec;
 use crate::program::expr::Named;
+use crate::program::kernel::Schema;
 use crate::source::points::{Column, find_column};
 use crate::util::error::Result;
 
@@ -53,5 +54,5 @@ pub(super) fn add_classes(job: &mut JobSpec, stored: &[Column]) -> Result<()> {
 
 /// The stored columns and the user's own.
 fn columns_of(job: &JobSpec, stored: &[Column]) -> Vec<Column> {
-    crate::program::kernel::Schema::new(stored.to_vec(), &job.derived).columns().to_vec()
+    Schema::new(stored.to_vec(), &job.derived).columns().to_vec()
 }

@@ -86,9 +86,11 @@ impl GroundFilter {
         let window = self.window.unwrap_or(WINDOW / metres_across);
         let window_cells = (window / cell).round().max(1.0);
         if window_cells > MOST_WINDOW_CELLS {
-            return Err(Error::usage(format!("the ground filter's window can be up to {MOST_WINDOW_CELLS} of its cells"))
-                .because(format!("a window of {window} is {window_cells} cells of {cell}"))
-                .help("use a smaller --window, or a larger --ground-cell"));
+            return Err(Error::usage(format!(
+                "the ground filter's window can be up to {MOST_WINDOW_CELLS} of its cells"
+            ))
+            .because(format!("a window of {window} is {window_cells} cells of {cell}"))
+            .help("use a smaller --window, or a larger --ground-cell"));
         }
         let openings = Openings {
             window: window_cells as usize,

@@ -21,6 +21,7 @@ mod store;
 mod tolerance;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 pub(crate) use columns::{CLASS, IS_GROUND};
 pub use filter::GroundFilter;
@@ -39,7 +40,7 @@ use crate::source::raster::Values;
 use crate::source::raster::tiled::{TILE_SIDE, TiledValues};
 use crate::util::error::Result;
 use crate::util::exact::decimal;
-use crate::util::host;
+use crate::util::{host, human};
 
 /// The filter, set up for one cloud.
 pub(crate) struct Classifier<'a> {
@@ -53,7 +54,12 @@ pub(crate) struct Classifier<'a> {
 
 impl<'a> Classifier<'a> {
     /// Classes are wanted only within `bounds`, if there are any. The job's filters say which points may be ground.
-    pub(crate) fn new(filter: &GroundFilter, job: &JobSpec, bounds: Option<[f64; 4]>, points: &'a dyn Cloud) -> Result<Self> {
+    pub(crate) fn new(
+        filter: &GroundFilter,
+        job: &JobSpec,
+        bounds: Option<[f64; 4]>,
+        points: &'a dyn Cloud,
+    ) -> Result<Self> {
         let stats = points.stats();
         let settings = filter.in_units_of(stats.crs.as_ref())?;
         let mut job = job.clone();
@@ -62,7 +68,8 @@ impl<'a> Classifier<'a> {
         let mut lowest = JobSpec::new(Division::Cell(vec![settings.cell]));
         lowest.cells.origin = Some(vec![0.0; 2]);
         let reach = settings.steps.reach() as f64 * settings.cell;
-        let widened = bounds.map(|[west, south, east, north]| vec![west - reach, south - reach, east + reach, north + reach]);
+        let widened =
+            bounds.map(|[west, south, east, north]| vec![west - reach, south - reach, east + reach, north + reach]);
         // With no points, a grid can be anywhere.
         lowest.cells.bounds = if stats.size == Size::Exactly(0) { Some(vec![0.0, 0.0, 1.0, 1.0]) } else { widened };
         lowest.statistics = parse_statistics("min(z)")?;
@@ -78,7 +85,7 @@ impl<'a> Classifier<'a> {
     pub(crate) fn plan(&self, devices: &mut Devices) -> Result<Plan> {
         let threads = self.threads(devices)?;
         let mut plan = GridRun::plan(devices, &self.lowest, Scan::new(self.points, &self.job.monitor), Goal::Grid)?;
-        let each = crate::util::human::bytes(self.settings.steps.workspace_bytes(TILE_SIDE) as u64);
+        let each = human::bytes(self.settings.steps.workspace_bytes(TILE_SIDE) as u64);
         plan.notes.push(format!(
             "this is the plan for the lowest points; the surface then takes {each} on each of {threads} threads, and 12 bytes \
              for each cell near a point, which go to temporary files if memory is short"
@@ -92,20 +99,23 @@ impl<'a> Classifier<'a> {
         self.job_with(Tiles::new(Default::default(), 1, &self.job.monitor).make("", room, |(), _| {})?)
     }
 
-    /// The job with the columns [`IS_GROUND`] and [`CLASS`], and the account of finding the lowest points.
+    /// The job with the columns [`IS_GROUND`] and [`CLASS`], and the account of the work so far.
     pub(crate) fn run(&self, devices: &mut Devices) -> Result<(JobSpec, Report)> {
         let monitor = &self.job.monitor;
         let steps = &self.settings.steps;
         let threads = self.threads(devices)?;
         let grid = GridRun::fold(devices, &self.lowest, Scan::new(self.points, monitor))?;
-        let report = grid.report().clone();
+        let mut report = grid.report().clone();
+        let folded = Instant::now();
 
         let room = room(devices);
         let beside_the_grid = Room { bytes: room.bytes.saturating_sub(report.memory.host_bytes), ..room };
         let lowest = Lowest::new(&grid, &monitor.cancel)?;
         let tiles = Tiles::new(lowest.areas()?, threads, monitor);
-        let [mut heights] = tiles.make("copy lowest points", beside_the_grid, |reader, [out]| lowest.read(reader, out))?;
+        let [mut heights] =
+            tiles.make("copy lowest points", beside_the_grid, |reader, [out]| lowest.read(reader, out))?;
         drop(grid);
+        devices.make_way();
 
         [heights] = tiles.make("remove outliers", room, |work, out| {
             steps.remove_outliers(&|patch| store::read(&heights, patch), work, out);
@@ -116,6 +126,7 @@ impl<'a> Classifier<'a> {
         let rasters = tiles.make("make surface", room, |work, out| {
             steps.make_surface(&|patch| store::read(&heights, patch), work, out);
         })?;
+        report.seconds += folded.elapsed().as_secs_f64();
         Ok((self.job_with(rasters)?, report))
     }
 
@@ -132,7 +143,9 @@ impl<'a> Classifier<'a> {
             crs: None,
             geometry: Geometry::new(vec![axis("x"), axis("y")]),
             is_reversed: super::copy::NORTH_FIRST,
-            bands: [columns::SURFACE, columns::TOLERANCE].map(|name| LookupBand::new(0, columns::unquoted(name))).into(),
+            bands: [columns::SURFACE, columns::TOLERANCE]
+                .map(|name| LookupBand::new(0, columns::unquoted(name)))
+                .into(),
             read: Box::new(move |band| Ok(bands[band].clone())),
         };
         let mut job = self.job.clone();

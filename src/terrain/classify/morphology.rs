@@ -122,7 +122,8 @@ mod tests {
             over_octagon(&mut at_once, radius, lower);
             (1..=radius).for_each(|radius| widen_to_octagon(&mut by_steps, radius, lower));
             for [x, y] in core.cells() {
-                let is_inside = |[i, j]: &[i64; 2]| (i - x).abs() + (j - y).abs() <= (radius + squares_in(radius)) as i64;
+                let is_inside =
+                    |[i, j]: &[i64; 2]| (i - x).abs() + (j - y).abs() <= (radius + squares_in(radius)) as i64;
                 let octagon = Rectangle::of_cell([x, y]).grown(radius).cells().filter(is_inside);
                 let expected = octagon.map(height_at).fold(f32::INFINITY, lower);
                 assert_eq!(at_once.values[at_once.place_of(x, y)], expected, "radius {radius}");

@@ -81,7 +81,13 @@ fn lanes(values: &[f32], first: usize) -> [f32; LANES] {
 
 /// The heights of some cells, with NaN for the outliers.
 #[inline(always)]
-fn judge(mut own: [f32; LANES], rim: [f32; LANES], around: &[f32], neighbours: &[Neighbour], cell: f32) -> [f32; LANES] {
+fn judge(
+    mut own: [f32; LANES],
+    rim: [f32; LANES],
+    around: &[f32],
+    neighbours: &[Neighbour],
+    cell: f32,
+) -> [f32; LANES] {
     let level = LEVEL * cell;
     let [mut present, mut supporters, mut companions, mut at_rim] = [[0; LANES]; 4];
     for neighbour in neighbours {

@@ -36,8 +36,11 @@ impl Room {
         let share = self.bytes / THREAD_SHARES;
         if each as u64 > share + ALLOWANCE {
             let least = human::bytes(((each as u64 - ALLOWANCE) * THREAD_SHARES).next_multiple_of(1 << 20));
-            return Err(Error::new(ErrorKind::Memory, format!("the ground filter needs {least} of memory for this window"))
-                .help("raise --memory, or use a smaller --window or a larger --ground-cell"));
+            return Err(Error::new(
+                ErrorKind::Memory,
+                format!("the ground filter needs {least} of memory for this window"),
+            )
+            .help("raise --memory, or use a smaller --window or a larger --ground-cell"));
         }
         Ok(threads.min((share / each as u64) as usize).max(1))
     }
@@ -83,7 +86,8 @@ impl<'a> Tiles<'a> {
         let mut drafts = (0..N).map(|_| self.draft(room)).collect::<Result<Vec<_>>>()?;
         {
             let mut slots = Vec::from_iter(drafts.iter_mut().map(|draft| draft.slots(self.directory.bytes().len())));
-            let tasks = self.areas.iter().map(move |area| (area, Vec::from_iter(slots.iter_mut().flat_map(Iterator::next))));
+            let tasks =
+                self.areas.iter().map(move |area| (area, Vec::from_iter(slots.iter_mut().flat_map(Iterator::next))));
             let tasks = Mutex::new(tasks);
             let next_task = || tasks.lock().unwrap_or_else(PoisonError::into_inner).next();
             let work = |()| -> Result<()> {
@@ -99,7 +103,9 @@ impl<'a> Tiles<'a> {
                 }
                 Ok(())
             };
-            host::in_threads(vec![(); self.threads.min(self.areas.len())], work)?.into_iter().collect::<Result<()>>()?;
+            host::in_threads(vec![(); self.threads.min(self.areas.len())], work)?
+                .into_iter()
+                .collect::<Result<()>>()?;
         }
         let rasters = drafts.into_iter().map(|draft| self.finish(draft, room)).collect::<Result<Vec<_>>>()?;
         Ok(rasters.try_into().unwrap_or_else(|_| unreachable!("there is one for each draft")))
@@ -121,7 +127,9 @@ impl<'a> Tiles<'a> {
 
     fn finish(&self, draft: Draft, room: Room) -> Result<TiledValues> {
         let stored = match draft {
-            Draft::InMemory(buffer) => Values::InMemory { is_counted: room.is_limit && !is_small(buffer.len()), buffer },
+            Draft::InMemory(buffer) => {
+                Values::InMemory { is_counted: room.is_limit && !is_small(buffer.len()), buffer }
+            }
             Draft::InFile(file) => Values::InFile(file.finish(CACHE_SHARERS)?),
         };
         Ok(TiledValues { directory: self.directory.clone(), stored })

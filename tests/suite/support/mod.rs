@@ -7,6 +7,7 @@ pub mod frames;
 pub mod laszip;
 pub mod samples;
 pub mod scatter;
+pub mod scene;
 pub mod survey;
 
 use std::cell::Cell;
