@@ -66,6 +66,7 @@ pub use source::points::{BadFile, BadLine, BadLines, Skipped};
 pub use source::points::{
     Batches, Column, Columns, Dtype, Element, Fill, IntoColumn, Points, Source, Synthetic, Values,
 };
+pub use source::polygons::Polygons;
 pub use terrain::{Ground, GroundFilter, Lookup};
 pub use util::cache::KernelCache;
 pub use util::cancel::Cancel;

@@ -8,6 +8,7 @@ const LAYERS: &[&str] = &[
     "util",
     "source/crs",
     "source/raster",
+    "source/polygons",
     "source/points",
     "source/formats",
     "geometry",

@@ -7,6 +7,7 @@
 //   GF_PLANES(EACH)        EACH(number, operation, the state that a point gives)
 //   GF_SORT_BUFFERS(EACH)  EACH(number, words in a record, key)
 //   GF_FILTER              whether a point is kept
+//   GF_IN_CLIP             whether a point is inside the job's clip
 //   GF_HOST_BINS           whether the host has found the cells, applied the filter and kept the counters
 //   GF_LOCATES             whether the kernel has the coordinates, and finds each point's place from them
 //   GF_WHOLE_AXES          whether each point is first given its index along each axis of the whole grid
@@ -194,6 +195,10 @@ __device__ inline u32 place(const Launch& launch, u64, Row& row, PassCounters& c
     }
     // A bounds pass only finds the range.
     if (launch.cells == 0) return NO_CELL;
+    if (!(GF_IN_CLIP)) {
+        counters.outside += counts_here;
+        return NO_CELL;
+    }
 #if !GF_WHOLE_AXES
     GF_AXES(GF_LOCATE)
 #endif

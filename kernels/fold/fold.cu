@@ -190,6 +190,26 @@ __device__ inline void fold_around(const Launch& launch, Row& row, u32 home, boo
 #endif
 }
 
+// Folds a point into its zones after the first, where polygons overlap. Every lane of the warp calls this.
+//
+//   GF_HAS_FURTHER_ZONES  whether the point is kept and has any; it is defined only if zones may overlap
+//   GF_ZONE_SEARCH        the index of the zones, and the point's coordinates
+template <class UserFold>
+__device__ inline void fold_into_further_zones(const Launch& launch, Row& row, UserFold user_fold) {
+#ifdef GF_HAS_FURTHER_ZONES
+    if (!__ballot_sync(ALL_LANES, GF_HAS_FURTHER_ZONES)) return;
+    polygons::Search search(GF_ZONE_SEARCH);
+    u32 zone = GF_HAS_FURTHER_ZONES ? search.next() : polygons::NONE;
+    while (true) {
+        if (zone != polygons::NONE) zone = search.next();
+        if (!__ballot_sync(ALL_LANES, zone != polygons::NONE)) return;
+        locate(launch, 0, double(zone), row.place);
+        const u32 cell = zone == polygons::NONE ? NO_CELL : cell_at(launch, row.place);
+        fold_into(launch, row, cell, cell != NO_CELL, user_fold);
+    }
+#endif
+}
+
 // Blocks must be whole warps.
 template <class UserFold>
 __device__ inline void fold_segment(const Launch& launch, UserFold user_fold) {
@@ -207,6 +227,7 @@ __device__ inline void fold_segment(const Launch& launch, UserFold user_fold) {
         }
 #else
         fold_around(launch, row, home, home != NO_CELL, user_fold);
+        fold_into_further_zones(launch, row, user_fold);
 #endif
     }
     if (launch.phase == 0) commit_counters(launch, counters);

@@ -25,7 +25,7 @@ __device__ inline u32 place_plainly(const Launch& launch, Row& row, bool has_poi
     GF_AXES(GF_LOCATE_FINITE)
     const bool is_valid = true GF_AXES(GF_VALID);
     const bool is_kept = is_valid && GF_FILTER;
-    bool is_inside = true;
+    bool is_inside = GF_IN_CLIP;
     u32 cell = 0;
 #pragma unroll
     for (int axis = AXES - 1; axis >= 0; --axis) {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import warnings
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -98,10 +99,15 @@ class Grid(Mapping[str, NDArray[np.float64]]):
         """The centres of the cells along each axis, `x` first."""
         return _views.centres(self._geometry)
 
+    @cached_property
+    def attributes(self) -> dict[str, list[Any]]:
+        """For a job with `zones`, each attribute of the polygons, with a value for each. Any other job has none."""
+        return dict(json.loads(self._native.attributes() or "[]"))
+
     def save(self, *paths: Path, dtype: DTypeLike | None = None) -> None:
         """Writes files, all or none. Each name ends in .tif, .png, .npy, .npz, .csv, .parquet or .gridfold.
 
-        `dtype` is the type of the values in .tif, .npy and .npz.
+        `dtype` is the type of the values in .tif, .npy and .npz. Zones are written as .csv, .parquet or .geojson.
         """
         if not paths:
             raise check.wrong("paths", "one path or more", paths)

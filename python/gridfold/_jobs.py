@@ -46,6 +46,10 @@ def grid(
             its value in the point's cell.
         stats: The bands: `{"top": "max(z)"}`, `["count", "p95(z)"]` or one string. The default is `max(z)`.
         where: Use only the points for which this expression holds.
+        clip: Use only the points inside these polygons, and on a map only the cells whose centres are: the path of a
+            GeoJSON file or a Shapefile, a GeoJSON mapping, anything with `__geo_interface__`, or a list of geometries.
+        zones: Polygons, as for `clip`, in place of cells. Each band then has a value for each polygon, in their order,
+            and `Grid.attributes` has their attributes.
         radius: Count each point in every cell whose centre is this near.
         fill: Close holes from values up to this many cells away.
         ground: A raster of the ground, which gives each point a `height` column.
@@ -104,7 +108,7 @@ def thin(
         timeline: As for `grid`.
         resident: Whether the indexes are a `DeviceArray`. The default is that they are if any column is on the GPU,
             except with `output` or `centroid`.
-        options: Those of `grid` about cells, added columns, `where`, `crs` and the session.
+        options: Those of `grid` about cells, added columns, `where`, `clip`, `crs` and the session.
 
     Example:
         >>> thin(([0.2, 0.7, 1.5], [0.1, 0.9, 0.5], [3, 5, 4]), cell=1, keep="highest").tolist()

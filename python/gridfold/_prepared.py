@@ -31,7 +31,7 @@ class Prepared(NamedTuple, Generic[Native]):
 
 def job(spec: Spec) -> Prepared[_native.Job]:
     native = _native.Job(spec)
-    axes = [quoted(axis) for axis in native.axes()]
+    axes = ["x", "y"] if spec["zones"] else [quoted(axis) for axis in native.axes()]
     return Prepared(native, needs(spec, axes, [*spec["stats"], *spec["filters"], *native.kernel_columns()]))
 
 
@@ -91,6 +91,8 @@ def _rasters_of(options: Mapping[str, Any]) -> list[Any]:
 
 def _key(label: str, options: dict[str, Any], rasters: list[Any]) -> bytes | None:
     """Bytes that are equal only for the same job, or `None` if what the options name could change unnoticed."""
+    if any(check.is_path(options.get(name)) for name in ("clip", "zones")):
+        return None
     source = None
     stamps = []
     try:

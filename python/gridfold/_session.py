@@ -190,7 +190,7 @@ class Session:
             repeats: How often each setting is timed.
             options: The job, as for `gridfold.grid`. The default is `max(z)` at a cell of 1.
         """
-        has_cells = options.get("shape") is not None or options.get("like") is not None
+        has_cells = any(options.get(name) is not None for name in ("shape", "like", "zones"))
         job, needs = _prepared.job(_specs.job(options if has_cells else {"cell": 1, **options}))
         sweep = {
             "segments": [_specs.segment("segment", each) for each in check.several(segment)],

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _checks as check
-from . import _rasters
+from . import _polygons, _rasters
 from ._columns import as_array
 from ._gpu_arrays import GpuArray
 from ._needs import quoted
@@ -19,6 +19,8 @@ from .options import JobOptions, KernelOptions, SessionOptions
 
 Spec: TypeAlias = dict[str, Any]
 T = TypeVar("T")
+#: The options that say where cells are.
+OF_CELLS = ("cell", "shape", "like", "bounds", "origin", "axes", "wrap")
 
 
 def given(options: Mapping[str, Any], kind: type) -> dict[str, Any]:
@@ -37,7 +39,10 @@ def job(options: Mapping[str, Any], kind: type = JobOptions) -> Spec:
     """`resident` is an option of every kind of job."""
     resident = options.get("resident")
     options = given({name: value for name, value in options.items() if name != "resident"}, kind)
-    if "like" in options:
+    if "zones" in options:
+        if others := [name for name in OF_CELLS if name in options]:
+            raise UsageError(f"`zones` and `{others[0]}` contradict each other\n  help: zones take the place of cells")
+    elif "like" in options:
         if others := [name for name in ("cell", "shape", "bounds", "origin") if name in options]:
             raise UsageError(f"`like` and `{others[0]}` contradict each other\n  help: the raster settles the cells")
     elif ("cell" in options) == ("shape" in options):
@@ -53,6 +58,8 @@ def job(options: Mapping[str, Any], kind: type = JobOptions) -> Spec:
         "wrap": _one(options, "wrap", check.names),
         "stats": _statistics(options.get("stats", ())),
         "filters": _each(options, "where", check.text) or [],
+        "clip": _one(options, "clip", _polygons.one),
+        "zones": _one(options, "zones", _polygons.one),
         "radius": _one(options, "radius", check.number),
         "fill": check.whole("fill", options.get("fill", 0), 0, 2**31),
         "kernel": _one(options, "kernel", lambda _, chosen: kernel(chosen)),
@@ -60,6 +67,7 @@ def job(options: Mapping[str, Any], kind: type = JobOptions) -> Spec:
         "crs": _one(options, "crs", lambda _, crs: check.crs(crs)),
         "resident": check.choice("resident", resident),
         "tile": None,
+        "is_part": False,
         **added_columns(options),
         **arguments(options),
     }

@@ -7,8 +7,10 @@ import re
 from typing import Any
 
 #: The options that are keywords of the same name.
-KEYWORDS = """axes bounds buffers cell checkpoint checkpoint-every crs decode derive device dtype fill first-index
-    ground keep kernel lookup memory narrow origin radius scale segment shape threads timeline where wrap""".split()  # noqa: SIM905
+KEYWORDS = """axes bounds buffers cell checkpoint checkpoint-every clip
+    crs decode derive device dtype fill first-index
+    ground keep kernel lookup memory narrow origin radius scale segment shape threads timeline where wrap
+    zones""".split()  # noqa: SIM905
 RENAMED = {"param": "params", "stat": "stats", "table": "tables"}
 DICTIONARIES = {"derive", "param", "table"}
 #: The options of reading that take a value, which are keywords of `Files`.

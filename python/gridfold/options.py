@@ -45,6 +45,11 @@ Watcher = bool | Callable[[Progress], object] | None
 Raster: TypeAlias = "Path | Grid | xarray.DataArray"
 
 
+#: What `clip` and `zones` take: the path of a GeoJSON file or a Shapefile, a GeoJSON mapping, an object with
+#: `__geo_interface__`, or a list of geometries or features.
+Polygons: TypeAlias = "Path | Mapping[str, Any] | Sequence[Any] | Any"
+
+
 class CellOptions(TypedDict, total=False):
     """Where the cells are, which points count, and what columns they gain."""
 
@@ -55,6 +60,7 @@ class CellOptions(TypedDict, total=False):
     origin: float | Sequence[float] | None
     axes: str | Sequence[str] | None
     where: str | Sequence[str] | None
+    clip: Polygons | None
     ground: Raster | None
     crs: Any
     wrap: str | Sequence[str] | None
@@ -76,6 +82,7 @@ class JobOptions(CellOptions, KernelOptions, total=False):
 
     stats: str | Sequence[str] | Mapping[str, str] | None
     radius: float | None
+    zones: Polygons | None
     fill: int | None
     first_index: int | None
 

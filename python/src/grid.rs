@@ -108,6 +108,10 @@ impl Grid {
         self.grid.crs().map(Crs::to_text)
     }
 
+    fn attributes(&self) -> Option<String> {
+        self.grid.attributes_as_json()
+    }
+
     fn report(&self) -> String {
         crate::reports::json(self.grid.report())
     }

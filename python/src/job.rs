@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use gridfold::Kernel;
+use gridfold::{Kernel, Polygons};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -10,6 +10,7 @@ use crate::additions::{AddedColumns, Arguments, Raster};
 use crate::error::Outcome;
 use crate::geometry::Geometry;
 use crate::input::Input;
+use crate::polygons;
 
 /// A number that no other job or map has. Those that differ only in their [`Arguments`] share it.
 fn new_identity() -> u64 {
@@ -50,7 +51,7 @@ struct JobSpec {
 }
 
 impl JobSpec {
-    /// `like` has the cells, if they are those of a raster.
+    /// `like` has the cells, if they are those of a raster, or are zones.
     fn job(self, like: Option<gridfold::Job>) -> gridfold::Result<gridfold::Job> {
         use gridfold::Job;
         let job = like.unwrap_or_else(|| self.shape.map_or_else(|| Job::cells(self.cell), Job::shape));
@@ -71,6 +72,7 @@ pub struct Job {
     pub job: gridfold::Job,
     pub identity: u64,
     kernel: Option<Kernel>,
+    clip: Option<Polygons>,
 }
 
 #[pymethods]
@@ -79,16 +81,18 @@ impl Job {
     fn new(spec: &Bound<'_, PyAny>) -> Outcome<Self> {
         let like = spec.get_item("like")?.extract::<Option<Raster>>()?;
         let like = like.map(|raster| raster.job(spec.py())).transpose()?;
-        let job = spec.extract::<JobSpec>()?.job(like)?;
+        let zones = polygons::read(spec, "zones")?.map(|zones| gridfold::Job::zones(&zones));
+        let clip = polygons::read(spec, "clip")?;
+        let job = clip.iter().fold(spec.extract::<JobSpec>()?.job(like.or(zones))?, gridfold::Job::clip);
         let kernel = spec.get_item("kernel")?.extract::<Option<KernelSpec>>()?.map(KernelSpec::kernel).transpose()?;
         let job = AddedColumns::read(spec)?.add_to(job)?;
-        Self { job, identity: new_identity(), kernel }.with_arguments(spec.extract()?)
+        Self { job, identity: new_identity(), kernel, clip }.with_arguments(spec.extract()?)
     }
 
     fn with_arguments(&self, arguments: Arguments) -> Outcome<Self> {
         let kernel = self.kernel.clone().map(|kernel| arguments.set_params(kernel)).transpose()?;
         let job = kernel.iter().cloned().fold(self.job.clone(), gridfold::Job::kernel);
-        Ok(Self { job: arguments.add_tables(job)?, identity: self.identity, kernel })
+        Ok(Self { job: arguments.add_tables(job)?, identity: self.identity, kernel, clip: self.clip.clone() })
     }
 
     fn axes(&self) -> Outcome<Vec<&str>> {
@@ -97,6 +101,11 @@ impl Job {
 
     fn kernel_columns(&self) -> Vec<String> {
         self.kernel.iter().flat_map(Kernel::column_names).collect()
+    }
+
+    /// The check that jobs on the parts of a cloud leave out, for the ranges of `x` and `y` in the whole cloud.
+    fn expect_overlap(&self, ranges: [[f64; 2]; 2], has_crs: bool) -> Outcome<()> {
+        Ok(self.clip.iter().try_for_each(|clip| clip.expect_to_overlap(ranges, has_crs))?)
     }
 
     fn geometry(&self, ranges: Vec<[f64; 2]>) -> Outcome<Geometry> {

@@ -27,6 +27,7 @@ mod grid;
 mod segments;
 
 mod additions;
+mod polygons;
 
 mod job;
 

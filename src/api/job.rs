@@ -9,6 +9,7 @@ use crate::engine::JobSpec;
 use crate::geometry::Division;
 use crate::program::expr::{parse_expression, parse_statistics};
 use crate::program::kernel::{Kernel, Table};
+use crate::source::polygons::Polygons;
 use crate::terrain::{Ground, Lookup};
 use crate::util::cancel::Cancel;
 use crate::util::error::Result;
@@ -45,6 +46,14 @@ impl Job {
     /// its high edge too, as in NumPy's histograms.
     pub fn shape(counts: impl Into<Vec<usize>>) -> Self {
         Self::new(Division::Shape(counts.into()))
+    }
+
+    /// Polygons in place of cells. The grid has one axis, with a value for each polygon in their order, and is saved as a
+    /// row for each, with its attributes. A point counts in every polygon that holds it.
+    ///
+    /// The job can have no bounds, radius or fill, and no statistic that needs a cell's centre or its neighbours.
+    pub fn zones(polygons: &Polygons) -> Self {
+        Self { spec: JobSpec::of_zones(polygons) }
     }
 
     fn new(division: Division) -> Self {
@@ -92,6 +101,16 @@ impl Job {
     pub fn filter(mut self, condition: &str) -> Result<Self> {
         self.spec.filters.push(parse_expression(condition)?);
         Ok(self)
+    }
+
+    /// Uses only the points inside these polygons. On a map, only the cells whose centres are inside have values.
+    ///
+    /// With no bounds, the grid goes no further than the polygons do. It replaces any earlier clip.
+    #[must_use]
+    pub fn clip(mut self, polygons: &Polygons) -> Self {
+        self.spec.cells.within = Some(polygons.shapes.bounds());
+        self.spec.derived.clip = Some(polygons.clone());
+        self
     }
 
     /// Runs a user's fold kernel in the same pass. Its bands follow the statistics, which may name its planes.

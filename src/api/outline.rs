@@ -42,7 +42,7 @@ impl Job {
             bands: statistics.bands.iter().map(|band| band.name.clone()).collect(),
             vectors: vectors.filter_map(|run| Some((run[0].vector.clone()?, run.len()))).collect(),
             cell_bytes: program.cell_bytes(),
-            merges: program.sort_buffers.is_empty() && !program.has_stage(Stage::Finish),
+            merges: program.sort_buffers.is_empty() && !program.has_stage(Stage::Finish) && program.zones().is_none(),
             reads_index: program.reads_index(),
             reach: (0..3).map(|axis| program.travel(axis)).max().unwrap_or(0),
             sees_every_point: program.bins_on_whole_axes(),

@@ -61,7 +61,8 @@ impl PassSpec {
         let is_small = program.inputs.len() <= MOST_INPUTS && program.cell_bytes() <= MOST_CELL_BYTES;
         let has_plain_points =
             program.has_only_scalar_planes() && program.radius.is_none() && program.rasters.is_empty();
-        let has_plain_cells = !self.is_sparse() && !self.bins_on_whole_axes() && !self.track_range;
+        let has_plain_cells =
+            !self.is_sparse() && !self.bins_on_whole_axes() && !self.track_range && program.further_zones.is_none();
         let is_whole = |binner: &AxisBinner| binner.margin == 0 && binner.is_cut == [false; 2];
         is_small && has_plain_points && has_plain_cells && !self.binners.is_empty() && self.binners.iter().all(is_whole)
     }

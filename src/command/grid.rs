@@ -16,6 +16,8 @@ const EXAMPLES: &str = "Examples:
   gridfold grid tiles/ --cell 0.5 -o survey.tif \\
       --stat 'dsm=max(z)' --stat 'dtm=min(z where classification == 2)' --stat density
   gridfold grid tiles/ --cell 10 --ground dtm.tif --stat 'p95(height), count(where height > 2)/count(height)' -o canopy.tif
+  gridfold grid tiles/ --cell 0.5 --clip estate.shp -o estate.tif
+  gridfold grid tiles/ --zones plots.geojson --ground dtm.tif --stat 'p95(height), density' -o plots.csv
   gridfold grid scan.laz --cell 1 --kernel weighted.cu --param floor=2.5 -o out.tif
 
 Aggregates: count density min max range sum mean var std skew kurtosis first last nearest
@@ -26,7 +28,7 @@ Each takes an expression over columns, and an optional condition: mean(intensity
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Options {
-    /// Where to write: .tif, .png, .npy, .npz, .csv, .parquet, .gridfold, or - for CSV on standard output. Repeat it for several
+    /// Where to write: .tif, .png, .npy, .npz, .csv, .parquet, .gridfold, or - for CSV on standard output. Zones go to .csv, .parquet or .geojson. Repeat it for several
     #[arg(short, long, value_name = "FILE", required_unless_present_any = ["dry_run", "report"])]
     output: Vec<PathBuf>,
     /// The type of the values in .tif, .npy and .npz: f32, f64, u8 to u64, or i8 to i64

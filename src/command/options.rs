@@ -6,7 +6,7 @@ use clap::Args;
 use clap::builder::RangedU64ValueParser;
 
 use crate::util::host;
-use crate::{Error, ErrorKind, Ground, Job, Kernel, Lookup, Outputs, Result, Session, Table, human};
+use crate::{Error, ErrorKind, Ground, Job, Kernel, Lookup, Outputs, Polygons, Result, Session, Table, human};
 
 /// Numbers with commas between. A list of its own type, so that clap takes it as one value.
 #[derive(Clone)]
@@ -84,6 +84,7 @@ impl MoreColumns {
     /// Adds the expressions and the tables. It fails if an output would replace any of the files.
     pub fn add_to(&self, mut job: Job, outputs: &Outputs) -> Result<Job> {
         self.ground.iter().chain(&self.lookup).try_for_each(|path| outputs.spare_file(path))?;
+        outputs.spare_polygons(&job.spec)?;
         for (name, expression) in &self.derive {
             job = job.derive(name, expression)?;
         }
@@ -133,6 +134,9 @@ pub struct Cells {
     /// Divide the bounds, or else the points' range, into this many cells
     #[arg(long, value_name = "NXxNY", value_parser = shape, conflicts_with = "cell")]
     shape: Option<List<usize>>,
+    /// In place of cells, a row for each polygon of a GeoJSON file or a Shapefile, with its attributes
+    #[arg(long, value_name = "POLYGONS", conflicts_with_all = ["cell", "shape", "like", "bounds", "origin", "axes", "wrap"])]
+    zones: Option<PathBuf>,
     /// The area. Without it, the grid holds every point
     #[arg(long, value_name = "XMIN,YMIN,XMAX,YMAX", value_parser = numbers, allow_hyphen_values = true)]
     bounds: Option<List<f64>>,
@@ -151,6 +155,9 @@ pub struct Cells {
     /// Use only the points for which this holds
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     conditions: Vec<String>,
+    /// Use only the points inside the polygons of a GeoJSON file or a Shapefile, and only the cells whose centres are
+    #[arg(long, value_name = "POLYGONS")]
+    clip: Option<PathBuf>,
 }
 
 /// The values of the raster in `--like` are not used, so a saved state is opened in this little memory.
@@ -159,11 +166,12 @@ const LIKE_MEMORY: u64 = 32 << 20;
 impl Cells {
     /// `usual` is the size of a cell where none is given, if the command has such a thing.
     pub fn job(&self, usual: Option<f64>) -> Result<Job> {
-        let mut job = match (&self.like, &self.cell, &self.shape) {
+        let mut job = match (&self.like, &self.cell, &self.shape, &self.zones) {
             (Some(raster), ..) => Job::like(&Lookup::open_within(raster, LIKE_MEMORY)?),
-            (None, Some(List(sizes)), _) => Job::cells(sizes.clone()),
-            (None, None, Some(List(counts))) => Job::shape(counts.clone()),
-            (None, None, None) => Job::cell(usual.ok_or_else(|| {
+            (None, Some(List(sizes)), ..) => Job::cells(sizes.clone()),
+            (None, None, Some(List(counts)), _) => Job::shape(counts.clone()),
+            (None, None, None, Some(path)) => Job::zones(&Polygons::open(path)?),
+            (None, None, None, None) => Job::cell(usual.ok_or_else(|| {
                 Error::new(ErrorKind::Usage, "the cells have no size").help("give --cell or --shape, or --like RASTER")
             })?),
         };
@@ -176,6 +184,9 @@ impl Cells {
         job = job.wrap(self.wrap.iter().flat_map(|List(names)| names));
         if !self.axes.is_empty() {
             job = job.axes(self.axes.iter().flat_map(|List(names)| names));
+        }
+        if let Some(path) = &self.clip {
+            job = job.clip(&Polygons::open(path)?);
         }
         self.conditions.iter().try_fold(job, |job, condition| job.filter(condition))
     }

@@ -9,11 +9,12 @@ use super::options::{List, derivation, numbers};
 use super::run::{Common, JobOptions};
 use super::terminal;
 use super::thin::scales;
-use crate::{Job, Outputs, Result, human};
+use crate::{Job, Outputs, Polygons, Result, human};
 
 const EXAMPLES: &str = "Examples:
   gridfold points scan.laz --where 'classification == 2' -o ground.laz
   gridfold points tiles/ --bounds 500000,6200000,500200,6200200 -o plot.laz
+  gridfold points tiles/ --clip site.geojson -o site.laz
   gridfold points tiles/ --ground dtm.tif --set z=height -o 'normalised/{name}.laz'
   gridfold points scan.laz --set 'classification=if(z > 900, 18, classification)' -o cleaned.laz
   gridfold points scan.e57 -o scan.parquet";
@@ -44,11 +45,15 @@ pub struct Selection {
     /// Write only the points for which this holds
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     conditions: Vec<String>,
+    /// Write only the points inside the polygons of a GeoJSON file or a Shapefile
+    #[arg(long, value_name = "POLYGONS")]
+    clip: Option<PathBuf>,
 }
 
 impl JobOptions for Selection {
     fn job(&self) -> Result<Job> {
         let job = self.bounds.iter().fold(Job::points(), |job, List(bounds)| job.bounds(bounds.clone()));
+        let job = self.clip.as_ref().map(Polygons::open).transpose()?.iter().fold(job, Job::clip);
         self.conditions.iter().try_fold(job, |job, condition| job.filter(condition))
     }
 }

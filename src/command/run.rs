@@ -8,6 +8,7 @@ use clap::Args;
 use super::inputs::Inputs;
 use super::options::{Cells, Machine, MoreColumns, Tuning};
 use super::terminal::{self, Bar};
+use crate::program::kernel::ZONE_AXIS;
 use crate::util::host;
 use crate::{Crs, Files, Job, Outputs, Report, Result, Session, Timeline, human};
 
@@ -130,5 +131,8 @@ fn cells(report: &Report, crs: Option<&Crs>) -> String {
         .and_then(Crs::unit)
         .map(|unit| format!(" {unit}"))
         .unwrap_or_default();
+    if report.grid.axes == [ZONE_AXIS] {
+        return format!("{} zones: ", shape[0]);
+    }
     format!("{} cells of {}{unit}: ", shape.join(" × "), sizes.join(" × "))
 }

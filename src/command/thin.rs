@@ -12,6 +12,7 @@ use crate::{Error, ErrorKind, Keep, Outputs, Result, human};
 
 const EXAMPLES: &str = "Examples:
   gridfold thin scan.laz --cell 0.25 --keep highest -o thin.laz
+  gridfold thin tiles/ --cell 1 --clip site.geojson -o site.laz
   gridfold thin tiles/ --cell 0.1,0.1,0.1 --keep 'max(intensity)' -o voxels.ply
   gridfold thin tiles/ --cell 1 --keep lowest -o 'lowest/{name}.laz'";
 
@@ -25,7 +26,7 @@ pub fn scales(text: &str) -> Result<[f64; 3]> {
 
 /// Keep one point in each cell or voxel
 #[derive(Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("zones", |zones| zones.hide(true)))]
 pub struct Options {
     /// Where to write: .las, .laz, .ply, .csv, .parquet, .npy, or - for CSV on standard output. With {name} in it, a file for each input. Repeat it for several
     #[arg(short, long, value_name = "FILE", required_unless_present_any = ["dry_run", "report"])]

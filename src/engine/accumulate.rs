@@ -56,7 +56,7 @@ impl Accumulation {
         let first = SourceStats { device_decoder, ..all.clone() };
         let stays_on_gpu = job.stays_on_gpu(&program, &all);
         let finish =
-            if stays_on_gpu { Finish::Resident { code: statistics.band_code(&program) } } else { Finish::Planes };
+            if stays_on_gpu { Finish::Resident { code: statistics.array_code(&program) } } else { Finish::Planes };
         devices.kept.clear();
         let planned = Planned::for_points_to_come(devices, &program, &geometry, [&first, &all], &finish)?;
 

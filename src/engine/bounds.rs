@@ -15,7 +15,7 @@ pub(super) fn find_bounds(
     program: &Program,
     may_use_gpu: bool,
 ) -> Result<Geometry> {
-    job.holding(program, &read_only(devices, scan, program.axes_only()?, may_use_gpu)?)
+    job.holding(scan, program, &read_only(devices, scan, program.axes_only()?, may_use_gpu)?)
 }
 
 /// Where bad files may be skipped, reads the program's columns once and leaves out the files that fail.

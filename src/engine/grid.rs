@@ -117,6 +117,8 @@ impl GridRun<'_> {
         let may_prune = checkpoint.is_none() || !program.reads_index();
         if let Some(geometry) = bounded.as_ref().filter(|_| may_prune) {
             scan.prune(&program, geometry, program.reads_index());
+        } else if may_prune {
+            job.prune_without_bounds(&mut scan, &program, program.reads_index());
         }
         let mut takes_one_pass = |geometry| {
             Planned::new(devices, &program, &geometry, &stats).is_ok_and(|planned| planned.storage.passes() == 1)
@@ -271,10 +273,11 @@ impl GridRun<'_> {
         let bands = self.statistics.bands.len();
         self.job.grid_checks.iter().try_for_each(|check| check(geometry, bands))?;
         let code = || self.statistics.band_code(&self.program);
+        let array_code = || self.statistics.array_code(&self.program);
         let finish = match self.goal {
-            Goal::Grid if self.stays_on_gpu => Finish::Resident { code: code() },
+            Goal::Grid if self.stays_on_gpu => Finish::Resident { code: array_code() },
             Goal::Grid if self.is_like_a_frame(geometry) => {
-                code().map_or(Finish::Planes, |code| Finish::WithBands { code })
+                array_code().map_or(Finish::Planes, |code| Finish::WithBands { code })
             }
             Goal::Grid => Finish::Planes,
             Goal::Raster => Finish::Tiles { fill: self.job.fill, code: code() },

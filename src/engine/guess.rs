@@ -31,21 +31,25 @@ const FEW_CELLS: f64 = (1 << 22) as f64;
 ///
 /// A guess may be too large and then be cropped, so a job that reads `cell_index` has none.
 pub(super) fn from_headers(job: &JobSpec, scan: &Scan<'_>, program: &Program) -> Option<Geometry> {
-    let mut ranges = Vec::new();
-    for &input in &program.axes {
-        let column = program.column(input);
-        let [low, high] = scan.source.stated_range(program.stored_place(input)?)?;
-        ranges.push(match (column.exact(), column.scaling) {
-            (Some((denominator, _)), _) => [low, high].map(|end| (end * denominator).round()),
-            (None, Scaling::Inexact { step }) => [low - step, high + step],
-            (None, _) => [low, high],
-        });
-    }
-    if scan.limit.is_some() || program.reads_cell_index() || !ranges.as_flattened().iter().all(|end| end.is_finite()) {
+    let ranges = (0..program.axes.len()).map(|axis| stated_range(scan, program, axis)).collect::<Option<Vec<_>>>()?;
+    if scan.limit.is_some() || program.reads_cell_index() {
         return None;
     }
     let guess = job.cells.holding(&program.axis_columns(), &ranges);
     guess.shape().iter().all(|&cells| cells <= LONGEST_GUESS).then_some(guess)
+}
+
+/// The range that the headers give to one axis, in its column's domain. `None` unless they give a finite one.
+pub(super) fn stated_range(scan: &Scan<'_>, program: &Program, axis: usize) -> Option<[f64; 2]> {
+    let input = program.axes[axis];
+    let column = program.column(input);
+    let [low, high] = scan.source.stated_range(program.stored_place(input)?)?;
+    let range = match (column.exact(), column.scaling) {
+        (Some((denominator, _)), _) => [low, high].map(|end| (end * denominator).round()),
+        (None, Scaling::Inexact { step }) => [low - step, high + step],
+        (None, _) => [low, high],
+    };
+    range.iter().all(|end| end.is_finite()).then_some(range)
 }
 
 /// A grid somewhat larger than a sample of the points needs. It is cropped afterwards, so the cells must have a size.

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::{Scan, polygons};
 use crate::geometry::{Division, Geometry, GridSpec};
 use crate::grid::saved;
 use crate::program::expr::{Named, Syntax, parse_statistics};
@@ -42,7 +43,15 @@ type GridCheck = dyn Fn(&Geometry, usize) -> Result<()> + Send + Sync;
 impl JobSpec {
     pub(crate) fn new(division: Division) -> Self {
         Self {
-            cells: GridSpec { division, bounds: None, origin: None, axes: None, wrap: Vec::new(), tile: None },
+            cells: GridSpec {
+                division,
+                bounds: None,
+                origin: None,
+                axes: None,
+                wrap: Vec::new(),
+                tile: None,
+                within: None,
+            },
             statistics: Vec::new(),
             filters: Vec::new(),
             sets: Vec::new(),
@@ -67,7 +76,7 @@ impl JobSpec {
     /// Fails if the job has more than [`Selection`](super::points::Selection) uses.
     pub(crate) fn expect_no_cells(&self) -> Result<()> {
         self.expect_no_checkpoint("a job that writes points")?;
-        let has_no_cells = GridSpec { bounds: None, ..self.cells.clone() } == Self::for_points().cells;
+        let has_no_cells = GridSpec { bounds: None, within: None, ..self.cells.clone() } == Self::for_points().cells;
         match has_no_cells && self.expect_only_cells("").is_ok() {
             true => Ok(()),
             false => Err(Error::usage("a job that writes points takes no cells, statistics, kernel, radius or fill")
@@ -82,6 +91,7 @@ impl JobSpec {
         stats: &SourceStats,
         stated_range: &dyn Fn(usize) -> Option<[f64; 2]>,
     ) -> Result<(Program, Statistics)> {
+        self.expect_to_suit_zones()?;
         if self.radius.is_some_and(|radius| !(radius > 0.0 && radius.is_finite())) {
             return Err(Error::usage("the radius must be a positive number"));
         }
@@ -106,6 +116,7 @@ impl JobSpec {
             kernel.expect_functions()?;
             self.expect_to_suit(kernel)?;
             program.attach(kernel)?;
+            polygons::expect_kernel_to_suit_zones(&program)?;
             statistics.extend(kernel.bands());
         }
         if statistics.is_empty() {
@@ -146,6 +157,7 @@ impl JobSpec {
         program.periodic = std::array::from_fn(|axis| axis < program.axes.len() && self.cells.is_periodic(axis));
         program.bounds = self.cells.bounds.clone();
         program.set_filter(&self.filters)?;
+        program.bind_polygons()?;
         Ok(program)
     }
 
@@ -157,6 +169,7 @@ impl JobSpec {
 
     /// Fails if the job has more than cells and a filter. `kind` names the kind of job, for the error.
     pub(crate) fn expect_only_cells(&self, kind: &str) -> Result<()> {
+        self.expect_no_zones(kind)?;
         self.expect_no_checkpoint(kind)?;
         match self.statistics.is_empty() && self.kernel.is_none() && self.radius.is_none() && self.fill == 0 {
             true => Ok(()),
@@ -176,6 +189,7 @@ impl JobSpec {
 
     /// Fails if the job's grid could not be saved as a state or merged.
     pub(crate) fn expect_mergeable(&self) -> Result<()> {
+        self.expect_no_state_of_zones()?;
         let declared = self.kernel.as_ref().map(|kernel| &kernel.declared);
         let mut bands = self.statistics.iter().chain(declared.iter().flat_map(|declared| &declared.bands));
         let ranked = bands
@@ -188,7 +202,8 @@ impl JobSpec {
     }
 
     /// The grid that holds the range that a pass found.
-    pub(super) fn holding(&self, program: &Program, counters: &PassCounters) -> Result<Geometry> {
+    pub(super) fn holding(&self, scan: &Scan<'_>, program: &Program, counters: &PassCounters) -> Result<Geometry> {
+        let counters = polygons::with_pruned_range(scan, program, counters);
         let ranges = counters.ranges(program.axes.len()).ok_or_else(|| {
             let cause = if counters.read == 0 { "the input has no points" } else { "no point has finite coordinates" };
             Error::input("cannot tell where the grid is").because(cause).help("give bounds to get an empty grid")

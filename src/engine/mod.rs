@@ -21,6 +21,7 @@ pub(crate) mod pick;
 mod placement;
 mod planning;
 pub(crate) mod points;
+mod polygons;
 pub(crate) mod raster;
 pub(crate) mod reduce;
 mod repeat;

@@ -64,6 +64,8 @@ impl Planned {
             "only its occupied cells are stored"
         } else if self.storage.passes() > 1 {
             "it was folded in several windows"
+        } else if program.searched_polygons().next().is_some() {
+            "the bands of a job with polygons are finished there"
         } else {
             "a GPU would round a band's function in another way"
         };

@@ -52,7 +52,7 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    /// Only the job's filters, bounds, derivations and sets are used.
+    /// Only the job's filters, bounds, clip, derivations and sets are used.
     pub(crate) fn new(job: &JobSpec, points: &dyn Cloud) -> Result<Self> {
         let stats = points.stats();
         let mut program = Program::for_points(points.schema(), stats.crs.as_ref(), &job.derived, &[])?;
@@ -70,7 +70,8 @@ impl Selection {
         }
         program.set_filter(&job.filters)?;
         let filtered = Vec::from_iter(program.filter.take().map(|filter| Term::apply("!", [filter])));
-        let mut outside = Vec::new();
+        program.bind_polygons()?;
+        let mut outside = Vec::from_iter(program.in_clip().map(|is_inside| Term::apply("!", [is_inside])));
         let mut ranges = Vec::new();
         for (axis, [low, high]) in bounds_of(job)? {
             let input = program.input(axis)?;
@@ -127,12 +128,13 @@ impl Selection {
         std::mem::take(&mut self.counters.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// The job's scan of a cloud, less what lies outside the bounds. The other points keep their indexes.
+    /// The job's scan of a cloud, less what lies outside the bounds or the clip. The other points keep their indexes.
     pub(crate) fn scan<'a>(&self, job: &'a JobSpec, cloud: &'a dyn Cloud) -> Scan<'a> {
         let mut scan = Scan::new(cloud, &job.monitor);
         scan.first_index = job.first_index;
-        if !self.ranges.is_empty() {
-            scan.prune_to(&Area { ranges: self.ranges.clone(), keeps_indexes: true, is_checked: false });
+        let shapes = self.program().prunable_shapes();
+        if !self.ranges.is_empty() || !shapes.is_empty() {
+            scan.prune_to(&Area { ranges: self.ranges.clone(), shapes, keeps_indexes: true, is_checked: false });
         }
         scan
     }

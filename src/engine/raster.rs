@@ -7,7 +7,9 @@ use super::windows::{Attempt, FoldedWindow, Placed, Setback, Windows};
 use super::{Devices, Goal, GridRun, JobSpec, Planned, Scan, collect};
 use crate::backend::FoldSink;
 use crate::geometry::Window;
-use crate::grid::{Grid, HostTiles, RasterOutline, RasterOutput, Report, State, TileWriter, WindowPlanes};
+use crate::grid::{
+    Grid, HostTiles, Mask, MaskedTiles, RasterOutline, RasterOutput, Report, State, TileWriter, Tiling, WindowPlanes,
+};
 use crate::source::crs::Crs;
 use crate::util::error::{Error, Result};
 
@@ -116,7 +118,11 @@ impl Strips<'_> {
         if let Some(sink) = &mut strip.sink
             && let Some(tiles) = sink.tiles(self.raster)?
         {
-            let added = writer.add(&*tiles);
+            let tiling = Tiling::new(&self.raster.geometry, self.raster.bands.len());
+            let added = match Mask::new(&self.run.statistics, &self.raster.geometry) {
+                Some(mask) => writer.add(&MaskedTiles { source: &*tiles, mask: &mask, tiling }),
+                None => writer.add(&*tiles),
+            };
             // A value that the writer refused may have been a wrong one.
             self.windows.expect_exact_if(tiles.extremes_were_exact())?;
             return Ok(added?);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::bounds::find_bounds;
 use super::devices::note_on_copies;
+use super::polygons::expect_polygons_to_overlap;
 use super::{Devices, JobSpec, Scan, run_pass};
 use crate::backend::PassSpec;
 use crate::backend::binning::{Binner, BlockEvaluator, Deriver, HostSegment};
@@ -43,12 +44,13 @@ pub(crate) fn reduce<C: Cell>(
     match &bounded {
         Some(geometry) => scan.prune(&program, geometry, true),
         None if scan.stats().once => scan.spool(&program)?,
-        None => {}
+        None => job.prune_without_bounds(&mut scan, &program, true),
     }
     scan.first_index = job.first_index;
     scan.skipping_bad_files(|| {
         let geometry = bounded.clone().map_or_else(|| find_bounds(devices, job, &scan, &program, false), Ok)?;
         let (cells, report) = fold_cells(devices, &scan, &program, &inputs, &geometry)?;
+        expect_polygons_to_overlap(devices, &scan, &program, report.points.used)?;
         Ok((cells, geometry, report))
     })
 }

@@ -13,6 +13,7 @@ use crate::plan::{Allocation, DeviceBudget, MemoryBudget, Place};
 use crate::program::kernel::{Derivations, Kernel};
 use crate::source::crs::Crs;
 use crate::source::points::{Column, GpuColumn};
+use crate::source::polygons::Polygons;
 
 /// A loop may run a few jobs in turn on each of its frames.
 const MOST_JOBS: usize = 4;
@@ -161,7 +162,11 @@ pub(super) type Numbers<'a> = (Option<&'a Kernel>, &'a Derivations);
 
 /// Whether they are the same but for the values of parameters and tables.
 pub(super) fn are_alike((kernel, derived): Numbers<'_>, (other_kernel, other): Numbers<'_>) -> bool {
-    let Derivations { ground, lookups, expressions, tables, cells_from } = derived;
+    let Derivations { ground, lookups, expressions, tables, cells_from, clip, zones } = derived;
+    let are_one = |own: &Option<Polygons>, other: &Option<Polygons>| match (own, other) {
+        (Some(own), Some(other)) => own.is(other),
+        (own, other) => own.is_none() && other.is_none(),
+    };
     let kernels_are_alike = match (kernel, other_kernel) {
         (Some(kernel), Some(other)) => kernel.has_source_of(other),
         (kernel, other) => kernel.is_none() && other.is_none(),
@@ -169,6 +174,8 @@ pub(super) fn are_alike((kernel, derived): Numbers<'_>, (other_kernel, other): N
     kernels_are_alike
         && *cells_from == other.cells_from
         && *expressions == other.expressions
+        && are_one(clip, &other.clip)
+        && are_one(zones, &other.zones)
         && ground.as_ref().map(Arc::as_ptr) == other.ground.as_ref().map(Arc::as_ptr)
         && lookups.iter().map(Arc::as_ptr).eq(other.lookups.iter().map(Arc::as_ptr))
         && tables.iter().map(|(name, _)| name).eq(other.tables.iter().map(|(name, _)| name))

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use super::polygons::note_on_missing_polygons;
 use crate::backend::Backend;
 use crate::grid::{GridReport, Report};
 use crate::plan::PassPlan;
@@ -31,7 +32,13 @@ pub(super) fn report(
         threads: plan.threads,
         memory: plan.memory(),
         seconds: started.elapsed().as_secs_f64(),
-        notes: plan.notes.iter().cloned().chain(note_on_far_points(program, &counters)).collect(),
+        notes: plan
+            .notes
+            .iter()
+            .cloned()
+            .chain(note_on_far_points(program, &counters))
+            .chain(note_on_missing_polygons(program, &counters))
+            .collect(),
     }
 }
 

@@ -76,7 +76,7 @@ impl<'a> Scan<'a> {
             let range = [axis.edge(0) - beyond, axis.edge(axis.cells()) + beyond];
             ranges.extend(place.map(|place| (place, range)));
         }
-        self.prune_to(&Area { ranges, keeps_indexes, is_checked: false });
+        self.prune_to(&Area { ranges, shapes: program.prunable_shapes(), keeps_indexes, is_checked: false });
     }
 
     /// Leaves out what is surely outside an area.
@@ -86,6 +86,17 @@ impl<'a> Scan<'a> {
             self.pruned = self.source.prune(area);
             self.keeps_indexes = area.keeps_indexes;
         }
+    }
+
+    /// For a job with no bounds: leaves out what the program's polygons cannot reach.
+    pub(crate) fn prune_by_polygons(&mut self, program: &Program, keeps_indexes: bool) {
+        if !program.prunable_shapes().is_empty() {
+            self.prune(program, &Geometry::new(Vec::new()), keeps_indexes);
+        }
+    }
+
+    pub(super) fn is_pruned(&self) -> bool {
+        self.pruned.is_some()
     }
 
     /// The same scan, less what cannot reach one window. `None` if nothing can be left out.
@@ -104,7 +115,7 @@ impl<'a> Scan<'a> {
             return None;
         }
         let keeps_indexes = program.uses_index() || self.has_gaps();
-        let pruned = Some(self.cloud().prune(&Area { ranges, keeps_indexes, is_checked: true })?);
+        let pruned = Some(self.cloud().prune(&Area { ranges, shapes: Vec::new(), keeps_indexes, is_checked: true })?);
         Some(Scan { pruned, keeps_indexes, spool: None, reads: self.reads.clone(), ..*self })
     }
 

@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::placement::{placement, tracks_range};
+use super::polygons::expect_polygons_to_overlap;
 use super::resumable::run_resumable_pass;
 use super::{GridRun, Planned, collect, run_pass};
 use crate::backend::{FoldSink, PassSpec};
@@ -176,6 +177,11 @@ impl<'r> Windows<'r> {
         if self.account.counters.read != self.account.expected {
             return Err(Setback::Misled { geometry: self.geometry()?, has_lost_points: true });
         }
+        let Self { run, account, .. } = self;
+        // A resumed job has counted only the rest of its points.
+        if run.checkpoint.as_ref().is_none_or(|checkpoint| checkpoint.earlier.is_none()) {
+            expect_polygons_to_overlap(run.devices, run.scan, &run.program, account.counters.used())?;
+        }
         self.placed()
     }
 
@@ -217,7 +223,9 @@ impl GridRun<'_> {
             return Ok(planned.geometry.clone());
         }
         let earlier = self.checkpoint.as_ref().and_then(|checkpoint| checkpoint.earlier.as_ref());
-        self.job.holding(&self.program, counters).or_else(|error| Ok(earlier.ok_or(error)?.grid.geometry().clone()))
+        self.job
+            .holding(self.scan, &self.program, counters)
+            .or_else(|error| Ok(earlier.ok_or(error)?.grid.geometry().clone()))
     }
 
     /// The first index of this run's points, and the one after their last, if it has read this many.

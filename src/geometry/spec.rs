@@ -33,6 +33,8 @@ pub(crate) struct GridSpec {
     pub wrap: Vec<String>,
     /// The range of cells to keep along each axis, out of the grid that the bounds give.
     pub tile: Option<Vec<Range<usize>>>,
+    /// Ranges of `x` and `y`, less their high ends, beyond which a grid with no bounds has no cells.
+    pub within: Option<[[f64; 2]; 2]>,
 }
 
 impl GridSpec {
@@ -165,14 +167,21 @@ impl GridSpec {
         let axes = columns.iter().zip(ranges).enumerate().map(|(at, (column, range))| {
             let denominator = column.exact().map(|(denominator, _)| binary(denominator));
             let exact = |number: f64| denominator.as_ref().map_or_else(|| decimal(number), |d| binary(number) / d);
+            let limits = self.limits_of(column);
             match &self.division {
-                Division::Shape(counts) => divided(column, exact(range[0]), exact(range[1]), counts[at]),
+                Division::Shape(counts) => {
+                    let [low, high] = clamped(range.map(exact), limits.map(|limits| limits.map(decimal)));
+                    divided(column, low, high, counts[at])
+                }
                 Division::Cell(sizes) => {
                     let lattice = self.lattice(sizes, at, binary(0.0));
-                    let [first, last] = range.map(|number| match denominator {
+                    let ends = range.map(|number| match denominator {
                         Some(_) => lattice.steps(&exact(number)).floor(),
                         None => lattice.cell_of_float(number),
                     });
+                    let limits = limits.map(|[low, high]| [low, high.next_down().max(low)]);
+                    let [first, last] =
+                        clamped(ends, limits.map(|limits| limits.map(|end| lattice.cell_of_float(end))));
                     lattice.axis(column, first, last + BigRational::one())
                 }
             }
@@ -180,10 +189,20 @@ impl GridSpec {
         Geometry { axes: axes.collect() }
     }
 
+    fn limits_of(&self, column: &Column) -> Option<[f64; 2]> {
+        let axis = ["x", "y"].iter().position(|name| *name == naming::plain(column.name()))?;
+        Some(self.within?[axis])
+    }
+
     fn lattice(&self, sizes: &[f64], axis: usize, default_origin: BigRational) -> Lattice {
         let origin = self.origin.as_ref().map_or(default_origin, |origin| decimal(origin[axis]));
         Lattice { origin, step: decimal(sizes[axis.min(sizes.len() - 1)]) }
     }
+}
+
+fn clamped(ends: [BigRational; 2], limits: Option<[BigRational; 2]>) -> [BigRational; 2] {
+    let Some([low, high]) = limits else { return ends };
+    ends.map(|end| end.clamp(low.clone(), high.clone()))
 }
 
 fn binary(finite: f64) -> BigRational {

@@ -33,6 +33,10 @@ impl State {
 
     /// One page, with values for the first `bands` bands. Once `cancel` is raised, the values may be unfinished.
     pub(crate) fn page(&self, number: usize, bands: usize, evaluator: &mut Evaluator, cancel: &Cancel) -> Page {
+        self.mask_page(self.unmasked_page(number, bands, evaluator, cancel))
+    }
+
+    fn unmasked_page(&self, number: usize, bands: usize, evaluator: &mut Evaluator, cancel: &Cancel) -> Page {
         let runs = match (self.is_sparse(), self.fill) {
             (false, _) => self.rows_of(number * PAGE..self.cells().min((number + 1) * PAGE)),
             (true, 0) => return self.page_of_keys(number, bands, evaluator),

@@ -4,6 +4,7 @@ mod fill;
 mod join;
 mod kept;
 mod listing;
+mod mask;
 mod nearby;
 mod owned;
 mod report;
@@ -13,6 +14,7 @@ mod stored;
 mod thinned;
 mod tiles;
 mod window_planes;
+mod zones;
 
 use std::ops::Range;
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -21,6 +23,7 @@ pub(crate) use fill::FillWeights;
 pub(crate) use join::join_sparse;
 pub(crate) use kept::Placement;
 pub(crate) use listing::Page;
+pub(crate) use mask::{Mask, MaskedTiles};
 use ndarray::{ArrayView2, ArrayViewD};
 use rayon::prelude::*;
 pub use report::{Counts, Decoded, GridReport, MemoryUse, Report};
@@ -72,7 +75,7 @@ impl Grid {
             report,
             threads,
         };
-        Self { crs: crs.filter(|_| grid.is_map()), ..grid }
+        Self { crs: crs.filter(|_| grid.is_map() || grid.state.zones().is_some()), ..grid }
     }
 
     /// The same statistics over other planes of the whole grid.

@@ -8,10 +8,10 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{OnceLock, Weak};
 
-use super::Placement;
 use super::fill::FillWeights;
 use super::stored::{DevicePlanes, StoredWindows};
 use super::window_planes::{Found, WindowPlanes};
+use super::{Mask, Placement};
 use crate::geometry::{Geometry, number_of, padded, place_of};
 use crate::program::expr::{BLOCK, Evaluator};
 use crate::program::kernel::Op;
@@ -51,6 +51,8 @@ pub(crate) struct State {
     pub(crate) empty: Vec<f64>,
     /// Holes are closed from this many cells around.
     pub(crate) fill: usize,
+    /// `None` unless the grid is a clipped map.
+    pub(super) mask: Option<Mask>,
     pub(crate) placement: Placement,
     pub(super) fill_weights: OnceLock<FillWeights>,
     /// For a sparse grid with holes to fill, the first cell of each page of its list.
@@ -96,6 +98,7 @@ impl State {
         let cell_bytes: usize = one_empty_cell.iter().map(|(op, _)| op.size()).sum();
         let resident_cells = is_spooled.then(|| RESIDENT_BYTES / cell_bytes);
         let mut state = Self {
+            mask: Mask::new(&statistics, &geometry),
             windows,
             statistics,
             geometry,
@@ -123,6 +126,7 @@ impl State {
     pub(crate) fn crop(&mut self, geometry: Geometry, start: &[usize]) {
         self.start.iter_mut().zip(start).for_each(|(own, start)| *own += start);
         self.shape = padded(&geometry.shape(), 1);
+        self.mask = Mask::new(&self.statistics, &geometry);
         self.geometry = geometry;
     }
 
@@ -189,6 +193,7 @@ impl State {
             let (values, rest) = out.split_at_mut(rows * block.width);
             self.read_block(band, block, values, evaluator);
             self.close_holes(band, block, values, evaluator, cancel);
+            self.mask_block(block, values);
             first += values.len();
             out = rest;
         }
@@ -204,6 +209,9 @@ impl State {
 
     /// Writes a band's values for the cells of one row from `place` on. They may be in the halo. Holes stay.
     pub(super) fn read_row(&self, band: usize, place: [isize; 3], out: &mut [f64], evaluator: &mut Evaluator) {
+        if let Some(zones) = self.zones() {
+            return self.read_zones(zones, band, place[0], out, evaluator);
+        }
         for (cells, window_planes, found) in self.runs(place, out.len()) {
             self.read_found(band, window_planes, found, &mut out[cells], evaluator);
         }
@@ -284,7 +292,11 @@ impl State {
     }
 
     /// The `count` cells of a row from `place` on, cut at the end of each window. Each run is counted from `place`.
-    fn runs(&self, place: [isize; 3], count: usize) -> impl Iterator<Item = (Range<usize>, &WindowPlanes, Found<'_>)> {
+    pub(super) fn runs(
+        &self,
+        place: [isize; 3],
+        count: usize,
+    ) -> impl Iterator<Item = (Range<usize>, &WindowPlanes, Found<'_>)> {
         let [x, y, z]: [isize; 3] = std::array::from_fn(|axis| place[axis] + self.start[axis] as isize);
         let last_end = self.windows[self.windows.len() - 1].window.0[0].end;
         let mut done = 0;

@@ -12,6 +12,7 @@ use crate::program::expr::Evaluator;
 use crate::program::statistics::Band;
 use crate::source::crs::Crs;
 use crate::source::points::Dtype;
+use crate::source::polygons::Coverage;
 use crate::util::cancel::Cancel;
 use crate::util::error::Result;
 
@@ -23,7 +24,7 @@ pub(crate) const TILE_CELLS: usize = TILE * TILE;
 pub(crate) struct RasterOutline {
     pub geometry: Geometry,
     pub bands: Vec<Band>,
-    /// Each band's value in a cell that was given nothing.
+    /// Each band's value in a tile that no source lists.
     pub empty: Vec<f64>,
     pub crs: Option<Crs>,
     /// Where the grid begins among the cells that the windows cover.
@@ -47,7 +48,7 @@ impl State {
         RasterOutline {
             geometry: self.geometry().clone(),
             bands: self.bands().to_vec(),
-            empty: self.empty.clone(),
+            empty: if self.mask.is_some() { vec![f64::NAN; self.empty.len()] } else { self.empty.clone() },
             crs: crs.filter(|_| self.geometry().is_map()),
             start: self.start,
             halo: self.placement.fill_halo(),
@@ -199,6 +200,13 @@ impl<'a> HostTiles<'a> {
 
 impl TileSource for HostTiles<'_> {
     fn tiles(&self) -> Vec<usize> {
+        // Within a mask, even an empty cell of a count has a value.
+        if let Some(mask) = &self.state.mask
+            && (!self.state.is_sparse() || self.state.empty.iter().any(|empty| !empty.is_nan()))
+        {
+            let is_reached = |&number: &usize| mask.coverage_of_tile(self.tiling.tile(number)) != Coverage::Nothing;
+            return self.tiles.clone().filter(is_reached).collect();
+        }
         if !self.state.is_sparse() {
             return self.tiles.clone().collect();
         }
@@ -217,6 +225,7 @@ impl TileSource for HostTiles<'_> {
         let values = &mut out[..width * height];
         self.state.read_block(band, block, values, evaluator);
         self.state.close_holes(band, block, values, evaluator, cancel);
+        self.state.mask_block(block, values);
 
         // A block's rows lie end to end, the south one first.
         for row in (0..height).rev().filter(|_| width < TILE) {

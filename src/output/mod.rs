@@ -11,6 +11,7 @@ mod png;
 mod points;
 mod streamed;
 mod values;
+mod zones;
 
 pub(crate) use values::encode_band;
 
@@ -183,6 +184,11 @@ impl Outputs {
     ///
     /// The grid's size is not known yet, so the job that is returned checks that before it folds.
     pub(crate) fn checking(&self, job: &JobSpec) -> Result<JobSpec> {
+        self.spare_polygons(job)?;
+        if job.derived.zones.is_some() {
+            job.expect_to_suit_zones()?;
+            return self.accept_zones().map(|()| job.clone());
+        }
         self.accept_grid(job.cells.axis_names()?.len())?;
         let mut job = job.clone();
         for target in self.results() {
@@ -203,8 +209,12 @@ impl Outputs {
     }
 
     /// Writes a grid as `.tif`, `.png`, `.npy`, `.npz`, `.csv`, `.parquet` or `.gridfold`.
+    /// A grid of zones is written as `.csv`, `.parquet` or `.geojson`.
     /// Returns notes that a user should see.
     pub fn write(&self, grid: &Grid) -> Result<Vec<String>> {
+        if let Some(zones) = grid.state.zones() {
+            return self.write_zones(grid, zones);
+        }
         self.accept_grid(grid.geometry().axes().len())?;
         self.results().try_for_each(|target| self.size_check(target)(grid.geometry(), grid.names().len()))?;
         if self.results().next().is_some() {

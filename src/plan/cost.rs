@@ -151,7 +151,7 @@ fn folding_on_cpu(program: &Program, cells: f64) -> f64 {
     let each_plane = if cells * program.cell_bytes() as f64 <= CACHE_BYTES { FOLD_IN_CACHE } else { FOLD_IN_MEMORY };
     let each_cell = BIN + program.planes.len() as f64 * each_plane + program.sort_buffers.len() as f64 * SORT;
     let cells_reached = if program.radius.is_some() { CELLS_IN_RADIUS } else { 1.0 };
-    program.rasters.len() as f64 * INTERPOLATE + each_cell * cells_reached
+    (program.rasters.len() + program.searched_polygons().count()) as f64 * INTERPOLATE + each_cell * cells_reached
 }
 
 /// Whether a GPU should be sent cells in place of coordinates.

@@ -134,6 +134,7 @@ impl CpuPlan {
             ("values being sorted", self.threads, self.bytes_for_sorting(workload)),
             ("sorted values, at most; any more go to temporary files", 1, self.allowance),
             ("readers (an estimate)", self.threads, workload.stats.scratch as usize),
+            ("the polygons' index", 1, program.polygon_bytes()),
         ];
         let rasters = workload.program.rasters.iter().map(|raster| (raster.role, 1, raster.values.counted_bytes()));
         let rows =

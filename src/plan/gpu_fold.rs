@@ -142,7 +142,7 @@ impl GpuPlan<FoldBuffers> {
         let ways = [(copies, on_device.unwrap_or(Finishing::Download)), (1, Finishing::Download)];
         let candidates = |upload: &UploadPlan| {
             // A sort buffer must take whatever one segment can give it.
-            let records = upload.transfer.segment.capacity.saturating_mul(extent.most_visits());
+            let records = upload.transfer.segment.capacity.saturating_mul(extent.most_visits(workload.program));
             Vec::from(ways.map(|(copies, finishing)| FoldBuffers::new(workload, copies, records, finishing)))
         };
         let mut plan = Self::fastest(workload, budget, !extent.axes.is_empty(), &candidates)?;

@@ -81,7 +81,11 @@ impl Workload<'_> {
     fn records(&self) -> Option<usize> {
         let points = self.stats.size.about()?.saturating_mul(if self.stats.size.exactly().is_some() { 1 } else { 2 });
         let images: f64 = self.extent.axes.iter().map(AxisRange::periods).product();
-        Some(((points as f64 * images) as usize).saturating_mul(self.extent.neighbours()))
+        Some(
+            ((points as f64 * images) as usize)
+                .saturating_mul(self.extent.neighbours())
+                .saturating_mul(self.program.most_zones()),
+        )
     }
 
     /// The bytes of one record of each sort buffer.

@@ -75,9 +75,10 @@ impl Extent {
         self.axes.iter().map(|range| 2 * range.spread + 1).fold(1, usize::saturating_mul)
     }
 
-    /// The most cells that a point is folded into: those within the radius of each of its periodic images.
-    pub(crate) fn most_visits(&self) -> usize {
-        self.axes.iter().map(|range| range.periods().ceil() as usize).fold(self.neighbours(), usize::saturating_mul)
+    /// The most cells that a point is folded into: those within the radius of each of its periodic images, or its zones.
+    pub(crate) fn most_visits(&self, program: &Program) -> usize {
+        let images = self.axes.iter().map(|range| range.periods().ceil() as usize);
+        images.fold(self.neighbours(), usize::saturating_mul).saturating_mul(program.most_zones())
     }
 }
 

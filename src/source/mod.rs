@@ -3,4 +3,5 @@
 pub(crate) mod crs;
 pub(crate) mod formats;
 pub(crate) mod points;
+pub(crate) mod polygons;
 pub(crate) mod raster;

@@ -12,9 +12,10 @@ import dask
 import distributed
 
 from .. import _checks as check
-from .. import _datasets, _inputs, _native, _prepared, _rasters, _specs, _views
+from .. import _datasets, _inputs, _native, _polygons, _prepared, _rasters, _specs, _views
 from .._columns import is_a
 from .._grid import Grid
+from .._needs import plain
 from .._specs import Spec
 from ..errors import InputError, UsageError
 from ..options import GridOptions
@@ -57,6 +58,8 @@ def grid(
             for each worker, and `threads` defaults to the worker's own.
     """
     job, machine = _specs.split(options, GridOptions)
+    if "zones" in job:
+        raise UsageError("zones have no state that merges\n  help: use `gridfold.grid`, which reads the points once")
     if "crs" not in job and is_a(points, "xarray", "Dataset"):
         job["crs"] = _datasets.crs(points)
     spec = _portable(_specs.job(job))
@@ -117,7 +120,11 @@ class _Spread:
         return self._merge()
 
     def _merge(self) -> Grid:
-        return Grid.from_bytes(*self.compute(_tree.state(self.work, self.parts, self.first_indexes())))
+        merged = Grid.from_bytes(*self.compute(_tree.state(self.work, self.parts, self.first_indexes())))
+        if self.work.spec["clip"] and not merged.report["points"]["used"]:
+            # It tells whether the polygons miss the cloud.
+            self.bounds_pass()
+        return merged
 
     def _nothing(self) -> Any:
         """Points for a tile that no part reaches: an empty table, or the smallest part if that table lacks a name."""
@@ -155,10 +162,13 @@ class _Spread:
             # An axis depends on the indexes, which are known only now that the parts have been counted.
             works = [self.work.changed(first_index=first) for first in self.first_indexes()]
             self.part_bounds = list(self.compute(*map(dask.delayed(_work.bounds_pass), works, self.parts)))
-        if self.work.spec["bounds"]:
-            return
         by_axis = zip(*(bounds.ranges for bounds in self.part_bounds if bounds.ranges), strict=True)
         ranges = [(min(low for low, _ in each), max(high for _, high in each)) for each in by_axis]
+        if ranges and [plain(axis) for axis in self.work.axes[:2]] == ["x", "y"]:
+            files = self.cloud.files
+            self.job.expect_overlap(ranges[:2], bool(files.crs if files else self.work.spec["crs"]))
+        if self.work.spec["bounds"]:
+            return
         if not ranges:
             raise InputError(
                 "cannot tell where the grid is\n  no point has finite coordinates"
@@ -172,6 +182,11 @@ class _Spread:
             ranges = [
                 (geometry.edge(at, 0) + size / 4, geometry.edge(at, cells) - size / 4)
                 for at, (_, cells, size) in enumerate(geometry.axes())
+            ]
+        elif self.work.spec["clip"]:
+            geometry = self.job.geometry(ranges)
+            ranges = [
+                (geometry.edge(at, 0), geometry.edge(at, cells)) for at, (_, cells, _) in enumerate(geometry.axes())
             ]
         self.work = self.work.changed(
             bounds=[*(low for low, _ in ranges), *(high for _, high in ranges)], origin=origin
@@ -199,6 +214,8 @@ def _portable(spec: Spec) -> Spec:
         kernel = {"name": os.path.abspath(kernel["name"]), "source": _native.read_text(kernel["name"])}
     return spec | {
         "kernel": kernel,
+        "clip": _polygons.portable(spec["clip"]),
+        "is_part": True,
         "tables": [(name, os.path.abspath(each) if isinstance(each, str) else each) for name, each in spec["tables"]],
         "like": spec["like"] and _portable_raster(spec["like"]),
         "ground": spec["ground"] and _portable_raster(spec["ground"]),

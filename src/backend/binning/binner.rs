@@ -112,6 +112,13 @@ impl Binner {
                 keep_where(keep, &mut self.own_cells.is_kept.0, is_true);
             }
         }
+        // Points beyond the clip lose their cells, and so count as outside.
+        if let Some(in_clip) = program.in_clip() {
+            let is_inside = self.evaluator.run(&in_clip, rows);
+            apply_filter(is_inside, &self.valid.0, &mut self.own_cells.cells.0);
+            keep_where(is_inside, &mut self.own_cells.is_kept.0, is_true);
+            binned = self.own_cells.count(points);
+        }
         let mut used = binned;
         let cells = &self.own_cells.cells.0;
         let places = &self.own_cells.places;

@@ -7,8 +7,9 @@ use super::{BlockArray, BlockEvaluator, HostSegment, Rows};
 use crate::backend::PassSpec;
 use crate::geometry::{NO_CELL, WholeAxis};
 use crate::program::expr::{BLOCK, Leaves, Term};
-use crate::program::kernel::{Field, Origin, Program, cell_between, edges_at_most};
+use crate::program::kernel::{Field, Origin, PolygonSearch, Program, cell_between, edges_at_most, first_zone};
 use crate::source::points::Decode;
+use crate::source::polygons::PolygonIndex;
 use crate::source::raster::Raster;
 use crate::util::error::Result;
 
@@ -82,10 +83,31 @@ impl Deriver {
                     }
                 }
                 Origin::LookedUp { raster, ref places } => look_up(&program.rasters[raster], places, &rows, out),
+                Origin::InPolygon(search) => {
+                    search_polygons(program, search, &rows, out, |index, x, y| index.holds(x, y).into());
+                }
+                Origin::FirstZone(search) => search_polygons(program, search, &rows, out, first_zone),
                 Origin::Centre(axis) => centres(spec, axis, &rows, out),
                 Origin::CellIndex => cell_indexes(spec, &rows, out),
             }
         }
+    }
+}
+
+/// Gives each point what `find` makes of its coordinates and an index of polygons.
+fn search_polygons(
+    program: &Program,
+    search: PolygonSearch,
+    rows: &Rows<'_>,
+    out: &mut [f64],
+    find: impl Fn(&PolygonIndex<'_>, f64, f64) -> f64,
+) {
+    let index = PolygonIndex::new(&program.tables()[search.table]);
+    let mut ys = [0.0; BLOCK];
+    rows.write(&Field::Value(search.x), out);
+    rows.write(&Field::Value(search.y), &mut ys[..out.len()]);
+    for (x, y) in out.iter_mut().zip(ys) {
+        *x = find(&index, *x, y);
     }
 }
 

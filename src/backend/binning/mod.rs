@@ -11,6 +11,7 @@ mod derive;
 mod host_binner;
 mod images;
 mod vector_rows;
+mod zones;
 
 pub(crate) use binner::{Binner, Spreader};
 pub(crate) use block::{BlockArray, BlockEvaluator, Rows};
@@ -20,3 +21,4 @@ pub(crate) use derive::Deriver;
 pub(crate) use host_binner::HostBinner;
 pub(crate) use images::{image_count, take_to_image};
 pub(crate) use vector_rows::VectorRows;
+pub(crate) use zones::ZoneWalker;

@@ -6,7 +6,7 @@ use super::words::WordMaker;
 use super::{Compiled, Worker};
 use crate::backend::PassSpec;
 use crate::backend::binning::{
-    Binner, CellIndexes, Deriver, HostSegment, Rows, Spreader, VectorRows, image_count, take_to_image,
+    Binner, CellIndexes, Deriver, HostSegment, Rows, Spreader, VectorRows, ZoneWalker, image_count, take_to_image,
 };
 use crate::backend::sort::{Record, Runs, with_record};
 use crate::geometry::SparseCellIndex;
@@ -20,6 +20,7 @@ pub(super) struct FoldWorker<'a> {
     /// Only in a pass that bins on whole axes: the periodic images that are being folded.
     image: Option<Box<CellIndexes>>,
     spreader: Option<Spreader>,
+    zone_walker: Option<ZoneWalker<'a>>,
     folder: Folder<'a>,
 }
 
@@ -46,6 +47,7 @@ impl<'a> FoldWorker<'a> {
             binner: Binner::new(spec),
             image: spec.bins_on_whole_axes().then(CellIndexes::boxed),
             spreader: Spreader::new(spec),
+            zone_walker: ZoneWalker::new(spec),
             folder: Folder {
                 spec,
                 word_maker: WordMaker::new(),
@@ -69,7 +71,7 @@ impl<'a> FoldWorker<'a> {
 
 impl Worker for FoldWorker<'_> {
     fn visit(&mut self, segment: &HostSegment<'_>) -> Result<()> {
-        let Self { deriver, binner, image, spreader, folder } = self;
+        let Self { deriver, binner, image, spreader, zone_walker, folder } = self;
         let spec = folder.spec;
         deriver.for_each_block(spec, segment, |rows| {
             let binned = binner.bin(spec, rows);
@@ -77,6 +79,12 @@ impl Worker for FoldWorker<'_> {
             for (number, input) in spec.program.inputs.iter().enumerate() {
                 if input.is_named && !spec.program.axes.contains(&number) {
                     host::prefetch_beyond(rows.stored(number));
+                }
+            }
+            if let Some(walker) = zone_walker {
+                walker.begin(rows);
+                while let Some(binned) = walker.step() {
+                    folder.fold(rows, &mut walker.cells, binned)?;
                 }
             }
             let Some(image) = image else {

@@ -132,7 +132,7 @@ impl Fold {
             }
             if let Some(sort_buffers) = sort_buffers {
                 let end_index = segment.first_index + segment.points as u64;
-                sort_buffers.make_room(memory, segment.points * spec.extent.most_visits(), end_index)?;
+                sort_buffers.make_room(memory, segment.points * spec.extent.most_visits(&spec.program), end_index)?;
             }
             // SAFETY: a fold has no outputs, and the sort buffers have just made room.
             unsafe { kernel.launch(segment, &[]) }

@@ -126,6 +126,24 @@ fn plain_fold() -> String {
 }
 
 #[test]
+fn the_kernels_that_search_polygons_compile() {
+    let Some(nvrtc) = nvrtc() else { return };
+    let triangle = r#"{"type": "Polygon", "coordinates": [[[0, 0], [4, 0], [0, 4]]]}"#;
+    let polygons = crate::source::polygons::Polygons::from_geojson(&triangle.repeat(2)).ok();
+    let derivations = Derivations { clip: polygons.clone(), zones: polygons, ..Derivations::default() };
+    let columns = ["x", "y", "z"].map(|name| Column::new(name, Dtype::F32)).into();
+    let mut program = Program::for_points(columns, None, &derivations, &[crate::program::kernel::ZONE]).unwrap();
+    program.bind_polygons().unwrap();
+    Statistics::compile(&parse_statistics("mean, median").unwrap(), &[], &mut program, None).unwrap();
+    assert!(program.further_zones.is_some());
+    for binning in [Binning::Device, Binning::Host] {
+        let code = program.fold_code(CompileTarget::Cuda, binning, false);
+        let newest = *nvrtc.architectures.last().unwrap();
+        assert!(nvrtc.compile(&code, &[ENTRY], newest).unwrap().code.starts_with(b"\x7fELF"));
+    }
+}
+
+#[test]
 fn every_kernel_compiles() {
     let Some(nvrtc) = nvrtc() else { return };
     let (program, statistics) = everything();

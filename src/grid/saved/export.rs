@@ -39,9 +39,18 @@ pub(crate) fn unbounded(band: &str) -> Error {
         .help("split the area into tiles, and give each job all the inputs and its own --bounds; the tiles fit with no seam")
 }
 
+/// The error for a job that has zones.
+pub(crate) fn of_zones() -> Error {
+    Error::usage("a job with zones has no state that can be saved or merged")
+        .help("write its rows as .csv, .parquet or .geojson; to share the work, give each job some of the polygons")
+}
+
 pub(super) fn describe(grid: &Grid) -> Result<(Header, Export)> {
     grid.state.fetch()?;
     let State { statistics, placement, fill, .. } = &grid.state;
+    if grid.state.zones().is_some() {
+        return Err(of_zones());
+    }
     if let Some(band) = &statistics.unbounded {
         return Err(unbounded(band));
     }

@@ -137,6 +137,9 @@ impl Header {
 
     /// The oldest version of the format whose readers understand this state.
     pub(super) fn version(&self) -> u32 {
+        if self.job.mask.is_some() {
+            return 4;
+        }
         if self.planes.contains(&Plane::Powers) {
             return 4;
         }

@@ -21,7 +21,7 @@ use std::borrow::Borrow;
 use std::io::{self, Write};
 use std::path::Path;
 
-pub(crate) use export::unbounded;
+pub(crate) use export::{of_zones, unbounded};
 pub(crate) use frames::is_state;
 pub(crate) use merge::Merger;
 pub(crate) use part::Part;

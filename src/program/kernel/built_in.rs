@@ -1,6 +1,6 @@
 //! The columns that a job has without being given them: `index`, `noise`, the centres and `cell_index`.
 
-use super::{Field, Origin, Program};
+use super::{Field, Origin, Program, ZONE, not_for_zones};
 use crate::program::expr::{Syntax, Term};
 use crate::util::error::{Error, Result};
 use crate::util::naming;
@@ -13,6 +13,9 @@ const NOISE_CLASSES: [f64; 2] = [7.0, 18.0];
 impl Program {
     /// The input for a column that is built in. `None` if there is none of this name.
     pub(super) fn built_in_input(&mut self, name: &str) -> Result<Option<usize>> {
+        if let Some(zones) = self.zones().filter(|_| name == ZONE).cloned() {
+            return self.zone_input(&zones).map(Some);
+        }
         let plain = naming::plain(name);
         let origin = match plain.as_str() {
             "index" => return Ok(Some(self.unnamed_input("index", Origin::Expression(Term::Leaf(Field::Index))))),
@@ -23,6 +26,9 @@ impl Program {
                 None => return Ok(None),
             },
         };
+        if self.zones().is_some() {
+            return Err(not_for_zones(&format!("`{name}`")));
+        }
         if self.axes.is_empty() {
             return Err(Error::usage(format!("`{name}` is a column of the job's grid, and there is no grid here"))
                 .because("a map and segments have no cells, and an axis cannot be made from the cells")
@@ -113,6 +119,9 @@ impl InEachCell {
             Origin::Located { number, .. } => vec![*number],
             Origin::Interpolated { x, y, .. } | Origin::InterpolatedInTiles { x, y, .. } => {
                 vec![Field::Value(*x), Field::Value(*y)]
+            }
+            Origin::InPolygon(search) | Origin::FirstZone(search) => {
+                vec![Field::Value(search.x), Field::Value(search.y)]
             }
             Origin::LookedUp { places, .. } => places.iter().copied().map(Field::Value).collect(),
         };

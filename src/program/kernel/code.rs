@@ -95,6 +95,7 @@ impl Program {
             kernel_file!("common/words.cuh"),
             kernel_file!("common/raster.cuh"),
             kernel_file!("common/table.cuh"),
+            &self.polygons_code(binning == Binning::Device),
             kernel_file!("common/whole_axis.cuh"),
             kernel_file!("common/launch.cuh"),
             &Launch::layout_checks(self, binning),
@@ -163,6 +164,8 @@ impl Program {
                 let places = Vec::from_iter(places.iter().map(|input| format!("row.value{input}")));
                 format!("gf::value_at(launch.rasters[{raster}], {})", places.join(", "))
             }
+            Origin::InPolygon(search) => format!("gf::polygons::holds({})", search.arguments_code()),
+            Origin::FirstZone(search) => format!("gf::polygons::first_zone({})", search.arguments_code()),
             Origin::CellIndex => {
                 let numbers = Vec::from_iter(self.axes.iter().map(|&input| field(&self.domain(input))));
                 format!("gf::cell_index_holding(launch, {})", numbers.join(", "))

@@ -1,6 +1,6 @@
 //! The columns that a program uses. Each is read from the source, or derived from others after decoding.
 
-use super::{Field, Program};
+use super::{Field, PolygonSearch, Program};
 use crate::program::expr::{Term, is_aggregate};
 use crate::source::points::{Column, Dtype, Request};
 use crate::util::error::{Error, Result};
@@ -53,6 +53,10 @@ pub(crate) enum Origin {
         raster: usize,
         places: Vec<usize>,
     },
+    /// 1 if a polygon holds the point, and else 0.
+    InPolygon(PolygonSearch),
+    /// As [`first_zone`](super::first_zone) gives it.
+    FirstZone(PolygonSearch),
     /// Along one of the program's axes, the centre of the cell that holds the point. NaN if the pass has no such cell.
     Centre(usize),
     /// The number in the whole grid of the cell that holds the point. NaN if the grid or the pass has no such cell.

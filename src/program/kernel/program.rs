@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Derivations, Input, Op, Origin, RecordShape, Schema, SortBuffer, SortedValues, Table, User, key32};
+use super::{
+    Derivations, FurtherZones, Input, Op, Origin, RecordShape, Schema, SortBuffer, SortedValues, Table, User, key32,
+};
 use crate::program::expr::Term;
 use crate::source::crs::Crs;
 use crate::source::points::{Column, Dtype};
@@ -132,7 +134,7 @@ pub(crate) struct Program {
     pub(super) packed: Vec<Vec<usize>>,
     /// The rasters that derived inputs look up.
     pub rasters: Vec<Arc<Raster>>,
-    /// The user's tables that are used, and the thresholds of lookups' cells.
+    /// The user's tables that are used, the thresholds of lookups' cells, and the indexes of polygons.
     pub(super) tables: Vec<Table>,
     /// The name of each of the user's tables, and its place among those.
     pub table_names: Vec<(String, usize)>,
@@ -146,6 +148,10 @@ pub(crate) struct Program {
     /// The job's bounds, if it has any: all the low ends, and then all the high ends.
     pub bounds: Option<Vec<f64>>,
     pub filter: Option<Term<Field>>,
+    /// The input that says whether a point is inside the job's clip.
+    pub(super) clip: Option<usize>,
+    /// `None` unless the job has zones that may overlap.
+    pub further_zones: Option<FurtherZones>,
     pub planes: Vec<Plane>,
     /// Places in the schema of exact columns whose numerators are said to be small enough for an `f32`. Their extremes
     /// get planes of half the size, which [`extremes_are_exact`](Self::extremes_are_exact) checks afterwards.
@@ -273,7 +279,7 @@ impl Program {
     /// The fields that planes, sort buffers and outputs are fed from.
     pub(super) fn sink_fields(&self) -> Vec<Field> {
         let mut terms = Vec::new();
-        let mut fields = Vec::new();
+        let mut fields = Vec::from_iter(self.further_zone_fields());
         for Plane { feed, when, .. } in &self.planes {
             terms.extend(when);
             match feed {

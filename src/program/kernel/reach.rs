@@ -42,7 +42,7 @@ impl Program {
     /// Whether cells that no point is folded into can have values, so that every cell must be stored.
     pub(crate) fn needs_every_cell(&self) -> bool {
         let gathers_neighbours = self.has_stage(Stage::Gather) && (0..3).any(|axis| self.reach(axis) > 0);
-        self.reaches_all() || self.has_stage(Stage::Finish) || gathers_neighbours
+        self.reaches_all() || self.has_stage(Stage::Finish) || gathers_neighbours || self.zones().is_some()
     }
 
     /// How many cells away the radius can take a point along an axis.

@@ -10,6 +10,7 @@ use super::{LookupGrid, Table};
 use crate::program::expr::{Named, parse_expression};
 use crate::source::crs::Crs;
 use crate::source::points::{Column, Dtype, find_column};
+use crate::source::polygons::Polygons;
 use crate::source::raster::{Raster, expect_crs};
 use crate::util::error::{Error, Result};
 use crate::util::naming;
@@ -26,6 +27,8 @@ pub(crate) struct Derivations {
     pub tables: Vec<(String, Table)>,
     /// The name and the system of the raster that the job's cells were taken from, which the points must share.
     pub cells_from: Option<(String, Crs)>,
+    pub clip: Option<Polygons>,
+    pub zones: Option<Polygons>,
 }
 
 impl Derivations {
@@ -51,8 +54,13 @@ impl Derivations {
         self.tables.iter().find(|(other, _)| other == name).map(|(_, table)| table)
     }
 
-    /// Fails if the ground, a lookup or the cells' raster is in another coordinate reference system than the points.
+    pub(crate) fn polygons(&self) -> impl Iterator<Item = &Polygons> {
+        self.clip.iter().chain(&self.zones)
+    }
+
+    /// Fails if any raster or polygons are in another coordinate reference system than the points.
     pub(super) fn expect_crs(&self, of_points: Option<&Crs>) -> Result<()> {
+        self.polygons().try_for_each(|polygons| polygons.expect_crs(of_points))?;
         if let Some((name, crs)) = &self.cells_from {
             expect_crs(name, "the model for the cells", Some(crs), of_points)?;
         }

@@ -20,6 +20,11 @@ pub(crate) struct BandCode {
 }
 
 impl Statistics {
+    /// Like [`band_code`](Self::band_code), for bands that go into one array. Only the host has masks and zones' areas.
+    pub(crate) fn array_code(&self, program: &Program) -> Option<BandCode> {
+        if self.recipe.mask.is_some() || self.recipe.zones.is_some() { None } else { self.band_code(program) }
+    }
+
     /// `None` if a GPU might not give the host's bits for some band.
     pub(crate) fn band_code(&self, program: &Program) -> Option<BandCode> {
         if !self.bands.iter().all(|band| band.term.is_exact()) {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::geometry::Geometry;
 use crate::program::expr::Syntax;
 use crate::program::kernel::Program;
+use crate::source::polygons::{Polygons, Shapes};
 use crate::util::error::Result;
 use crate::util::naming;
 
@@ -20,6 +21,12 @@ pub(crate) struct Recipe {
     pub options: BTreeMap<String, String>,
     /// Whether `index` is a value, and not just the order of the points.
     pub uses_index: bool,
+    /// For a clipped map, the polygons outside which cells have no value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mask: Option<Shapes>,
+    /// The polygons that take the place of cells. A job that has them is never saved.
+    #[serde(skip)]
+    pub zones: Option<Polygons>,
 }
 
 impl Recipe {
@@ -63,7 +70,11 @@ impl Recipe {
         if program.reads_cell_index() {
             options.insert(COUNTED_GRID.into(), String::new());
         }
-        Ok(Self { options, uses_index: program.values_index() })
+        let clip = program.schema.derivations.clip.as_ref().map(|clip| &clip.shapes);
+        options.extend(clip.map(|shapes| ("clip".into(), shapes.digest().into())));
+        let is_map = axes.iter().take(2).map(|axis| naming::plain(axis.name())).eq(["x", "y"]);
+        let mask = clip.filter(|_| is_map).cloned();
+        Ok(Self { options, uses_index: program.values_index(), mask, zones: program.zones().cloned() })
     }
 
     /// The recipe as it is saved, for a job that made a grid with these cells.

@@ -130,20 +130,27 @@ fn choose<'a>(share: Share<'a>, schema: &[Column], area: &Area) -> Choice<'a> {
     let source = share.source;
     let in_file = |&(column, range): &(usize, [f64; 2])| Some((source.place(&schema[column])?, range));
     let Some(ranges) = area.ranges.iter().map(in_file).collect::<Option<Vec<_>>>() else { return Choice::Whole };
-    let stated = |&(place, wanted): &(usize, [f64; 2])| Some((place, stated_range(source, place)?, wanted));
-    let boxes: Vec<_> = ranges.iter().filter_map(stated).collect();
+    let shapes = area.shapes.iter().filter_map(|(shapes, [x, y])| {
+        Some((shapes.clone(), [source.place(&schema[*x])?, source.place(&schema[*y])?]))
+    });
+    let area = Area { ranges, shapes: shapes.collect(), ..*area };
+    let mut places = Vec::from_iter(area.ranges.iter().map(|&(place, _)| place));
+    places.extend(area.shapes.iter().flat_map(|&(_, places)| places));
+    places.sort_unstable();
+    places.dedup();
+    let boxes = Vec::from_iter(places.into_iter().filter_map(|place| Some((place, stated_range(source, place)?))));
     if let Some(points) = source.header.size.exactly()
         && share.points > 0
-        && boxes.iter().any(|(_, stated, wanted)| stated[1] < wanted[0] || stated[0] > wanted[1])
+        && area.misses(|place| stated_range(source, place))
         // A file that cannot be sampled is read, which reports its fault.
         && (area.is_checked || sample_agrees(source, points, &boxes).unwrap_or(false))
     {
         return Choice::Nothing(Unread { points: share.indexes });
     }
-    share.reader.prune(&Area { ranges, ..*area }).map_or(Choice::Whole, Choice::SomeNodes)
+    share.reader.prune(&area).map_or(Choice::Whole, Choice::SomeNodes)
 }
 
-fn sample_agrees(source: &Source, points: u64, boxes: &[(usize, [f64; 2], [f64; 2])]) -> Result<bool> {
+fn sample_agrees(source: &Source, points: u64, boxes: &[(usize, [f64; 2])]) -> Result<bool> {
     let fields: Vec<_> = boxes.iter().map(|&(place, ..)| &source.header.fields[place]).collect();
     let layout = Layout::new(&fields.iter().map(|field| field.dtype).collect::<Vec<_>>(), RUN);
     let mut buffer = vec![0u64; layout.bytes / 8];
@@ -159,7 +166,7 @@ fn sample_agrees(source: &Source, points: u64, boxes: &[(usize, [f64; 2], [f64; 
     let apart = (parts.len() / RUNS).max(1);
     for (_, mut part) in parts.into_iter().enumerate().filter(|(at, _)| at % apart == 0 || at + 1 == count) {
         let filled = part.read(&mut batch)?.points;
-        for (column, (field, (_, [low, high], _))) in fields.iter().zip(boxes).enumerate() {
+        for (column, (field, (_, [low, high]))) in fields.iter().zip(boxes).enumerate() {
             let decode = field.scale.map_or(Decode::PLAIN, |scale| Decode {
                 multiply: scale.scale,
                 add: scale.offset,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Batch, Column, Decode, DeviceDecoder, GpuColumn, GpuPart, PackedChunk, Skipped};
 use crate::source::crs::Crs;
+use crate::source::polygons::{Coverage, Shapes};
 use crate::util::error::{Error, Result};
 
 /// Anything that a job can read: [`Columns`](crate::Columns), [`Batches`](crate::Batches),
@@ -74,10 +75,24 @@ pub trait Cloud: Sync {
 pub struct Area {
     /// Closed ranges, each with the place of its column in the schema.
     pub(crate) ranges: Vec<(usize, [f64; 2])>,
+    /// Shapes that a point must be inside, each with the places of `x` and `y`.
+    pub(crate) shapes: Vec<(Shapes, [usize; 2])>,
     /// Whether the points keep their indexes, by a [`Gap`] for each run that is left out. Else they keep only their order.
     pub(crate) keeps_indexes: bool,
     /// Whether the caller would notice a lost point. Headers are then believed without a look at any points.
     pub(crate) is_checked: bool,
+}
+
+impl Area {
+    /// Whether no point of a box is in the area. `side` gives the box's range along a column, if that is known.
+    pub(crate) fn misses(&self, side: impl Fn(usize) -> Option<[f64; 2]>) -> bool {
+        let misses_range =
+            |&(place, [low, high]): &(usize, [f64; 2])| side(place).is_some_and(|side| side[1] < low || side[0] > high);
+        let misses_shapes = |(shapes, [x, y]): &(Shapes, [usize; 2])| {
+            side(*x).zip(side(*y)).is_some_and(|sides| shapes.index().coverage(sides.into()) == Coverage::Nothing)
+        };
+        self.ranges.iter().any(misses_range) || self.shapes.iter().any(misses_shapes)
+    }
 }
 
 /// Where one input's points are said to lie.

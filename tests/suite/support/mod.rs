@@ -5,6 +5,7 @@ pub mod device;
 mod emulator;
 pub mod frames;
 pub mod laszip;
+pub mod polygons;
 pub mod samples;
 pub mod scatter;
 pub mod scene;

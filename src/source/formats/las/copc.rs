@@ -77,11 +77,7 @@ impl Octree {
         let SomeNodes { las, codec, .. } = kept;
         let file = las.input.open().ok()?.part(las.start, u64::MAX);
         let nodes = self.nodes(&file)?;
-        let is_outside = |node: &Node| {
-            area.ranges
-                .iter()
-                .any(|&(axis, [low, high])| node.cube.get(axis).is_some_and(|side| side[1] < low || side[0] > high))
-        };
+        let is_outside = |node: &Node| area.misses(|axis| node.cube.get(axis).copied());
         let outside = nodes.iter().filter(|(_, node)| is_outside(node)).map(|(&start, _)| start);
         let skipped = Vec::from_iter(outside.filter(|start| !kept.skipped.contains_key(start)));
         let chunks = chunks::find(codec, &file, las.points)
