@@ -21,7 +21,8 @@ fn a_clip_keeps_the_points_and_the_cells_that_integers_say_are_inside() {
     let files = Files::open([folder.write("in.las", PLAIN.of(&in_units(&places)))]).unwrap();
 
     let job = Job::cell(0.5).bounds([0.0, 0.0, 100.0, 100.0]).clip(&polygons(&shapes)).filter("z >= 4").unwrap();
-    let grid = agreed_in_windows(&job.stat("n=count, mean, std, first").unwrap(), &files, 400 << 10);
+    let wide = Vec::from_iter((1..30).map(|step| format!("max_by(z, index % {step})"))).join(", ");
+    let grid = agreed_in_windows(&job.stat(&format!("n=count, std, {wide}")).unwrap(), &files, 800 << 10);
 
     let mut counts = vec![0.0; 200 * 200];
     let kept = Vec::from_iter(places.iter().filter(|place| place[2] >= 400));
