@@ -41,5 +41,6 @@ pub(crate) use grid::{Goal, GridRun};
 pub(crate) use job::JobSpec;
 pub(crate) use pass::run_pass;
 pub(crate) use planning::Planned;
+pub(crate) use polygons::expect_polygons_to_overlap;
 pub(crate) use scan::Scan;
 pub(crate) use settings::{Choices, save as save_settings};

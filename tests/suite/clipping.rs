@@ -126,6 +126,25 @@ fn with_no_bounds_the_grid_is_what_the_points_and_the_polygons_share_however_the
 }
 
 #[test]
+fn the_points_that_are_written_are_those_inside_and_far_files_are_not_read() {
+    let folder = Folder::new();
+    folder.write("near.las", PLAIN.of(&[[0.0, 0.0, 1.0], [1.0, 1.0, 2.0], [0.5, 1.0, 3.0], [0.5, 0.5, 9.0]]));
+    folder.write("far.las", PLAIN.of(&[[1.5, 1.5, 4.0]]));
+    folder.write("area.json", geojson(&[vec![vec![[0, 0], [200, 0], [0, 200]]]]).to_string());
+    folder.write("elsewhere.json", geojson(&[rectangle([900, 900, 1000, 1000])]).to_string());
+    for device in devices() {
+        let job = format!("gridfold points far.las near.las --device {device} --where 'z < 9' --set user_data=index");
+        folder.run(&format!("{job} --clip area.json -o out.las --report run.json"));
+        let (_, points) = crate::support::survey::read(folder.read("out.las"));
+        assert_eq!(Vec::from_iter(points.iter().map(|point| point.user_data)), [1, 3]);
+        let report: serde_json::Value = serde_json::from_slice(&folder.read("run.json")).unwrap();
+        assert_eq!([&report["points"]["outside"], &report["skipped"]["outside_files"]], [2, 1]);
+        assert_says(folder.expect(1, &format!("{job} --clip elsewhere.json -o none.las")).1, &["does not overlap"]);
+        assert!(!folder.path("none.las").exists());
+    }
+}
+
+#[test]
 fn clipped_states_merge_only_with_the_same_polygons_and_keep_their_mask() {
     let [x, y] = [[0.5, 1.2, 2.5, 9.0], [0.5; 4]];
     let state = |area: &Polygons, axes: &[&str], points: std::ops::Range<usize>| {

@@ -7,7 +7,7 @@ use super::group::Groups;
 use super::names::MadeFolders;
 use super::reader::{Kept, PointReader};
 use crate::engine::points::{PointsPlan, Selection};
-use crate::engine::{Devices, JobSpec};
+use crate::engine::{Devices, JobSpec, expect_polygons_to_overlap};
 use crate::grid::Report;
 use crate::output::Outputs;
 use crate::plan::Plan;
@@ -67,6 +67,7 @@ impl Outputs {
             match written {
                 Ok((drafts, notes)) => {
                     let report = plan.report(&selection, &scan, counters.get().unwrap_or_default());
+                    expect_polygons_to_overlap(devices, &scan, selection.program(), report.points.used)?;
                     return Ok(PointDrafts { report, notes, outputs: self, drafts, _folders: groups.folders });
                 }
                 Err(_) if !groups.has_stream() && points.set_aside_failures() => {
