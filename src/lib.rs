@@ -46,6 +46,7 @@ mod bench;
 #[doc(hidden)]
 pub mod command;
 
+pub use api::ClassCounts;
 pub use api::{Accumulator, Fields, Job, Keep, Map, Outline, Reduced, Reducer, Session, Written};
 pub use api::{
     Argument, Arguments, Buffer, DeviceArray, DeviceColumn, DeviceSlice, LaunchShape, Lease, RawKernel, Segment,
@@ -57,7 +58,7 @@ pub use geometry::{Axis, Geometry};
 pub use grid::{Counts, Decoded, Grid, GridReport, MemoryUse, Report, Thinned};
 /// The version of ndarray that this crate's arrays are from.
 pub use ndarray;
-pub use output::Outputs;
+pub use output::{Compression, Outputs};
 pub use plan::{Allocation, Decoder, Place, Plan};
 pub use program::kernel::{Kernel, Table};
 pub use source::crs::Crs;

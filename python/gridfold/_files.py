@@ -90,5 +90,12 @@ class Files:
         """The least and greatest value of a column, if every header states them. Headers can be wrong."""
         return self._native.range(column)
 
+    def count_classes(self) -> dict[str, dict[int | None, int]]:
+        """Reads the points, and counts those of each class and return number: `{"classes": {2: 7}, "returns": {1: 7}}`.
+
+        The key `None` stands for all values that LAS could not hold. A column that the files lack has no counts.
+        """
+        return dict(zip(("classes", "returns"), self._native.count_classes(), strict=True))
+
     def __repr__(self) -> str:
         return f"<gridfold.Files: {len(self.paths):,} with {', '.join(self.columns)}>"

@@ -6,16 +6,17 @@ import json
 import warnings
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _checks as check
-from . import _device_array, _native, _views, _wording
+from . import _device_array, _layout, _native, _views, _wording
 from ._checks import Path
 from ._device_array import DeviceArray
 from .errors import UsageError
+from .options import RasterOptions
 
 if TYPE_CHECKING:
     import xarray
@@ -104,15 +105,24 @@ class Grid(Mapping[str, NDArray[np.float64]]):
         """For a job with `zones`, each attribute of the polygons, with a value for each. Any other job has none."""
         return dict(json.loads(self._native.attributes() or "[]"))
 
-    def save(self, *paths: Path, dtype: DTypeLike | None = None) -> None:
+    def save(self, *paths: Path, dtype: DTypeLike | None = None, **options: Unpack[RasterOptions]) -> None:
         """Writes files, all or none. Each name ends in .tif, .png, .npy, .npz, .csv, .parquet or .gridfold.
 
-        `dtype` is the type of the values in .tif, .npy and .npz. Zones are written as .csv, .parquet or .geojson.
+        Zones are written as .csv, .parquet or .geojson.
+
+        Args:
+            dtype: The type of the values in .tif, .npy and .npz. With an integer type, bands named `red`, `green` and
+                `blue` make a GeoTIFF a colour image.
+            cog: Whether GeoTIFFs are cloud-optimised, with overviews.
+            nodata: The value of a GeoTIFF's empty cells, or `"none"` to state none.
+            compress: `"deflate"`, `"zstd"` or `"none"`.
+            split: Write a GeoTIFF for each square of this size that has a value. In a path, `{x}` and `{y}` stand for
+                a square's low corner, and a .vrt is their mosaic.
         """
         if not paths:
             raise check.wrong("paths", "one path or more", paths)
-        kind = None if dtype is None else check.dtype(dtype).name
-        for note in self._native.save([check.path("paths", path) for path in paths], kind):
+        layout = _layout.spec(dtype, options)
+        for note in self._native.save([check.path("paths", path) for path in paths], layout):
             warnings.warn(_wording.for_python(note), stacklevel=2)
 
     def to_device(self, dtype: DTypeLike = np.float64) -> DeviceArray:

@@ -8,7 +8,7 @@ from typing import Any
 
 #: The options that are keywords of the same name.
 KEYWORDS = """axes bounds buffers cell checkpoint checkpoint-every clip
-    crs decode derive device dtype fill first-index
+    cog compress crs decode derive device dtype fill first-index like nodata split
     ground keep kernel lookup memory narrow origin radius scale segment shape threads timeline where wrap
     zones""".split()  # noqa: SIM905
 RENAMED = {"param": "params", "stat": "stats", "table": "tables"}
@@ -24,6 +24,7 @@ PHRASES = {
     "`gridfold devices`": "`gridfold.devices()`",
     "`gridfold info`": "`Files.range`",
     "`gridfold merge`": "`gridfold.merge`",
+    "--split 1000 -o 'out/{x}_{y}.tif' -o all.vrt": "`save('out/{x}_{y}.tif', 'all.vrt', split=1000)`",
     "--dry-run": "`gridfold.plan`",
     "--read-all": "`Files(read_all=True)`",
     "--report": "`report['skipped']`",

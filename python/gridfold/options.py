@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypedDict
 
 from numpy.typing import ArrayLike
 
@@ -21,6 +21,7 @@ __all__ = [
     "KernelOptions",
     "MapOptions",
     "Progress",
+    "RasterOptions",
     "SessionOptions",
     "ThinOptions",
 ]
@@ -97,6 +98,15 @@ class SessionOptions(TypedDict, total=False):
     buffers: int | None
     narrow: bool | None
     decode: str | None
+
+
+class RasterOptions(TypedDict, total=False):
+    """How GeoTIFFs are written."""
+
+    cog: bool | None
+    nodata: float | Literal["none"] | None
+    compress: Literal["deflate", "zstd", "none"] | None
+    split: float | None
 
 
 class GridOptions(JobOptions, SessionOptions, total=False):

@@ -1,9 +1,13 @@
 //! Files of points.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gridfold::{Crs, ReadOptions};
+use gridfold::{Crs, ReadOptions, Session};
 use pyo3::prelude::*;
+
+use crate::background;
+use crate::error::Outcome;
 
 #[pyclass(frozen, module = "gridfold._native")]
 pub struct Files(pub Arc<gridfold::Files>);
@@ -42,6 +46,13 @@ impl Files {
 
     fn range(&self, column: &str) -> Option<(f64, f64)> {
         self.0.range(column).map(Into::into)
+    }
+
+    /// The counts by class, and by return number.
+    fn count_classes(&self, py: Python<'_>) -> Outcome<[BTreeMap<Option<u8>, u64>; 2]> {
+        let files = self.0.clone();
+        let counts = background::run(py, move |control| Session::auto().count_classes(&*files, &control.cancel))?;
+        Ok([counts.classes, counts.returns])
     }
 
     fn inputs(&self) -> Vec<(std::ffi::OsString, Option<u64>)> {

@@ -15,6 +15,7 @@ use crate::device_arrays::DeviceResult;
 use crate::error::Outcome;
 use crate::geometry::Geometry;
 use crate::pace::{Pace, Workload};
+use crate::rasters::RasterOptions;
 
 #[pyclass(frozen, module = "gridfold._native")]
 pub struct Grid {
@@ -131,13 +132,13 @@ impl Grid {
         self.read(py, (self.grid.is_resident(), dtype), move |grid, _| grid.to_device(parsed).map(DeviceResult))
     }
 
-    fn save(&self, py: Python<'_>, paths: Vec<PathBuf>, dtype: Option<String>) -> Outcome<Vec<String>> {
+    fn save(&self, py: Python<'_>, paths: Vec<PathBuf>, options: RasterOptions) -> Outcome<Vec<String>> {
         let grid = self.grid.clone();
         let inputs = self.inputs.clone();
         background::run(py, move |control| {
             let outputs = Outputs::new(paths)?.cancel(&control.cancel);
             inputs.iter().try_for_each(|inputs| outputs.spare(inputs))?;
-            dtype.map(|dtype| dtype.parse()).transpose()?.into_iter().fold(outputs, Outputs::dtype).write(&grid)
+            options.apply(outputs)?.write(&grid)
         })
     }
 }

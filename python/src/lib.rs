@@ -12,6 +12,7 @@ mod arrays;
 mod dlpack;
 mod files;
 mod geometry;
+mod rasters;
 mod reports;
 
 mod device_arrays;

@@ -1,6 +1,7 @@
 //! What users call. Each type here gathers what they ask for, and hands it to the engine.
 
 mod accumulator;
+mod classes;
 mod ground;
 mod job;
 mod like;
@@ -16,6 +17,7 @@ mod thin;
 mod writing;
 
 pub use accumulator::Accumulator;
+pub use classes::ClassCounts;
 pub use job::Job;
 pub use map::Map;
 pub use outline::Outline;

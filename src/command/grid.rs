@@ -7,9 +7,10 @@ use clap::Args;
 
 use super::checkpoint::Checkpoint;
 use super::options::Bands;
+use super::rasters::Rasters;
 use super::run::Common;
 use super::terminal;
-use crate::{Dtype, Result};
+use crate::Result;
 
 const EXAMPLES: &str = "Examples:
   gridfold grid synthetic:50M --cell 1 -o surface.png
@@ -18,6 +19,8 @@ const EXAMPLES: &str = "Examples:
   gridfold grid tiles/ --cell 10 --ground dtm.tif --stat 'p95(height), count(where height > 2)/count(height)' -o canopy.tif
   gridfold grid tiles/ --cell 0.5 --clip estate.shp -o estate.tif
   gridfold grid tiles/ --zones plots.geojson --ground dtm.tif --stat 'p95(height), density' -o plots.csv
+  gridfold grid tiles/ --like dtm.tif --ground dtm.tif --stat 'chm=max(height)' --cog -o chm.tif
+  gridfold grid tiles/ --cell 0.5 --split 1000 -o 'dsm/{x}_{y}.tif' -o dsm.vrt
   gridfold grid scan.laz --cell 1 --kernel weighted.cu --param floor=2.5 -o out.tif
 
 Aggregates: count density min max range sum mean var std skew kurtosis first last nearest
@@ -31,9 +34,6 @@ pub struct Options {
     /// Where to write: .tif, .png, .npy, .npz, .csv, .parquet, .gridfold, or - for CSV on standard output. Zones go to .csv, .parquet or .geojson. Repeat it for several
     #[arg(short, long, value_name = "FILE", required_unless_present_any = ["dry_run", "report"])]
     output: Vec<PathBuf>,
-    /// The type of the values in .tif, .npy and .npz: f32, f64, u8 to u64, or i8 to i64
-    #[arg(long, value_name = "TYPE")]
-    dtype: Option<Dtype>,
     /// Close holes by inverse distance, from values up to N cells away
     #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
     fill: usize,
@@ -45,18 +45,18 @@ pub struct Options {
     #[command(flatten)]
     bands: Bands,
     #[command(flatten)]
+    rasters: Rasters,
+    #[command(flatten)]
     checkpoint: Checkpoint,
 }
 
 pub fn run(options: &Options) -> Result<()> {
     let started = Instant::now();
     let common = &options.common;
-    let (job, mut outputs, bar) = common.prepare(&options.output, options.checkpoint.is_given())?;
+    let (job, outputs, bar) = common.prepare(&options.output, options.checkpoint.is_given())?;
     let job = options.checkpoint.add_to(job, &outputs)?;
     let job = options.bands.add_to(job.fill(options.fill).first_index(options.first_index), &outputs)?;
-    if let Some(dtype) = options.dtype {
-        outputs = outputs.dtype(dtype);
-    }
+    let outputs = options.rasters.apply(outputs);
     // This fails before any input is opened.
     outputs.checking(&job.spec)?;
     let (job, points, mut session) = common.open(job, &outputs)?;

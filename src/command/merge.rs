@@ -7,15 +7,17 @@ use std::time::Instant;
 use clap::Args;
 
 use super::options::up_to;
+use super::rasters::Rasters;
 use super::run::sum_up;
 use super::terminal;
 use crate::source::formats;
-use crate::{Crs, Dtype, Outputs, Result, Session, human};
+use crate::{Crs, Outputs, Result, Session, human};
 
 const EXAMPLES: &str = "Examples:
   gridfold grid north/ --cell 0.5 --stat max,mean,count -o north.gridfold
   gridfold grid south/ --cell 0.5 --stat max,mean,count -o south.gridfold
-  gridfold merge north.gridfold south.gridfold -o all.tif";
+  gridfold merge north.gridfold south.gridfold -o all.tif
+  gridfold merge '*.gridfold' --cog --split 1000 -o 'out/{x}_{y}.tif' -o all.vrt";
 
 /// Merge saved states into the grid of all their points
 #[derive(Args)]
@@ -27,9 +29,6 @@ pub struct Options {
     /// Where to write: .tif, .png, .npy, .npz, .csv, .parquet, .gridfold, or - for CSV on standard output. Repeat it for several
     #[arg(short, long, value_name = "FILE", required_unless_present = "report")]
     output: Vec<PathBuf>,
-    /// The type of the values in .tif, .npy and .npz: f32, f64, u8 to u64, or i8 to i64
-    #[arg(long, value_name = "TYPE")]
-    dtype: Option<Dtype>,
     /// Take the states to be in this CRS, whatever they state: EPSG:2154, WKT, or a file of WKT
     #[arg(long, value_parser = super::inputs::crs)]
     crs: Option<Crs>,
@@ -45,6 +44,8 @@ pub struct Options {
     /// Print no summary
     #[arg(short, long)]
     quiet: bool,
+    #[command(flatten)]
+    rasters: Rasters,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -55,9 +56,7 @@ pub fn run(options: &Options) -> Result<()> {
         outputs = outputs.report(report)?;
     }
     outputs = outputs.cancel(&cancel);
-    if let Some(dtype) = options.dtype {
-        outputs = outputs.dtype(dtype);
-    }
+    outputs = options.rasters.apply(outputs);
     // The axes are not yet known, and every format can show three.
     outputs.accept_grid(3)?;
     let states = options.states.iter().map(|state| matching(state)).collect::<Result<Vec<_>>>()?.concat();

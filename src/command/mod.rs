@@ -10,6 +10,7 @@ mod inputs;
 mod merge;
 mod options;
 mod points;
+mod rasters;
 mod run;
 mod terminal;
 mod thin;

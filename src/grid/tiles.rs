@@ -21,6 +21,7 @@ pub(crate) const TILE: usize = 256;
 pub(crate) const TILE_CELLS: usize = TILE * TILE;
 
 /// All that a raster is, but for its values.
+#[derive(Clone)]
 pub(crate) struct RasterOutline {
     pub geometry: Geometry,
     pub bands: Vec<Band>,
@@ -220,7 +221,20 @@ impl TileSource for HostTiles<'_> {
     }
 
     fn read(&self, tile: usize, out: &mut [f64], evaluator: &mut Evaluator, cancel: &Cancel) -> Result<()> {
-        let Tile { band, layer, left, top, width, height } = self.tiling.tile(tile);
+        self.read_part(self.tiling.tile(tile), out, evaluator, cancel)
+    }
+}
+
+impl HostTiles<'_> {
+    /// As [`read`](TileSource::read), for any part of the grid that is no larger than a tile.
+    pub(crate) fn read_part(
+        &self,
+        part: Tile,
+        out: &mut [f64],
+        evaluator: &mut Evaluator,
+        cancel: &Cancel,
+    ) -> Result<()> {
+        let Tile { band, layer, left, top, width, height } = part;
         let block = Block { corner: [left, self.tiling.shape[1] - top - height, layer], width };
         let values = &mut out[..width * height];
         self.state.read_block(band, block, values, evaluator);

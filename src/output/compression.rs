@@ -1,19 +1,72 @@
-//! Compresses a GeoTIFF's tiles: a predictor, then Deflate.
+//! Compresses a GeoTIFF's tiles: a predictor, then Deflate or Zstandard.
 //!
 //! No predictor suits every raster. Heights in centimetres and counts repeat exactly, which a predictor hides, while a
 //! smooth surface shrinks only with one. So a sample of the file chooses.
 
 use std::borrow::Cow;
+use std::io;
+use std::str::FromStr;
 
 use rayon::prelude::*;
 
 use super::deflate;
 use crate::grid::TILE;
 use crate::source::points::Dtype;
+use crate::util::error::{Error, Result};
 use crate::util::host::vectorised;
 
 /// The rows of each tile that [`Predictor::best_for`] tries. Fewer would miss the matches that lie far back.
 const SAMPLE_ROWS: usize = 64;
+
+/// Zstandard's own default.
+const ZSTD_LEVEL: i32 = 3;
+
+/// How a GeoTIFF's tiles are compressed. All the ways are lossless.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Compression {
+    /// Every reader of GeoTIFF knows it.
+    #[default]
+    Deflate,
+    /// Zstandard is quicker to read, and needs GDAL 2.3 or later.
+    Zstd,
+    /// The values as they are.
+    None,
+}
+
+impl Compression {
+    /// The value of the TIFF tag `Compression`.
+    pub(super) fn tag(self) -> u16 {
+        match self {
+            Self::Deflate => 8,
+            Self::Zstd => 50_000,
+            Self::None => 1,
+        }
+    }
+
+    /// A tile as it is stored. An uncompressed tile has no predictor.
+    pub(super) fn compress(self, tile: &[u8], dtype: Dtype, predictor: Predictor) -> io::Result<Vec<u8>> {
+        match self {
+            Self::Deflate => Ok(compress(tile, dtype, predictor)),
+            Self::Zstd => zstd::bulk::compress(&predictor.apply(tile, dtype), ZSTD_LEVEL),
+            Self::None => Ok(tile.into()),
+        }
+    }
+}
+
+/// Reads `deflate`, `zstd` or `none`.
+impl FromStr for Compression {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "deflate" => Ok(Self::Deflate),
+            "zstd" => Ok(Self::Zstd),
+            "none" => Ok(Self::None),
+            _ => Err(Error::usage(format!("gridfold does not write `{text}`")).help("use deflate, zstd or none")),
+        }
+    }
+}
 
 /// What is done to each row of a tile before it is compressed.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,7 +117,7 @@ impl Predictor {
 }
 
 /// The zlib stream of a tile, which is 256 rows of 256 little-endian values.
-pub(super) fn compress(tile: &[u8], dtype: Dtype, predictor: Predictor) -> Vec<u8> {
+fn compress(tile: &[u8], dtype: Dtype, predictor: Predictor) -> Vec<u8> {
     deflate::compress(&predictor.apply(tile, dtype), predictor.word(dtype))
 }
 

@@ -9,17 +9,22 @@ mod npy;
 mod parquet;
 mod png;
 mod points;
+mod raster_options;
+mod split;
 mod streamed;
 mod values;
 mod zones;
 
+pub use compression::Compression;
 pub(crate) use values::encode_band;
 
 use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use geotiff::Layout;
 use serde::Serialize;
+use split::{Split, Template};
 
 use crate::engine::JobSpec;
 use crate::geometry::Geometry;
@@ -43,7 +48,7 @@ struct Writer {
     write: Write,
 }
 
-type Write = fn(&Grid, Option<Dtype>, &mut OutputFile) -> io::Result<()>;
+type Write = fn(&Grid, Layout, &mut OutputFile) -> io::Result<()>;
 
 impl Writer {
     /// For a format that holds a grid of any size.
@@ -54,13 +59,19 @@ impl Writer {
 
 const WRITERS: &[Writer] = &[
     Writer { check_size: geotiff::check_size, ..Writer::new(geotiff::EXTENSIONS, 2, geotiff::write) },
-    Writer::new(&["png"], 2, png::write),
-    Writer { check_size: npy::check_size, ..Writer::new(&["npy"], 1, npy::write) },
-    Writer { check_size: npy::check_size, ..Writer::new(&["npz"], 1, npy::write_archive) },
-    Writer::new(&["csv"], 1, csv::write),
+    Writer::new(&["png"], 2, |grid, layout, sink| png::write(grid, layout.dtype, sink)),
+    Writer {
+        check_size: npy::check_size,
+        ..Writer::new(&["npy"], 1, |grid, layout, sink| npy::write(grid, layout.dtype, sink))
+    },
+    Writer {
+        check_size: npy::check_size,
+        ..Writer::new(&["npz"], 1, |grid, layout, sink| npy::write_archive(grid, layout.dtype, sink))
+    },
+    Writer::new(&["csv"], 1, |grid, layout, sink| csv::write(grid, layout.dtype, sink)),
     Writer::new(&[saved::EXTENSION], 1, |grid, _, sink| saved::write(grid, None, sink)),
     #[cfg(feature = "parquet")]
-    Writer::new(&["parquet"], 1, parquet::write),
+    Writer::new(&["parquet"], 1, |grid, layout, sink| parquet::write(grid, layout.dtype, sink)),
 ];
 
 /// Files to write a grid to. They are checked when they are named, before any work, and appear together or not at all.
@@ -77,9 +88,10 @@ pub struct Outputs {
     targets: Vec<(AtomicFile, Content)>,
     /// The results that have `{name}` in their paths. Their files are known only once the inputs are.
     patterns: Vec<PathBuf>,
-    /// The files other than points that those must not replace.
+    /// The files that those, and the squares of `split`, must not replace.
     spared: Mutex<Vec<PathBuf>>,
-    dtype: Option<Dtype>,
+    layout: Layout,
+    split: Split,
     scales: Option<[f64; 3]>,
     cancel: Cancel,
 }
@@ -87,6 +99,8 @@ pub struct Outputs {
 enum Content {
     /// In the format of its extension.
     Result,
+    /// The VRT of the squares.
+    Mosaic,
     Report,
     Timeline(Timeline),
 }
@@ -96,15 +110,23 @@ impl Outputs {
     ///
     /// For points, a path with `{name}` in it stands for a file for each input, and its folders are made if need be.
     pub fn new(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
+        let (templates, paths): (Vec<_>, Vec<_>) =
+            paths.into_iter().partition(|path| Template::of(path.as_ref()).is_some());
+        // The squares' folders are made first, since the other files may go in them.
+        let split = Split::new(templates.iter().filter_map(|path| Template::of(path.as_ref())).collect())?;
         let outputs = Self {
             targets: Vec::new(),
             patterns: Vec::new(),
             spared: Mutex::default(),
-            dtype: None,
+            layout: Layout::default(),
+            split,
             scales: None,
             cancel: Cancel::new(),
         };
-        paths.into_iter().try_fold(outputs, |outputs, path| outputs.with(path.as_ref(), Content::Result))
+        paths.into_iter().try_fold(outputs, |outputs, path| {
+            let content = if split::is_mosaic(path.as_ref()) { Content::Mosaic } else { Content::Result };
+            outputs.with(path.as_ref(), content)
+        })
     }
 
     /// Also writes the account of the run, as JSON.
@@ -118,10 +140,12 @@ impl Outputs {
     }
 
     /// The type of the values in GeoTIFF and NumPy files. An integer type rounds, and a value that it cannot hold is an
-    /// error. Empty cells then get the type's greatest value, or its least if it is signed.
+    /// error. Empty cells then get the type's greatest value, or its least if it is signed. In a GeoTIFF, an integer type
+    /// makes bands named `red`, `green` and `blue` a colour image, whose empty cells are masked.
     #[must_use]
-    pub fn dtype(self, dtype: Dtype) -> Self {
-        Self { dtype: Some(dtype), ..self }
+    pub fn dtype(mut self, dtype: Dtype) -> Self {
+        self.layout.dtype = Some(dtype);
+        self
     }
 
     /// Lets another thread stop the writing.
@@ -146,7 +170,6 @@ impl Outputs {
     /// Fails if an output would replace this file, such as a kernel's source.
     #[cfg(feature = "cli")]
     pub(crate) fn spare_file(&self, input: impl AsRef<Path>) -> Result<()> {
-        self.spared.lock().unwrap_or_else(PoisonError::into_inner).push(input.as_ref().into());
         self.spare_paths([input.as_ref()].into_iter())
     }
 
@@ -164,7 +187,9 @@ impl Outputs {
         }
     }
 
-    fn spare_paths<'a>(&self, mut inputs: impl Iterator<Item = &'a Path>) -> Result<()> {
+    fn spare_paths<'a>(&self, inputs: impl Iterator<Item = &'a Path>) -> Result<()> {
+        let mut spared = self.spared.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut inputs = inputs.inspect(|&input| spared.push(input.into()));
         inputs.try_for_each(|input| self.targets.iter().try_for_each(|(target, _)| target.spare(input)))
     }
 
@@ -172,6 +197,7 @@ impl Outputs {
     pub(crate) fn accept_grid(&self, axes: usize) -> Result<()> {
         self.expect_no_patterns()?;
         self.accept(&WRITERS.iter().flat_map(|writer| writer.extensions).copied().collect::<Vec<_>>())?;
+        self.accept_raster_options(axes)?;
         match self.results().find(|target| axes < writer_for(&target.extension()).axes) {
             Some(target) => Err(Error::usage(format!("cannot write {}", target.path.display()))
                 .because("a picture needs two axes, and this grid has one")
@@ -198,12 +224,15 @@ impl Outputs {
             }
             job.grid_checks.push(Arc::new(self.size_check(target)));
         }
+        if let Some(size) = self.split.size {
+            job.grid_checks.push(Arc::new(move |geometry, bands| split::check_size(geometry, bands, size)));
+        }
         Ok(job)
     }
 
     fn size_check(&self, target: &AtomicFile) -> impl Fn(&Geometry, usize) -> Result<()> + use<> {
         let check = writer_for(&target.extension()).check_size;
-        let dtype = self.dtype;
+        let dtype = self.layout.dtype;
         let headline = format!("cannot write {}", target.path.display());
         move |geometry, bands| check(geometry, bands, dtype).map_err(|error| error.under(&headline))
     }
@@ -217,21 +246,26 @@ impl Outputs {
         }
         self.accept_grid(grid.geometry().axes().len())?;
         self.results().try_for_each(|target| self.size_check(target)(grid.geometry(), grid.names().len()))?;
-        if self.results().next().is_some() {
+        self.split.size.iter().try_for_each(|&size| split::check_size(grid.geometry(), grid.names().len(), size))?;
+        if self.results().next().is_some() || self.split.size.is_some() {
             grid.state.fetch()?;
         }
-        let write = |extension: &str, sink: &mut OutputFile| (writer_for(extension).write)(grid, self.dtype, sink);
-        self.write_each(grid.report(), |extension, sink| host::with_threads(grid.threads, || write(extension, sink)))?;
-        Ok(self.notes())
+        let (squares, mut drafts) = match self.split.size {
+            Some(size) => self.draft_squares(grid, size).map(|(squares, drafts)| (Some(squares), drafts))?,
+            None => (None, Vec::new()),
+        };
+        let write = |extension: &str, sink: &mut OutputFile| match &squares {
+            Some(squares) if extension == split::MOSAIC_EXTENSION => squares.write_mosaic(sink),
+            _ => host::with_threads(grid.threads, || (writer_for(extension).write)(grid, self.layout, sink)),
+        };
+        drafts.extend(self.drafts(grid.report(), |_| true, write)?);
+        Draft::publish_together(drafts)?;
+        Ok([self.notes(), squares.map(|squares| squares.notes()).unwrap_or_default()].concat())
     }
 
     /// What a user should know of the files, once they are written.
     pub(crate) fn notes(&self) -> Vec<String> {
-        let sidecars =
-            self.targets.iter().map(|(target, _)| PathBuf::from(format!("{}.aux.xml", target.path.display())));
-        let stale =
-            |path: PathBuf| format!("{} is from an older file, and GDAL will believe it; delete it", path.display());
-        sidecars.filter(|path| path.exists()).map(stale).collect()
+        self.targets.iter().filter_map(|(target, _)| stale_sidecar(target)).collect()
     }
 
     /// Writes only the [report](Self::report) and the [timeline](Self::timeline), for a job whose result is not a file.
@@ -244,6 +278,11 @@ impl Outputs {
     }
 
     pub(crate) fn accept(&self, extensions: &[&str]) -> Result<()> {
+        if let Some(name) = self.name_of_squares().filter(|_| !extensions.contains(&geotiff::EXTENSIONS[0])) {
+            return Err(Error::usage(format!("cannot write {name}"))
+                .because("this job makes no raster")
+                .help(format!("end its name with one of .{}", extensions.join(", ."))));
+        }
         match self.results().find(|target| !extensions.contains(&target.extension().as_str())) {
             Some(target) => {
                 Err(Error::usage(format!("cannot tell which format to write to {}", target.path.display()))
@@ -272,7 +311,7 @@ impl Outputs {
         let draft = |at: usize| {
             let (target, content) = &self.targets[at];
             target.draft(&self.cancel, |sink| match content {
-                Content::Result => write(&target.extension(), sink),
+                Content::Result | Content::Mosaic => write(&target.extension(), sink),
                 Content::Report => write_json(report, sink),
                 Content::Timeline(timeline) => timeline.write_json(sink),
             })
@@ -306,6 +345,12 @@ impl Grid {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         Outputs::new([path])?.write(self).map(drop)
     }
+}
+
+/// A note, if GDAL has left its account of an older file beside this one.
+fn stale_sidecar(file: &AtomicFile) -> Option<String> {
+    let path = PathBuf::from(format!("{}.aux.xml", file.path.display()));
+    path.exists().then(|| format!("{} is from an older file, and GDAL will believe it; delete it", path.display()))
 }
 
 fn writer_for(extension: &str) -> &'static Writer {

@@ -19,7 +19,11 @@ impl Outputs {
     pub(crate) fn streamed(&self) -> Option<StreamedRaster<'_>> {
         let [target] = Vec::from_iter(self.results())[..] else { return None };
         let is_geotiff = geotiff::EXTENSIONS.contains(&target.extension().as_str());
-        (is_geotiff && !target.is_stream()).then_some(StreamedRaster { outputs: self, target, written: None })
+        (is_geotiff && !target.is_stream() && self.split.size.is_none()).then_some(StreamedRaster {
+            outputs: self,
+            target,
+            written: None,
+        })
     }
 }
 
@@ -38,7 +42,7 @@ impl RasterOutput for StreamedRaster<'_> {
         self.outputs.size_check(self.target)(&raster.geometry, raster.bands.len())?;
         let mut filled = Ok(Vec::new());
         let draft = self.target.draft(&self.outputs.cancel, |sink| {
-            filled = geotiff::write_tiles(raster, self.outputs.dtype, sink, fill)?;
+            filled = geotiff::write_tiles(raster, self.outputs.layout, sink, fill)?;
             filled.as_ref().map(drop).map_err(|_| io::Error::other("its job failed"))
         });
         // The job's own error is not about this file.

@@ -123,7 +123,8 @@ impl AtomicFile {
                 None if self.path == Path::new("-") => (None, None),
                 None => (Some(open_stream(&self.path)?), None),
             };
-            let mut sink = BufWriter::with_capacity(1 << 16, Outlet { file, cancel: cancel.clone() });
+            let folder = self.place().and_then(Path::parent).map(Path::to_owned);
+            let mut sink = BufWriter::with_capacity(1 << 16, Outlet { file, folder, cancel: cancel.clone() });
             write(&mut sink)?;
             sink.flush()?;
             // An older file must not give way to one that a power cut could leave empty.
@@ -339,6 +340,8 @@ pub(crate) type OutputFile = BufWriter<Outlet>;
 /// A file, or else standard output.
 pub(crate) struct Outlet {
     file: Option<File>,
+    /// The full path of the file's folder. `None` for a stream.
+    pub folder: Option<PathBuf>,
     pub cancel: Cancel,
 }
 

@@ -5,6 +5,7 @@ pub(crate) mod cache;
 pub(crate) mod cancel;
 pub(crate) mod error;
 pub(crate) mod exact;
+pub(crate) mod file_sets;
 pub(crate) mod host;
 pub mod human;
 pub(crate) mod kernel_files;

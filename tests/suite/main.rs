@@ -42,6 +42,7 @@ mod ply_pcd_files;
 mod polygon_files;
 mod properties;
 mod random_jobs;
+mod rasters;
 mod raw_kernels;
 mod reference;
 mod repeats;

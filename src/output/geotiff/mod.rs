@@ -1,18 +1,24 @@
 //! GeoTIFF: north up, in compressed tiles, each band apart. A grid of voxels has a band for each layer of each statistic.
 
+mod directories;
+mod layout;
+mod mask;
+mod overviews;
+mod plain;
+mod pyramid;
+mod spool;
 mod tags;
 mod tiles;
 
 use std::io;
 
-use tiff::encoder::{TiffEncoder, TiffKind, TiffKindBig, TiffKindStandard};
-use tiff::tags::Tag;
-use tiff::{TiffError, TiffResult};
-use tiles::{NeedsDoubles, TileStore};
+pub(super) use layout::{COLOURS, Layout, Nodata, Pixels};
+pub(super) use tags::sample_names;
+use tiles::NeedsDoubles;
 
 use super::OutputFile;
 use crate::geometry::Geometry;
-use crate::grid::{Encoding, Grid, HostTiles, RasterOutline, TILE_CELLS, TileWriter, Tiling};
+use crate::grid::{Grid, HostTiles, RasterOutline, TileWriter};
 use crate::source::points::Dtype;
 use crate::util::atomic_file::start_again;
 use crate::util::error::{Error, ErrorKind, Result};
@@ -34,9 +40,9 @@ pub(super) fn check_size(geometry: &Geometry, bands: usize, _: Option<Dtype>) ->
     Ok(())
 }
 
-pub(super) fn write(grid: &Grid, dtype: Option<Dtype>, sink: &mut OutputFile) -> io::Result<()> {
+pub(super) fn write(grid: &Grid, layout: Layout, sink: &mut OutputFile) -> io::Result<()> {
     let source = HostTiles::new(&grid.state, 0..grid.geometry().shape()[1]);
-    let written = write_tiles(&grid.raster_outline(), dtype, sink, &mut |tiles| tiles.add(&source))?;
+    let written = write_tiles(&grid.raster_outline(), layout, sink, &mut |tiles| tiles.add(&source))?;
     written.map(drop).map_err(io::Error::other)
 }
 
@@ -52,54 +58,35 @@ pub(super) type Filled = Result<Vec<bool>>;
 /// `f64`, and `fill` is called a second time.
 pub(super) fn write_tiles(
     raster: &RasterOutline,
-    dtype: Option<Dtype>,
+    layout: Layout,
     sink: &mut OutputFile,
     fill: &mut Fill<'_>,
 ) -> io::Result<Filled> {
-    let encoding = Encoding { dtype: dtype.unwrap_or(Dtype::F32), is_on_trial: dtype.is_none() };
-    let tiles = Tiling::new(&raster.geometry, raster.bands.len()).tiles();
-    // The choice comes before the tiles are compressed, so it allows for their not shrinking.
-    let is_big = tiles as f64 * (TILE_CELLS * encoding.dtype.size()) as f64 > 0.9 * f64::from(u32::MAX);
-    let written = match is_big {
-        true => write_as::<TiffKindBig>(raster, encoding, sink, fill),
-        false => write_as::<TiffKindStandard>(raster, encoding, sink, fill),
-    };
-    match written.map_err(io_error) {
-        Err(cause) if cause.get_ref().is_some_and(|cause| cause.is::<NeedsDoubles>()) => {
+    match write_once(raster, layout, sink, fill) {
+        Err(cause) if needs_doubles(&cause) => {
             start_again(sink)?;
-            write_tiles(raster, Some(Dtype::F64), sink, fill)
+            write_once(raster, layout.in_doubles(), sink, fill)
         }
         written => written,
     }
 }
 
-fn write_as<K: TiffKind>(
+/// As [`write_tiles`], but fails where that would begin again.
+pub(super) fn write_once(
     raster: &RasterOutline,
-    encoding: Encoding,
+    layout: Layout,
     sink: &mut OutputFile,
     fill: &mut Fill<'_>,
-) -> TiffResult<Filled> {
-    let cancel = sink.get_ref().cancel.clone();
-    let mut encoder = TiffEncoder::<_, K>::new_generic(sink)?;
-    let mut directory = encoder.image_directory()?;
-    let mut append = |bytes: &[u8]| directory.write_data(bytes).map_err(io_error);
-    let mut store = TileStore::new(raster, encoding, &cancel, &mut append);
-    if let Err(error) = fill(&mut store) {
-        return store.failure.map_or(Ok(Err(error)), |cause| Err(cause.into()));
+) -> io::Result<Filled> {
+    let pixels = Pixels::new(raster, layout);
+    if !layout.is_cog && pixels.masked_bands().is_none() {
+        return plain::write(raster, pixels, sink, fill);
     }
-    let table = store.finish()?;
-    // The standard wants what follows on an even offset.
-    if table.end % 2 == 1 {
-        directory.write_data(0u8)?;
-    }
-    let offsets = table.offsets.into_iter().map(K::convert_offset).collect::<TiffResult<Vec<_>>>()?;
-    directory.write_tag(Tag::TileOffsets, K::convert_slice(&offsets))?;
-    directory.write_tag(Tag::TileByteCounts, table.lengths.as_slice())?;
-    tags::describe_pixels(raster, encoding.dtype, table.predictor, &mut directory)?;
-    tags::describe_place(raster, &mut directory)?;
-    directory.finish().map(|()| Ok(table.has_value))
+    let folder = sink.get_ref().folder.clone();
+    pyramid::write(raster, pixels, layout.is_cog, folder.as_deref(), sink, fill)
 }
 
-fn io_error(error: TiffError) -> io::Error {
-    if let TiffError::IoError(cause) = error { cause } else { io::Error::other(error) }
+/// Whether a raster could not be written because a value would lose a stored digit as `f32`.
+pub(super) fn needs_doubles(cause: &io::Error) -> bool {
+    cause.get_ref().is_some_and(|cause| cause.is::<NeedsDoubles>())
 }

@@ -7,9 +7,10 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::{fmt, io};
 
-use crate::grid::{Encoding, RasterOutline, TILE, TILE_CELLS, Tile, TileSource, TileWriter, Tiling};
-use crate::output::compression::{Predictor, compress};
-use crate::output::values::encode;
+use super::layout::Pixels;
+use crate::grid::{RasterOutline, TILE, TILE_CELLS, Tile, TileSource, TileWriter, Tiling};
+use crate::output::compression::Predictor;
+use crate::output::values::EmptyCells;
 use crate::program::expr::Evaluator;
 use crate::util::cancel::Cancel;
 use crate::util::error::{Error, Result};
@@ -60,14 +61,15 @@ pub(super) struct TileStore<'a> {
 }
 
 impl<'a> TileStore<'a> {
+    /// `tiling` is that of the raster, or of one of its overviews.
     pub(super) fn new(
         raster: &'a RasterOutline,
-        encoding: Encoding,
+        tiling: Tiling,
+        pixels: Pixels,
         cancel: &'a Cancel,
         append: &'a mut Append<'a>,
     ) -> Self {
-        let tiling = Tiling::new(&raster.geometry, raster.bands.len());
-        let empty_bytes = raster.empty.iter().map(|&empty| encode(&[empty], encoding.dtype, "").ok()).collect();
+        let empty_bytes = raster.empty.iter().map(|&empty| pixels.encode(&[empty], "", empty).ok()).collect();
         let stored = StoredTiles {
             append,
             offsets: vec![0; tiling.tiles()],
@@ -75,9 +77,9 @@ impl<'a> TileStore<'a> {
             end: 0,
             next: 0,
             blanks: HashMap::new(),
-            has_value: raster.empty.iter().map(|empty| !empty.is_nan()).collect(),
+            has_value: raster.empty.iter().map(|empty| !empty.is_nan() || pixels.writes_empty_as_zero()).collect(),
         };
-        let encoder = TileEncoder { raster, tiling, encoding, empty_bytes, cancel };
+        let encoder = TileEncoder { raster, tiling, pixels, empty_bytes, cancel };
         Self { encoder, stored, predictor: None, held: Vec::new(), failure: None }
     }
 
@@ -103,21 +105,21 @@ impl<'a> TileStore<'a> {
                 self.held.push(tile);
                 Ok(())
             };
-            self.encoder.for_each(source, first, &<[u8]>::to_vec, hold)?;
+            self.encoder.for_each(source, first, &|bytes| Ok(bytes.into()), hold)?;
             rest = later;
         };
-        let dtype = self.encoder.encoding.dtype;
         let store = |tile| self.stored.store(tile, &self.encoder, predictor);
-        self.encoder.for_each(source, rest, &|bytes| compress(bytes, dtype, predictor), store)
+        self.encoder.for_each(source, rest, &|bytes| self.encoder.compress(bytes, predictor), store)
     }
 
     /// Also stores the tiles that were held.
     fn choose_predictor(&mut self) -> io::Result<Predictor> {
         let held = std::mem::take(&mut self.held);
-        let dtype = self.encoder.encoding.dtype;
+        let dtype = self.encoder.pixels.dtype();
         let sampled = Vec::from_iter(held.iter().take(SAMPLED).map(|(_, bytes)| &bytes[..]));
         let predictor = *self.predictor.insert(Predictor::best_for(&sampled, dtype));
-        let compressed = |(number, bytes): &Numbered, (): &mut ()| Ok((*number, compress(bytes, dtype, predictor)));
+        let compressed =
+            |(number, bytes): &Numbered, (): &mut ()| Ok((*number, self.encoder.compress(bytes, predictor)?));
         let store = |tile| self.stored.store(tile, &self.encoder, predictor);
         host::in_order(held.iter(), self.encoder.raster.threads, compressed, store).map(|()| predictor)
     }
@@ -136,7 +138,7 @@ impl TileWriter for TileStore<'_> {
 struct TileEncoder<'a> {
     raster: &'a RasterOutline,
     tiling: Tiling,
-    encoding: Encoding,
+    pixels: Pixels,
     /// Each band's empty value in that type, if the type holds it.
     empty_bytes: Vec<Option<Vec<u8>>>,
     cancel: &'a Cancel,
@@ -148,10 +150,12 @@ impl TileEncoder<'_> {
         &self,
         source: &dyn TileSource,
         tiles: &[usize],
-        pack: &(dyn Fn(&[u8]) -> Vec<u8> + Sync),
+        pack: &(dyn Fn(&[u8]) -> io::Result<Vec<u8>> + Sync),
         mut take: impl FnMut(Numbered) -> io::Result<()>,
     ) -> io::Result<()> {
-        let at_once = source.at_once(self.encoding.dtype);
+        // A source can encode tiles only with the usual nodata.
+        let may_encode = self.pixels.empty_cells == EmptyCells::Usual;
+        let at_once = if may_encode { source.at_once(self.pixels.dtype()) } else { 1 };
         let make = |run: &[usize], (evaluator, values): &mut (Evaluator, Vec<f64>)| {
             self.cancel.check().map_err(io::Error::other)?;
             let mut packed = Vec::new();
@@ -164,25 +168,31 @@ impl TileEncoder<'_> {
                 run.iter().zip(bytes.chunks(bytes.len() / run.len())).for_each(|(&number, bytes)| add(number, bytes));
             };
             let numbers = run[0]..run[0] + run.len();
-            if !source.read_encoded(numbers, self.encoding, &mut add_all).map_err(io::Error::other)? {
+            let encoding = self.pixels.encoding;
+            if !(may_encode && source.read_encoded(numbers, encoding, &mut add_all).map_err(io::Error::other)?) {
                 values.resize(TILE_CELLS, 0.0);
                 for &number in run {
                     source.read(number, values, evaluator, self.cancel).map_err(io::Error::other)?;
                     add(number, &self.encode(self.tiling.tile(number).band, values)?);
                 }
             }
-            Ok(packed)
+            packed.into_iter().map(|(number, bytes)| Ok((number, bytes?))).collect()
         };
         let take_all = |packed: Vec<Numbered>| packed.into_iter().try_for_each(&mut take);
         host::in_order(tiles.chunks(at_once), self.raster.threads, make, take_all)
     }
 
     fn encode(&self, band: usize, values: &[f64]) -> io::Result<Vec<u8>> {
+        let empty = self.raster.empty[band];
         let band = &self.raster.bands[band];
-        if self.encoding.is_on_trial && !band.fits_single(values) {
+        if self.pixels.encoding.is_on_trial && !band.fits_single(values) {
             return Err(io::Error::other(NeedsDoubles));
         }
-        encode(values, self.encoding.dtype, &band.name)
+        self.pixels.encode(values, &band.name, empty)
+    }
+
+    fn compress(&self, tile: &[u8], predictor: Predictor) -> io::Result<Vec<u8>> {
+        self.pixels.compression.compress(tile, self.pixels.dtype(), predictor)
     }
 
     /// Whether each of the tile's cells has the value of an empty one.
@@ -230,8 +240,9 @@ impl StoredTiles<'_> {
     /// it lies. GDAL reads a missing tile as nodata. Some other readers refuse such a file, so only a vast raster leaves
     /// tiles out.
     fn store_blanks_before(&mut self, end: usize, encoder: &TileEncoder<'_>, predictor: Predictor) -> io::Result<()> {
-        let TileEncoder { raster, tiling, .. } = *encoder;
-        let leaves_out = |empty: &f64| tiling.tiles() > MOST_STORED_BLANKS && empty.is_nan();
+        let TileEncoder { raster, tiling, pixels, .. } = *encoder;
+        let is_vast = tiling.tiles() > MOST_STORED_BLANKS;
+        let leaves_out = |empty: &f64| is_vast && pixels.can_leave_out_tiles() && empty.is_nan();
         if raster.empty.iter().all(leaves_out) {
             return Ok(());
         }
@@ -242,7 +253,7 @@ impl StoredTiles<'_> {
             }
             let bytes = match self.blanks.entry([tile.band, tile.width, tile.height]) {
                 Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(room) => room.insert(compress(&encoder.blank(tile)?, encoder.encoding.dtype, predictor)),
+                Entry::Vacant(room) => room.insert(encoder.compress(&encoder.blank(tile)?, predictor)?),
             };
             let length = bytes.len();
             let offset = (self.append)(bytes)?;

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::files::{FileSet, as_ours};
 use super::las_copy::{self, LasCopy};
-use super::names::{self, MadeFolders};
+use super::names;
 use super::reader::{PointReader, Routes};
 use super::table::{Table, View};
 use super::{Padded, las, las_make, tables};
@@ -25,6 +25,7 @@ use crate::source::formats::InputFile;
 use crate::util::atomic_file::{AtomicFile, Draft};
 use crate::util::cancel::Cancel;
 use crate::util::error::{Error, Result};
+use crate::util::file_sets::{MadeFolders, expect_apart};
 
 const EXTENSIONS: &[&str] = &[
     "las",
@@ -298,7 +299,7 @@ fn expand_patterns(
     if !expanded.is_empty() {
         let spared = outputs.spared_files();
         let targets = outputs.targets.iter().map(|(target, _)| target).chain(expanded.iter().flatten());
-        names::expect_apart(targets, files.paths().chain(spared.iter().map(|path| path.as_path())))?;
+        expect_apart(targets, files.paths().chain(spared.iter().map(|path| path.as_path())))?;
     }
     Ok(expanded)
 }

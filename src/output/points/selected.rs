@@ -4,7 +4,6 @@ use std::cell::Cell;
 
 use super::Padded;
 use super::group::Groups;
-use super::names::MadeFolders;
 use super::reader::{Kept, PointReader};
 use crate::engine::points::{PointsPlan, Selection};
 use crate::engine::{Devices, JobSpec, expect_polygons_to_overlap};
@@ -14,6 +13,7 @@ use crate::plan::Plan;
 use crate::source::points::Points;
 use crate::util::atomic_file::Draft;
 use crate::util::error::Result;
+use crate::util::file_sets::MadeFolders;
 
 /// Files of points that are whole, and not yet in place. Dropping this deletes them.
 pub(crate) struct PointDrafts<'a> {
