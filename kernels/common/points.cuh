@@ -6,6 +6,7 @@
 //   GF_AXES(EACH)          EACH(number, what is binned), the last axis first; empty if the device need not bin
 //   GF_PLANES(EACH)        EACH(number, operation, the state that a point gives)
 //   GF_SORT_BUFFERS(EACH)  EACH(number, words in a record, key)
+//   GF_SAMPLE_BUFFERS(EACH)  EACH(number of the sort buffer, whether the point counts, x, y, value)
 //   GF_FILTER              whether a point is kept
 //   GF_IN_CLIP             whether a point is inside the job's clip
 //   GF_HOST_BINS           whether the host has found the cells, applied the filter and kept the counters

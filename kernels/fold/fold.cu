@@ -127,6 +127,17 @@ __device__ inline void append_value(const SortBuffer& sort_buffer, u32 cell, u64
     if (key > 1 && WORDS == 2) record[1] = cell;
 }
 
+// Appends a `Sample` of kernels/sort/samples.cuh for each lane whose value is a number.
+__device__ inline void append_sample(const SortBuffer& sort_buffer, u32 cell, u64 index, double x, double y, double value) {
+    u64* const record = new_record<5>(sort_buffer, !is_nan(value));
+    if (is_nan(value)) return;
+    record[0] = to_bits(x);
+    record[1] = to_bits(y);
+    record[2] = to_bits(value);
+    record[3] = index;
+    record[4] = u64(cell) << 32;
+}
+
 // Every lane of the warp calls this, with a cell or without, since all take part in a merge. A kernel that can write to
 // any cell is also called for a point that has none in this pass, if it `has_point`.
 template <class UserFold>
@@ -153,6 +164,8 @@ __device__ inline void fold_into(const Launch& launch, const Row& row, u32 cell,
     const bool is_sorted = cell != NO_CELL && launch.phase == 0;
 #define GF_APPEND(N, WORDS, KEY) append_value<WORDS>(launch.sort_buffers[N], cell, is_sorted ? KEY : 0);
     GF_SORT_BUFFERS(GF_APPEND)
+#define GF_APPEND_SAMPLE(N, WHEN, X, Y, VALUE) append_sample(launch.sort_buffers[N], cell, row.index, X, Y, is_sorted && WHEN ? VALUE : not_a_number());
+    GF_SAMPLE_BUFFERS(GF_APPEND_SAMPLE)
 #if GF_GATHERS
     u64* const record = new_record<RECORD_WORDS>(launch.sort_buffers[GF_GATHERED_BUFFER], is_sorted);
     if (is_sorted) write_record(record, launch, row, cell);

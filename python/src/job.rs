@@ -124,6 +124,7 @@ impl Job {
         fields.set_item("merges", outline.merges)?;
         fields.set_item("reads_index", outline.reads_index)?;
         fields.set_item("reach", outline.reach)?;
+        fields.set_item("distance", outline.distance)?;
         Ok(fields)
     }
 }

@@ -10,7 +10,7 @@ use crate::geometry::Division;
 use crate::program::expr::{parse_expression, parse_statistics};
 use crate::program::kernel::{Kernel, Table};
 use crate::source::polygons::Polygons;
-use crate::terrain::{Ground, Lookup};
+use crate::terrain::{BAND_FUNCTIONS, Ground, Lookup};
 use crate::util::cancel::Cancel;
 use crate::util::error::Result;
 use crate::util::monitor::Progress;
@@ -57,7 +57,7 @@ impl Job {
     }
 
     fn new(division: Division) -> Self {
-        Self { spec: JobSpec::new(division) }
+        Self { spec: JobSpec::new(division, BAND_FUNCTIONS) }
     }
 
     /// The area to cover: the low end of each axis, then the high end of each. Without it, the grid holds every point.

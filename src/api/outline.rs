@@ -20,13 +20,15 @@ pub struct Outline {
     pub vectors: Vec<(String, usize)>,
     /// The bytes of state for each cell.
     pub cell_bytes: usize,
-    /// Whether the grids of parts can be merged. Those with order statistics, `gather` or `finish` cannot, and must be
+    /// Whether the grids of parts can be merged. Those with order statistics, `tin`, `gather` or `finish` cannot, and must be
     /// made in tiles.
     pub merges: bool,
     /// Whether a part must be given its [`Job::first_index`].
     pub reads_index: bool,
-    /// How many cells away from its own a kernel lets a point have an effect.
+    /// How many cells away from its own a kernel or a statistic lets a point have an effect.
     pub reach: usize,
+    /// How much further a statistic lets it have one, in the axes' units.
+    pub distance: f64,
     /// Whether any point can have an effect on any cell, as with a periodic axis or `reach(all)`.
     pub sees_every_point: bool,
 }
@@ -37,6 +39,8 @@ impl Job {
         let (program, statistics) = self.spec.compile(points.schema(), &points.stats(), &|_| None)?;
         let columns = points.schema();
         let vectors = statistics.bands.chunk_by(|a, b| a.vector == b.vector);
+        let interpolations = || program.interpolations().map(|(_, own)| own);
+        let usual_cells = interpolations().filter(|own| own.distance.is_none()).map(|own| own.method.usual_cells);
         Ok(Outline {
             columns: program.required_places()?.into_iter().map(|place| columns[place].name().into()).collect(),
             bands: statistics.bands.iter().map(|band| band.name.clone()).collect(),
@@ -44,7 +48,9 @@ impl Job {
             cell_bytes: program.cell_bytes(),
             merges: program.sort_buffers.is_empty() && !program.has_stage(Stage::Finish) && program.zones().is_none(),
             reads_index: program.reads_index(),
-            reach: (0..3).map(|axis| program.travel(axis)).max().unwrap_or(0),
+            reach: (0..3).map(|axis| program.travel(axis)).chain(usual_cells).max().unwrap_or(0)
+                + program.stencil_reach,
+            distance: interpolations().filter_map(|own| own.distance).fold(0.0, f64::max),
             sees_every_point: program.bins_on_whole_axes(),
         })
     }

@@ -20,6 +20,7 @@ use crate::grid::{DevicePlanes, RasterOutline, TileSource, WindowPlanes};
 use crate::plan::{DeviceBudget, PassPlan, Shortfall, Workload};
 use crate::program::kernel::PassCounters;
 use crate::source::points::{Cloud, Parts, Request, Results, SourceStats};
+use crate::util::cancel::Cancel;
 use crate::util::error::Result;
 use crate::util::host::HostBuffer;
 use crate::util::timeline::Timeline;
@@ -68,6 +69,11 @@ pub(crate) trait Sink {
 
     /// Takes in all the points of some parts, and accounts for them. The device is idle afterwards.
     fn consume(&mut self, parts: Parts<'_>, scan: &ScanContext<'_>) -> Result<PassCounters>;
+
+    /// What a user should know of how the points so far were taken in.
+    fn note(&self) -> Option<String> {
+        None
+    }
 }
 
 /// A sink that keeps planes. It can consume any number of times.
@@ -128,5 +134,7 @@ pub(crate) struct ScanContext<'a> {
     pub has_gaps: bool,
     /// Is told, from any thread, of each run of points that was read. An error from it stops the pass.
     pub advance: &'a (dyn Fn(u64) -> Result<()> + Sync),
+    /// For any long work that a sink does once it has the points.
+    pub cancel: Option<&'a Cancel>,
     pub timeline: Option<&'a Timeline>,
 }

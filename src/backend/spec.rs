@@ -1,11 +1,12 @@
 //! What a back end is asked to do with each point of one pass.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::geometry::{AxisBinner, AxisRange, Geometry, Window, padded};
 use crate::grid::WindowPlanes;
 use crate::plan::{Extent, Workload};
-use crate::program::kernel::{Op, Program};
+use crate::program::kernel::{Interpolation, Op, Program};
 use crate::source::points::SourceStats;
 use crate::util::error::Result;
 use crate::util::host::HostBuffer;
@@ -74,6 +75,19 @@ impl PassSpec {
 
     pub(crate) fn margins(&self) -> [usize; 3] {
         padded(&Vec::from_iter(self.extent.axes.iter().map(|range| range.margin)), 0)
+    }
+
+    /// The size of a cell along the first two axes.
+    pub(crate) fn cell(&self) -> [f64; 2] {
+        [0, 1].map(|axis| self.binners[axis].whole.width)
+    }
+
+    /// Along each axis, the stored cells that have all the samples within their reach.
+    pub(crate) fn interpolated_cells(&self, interpolation: &Interpolation) -> [Range<usize>; 2] {
+        [0, 1].map(|axis| {
+            let reach = interpolation.reach(self.cell()[axis]);
+            reach..self.stored_shape()[axis] - reach
+        })
     }
 
     /// The shape of the window with its margins.

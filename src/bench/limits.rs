@@ -87,7 +87,15 @@ fn decoding_and_folding_rate(devices: &mut Devices, trial: &Trial<'_>) -> Result
 }
 
 fn unwatched(stats: &SourceStats) -> ScanContext<'_> {
-    ScanContext { stats, arrays: None, first_index: 0, has_gaps: false, advance: &|_| Ok(()), timeline: None }
+    ScanContext {
+        stats,
+        arrays: None,
+        first_index: 0,
+        has_gaps: false,
+        advance: &|_| Ok(()),
+        cancel: None,
+        timeline: None,
+    }
 }
 
 /// Points a second that these fillers put in buffers that nothing reads.

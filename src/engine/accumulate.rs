@@ -120,6 +120,7 @@ impl Accumulation {
         self.is_spoilt = true;
         let counters = run_pass(&scan, &mut *self.sink)?;
         self.is_spoilt = false;
+        self.add_notes(self.sink.note());
         let skipped = scan.skipped();
         self.counters.merge(&counters);
         self.next_index += counters.read + skipped.outside_points;

@@ -7,22 +7,22 @@ use std::time::Duration;
 use super::{Scan, polygons};
 use crate::geometry::{Division, Geometry, GridSpec};
 use crate::grid::saved;
-use crate::program::expr::{Named, Syntax, parse_statistics};
-use crate::program::kernel::{Derivations, Kernel, PassCounters, Program, Reach};
+use crate::program::expr::{MOST_FILL, Named, Syntax, parse_statistics};
+use crate::program::kernel::{BandFunction, Derivations, Kernel, PassCounters, Program, Reach};
 use crate::program::statistics::{self, Statistics};
+use crate::source::crs::Crs;
 use crate::source::points::{Column, SourceStats};
 use crate::util::error::{Error, Result};
 use crate::util::exact::{SINGLE_WHOLE_LIMIT, WHOLE_LIMIT};
 use crate::util::monitor::Monitor;
-
-/// A hole costs an addition for each cell with a value in the square around it.
-const MOST_FILL: usize = 256;
 
 /// [`Job`](crate::Job) describes each of the fields.
 #[derive(Clone)]
 pub(crate) struct JobSpec {
     pub cells: GridSpec,
     pub statistics: Vec<Named>,
+    /// What the statistics can call besides the engine's own aggregates.
+    pub functions: &'static [BandFunction],
     pub filters: Vec<Syntax>,
     pub sets: Vec<Named>,
     pub kernel: Option<Kernel>,
@@ -41,7 +41,7 @@ pub(crate) struct JobSpec {
 type GridCheck = dyn Fn(&Geometry, usize) -> Result<()> + Send + Sync;
 
 impl JobSpec {
-    pub(crate) fn new(division: Division) -> Self {
+    pub(crate) fn new(division: Division, functions: &'static [BandFunction]) -> Self {
         Self {
             cells: GridSpec {
                 division,
@@ -53,6 +53,7 @@ impl JobSpec {
                 within: None,
             },
             statistics: Vec::new(),
+            functions,
             filters: Vec::new(),
             sets: Vec::new(),
             kernel: None,
@@ -70,7 +71,7 @@ impl JobSpec {
 
     /// A job with no cells, which writes points.
     pub(crate) fn for_points() -> Self {
-        Self::new(Division::Cell(Vec::new()))
+        Self::new(Division::Cell(Vec::new()), &[])
     }
 
     /// Fails if the job has more than [`Selection`](super::points::Selection) uses.
@@ -122,7 +123,16 @@ impl JobSpec {
         if statistics.is_empty() {
             statistics = parse_statistics("max(z)")?;
         }
-        let statistics = Statistics::compile(&statistics, &self.filters, &mut program, stats.size.exactly())?;
+        let mut statistics = Statistics::compile(&statistics, &self.filters, &mut program, stats.size.exactly())?;
+        // A stencil reads past the grid even where no point is, so that bounds change none of its values.
+        if program.stencil_reach > 0 {
+            program.fill_margin = self.fill + program.stencil_reach;
+        }
+        let is_in_degrees = stats.crs.as_ref().is_some_and(Crs::is_geographic);
+        if is_in_degrees && statistics.bands.iter().any(|band| band.term.applies("gradient_x")) {
+            let note = "`x` and `y` are in degrees, so a slope is right only if its band is scaled to degrees too";
+            statistics.notes.push(note.into());
+        }
         Ok((program, statistics))
     }
 
@@ -155,6 +165,7 @@ impl JobSpec {
         }
         let mut program = Program::for_points(columns, stats.crs.as_ref(), &self.derived, &self.cells.axis_names()?)?;
         program.periodic = std::array::from_fn(|axis| axis < program.axes.len() && self.cells.is_periodic(axis));
+        program.functions = self.functions;
         program.bounds = self.cells.bounds.clone();
         program.set_filter(&self.filters)?;
         program.bind_polygons()?;
@@ -193,7 +204,7 @@ impl JobSpec {
         let declared = self.kernel.as_ref().map(|kernel| &kernel.declared);
         let mut bands = self.statistics.iter().chain(declared.iter().flat_map(|declared| &declared.bands));
         let ranked = bands
-            .find(|band| statistics::is_unbounded(&band.syntax, &self.statistics, declared))
+            .find(|band| statistics::is_unbounded(&band.syntax, &self.statistics, declared, self.functions))
             .map(|band| band.name.as_str());
         match ranked.or_else(|| declared?.first_computed_band()) {
             Some(band) => Err(saved::unbounded(band)),

@@ -46,9 +46,13 @@ impl<'a> Pass<'a> {
             first_index,
             has_gaps: self.scan.has_gaps(),
             advance: &advance,
+            cancel: Some(&monitor.cancel),
             timeline: monitor.timeline.as_ref(),
         };
-        sink.consume(parts, &context).inspect(|counters| self.scan.count_points(counters.read))
+        let counters = sink.consume(parts, &context)?;
+        self.scan.count_points(counters.read);
+        self.scan.add_note(sink.note());
+        Ok(counters)
     }
 
     /// Tells the caller that this many more points have been read.

@@ -66,6 +66,8 @@ impl Planned {
             "it was folded in several windows"
         } else if program.searched_polygons().next().is_some() {
             "the bands of a job with polygons are finished there"
+        } else if program.stencil_reach > 0 {
+            "a band reads the cells around"
         } else {
             "a GPU would round a band's function in another way"
         };

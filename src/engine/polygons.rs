@@ -15,7 +15,7 @@ const OF_NEIGHBOURS: [&str; 4] = ["slope", "aspect", "hillshade", "fill"];
 impl JobSpec {
     /// A job with one axis, on which each polygon is a cell whose centre is its number.
     pub(crate) fn of_zones(zones: &Polygons) -> Self {
-        let mut job = Self::new(Division::Cell(vec![1.0]));
+        let mut job = Self::new(Division::Cell(vec![1.0]), &[]);
         job.cells.axes = Some(vec![ZONE.into()]);
         job.cells.bounds = Some(vec![-0.5, zones.count() as f64 - 0.5]);
         job.derived.zones = Some(zones.clone());

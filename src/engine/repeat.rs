@@ -139,6 +139,8 @@ impl JobSpec {
             radius,
             fill,
             resident,
+            // Every job has the same.
+            functions: _,
             // These are read anew for each run.
             first_index: _,
             monitor: _,

@@ -2,8 +2,8 @@
 //!
 //! A scan is data and not a stack of wrappers, so nothing that a source can do is lost on the way to a back end.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use super::report::report;
@@ -45,6 +45,8 @@ pub(crate) struct Scan<'a> {
 struct Reads {
     passes: AtomicU32,
     points: AtomicU64,
+    /// The first note that a sink had.
+    note: OnceLock<String>,
 }
 
 impl<'a> Scan<'a> {
@@ -202,6 +204,12 @@ impl<'a> Scan<'a> {
         self.reads.points.fetch_add(points, Relaxed);
     }
 
+    pub(super) fn add_note(&self, note: Option<String>) {
+        if let Some(note) = note {
+            self.reads.note.get_or_init(|| note);
+        }
+    }
+
     /// How many points all passes have read together.
     pub(super) fn points_read(&self) -> u64 {
         self.reads.points.load(Relaxed)
@@ -219,7 +227,8 @@ impl<'a> Scan<'a> {
         backend: &dyn Backend,
         plan: &PassPlan,
     ) -> Report {
-        let report = report(program, counters, backend, plan, self.passes(), self.started);
+        let mut report = report(program, counters, backend, plan, self.passes(), self.started);
+        report.notes.extend(self.reads.note.get().cloned());
         Report { read_in_passes: self.points_read(), ..report }
     }
 

@@ -5,10 +5,9 @@
 //!
 //! Each row of neighbours is read once for a whole block, and only its cells that have a value cost anything.
 
-use std::ops::Range;
-
 use super::State;
 use super::state::Block;
+use super::stencils::Stage;
 use crate::geometry::Geometry;
 use crate::program::expr::Evaluator;
 use crate::util::cancel::Cancel;
@@ -44,6 +43,13 @@ impl FillWeights {
     }
 }
 
+/// What has holes, and how they are filled.
+pub(super) struct Holes<'a> {
+    pub of: &'a Stage,
+    pub weights: &'a FillWeights,
+    pub is_class: bool,
+}
+
 /// [`LANES`] cells of one row, of which some are holes, and what their neighbours have given them so far.
 struct Group {
     /// The first cell's row and column in the block.
@@ -72,21 +78,35 @@ impl State {
         if self.fill == 0 {
             return;
         }
-        let is_class = self.bands()[band].is_class;
+        let weights = self.fill_weights.get_or_init(|| FillWeights::new(self.geometry(), self.fill));
+        let holes = Holes { of: &self.stages[band], weights, is_class: self.bands()[band].is_class };
+        self.fill_holes(holes, block, values, evaluator, cancel);
+    }
+
+    /// Does that for any stage, whose `values` in a block have been read.
+    pub(super) fn fill_holes(
+        &self,
+        Holes { of, weights, is_class }: Holes<'_>,
+        block: Block,
+        values: &mut [f64],
+        evaluator: &mut Evaluator,
+        cancel: &Cancel,
+    ) {
+        let reach = weights.reach as isize;
+        let within_reach = |axis, first: isize, last: isize| self.within_halo(axis, first - reach..last + reach + 1);
         let mut groups = groups_with_holes(values, block.width, is_class);
         let (Some(first), Some(last)) = (groups.first(), groups.last()) else { return };
-        let [x, y, z] = block.corner.map(|along| along as isize);
-        let rows = self.within_reach(1, y + first.row as isize, y + last.row as isize);
+        let [x, y, z] = block.corner;
+        let rows = within_reach(1, y + first.row as isize, y + last.row as isize);
         let leftmost = groups.iter().map(|group| group.column).min().unwrap_or(0);
         let rightmost = groups.iter().map(|group| group.column + LANES).max().unwrap_or(0).min(block.width) - 1;
-        let columns = self.within_reach(0, x + leftmost as isize, x + rightmost as isize);
+        let columns = within_reach(0, x + leftmost as isize, x + rightmost as isize);
 
-        let weights = self.fill_weights.get_or_init(|| FillWeights::new(self.geometry(), self.fill));
-        let reach = self.fill as isize;
         let mut row_values = vec![0.0; columns.len()];
         let mut known: Vec<Known> = Vec::new();
-        for row in rows.take_while(|_| cancel.check().is_ok()) {
-            self.read_row(band, [columns.start, row, z], &mut row_values, evaluator);
+        for row in rows.take_while(|_| !columns.is_empty() && cancel.check().is_ok()) {
+            let whole_row = Block { corner: [columns.start, row, z], width: columns.len() };
+            self.read_stage(of, whole_row, &mut row_values, evaluator, cancel);
             known.clear();
             known.extend((columns.start - x..).zip(row_values.iter().copied()).filter(|(_, value)| !value.is_nan()));
             if known.is_empty() {
@@ -110,13 +130,6 @@ impl State {
                 }
             }
         }
-    }
-
-    /// The cells along an axis that are within reach of the cells `first..=last`. They may be in the halo.
-    fn within_reach(&self, axis: usize, first: isize, last: isize) -> Range<isize> {
-        let reach = self.fill as isize;
-        let halo = self.placement.fill_halo()[axis] as isize;
-        (first - reach).max(-halo)..(last + reach + 1).min(self.shape[axis] as isize + halo)
     }
 }
 

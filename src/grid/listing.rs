@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::State;
 use super::state::Block;
+use super::stencils::Stage;
 use crate::geometry::{number_of, place_of};
 use crate::program::expr::Evaluator;
 use crate::util::cancel::Cancel;
@@ -24,7 +25,7 @@ pub(crate) struct Page {
 impl State {
     /// How many pages there are. It fails only if it is cancelled.
     pub(crate) fn pages(&self, cancel: &Cancel) -> Result<usize> {
-        Ok(match (self.is_sparse(), self.fill) {
+        Ok(match (self.is_sparse(), self.reach) {
             (false, _) => self.cells().div_ceil(PAGE),
             (true, 0) => self.windows.iter().map(|planes| planes.slots().div_ceil(PAGE)).sum(),
             (true, _) => self.page_starts(cancel)?.len(),
@@ -37,7 +38,7 @@ impl State {
     }
 
     fn unmasked_page(&self, number: usize, bands: usize, evaluator: &mut Evaluator, cancel: &Cancel) -> Page {
-        let runs = match (self.is_sparse(), self.fill) {
+        let runs = match (self.is_sparse(), self.reach) {
             (false, _) => self.rows_of(number * PAGE..self.cells().min((number + 1) * PAGE)),
             (true, 0) => return self.page_of_keys(number, bands, evaluator),
             (true, _) => self.runs_on_page(number, cancel),
@@ -58,16 +59,20 @@ impl State {
 
     /// Adds those cells of a run within one row that belong in the list.
     fn list_run(&self, run: Range<usize>, page: &mut Page, evaluator: &mut Evaluator, cancel: &Cancel) {
-        let corner = place_of(run.start as u64, self.shape);
-        let mut listed = self.occupied(corner.map(|along| along as isize), run.len());
-        let width = if self.fill > 0 { run.len() } else { listed.last().map_or(0, |last| last + 1) };
+        let corner = place_of(run.start as u64, self.shape).map(|along| along as isize);
+        let mut listed = self.occupied(corner, run.len());
+        let width = if self.reach > 0 { run.len() } else { listed.last().map_or(0, |last| last + 1) };
         if width == 0 {
             return;
         }
         let block = Block { corner, width };
         let mut values = vec![vec![0.0; width]; page.values.len()];
         for (band, values) in values.iter_mut().enumerate() {
-            self.read_block(band, block, values, evaluator);
+            self.read_block(band, block, values, evaluator, cancel);
+            // A number where an empty cell has none was put there by a `fill`.
+            if self.empty[band].is_nan() && !matches!(self.stages[band], Stage::Plain(_)) {
+                listed.extend((0..width).filter(|&at| !values[at].is_nan()));
+            }
             if self.fill > 0 {
                 let holes = Vec::from_iter((0..width).filter(|&at| values[at].is_nan()));
                 self.close_holes(band, block, values, evaluator, cancel);
@@ -92,7 +97,7 @@ impl State {
             };
             let mut values = vec![vec![0.0; keys.len()]; bands];
             for (band, out) in values.iter_mut().enumerate() {
-                self.evaluate(band, &planes.planes, number * PAGE, out, evaluator);
+                self.evaluate(&self.bands()[band].term, &planes.planes, number * PAGE, out, evaluator);
             }
             let offset = number_of(planes.window.start(), self.frame());
             let cells = self.numbers_in_grid(keys.iter().map(|key| offset + key));

@@ -52,7 +52,7 @@ impl State {
     /// Masks a band's values for some rows of a block, the lowest first.
     pub(super) fn mask_block(&self, block: Block, values: &mut [f64]) {
         let Some(mask) = &self.mask else { return };
-        let [x, y, _] = block.corner;
+        let [x, y, _] = block.corner.map(|along| along as usize);
         match mask.coverage(&(x..x + block.width), &(y..y + values.len() / block.width)) {
             Coverage::Nothing => values.fill(f64::NAN),
             Coverage::Some => (y..).zip(values.chunks_mut(block.width)).for_each(|(y, row)| mask.apply(x, y, row)),

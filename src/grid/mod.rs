@@ -10,6 +10,7 @@ mod owned;
 mod report;
 pub(crate) mod saved;
 mod state;
+mod stencils;
 mod stored;
 mod thinned;
 mod tiles;

@@ -1,4 +1,4 @@
-//! The cells of a sparse grid that are within the fill's reach of an occupied cell. No others can have a value.
+//! The cells of a sparse grid that are within a fill's or a stencil's reach of an occupied cell. No others can have a value.
 //!
 //! They are worked out a row at a time whenever they are needed, so they take no memory.
 
@@ -51,14 +51,14 @@ impl State {
         let mut y = row % height;
         let mut z = row / height;
         while z < layers {
-            let lowest = [0, (corner[1] + y).saturating_sub(self.fill), corner[2] + z];
+            let lowest = [0, (corner[1] + y).saturating_sub(self.reach), corner[2] + z];
             let [_, found_y, found_z] = place_of(self.occupied_from(number_of(lowest, frame)).next()?, frame);
             if found_z > lowest[2] {
                 y = 0;
                 z = found_z - corner[2];
                 continue;
             }
-            y = y.max(found_y.saturating_sub(corner[1] + self.fill));
+            y = y.max(found_y.saturating_sub(corner[1] + self.reach));
             if y < height {
                 return Some(z * height + y);
             }
@@ -70,7 +70,7 @@ impl State {
 
     /// The nearby ones among some columns of a row, as ascending runs.
     fn nearby_columns(&self, row: usize, columns: Range<usize>) -> Vec<Range<usize>> {
-        let reach = self.fill;
+        let reach = self.reach;
         let frame = self.frame();
         let [left, bottom, layer] = self.corner_in_frame();
         let y = bottom + row % self.shape[1];

@@ -9,13 +9,14 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{OnceLock, Weak};
 
 use super::fill::FillWeights;
+use super::stencils::Stage;
 use super::stored::{DevicePlanes, StoredWindows};
 use super::window_planes::{Found, WindowPlanes};
 use super::{Mask, Placement};
 use crate::geometry::{Geometry, number_of, padded, place_of};
-use crate::program::expr::{BLOCK, Evaluator};
+use crate::program::expr::{BLOCK, Evaluator, Term};
 use crate::program::kernel::Op;
-use crate::program::statistics::{Band, Cells, Statistics};
+use crate::program::statistics::{Band, Cells, Reading, Statistics};
 use crate::util::cancel::Cancel;
 use crate::util::error::Result;
 use crate::util::host::{HostBuffer, HostSpares};
@@ -26,8 +27,8 @@ pub(super) const RESIDENT_BYTES: usize = 4 << 20;
 /// A rectangle of cells in one layer.
 #[derive(Clone, Copy)]
 pub(super) struct Block {
-    /// Its low corner in the grid.
-    pub corner: [usize; 3],
+    /// Its low corner in the grid, or in the halo.
+    pub corner: [isize; 3],
     pub width: usize,
 }
 
@@ -43,7 +44,12 @@ pub(crate) struct State {
     pub(super) windows: StoredWindows,
     pub(crate) statistics: Statistics,
     geometry: Geometry,
+    /// The size of a cell along each axis, and its area.
+    pub(super) cell: Vec<f64>,
     measure: f64,
+    /// How each band is read.
+    pub(super) stages: Vec<Stage>,
+    one_empty_cell: Vec<(Op, HostBuffer)>,
     /// The grid's shape, and where the grid starts among the cells that the windows cover.
     pub(super) shape: [usize; 3],
     pub(super) start: [usize; 3],
@@ -53,6 +59,8 @@ pub(crate) struct State {
     pub(crate) fill: usize,
     /// `None` unless the grid is a clipped map.
     pub(super) mask: Option<Mask>,
+    /// How many cells from an occupied one that, and the bands' stencils, can change a value.
+    pub(super) reach: usize,
     pub(crate) placement: Placement,
     pub(super) fill_weights: OnceLock<FillWeights>,
     /// For a sparse grid with holes to fill, the first cell of each page of its list.
@@ -97,9 +105,14 @@ impl State {
         let one_empty_cell = one_empty_cell.collect::<Result<Vec<_>>>()?;
         let cell_bytes: usize = one_empty_cell.iter().map(|(op, _)| op.size()).sum();
         let resident_cells = is_spooled.then(|| RESIDENT_BYTES / cell_bytes);
+        let terms = || statistics.bands.iter().map(|band| &band.term);
         let mut state = Self {
             mask: Mask::new(&statistics, &geometry),
             windows,
+            stages: terms().map(|term| Stage::new(term, &geometry)).collect(),
+            reach: fill + terms().map(Term::stencil_reach).max().unwrap_or(0),
+            cell: geometry.cell(),
+            one_empty_cell,
             statistics,
             geometry,
             measure,
@@ -114,11 +127,8 @@ impl State {
             read: AtomicUsize::new(0),
             spares,
         };
-        let mut empty = vec![0.0; state.bands().len()];
-        for (band, out) in empty.chunks_mut(1).enumerate() {
-            state.evaluate(band, &one_empty_cell, 0, out, &mut Evaluator::default());
-        }
-        state.empty = empty;
+        let mut evaluator = Evaluator::default();
+        state.empty = state.bands().iter().map(|band| state.value_of_nothing(&band.term, &mut evaluator)).collect();
         Ok(state)
     }
 
@@ -189,9 +199,9 @@ impl State {
             let corner @ [x, y, _] = place_of(first as u64, self.shape);
             // Whole rows are read together, since their holes are filled from much the same cells.
             let rows = if x == 0 { (out.len() / width).clamp(1, height - y) } else { 1 };
-            let block = Block { corner, width: out.len().min(width - x) };
+            let block = Block { corner: corner.map(|along| along as isize), width: out.len().min(width - x) };
             let (values, rest) = out.split_at_mut(rows * block.width);
-            self.read_block(band, block, values, evaluator);
+            self.read_block(band, block, values, evaluator, cancel);
             self.close_holes(band, block, values, evaluator, cancel);
             self.mask_block(block, values);
             first += values.len();
@@ -199,43 +209,69 @@ impl State {
         }
     }
 
-    /// Writes a band's values for as many rows of a block as `out` has room for, the lowest first. Holes stay.
-    pub(super) fn read_block(&self, band: usize, block: Block, out: &mut [f64], evaluator: &mut Evaluator) {
-        let [x, y, z] = block.corner.map(|along| along as isize);
+    /// Writes a band's values for as many rows of a block as `out` has room for, the lowest first. `--fill` is not applied.
+    pub(super) fn read_block(
+        &self,
+        band: usize,
+        block: Block,
+        out: &mut [f64],
+        evaluator: &mut Evaluator,
+        cancel: &Cancel,
+    ) {
+        self.read_stage(&self.stages[band], block, out, evaluator, cancel);
+    }
+
+    /// The same, for a term that has no stencils. It is NaN beyond the halo.
+    pub(super) fn read_term(&self, term: &Term<Reading>, block: Block, out: &mut [f64], evaluator: &mut Evaluator) {
+        let [x, y, z] = block.corner;
+        if let Some(zones) = self.zones() {
+            return self.read_zones(zones, term, x, out, evaluator);
+        }
+        let columns = self.within_halo(0, x..x + block.width as isize);
         for (y, out) in (y..).zip(out.chunks_mut(block.width)) {
-            self.read_row(band, [x, y, z], out, evaluator);
+            let length = if self.within_halo(1, y..y + 1).is_empty() { 0 } else { columns.len() };
+            if length < out.len() {
+                out.fill(f64::NAN);
+            }
+            for (cells, window_planes, found) in self.runs([columns.start, y, z], length) {
+                let out = &mut out[(columns.start - x) as usize..][cells];
+                self.read_found(term, window_planes, found, out, evaluator);
+            }
         }
     }
 
-    /// Writes a band's values for the cells of one row from `place` on. They may be in the halo. Holes stay.
-    pub(super) fn read_row(&self, band: usize, place: [isize; 3], out: &mut [f64], evaluator: &mut Evaluator) {
-        if let Some(zones) = self.zones() {
-            return self.read_zones(zones, band, place[0], out, evaluator);
-        }
-        for (cells, window_planes, found) in self.runs(place, out.len()) {
-            self.read_found(band, window_planes, found, &mut out[cells], evaluator);
-        }
+    /// Those of some cells along an axis that are in the grid, or in the halo that can be read.
+    pub(super) fn within_halo(&self, axis: usize, cells: Range<isize>) -> Range<isize> {
+        let halo = self.placement.fill_halo()[axis] as isize;
+        cells.start.max(-halo)..cells.end.min(self.shape[axis] as isize + halo)
     }
 
     fn read_found(
         &self,
-        band: usize,
+        term: &Term<Reading>,
         window_planes: &WindowPlanes,
         found: Found<'_>,
         out: &mut [f64],
         evaluator: &mut Evaluator,
     ) {
         match found {
-            Found::All(states) => self.evaluate(band, &window_planes.planes, states.start, out, evaluator),
+            Found::All(states) => self.evaluate(term, &window_planes.planes, states.start, out, evaluator),
             Found::Some { states, keys, first } => {
                 let mut values = vec![0.0; keys.len()];
-                self.evaluate(band, &window_planes.planes, states.start, &mut values, evaluator);
-                out.fill(self.empty[band]);
+                self.evaluate(term, &window_planes.planes, states.start, &mut values, evaluator);
+                out.fill(self.value_of_nothing(term, evaluator));
                 for (key, value) in keys.iter().zip(values) {
                     out[(key - first) as usize] = value;
                 }
             }
         }
+    }
+
+    /// A term's value among cells that were given nothing.
+    fn value_of_nothing(&self, term: &Term<Reading>, evaluator: &mut Evaluator) -> f64 {
+        let mut value = [0.0];
+        evaluator.run(term, &Cells { planes: &self.one_empty_cell, range: 0..1, measure: self.measure }, &mut value);
+        value[0]
     }
 
     /// Which of the `count` cells of a row from `place` on hold a used point or were written to, counted from `place`.
@@ -256,10 +292,10 @@ impl State {
         occupied
     }
 
-    /// Writes a band's values for the states from `first` on.
+    /// Writes a term's values for the states from `first` on.
     pub(super) fn evaluate(
         &self,
-        band: usize,
+        term: &Term<Reading>,
         planes: &[(Op, HostBuffer)],
         first: usize,
         out: &mut [f64],
@@ -267,7 +303,7 @@ impl State {
     ) {
         for (start, out) in (first..).step_by(BLOCK).zip(out.chunks_mut(BLOCK)) {
             let cells = Cells { planes, range: start..start + out.len(), measure: self.measure };
-            evaluator.run(&self.bands()[band].term, &cells, out);
+            evaluator.run(term, &cells, out);
         }
         self.have_read(out.len());
     }

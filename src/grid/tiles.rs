@@ -169,7 +169,7 @@ impl<'a> HostTiles<'a> {
         let state = self.state;
         let frame = state.frame();
         let [left, bottom, lowest] = state.corner_in_frame().map(|along| along as isize);
-        let reach = state.fill as isize;
+        let reach = state.reach as isize;
         let tiles_near = |along: isize, cells: usize| {
             let near = (along - reach).max(0)..(along + reach + 1).min(cells as isize);
             if near.is_empty() { 0..0 } else { near.start as usize / TILE..(near.end as usize).div_ceil(TILE) }
@@ -235,9 +235,10 @@ impl HostTiles<'_> {
         cancel: &Cancel,
     ) -> Result<()> {
         let Tile { band, layer, left, top, width, height } = part;
-        let block = Block { corner: [left, self.tiling.shape[1] - top - height, layer], width };
+        let block =
+            Block { corner: [left, self.tiling.shape[1] - top - height, layer].map(|along| along as isize), width };
         let values = &mut out[..width * height];
-        self.state.read_block(band, block, values, evaluator);
+        self.state.read_block(band, block, values, evaluator, cancel);
         self.state.close_holes(band, block, values, evaluator, cancel);
         self.state.mask_block(block, values);
 

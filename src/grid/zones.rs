@@ -2,8 +2,8 @@
 
 use super::window_planes::Found;
 use super::{Grid, State};
-use crate::program::expr::Evaluator;
-use crate::program::statistics::Cells;
+use crate::program::expr::{Evaluator, Term};
+use crate::program::statistics::{Cells, Reading};
 use crate::source::polygons::Polygons;
 
 impl State {
@@ -11,11 +11,11 @@ impl State {
         self.statistics.recipe.zones.as_ref()
     }
 
-    /// Writes a band's values for the zones from `first` on. Each has an area of its own, so they are read one by one.
+    /// Writes a term's values for the zones from `first` on. Each has an area of its own, so they are read one by one.
     pub(super) fn read_zones(
         &self,
         zones: &Polygons,
-        band: usize,
+        term: &Term<Reading>,
         first: isize,
         out: &mut [f64],
         evaluator: &mut Evaluator,
@@ -25,7 +25,7 @@ impl State {
             for (at, state) in run.zip(states) {
                 let measure = zones.shapes.area(first as usize + at);
                 let zone = Cells { planes: &window_planes.planes, range: state..state + 1, measure };
-                evaluator.run(&self.bands()[band].term, &zone, &mut out[at..=at]);
+                evaluator.run(term, &zone, &mut out[at..=at]);
             }
         }
         self.have_read(out.len());

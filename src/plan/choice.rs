@@ -44,7 +44,7 @@ impl Storage {
         // Sparse storage is slower, so it must halve the memory. Neighbouring points mostly reach the same cells, so
         // with a radius it need only be no larger at worst.
         let weighed_cells = occupied.max(2.0 * reach.with_points());
-        let search = WindowSearch { whole: &whole, reach, cell_bytes, plan_pass };
+        let search = WindowSearch { whole: &whole, reach, cell_bytes, has_samples: program.interpolates(), plan_pass };
         let fits = |storage: &Self| search.plan(storage).is_some();
 
         let is_resident = matches!(finish, Finish::Resident { code: Some(_) });
@@ -57,7 +57,7 @@ impl Storage {
             return Ok(if stats.once { whole.clone() } else { search.best_dense(cells as usize) });
         }
 
-        let dense = |cells| whole.in_consecutive_windows(cells);
+        let dense = |cells| whole.in_surest_windows(cells);
         let sparse = |slots| Self { slots: Some(slots), ..whole.clone() };
         let least_dense = ((cells / MOST_PASSES).ceil() as usize).max(1);
         let most_dense = most(least_dense, cells as usize, |cells| fits(&dense(cells)));
@@ -90,9 +90,11 @@ impl Storage {
 
     /// Every cell at once. It fails if no storage could hold the grid.
     fn whole(geometry: &Geometry, program: &Program, finish: &Finish) -> Result<Self> {
+        program.expect_sound_distances(geometry)?;
         let shape = padded(&geometry.shape(), 1);
         let axes = geometry.axes().iter().enumerate().map(|(at, axis)| program.axis_range(at, axis)).collect();
-        let strip_margin = if let Finish::Tiles { fill, .. } = finish { fill - program.fill_margin } else { 0 };
+        let strip_margin =
+            if let Finish::Tiles { fill, .. } = finish { fill.saturating_sub(program.fill_margin) } else { 0 };
         let whole = Self {
             shape,
             size: shape,

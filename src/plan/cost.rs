@@ -21,6 +21,8 @@ const USUAL_LINK: f64 = 32.0;
 const BIN: f64 = 1.0;
 const INTERPOLATE: f64 = 15.0;
 const SORT: f64 = 40.0;
+/// What one core takes for each point that is interpolated between, if there are a few of those to a cell.
+const SAMPLE: f64 = 150.0;
 /// What one core takes to fold a point into a plane, while all planes fit in its caches and once they do not.
 const FOLD_IN_CACHE: f64 = 1.5;
 const FOLD_IN_MEMORY: f64 = 5.0;
@@ -151,7 +153,10 @@ fn folding_on_cpu(program: &Program, cells: f64) -> f64 {
     let each_plane = if cells * program.cell_bytes() as f64 <= CACHE_BYTES { FOLD_IN_CACHE } else { FOLD_IN_MEMORY };
     let each_cell = BIN + program.planes.len() as f64 * each_plane + program.sort_buffers.len() as f64 * SORT;
     let cells_reached = if program.radius.is_some() { CELLS_IN_RADIUS } else { 1.0 };
-    (program.rasters.len() + program.searched_polygons().count()) as f64 * INTERPOLATE + each_cell * cells_reached
+    let samples = program.interpolations().count() as f64 * SAMPLE;
+    (program.rasters.len() + program.searched_polygons().count()) as f64 * INTERPOLATE
+        + samples
+        + each_cell * cells_reached
 }
 
 /// Whether a GPU should be sent cells in place of coordinates.
@@ -181,6 +186,11 @@ pub(super) const PUTTING_AWAY_A_BYTE: f64 = 0.5;
 
 /// What each point costs, roughly, if a GPU's planes must be finished on the host for want of memory.
 pub(super) const FINISHING_ON_HOST: f64 = 2.0;
+
+/// What each point costs if a GPU must hand its samples to the host. Moving them is taken to double the time.
+pub(super) fn interpolating_on_host(threads: usize) -> f64 {
+    2.0 * SAMPLE / threads as f64
+}
 
 /// What a pass costs before it is under way. A GPU's decoder waits for its whole first batch to arrive.
 pub(super) fn starting_a_pass(plan: &super::PassPlan) -> f64 {

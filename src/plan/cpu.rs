@@ -139,7 +139,11 @@ impl CpuPlan {
         let rasters = workload.program.rasters.iter().map(|raster| (raster.role, 1, raster.values.counted_bytes()));
         let rows =
             rows.into_iter().chain(rasters).map(|(name, count, each)| Allocation::new(name, Place::Host, count, each));
-        let for_cells = [workload.edges_row(), workload.directory_row(workload.extent.slots.unwrap_or(0))];
+        let for_cells = [
+            workload.edges_row(),
+            workload.sample_counts_row(),
+            workload.directory_row(workload.extent.slots.unwrap_or(0)),
+        ];
         rows.chain(for_cells).filter(|row| row.bytes > 0).collect()
     }
 }

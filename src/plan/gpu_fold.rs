@@ -36,6 +36,8 @@ pub(crate) struct FoldBuffers {
     pub sort_counts: usize,
     pub sort_spare: usize,
     pub sort_buffers: Vec<usize>,
+    /// The table that counts the samples of any rectangle of cells.
+    pub sample_counts: usize,
     /// The parts of [`Finishing::space`].
     pub finishing_space: [usize; 3],
     pub bytes: usize,
@@ -69,6 +71,7 @@ impl FoldBuffers {
             sort_counts: take(if sorts { 256 * (SORT_WARPS + 1) } else { 0 }, 4),
             sort_spare: take(records, widest_record),
             sort_buffers: program.sort_buffers.iter().map(|buffer| take(records, 8 * buffer.words())).collect(),
+            sample_counts: take(workload.sample_count_bytes(), 1),
             finishing_space: finishing.space(workload.widest_plane()).map(|bytes| take(bytes, 1)),
             bytes: take(0, 0),
         }
@@ -125,7 +128,11 @@ impl SinkBuffers for FoldBuffers {
             }
         }
         let sorted = "sorted values, at most; any more go to temporary files";
-        rows.extend([Allocation::new(sorted, Place::Host, 1, self.allowance), workload.edges_row()]);
+        rows.extend([
+            Allocation::new(sorted, Place::Host, 1, self.allowance),
+            workload.edges_row(),
+            workload.sample_counts_row(),
+        ]);
         rows
     }
 }
@@ -152,7 +159,10 @@ impl GpuPlan<FoldBuffers> {
             plan.upload.nanoseconds += cost::FINISHING_ON_HOST;
             plan.upload.notes.push(on_host("the GPU has too little memory left"));
         } else if has_inexact_band && extent.cells() >= Finishing::WORTH_A_KERNEL {
-            plan.upload.notes.push(on_host("a GPU would round a band's function in another way"));
+            plan.upload.notes.push(on_host(match workload.program.stencil_reach {
+                0 => "a GPU would round a band's function in another way",
+                _ => "a band reads the cells around",
+            }));
         }
         plan.with_more_records(workload, budget)
     }
@@ -203,6 +213,10 @@ impl GpuPlan<FoldBuffers> {
         let countable = (u32::MAX as usize).saturating_sub(records);
         let more = workload.records().unwrap_or(1 << 26).min(affordable).min(countable);
         self.buffers = FoldBuffers::new(workload, copies, records + more, finishing);
+        let expected = workload.records().unwrap_or(0) as f64 * workload.extent.share;
+        if workload.program.interpolates() && expected > more as f64 {
+            self.upload.nanoseconds += cost::interpolating_on_host(budget.tuning.threads);
+        }
         self.buffers.allowance = workload.allowance(budget.host, budget.host.left_by(&self.table(workload))?);
         Ok(self)
     }

@@ -32,7 +32,7 @@ pub(crate) use transfer::{RingShape, Transfer};
 pub(crate) use writing::{WriterNeeds, WritingPlan};
 
 use crate::geometry::{AxisRange, SparseCellIndex};
-use crate::program::kernel::Program;
+use crate::program::kernel::{Program, Sample};
 use crate::source::points::SourceStats;
 
 /// What the plan of one pass is made from.
@@ -96,7 +96,20 @@ impl Workload<'_> {
     /// How many bytes of sorted runs may stay in memory, given what the rest of a plan leaves.
     fn allowance(&self, budget: MemoryBudget, left: u64) -> usize {
         let share = if budget.limit.is_some() { left } else { left / 2 };
-        self.records().unwrap_or(1 << 26).saturating_mul(self.record_bytes()).min(share as usize)
+        // Samples are copied from their runs into one list.
+        let merged = if self.program.interpolates() { size_of::<Sample>() } else { 0 };
+        self.records().unwrap_or(1 << 26).saturating_mul(self.record_bytes() + merged).min(share as usize)
+    }
+
+    /// The bytes of the table that counts the samples of any rectangle of cells.
+    fn sample_count_bytes(&self) -> usize {
+        let corners = self.extent.axes.iter().map(|range| range.len() + 1).fold(1, usize::saturating_mul);
+        if self.program.interpolates() { corners.saturating_mul(size_of::<u32>()) } else { 0 }
+    }
+
+    /// The host's copy of that table.
+    fn sample_counts_row(&self) -> Allocation {
+        Allocation::new("counts of points to interpolate between", Place::Host, 1, self.sample_count_bytes())
     }
 
     /// No segment need be longer than this.

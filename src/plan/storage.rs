@@ -62,6 +62,8 @@ pub(crate) struct Extent {
     /// How many cells have room, if only the occupied ones are stored.
     pub slots: Option<usize>,
     pub finish: Finish,
+    /// The share of the grid's cells that are stored, which is a guess at the share of the points too.
+    pub share: f64,
 }
 
 impl Extent {
@@ -160,7 +162,10 @@ impl Storage {
 
     pub(crate) fn extent(&self, window: &Window) -> Extent {
         let axes = self.axes.iter().zip(&window.0).map(|(range, cells)| AxisRange { cells: cells.clone(), ..*range });
-        let mut extent = Extent { axes: axes.collect(), slots: self.slots, finish: self.finish.clone() };
+        let axes = Vec::from_iter(axes);
+        let share =
+            axes.iter().zip(self.shape).map(|(range, all)| (range.len() as f64 / all as f64).min(1.0)).product();
+        let mut extent = Extent { axes, slots: self.slots, finish: self.finish.clone(), share };
         match self.finish {
             Finish::Resident { .. } | Finish::WithBands { .. } if !self.makes_result_on_gpu() => {
                 extent.finish = Finish::Planes

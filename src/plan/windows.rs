@@ -12,6 +12,10 @@ use crate::source::points::SourceStats;
 
 /// The shares of the most cells that fit, which are tried for a window.
 const SHARES: [f64; 6] = [1.0, 0.7, 0.5, 0.35, 0.25, 0.12];
+/// Smaller ones are tried too where a GPU needs room for the window's samples, which take far more than its cells.
+const SHARES_WITH_SAMPLES: [f64; 5] = [0.07, 0.04, 0.02, 0.01, 0.005];
+/// With a margin of this many cells, a window of a few rows would be mostly margin.
+const WIDE_MARGIN: usize = 100;
 /// Where a cut crosses a file that has an index, about this share of it is read on both sides.
 const REREAD_WITH_AN_INDEX: f64 = 0.1;
 
@@ -40,7 +44,7 @@ impl Reach {
         let mut cells_a_point = 1.0;
         for (at, axis) in geometry.axes().iter().enumerate() {
             let spread = program.spread(axis);
-            let reach = program.reach(at);
+            let reach = program.reach(at).max(program.sample_reach(axis));
             let margin = program.margin(at, axis) as f64;
             whole[at] = [-margin, axis.cells() as f64 - 1.0 + margin];
             lattice.push((axis.edge(0), axis.cell(), (spread + reach) as f64));
@@ -104,6 +108,7 @@ pub(super) struct WindowSearch<'a> {
     pub whole: &'a Storage,
     pub reach: Reach,
     pub cell_bytes: f64,
+    pub has_samples: bool,
     pub plan_pass: &'a PlanPass<'a>,
 }
 
@@ -114,14 +119,15 @@ impl WindowSearch<'_> {
         (extent.cells() < NO_CELL as usize).then(|| (self.plan_pass)(&extent).ok()).flatten()
     }
 
-    /// Consecutive windows of `most` cells must fit.
+    /// The surest windows of `most` cells must fit.
     pub(super) fn best_dense(&self, most: usize) -> Storage {
-        let surest = self.whole.in_consecutive_windows(most);
+        let surest = self.whole.in_surest_windows(most);
         if surest.passes() == 1 && !self.is_cramped(&surest) {
             return surest;
         }
-        let budgets = SHARES.map(|share| ((most as f64 * share) as usize).max(1));
-        self.quickest(surest, budgets.into_iter().flat_map(|cells| self.whole.in_windows_of(cells)))
+        let shares = SHARES.iter().chain(SHARES_WITH_SAMPLES.iter().filter(|_| self.has_samples));
+        let budgets = shares.map(|share| ((most as f64 * share) as usize).max(1));
+        self.quickest(surest, budgets.flat_map(|cells| self.whole.in_windows_of(cells)))
     }
 
     /// One window with `most` slots must fit.
@@ -173,8 +179,18 @@ impl WindowSearch<'_> {
 }
 
 impl Storage {
+    /// Windows of at most this many cells, in a shape whose margins take little.
+    pub(super) fn in_surest_windows(&self, cells: usize) -> Self {
+        let [width, height, layers] = self.shape;
+        if layers > 1 || self.axes.get(1).is_none_or(|range| range.margin < WIDE_MARGIN) {
+            return self.in_consecutive_windows(cells);
+        }
+        let across = cells.isqrt().max(cells / height).clamp(1, width);
+        Self { size: [evened(width, across), evened(height, (cells / across).max(1)), 1], ..self.clone() }
+    }
+
     /// Equal windows of at most this many cells: whole layers, whole rows of one layer, or parts of one row.
-    pub(super) fn in_consecutive_windows(&self, cells: usize) -> Self {
+    fn in_consecutive_windows(&self, cells: usize) -> Self {
         let mut left = cells;
         let size = self.shape.map(|along| {
             let most = left.clamp(1, along);

@@ -5,14 +5,17 @@
 mod blocks;
 pub(crate) mod classify;
 mod copy;
+mod functions;
 mod geotiff;
 mod ground;
 mod load;
 mod lookup;
 mod metadata;
 mod samples;
+mod tin;
 mod unpack;
 
 pub use classify::GroundFilter;
+pub(crate) use functions::BAND_FUNCTIONS;
 pub use ground::Ground;
 pub use lookup::Lookup;

@@ -85,7 +85,7 @@ class Tiling:
         size = self._axes[axis][2]
         # Holes are filled from the cells across a tile's edge, within a layer.
         fill = self.work.spec["fill"] if axis < 2 else 0
-        margin = (self.work.spec["radius"] or 0) + (self.outline["reach"] + fill) * size
+        margin = (self.work.spec["radius"] or 0) + self.outline["distance"] + (self.outline["reach"] + fill) * size
         # One more cell covers the margin's rounding.
         margin += size if margin else 0
         low = self.geometry.edge(axis, span.start) - margin

@@ -14,6 +14,7 @@ use crate::grid::WindowPlanes;
 use crate::plan::{CpuPlan, PassPlan, cost};
 use crate::program::kernel::{Op, PassCounters, Plane, Stage};
 use crate::source::points::{Cloud, Parts, Request, SourceStats};
+use crate::util::cancel::Cancel;
 use crate::util::error::Result;
 use crate::util::host::{self, HostBuffer};
 
@@ -31,6 +32,8 @@ pub(super) struct Fold {
     kernel: Option<Arc<Compiled>>,
     runs: Runs,
     spares: SpareMemory,
+    /// That of the latest pass.
+    cancel: Cancel,
 }
 
 impl Fold {
@@ -47,6 +50,7 @@ impl Fold {
             plan,
             kernel,
             spares: SpareMemory::default(),
+            cancel: Cancel::new(),
         })
     }
 
@@ -71,7 +75,7 @@ impl Fold {
         })
     }
 
-    /// Merges other threads' planes into the first thread's. Then it adds the statistics of sorted values, and what a
+    /// Merges other threads' planes into the first thread's. Then it adds the statistics of sorted values and samples, and what a
     /// user's `gather` and `finish` give.
     fn complete(&self, mut planes: Planes, others: &[Planes]) -> Result<Planes> {
         let program = &self.spec.program;
@@ -86,6 +90,7 @@ impl Fold {
                 }
             }
             self.runs.select(program, &mut planes);
+            self.runs.interpolate(&self.spec, &mut planes, &self.cancel)?;
             let Some(kernel) = &self.kernel else { return Ok(()) };
             let caller = CellCaller::new(&self.spec, kernel, self.sparse_index.as_ref(), &mut planes);
             caller.gather(&self.runs, &self.plan)?;
@@ -106,6 +111,7 @@ impl Sink for Fold {
     }
 
     fn consume(&mut self, parts: Parts<'_>, scan: &ScanContext<'_>) -> Result<PassCounters> {
+        self.cancel = scan.cancel.cloned().unwrap_or_default();
         if let Some(arrays) = scan.arrays.filter(|_| self.plan.deals_planes) {
             return self.fold_dealt(arrays, scan);
         }

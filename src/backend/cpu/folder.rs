@@ -1,5 +1,7 @@
 //! What one thread does with each block of points: it bins them, and folds them into every cell that they count in.
 
+use bytemuck::Pod;
+
 use super::store::Store;
 use super::user::{HostLaunch, addresses_of};
 use super::words::WordMaker;
@@ -163,14 +165,21 @@ impl Folder<'_> {
             }
         }
         for (number, (buffer, unsorted)) in program.sort_buffers.iter().zip(&mut self.unsorted).enumerate() {
-            let SortBuffer::Values(values) = buffer else {
-                unsorted.make_room(binned, self.runs, number)?;
-                continue;
-            };
-            with_record!(values, R => for (cell, value) in self.word_maker.values(values, rows, cells) {
-                unsorted.make_room(1, self.runs, number)?;
-                unsorted.push(R::new(cell, value));
-            });
+            match buffer {
+                SortBuffer::Points(_) => unsorted.make_room(binned, self.runs, number)?,
+                SortBuffer::Values(values) => {
+                    with_record!(values, R => for (cell, value) in self.word_maker.values(values, rows, cells) {
+                        unsorted.make_room(1, self.runs, number)?;
+                        unsorted.push(R::new(cell, value));
+                    });
+                }
+                SortBuffer::Samples(samples) => {
+                    for record in self.word_maker.samples(samples, rows, cells) {
+                        unsorted.make_room(1, self.runs, number)?;
+                        unsorted.push(record);
+                    }
+                }
+            }
         }
         if let Some((kernel, launch)) = &mut self.user {
             // SAFETY: the store has the planes, and is shared only if the kernel was compiled to share. Room was just made.
@@ -209,7 +218,7 @@ impl Unsorted {
     }
 
     #[inline]
-    fn push<R: Record>(&mut self, record: R) {
+    fn push<R: Pod>(&mut self, record: R) {
         self.records.cast_mut()[self.count as usize] = record;
         self.count += 1;
     }

@@ -3,7 +3,7 @@
 use crate::backend::binning::{BlockArray, BlockEvaluator, Rows};
 use crate::geometry::NO_CELL;
 use crate::program::expr::{BLOCK, Term, is_true};
-use crate::program::kernel::{Feed, Field, Op, Plane, SortedValues, key32, key64};
+use crate::program::kernel::{Feed, Field, Op, Plane, SampledValues, SortedValues, key32, key64};
 use crate::source::points::Dtype;
 use crate::util::host::vectorised;
 
@@ -37,7 +37,9 @@ impl WordMaker {
         match &plane.feed {
             Feed::One if whole_block => return (cells, &ONES.0[..cells.len()]),
             Feed::One => words.fill(1),
-            Feed::User(_) | Feed::Ranked { .. } | Feed::Elements { .. } => unreachable!("these planes take no words"),
+            Feed::User(_) | Feed::Ranked { .. } | Feed::Interpolated(_) | Feed::Elements { .. } => {
+                unreachable!("these planes take no words")
+            }
             &Feed::Key { term: Term::Leaf(Field::Value(input)), least }
                 if plane.op == Op::Max32 && rows.dtype(input) == Dtype::F32 =>
             {
@@ -91,6 +93,24 @@ impl WordMaker {
         };
         let points = self.cells.0.iter().copied().zip(values.iter().copied());
         points.filter(|(cell, value)| *cell != NO_CELL && !value.is_nan())
+    }
+
+    /// The record of each point that counts for a sort buffer of samples.
+    pub(super) fn samples(
+        &mut self,
+        SampledValues { place: [x, y], value, when }: &SampledValues,
+        rows: &Rows<'_>,
+        cells: &[u32],
+    ) -> impl Iterator<Item = [u64; 5]> {
+        let points = if self.keep(when.as_ref(), rows, cells) { cells.len() } else { 0 };
+        for (term, words) in [x, y, value].into_iter().zip(&mut self.words).filter(|_| points > 0) {
+            words.0[..points].copy_from_slice(bytemuck::cast_slice(self.evaluator.run(term, rows)));
+        }
+        let [x, y, values] = [0, 1, 2].map(|at| &self.words[at].0);
+        let cells = &self.cells.0;
+        let first_index = rows.first_index();
+        let kept = (0..points).filter(|&at| cells[at] != NO_CELL && !f64::from_bits(values[at]).is_nan());
+        kept.map(move |at| [x[at], y[at], values[at], first_index + at as u64, u64::from(cells[at]) << 32])
     }
 
     /// Copies the cells, with [`NO_CELL`] for each point that fails `when`. Returns false if `when` leaves no point.

@@ -18,6 +18,7 @@ use crate::pipeline::{self, Device, Segment};
 use crate::plan::{Finishing, FoldBuffers, GpuPlan, PassPlan, UploadPlan, cost};
 use crate::program::kernel::{Addresses, CellRun, PassCounters, Plane, SortBufferArgument, SparseArgument, Stage};
 use crate::source::points::{Parts, Request, SourceStats};
+use crate::util::cancel::Cancel;
 use crate::util::error::{Error, ErrorKind, Result};
 use crate::util::host::{self, HostBuffer, HostSpares};
 
@@ -37,6 +38,8 @@ pub(super) struct Fold {
     host_spares: Weak<HostSpares>,
     device_spares: Arc<DeviceSpares>,
     page_locks: Arc<Mutex<PageLocks>>,
+    /// That of the latest pass.
+    cancel: Cancel,
     overflowed: bool,
     /// Whether all that is computed after a pass is up to date, in its planes or in the host's runs.
     is_selected: bool,
@@ -92,6 +95,7 @@ impl Fold {
             host_spares: Weak::new(),
             device_spares: DeviceSpares::new(0),
             page_locks: Arc::default(),
+            cancel: Cancel::new(),
             overflowed: false,
             is_selected: false,
         })
@@ -153,6 +157,7 @@ impl Fold {
             let (reader, kernel) = reader.as_mut().ok_or_else(no_reader)?;
             if let Some(sort_buffers) = sort_buffers {
                 sort_buffers.select_or_download(memory, reader.ring.get())?;
+                sort_buffers.interpolate_or_download(memory, spec, reader.ring.get())?;
                 // SAFETY: the sort buffers give slots of these planes, and records that they have just sorted.
                 let mut queue = |cells| unsafe { kernel.launch_on_cells(Stage::Gather, cells) };
                 sort_buffers.gather(memory, spec, reader.ring.get(), &mut queue)?;
@@ -214,7 +219,10 @@ impl Fold {
             plane.truncate(cells * op.size());
         }
         if let Some(SortBuffers { runs, .. }) = &self.sort_buffers {
-            host::with_threads(self.backend.budget.tuning.threads, || runs.select(program, &mut planes));
+            host::with_threads(self.backend.budget.tuning.threads, || {
+                runs.select(program, &mut planes);
+                runs.interpolate(&self.spec, &mut planes, &self.cancel)
+            })?;
         }
         if let Some(table) = &mut table {
             compact(table, &mut planes);
@@ -244,10 +252,20 @@ impl Sink for Fold {
     }
 
     fn consume(&mut self, parts: Parts<'_>, scan: &ScanContext<'_>) -> Result<PassCounters> {
+        self.cancel = scan.cancel.cloned().unwrap_or_default();
         let (reader, fold) = self.reader_and_fold()?;
         let mut counters = reader.read(parts, scan, fold)?;
         counters.merge(&self.take_counters()?);
         expect_room(&counters, &mut self.overflowed).map(|()| counters)
+    }
+
+    fn note(&self) -> Option<String> {
+        let runs = &self.sort_buffers.as_ref()?.runs;
+        let (_, on_host) = self.spec.program.interpolations().find(|(_, own)| runs.holds_any(own.sort_buffer))?;
+        Some(format!(
+            "`{}` is computed on the CPU, since the GPU has too little memory for its points",
+            on_host.method.name
+        ))
     }
 }
 

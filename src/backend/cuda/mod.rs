@@ -11,6 +11,7 @@ mod fold;
 mod foreign;
 mod gpu;
 mod in_place;
+mod interpolate;
 mod lend;
 mod link;
 mod locate;
@@ -30,7 +31,7 @@ mod result;
 mod sort;
 mod sys;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod trace;
 
 use std::any::Any;

@@ -3,13 +3,14 @@
 
 use std::ops::Range;
 
+use super::interpolate::Interpolators;
 use super::radix::{Entry, RadixSort, Run, bytes_below};
 use super::{Context, Gpu, Memory, Shape};
 use crate::backend::PassSpec;
 use crate::backend::sort::{Batches, Runs, too_many_points};
 use crate::pipeline::{self, Device, Ring};
 use crate::plan::FoldBuffers;
-use crate::program::kernel::{CellRun, Program, Rank};
+use crate::program::kernel::{CellRun, Program, Rank, SortBuffer};
 use crate::util::error::Result;
 use crate::util::host::HostBuffer;
 
@@ -18,6 +19,7 @@ const RUN_BYTES: usize = 64 << 20;
 
 pub(super) struct SortBuffers {
     radix: RadixSort,
+    interpolators: Interpolators,
     program: Program,
     plan: FoldBuffers,
     pub runs: Runs,
@@ -29,8 +31,10 @@ pub(super) struct SortBuffers {
 
 impl SortBuffers {
     pub(super) fn new(gpu: &Gpu, program: &Program, plan: &FoldBuffers) -> Result<Self> {
+        let (radix, interpolators) = RadixSort::new(gpu, plan, || Interpolators::new(gpu, program))?;
         Ok(Self {
-            radix: RadixSort::new(gpu, plan, || Ok(()))?.0,
+            radix,
+            interpolators,
             program: program.clone(),
             plan: plan.clone(),
             runs: Runs::new(program, plan.allowance),
@@ -52,8 +56,9 @@ impl SortBuffers {
         if self.at_most + more > self.plan.records {
             self.at_most = 0;
             for (buffer, count) in self.counts(memory)?.into_iter().enumerate() {
-                // Emptying one that is half full keeps these waits rare.
-                if count + more > self.plan.records || count > self.plan.records / 2 {
+                // Emptying one that is half full keeps these waits rare. But samples that leave must be finished on the host.
+                let may_go_early = self.program.sort_buffers[buffer].samples().is_none();
+                if count + more > self.plan.records || may_go_early && count > self.plan.records / 2 {
                     self.sort(memory, buffer, count)?;
                     self.hand_over(memory, buffer, count, &mut |at, run| memory.read(at, run))?;
                 } else {
@@ -104,6 +109,29 @@ impl SortBuffers {
                         &mut arguments,
                     )?
                 };
+            }
+        }
+        Ok(())
+    }
+
+    /// Interpolates from each sort buffer of samples that is whole. The others go to the host's runs.
+    pub(super) fn interpolate_or_download(
+        &self,
+        memory: &Memory,
+        spec: &PassSpec,
+        ring: &mut Ring<Context>,
+    ) -> Result<()> {
+        let context = memory.context();
+        for buffer in self.program.sample_buffers() {
+            let count = self.counts(memory)?[buffer];
+            self.sort(memory, buffer, count)?;
+            if self.runs.holds_any(buffer) {
+                context.finish()?;
+                self.hand_over(memory, buffer, count, &mut |at, run| {
+                    pipeline::download(context, ring, memory, vec![(at, run)])
+                })?;
+            } else if count > 0 {
+                self.interpolators.run(memory, (spec, &self.plan), buffer, count)?;
             }
         }
         Ok(())
@@ -160,7 +188,7 @@ impl SortBuffers {
     /// Whether some statistic must still be read from runs on the host.
     pub(super) fn needs_host(&self) -> bool {
         let mut buffers = self.program.sort_buffers.iter().enumerate();
-        buffers.any(|(number, buffer)| buffer.values().is_some() && self.runs.holds_any(number))
+        buffers.any(|(number, buffer)| !matches!(buffer, SortBuffer::Points(_)) && self.runs.holds_any(number))
     }
 
     /// Waits for the kernels so far.
@@ -172,9 +200,9 @@ impl SortBuffers {
 
     fn sort(&self, memory: &Memory, buffer: usize, count: usize) -> Result<()> {
         let at = &self.plan;
-        let shape = self.program.sort_buffers[buffer].shape();
-        let key_bytes = shape.sorted_bytes(bytes_below(at.cells as u64), bytes_below(self.end_index));
-        self.radix.sort(memory, [at.sort_buffers[buffer], at.sort_spare], count, shape.words, key_bytes)
+        let sort_buffer = &self.program.sort_buffers[buffer];
+        let key_bytes = sort_buffer.sorted_bytes(bytes_below(at.cells as u64), bytes_below(self.end_index));
+        self.radix.sort(memory, [at.sort_buffers[buffer], at.sort_spare], count, sort_buffer.words(), key_bytes)
     }
 
     /// Moves a sorted buffer to the host, with `fetch`, and leaves it empty.

@@ -4,8 +4,8 @@ use super::nvrtc::Nvrtc;
 use crate::geometry::{Axis, Geometry};
 use crate::program::expr::{Operator, parse_expression, parse_statistics};
 use crate::program::kernel::{
-    Binning, CompileTarget, Derivations, ENTRY, Kernel, LookupBand, LookupGrid, Output, OutputValue, Program, Schema,
-    Stage,
+    BandFunction, Binning, CompileTarget, Derivations, ENTRY, Kernel, LookupBand, LookupGrid, Output, OutputValue,
+    Program, Schema, Stage,
 };
 use crate::program::statistics::Statistics;
 use crate::source::points::{Column, Dtype, Scale};
@@ -197,6 +197,19 @@ fn every_piece_of_a_users_kernel_compiles() {
             nvrtc.compile(&source, &[entry], 90).unwrap();
         }
     }
+}
+
+/// Compiles a fold that keeps samples, and the kernels of an interpolator. Its client calls this.
+pub(crate) fn assert_interpolation_compiles(functions: &'static [BandFunction], statistics: &str) {
+    let Some(nvrtc) = nvrtc() else { return };
+    let columns = Vec::from(["x", "y"].map(|name| Column::new(name, Dtype::F32)));
+    let mut program = Program::for_points(columns, None, &Derivations::default(), &["x", "y"]).unwrap();
+    program.functions = functions;
+    Statistics::compile(&parse_statistics(statistics).unwrap(), &[], &mut program, None).unwrap();
+    nvrtc.compile(&program.fold_code(CompileTarget::Cuda, Binning::Host, false), &[ENTRY], 90).unwrap();
+    let (_, interpolation) = program.interpolations().next().unwrap();
+    let oldest = nvrtc.architectures.iter().copied().find(|&known| known >= 60).unwrap();
+    nvrtc.compile(&super::interpolate::code(interpolation.method), &["gf_interpolate"], oldest).unwrap();
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The external sort that order statistics and a user's `gather` share.
+//! The external sort that order statistics, interpolation and a user's `gather` share.
 //!
 //! A back end gathers `(cell, value)` records and sorts them in runs. Runs stay
 //! in memory while they fit and go to temporary files after that, so the input is read once however little fits.
@@ -6,6 +6,7 @@
 mod batches;
 mod points;
 mod record;
+mod samples;
 mod select;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -51,6 +52,10 @@ impl Runs {
         self.allowance
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(records.len()))
             .is_ok()
+    }
+
+    fn has_room_for(&self, bytes: usize) -> bool {
+        bytes <= self.allowance.load(Ordering::Relaxed)
     }
 
     /// The runs of one sort buffer.

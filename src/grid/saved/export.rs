@@ -35,7 +35,7 @@ enum Origin {
 /// The error for a band that needs every value of a cell.
 pub(crate) fn unbounded(band: &str) -> Error {
     Error::usage(format!("`{band}` has no state that can be saved or merged"))
-        .because("quantiles, `median`, `mode`, `distinct`, `entropy`, `gather` and `finish` need all of a cell's points at once")
+        .because("quantiles, `median`, `mode`, `distinct`, `entropy`, `tin`, `gather` and `finish` need all the points at once")
         .help("split the area into tiles, and give each job all the inputs and its own --bounds; the tiles fit with no seam")
 }
 

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::plane::Plane;
-use crate::program::expr::{Operator, Term};
+use crate::program::expr::{MOST_NESTED, Operator, Stencil, Term};
 
 /// The deepest formula that a file may have, since terms are walked by recursion. No statistic is deeper than it has
 /// tokens.
@@ -105,7 +105,8 @@ impl TryFrom<String> for Formula {
             let mut fields = word.split(':');
             let how = fields.next().and_then(|name| NAMES.iter().find(|(_, other)| *other == name));
             let operator = if word == "neg" { Some(Operator::symbol("-", 1)) } else { Operator::function(word) };
-            let next = match (how, operator) {
+            let stencil = Stencil::operator_named(word);
+            let next = match (how, operator.or(stencil)) {
                 (Some(&(how, _)), _) => {
                     let planes = fields.map(str::parse).collect::<Result<_, _>>().map_err(|_| wrong())?;
                     (Term::Leaf(Leaf { how, planes }), 1)
@@ -114,7 +115,11 @@ impl TryFrom<String> for Formula {
                     let first = stack.len().checked_sub(operator.arity).ok_or_else(wrong)?;
                     let (operands, depths): (Vec<_>, Vec<_>) = stack.drain(first..).unzip();
                     let depth = depths.into_iter().max().filter(|&depth| depth < DEEPEST).ok_or_else(wrong)?;
-                    (Term::Apply(operator, operands), depth + 1)
+                    let term = Term::Apply(operator, operands);
+                    if stencil.is_some() && (Stencil::of(&term).is_none() || term.stencil_depth() > MOST_NESTED) {
+                        return Err(wrong());
+                    }
+                    (term, depth + 1)
                 }
                 (None, None) => (Term::Number(word.parse().map_err(|_| wrong())?), 1),
             };

@@ -137,10 +137,8 @@ impl Header {
 
     /// The oldest version of the format whose readers understand this state.
     pub(super) fn version(&self) -> u32 {
-        if self.job.mask.is_some() {
-            return 4;
-        }
-        if self.planes.contains(&Plane::Powers) {
+        let has_stencils = self.bands.iter().any(|band| band.formula.0.stencil_reach() > 0);
+        if self.job.mask.is_some() || self.planes.contains(&Plane::Powers) || has_stencils {
             return 4;
         }
         if self.bands.iter().any(|band| band.formula.0.applies("if")) {

@@ -1,6 +1,6 @@
 //! Resolves the names in an expression that has a value for each point.
 
-use super::{Field, OWN_INDEX, Origin, Program, Table};
+use super::{BandFunction, Field, OWN_INDEX, Origin, Program, Table};
 use crate::program::expr::{Call, Operator, Syntax, Term, constant, is_aggregate};
 use crate::source::points::Column;
 use crate::util::error::{Error, Result};
@@ -31,7 +31,13 @@ impl Program {
         syntax.bind(&mut |name, call| match call {
             None => self.bind_name(name, within),
             Some(call) if call.is_bin() => self.bind_bin(call, within),
-            Some(_) if is_aggregate(name) => Err(self.misplaced_aggregate(name, within)),
+            Some(_) if BandFunction::takes_a_band(self.functions, name) => {
+                Err(Error::usage(format!("`{name}` has a value for each cell, not for each point"))
+                    .help("use it outside any aggregate; or make a grid of it first, and give that with --lookup GRID"))
+            }
+            Some(_) if is_aggregate(name) || BandFunction::find(self.functions, name).is_some() => {
+                Err(self.misplaced_aggregate(name, within))
+            }
             Some(_) => Err(naming::unknown("function", name, Operator::function_names().chain(["bin"]))),
         })
     }

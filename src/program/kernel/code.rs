@@ -1,6 +1,9 @@
 //! A program as C++. Only lists and per-point expressions are generated; the rest is in kernels/.
 
-use super::{Binning, ElementWord, Feed, Field, Launch, Op, Origin, Output, OutputValue, Plane, Program, SortedValues};
+use super::{
+    Binning, ElementWord, Feed, Field, Launch, Op, Origin, Output, OutputValue, Plane, Program, SampledValues,
+    SortedValues,
+};
 use crate::program::expr::{BLOCK, Term};
 use crate::util::kernel_files::kernel_file;
 
@@ -195,7 +198,12 @@ impl Program {
         let buffers = self.sort_buffers.iter().enumerate();
         let buffers = buffers
             .filter_map(|(at, buffer)| Some(format!("{at}, {}, {}", buffer.words(), record_key(buffer.values()?))));
-        list("GF_PLANES", planes) + &list("GF_SORT_BUFFERS", buffers)
+        let samples = self.sort_buffers.iter().enumerate().filter_map(|(at, buffer)| {
+            let SampledValues { place: [x, y], value, when } = buffer.samples()?;
+            let counts = when.as_ref().map_or("true".into(), truth);
+            Some(format!("{at}, {counts}, {}, {}, {}", x.code(&field), y.code(&field), value.code(&field)))
+        });
+        list("GF_PLANES", planes) + &list("GF_SORT_BUFFERS", buffers) + &list("GF_SAMPLE_BUFFERS", samples)
     }
 
     /// The planes that are fed whole vectors.
@@ -244,7 +252,7 @@ fn key(term: &Term<Field>, least: bool, single: bool) -> String {
 fn state(plane: &Plane) -> String {
     let empty = format!("{:?}::State()", plane.op);
     let words = match &plane.feed {
-        Feed::User(_) | Feed::Ranked { .. } | Feed::Elements { .. } => return empty,
+        Feed::User(_) | Feed::Ranked { .. } | Feed::Interpolated(_) | Feed::Elements { .. } => return empty,
         Feed::One => "u64(1)".into(),
         Feed::Key { term, least } => key(term, *least, plane.op == Op::Max32),
         Feed::Whole(input) => format!("u64(row.whole{input})"),

@@ -13,6 +13,7 @@ mod constant;
 mod counters;
 mod declared;
 mod derived;
+mod functions;
 mod inputs;
 mod key;
 mod launch;
@@ -24,6 +25,7 @@ mod powers;
 mod pragma;
 mod program;
 mod reach;
+mod samples;
 mod schema;
 mod sort_buffer;
 mod source;
@@ -46,10 +48,14 @@ pub(crate) mod folds {
 pub(crate) use binning::Binning;
 pub(crate) use counters::PassCounters;
 pub(crate) use declared::{Declarations, Merge, Reach, Stage, UserColumn, UserPlane};
+pub(crate) use functions::BandFunction;
 pub(crate) use inputs::{Input, Origin};
 pub(crate) use lookup::{LookupBand, LookupGrid};
 pub(crate) use polygons::{FurtherZones, PolygonSearch, ZONE, ZONE_AXIS, first_zone, not_for_zones};
 pub(crate) use program::{ElementWord, Feed, Field, OWN_INDEX, Output, OutputValue, Plane, Program, Rank};
+pub(crate) use samples::{
+    BinnedSamples, Interpolation, Interpolator, LEAST_COORDINATE, Sample, SampleCounts, SampledValues,
+};
 pub(crate) use schema::{Derivations, Schema};
 pub(crate) use sort_buffer::{RecordShape, SortBuffer, SortedValues};
 pub use table::Table;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::{
-    Derivations, FurtherZones, Input, Op, Origin, RecordShape, Schema, SortBuffer, SortedValues, Table, User, key32,
+    BandFunction, Derivations, FurtherZones, Input, Interpolation, Op, Origin, RecordShape, SampledValues, Schema,
+    SortBuffer, SortedValues, Table, User, key32,
 };
 use crate::program::expr::Term;
 use crate::source::crs::Crs;
@@ -71,6 +72,8 @@ pub(crate) enum Feed {
         sort_buffer: usize,
         rank: Rank,
     },
+    /// Nothing. After the pass it is given the key of a value that is interpolated at the cell's centre.
+    Interpolated(Interpolation),
 }
 
 /// What an element of a vector gives to its state.
@@ -162,8 +165,12 @@ pub(crate) struct Program {
     pub user: Option<User>,
     /// If there is one, a point is folded into every cell whose centre is this near.
     pub radius: Option<f64>,
-    /// How many cells past the bounds must be complete, because holes are filled from them.
+    /// How many cells past the bounds must be complete, because holes are filled from them or stencils read them.
     pub fill_margin: usize,
+    /// How many cells away the bands' stencils read.
+    pub stencil_reach: usize,
+    /// What statistics can call besides the engine's own aggregates.
+    pub functions: &'static [BandFunction],
 }
 
 impl Program {
@@ -287,11 +294,14 @@ impl Program {
                 Feed::Whole(input) | Feed::Square { input, .. } => fields.push(Field::Numerator(*input)),
                 Feed::Pick { key, value } => terms.extend(value.iter().chain([key])),
                 Feed::Elements { inputs, .. } => fields.extend(inputs.iter().copied().map(Field::Value)),
-                Feed::One | Feed::User(_) | Feed::Ranked { .. } => {}
+                Feed::One | Feed::User(_) | Feed::Ranked { .. } | Feed::Interpolated(_) => {}
             }
         }
         for SortedValues { term, when, .. } in self.sort_buffers.iter().filter_map(SortBuffer::values) {
             terms.extend(when.iter().chain([term]));
+        }
+        for SampledValues { place, value, when } in self.sort_buffers.iter().filter_map(SortBuffer::samples) {
+            terms.extend(place.iter().chain([value]).chain(when));
         }
         for output in &self.outputs {
             match &output.value {
@@ -349,7 +359,8 @@ impl Program {
     pub(crate) fn uses_centres(&self) -> bool {
         let folded = self.sink_fields().iter().any(|field| matches!(field, Field::Centre(_)));
         let derived = self.inputs.iter().any(|input| matches!(input.origin, Origin::Centre(_)));
-        folded || derived || self.radius.is_some() || self.user.as_ref().is_some_and(|user| user.uses_centres)
+        let by_kernel = self.user.as_ref().is_some_and(|user| user.uses_centres);
+        folded || derived || by_kernel || self.radius.is_some() || self.interpolates()
     }
 
     /// The square of a point's distance from the centre of its cell.

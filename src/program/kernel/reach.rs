@@ -42,7 +42,11 @@ impl Program {
     /// Whether cells that no point is folded into can have values, so that every cell must be stored.
     pub(crate) fn needs_every_cell(&self) -> bool {
         let gathers_neighbours = self.has_stage(Stage::Gather) && (0..3).any(|axis| self.reach(axis) > 0);
-        self.reaches_all() || self.has_stage(Stage::Finish) || gathers_neighbours || self.zones().is_some()
+        self.reaches_all()
+            || self.has_stage(Stage::Finish)
+            || gathers_neighbours
+            || self.interpolates()
+            || self.zones().is_some()
     }
 
     /// How many cells away the radius can take a point along an axis.
@@ -59,7 +63,7 @@ impl Program {
     /// How many cells past each end of the grid's axis `at` a pass folds points into.
     pub(crate) fn margin(&self, at: usize, axis: &Axis) -> usize {
         // Holes are filled within a layer.
-        self.spread(axis) + self.travel(at) + if at < 2 { self.fill_margin } else { 0 }
+        self.spread(axis) + self.travel(at).max(self.sample_reach(axis)) + if at < 2 { self.fill_margin } else { 0 }
     }
 
     /// What a pass over all of the grid's axis `at` needs.

@@ -3,7 +3,7 @@
 //! A record is one large little-endian integer, and records are sorted by its top bytes. From the top it has the cell, then
 //! a key, then the point's index, and then any columns that a user's `gather` reads. The last two may be absent.
 
-use super::Field;
+use super::{Field, SampledValues};
 use crate::program::expr::Term;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -12,6 +12,8 @@ pub(crate) enum SortBuffer {
     Values(SortedValues),
     /// For a user's `gather`. Its compiled code writes and reads them.
     Points(RecordShape),
+    /// For interpolation.
+    Samples(SampledValues),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +29,7 @@ impl SortBuffer {
         match *self {
             Self::Values(SortedValues { single, .. }) => RecordShape::new(single, true, None),
             Self::Points(shape) => shape,
+            Self::Samples(_) => RecordShape::new(true, false, Some(3 * size_of::<f64>())),
         }
     }
 
@@ -37,6 +40,16 @@ impl SortBuffer {
 
     pub(crate) fn values(&self) -> Option<&SortedValues> {
         if let Self::Values(values) = self { Some(values) } else { None }
+    }
+
+    pub(crate) fn samples(&self) -> Option<&SampledValues> {
+        if let Self::Samples(samples) = self { Some(samples) } else { None }
+    }
+
+    /// The bytes that a radix sort must go through, from the lowest, if cells and indexes take this many.
+    pub(crate) fn sorted_bytes(&self, cell_bytes: usize, index_bytes: usize) -> Vec<usize> {
+        // The order of a cell's samples makes no difference.
+        self.shape().sorted_bytes(cell_bytes, if self.samples().is_some() { 0 } else { index_bytes })
     }
 }
 
@@ -81,8 +94,7 @@ impl RecordShape {
         (record[self.key_word()], record[self.key_word() - 1])
     }
 
-    /// The bytes that a radix sort must go through, from the lowest, if cells and indexes take this many.
-    pub(crate) fn sorted_bytes(self, cell_bytes: usize, index_bytes: usize) -> Vec<usize> {
+    fn sorted_bytes(self, cell_bytes: usize, index_bytes: usize) -> Vec<usize> {
         let key = 8 * self.key_word();
         let cell = key + if self.is_narrow { 4 } else { 8 };
         let of_index = if self.has_index() { key - 8..key - 8 + index_bytes } else { 0..0 };

@@ -190,7 +190,7 @@ impl Program {
 
     /// The number of the sort buffer that a user's `gather` reads, and the shape of its records.
     pub(crate) fn gathered(&self) -> Option<(usize, RecordShape)> {
-        let number = self.sort_buffers.iter().position(|buffer| buffer.values().is_none())?;
+        let number = self.sort_buffers.iter().position(|buffer| matches!(buffer, SortBuffer::Points(_)))?;
         Some((number, self.sort_buffers[number].shape()))
     }
 
@@ -199,6 +199,9 @@ impl Program {
     pub(crate) fn takes_words(&self, plane: usize) -> bool {
         let is_marked_by_kernel = self.user.as_ref().is_some_and(|user| user.presence == plane);
         !is_marked_by_kernel
-            && !matches!(self.planes[plane].feed, Feed::User(_) | Feed::Ranked { .. } | Feed::Elements { .. })
+            && !matches!(
+                self.planes[plane].feed,
+                Feed::User(_) | Feed::Ranked { .. } | Feed::Interpolated(_) | Feed::Elements { .. }
+            )
     }
 }

@@ -3,7 +3,7 @@
 use super::builder::AggregateBuilder;
 use super::reading::Reading;
 use crate::program::expr::{Call, Named, Operator, Syntax, Term, gives_way, percentile};
-use crate::program::kernel::{Declarations, Program, Rank};
+use crate::program::kernel::{BandFunction, Declarations, Program, Rank};
 use crate::util::error::{Error, Result};
 use crate::util::naming;
 
@@ -30,7 +30,7 @@ pub(super) enum Yields {
     Other,
 }
 
-const fn plain(
+pub(super) const fn plain(
     name: &'static str,
     yields: Yields,
     build: fn(&mut AggregateBuilder<'_>) -> Result<Term<Reading>>,
@@ -84,10 +84,16 @@ pub(super) fn spell_out(name: &str, call: Option<&Call>) -> Option<Call> {
 }
 
 /// Whether a statistic has an aggregate with no bounded state. A kernel's own names come before the aggregates'.
-pub(crate) fn is_unbounded(statistic: &Syntax, bands: &[Named], kernel: Option<&Declarations>) -> bool {
+pub(crate) fn is_unbounded(
+    statistic: &Syntax,
+    bands: &[Named],
+    kernel: Option<&Declarations>,
+    functions: &'static [BandFunction],
+) -> bool {
     let is_band = |name: &str| {
         let is_only_name = |band: &Named| matches!(&band.syntax, Syntax::Name(own) if own == name);
-        gives_way(name) && bands.iter().any(|band| band.name == name && !is_only_name(band))
+        let is_new = gives_way(name) || BandFunction::find(functions, name).is_some();
+        is_new && bands.iter().any(|band| band.name == name && !is_only_name(band))
     };
     let is_kernels = |name: &str| {
         kernel.is_some_and(|kernel| {
@@ -95,11 +101,12 @@ pub(crate) fn is_unbounded(statistic: &Syntax, bands: &[Named], kernel: Option<&
         })
     };
     let term = statistic.bind(&mut |name, call| {
-        if let Some(bin) = call.filter(|call| call.is_bin()) {
-            return Ok(Term::Leaf(bin.values().iter().any(|value| is_unbounded(value, bands, kernel))));
+        if let Some(call) = call.filter(|call| call.is_bin() || BandFunction::takes_a_band(functions, name)) {
+            return Ok(Term::Leaf(call.values().iter().any(|value| is_unbounded(value, bands, kernel, functions))));
         }
         let listed =
-            AGGREGATES.iter().any(|aggregate| aggregate.unbounded && aggregate.name.eq_ignore_ascii_case(name));
+            AGGREGATES.iter().any(|aggregate| aggregate.unbounded && aggregate.name.eq_ignore_ascii_case(name))
+                || matches!(BandFunction::find(functions, name), Some(BandFunction::Interpolation(_)));
         Ok(Term::Leaf(
             (listed || spell_out(name, call).is_some()) && (call.is_some() || !(is_kernels(name) || is_band(name))),
         ))
@@ -114,8 +121,13 @@ pub(super) fn find(name: &str, called: bool, program: &Program) -> Result<&'stat
     found.ok_or_else(|| {
         let planes = program.user.iter().flat_map(|user| &user.kernel.declared.planes).map(|plane| plane.name.as_str());
         let mut names: Vec<&str> = AGGREGATES.iter().map(|aggregate| aggregate.name).chain(["p95"]).collect();
+        names.extend(program.functions.iter().map(|function| -> &str { function.name() }));
         if called {
-            naming::unknown("function", name, [names, Operator::function_names().chain(["bin"]).collect()].concat())
+            naming::unknown(
+                "function",
+                name,
+                [names, Operator::function_names().chain(["bin", "fill"]).collect()].concat(),
+            )
         } else if program.has_for_each_point(name) {
             Error::usage(format!("`{name}` has a value for each point, not for each cell"))
                 .help(format!("put it in an aggregate, such as mean({name})"))

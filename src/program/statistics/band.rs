@@ -7,7 +7,7 @@ use super::expand::{Expanded, expand};
 use super::reading::Reading;
 use super::recipe::Recipe;
 use crate::program::expr::{Call, Named, Syntax, Term, constant};
-use crate::program::kernel::{Feed, Field, Op, Plane, Program, Rank, UserPlane};
+use crate::program::kernel::{BandFunction, Feed, Field, Op, Plane, Program, Rank, UserPlane};
 use crate::source::points::{Column, Dtype};
 use crate::util::error::{Error, Result};
 
@@ -71,13 +71,14 @@ impl Statistics {
         };
         let existing = match &program.user {
             Some(user) => Some(user.presence),
-            None => program.planes.iter().position(shows_presence),
+            None => program.presence.or_else(|| program.planes.iter().position(shows_presence)),
         };
         let presence = match existing {
             Some(plane) => plane,
             None => program.plane(Plane { op: Op::Max32, feed: Feed::One, when: None })?,
         };
         program.presence = Some(presence);
+        program.stencil_reach = bands.iter().map(|band| band.term.stencil_reach()).max().unwrap_or(0);
         let inexact = |plane: &Plane| match (plane.op, &plane.feed) {
             (Op::AddFloat, Feed::Float(Term::Leaf(Field::Value(input)))) => {
                 Some(program.column(*input)).filter(|column| column.is_scaled())
@@ -90,7 +91,9 @@ impl Statistics {
         let mut notes: Vec<_> = program.planes.iter().filter_map(inexact).map(note).collect();
         notes.dedup();
         let is_ranked = |reading: &&Reading| match reading {
-            Reading::Extreme { plane, .. } => matches!(program.planes[*plane].feed, Feed::Ranked { .. }),
+            Reading::Extreme { plane, .. } => {
+                matches!(program.planes[*plane].feed, Feed::Ranked { .. } | Feed::Interpolated(_))
+            }
             _ => false,
         };
         let unbounded =
@@ -111,13 +114,7 @@ impl Band {
         let term = binder.bind(&statistic.syntax)?;
         let BandBinder { step, of_column, is_height, .. } = binder;
         let verbatim = of_column && matches!(term, Term::Leaf(_));
-        let is_mode = |reading: &&Reading| match reading {
-            Reading::Extreme { plane, .. } => {
-                matches!(program.planes[*plane].feed, Feed::Ranked { rank: Rank::Mode, .. })
-            }
-            _ => false,
-        };
-        let is_class = !term.leaves().is_empty() && term.leaves().iter().all(is_mode);
+        let is_class = is_of_classes(&term, program);
         Ok(Self {
             name: statistic.name,
             vector: statistic.vector,
@@ -145,23 +142,33 @@ impl Band {
     }
 }
 
+/// Whether a term's values are modes.
+pub(super) fn is_of_classes(term: &Term<Reading>, program: &Program) -> bool {
+    let is_mode = |reading: &&Reading| match reading {
+        Reading::Extreme { plane, .. } => matches!(program.planes[*plane].feed, Feed::Ranked { rank: Rank::Mode, .. }),
+        _ => false,
+    };
+    !term.leaves().is_empty() && term.leaves().iter().all(is_mode) && !term.applies("gradient_x")
+}
+
 /// Resolves the names in one band's statistic, and learns what kind of values the band has.
-struct BandBinder<'a> {
-    program: &'a mut Program,
-    points: Option<u64>,
+pub(super) struct BandBinder<'a> {
+    pub program: &'a mut Program,
+    pub points: Option<u64>,
     /// Whether the band is one of a vector, whose other elements have the same statistic.
     is_of_vector: bool,
     /// As in [`Band`].
-    step: f64,
-    is_height: bool,
+    pub step: f64,
+    pub is_height: bool,
     /// Whether the latest aggregate gives one of a column's values.
-    of_column: bool,
+    pub of_column: bool,
 }
 
 impl BandBinder<'_> {
-    fn bind(&mut self, syntax: &Syntax) -> Result<Term<Reading>> {
+    pub(super) fn bind(&mut self, syntax: &Syntax) -> Result<Term<Reading>> {
         syntax.bind(&mut |name, call| match call {
             Some(call) if call.is_bin() => self.bin(call),
+            Some(call) if name.eq_ignore_ascii_case("fill") => self.fill(call),
             Some(_) => self.aggregate(name, call),
             None => self.name(name),
         })
@@ -180,6 +187,12 @@ impl BandBinder<'_> {
     }
 
     fn aggregate(&mut self, name: &str, call: Option<&Call>) -> Result<Term<Reading>> {
+        let function = BandFunction::find(self.program.functions, name);
+        match function.filter(|_| call.is_some() || !self.program.has_for_each_point(name)) {
+            Some(BandFunction::Interpolation(method)) => return self.interpolation(method, call),
+            Some(BandFunction::OfGradient { name, formula }) => return self.of_gradient(name, formula, call),
+            None => {}
+        }
         if let Some(call) = call.filter(|_| self.is_of_vector)
             && let Some(OfElement { term, dtype, is_extreme }) = elements::aggregate(self.program, call)?
         {

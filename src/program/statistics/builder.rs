@@ -3,7 +3,7 @@
 use super::aggregates::{Aggregate, Yields};
 use super::reading::{Counter, Moments, Reading, Sums};
 use crate::program::expr::{Call, Syntax, Term};
-use crate::program::kernel::{Feed, Field, Op, Plane, Program, Rank, SortBuffer, SortedValues};
+use crate::program::kernel::{Feed, Field, Interpolator, Op, Plane, Program, Rank, SortBuffer, SortedValues};
 use crate::source::points::{Dtype, Scaling};
 use crate::util::error::{Error, Result};
 
@@ -219,6 +219,15 @@ impl<'a> AggregateBuilder<'a> {
     pub(super) fn shape(&mut self, power: u8) -> Result<Term<Reading>> {
         let plane = self.plane(Op::AddPowers, Feed::Key { term: self.value.clone(), least: false })?;
         Ok(Term::Leaf(Reading::Shape { plane, power }))
+    }
+
+    pub(super) fn interpolated(
+        &mut self,
+        method: &'static Interpolator,
+        distance: Option<f64>,
+    ) -> Result<Term<Reading>> {
+        let plane = self.program.interpolated_plane(method, (self.value.clone(), self.when.clone()), distance)?;
+        Ok(Term::Leaf(Reading::Extreme { plane, least: false, denominator: 1.0 }))
     }
 
     pub(super) fn variance(&mut self) -> Result<Term<Reading>> {

@@ -4,7 +4,7 @@
 //! A statistic of a vector becomes a band for each element.
 
 use crate::program::expr::{Call, Named, Operator, Syntax, gives_way, is_aggregate};
-use crate::program::kernel::{Program, UserColumn, UserPlane};
+use crate::program::kernel::{BandFunction, Program, UserColumn, UserPlane};
 use crate::util::error::{Error, Result};
 
 /// Trees are walked by recursion, and bands that name bands could otherwise double in size with each one.
@@ -21,8 +21,9 @@ pub(super) struct Expanded {
 
 /// The bands that are written, in order. The program reads the vectors that they name from then on.
 pub(super) fn expand(statistics: &[Named], program: &mut Program) -> Result<Vec<Expanded>> {
+    let functions = program.functions;
     for Named { syntax, .. } in statistics {
-        rename(syntax, false, &mut |name, is_in_aggregate| {
+        rename(syntax, functions, false, &mut |name, is_in_aggregate| {
             if is_in_aggregate && let Some(length) = program.schema.vector_length(name) {
                 program.pack(&UserColumn { name: name.into(), length: Some(length) }.elements());
             }
@@ -96,8 +97,9 @@ impl EarlierBands<'_> {
 
     /// Replaces the names of earlier bands. `rest` has this statistic and those after it.
     fn substitute(&mut self, syntax: &Syntax, rest: &[Named]) -> Result<Syntax> {
+        let functions = self.program.functions;
         let mut nodes = 0;
-        rename(syntax, false, &mut |name, is_in_aggregate| {
+        rename(syntax, functions, false, &mut |name, is_in_aggregate| {
             if is_in_aggregate {
                 return self.expect_fit_for_aggregate(name).map(|()| None);
             }
@@ -142,8 +144,9 @@ fn vector_length(program: &Program, name: &str, is_in_aggregate: bool) -> Option
 
 /// One band, or one for each element of the vectors that the statistic names.
 fn elements(name: &str, syntax: &Syntax, program: &Program) -> Result<Vec<Expanded>> {
+    let functions = program.functions;
     let mut vectors = Vec::new();
-    rename(syntax, false, &mut |name, is_in_aggregate| {
+    rename(syntax, functions, false, &mut |name, is_in_aggregate| {
         let length = vector_length(program, name, is_in_aggregate);
         vectors.extend(length.map(|length| ((name.to_owned(), is_in_aggregate), length)));
         Ok(None)
@@ -157,7 +160,7 @@ fn elements(name: &str, syntax: &Syntax, program: &Program) -> Result<Vec<Expand
             .help(format!("name one element, such as {other}_0")));
     }
     let element = |element: usize| {
-        let syntax = rename(syntax, false, &mut |name, is_in_aggregate| {
+        let syntax = rename(syntax, functions, false, &mut |name, is_in_aggregate| {
             let is_vector = vectors.iter().any(|((other, inside), _)| other == name && *inside == is_in_aggregate);
             Ok(is_vector.then(|| Syntax::Name(format!("{name}_{element}"))))
         })?;
@@ -169,7 +172,12 @@ fn elements(name: &str, syntax: &Syntax, program: &Program) -> Result<Vec<Expand
 /// Gives what replaces a name, if anything does. It is told whether the name is inside an aggregate.
 type Replacer<'a> = dyn FnMut(&str, bool) -> Result<Option<Syntax>> + 'a;
 
-fn rename(syntax: &Syntax, is_in_aggregate: bool, replace: &mut Replacer<'_>) -> Result<Syntax> {
+fn rename(
+    syntax: &Syntax,
+    functions: &'static [BandFunction],
+    is_in_aggregate: bool,
+    replace: &mut Replacer<'_>,
+) -> Result<Syntax> {
     match syntax {
         Syntax::Number(_) => Ok(syntax.clone()),
         Syntax::Name(name) => Ok(replace(name, is_in_aggregate)?.unwrap_or_else(|| syntax.clone())),
@@ -177,21 +185,27 @@ fn rename(syntax: &Syntax, is_in_aggregate: bool, replace: &mut Replacer<'_>) ->
             // A loop, since an iterator's frames would deepen the recursion.
             let mut renamed = Vec::with_capacity(operands.len());
             for operand in operands {
-                renamed.push(rename(operand, is_in_aggregate, replace)?);
+                renamed.push(rename(operand, functions, is_in_aggregate, replace)?);
             }
             Ok(Syntax::Apply(operator, renamed))
         }
-        Syntax::Call(call) => rename_in_call(call, is_in_aggregate, replace).map(Syntax::Call),
+        Syntax::Call(call) => rename_in_call(call, functions, is_in_aggregate, replace).map(Syntax::Call),
     }
 }
 
-fn rename_in_call(call: &Call, is_in_aggregate: bool, replace: &mut Replacer<'_>) -> Result<Call> {
-    let is_function = call.is_bin() || Operator::function(&call.name).is_some();
+fn rename_in_call(
+    call: &Call,
+    functions: &'static [BandFunction],
+    is_in_aggregate: bool,
+    replace: &mut Replacer<'_>,
+) -> Result<Call> {
+    let is_function =
+        call.is_bin() || Operator::function(&call.name).is_some() || BandFunction::takes_a_band(functions, &call.name);
     let is_in_aggregate = is_in_aggregate || !is_function;
     let mut renamed = call.clone();
     let values = renamed.arguments.iter_mut().take(call.values().len());
     for part in values.chain(renamed.condition.as_deref_mut()) {
-        *part = rename(part, is_in_aggregate, replace)?;
+        *part = rename(part, functions, is_in_aggregate, replace)?;
     }
     Ok(renamed)
 }

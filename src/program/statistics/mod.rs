@@ -1,6 +1,7 @@
 //! Statistics: the planes that each one needs, and how its value is read from them afterwards.
 
 mod aggregates;
+mod around;
 mod band;
 mod builder;
 mod code;

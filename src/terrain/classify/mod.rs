@@ -65,7 +65,7 @@ impl<'a> Classifier<'a> {
         let mut job = job.clone();
         columns::add_candidate(&mut job, &points.schema())?;
 
-        let mut lowest = JobSpec::new(Division::Cell(vec![settings.cell]));
+        let mut lowest = JobSpec::new(Division::Cell(vec![settings.cell]), &[]);
         lowest.cells.origin = Some(vec![0.0; 2]);
         let reach = settings.steps.reach() as f64 * settings.cell;
         let widened =

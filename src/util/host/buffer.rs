@@ -4,7 +4,7 @@ use std::any::Any;
 use std::io::{self, Seek, Write};
 use std::ops::{Deref, DerefMut};
 use std::sync::Weak;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use bytemuck::Pod;
 use memmap2::MmapMut;
@@ -137,6 +137,13 @@ impl HostBuffer {
     pub(crate) fn atomics(&mut self) -> &[AtomicU64] {
         let words: &mut [u64] = self.cast_mut();
         // SAFETY: the two types have one layout, pages are aligned for both, and the borrow is exclusive.
+        unsafe { std::slice::from_raw_parts(words.as_mut_ptr().cast(), words.len()) }
+    }
+
+    /// The same, for words of 32 bits.
+    pub(crate) fn atomic_halves(&mut self) -> &[AtomicU32] {
+        let words: &mut [u32] = self.cast_mut();
+        // SAFETY: as above.
         unsafe { std::slice::from_raw_parts(words.as_mut_ptr().cast(), words.len()) }
     }
 

@@ -1,0 +1,119 @@
+// Shows a seeker the samples in a region around one cell's centre, as src/terrain/tin/search.rs does.
+//
+// A large region is taken in bands of rows, and a band that has no samples is passed in one step.
+
+namespace gf {
+
+// A region whose box has no more cells than this is read whole.
+constexpr u32 FEW_CELLS = 64;
+// Circles are taken to be this many times as wide, which covers the rounding of their centres and chords.
+constexpr double INFLATION = 1.0 + 1e-12;
+
+// The part of a circle that is left of a line. Its places are relative to the cell's centre.
+struct Region {
+    Place centre;
+    double radius;
+    // With no direction, the region is the whole circle.
+    Place on_line, direction;
+};
+
+struct Cells {
+    u32 first, end;
+    __device__ u32 size() const { return first < end ? end - first : 0; }
+};
+
+struct Search {
+    const BinnedSamples& samples;
+    u32 own[2];
+    Place centre;
+    // Only samples that are this near to the centre count.
+    double longest;
+    double cells_a_unit[2];
+    // The share of a cell by which rounding may have moved a place.
+    double slack;
+
+    __device__ Search(const BinnedSamples& samples, double longest, u32 column, u32 row) : samples(samples), own{column, row}, longest(longest) {
+        const double x = samples.centres[0][column], y = samples.centres[1][row];
+        centre = {fabs(x) < 1e-30 ? 0.0 : x, fabs(y) < 1e-30 ? 0.0 : y};
+        cells_a_unit[0] = 1.0 / samples.cell[0];
+        cells_a_unit[1] = 1.0 / samples.cell[1];
+        slack = 1e-6 + 0.25 * ROUNDING * fmax(fabs(x) * cells_a_unit[0], fabs(y) * cells_a_unit[1]);
+    }
+
+    // No triangle with short edges holds a place that is deeper than this in an empty circle.
+    __device__ double depth() const { return 1.001 / 3.0 * longest * longest; }
+
+    __device__ double step() const { return fmin(samples.cell[0], samples.cell[1]); }
+
+    __device__ bool counts(const Sample* sample) const { return are_within(place_of(sample), centre, longest); }
+
+    // The stored cells along an axis that may have samples which count, from `low` to `high`.
+    __device__ Cells cells_between(int axis, double low, double high) const {
+        const double middle = double(own[axis]) + 0.5, stored = double(u32(samples.shape[axis]));
+        const double first = middle - slack + fmax(low, -longest) * cells_a_unit[axis];
+        const double end = middle + 1.0 + slack + fmin(high, longest) * cells_a_unit[axis];
+        return {u32(fmin(fmax(first, 0.0), stored)), u32(fmin(fmax(end, 0.0), stored))};
+    }
+
+    __device__ Cells cells_across(int axis, const Region& region) const {
+        const double middle = axis == 0 ? region.centre.x : region.centre.y;
+        return cells_between(axis, middle - INFLATION * region.radius, middle + INFLATION * region.radius);
+    }
+
+    // The columns that the region touches in some rows.
+    __device__ Cells columns_in(Cells rows, const Region& region) const {
+        const double bottom = (double(rows.first) - double(own[1]) - 0.5 - slack) * samples.cell[1];
+        const double top = (double(rows.end) - double(own[1]) - 0.5 + slack) * samples.cell[1];
+        const auto squared_half_chord = [&](double middle, double radius) {
+            const double nearest = fmax(fmax(bottom - middle, middle - top), 0.0);
+            return (INFLATION * radius - nearest) * (INFLATION * radius + nearest);
+        };
+        const double of_region = squared_half_chord(region.centre.y, region.radius), of_search = squared_half_chord(0.0, longest);
+        if (of_region < 0.0 || of_search < 0.0) return {0, 0};
+        double low = fmax(region.centre.x - sqrt(of_region), -sqrt(of_search));
+        double high = fmin(region.centre.x + sqrt(of_region), sqrt(of_search));
+
+        const double run = region.direction.x, rise = region.direction.y;
+        const double furthest_left = fmax(run * (bottom - region.on_line.y), run * (top - region.on_line.y));
+        if (rise == 0.0 && furthest_left < 0.0) return {0, 0};
+        const double crossing = region.on_line.x + furthest_left / rise;
+        if (rise > 0.0) high = fmin(high, crossing);
+        if (rise < 0.0) low = fmax(low, crossing);
+        return cells_between(0, low, high);
+    }
+
+    // One loop serves small regions and large ones, so that the seeker's code is there once.
+    template <class Seeker>
+    __device__ void show(Seeker& seeker) const {
+        Region region = seeker.region();
+        Cells columns = cells_across(0, region), rows = cells_across(1, region);
+        if (columns.size() == 0) return;
+        const bool is_large = rows.size() * columns.size() > FEW_CELLS;
+        u32 height = rows.size();
+        while (rows.first < rows.end) {
+            if (is_large) {
+                const Cells band = {rows.first, min(rows.end, rows.first + height)};
+                columns = columns_in(band, region);
+                if (columns.size() == 0 || samples.has_none(band.first, band.end, columns.first, columns.end)) {
+                    rows.first = band.end;
+                    height = 2 * band.size();
+                    continue;
+                }
+                if (band.size() > 1) {
+                    height = band.size() / 2;
+                    continue;
+                }
+            }
+            const Sample* const end = samples.start(rows.first, columns.end);
+            for (const Sample* sample = samples.start(rows.first, columns.first); sample < end; ++sample) seeker.look_at(sample);
+            ++rows.first;
+            if (is_large) {
+                region = seeker.region();
+                const Cells left = cells_across(1, region);
+                rows = {max(rows.first, left.first), min(rows.end, left.end)};
+            }
+        }
+    }
+};
+
+}  // namespace gf
