@@ -13,7 +13,7 @@ from ._accumulator import Accumulator
 from ._device_array import DeviceArray
 from ._files import Files
 from ._grid import Grid
-from ._jobs import bench, devices, grid, map, merge, plan, thin
+from ._jobs import bench, devices, grid, map, merge, plan, points, thin
 from ._results import Allocation, BenchReport, DeviceInfo, Plan, Thinned
 from ._segments import Segment
 from ._session import Session
@@ -47,6 +47,7 @@ __all__ = [
     "map",
     "merge",
     "plan",
+    "points",
     "thin",
 ]
 

@@ -15,7 +15,7 @@ from ._grid import Grid
 from ._inputs import Points
 from ._results import BenchReport, DeviceInfo, Plan, Thinned
 from ._session import Session
-from .options import GridOptions, JobOptions, MapOptions, Raster, ThinOptions, Watcher
+from .options import GridOptions, JobOptions, MapOptions, PointsOptions, Raster, ThinOptions, Watcher
 
 
 def grid(
@@ -101,7 +101,8 @@ def thin(
         points: As for `grid`.
         keep: `nearest` (to the centre), `highest`, `lowest`, `first`, `last`, `random`, `random(SEED)`, `max(EXPR)`,
             `min(EXPR)` or `centroid`. The earliest point wins a tie.
-        output: Also write the kept points, as .las, .laz, .ply, .csv, .parquet or .npy.
+        output: Also write the kept points, as .las, .laz, .ply, .csv, .parquet or .npy. A path with `{name}` in it
+            stands for a file for each input.
         scale: The step that x, y and z are rounded to in LAS output, or one for each. The default is that of LAS
             inputs; else 0.001, or 1e-7 for degrees.
         progress: As for `grid`.
@@ -125,6 +126,44 @@ def thin(
             timeline=timeline,
             resident=resident,
             **job,
+        )
+
+
+def points(
+    points: Points,
+    *,
+    output: Path | Sequence[Path],
+    scale: float | Sequence[float] | None = None,
+    dry_run: bool = False,
+    progress: Watcher = None,
+    timeline: Path | None = None,
+    **options: Unpack[PointsOptions],
+) -> dict[str, Any] | Any:
+    """Writes the points that pass a filter, in their order, with some columns set. Returns the report.
+
+    Args:
+        points: As for `grid`.
+        output: Where to write, as .las, .laz, .ply, .csv, .parquet or .npy. A path with `{name}` in it stands for a
+            file for each input. With an empty list, the points are only counted.
+        scale: As for `thin`.
+        dry_run: Whether to write nothing, and return the `Plan`.
+        progress: As for `grid`.
+        timeline: As for `grid`.
+        set: Columns to replace or to add, each with an expression or a number. All read the old values.
+        bounds: `(xmin, ymin, xmax, ymax)`, or six numbers with `z`. The low ends are in, and the high ends are out.
+        options: Those of `grid` about added columns, `where`, `clip`, `crs` and the session.
+
+    Example:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     cloud = ([0.2, 0.7, 1.5], [0.1, 0.9, 0.5], [3, 5, 4])
+        ...     points(cloud, where="z > 3", set={"classification": 5}, output=f"{folder}/high.laz")["kept"]
+        2
+    """
+    job, machine = _specs.split(options, PointsOptions)
+    with Session(**machine) as session:
+        return session.points(
+            points, output=output, scale=scale, dry_run=dry_run, progress=progress, timeline=timeline, **job
         )
 
 

@@ -6,6 +6,7 @@ import os
 import pickle
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from . import _checks as check
@@ -31,6 +32,8 @@ class Prepared(NamedTuple, Generic[Native]):
 
 def job(spec: Spec) -> Prepared[_native.Job]:
     native = _native.Job(spec)
+    if spec["sets"] is not None:
+        return Prepared(native, replace(needs(spec, ["x"], []), text=None))
     axes = ["x", "y"] if spec["zones"] else [quoted(axis) for axis in native.axes()]
     return Prepared(native, needs(spec, axes, [*spec["stats"], *spec["filters"], *native.kernel_columns()]))
 

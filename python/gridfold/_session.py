@@ -25,7 +25,7 @@ from ._results import Allocation, BenchReport, Plan, Thinned
 from ._segments import Segment
 from ._tables import Table
 from .errors import UsageError
-from .options import CellOptions, JobOptions, KernelOptions, Raster, SessionOptions, Watcher
+from .options import CellOptions, JobOptions, KernelOptions, Raster, SelectionOptions, SessionOptions, Watcher
 
 #: What `held` calls the buffers that views of segments can keep alive.
 LENT_BUFFERS = ("staging buffers", "a segment of values")
@@ -119,11 +119,9 @@ class Session:
             opened = _inputs.opened(points, replace(needs, text=None if outputs else f"{needs.text} {rule}"))
             if not needs_host and _stays_on_gpu(opened, resident):
                 return _device_array.result(native.thin_to_device(job, rule, opened, watch, trace))
-            notes = []
+            notes: list[str] = []
             if outputs and isinstance(opened, Table):
-                left_out = set(opened.names()) - set(opened.numeric().names())
-                notes = [f"the column `{name}` is not numeric, and was not written" for name in sorted(left_out)]
-                opened = opened.numeric()
+                opened = _numeric(opened, notes)
             thinning = {"keep": rule, "outputs": outputs, "scales": scales, "timeline": trace}
             indexes, centroids, report, more = native.thin(job, thinning, opened, watch)
         for note in notes + more:
@@ -131,6 +129,39 @@ class Session:
         thinned = indexes.view(Thinned)
         thinned.report, thinned.centroids = _wording.report(report), dict(centroids)
         return thinned
+
+    def points(
+        self,
+        points: Points,
+        *,
+        output: Path | Sequence[Path],
+        scale: float | Sequence[float] | None = None,
+        dry_run: bool = False,
+        progress: Watcher = None,
+        timeline: Path | None = None,
+        **options: Unpack[SelectionOptions],
+    ) -> dict[str, Any] | Any:
+        """As `gridfold.points`."""
+        job, needs = self._jobs.get(dict(options), _specs.selection, "points")
+        writing = {
+            "outputs": [check.path("output", path) for path in check.several(output)],
+            "scales": None if scale is None else check.steps(scale),
+            "timeline": _specs.optional_path("timeline", timeline),
+            "dry_run": bool(dry_run),
+        }
+        notes: list[str] = []
+        with self._turn() as native, watching(progress) as watch:
+            opened = _inputs.opened(points, needs)
+            if isinstance(opened, Table):
+                opened = _numeric(opened, notes)
+            elif not isinstance(opened, _native.Files):
+                opened = (_numeric(batch, notes) for batch in opened)
+            account, more = native.points(job, writing, opened, watch)
+        if dry_run:
+            return _results.plan(account)
+        for note in notes + more:
+            warnings.warn(_wording.for_python(note), stacklevel=2)
+        return _wording.report(account)
 
     def map(
         self,
@@ -323,6 +354,15 @@ _INHERITED: list[_native.Session] = []
 
 def _lent_bytes(native: _native.Session) -> int:
     return sum(row.bytes for row in _results.allocations(native.held()) if row.name in LENT_BUFFERS)
+
+
+def _numeric(table: Table, notes: list[str]) -> Table:
+    """The columns that can be written. It adds a note for each of the others, unless `notes` has it."""
+    numeric = table.numeric()
+    left_out = sorted(set(table.names()) - set(numeric.names()))
+    said = [f"the column `{name}` is not numeric, and was not written" for name in left_out]
+    notes.extend([note for note in said if note not in notes])
+    return numeric
 
 
 def _stays_on_gpu(points: Input, resident: bool | None) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from datetime import timedelta
+from numbers import Real
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -15,7 +16,7 @@ from ._columns import as_array
 from ._gpu_arrays import GpuArray
 from ._needs import quoted
 from .errors import UsageError
-from .options import JobOptions, KernelOptions, SessionOptions
+from .options import JobOptions, KernelOptions, SelectionOptions, SessionOptions
 
 Spec: TypeAlias = dict[str, Any]
 T = TypeVar("T")
@@ -58,6 +59,7 @@ def job(options: Mapping[str, Any], kind: type = JobOptions) -> Spec:
         "wrap": _one(options, "wrap", check.names),
         "stats": _statistics(options.get("stats", ())),
         "filters": _each(options, "where", check.text) or [],
+        "sets": None,
         "clip": _one(options, "clip", _polygons.one),
         "zones": _one(options, "zones", _polygons.one),
         "radius": _one(options, "radius", check.number),
@@ -71,6 +73,22 @@ def job(options: Mapping[str, Any], kind: type = JobOptions) -> Spec:
         **added_columns(options),
         **arguments(options),
     }
+
+
+def selection(options: Mapping[str, Any]) -> Spec:
+    """A job that writes points. It has the options of any other, less the cells."""
+    options = given(options, SelectionOptions)
+    sets = [(name, _expression(f"set[{name!r}]", value)) for name, value in check.mapping("set", options.pop("set", {}))]
+    return {**job({**options, "cell": ()}), "sets": sets}
+
+
+def _expression(name: str, value: object) -> str:
+    """A number is an expression too."""
+    if isinstance(value, str):
+        return value
+    if not isinstance(value, Real):
+        raise check.wrong(name, "an expression or a number", value)
+    return repr(float(value)).replace("inf", "1 / 0")
 
 
 def map(options: Mapping[str, Any]) -> Spec:

@@ -9,10 +9,10 @@ from typing import Any
 #: The options that are keywords of the same name.
 KEYWORDS = """axes bounds buffers cell checkpoint checkpoint-every clip
     cog compress crs decode derive device dtype fill first-index like nodata split
-    ground keep kernel lookup memory narrow origin radius scale segment shape threads timeline where wrap
+    ground keep kernel lookup memory narrow origin radius scale segment set shape threads timeline where wrap
     zones""".split()  # noqa: SIM905
 RENAMED = {"param": "params", "stat": "stats", "table": "tables"}
-DICTIONARIES = {"derive", "param", "table"}
+DICTIONARIES = {"derive", "param", "set", "table"}
 #: The options of reading that take a value, which are keywords of `Files`.
 READING = {"columns", "decimal", "raw"}
 

@@ -20,8 +20,10 @@ __all__ = [
     "JobOptions",
     "KernelOptions",
     "MapOptions",
+    "PointsOptions",
     "Progress",
     "RasterOptions",
+    "SelectionOptions",
     "SessionOptions",
     "ThinOptions",
 ]
@@ -65,6 +67,20 @@ class CellOptions(TypedDict, total=False):
     ground: Raster | None
     crs: Any
     wrap: str | Sequence[str] | None
+    derive: Mapping[str, str] | None
+    lookup: Raster | Sequence[Raster] | None
+    tables: Mapping[str, ArrayLike | Path] | None
+
+
+class SelectionOptions(TypedDict, total=False):
+    """Which points are written, and with what values."""
+
+    set: Mapping[str, str | float] | None
+    bounds: Sequence[float] | None
+    where: str | Sequence[str] | None
+    clip: Polygons | None
+    ground: Raster | None
+    crs: Any
     derive: Mapping[str, str] | None
     lookup: Raster | Sequence[Raster] | None
     tables: Mapping[str, ArrayLike | Path] | None
@@ -115,6 +131,10 @@ class GridOptions(JobOptions, SessionOptions, total=False):
 
 class ThinOptions(CellOptions, SessionOptions, total=False):
     """All the options of `thin`."""
+
+
+class PointsOptions(SelectionOptions, SessionOptions, total=False):
+    """All the options of `points`."""
 
 
 class MapOptions(KernelOptions, SessionOptions, total=False):

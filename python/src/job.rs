@@ -43,6 +43,8 @@ struct JobSpec {
     wrap: Option<Vec<String>>,
     stats: Vec<String>,
     filters: Vec<String>,
+    /// Only a job that writes points has a list of them, and it has no cells.
+    sets: Option<Vec<(String, String)>>,
     radius: Option<f64>,
     fill: usize,
     first_index: u64,
@@ -54,6 +56,7 @@ impl JobSpec {
     /// `like` has the cells, if they are those of a raster, or are zones.
     fn job(self, like: Option<gridfold::Job>) -> gridfold::Result<gridfold::Job> {
         use gridfold::Job;
+        let like = if self.sets.is_some() { Some(Job::points()) } else { like };
         let job = like.unwrap_or_else(|| self.shape.map_or_else(|| Job::cells(self.cell), Job::shape));
         let job = self.bounds.into_iter().fold(job.fill(self.fill).first_index(self.first_index), Job::bounds);
         let job = self.axes.into_iter().fold(self.origin.into_iter().fold(job, Job::origin), Job::axes);
@@ -61,6 +64,9 @@ impl JobSpec {
         let job = self.resident.into_iter().fold(job, Job::resident);
         let job = self.stats.iter().try_fold(self.radius.into_iter().fold(job, Job::radius), |job, s| job.stat(s))?;
         let job = self.filters.iter().try_fold(job, |job, condition| job.filter(condition))?;
+        if let Some(sets) = self.sets {
+            return sets.iter().try_fold(job, |job, (name, expression)| job.set(name, expression));
+        }
         job.axis_names()?;
         let ranges = |tile: Vec<(usize, usize)>| Vec::from_iter(tile.into_iter().map(|(start, end)| start..end));
         self.tile.map(ranges).into_iter().try_fold(job, Job::tile)

@@ -68,6 +68,15 @@ struct ThinSpec {
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
+struct PointsSpec {
+    outputs: Vec<PathBuf>,
+    scales: Option<[f64; 3]>,
+    timeline: Option<PathBuf>,
+    dry_run: bool,
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
 struct SegmentsSpec {
     columns: Vec<String>,
     points: Option<usize>,
@@ -235,6 +244,31 @@ impl Session {
             let indexes = session.thin_to_device(&job, &keep, points)?;
             outputs.write_report(report_of(session))?;
             Ok(DeviceResult(indexes))
+        })
+    }
+
+    /// Returns the report, or for a dry run the plan, and the writers' notes.
+    fn points(
+        &self,
+        py: Python<'_>,
+        job: &Job,
+        spec: PointsSpec,
+        input: Input,
+        progress: Option<Py<PyAny>>,
+    ) -> Outcome<(String, Vec<String>)> {
+        let job = job.job.clone();
+        let inputs = input.files();
+        self.fold(py, None, input, progress, move |session, points, control| {
+            let timeline = TimelineFile::new(spec.timeline);
+            let job = timeline.attach(control.apply(job), gridfold::Job::timeline);
+            let outputs = Outputs::new(&spec.outputs)?.cancel(&control.cancel);
+            let outputs = spec.scales.into_iter().fold(outputs, Outputs::scales);
+            let outputs = timeline.add_to(outputs, inputs.as_deref())?;
+            if spec.dry_run {
+                return Ok((reports::plan(&session.plan_points(&job, points, &outputs)?), Vec::new()));
+            }
+            let written = session.write_points(&job, points, &outputs)?;
+            Ok((reports::json(&written.report), written.notes))
         })
     }
 

@@ -138,6 +138,12 @@ fn thin(mut session: Session, setup: &Setup<'_>, files: &Files) -> Result<Outcom
     Outcome::new(&session, thinned.indexes().iter().copied().chain(written).collect())
 }
 
+fn points(mut session: Session, setup: &Setup<'_>, files: &Files) -> Result<Outcome> {
+    let job = set_up!(Job::points().bounds(setup.bounds).filter("index % 3 > 0")?.set("z", setup.column())?, setup);
+    session.write_points(&job, files, &Outputs::new([setup.folder.path("points.laz")])?)?;
+    Outcome::new(&session, setup.folder.read("points.laz").into_iter().map(u64::from).collect())
+}
+
 fn accumulator(session: Session, setup: &Setup<'_>, files: &Files) -> Result<Outcome> {
     let mut accumulator = Accumulator::new(session, &setup.statistics()?)?;
     accumulator.push(files)?;
@@ -215,10 +221,11 @@ struct Kind {
 
 const EITHER: &[&str] = &["cpu", "cuda"];
 
-const KINDS: [Kind; 8] = [
+const KINDS: [Kind; 9] = [
     Kind { name: "grid", run: grid, devices: EITHER, has_bounds: true },
     Kind { name: "bounds pass", run: grid_after_bounds_pass, devices: EITHER, has_bounds: false },
     Kind { name: "thin", run: thin, devices: EITHER, has_bounds: true },
+    Kind { name: "points", run: points, devices: &["cpu"], has_bounds: true },
     Kind { name: "accumulator", run: accumulator, devices: EITHER, has_bounds: true },
     Kind { name: "reducer", run: reducer, devices: &["cpu"], has_bounds: true },
     Kind { name: "map", run: map, devices: EITHER, has_bounds: false },
@@ -360,7 +367,8 @@ fn every_kind_of_job_records_a_timeline() {
         case.run(&setup, &case.site.files());
         let stages: &[&str] = if case.device == "cuda" { &["fill", "GPU copy", "GPU kernel"] } else { &["read and "] };
         assert_says(json(&setup.timeline), stages);
-        assert_eq!(json(&setup.timeline).contains("read and pick"), case.kind.name == "thin");
+        let picks_on_host = case.kind.name == "thin" || (case.kind.name, case.device) == ("points", "cpu");
+        assert_eq!(json(&setup.timeline).contains("read and pick"), picks_on_host);
     });
 }
 

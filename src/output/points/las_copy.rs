@@ -47,10 +47,12 @@ pub(super) fn write(
         stored.len() == inputs.len() && stored.iter().all(|input| input.fields().as_ref() == Some(first))
     });
     let shape = Shape::Records { files: inputs, inputs: &ends, fields: fields.as_deref() };
-    let outlines = Vec::from_iter(copies.iter().map(|copy| copy.outline(crs, notes)));
+    // A file's outline is made again when it is written, so that thousands are not held at once.
+    copies.iter().for_each(|copy| drop(copy.outline(crs, notes)));
+    let outline = |file: usize| copies[file].outline(crs, &mut Vec::new());
     let las = LasFiles::new(is_compressed, files.reader.plan.threads)?;
     let convert = |file: usize, picked| copies[file].converted(picked);
-    files.write(shape, convert, |file, batches, sink| las.write(outlines[file].clone(), batches, sink))
+    files.write(shape, convert, |file, batches, sink| las.write(outline(file), batches, sink))
 }
 
 impl<'a> LasCopy<'a> {

@@ -65,7 +65,7 @@ impl Records {
     }
 }
 
-const APART: &str = "write them apart, as with -o 'out/{name}.laz', or write .parquet or .ply";
+const APART: &str = "write them apart, with {name} in the output's name; or write .parquet or .ply";
 
 fn unlike(a: &StoredLas<'_>, b: &StoredLas<'_>, what: &str) -> Error {
     Error::input(format!("{} and {} {what}", a.path.display(), b.path.display())).help(APART)

@@ -52,7 +52,7 @@ impl SetField {
         }
         if let Some(input) = inputs.iter().find(|input| input.extra_bytes.iter().any(|field| field.name == name)) {
             let cause = format!("{} has extra bytes of that name, which are not one column", input.path.display());
-            return Err(refusal(cause).help("choose another name; `gridfold info` lists the columns"));
+            return Err(refusal(cause).help("set one of their elements, or choose another name"));
         }
         Ok(Self::Extra { name: name.into(), slot: FieldSlot::plain(0, Dtype::F64), is_new: true })
     }
