@@ -78,7 +78,9 @@ def job(options: Mapping[str, Any], kind: type = JobOptions) -> Spec:
 def selection(options: Mapping[str, Any]) -> Spec:
     """A job that writes points. It has the options of any other, less the cells."""
     options = given(options, SelectionOptions)
-    sets = [(name, _expression(f"set[{name!r}]", value)) for name, value in check.mapping("set", options.pop("set", {}))]
+    sets = [
+        (name, _expression(f"set[{name!r}]", value)) for name, value in check.mapping("set", options.pop("set", {}))
+    ]
     return {**job({**options, "cell": ()}), "sets": sets}
 
 

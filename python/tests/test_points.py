@@ -94,7 +94,9 @@ def test_a_generator_is_written_as_its_table_is(name, tmp_path):
     files = []
     for points in (table, (table[start : start + 20] for start in range(0, 90, 20))):
         with pytest.warns(UserWarning, match="`label` is not numeric"):
-            assert gridfold.points(points, bounds=(10, 0, 50, 2), set={"n": "index"}, output=tmp_path / name)["kept"] == 40
+            assert (
+                gridfold.points(points, bounds=(10, 0, 50, 2), set={"n": "index"}, output=tmp_path / name)["kept"] == 40
+            )
         files.append((tmp_path / name).read_bytes())
     assert files[0] == files[1]
 
@@ -104,7 +106,11 @@ def test_a_dry_run_and_mistakes_write_nothing(tmp_path):
     plan = gridfold.points(tmp_path / "in.las", output=tmp_path / "out/{name}.laz", dry_run=True, device="cpu")
     assert plan.passes == 1
     assert gridfold.points(tmp_path / "in.las", where="index < 5", output=[])["kept"] == 5
-    mistakes = [({"set": {"z": None}}, "an expression or a number"), ({"cell": 1}, "cell"), ({"set": {"z": "zz"}}, "zz")]
+    mistakes = [
+        ({"set": {"z": None}}, "an expression or a number"),
+        ({"cell": 1}, "cell"),
+        ({"set": {"z": "zz"}}, "zz"),
+    ]
     for options, phrase in mistakes:
         with pytest.raises((gridfold.UsageError, TypeError), match=phrase):
             gridfold.points(tmp_path / "in.las", output=tmp_path / "out.las", **options)
