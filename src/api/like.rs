@@ -34,7 +34,7 @@ impl Job {
         let highs = axes.iter().map(|axis| axis.edge(axis.cells()));
         let bounds = Vec::from_iter(geometry.corner().into_iter().chain(highs));
         let mut job = job.bounds(bounds).axes(axes.iter().map(Axis::name));
-        job.spec.derived.cells_from = crs.map(|crs| (name.into(), crs.clone()));
+        job.spec.derived.cells_from = Some((name.into(), crs.cloned()));
         job
     }
 }

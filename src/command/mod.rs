@@ -5,6 +5,7 @@ mod cache;
 mod checkpoint;
 mod devices;
 mod grid;
+mod ground;
 mod info;
 mod inputs;
 mod merge;
@@ -28,6 +29,7 @@ const EXAMPLES: &str = "Examples:
   gridfold grid tiles/ --cell 0.5 --stat 'dtm=min(z where classification == 2)' -o dtm.tif
   gridfold thin scan.laz --cell 0.25 --keep highest -o thin.laz
   gridfold points tiles/ --ground dtm.tif --set z=height -o 'normalised/{name}.laz'
+  gridfold ground raw/ -o 'classified/{name}.laz' -o dtm.tif --cell 0.5
   gridfold merge north.gridfold south.gridfold -o all.tif
   gridfold info scan.laz
 
@@ -46,6 +48,7 @@ enum Command {
     Grid(Box<grid::Options>),
     Thin(Box<thin::Options>),
     Points(Box<points::Options>),
+    Ground(Box<ground::Options>),
     Merge(Box<merge::Options>),
     Info(Box<info::Options>),
     Bench(Box<bench::Options>),
@@ -67,6 +70,7 @@ fn dispatch(command: Command) -> Result<()> {
         Command::Grid(options) => grid::run(&options),
         Command::Thin(options) => thin::run(&options),
         Command::Points(options) => points::run(&options),
+        Command::Ground(options) => ground::run(&options),
         Command::Merge(options) => merge::run(&options),
         Command::Bench(options) => bench::run(&options),
         Command::Cache(options) => cache::run(&options),

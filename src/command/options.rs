@@ -22,7 +22,7 @@ pub fn numbers(text: &str) -> Result<List<f64>> {
     text.split(',').map(number).collect::<Result<_>>().map(List)
 }
 
-fn shape(text: &str) -> Result<List<usize>> {
+pub fn shape(text: &str) -> Result<List<usize>> {
     text.split(['x', 'X', '×', ',']).map(|word| Ok(human::parse_count(word)? as usize)).collect::<Result<_>>().map(List)
 }
 
@@ -161,7 +161,7 @@ pub struct Cells {
 }
 
 /// The values of the raster in `--like` are not used, so a saved state is opened in this little memory.
-const LIKE_MEMORY: u64 = 32 << 20;
+pub const LIKE_MEMORY: u64 = 32 << 20;
 
 impl Cells {
     /// `usual` is the size of a cell where none is given, if the command has such a thing.

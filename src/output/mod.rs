@@ -4,6 +4,7 @@ mod compression;
 mod csv;
 mod deflate;
 mod geotiff;
+mod kinds;
 mod npy;
 #[cfg(feature = "parquet")]
 mod parquet;

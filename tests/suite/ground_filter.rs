@@ -7,7 +7,7 @@ use crate::support::assert_says;
 use crate::support::scene::{Scene, random};
 
 fn classes_of(filter: GroundFilter, points: &dyn Points) -> Vec<u8> {
-    Session::cpu().ground_classes(&Job::cell(1.0), &filter, points).unwrap()
+    Session::cpu().ground_classes(&Job::points(), &filter, points).unwrap()
 }
 
 /// A small window keeps a test quick.
@@ -72,7 +72,7 @@ fn only_last_returns_that_are_not_noise_and_pass_the_filters_are_ground() {
     for (name, values) in ["return_number", "number_of_returns", "classification", "withheld"].iter().zip(&fields) {
         points = points.with(name, values).unwrap();
     }
-    let job = Job::cell(1.0).filter("classification != 9").unwrap();
+    let job = Job::points().filter("classification != 9").unwrap();
     for mut session in ways_to_run() {
         let classes = session.ground_classes(&job, &quick(), &points).unwrap();
         assert_eq!(classes, Vec::from_iter(each_point().map(|&(_, class)| class)));
@@ -92,7 +92,7 @@ fn every_device_thread_count_and_limit_gives_the_same_classes() {
     assert!(errors(&scene, &expected)[0] < 0.1 && expected.contains(&1));
     let limited = ways_to_run().into_iter().map(|session| session.memory(3 << 20));
     for mut session in ways_to_run().into_iter().skip(1).chain(limited).chain([Session::cpu().threads(5)]) {
-        let classes = session.ground_classes(&Job::cell(1.0), &filter, &scene.columns()).unwrap();
+        let classes = session.ground_classes(&Job::points(), &filter, &scene.columns()).unwrap();
         assert!(classes == expected, "{session:?}");
     }
 }
@@ -133,7 +133,7 @@ fn a_stray_point_far_away_changes_nothing_and_costs_no_bounding_box() {
     scene.push([-200_000.0, 300_000.0, 0.0], true);
     scene.push([f64::NAN, 3.0, 0.0], false);
     scene.push([3.0, 3.0, f64::NEG_INFINITY], false);
-    let classes = Session::cpu().memory(64 << 20).ground_classes(&Job::cell(1.0), &quick(), &scene.columns()).unwrap();
+    let classes = Session::cpu().memory(64 << 20).ground_classes(&Job::points(), &quick(), &scene.columns()).unwrap();
     assert_eq!(classes, [&near[..], &[2, 1, 1]].concat());
 }
 
@@ -153,15 +153,15 @@ fn a_filter_that_cannot_run_says_why() {
     let failure = |filter: GroundFilter, job: Job, points: &dyn Points| {
         Session::cpu().memory(4 << 20).ground_classes(&job, &filter, points).unwrap_err()
     };
-    let refusal = |filter| failure(filter, Job::cell(1.0), &scene.columns());
+    let refusal = |filter| failure(filter, Job::points(), &scene.columns());
     assert_says(refusal(quick().cell(0.0)), &["cell must be a positive number"]);
     assert_says(refusal(quick().slope(f64::NAN)), &["slope must be 0 or more"]);
     assert_says(refusal(quick().cell(0.01)), &["up to 256", "600 cells of 0.01"]);
     assert_says(refusal(quick().window(250.0)), &["of memory for this window"]);
     let flat = Columns::new().with("x", &scene.x).unwrap().with("y", &scene.y).unwrap();
-    assert_says(failure(quick(), Job::cell(1.0), &flat), &["`z`"]);
+    assert_says(failure(quick(), Job::points(), &flat), &["`z`"]);
 
     let cancel = Cancel::new();
     cancel.cancel();
-    assert_eq!(failure(quick(), Job::cell(1.0).cancel(&cancel), &scene.columns()).kind(), ErrorKind::Cancelled);
+    assert_eq!(failure(quick(), Job::points().cancel(&cancel), &scene.columns()).kind(), ErrorKind::Cancelled);
 }

@@ -27,7 +27,7 @@ use crate::util::cancel::Cancel;
 use crate::util::error::{Error, Result};
 use crate::util::file_sets::{MadeFolders, expect_apart};
 
-const EXTENSIONS: &[&str] = &[
+pub(in crate::output) const EXTENSIONS: &[&str] = &[
     "las",
     #[cfg(feature = "laz")]
     "laz",

@@ -22,6 +22,7 @@ mod tables;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+pub(super) use group::EXTENSIONS;
 use group::Groups;
 pub(super) use names::is_pattern;
 use reader::{Kept, PointReader};

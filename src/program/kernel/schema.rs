@@ -26,7 +26,7 @@ pub(crate) struct Derivations {
     pub expressions: Vec<Named>,
     pub tables: Vec<(String, Table)>,
     /// The name and the system of the raster that the job's cells were taken from, which the points must share.
-    pub cells_from: Option<(String, Crs)>,
+    pub cells_from: Option<(String, Option<Crs>)>,
     pub clip: Option<Polygons>,
     pub zones: Option<Polygons>,
 }
@@ -62,7 +62,7 @@ impl Derivations {
     pub(super) fn expect_crs(&self, of_points: Option<&Crs>) -> Result<()> {
         self.polygons().try_for_each(|polygons| polygons.expect_crs(of_points))?;
         if let Some((name, crs)) = &self.cells_from {
-            expect_crs(name, "the model for the cells", Some(crs), of_points)?;
+            expect_crs(name, "the model for the cells", crs.as_ref(), of_points)?;
         }
         if let Some(ground) = &self.ground {
             expect_crs(&ground.name, ground.role, ground.crs.as_ref(), of_points)?;

@@ -10,7 +10,7 @@ use crate::util::error::Result;
 pub(super) const CANDIDATE: &str = "\"the ground filter's candidate\"";
 pub(super) const SURFACE: &str = "\"the ground filter's surface\"";
 pub(super) const TOLERANCE: &str = "\"the ground filter's tolerance\"";
-pub(crate) const IS_GROUND: &str = "\"the ground filter's verdict\"";
+pub(super) const IS_GROUND: &str = "\"the ground filter's verdict\"";
 pub(crate) const CLASS: &str = "\"the ground filter's class\"";
 
 /// Greater heights are some other program's way to say that there is none, and would overflow an `f32`.

@@ -16,6 +16,7 @@ mod morphology;
 mod objects;
 mod outliers;
 mod patch;
+mod products;
 mod steps;
 mod store;
 mod tolerance;
@@ -23,10 +24,11 @@ mod tolerance;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub(crate) use columns::{CLASS, IS_GROUND};
+pub(crate) use columns::CLASS;
 pub use filter::GroundFilter;
 use filter::Settings;
 use lowest::Lowest;
+pub(crate) use products::{Products, has_cells, points_job, terrain_job};
 use store::{Room, Tiles};
 
 use crate::engine::{Choice, Devices, Goal, GridRun, JobSpec, Scan};
@@ -34,11 +36,12 @@ use crate::geometry::{Axis, Division, Geometry};
 use crate::grid::Report;
 use crate::plan::Plan;
 use crate::program::expr::{parse_expression, parse_statistics};
-use crate::program::kernel::{LookupBand, LookupGrid};
-use crate::source::points::{Cloud, Size};
+use crate::program::kernel::{Derivations, LookupBand, LookupGrid};
+use crate::source::points::{Cloud, Size, find_column};
+use crate::source::polygons::Bounds;
 use crate::source::raster::Values;
 use crate::source::raster::tiled::{TILE_SIDE, TiledValues};
-use crate::util::error::Result;
+use crate::util::error::{Error, Result};
 use crate::util::exact::decimal;
 use crate::util::{host, human};
 
@@ -57,10 +60,14 @@ impl<'a> Classifier<'a> {
     pub(crate) fn new(
         filter: &GroundFilter,
         job: &JobSpec,
-        bounds: Option<[f64; 4]>,
+        bounds: Option<Bounds>,
         points: &'a dyn Cloud,
     ) -> Result<Self> {
         let stats = points.stats();
+        if stats.once {
+            return Err(Error::usage("these points can be read only once, and the ground filter reads them twice")
+                .help("give it arrays or files"));
+        }
         let settings = filter.in_units_of(stats.crs.as_ref())?;
         let mut job = job.clone();
         columns::add_candidate(&mut job, &points.schema())?;
@@ -68,13 +75,10 @@ impl<'a> Classifier<'a> {
         let mut lowest = JobSpec::new(Division::Cell(vec![settings.cell]), &[]);
         lowest.cells.origin = Some(vec![0.0; 2]);
         let reach = settings.steps.reach() as f64 * settings.cell;
-        let widened =
-            bounds.map(|[west, south, east, north]| vec![west - reach, south - reach, east + reach, north + reach]);
-        // With no points, a grid can be anywhere.
-        lowest.cells.bounds = if stats.size == Size::Exactly(0) { Some(vec![0.0, 0.0, 1.0, 1.0]) } else { widened };
+        lowest.cells.bounds = bounds_to_read(points, bounds, reach);
         lowest.statistics = parse_statistics("min(z)")?;
         lowest.filters = vec![parse_expression(columns::CANDIDATE)?];
-        lowest.derived = job.derived.clone();
+        lowest.derived = Derivations { clip: None, ..job.derived.clone() };
         lowest.first_index = job.first_index;
         lowest.resident = Some(false);
         lowest.monitor = job.monitor.clone();
@@ -93,13 +97,13 @@ impl<'a> Classifier<'a> {
         Ok(plan)
     }
 
-    /// The job with the columns [`IS_GROUND`] and [`CLASS`], for which no point is ground. It serves for checks.
+    /// The job with the filter's columns, for which no point is ground. It serves for checks.
     pub(crate) fn job_with_no_ground(&self) -> Result<JobSpec> {
         let room = Room { bytes: 0, is_limit: false };
         self.job_with(Tiles::new(Default::default(), 1, &self.job.monitor).make("", room, |(), _| {})?)
     }
 
-    /// The job with the columns [`IS_GROUND`] and [`CLASS`], and the account of the work so far.
+    /// The job with the filter's columns, and the account of the work so far.
     pub(crate) fn run(&self, devices: &mut Devices) -> Result<(JobSpec, Report)> {
         let monitor = &self.job.monitor;
         let steps = &self.settings.steps;
@@ -153,6 +157,23 @@ impl<'a> Classifier<'a> {
         columns::add_classes(&mut job, &self.points.schema())?;
         Ok(job)
     }
+}
+
+/// The bounds of the job that finds the lowest points: what is within `reach` of the `wanted` box. `None` if the whole
+/// cloud's grid is no larger.
+fn bounds_to_read(points: &dyn Cloud, wanted: Option<Bounds>, reach: f64) -> Option<Vec<f64>> {
+    // With no points, a grid can be anywhere.
+    if points.stats().size == Size::Exactly(0) {
+        return Some(vec![0.0, 0.0, 1.0, 1.0]);
+    }
+    let [[west, east], [south, north]] = wanted?.map(|[low, high]| [low - reach, high + reach]);
+    let schema = points.schema();
+    let stated_length = |name| {
+        let range = find_column(&schema, name).ok().and_then(|place| points.stated_range(place));
+        range.map_or(f64::INFINITY, |[low, high]| high - low)
+    };
+    let is_smaller = (east - west) * (north - south) < stated_length("x") * stated_length("y");
+    (west < east && south < north && is_smaller).then(|| vec![west, south, east, north])
 }
 
 /// A session's limit is the host's, unless it is known to be a GPU's.

@@ -1,0 +1,31 @@
+//! Sorts the outputs of a job that writes both points and a raster.
+
+use super::{Content, Outputs, WRITERS, points};
+use crate::util::atomic_file::AtomicFile;
+use crate::util::error::Result;
+
+impl Outputs {
+    /// Takes out the results that are in a format of points, with the report and the timeline. The rasters stay.
+    pub(crate) fn split_off_points(&mut self) -> Result<Self> {
+        let of_grids = WRITERS.iter().flat_map(|writer| writer.extensions);
+        let only_of_grids = of_grids.filter(|extension| !points::EXTENSIONS.contains(extension));
+        self.accept(&Vec::from_iter(points::EXTENSIONS.iter().chain(only_of_grids).copied()))?;
+        self.accept_raster_options(2)?;
+
+        let is_taken = |(target, content): &mut (AtomicFile, Content)| match content {
+            Content::Result => points::EXTENSIONS.contains(&target.extension().as_str()),
+            Content::Mosaic => false,
+            Content::Report | Content::Timeline(_) => true,
+        };
+        let mut taken = Self::new([""; 0])?.cancel(&self.cancel);
+        taken.targets = self.targets.extract_if(.., is_taken).collect();
+        taken.patterns = std::mem::take(&mut self.patterns);
+        taken.spared = self.spared_files().into();
+        taken.scales = self.scales;
+        Ok(taken)
+    }
+
+    pub(crate) fn has_results(&self) -> bool {
+        self.results().next().is_some() || !self.patterns.is_empty() || self.split.size.is_some()
+    }
+}
