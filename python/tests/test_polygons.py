@@ -14,7 +14,7 @@ import rasterio
 import shapefile
 import shapely
 from scipy import stats
-from support import command
+from support import command, examples, python
 
 WEST, SOUTH = 700_000, 6_600_000
 
@@ -155,3 +155,8 @@ def test_dask_clips_as_one_machine_does_though_some_parts_miss_the_polygons(tile
         np.testing.assert_array_equal(found[name], expected[name])
     with pytest.raises(gridfold.InputError, match="longitude and latitude"):
         gridfold.dask.grid(parts, clip=shapely.box(3, 46, 4, 47), tile=tile, **job)
+
+
+def test_the_example_in_the_manual(tmp_path):
+    python("\n".join(examples("docs/polygons.md")), folder=tmp_path)
+    assert {"plots.parquet", "site.tif"} <= {path.name for path in tmp_path.iterdir()}

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::support::Folder;
+use crate::support::polygons::{geojson, rectangle};
 use crate::support::survey::{PLAIN, Survey};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -18,6 +19,10 @@ fn folder() -> Folder {
     let tile = survey.write(survey.scatter(500));
     for name in ["tiles/a.laz", "tiles/b.laz", "north/a.laz", "south/a.laz", "scan.laz"] {
         folder.write(name, &tile);
+    }
+    let plots = geojson(&[rectangle([1000, 1000, 4000, 4000]), rectangle([3000, 3000, 9000, 6000])]).to_string();
+    for name in ["site.geojson", "plots.geojson"] {
+        folder.write(name, &plots);
     }
     folder.write("velodyne/0.bin", bytemuck::bytes_of(&[1.5f32, -2.5, 0.3, 0.9]));
     folder.write("dump.bin", bytemuck::bytes_of(&[1.5f64, -2.5, 0.0]));

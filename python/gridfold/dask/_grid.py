@@ -106,6 +106,13 @@ class _Spread:
         return int(math.prod(shape) * self.outline["cell_bytes"])
 
     def merged(self) -> Grid:
+        merged = self._merge_in_a_known_grid()
+        if self.work.spec["clip"] and not merged.report["points"]["used"]:
+            # It fails if the polygons miss the cloud.
+            self.bounds_pass()
+        return merged
+
+    def _merge_in_a_known_grid(self) -> Grid:
         unbounded = not self.work.spec["bounds"]
         needs_whole_grid = self.work.spec["shape"] or self.work.needs.may_read("cell_index")
         if self.outline["reads_index"] or (unbounded and needs_whole_grid):
@@ -120,11 +127,7 @@ class _Spread:
         return self._merge()
 
     def _merge(self) -> Grid:
-        merged = Grid.from_bytes(*self.compute(_tree.state(self.work, self.parts, self.first_indexes())))
-        if self.work.spec["clip"] and not merged.report["points"]["used"]:
-            # It tells whether the polygons miss the cloud.
-            self.bounds_pass()
-        return merged
+        return Grid.from_bytes(*self.compute(_tree.state(self.work, self.parts, self.first_indexes())))
 
     def _nothing(self) -> Any:
         """Points for a tile that no part reaches: an empty table, or the smallest part if that table lacks a name."""

@@ -48,6 +48,10 @@ impl Cloud for WithGaps<'_> {
         self.unpadded().stats()
     }
 
+    fn stated_range(&self, column: usize) -> Option<[f64; 2]> {
+        self.files.stated_range(column)
+    }
+
     fn notes(&self) -> Vec<String> {
         Cloud::notes(self.files)
     }

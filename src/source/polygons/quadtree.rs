@@ -16,9 +16,11 @@ const FINE_LEVEL: u32 = 6;
 const DEEPEST_LEVEL: u32 = 24;
 /// The uniform grid has at most a million squares.
 const DEEPEST_GRID: u32 = 10;
-/// The leaves may have this many words for each edge, and this many more.
+/// The leaves may have this many words for each edge.
 const WORDS_AN_EDGE: usize = 12;
-const SPARE_WORDS: usize = 1 << 16;
+/// Long edges that lie close together need more. They get this many for each edge, as far as the range allows.
+const SPARE_WORDS_AN_EDGE: usize = 64;
+const SPARE_WORDS: [usize; 2] = [1 << 16, 1 << 21];
 
 pub(super) struct Quadtree {
     /// As [`PolygonIndex`](super::PolygonIndex) reads it.
@@ -43,7 +45,7 @@ pub(super) fn build(shapes: &[Shape], bounds: Bounds) -> Quadtree {
         words,
         most_in_a_leaf: 0,
     };
-    let allowance = WORDS_AN_EDGE * all.len() + SPARE_WORDS;
+    let allowance = WORDS_AN_EDGE * all.len() + (SPARE_WORDS_AN_EDGE * all.len()).clamp(SPARE_WORDS[0], SPARE_WORDS[1]);
     builder.words[0] = builder.add(all, Square::default(), allowance);
 
     let Builder { words, most_in_a_leaf, .. } = builder;
