@@ -132,7 +132,7 @@ fn cells(report: &Report, crs: Option<&Crs>) -> String {
         .map(|unit| format!(" {unit}"))
         .unwrap_or_default();
     if report.grid.axes == [ZONE_AXIS] {
-        return format!("{} zones: ", shape[0]);
+        return format!("{} {}: ", shape[0], if report.grid.shape == [1] { "zone" } else { "zones" });
     }
     format!("{} cells of {}{unit}: ", shape.join(" × "), sizes.join(" × "))
 }

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::geometry::Geometry;
 use crate::grid::MemoryUse;
+use crate::program::kernel::ZONE_AXIS;
 use crate::util::human;
 
 /// What a job would do and take. It prints as a table.
@@ -124,6 +125,10 @@ impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for axis in self.geometry.axes() {
             let cells = human::count(axis.cells() as u64);
+            if axis.name() == ZONE_AXIS {
+                writeln!(f, "zones   {cells}")?;
+                continue;
+            }
             let low = axis.edge(0);
             let high = axis.edge(axis.cells());
             writeln!(f, "{:<7} {cells} cells of {}, from {low} to {high}", axis.name(), axis.cell())?;

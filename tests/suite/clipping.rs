@@ -92,6 +92,24 @@ fn the_mask_comes_after_the_fill_and_is_in_every_output_on_every_device() {
 }
 
 #[test]
+fn a_tin_and_its_slope_are_masked_where_they_span_a_hole() {
+    let mut random = fastrand::Rng::with_seed(4);
+    let shape = island(&mut random, [5000, 5000], 4000, 9);
+    let mut places = places(&mut random, 1200);
+    let job = Job::cell(4.0).bounds([0.0, 0.0, 100.0, 100.0]).stat("dtm=tin(z, 40), slope(dtm)").unwrap();
+    let folder = Folder::new();
+    let files = |name, places: &[[i64; 3]]| Files::open([folder.write(name, PLAIN.of(&in_units(places)))]).unwrap();
+    let clipped = agreed(&job.clone().clip(&polygons(std::slice::from_ref(&shape))), &files("all.las", &places));
+
+    places.retain(|&[x, y, _]| holds(&shape, [x, y]));
+    let unmasked = totals(&Session::cpu().run(&job, &files("inside.las", &places)).unwrap());
+    assert!(!unmasked[12 * 25 + 12].is_nan());
+    let is_inside = |cell: i64| holds(&shape, [cell % 25, cell / 25 % 25].map(|along| 400 * along + 200));
+    let expected = Vec::from_iter((0..).zip(unmasked).map(|(cell, value)| if is_inside(cell) { value } else { NAN }));
+    assert_values(&totals(&clipped), &expected);
+}
+
+#[test]
 fn with_no_bounds_the_grid_is_what_the_points_and_the_polygons_share_however_the_files_are_cut() {
     let folder = Folder::new();
     let survey = Survey { format: 6, compressed: true, ..PLAIN };

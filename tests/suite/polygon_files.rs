@@ -55,6 +55,7 @@ fn a_file_that_is_not_polygons_gets_an_error_with_the_cause() {
     let line = r#"{"type": "Feature", "geometry": {"type": "LineString", "coordinates": [[0, 0], [1, 1]]}}"#;
     for (name, content, phrase) in [
         ("a.json", &SQUARE[..40], "line 1 column 40"),
+        ("a.json", r#"{"type": "Feature", "properties": {"a": NaN}}"#, "write null"),
         ("a.json", "", "no polygons"),
         ("a.json", r#"{"type": "FeatureCollection", "features": []}"#, "no polygons"),
         ("a.json", r#"{"rings": []}"#, "no `type`"),

@@ -132,6 +132,7 @@ fn what_needs_cells_is_refused_by_name() {
         ("--cell 1 -o -", "cannot be used with '--cell"),
         ("--checkpoint saved.gridfold -o -", "cannot have a checkpoint"),
         ("-o out.tif", ".csv, .parquet or .geojson"),
+        ("--split 10 -o '{x}_{y}.tif'", "cannot be split"),
         ("-o out.gridfold", "has no state"),
         ("-o plots.geojson", "plots.geojson"),
     ] {

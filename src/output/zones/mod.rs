@@ -66,8 +66,12 @@ impl Outputs {
 
     /// Fails unless each output is in a format that has rows.
     pub(super) fn accept_zones(&self) -> Result<()> {
+        self.expect_no_patterns()?;
+        if self.split.size.is_some() {
+            return Err(Error::usage("zones give one table, which cannot be split").help("leave out --split"));
+        }
         let Some(target) = self.results().find(|target| writer_for(&target.extension()).is_none()) else {
-            return Ok(());
+            return self.accept_raster_options(1);
         };
         let headline = format!("cannot write {}", target.path.display());
         if target.extension() == crate::grid::saved::EXTENSION {

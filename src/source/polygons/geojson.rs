@@ -57,7 +57,7 @@ pub(super) fn read(text: &str) -> Result<(Vec<Shape>, Layer)> {
     let mut objects = serde_json::Deserializer::from_str(text).into_iter::<Object>();
     let mut start = 0;
     while let Some(object) = objects.next() {
-        let mut object = object.map_err(not_geojson)?;
+        let mut object = object.map_err(|fault| at_fault(&fault, text))?;
         if let Some(stated) = object.crs.take() {
             crs = Some(crs_of(&stated)?);
         }
@@ -66,7 +66,8 @@ pub(super) fn read(text: &str) -> Result<(Vec<Shape>, Layer)> {
             Some("Feature") => features.push(object),
             Some("Topology") => return Err(not_geojson("it is TopoJSON")),
             Some(_) => {
-                let geometry = serde_json::from_str(&text[start..objects.byte_offset()]).map_err(not_geojson)?;
+                let own = &text[start..objects.byte_offset()];
+                let geometry = serde_json::from_str(own).map_err(|fault| at_fault(&fault, own))?;
                 features.push(Object { geometry, kind: None, ..object });
             }
             None => return Err(not_geojson("it has no `type`")),
@@ -83,6 +84,19 @@ fn not_geojson(cause: impl fmt::Display) -> Error {
     Error::input("it is not valid GeoJSON")
         .because(format!("{:.200}", cause.to_string()))
         .help("correct it there, or export the polygons again as GeoJSON or a Shapefile")
+}
+
+/// The error for a fault in `text`, with what stands around it.
+fn at_fault(fault: &serde_json::Error, text: &str) -> Error {
+    const AROUND: usize = 24;
+    let line = text.lines().nth(fault.line().saturating_sub(1)).unwrap_or_default().as_bytes();
+    let near = &line[fault.column().saturating_sub(AROUND).min(line.len())..line.len().min(fault.column() + AROUND)];
+    let near = String::from_utf8_lossy(near);
+    let error = not_geojson(fault).because(format!("it is near `{}`", near.trim()));
+    if near.contains("NaN") || near.contains("Infinity") {
+        return error.help("JSON has no NaN or Infinity; write null in their place");
+    }
+    error
 }
 
 /// `number` counts the features from 1.
