@@ -55,7 +55,7 @@ pub use api::{
 pub use backend::cuda::{DeviceInfo, devices, search_for_nvrtc_in};
 pub use bench::{Bench, BenchLimits, BenchReport, BenchSetting, BenchStage};
 pub use geometry::{Axis, Geometry};
-pub use grid::{Counts, Decoded, Grid, GridReport, MemoryUse, Report, Thinned};
+pub use grid::{Counts, Decoded, Encoded, Grid, GridReport, MemoryUse, Report, Thinned};
 /// The version of ndarray that this crate's arrays are from.
 pub use ndarray;
 pub use output::{Compression, Outputs};

@@ -1,11 +1,11 @@
-//! The least that a job could take: only decoding, only reading, or only opening the GPU.
+//! The least that a job could take: only decoding, only decoding and encoding, only reading, or only opening the GPU.
 
 use std::fs::File;
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::io::{BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use laz::{DecompressionSelection, LasZipDecompressor, LazVlr, ParLasZipDecompressor};
+use laz::{DecompressionSelection, LasZipCompressor, LasZipDecompressor, LazVlr, ParLasZipDecompressor};
 use rayon::prelude::*;
 use serde_json::json;
 
@@ -54,6 +54,37 @@ pub fn decode_laz_files(paths: &[PathBuf]) -> Answer {
     };
     let started = Instant::now();
     let points = paths.par_iter().with_max_len(1).map(decode).sum::<las::Result<usize>>()?;
+    Ok(json!({"seconds": started.elapsed().as_secs_f64(), "points": points}))
+}
+
+/// Decodes every field of many files and encodes them again, into files of the same names in the folder `to`.
+///
+/// Each core takes a file at a time, through a buffer that stays in the cache. The header is copied as it is.
+pub fn recode_laz_files(paths: &[PathBuf], to: &Path) -> Answer {
+    const BATCH: usize = 1000;
+    let recode = |path: &PathBuf| -> las::Result<usize> {
+        let (mut file, vlr, points) = open_laz(path)?;
+        let mut header = vec![0; file.stream_position()? as usize];
+        file.rewind()?;
+        file.read_exact(&mut header)?;
+        let mut out = BufWriter::with_capacity(1 << 20, File::create(to.join(path.file_name().unwrap_or_default()))?);
+        out.write_all(&header)?;
+        let stride = vlr.items_size() as usize;
+        let mut decoder = LasZipDecompressor::new(file, vlr.clone())?;
+        let mut encoder = LasZipCompressor::new(out, vlr)?;
+        let mut records = vec![0; BATCH * stride];
+        for first in (0..points).step_by(BATCH) {
+            let records = &mut records[..BATCH.min(points - first) * stride];
+            decoder.decompress_many(records)?;
+            encoder.compress_many(records)?;
+        }
+        encoder.done()?;
+        encoder.into_inner().flush()?;
+        Ok(points)
+    };
+    let started = Instant::now();
+    std::fs::create_dir_all(to)?;
+    let points = paths.par_iter().with_max_len(1).map(recode).sum::<las::Result<usize>>()?;
     Ok(json!({"seconds": started.elapsed().as_secs_f64(), "points": points}))
 }
 

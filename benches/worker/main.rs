@@ -40,6 +40,10 @@ enum Request {
     BareLazFiles {
         paths: Vec<PathBuf>,
     },
+    RecodeLazFiles {
+        paths: Vec<PathBuf>,
+        to: PathBuf,
+    },
     DropColour {
         path: PathBuf,
         to: PathBuf,
@@ -69,6 +73,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             Request::Memory { step } => holder.take(step),
             Request::BareLaz { path } => bare::decode_laz(&path),
             Request::BareLazFiles { paths } => bare::decode_laz_files(&paths),
+            Request::RecodeLazFiles { paths, to } => bare::recode_laz_files(&paths, &to),
             Request::DropColour { path, to } => tiles::drop_colour(&path, &to),
             Request::BareRead { path, times } => bare::read(&path, times),
             Request::BareContext => bare::context(),

@@ -2,15 +2,11 @@
 //
 // src/source/formats/las/device_decoder.rs defines the job:
 //   GF_LAZ_COLUMNS(EACH)  EACH(number, type, name in `Fields`)
-//   GF_LAZ_LAYERS         a bit for each layer that those columns are in
 //   GF_LAZ_WARPS          how many warps a processor should have room for
 //   GF_LAZ_POINTWISE      whether there may be chunks of formats 0 to 3
 //   GF_LAZ_LAYERED        whether there may be chunks of formats 6 to 10
 
 namespace laz {
-
-// In the order of the file. A pointwise chunk has only the first, which then holds everything.
-enum Layer : u32 { XY, HEIGHT, CLASS, FLAGS, INTENSITY, ANGLE, USER, SOURCE, TIME, COLOUR, INFRARED, LAYERS };
 
 // As in src/source/formats/las/packer.rs. The layers that are wanted follow it, and then one spare byte.
 struct PackedChunk {

@@ -114,7 +114,7 @@ impl Session {
             match self.releasing_during(releases, || outputs.write_points_with(gpu.as_ref(), &thinned, points))? {
                 // What has gone to a stream cannot be taken back.
                 Err(_) if !outputs.has_stream() && points.set_aside_failures() => {}
-                written => return Ok((thinned, written?)),
+                written => return written.map(|(report, notes)| (thinned.with_report(report), notes)),
             }
         }
     }

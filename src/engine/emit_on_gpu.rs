@@ -9,6 +9,7 @@ use std::sync::Arc;
 use crossbeam_channel::{Sender, bounded};
 
 use super::pick::{Picked, Shape};
+use super::records_on_gpu::{GpuWriter, RecordFormat};
 use super::{Devices, Scan, run_pass};
 use crate::backend::PassSpec;
 use crate::backend::cuda::{Cuda, Pick, PickedRun};
@@ -44,6 +45,11 @@ struct Waiting {
 impl GpuPicker {
     pub(crate) fn new(devices: &mut Devices) -> Result<Self> {
         devices.cuda().map(Self)
+    }
+
+    /// What writes so many picked points as LAZ, if the GPU would both decode and encode them.
+    pub(crate) fn writer(&self, scan: &Scan<'_>, format: &RecordFormat, points: u64) -> Option<GpuWriter> {
+        GpuWriter::for_indexes(&self.0, scan, format, points)
     }
 
     /// `None` unless the GPU would decode all that is asked for. Points that the host decodes are best picked there.

@@ -23,6 +23,7 @@ mod planning;
 pub(crate) mod points;
 mod polygons;
 pub(crate) mod raster;
+pub(crate) mod records_on_gpu;
 pub(crate) mod reduce;
 mod repeat;
 mod report;

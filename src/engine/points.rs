@@ -6,12 +6,13 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::devices::note_on_copies;
+use super::records_on_gpu::{GpuWriter, Obstacle, RecordFormat, expect_same_results, note_on_cpu};
 use super::{Choice, Devices, JobSpec, Scan};
 use crate::backend::cpu::Cpu;
 use crate::backend::{Backend, PassSpec};
 use crate::geometry::{Division, Geometry, GridSpec};
 use crate::grid::Report;
-use crate::plan::{PassPlan, Plan, WriterNeeds, WritingPlan};
+use crate::plan::{Decoder, PassPlan, Plan, WriterNeeds, WritingPlan};
 use crate::program::expr::{Named, Term};
 use crate::program::kernel::{Field, Origin, Output, OutputValue, PassCounters, Program};
 use crate::source::points::{Area, Cloud, Dtype, Request};
@@ -196,40 +197,64 @@ fn fate_of(cases: [(Fate, Vec<Term<Field>>); 3]) -> Term<Field> {
 /// Where a selection runs, and with what memory.
 pub(crate) struct PointsPlan {
     pub host: WritingPlan,
+    /// `None` if the CPU does everything.
+    pub gpu: Option<GpuWriter>,
     cpu: Cpu,
     pass: PassPlan,
 }
 
 impl PointsPlan {
-    pub(crate) fn new(devices: &mut Devices, selection: &Selection, scan: &Scan<'_>, needs: WriterNeeds) -> Self {
+    /// `records` are those of the outputs that a GPU could write.
+    pub(crate) fn new(
+        devices: &mut Devices,
+        selection: &Selection,
+        scan: &Scan<'_>,
+        needs: WriterNeeds,
+        records: std::result::Result<RecordFormat, Obstacle>,
+    ) -> Result<Self> {
         devices.make_way();
         let cpu = devices.cpu();
         let stats = scan.stats();
         let (host, mut pass) = WritingPlan::fit(selection.program(), &stats, needs, &cpu.budget);
-        if let Choice::Cuda(_) = devices.choice {
-            pass.notes.push("the points were filtered and written on the CPU".into());
+        let is_gpu_asked = matches!(devices.choice, Choice::Cuda(_)) || devices.settings.decoder == Decoder::Gpu;
+        let gpu = match records.and_then(|format| expect_same_results(selection.program()).map(|()| format)) {
+            Ok(format) => GpuWriter::for_selection(devices, selection, scan, &format)?,
+            Err(obstacle) => Err(Vec::from_iter(is_gpu_asked.then(|| note_on_cpu(obstacle)))),
+        };
+        match &gpu {
+            Ok(gpu) => {
+                let mut on_gpu = gpu.describe();
+                // The host's plan also serves any outputs that the GPU does not write.
+                on_gpu.buffers.extend(pass.buffers.into_iter().filter(|row| !row.name.starts_with("readers")));
+                on_gpu.notes.extend(pass.notes);
+                pass = on_gpu;
+            }
+            Err(notes) => pass.notes.extend(notes.iter().cloned().chain(note_on_copies(selection.program(), &stats))),
         }
-        pass.notes.extend(note_on_copies(selection.program(), &stats));
-        Self { host, cpu, pass }
+        Ok(Self { host, gpu: gpu.ok(), cpu, pass })
+    }
+
+    fn backend(&self) -> &dyn Backend {
+        self.gpu.as_ref().map_or(&self.cpu, |gpu| &gpu.cuda)
     }
 
     /// The plan as users see it, for a job of so many passes.
     pub(crate) fn describe(self, selection: &Selection, scan: &Scan<'_>, passes: u32) -> Plan {
         Plan {
-            device: self.cpu.name(),
+            device: self.backend().name(),
+            context_bytes: self.backend().context_bytes(),
             geometry: Geometry::new(Vec::new()),
             passes,
             storage: "no cells; the points are written as they are read".into(),
             segment_points: self.pass.segment_points,
             threads: self.pass.threads,
             buffers: self.pass.buffers,
-            context_bytes: None,
             notes: [self.pass.notes, scan.notes(selection.program()), scan.skipped().notes()].concat(),
         }
     }
 
     pub(crate) fn report(&self, selection: &Selection, scan: &Scan<'_>, counters: PassCounters) -> Report {
-        let mut report = scan.full_report(selection.program(), counters, &self.cpu, &self.pass);
+        let mut report = scan.full_report(selection.program(), counters, self.backend(), &self.pass);
         report.kept = Some(counters.used());
         if counters.invalid > 0 {
             let points = human::count(counters.invalid);

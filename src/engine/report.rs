@@ -21,6 +21,7 @@ pub(super) fn report(
     Report {
         points: counters.into(),
         decoded: counters.into(),
+        encoded: None,
         kept: None,
         off_ground: None,
         skipped: Skipped::default(),

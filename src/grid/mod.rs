@@ -27,7 +27,7 @@ pub(crate) use listing::Page;
 pub(crate) use mask::{Mask, MaskedTiles};
 use ndarray::{ArrayView2, ArrayViewD};
 use rayon::prelude::*;
-pub use report::{Counts, Decoded, GridReport, MemoryUse, Report};
+pub use report::{Counts, Decoded, Encoded, GridReport, MemoryUse, Report};
 pub(crate) use state::{Folded, State};
 pub(crate) use stored::DevicePlanes;
 pub use thinned::Thinned;

@@ -20,6 +20,9 @@ pub struct Report {
     pub off_ground: Option<u64>,
     /// Where the points that were read were decoded.
     pub decoded: Decoded,
+    /// Where the points that were written as LAZ were encoded, if any output is LAZ.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encoded: Option<Encoded>,
     /// What was not read.
     pub skipped: Skipped,
     /// Where the cells are.
@@ -48,6 +51,12 @@ impl Report {
         self.points.outside += skipped.outside_points;
         self.notes.extend(skipped.notes());
         self.skipped = skipped;
+    }
+
+    /// The kept points were written to so many outputs of LAZ, and a GPU encoded this many of all those.
+    pub(crate) fn add_encoded(&mut self, outputs: u64, gpu: u64) {
+        let all = outputs * self.kept.unwrap_or(0);
+        self.encoded = (outputs > 0).then(|| Encoded { cpu: all.saturating_sub(gpu), gpu });
     }
 
     pub(crate) fn add_off_ground(&mut self, points: Option<u64>) {
@@ -99,6 +108,16 @@ impl From<PassCounters> for Decoded {
     fn from(counters: PassCounters) -> Self {
         Self { cpu: counters.read - counters.decoded_on_device, gpu: counters.decoded_on_device }
     }
+}
+
+/// How many points were encoded as LAZ on each side. A point counts once for each output that is LAZ.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Encoded {
+    /// By the host's threads.
+    pub cpu: u64,
+    /// By the GPU.
+    pub gpu: u64,
 }
 
 /// A [`Geometry`] in plain numbers, each list in axis order, `x` first.

@@ -33,6 +33,10 @@ impl Thinned {
         Self { columns: columns.into(), averaged, report, threads, monitor }
     }
 
+    pub(crate) fn with_report(self, report: Report) -> Self {
+        Self { report, ..self }
+    }
+
     /// Ascending.
     pub fn indexes(&self) -> &[u64] {
         self.columns[0].cast()

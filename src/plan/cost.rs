@@ -33,6 +33,8 @@ const CELLS_IN_RADIUS: f64 = 9.0;
 /// What one core takes to decode a symbol of LAZ, and each byte besides: dense data is full of unpredictable branches.
 const HOST_SYMBOL: f64 = 38.0;
 const HOST_BYTE: f64 = 45.0;
+/// What one core takes to encode a point of LAZ.
+const HOST_ENCODING: f64 = 500.0;
 /// What a warp takes to decode a symbol, when it has a processor to itself.
 const WARP_SYMBOL: f64 = 220.0;
 /// A full processor does the work of this many lone warps.
@@ -88,6 +90,11 @@ pub(super) fn decoding_on_gpu(estimate: &DecodeEstimate, chunks_at_once: usize, 
     let longest_chunk = work * estimate.longest as f64 / estimate.points as f64;
     let batches = estimate.chunks.div_ceil(chunks_at_once as u64);
     batches as f64 * longest_chunk + work / WARPS_OVERLAPPED / processors as f64
+}
+
+/// Whether encoding so many points on the host's threads would take longer than starting a GPU, which takes little more.
+pub(crate) fn encoding_on_gpu_pays(points: u64, threads: usize) -> bool {
+    points as f64 * HOST_ENCODING / threads as f64 > 2.0 * COLD_START
 }
 
 /// What the choice of a device needs to know of a GPU.

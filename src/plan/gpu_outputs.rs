@@ -9,7 +9,7 @@ use crate::source::points::Layout;
 const SMALLEST_LENT_SEGMENT: usize = 1 << 10;
 
 /// What a kernel that computes outputs needs besides its columns.
-fn kernel_row(program: &Program) -> Allocation {
+pub(super) fn kernel_row(program: &Program) -> Allocation {
     let tables: usize = program.tables().iter().map(|values| size_of_val(&values[..])).sum();
     Allocation::new("tables and counters", Place::Device, 1, size_of::<PassCounters>() + tables)
 }

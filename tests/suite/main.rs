@@ -21,6 +21,7 @@ mod filling;
 mod finishing;
 mod folders;
 mod gpu_laz;
+mod gpu_writing;
 mod ground_command;
 mod ground_filter;
 mod kernel_headers;

@@ -62,6 +62,18 @@ impl Memory {
         unsafe { self.context().read(self.address(at, bytes.len()), bytes) }
     }
 
+    /// Reads on [`Stream::Return`], from any thread, without waiting for kernels. None may be writing these bytes.
+    pub(super) fn read_beside(&self, at: usize, bytes: &mut [u8]) -> Result<()> {
+        let context = self.context();
+        let from = self.address(at, bytes.len());
+        let stream = context.stream(Stream::Return);
+        // SAFETY: the range was checked, and `bytes` is borrowed until the copy is done.
+        let copy = || unsafe { sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), from, bytes.len(), stream) };
+        // SAFETY: the handle is live.
+        let wait = || unsafe { sys::cuStreamSynchronize(stream) };
+        context.call("send results", copy).and(context.call("run its queue", wait))
+    }
+
     /// Queues a copy between two ranges of it that do not overlap, on [`Stream::Compute`].
     pub(crate) fn copy_within(&self, from: usize, to: usize, bytes: usize) -> Result<()> {
         self.copy_between(self.address(from, bytes), self.address(to, bytes), bytes)

@@ -156,10 +156,15 @@ fn every_kernel_compiles() {
     let sources = folds.into_iter().chain([plain_fold()]).chain(scans).chain(maps).map(|source| (source, ENTRY));
     #[cfg(feature = "laz")]
     let sources = sources.chain(laz_decoders().map(|source| (source, crate::source::points::DECODE_ENTRY)));
+    #[cfg(feature = "laz")]
+    let encoder = crate::source::formats::PointFormat::new(8).device_encoder(50_000).unwrap().code;
+    #[cfg(feature = "laz")]
+    let sources = sources.chain([(encoder, crate::source::points::ENCODE_ENTRY)]);
     let others = [
         (super::radix::code(), "gf_quantile"),
         (super::marks::code(), "gf_list_marks"),
         (super::pick::code(), "gf_pick"),
+        (super::records::code(), "gf_write_records"),
     ];
     let sources: Vec<_> = sources.chain(others).chain(band_kernels(&program, &statistics)).collect();
 

@@ -241,6 +241,7 @@ fn report(header: &Header, host_bytes: u64, started: Instant) -> Report {
         kept: None,
         off_ground: None,
         decoded: PassCounters::default().into(),
+        encoded: None,
         skipped: header.skipped.clone(),
         grid: (&header.geometry()).into(),
         device: "cpu".into(),

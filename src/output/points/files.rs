@@ -54,10 +54,20 @@ impl FileSet<'_> {
         encode: impl Fn(usize, Picked) -> Result<T> + Sync,
         write: impl Fn(usize, Batches<T>, &mut OutputFile) -> io::Result<()> + Sync,
     ) -> Result<Vec<Draft<'static>>> {
-        let Self { targets, routes, reader, cancel, most_open } = self;
+        let Self { targets, routes, reader, .. } = self;
         let encode = |file: usize, picked| {
             encode(file, picked).map_err(|error| error.under(format!("cannot write {}", targets[file].path.display())))
         };
+        self.write_from(|give| reader.each(shape, routes, encode, give), write)
+    }
+
+    /// Like [`write`](Self::write), for a pass of the caller's own. It must give each batch with its file, in order.
+    pub(super) fn write_from<T: Send>(
+        self,
+        pass: impl FnOnce(&mut dyn FnMut(usize, T) -> io::Result<()>) -> io::Result<()>,
+        write: impl Fn(usize, Batches<T>, &mut OutputFile) -> io::Result<()> + Sync,
+    ) -> Result<Vec<Draft<'static>>> {
+        let Self { targets, reader, cancel, most_open, .. } = self;
         let outcomes = Mutex::new(Vec::new());
         let has_failed = AtomicBool::new(false);
         let write_file = |(file, batches): (usize, Batches<T>)| {
@@ -76,11 +86,11 @@ impl FileSet<'_> {
             let permits = Permits::new(WritingPlan::WAITING_A_THREAD * reader.plan.threads);
             let mut dealer = Dealer { to_threads, begun: 0, current: None, permits, has_failed: &has_failed };
             let mut has_enough = false;
-            let give = |file, batch| {
+            let mut give = |file, batch| {
                 has_enough = !dealer.give(file, batch)? && targets.len() == 1;
                 if has_enough { Err(io::ErrorKind::BrokenPipe.into()) } else { Ok(()) }
             };
-            match reader.each(shape, routes, encode, give).and_then(|()| dealer.end(targets.len())) {
+            match pass(&mut give).and_then(|()| dealer.end(targets.len())) {
                 // The only file has failed, and says so itself; or it is a pipe whose reader has all that it wants.
                 Err(_) if has_enough => Ok(()),
                 passed => passed.map_err(as_ours),

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 
 use super::files::{FileSet, as_ours};
 use super::las_copy::{self, LasCopy};
+use super::las_on_gpu::GpuCopies;
 use super::names;
 use super::reader::{PointReader, Routes};
 use super::table::{Table, View};
@@ -17,6 +18,7 @@ use super::{Padded, las, las_make, tables};
 use crate::engine::Scan;
 use crate::engine::pick::Shape;
 use crate::engine::points::{Selection, SetColumn};
+use crate::engine::records_on_gpu::{Obstacle, RecordFormat};
 use crate::output::Outputs;
 use crate::plan::WriterNeeds;
 use crate::program::kernel::PassCounters;
@@ -169,6 +171,29 @@ impl<'a> Groups<'a> {
         })
     }
 
+    /// The records of the groups that a GPU could write, or else why it could not write the first group.
+    pub(super) fn records_for_gpu(&self, scan: &Scan<'_>) -> std::result::Result<RecordFormat, Obstacle> {
+        const NOT_LAS: Obstacle = "a GPU writes only LAS and LAZ, from inputs in those formats";
+        let schema = scan.source.schema();
+        let formats = self.all().map(|group| match &group.contents {
+            Contents::Copies(copies) => GpuCopies::new(copies, self.inputs.len(), group.is_laz())?.format(&schema),
+            Contents::Views(_) => Err(NOT_LAS),
+        });
+        let either = |a: std::result::Result<RecordFormat, _>, b: std::result::Result<RecordFormat, _>| match (a, b) {
+            (Ok(a), Ok(b)) => {
+                Ok(RecordFormat { is_compressed: a.is_compressed || b.is_compressed, files: a.files.max(b.files), ..a })
+            }
+            (Err(_), Ok(format)) => Ok(format),
+            (first, Err(_)) => first,
+        };
+        formats.reduce(either).unwrap_or(Err(NOT_LAS))
+    }
+
+    /// How many of the outputs are LAZ. Each has all the points that are kept.
+    pub(super) fn laz_outputs(&self) -> u64 {
+        self.outputs.iter().filter(|output| output.iter().any(Group::is_laz)).count() as u64
+    }
+
     /// Reads every column, so that any bad input fails.
     pub(super) fn read_without_writing(&self, reader: PointReader<'_>) -> Result<()> {
         let discard = |_, ()| io::Result::Ok(());
@@ -212,12 +237,15 @@ impl<'a> Groups<'a> {
     ) -> Result<Vec<Draft<'static>>> {
         let Group { extension, targets, routes, contents } = group;
         let files = FileSet { targets, routes, reader, cancel, most_open: reader.plan.threads };
-        let is_compressed = extension == "laz";
+        let is_compressed = group.is_laz();
         let crs = self.crs.as_ref();
         let views = match contents {
             Contents::Copies(copies) => return las_copy::write(copies, &self.inputs, files, crs, is_compressed, notes),
             Contents::Views(views) => views,
         };
+        if reader.gpu.is_some() && reader.thinned().is_none() {
+            notes.push(format!("the points were read again on the CPU for .{extension}"));
+        }
         notes.extend(self.table.notes.iter().chain(views.iter().filter_map(|view| view.note.as_ref())).cloned());
         if crs.is_some() && extension == "ply" {
             notes.push("the .ply file does not carry the CRS; give it again with --crs when it is read".into());
@@ -235,6 +263,10 @@ impl<'a> Groups<'a> {
 }
 
 impl Group<'_> {
+    fn is_laz(&self) -> bool {
+        self.extension == "laz"
+    }
+
     fn has_stream(&self) -> bool {
         self.targets.iter().any(AtomicFile::is_stream)
     }

@@ -4,12 +4,15 @@ use rayon::prelude::*;
 
 use super::files::FileSet;
 use super::las::{LasBatch, LasFiles, Outline, put, record};
+use super::las_on_gpu::GpuCopies;
 use super::las_records::Records;
 use super::las_scales::{Rescale, Scales};
 use super::las_sets::SetField;
 use super::set;
+use crate::backend::cuda::RecordChanges;
 use crate::engine::pick::{Picked, Shape};
 use crate::engine::points::SetColumn;
+use crate::engine::records_on_gpu::Obstacle;
 use crate::source::crs::Crs;
 use crate::source::formats::{ExtraBytes, FieldSlot, InputFile, Record, StoredLas, number};
 use crate::source::points::Column;
@@ -51,8 +54,11 @@ pub(super) fn write(
     copies.iter().for_each(|copy| drop(copy.outline(crs, notes)));
     let outline = |file: usize| copies[file].outline(crs, &mut Vec::new());
     let las = LasFiles::new(is_compressed, files.reader.plan.threads)?;
-    let convert = |file: usize, picked| copies[file].converted(picked);
-    files.write(shape, convert, |file, batches, sink| las.write(outline(file), batches, sink))
+    let write = |file: usize, batches, sink: &mut _| las.write(outline(file), batches, sink);
+    match files.reader.gpu.zip(GpuCopies::new(copies, inputs.len(), is_compressed).ok()) {
+        Some((gpu, on_gpu)) => files.write_from(|give| on_gpu.each(gpu, files, give), write),
+        None => files.write(shape, |file, picked| copies[file].converted(picked), write),
+    }
 }
 
 impl<'a> LasCopy<'a> {
@@ -83,6 +89,27 @@ impl<'a> LasCopy<'a> {
     /// The bytes of the output's records.
     pub(super) fn stride(&self) -> usize {
         self.records.stride
+    }
+
+    pub(super) fn inputs(&self) -> &[StoredLas<'a>] {
+        &self.inputs
+    }
+
+    /// What a GPU must do to the records of the input at this place, to give what [`converted`](Self::converted) does.
+    pub(super) fn changes_to(&self, input: usize) -> std::result::Result<RecordChanges, Obstacle> {
+        if self.records.conversions[input].is_some() {
+            return Err("the output's records have other fields than the inputs'");
+        }
+        let mut changes =
+            RecordChanges { sets: self.sets.iter().map(|&(_, slot)| slot).collect(), ..RecordChanges::NONE };
+        for axis in (0..3).filter(|&axis| !self.is_set[axis]) {
+            let exact = match self.scales.rescales[input][axis] {
+                Rescale::Exact { multiply, add } => i32::try_from(multiply).ok().map(|multiply| (multiply, add)),
+                Rescale::Rounded { .. } => None,
+            };
+            changes.rescales[axis] = exact.ok_or("their coordinates are rounded to another scale")?;
+        }
+        Ok(changes)
     }
 
     fn outline(&self, crs: Option<&Crs>, notes: &mut Vec<String>) -> Outline {
@@ -140,7 +167,7 @@ impl<'a> LasCopy<'a> {
     }
 
     /// The output's records for some of those of an input.
-    fn converted(&self, Picked { input, mut columns, values, indexes }: Picked) -> Result<LasBatch> {
+    pub(super) fn converted(&self, Picked { input, mut columns, values, indexes }: Picked) -> Result<LasBatch> {
         let input = self.inputs.partition_point(|own| own.file.number < Some(input));
         let stride = self.records.stride;
         let mut records = match &self.records.conversions[input] {

@@ -8,6 +8,7 @@ mod las;
 mod las_copy;
 mod las_fields;
 mod las_make;
+mod las_on_gpu;
 mod las_records;
 mod las_scales;
 mod las_sets;
@@ -65,16 +66,18 @@ impl Outputs {
     ///
     /// The points are read again on the CPU, even if a GPU thinned them.
     pub fn write_points(&self, thinned: &Thinned, points: &dyn Points) -> Result<Vec<String>> {
-        self.write_points_with(None, thinned, points)
+        self.write_points_with(None, thinned, points).map(|(_, notes)| notes)
     }
 
-    /// Like [`write_points`](Self::write_points), with a GPU to decode the points and pick them out.
+    /// Like [`write_points`](Self::write_points), with a GPU to decode the points, pick them out and encode them.
+    ///
+    /// Also returns the report of the thinning, with where the points were encoded.
     pub(crate) fn write_points_with(
         &self,
         gpu: Option<&GpuPicker>,
         thinned: &Thinned,
         points: &dyn Points,
-    ) -> Result<Vec<String>> {
+    ) -> Result<(Report, Vec<String>)> {
         expect_second_read(points)?;
         let padded = Padded::new(points);
         let sets = centroid_columns(thinned, points);
@@ -83,9 +86,16 @@ impl Outputs {
         let scan = Scan::new(padded.cloud(), &monitor).after_passes(thinned.report().passes);
         let has_used_cpu = AtomicBool::new(false);
         let kept = Kept::Thinned { thinned, gpu, has_used_cpu: &has_used_cpu };
-        let reader = PointReader { scan: &scan, kept, sets: &sets, plan: WritingPlan::new(thinned.threads) };
+        // Centroids are on the host, so their records are finished there.
+        let writer = gpu
+            .filter(|_| sets.is_empty())
+            .and_then(|gpu| gpu.writer(&scan, &groups.records_for_gpu(&scan).ok()?, thinned.indexes().len() as u64));
+        let plan = WritingPlan::new(thinned.threads);
+        let reader = PointReader { scan: &scan, kept, sets: &sets, plan, gpu: writer.as_ref() };
         let (drafts, mut notes) = groups.write(reader, &self.cancel, |_| ())?;
-        self.publish_points(drafts, thinned.report())?;
+        let mut report = thinned.report().clone();
+        report.add_encoded(groups.laz_outputs(), reader.take_encoded_on_gpu());
+        self.publish_points(drafts, &report)?;
         if gpu.is_some() && has_used_cpu.load(Relaxed) {
             notes.push(
                 "the points were decoded on the CPU for writing; a GPU does that only where the inputs have one point \
@@ -93,7 +103,7 @@ impl Outputs {
                     .into(),
             );
         }
-        Ok(notes)
+        Ok((report, notes))
     }
 
     /// Puts files of points in place, together with the job's report and timeline.

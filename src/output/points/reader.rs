@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use crate::engine::emit::Emit;
 use crate::engine::pick::{Choice, Picked, Shape};
 use crate::engine::points::{Selection, SetColumn};
+use crate::engine::records_on_gpu::GpuWriter;
 use crate::engine::{GpuPicker, Scan};
 use crate::grid::Thinned;
 use crate::plan::WritingPlan;
@@ -19,6 +20,8 @@ pub(super) struct PointReader<'a> {
     /// The columns that [`Picked::values`] are of.
     pub sets: &'a [SetColumn],
     pub plan: WritingPlan,
+    /// What makes the records of those LAS and LAZ files that a GPU can.
+    pub gpu: Option<&'a GpuWriter>,
 }
 
 /// Which points are written.
@@ -86,6 +89,11 @@ impl<'a> PointReader<'a> {
         }
     }
 
+    /// How many points a GPU has encoded since this was last called.
+    pub(super) fn take_encoded_on_gpu(self) -> u64 {
+        self.gpu.map_or(0, GpuWriter::take_encoded)
+    }
+
     /// Reads the points once. `encode` runs in parallel, and `write` is given what it made in order.
     /// Both are also given the place of the file that the points go to.
     pub(super) fn each<T: Send>(
@@ -129,10 +137,15 @@ impl<'a> PointReader<'a> {
             let help = "correct them; `gridfold grid --skip-bad` with those columns lists them";
             return Err(io::Error::other(error.help(help)));
         }
-        if routes.reads_all() && found.into_inner() != indexes.len() {
-            let error = Error::input("these are not the points that were thinned");
-            return Err(io::Error::other(error.help("the inputs must not change until the output is written")));
-        }
-        Ok(())
+        if routes.reads_all() { expect_all_found(found.into_inner(), indexes) } else { Ok(()) }
     }
+}
+
+/// Fails unless a point was found for each index.
+pub(super) fn expect_all_found(found: usize, indexes: &[u64]) -> io::Result<()> {
+    if found != indexes.len() {
+        let error = Error::input("these are not the points that were thinned");
+        return Err(io::Error::other(error.help("the inputs must not change until the output is written")));
+    }
+    Ok(())
 }

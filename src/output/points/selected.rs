@@ -50,9 +50,9 @@ impl Outputs {
         if scan.stats().once && groups.passes(&selection, &scan) > 1 {
             scan.spool_columns((0..points.schema().len()).collect())?;
         }
-        let plan = PointsPlan::new(devices, &selection, &scan, groups.needs());
+        let plan = PointsPlan::new(devices, &selection, &scan, groups.needs(), groups.records_for_gpu(&scan))?;
         let kept = Kept::Selected(&selection);
-        let reader = PointReader { scan: &scan, kept, sets: &selection.sets, plan: plan.host };
+        let reader = PointReader { scan: &scan, kept, sets: &selection.sets, plan: plan.host, gpu: plan.gpu.as_ref() };
         // What has gone to a stream cannot be taken back, so bad files must be found first.
         if groups.has_stream() && points.skips_bad_files() {
             scan.skipping_bad_files(|| groups.read_without_writing(reader))?;
@@ -61,13 +61,15 @@ impl Outputs {
         loop {
             let counters = Cell::new(None);
             selection.take_counters();
+            reader.take_encoded_on_gpu();
             // Every output counts the same points.
             let written =
                 groups.write(reader, &self.cancel, |of_output| counters.set(counters.get().or(Some(of_output))));
             match written {
                 Ok((drafts, notes)) => {
-                    let report = plan.report(&selection, &scan, counters.get().unwrap_or_default());
+                    let mut report = plan.report(&selection, &scan, counters.get().unwrap_or_default());
                     expect_polygons_to_overlap(devices, &scan, selection.program(), report.points.used)?;
+                    report.add_encoded(groups.laz_outputs(), reader.take_encoded_on_gpu());
                     return Ok(PointDrafts { report, notes, outputs: self, drafts, _folders: groups.folders });
                 }
                 Err(_) if !groups.has_stream() && points.set_aside_failures() => {
@@ -84,7 +86,7 @@ impl Outputs {
         let selection = Selection::new(job, points)?;
         let groups = Groups::new(self, &padded, &selection.sets)?;
         let scan = selection.scan(job, padded.cloud());
-        let plan = PointsPlan::new(devices, &selection, &scan, groups.needs());
+        let plan = PointsPlan::new(devices, &selection, &scan, groups.needs(), groups.records_for_gpu(&scan))?;
         Ok(plan.describe(&selection, &scan, groups.passes(&selection, &scan)))
     }
 }

@@ -6,6 +6,7 @@ mod batches;
 mod cloud;
 mod column;
 mod device_decoder;
+mod device_encoder;
 mod dtype;
 mod limit;
 mod on_gpu;
@@ -26,6 +27,7 @@ pub(crate) use cloud::{Area, Borrower, Cloud, Filled, Footprint, Gap, Part, Part
 pub use column::Column;
 pub(crate) use column::{Decode, Scale, Scaling, find_column};
 pub(crate) use device_decoder::{ChunkEntry, DECODE_ENTRY, DecodeEstimate, DeviceDecoder, PackedChunk};
+pub(crate) use device_encoder::{DeviceEncoder, ENCODE_ENTRY, EncodedChunk};
 pub(crate) use dtype::with_type;
 pub use dtype::{Dtype, Element};
 pub(crate) use limit::first_points;

@@ -6,6 +6,7 @@ mod emulator;
 pub mod frames;
 pub mod laszip;
 pub mod polygons;
+pub mod restless;
 pub mod samples;
 pub mod scatter;
 pub mod scene;

@@ -15,6 +15,7 @@ const CODE: &str = concat!(
     kernel_file!("laz/position.cuh"),
     kernel_file!("laz/time.cuh"),
     kernel_file!("laz/colour.cuh"),
+    kernel_file!("laz/layers.cuh"),
     kernel_file!("laz/chunk.cuh"),
     kernel_file!("laz/pointwise.cuh"),
     kernel_file!("laz/layered.cuh"),
@@ -106,7 +107,7 @@ impl DecodableFields {
         let alike = || files.iter().filter(|file| file.fields == first.fields);
         let [pointwise, layered] = [false, true].map(|layered| alike().any(|file| file.layered == layered));
         let layers = first.layers();
-        let layered_bytes = CHANNELS * wanted(layers).map(|layer| LAYER_COSTS[layer].0).sum::<usize>();
+        let layered_bytes = model_bytes(layers);
         let scratch = (usize::from(pointwise) * POINTWISE).max(usize::from(layered) * layered_bytes);
         // Each layer's stream takes five registers, and fewer warps leave more for each.
         let warps = if layered && layers.count_ones() > 4 { 16 } else { 32 };
@@ -152,6 +153,11 @@ fn layers_of(fields: &[(&str, Dtype)]) -> u32 {
         _ => 0,
     };
     fields.iter().fold(1, |layers, &(name, _)| layers | 1 << layer(name))
+}
+
+/// The bytes of all channels' models, given a bit for each layer.
+pub(super) fn model_bytes(layers: u32) -> usize {
+    CHANNELS * wanted(layers).map(|layer| LAYER_COSTS[layer].0).sum::<usize>()
 }
 
 fn wanted(layers: u32) -> impl Iterator<Item = usize> {

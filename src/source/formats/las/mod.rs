@@ -6,6 +6,8 @@ mod chunks;
 mod copc;
 #[cfg(feature = "laz")]
 mod device_decoder;
+#[cfg(feature = "laz")]
+mod device_encoder;
 mod fields;
 mod header;
 #[cfg(feature = "laz")]
