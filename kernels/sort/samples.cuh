@@ -25,9 +25,9 @@ struct BinnedSamples {
         return records + (corner(row, u32(shape[0])) + corner(row + 1, column) - corner(row, column));
     }
 
-    // Whether a rectangle of cells has no samples. It does not include its ends.
-    __device__ bool has_none(u32 first_row, u32 end_row, u32 first_column, u32 end_column) const {
-        return corner(end_row, end_column) - corner(first_row, end_column) == corner(end_row, first_column) - corner(first_row, first_column);
+    // How many samples a rectangle of cells has. It does not include its ends.
+    __device__ u32 count_in(u32 first_row, u32 end_row, u32 first_column, u32 end_column) const {
+        return corner(end_row, end_column) - corner(first_row, end_column) - (corner(end_row, first_column) - corner(first_row, first_column));
     }
 };
 

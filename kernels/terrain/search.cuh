@@ -6,6 +6,8 @@ namespace gf {
 
 // A region whose box has no more cells than this is read whole.
 constexpr u32 FEW_CELLS = 64;
+// So is a band whose rows and samples are no more than this together.
+constexpr u32 FEW_STEPS = 48;
 // Circles are taken to be this many times as wide, which covers the rounding of their centres and chords.
 constexpr double INFLATION = 1.0 + 1e-12;
 
@@ -31,6 +33,8 @@ struct Search {
     double cells_a_unit[2];
     // The share of a cell by which rounding may have moved a place.
     double slack;
+    // The radius of the first circle that is tried.
+    double step;
 
     __device__ Search(const BinnedSamples& samples, double longest, u32 column, u32 row) : samples(samples), own{column, row}, longest(longest) {
         const double x = samples.centres[0][column], y = samples.centres[1][row];
@@ -38,12 +42,12 @@ struct Search {
         cells_a_unit[0] = 1.0 / samples.cell[0];
         cells_a_unit[1] = 1.0 / samples.cell[1];
         slack = 1e-6 + 0.25 * ROUNDING * fmax(fabs(x) * cells_a_unit[0], fabs(y) * cells_a_unit[1]);
+        const u32 own_samples = u32(samples.start(row, column + 1) - samples.start(row, column));
+        step = fmin(samples.cell[0], samples.cell[1]) / sqrt(double(max(own_samples, 1u)));
     }
 
     // No triangle with short edges holds a place that is deeper than this in an empty circle.
     __device__ double depth() const { return 1.001 / 3.0 * longest * longest; }
-
-    __device__ double step() const { return fmin(samples.cell[0], samples.cell[1]); }
 
     __device__ bool counts(const Sample* sample) const { return are_within(place_of(sample), centre, longest); }
 
@@ -91,22 +95,20 @@ struct Search {
         const bool is_large = rows.size() * columns.size() > FEW_CELLS;
         u32 height = rows.size();
         while (rows.first < rows.end) {
+            const Cells band = {rows.first, min(rows.end, rows.first + height)};
             if (is_large) {
-                const Cells band = {rows.first, min(rows.end, rows.first + height)};
                 columns = columns_in(band, region);
-                if (columns.size() == 0 || samples.has_none(band.first, band.end, columns.first, columns.end)) {
-                    rows.first = band.end;
-                    height = 2 * band.size();
-                    continue;
-                }
-                if (band.size() > 1) {
-                    height = band.size() / 2;
-                    continue;
-                }
+                const u32 count = columns.size() == 0 ? 0 : samples.count_in(band.first, band.end, columns.first, columns.end);
+                const bool is_too_much = count > 0 && band.size() > 1 && band.size() + u64(count) > FEW_STEPS;
+                const bool is_little = count == 0 || 2 * (band.size() + u64(count)) <= FEW_STEPS;
+                height = is_too_much ? band.size() / 2 : is_little ? 2 * band.size() : band.size();
+                if (count == 0) rows.first = band.end;
+                if (count == 0 || is_too_much) continue;
             }
-            const Sample* const end = samples.start(rows.first, columns.end);
-            for (const Sample* sample = samples.start(rows.first, columns.first); sample < end; ++sample) seeker.look_at(sample);
-            ++rows.first;
+            for (; rows.first < band.end; ++rows.first) {
+                const Sample* const end = samples.start(rows.first, columns.end);
+                for (const Sample* sample = samples.start(rows.first, columns.first); sample < end; ++sample) seeker.look_at(sample);
+            }
             if (is_large) {
                 region = seeker.region();
                 const Cells left = cells_across(1, region);

@@ -29,7 +29,7 @@ struct Nearest {
 
 // Null if there is none within `furthest`.
 __device__ inline const Sample* nearest_to(const Search& search, Place target, double too_near, double furthest) {
-    for (double radius = 0.97 * search.step();; radius *= 3.0) {
+    for (double radius = 0.97 * search.step;; radius *= 3.0) {
         radius = fmin(radius, furthest);
         Nearest seeker = {search, target, too_near, nullptr, radius * radius};
         search.show(seeker);
@@ -95,7 +95,7 @@ struct Apex {
 __device__ inline const Sample* apex_of(const Search& search, Place a, Place b, double limit) {
     const double length = sqrt(squared_distance(a, b));
     // How far the circle rises above the middle of the edge.
-    double height = length + search.step();
+    double height = length + search.step;
     // It is NaN until a sample is found on the rim of a circle, where rounding may have hidden a better one.
     double past_rim = not_a_number();
     for (;; height *= 3.0) {

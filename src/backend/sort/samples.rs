@@ -21,7 +21,8 @@ type Record = [u64; 5];
 
 /// This many samples are merged at once, or read by one call of an interpolator. A cell that has more is taken alone.
 const SAMPLES_AT_ONCE: usize = 1 << 15;
-const CELLS_AT_ONCE: usize = 1 << 12;
+/// An interpolator is given tiles of up to this many rows, and twice as many columns.
+const TILE_SIDE: usize = 256;
 /// What is in temporary files is paged out after this many samples of it have been read.
 const RESIDENT_SAMPLES: usize = 1 << 17;
 
@@ -66,21 +67,59 @@ fn write_plane(
     let [columns, rows] = spec.interpolated_cells(&interpolation);
     let distance = interpolation.distance_for(samples.cell);
     let width = spec.stored_shape()[0];
-    let each_row = keys.chunks_mut(width).zip(marks.chunks_mut(width)).enumerate().take(rows.end).skip(rows.start);
-    // Threads take the rows in order, so they read much the same samples.
-    each_row.par_bridge().try_for_each(|(row, (keys, marks))| {
-        let start = |column| samples.counts.start(row, column);
-        for cells in runs_of_cells(columns.clone(), CELLS_AT_ONCE, start) {
-            cancel.check()?;
-            let values: &mut [f64] = bytemuck::cast_slice_mut(&mut keys[cells.clone()]);
-            (interpolation.method.on_host)(samples, distance, [cells.start, row], values);
-            for (value, mark) in values.iter_mut().zip(&mut marks[cells.clone()]) {
-                *mark |= u32::from(!value.is_nan());
-                *value = f64::from_bits(if value.is_nan() { 0 } else { key64(*value, false) });
-            }
-            pager.have_read(start(cells.end) - start(cells.start));
+    let counts = samples.counts;
+    // A tile's rows are far apart in a file, and each makes many pages resident.
+    let most_rows = if pager.buffers[0].is_spooled() { TILE_SIDE / 4 } else { TILE_SIDE };
+    let mut each_row = keys.chunks_mut(width).zip(marks.chunks_mut(width)).skip(rows.start);
+    let tiles_of_band = |band: Range<usize>| {
+        let mut rests = Vec::from_iter(each_row.by_ref().take(band.len()));
+        let mut take = move |cells: usize| {
+            let parts =
+                rests.iter_mut().map(|(keys, marks)| keys.split_off_mut(..cells).zip(marks.split_off_mut(..cells)));
+            Vec::from_iter(parts.flatten())
+        };
+        take(columns.start);
+        let start = {
+            let band = band.clone();
+            move |column| band.clone().map(|row| counts.start(row, column)).sum()
+        };
+        let tiles = runs_of_cells(columns.clone(), 2 * TILE_SIDE, start.clone());
+        tiles.map(move |cells| ([cells.start, band.start], start(cells.end) - start(cells.start), take(cells.len())))
+    };
+    // Threads take the tiles in order, so they read much the same samples.
+    bands(rows.clone(), most_rows, columns.len(), counts).flat_map(tiles_of_band).par_bridge().try_for_each(|tile| {
+        cancel.check()?;
+        let (first, own_samples, rows) = tile;
+        let (keys, marks): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
+        let mut values = Vec::from_iter(keys.into_iter().map(bytemuck::cast_slice_mut::<u64, f64>));
+        (interpolation.method.on_host)(samples, distance, first, &mut values);
+        for (value, mark) in values.into_iter().flatten().zip(marks.into_iter().flatten()) {
+            *mark |= u32::from(!value.is_nan());
+            *value = f64::from_bits(if value.is_nan() { 0 } else { key64(*value, false) });
         }
+        pager.have_read(own_samples);
         Ok(())
+    })
+}
+
+/// Cuts rows of this width into bands, so that a square of each has no more than about [`SAMPLES_AT_ONCE`] samples.
+fn bands(
+    mut rows: Range<usize>,
+    most: usize,
+    width: usize,
+    counts: SampleCounts<'_>,
+) -> impl Iterator<Item = Range<usize>> {
+    std::iter::from_fn(move || {
+        let first = rows.start;
+        let in_square = |height: usize| {
+            (counts.start(first + height - 1, counts.stride - 1) - counts.start(first, 0)) * height / width
+        };
+        let mut height = most.min(rows.len());
+        while height > 1 && in_square(height) > SAMPLES_AT_ONCE {
+            height /= 2;
+        }
+        rows.start += height;
+        (height > 0).then_some(first..first + height)
     })
 }
 

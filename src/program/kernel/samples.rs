@@ -21,6 +21,9 @@ const DISTANCES: Range<f64> = 1e-15..1e11;
 /// A pass stores a margin of this many cells at most for an interpolator.
 const MOST_CELLS: usize = 2048;
 
+/// Is given the distance, and the column and row of a tile's first cell. It writes a value for each cell, row by row.
+type InterpolateTile = fn(&BinnedSamples<'_>, f64, [usize; 2], &mut [&mut [f64]]);
+
 /// A way to interpolate, with the same bits on both devices.
 pub(crate) struct Interpolator {
     /// Its name in statistics.
@@ -29,8 +32,7 @@ pub(crate) struct Interpolator {
     pub distance_name: &'static str,
     /// The default for that distance, in cells.
     pub usual_cells: usize,
-    /// Is given the distance, and the first of some cells in a row. It writes a value for each of them.
-    pub on_host: fn(&BinnedSamples<'_>, f64, [usize; 2], &mut [f64]),
+    pub on_host: InterpolateTile,
     /// CUDA C++ that defines `gf::interpolate_at`, as kernels/sort/interpolate.cu calls it.
     pub code: &'static [&'static str],
 }
@@ -113,11 +115,12 @@ impl SampleCounts<'_> {
         self.row_starts[row] as usize + self.left_of(&(row..row + 1), column) as usize
     }
 
-    /// Whether a rectangle of cells surely has no samples.
+    /// How many samples a rectangle of cells has. If its rows have too many for the table to tell, that is their number.
     #[inline(always)]
-    pub(crate) fn has_none(&self, rows: Range<usize>, columns: Range<usize>) -> bool {
-        let cannot_wrap = self.row_starts[rows.end] - self.row_starts[rows.start] <= u32::MAX.into();
-        cannot_wrap && self.left_of(&rows, columns.start) == self.left_of(&rows, columns.end)
+    pub(crate) fn at_most(&self, rows: &Range<usize>, columns: &Range<usize>) -> usize {
+        let in_rows = self.row_starts[rows.end] - self.row_starts[rows.start];
+        let inside = self.left_of(rows, columns.end).wrapping_sub(self.left_of(rows, columns.start));
+        if in_rows > u32::MAX.into() { in_rows as usize } else { inside as usize }
     }
 
     #[inline(always)]

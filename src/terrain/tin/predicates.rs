@@ -53,8 +53,17 @@ fn exact_side(a: Place, b: Place, place: Place) -> f64 {
 /// Whether a fourth place is in the circle through three that go anticlockwise.
 ///
 /// If it is on the circle, the last of the four in (x, y) order counts as just outside the circle through the others.
+#[inline(always)]
+pub(super) fn is_in_circle(corners: [Place; 3], place: Place) -> bool {
+    let [a, b, c] = corners.map(|corner| minus(corner, place));
+    let lifts = [a, b, c].map(|away| dot(away, away));
+    let rough = lifts[0] * cross(b, c) + lifts[1] * cross(c, a) + lifts[2] * cross(a, b);
+    let size = lifts[0] + lifts[1] + lifts[2];
+    if rough.abs() > ROUNDING * size * size { rough > 0.0 } else { is_exactly_in_circle(corners, place) }
+}
+
 #[cold]
-pub(super) fn is_in_circle([a, b, c]: [Place; 3], place: Place) -> bool {
+fn is_exactly_in_circle([a, b, c]: [Place; 3], place: Place) -> bool {
     let inside = robust::incircle(coord(a), coord(b), coord(c), coord(place));
     if inside != 0.0 {
         return inside > 0.0;

@@ -10,6 +10,8 @@ use crate::program::kernel::{BinnedSamples, LEAST_COORDINATE, Sample};
 
 /// A region whose box has no more cells than this is read whole.
 const FEW_CELLS: usize = 64;
+/// So is a band whose rows and samples are no more than this together.
+const FEW_STEPS: usize = 48;
 /// Circles are taken to be this many times as wide, which covers the rounding of their centres and chords.
 const INFLATION: f64 = 1.0 + 1e-12;
 
@@ -39,7 +41,7 @@ pub(super) struct Search<'a> {
     pub radius: f64,
     /// The search may end at an empty circle that holds the centre this deeply. See `Void` in walk.rs.
     pub depth: f64,
-    /// The shorter side of a cell.
+    /// The radius of the first circle that is tried.
     pub step: f64,
     cells_a_unit: [f64; 2],
     /// The share of a cell by which rounding may have moved a place.
@@ -75,6 +77,13 @@ impl<'a> Search<'a> {
     pub(super) fn move_to(&mut self, column: usize) {
         self.own[0] = column;
         self.centre[0] = flushed(self.samples.centres[0][column]);
+        let own_samples = self.samples.in_row(self.own[1], column..column + 1).len();
+        self.step = self.samples.cell[0].min(self.samples.cell[1]) / (own_samples.max(1) as f64).sqrt();
+    }
+
+    /// Whether many edges lie between this cell's centre and the next, so that a walk is quicker from a new start.
+    pub(super) fn is_crowded(&self) -> bool {
+        self.samples.in_row(self.own[1], self.own[0]..self.own[0] + 1).len() > 3
     }
 
     /// The same search, with its radius and its depth multiplied.
@@ -116,13 +125,15 @@ impl<'a> Search<'a> {
         while !rows.is_empty() {
             let band = rows.start..rows.end.min(rows.start + height);
             let columns = self.columns_in(&band, &region);
-            if columns.is_empty() || self.samples.counts.has_none(band.clone(), columns.clone()) {
+            let count = self.samples.counts.at_most(&band, &columns);
+            if count == 0 {
                 rows.start = band.end;
                 height = 2 * band.len();
-            } else if band.len() > 1 {
+            } else if band.len() > 1 && band.len() + count > FEW_STEPS {
                 height = band.len() / 2;
             } else {
-                seeker.look_at(self.samples.in_row(band.start, columns));
+                band.clone().for_each(|row| seeker.look_at(self.samples.in_row(row, columns.clone())));
+                height = if 2 * (band.len() + count) <= FEW_STEPS { 2 * band.len() } else { band.len() };
                 region = seeker.region();
                 let left = self.cells_across(1, &region);
                 rows = band.end.max(left.start)..rows.end.min(left.end);
@@ -179,7 +190,7 @@ impl<'a> Search<'a> {
 }
 
 #[inline(always)]
-fn flushed(coordinate: f64) -> f64 {
+pub(super) fn flushed(coordinate: f64) -> f64 {
     if coordinate.abs() < LEAST_COORDINATE { 0.0 } else { coordinate }
 }
 

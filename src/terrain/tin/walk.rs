@@ -6,6 +6,8 @@ use super::search::Search;
 use super::triangle::Triangle;
 use crate::program::kernel::Sample;
 
+pub(super) type Edge<'a> = [&'a Sample; 2];
+
 /// Where a walk ends.
 #[derive(Clone, Copy)]
 pub(super) enum Found<'a> {
@@ -82,22 +84,26 @@ impl<'a> Found<'a> {
 }
 
 impl<'a> Search<'a> {
-    /// The value at the centre, from the samples that count for this search.
+    /// The value at the centre, from the samples that count for this search. `start` is a Delaunay edge of those.
     #[cold]
-    pub(super) fn value(&self) -> f64 {
-        let Found::Triangle { triangle, .. } = self.walk(None) else { return f64::NAN };
+    pub(super) fn value(&self, start: Option<Edge<'a>>) -> f64 {
+        let Ok(first) = start.map_or_else(|| self.first_edge(), Ok).and_then(|edge| self.beside(edge)) else {
+            return f64::NAN;
+        };
+        let Found::Triangle { triangle, .. } = self.walk(Some(first), &mut Vec::new()) else { return f64::NAN };
         let sides = triangle.sides(self.centre);
         let has_value = triangle.is_short(self.longest) || self.touches_short_triangle(triangle, sides);
         if has_value { triangle.value_at(self.centre, sides) } else { f64::NAN }
     }
 
-    /// `start` is a Delaunay triangle of the samples that count, if one is known near the centre.
-    pub(super) fn walk(&self, start: Option<Triangle<'a>>) -> Found<'a> {
-        let mut triangle = match start.map_or_else(|| self.first_triangle(), Ok) {
-            Ok(triangle) => triangle,
-            Err(found) => return found,
-        };
+    /// `start` is a Delaunay triangle of the samples that count, if one is known. Each edge that is crossed is added to `path`.
+    pub(super) fn walk(&self, start: Option<Triangle<'a>>, path: &mut Vec<Edge<'a>>) -> Found<'a> {
+        let mut next = start.map_or_else(|| self.beside(self.first_edge()?), Ok);
         loop {
+            let triangle = match next {
+                Ok(triangle) => triangle,
+                Err(found) => return found,
+            };
             let sides = triangle.sides(self.centre);
             let furthest = usize::from(sides[1] < sides[0]);
             let furthest = if sides[2] < sides[furthest] { 2 } else { furthest };
@@ -105,27 +111,29 @@ impl<'a> Search<'a> {
                 return Found::Triangle { triangle, is_small: self.is_small(triangle) };
             }
             let [from, to] = triangle.edge_facing(furthest);
-            triangle = match self.towards_centre([to, from]) {
-                Ok(triangle) => triangle,
-                Err(void) => return void,
-            };
+            path.push([to, from]);
+            next = self.towards_centre([to, from]);
         }
     }
 
-    fn first_triangle(&self) -> Result<Triangle<'a>, Found<'a>> {
+    fn first_edge(&self) -> Result<Edge<'a>, Found<'a>> {
         let void = Void::Around { middle: self.centre, squared_radius: 0.9999 * self.depth };
         let nearest = self.nearest().ok_or(Found::Void(void))?;
-        let other = self.neighbour_of(nearest).ok_or(Found::NoTriangles)?;
-        match side(nearest.place, other.place, self.centre) {
-            0.0 => self.left_of([nearest, other]).or_else(|| self.left_of([other, nearest])).ok_or(Found::NoTriangles),
-            0.0.. => self.towards_centre([nearest, other]),
-            _ => self.towards_centre([other, nearest]),
+        Ok([nearest, self.neighbour_of(nearest).ok_or(Found::NoTriangles)?])
+    }
+
+    /// The triangle on the centre's side of an edge.
+    fn beside(&self, [one, other]: Edge<'a>) -> Result<Triangle<'a>, Found<'a>> {
+        match side(one.place, other.place, self.centre) {
+            0.0 => self.left_of([one, other]).or_else(|| self.left_of([other, one])).ok_or(Found::NoTriangles),
+            0.0.. => self.towards_centre([one, other]),
+            _ => self.towards_centre([other, one]),
         }
     }
 
     /// The triangle on the left of an edge, where the centre is too. If it would be large, the void there is found instead.
     #[inline(always)]
-    fn towards_centre(&self, [from, to]: [&'a Sample; 2]) -> Result<Triangle<'a>, Found<'a>> {
+    fn towards_centre(&self, [from, to]: Edge<'a>) -> Result<Triangle<'a>, Found<'a>> {
         let edge = [from.place, to.place];
         let angle = Angle::of(edge, self.centre);
         let is_well_off_the_line = angle.sine > 1e-6 * angle.cosine.abs();
@@ -134,7 +142,7 @@ impl<'a> Search<'a> {
         Ok(Triangle::new([from, to, apex]))
     }
 
-    fn left_of(&self, [from, to]: [&'a Sample; 2]) -> Option<Triangle<'a>> {
+    fn left_of(&self, [from, to]: Edge<'a>) -> Option<Triangle<'a>> {
         self.apex([from.place, to.place], WHOLE_SIDE).map(|apex| Triangle::new([from, to, apex]))
     }
 
