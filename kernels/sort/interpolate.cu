@@ -45,7 +45,7 @@ extern "C" __global__ void __launch_bounds__(256) gf_count_below(const gf::Binne
 }
 
 // A warp takes a patch of cells and not a row, so its threads read the same samples and mostly take the same branches.
-extern "C" __global__ void __launch_bounds__(128) gf_interpolate(const gf::BinnedSamples samples, const gf::Interpolating launch) {
+extern "C" __global__ void __launch_bounds__(128, 4) gf_interpolate(const gf::BinnedSamples samples, const gf::Interpolating launch) {
     const u32 blocks_across = u32((launch.end[0] - launch.first[0] + blockDim.x - 1) / blockDim.x);
     const u64 column = launch.first[0] + u64(blockIdx.x % blocks_across) * blockDim.x + threadIdx.x;
     const u64 row = launch.first[1] + u64(blockIdx.x / blocks_across) * blockDim.y + threadIdx.y;

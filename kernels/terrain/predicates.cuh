@@ -21,16 +21,19 @@ __device__ inline double cross(Place a, Place b) { return a.x * b.y - a.y * b.x;
 __device__ inline double squared_distance(Place a, Place b) { return dot(a - b, a - b); }
 
 // An integer in two's complement. Its arithmetic wraps, which is harmless if the end result fits.
+//
+// It is seldom needed, so its loops are not unrolled. That would take registers from the code that is.
 template <int WORDS>
 struct Integer {
     u64 words[WORDS];
 
     // A coordinate, in units of 2^-152.
-    __device__ static Integer of(double coordinate) {
+    __device__ __noinline__ static Integer of(double coordinate) {
         const u64 bits = to_bits(coordinate);
         const u64 digits = coordinate == 0.0 ? 0 : (bits << 12 >> 12) | 1ull << 52;
         const int shift = int(bits >> 52 & 0x7ff) - 1075 + 152;
         Integer size;
+#pragma unroll 1
         for (int at = 0; at < WORDS; ++at) {
             const int by = shift - 64 * at;
             size.words[at] = by <= -64 || by >= 64 ? 0 : by >= 0 ? digits << by : digits >> -by;
@@ -41,6 +44,7 @@ struct Integer {
     __device__ Integer plus(const Integer& other, u64 flipped) const {
         Integer sum;
         u64 carry = flipped & 1;
+#pragma unroll 1
         for (int at = 0; at < WORDS; ++at) {
             const u64 partial = words[at] + carry;
             sum.words[at] = partial + (other.words[at] ^ flipped);
@@ -72,12 +76,14 @@ struct Integer {
 
     __device__ Integer<2 * WORDS> widened() const {
         Integer<2 * WORDS> wide;
+#pragma unroll 1
         for (int at = 0; at < 2 * WORDS; ++at) wide.words[at] = at < WORDS ? words[at] : u64(i64(words[WORDS - 1]) >> 63);
         return wide;
     }
 
     __device__ int sign() const {
         u64 any = 0;
+#pragma unroll 1
         for (int at = 0; at < WORDS; ++at) any |= words[at];
         return i64(words[WORDS - 1]) < 0 ? -1 : any != 0;
     }

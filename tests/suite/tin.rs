@@ -151,8 +151,9 @@ fn no_limit_changes_a_value() {
     let points = Synthetic::new(20_000);
     agreed_in_windows(&job, &points, 3 << 20);
     if has_gpu() {
+        let points = Synthetic::new(40_000);
         let crowded = Job::cell(100.0).stat("tin(z, 300)").unwrap();
-        let on_host = Session::cuda(0).unwrap().memory(1 << 20).run(&crowded, &points).unwrap();
+        let on_host = Session::cuda(0).unwrap().memory(3 << 20).run(&crowded, &points).unwrap();
         assert_says(on_host.report().notes.concat(), &["`tin` is computed on the CPU"]);
         assert!(bits(&on_host) == bits(&Session::cpu().run(&crowded, &points).unwrap()));
     }
