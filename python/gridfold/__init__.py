@@ -13,7 +13,7 @@ from ._accumulator import Accumulator
 from ._device_array import DeviceArray
 from ._files import Files
 from ._grid import Grid
-from ._jobs import bench, devices, grid, map, merge, plan, points, thin
+from ._jobs import bench, devices, grid, ground, map, merge, plan, points, thin
 from ._results import Allocation, BenchReport, DeviceInfo, Plan, Thinned
 from ._segments import Segment
 from ._session import Session
@@ -44,6 +44,7 @@ __all__ = [
     "bench",
     "devices",
     "grid",
+    "ground",
     "map",
     "merge",
     "plan",

@@ -15,7 +15,7 @@ from ._grid import Grid
 from ._inputs import Points
 from ._results import BenchReport, DeviceInfo, Plan, Thinned
 from ._session import Session
-from .options import GridOptions, JobOptions, MapOptions, PointsOptions, Raster, ThinOptions, Watcher
+from .options import GridOptions, GroundOptions, JobOptions, MapOptions, PointsOptions, Raster, ThinOptions, Watcher
 
 
 def grid(
@@ -163,6 +163,48 @@ def points(
     job, machine = _specs.split(options, PointsOptions)
     with Session(**machine) as session:
         return session.points(
+            points, output=output, scale=scale, dry_run=dry_run, progress=progress, timeline=timeline, **job
+        )
+
+
+def ground(
+    points: Points,
+    *,
+    output: Path | Sequence[Path] = (),
+    scale: float | Sequence[float] | None = None,
+    dry_run: bool = False,
+    progress: Watcher = None,
+    timeline: Path | None = None,
+    **options: Unpack[GroundOptions],
+) -> NDArray[np.uint8] | Any:
+    """Finds the ground. Returns each point's new class; or with `output`, writes that and returns the report.
+
+    Ground gets class 2. Any other point keeps its class, except that a former 2, or none, becomes 1. Noise, and returns
+    before the last, are never ground. Lengths are in the CRS's unit, and the defaults are converted to it.
+
+    Args:
+        points: Arrays, a table or files, as for `grid`. They are read twice, so a generator will not do.
+        output: Where to write the points, as for `points`; and the terrain model, as .tif, .png or .npz.
+        scale: As for `thin`.
+        dry_run: Whether to do nothing, and return the `Plan`.
+        progress: As for `grid`.
+        timeline: As for `grid`.
+        ground_cell: The size of the cells whose lowest points make the surface. The default is 1 m.
+        window: The radius of the largest opening, which removes buildings up to twice as wide. The default is 32 m.
+        slope: How steeply a rise can stand out and still be ground, as rise over run. The default is 0.15.
+        threshold: How far from a level surface a ground point can be. The default is 0.5 m.
+        where: Only the points for which this holds can be ground. The others still get a class.
+        cell: This, `shape`, `like` and `origin` give the terrain model's cells, as for `grid`.
+        bounds: This and `clip` limit what is written. The filter sees the points past them.
+        options: Those of `grid` about added columns, `crs` and the session, and those of `Grid.save`.
+
+    Example:
+        >>> ground(([0, 1, 0, 1, 2], [0, 0, 1, 1, 1], [5, 5, 5, 5, 9])).tolist()
+        [2, 2, 2, 2, 1]
+    """
+    job, machine = _specs.split(options, GroundOptions)
+    with Session(**machine) as session:
+        return session.ground(
             points, output=output, scale=scale, dry_run=dry_run, progress=progress, timeline=timeline, **job
         )
 

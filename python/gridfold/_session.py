@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _checks as check
-from . import _device_array, _inputs, _maps, _native, _prepared, _results, _segments, _specs, _wording
+from . import _device_array, _ground, _inputs, _maps, _native, _prepared, _results, _segments, _specs, _wording
 from ._checks import Path
 from ._grid import Grid
 from ._inputs import Input, Points
@@ -25,7 +25,16 @@ from ._results import Allocation, BenchReport, Plan, Thinned
 from ._segments import Segment
 from ._tables import Table
 from .errors import UsageError
-from .options import CellOptions, JobOptions, KernelOptions, Raster, SelectionOptions, SessionOptions, Watcher
+from .options import (
+    CellOptions,
+    GroundJobOptions,
+    JobOptions,
+    KernelOptions,
+    Raster,
+    SelectionOptions,
+    SessionOptions,
+    Watcher,
+)
 
 #: What `held` calls the buffers that views of segments can keep alive.
 LENT_BUFFERS = ("staging buffers", "a segment of values")
@@ -159,6 +168,40 @@ class Session:
             account, more = native.points(job, writing, opened, watch)
         if dry_run:
             return _results.plan(account)
+        for note in notes + more:
+            warnings.warn(_wording.for_python(note), stacklevel=2)
+        return _wording.report(account)
+
+    def ground(
+        self,
+        points: Points,
+        *,
+        output: Path | Sequence[Path] = (),
+        scale: float | Sequence[float] | None = None,
+        dry_run: bool = False,
+        progress: Watcher = None,
+        timeline: Path | None = None,
+        **options: Unpack[GroundJobOptions],
+    ) -> NDArray[np.uint8] | Any:
+        """As `gridfold.ground`."""
+        spec, work = _ground.split(options)
+        job, needs = _prepared.job(spec)
+        work |= {
+            "outputs": [check.path("output", path) for path in check.several(output)],
+            "scales": None if scale is None else check.steps(scale),
+            "timeline": _specs.optional_path("timeline", timeline),
+            "dry_run": bool(dry_run),
+        }
+        notes: list[str] = []
+        with self._turn() as native, watching(progress) as watch:
+            opened = _inputs.opened(points, replace(needs, text=None))
+            if isinstance(opened, Table):
+                opened = _numeric(opened, notes)
+            classes, account, more = native.ground(job, work, opened, watch)
+        if dry_run:
+            return _results.plan(account)
+        if not work["outputs"]:
+            return classes.reshape(opened.shape) if isinstance(opened, Table) else classes
         for note in notes + more:
             warnings.warn(_wording.for_python(note), stacklevel=2)
         return _wording.report(account)

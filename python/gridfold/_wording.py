@@ -10,6 +10,7 @@ from typing import Any
 KEYWORDS = """axes bounds buffers cell checkpoint checkpoint-every clip
     cog compress crs decode derive device dtype fill first-index like nodata split
     ground keep kernel lookup memory narrow origin radius scale segment set shape threads timeline where wrap
+    ground-cell slope threshold window
     zones""".split()  # noqa: SIM905
 RENAMED = {"param": "params", "stat": "stats", "table": "tables"}
 DICTIONARIES = {"derive", "param", "set", "table"}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypedDict
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ._checks import Path
 
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 __all__ = [
     "CellOptions",
     "GridOptions",
+    "GroundFilterOptions",
+    "GroundJobOptions",
+    "GroundOptions",
     "JobOptions",
     "KernelOptions",
     "MapOptions",
@@ -125,6 +128,33 @@ class RasterOptions(TypedDict, total=False):
     split: float | None
 
 
+class GroundFilterOptions(TypedDict, total=False):
+    """How ground is told from what stands on it."""
+
+    ground_cell: float | None
+    window: float | None
+    slope: float | None
+    threshold: float | None
+
+
+class GroundJobOptions(GroundFilterOptions, RasterOptions, total=False):
+    """The ground filter, which points it may take, and the terrain model."""
+
+    cell: float | Sequence[float] | None
+    shape: int | Sequence[int] | None
+    bounds: Sequence[float] | None
+    like: Raster | None
+    origin: float | Sequence[float] | None
+    dtype: DTypeLike | None
+    where: str | Sequence[str] | None
+    clip: Polygons | None
+    ground: Raster | None
+    crs: Any
+    derive: Mapping[str, str] | None
+    lookup: Raster | Sequence[Raster] | None
+    tables: Mapping[str, ArrayLike | Path] | None
+
+
 class GridOptions(JobOptions, SessionOptions, total=False):
     """All the options of `grid`."""
 
@@ -135,6 +165,10 @@ class ThinOptions(CellOptions, SessionOptions, total=False):
 
 class PointsOptions(SelectionOptions, SessionOptions, total=False):
     """All the options of `points`."""
+
+
+class GroundOptions(GroundJobOptions, SessionOptions, total=False):
+    """All the options of `ground`."""
 
 
 class MapOptions(KernelOptions, SessionOptions, total=False):

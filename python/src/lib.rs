@@ -32,6 +32,7 @@ mod polygons;
 
 mod job;
 
+mod ground;
 mod session;
 mod timeline;
 

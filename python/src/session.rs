@@ -16,6 +16,7 @@ use crate::background::{self, Control, lock};
 use crate::device_arrays::DeviceResult;
 use crate::error::{Outcome, usage};
 use crate::grid::Grid;
+use crate::ground::GroundSpec;
 use crate::input::Input;
 use crate::job::{self, Job};
 use crate::pace::{Pace, Workload};
@@ -270,6 +271,23 @@ impl Session {
             let written = session.write_points(&job, points, &outputs)?;
             Ok((reports::json(&written.report), written.notes))
         })
+    }
+
+    /// Returns the classes if there are no outputs, the report or the plan, and the writers' notes.
+    fn ground<'py>(
+        &self,
+        py: Python<'py>,
+        job: &Job,
+        spec: GroundSpec,
+        input: Input,
+        progress: Option<Py<PyAny>>,
+    ) -> Outcome<(Bound<'py, PyArray1<u8>>, String, Vec<String>)> {
+        let job = job.job.clone();
+        let inputs = input.files();
+        let made = self.fold(py, None, input, progress, move |session, points, control| {
+            spec.run(session, job, points, inputs.as_deref(), control)
+        })?;
+        Ok((PyArray1::from_vec(py, made.classes), made.account, made.notes))
     }
 
     fn plan(&self, py: Python<'_>, job: &Job, keep: Option<&str>, input: Input) -> Outcome<String> {

@@ -36,6 +36,7 @@ def test_every_keyword_that_is_advised_exists():
     takers = gridfold.grid, gridfold.thin, gridfold.Grid.save
     known = {
         *gridfold.options.GridOptions.__annotations__,
+        *gridfold.options.GroundOptions.__annotations__,
         *gridfold.options.PointsOptions.__annotations__,
         *(p for each in takers for p in inspect.signature(each).parameters),
     }

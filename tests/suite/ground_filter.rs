@@ -42,6 +42,20 @@ fn the_defaults_serve_a_town_with_a_large_hall_and_a_steep_forest() {
 }
 
 #[test]
+fn the_corner_of_a_terrace_is_kept_and_a_roof_as_high_is_not() {
+    let scene = Scene::new(70.0, 3.0, |x, y, _| {
+        let is_terrace = x < 35.0 && y < 35.0;
+        let is_roof = (42.0..62.0).contains(&x) && (42.0..62.0).contains(&y);
+        (6.0 * f64::from(is_terrace), 6.0 * f64::from(is_roof))
+    });
+    let classes = classes_of(GroundFilter::new().window(18.0), &scene.columns());
+    let in_corner = |&at: &usize| (30.0..33.0).contains(&scene.x[at]) && (30.0..33.0).contains(&scene.y[at]);
+    let corner = Vec::from_iter((0..classes.len()).filter(in_corner).map(|at| classes[at]));
+    assert!(corner.len() > 10 && !corner.contains(&1), "{corner:?}");
+    assert!(errors(&scene, &classes)[1] == 0.0);
+}
+
+#[test]
 fn low_outliers_are_not_ground_and_do_not_drag_it_down() {
     let scene = Scene::new(60.0, 4.0, |_, y, luck| (0.1 * y, if luck < 0.01 { -8.0 - 2000.0 * luck } else { 0.0 }));
     let [missed, taken] = errors(&scene, &classes_of(GroundFilter::new().window(12.0), &scene.columns()));
@@ -101,7 +115,7 @@ fn every_device_thread_count_and_limit_gives_the_same_classes() {
 fn a_class_depends_only_on_the_points_within_reach_wherever_the_tiles_are_cut() {
     // A threshold of the size of the noise makes the classes sensitive to the least change in the surface.
     let filter = GroundFilter::new().window(4.0).threshold(0.02);
-    let reach = 2.0 * 4.0 + 78.0;
+    let reach = 2.5 * 4.0 + 78.0;
     let mut strip = Scene::default();
     for at in 0..9000 {
         let [x, y] = [300.0 * random(at, 0), 24.0 * random(at, 1)].map(|along| (along * 64.0).floor() / 64.0);

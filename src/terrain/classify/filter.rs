@@ -31,6 +31,8 @@ pub(super) struct Settings {
     /// In the unit of `x` and `y`.
     pub cell: f64,
     pub steps: Steps,
+    /// What a user should know of the CRS.
+    pub note: Option<String>,
 }
 
 impl GroundFilter {
@@ -80,7 +82,13 @@ impl GroundFilter {
 
     pub(super) fn in_units_of(&self, crs: Option<&Crs>) -> Result<Settings> {
         self.expect_sound()?;
-        expect_a_map(crs)?;
+        if let Some(crs) = crs.filter(|crs| crs.is_geographic()) {
+            return Err(Error::usage("cannot find the ground in these points")
+                .because(format!("x and y are in degrees, in {crs}"))
+                .help(
+                    "reproject them to a CRS in metres or feet; or, if they are in one already, name it with --crs",
+                ));
+        }
         let [metres_across, metres_up] = crs.map_or([1.0; 2], Crs::metres_per_unit);
         let cell = self.cell.unwrap_or(CELL / metres_across);
         let window = self.window.unwrap_or(WINDOW / metres_across);
@@ -98,18 +106,10 @@ impl GroundFilter {
             cell: (cell * metres_across / metres_up) as f32,
         };
         let threshold = self.threshold.unwrap_or(THRESHOLD / metres_up) as f32;
-        Ok(Settings { cell, steps: Steps { openings, threshold } })
+        // Files in a projected system are sometimes labelled so, and are then classified rightly.
+        let geocentric =
+            "the CRS is geocentric, and the ground filter takes z to be up; reproject the points unless it is";
+        let note = crs.is_some_and(Crs::is_geocentric).then(|| geocentric.into());
+        Ok(Settings { cell, steps: Steps { openings, threshold }, note })
     }
-}
-
-/// Fails unless `x` and `y` are lengths along the ground.
-fn expect_a_map(crs: Option<&Crs>) -> Result<()> {
-    let cause = match crs {
-        Some(crs) if crs.is_geographic() => format!("x and y are in degrees, in {crs}"),
-        Some(crs) if crs.is_geocentric() => format!("x, y and z are measured from the Earth's centre, in {crs}"),
-        _ => return Ok(()),
-    };
-    Err(Error::usage("cannot find the ground in these points")
-        .because(cause)
-        .help("reproject them to a CRS in metres or feet; or, if they are in one already, name it with --crs"))
 }

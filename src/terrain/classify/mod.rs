@@ -19,6 +19,7 @@ mod patch;
 mod products;
 mod steps;
 mod store;
+mod terraces;
 mod tolerance;
 
 use std::sync::Arc;
@@ -110,6 +111,7 @@ impl<'a> Classifier<'a> {
         let threads = self.threads(devices)?;
         let grid = GridRun::fold(devices, &self.lowest, Scan::new(self.points, monitor))?;
         let mut report = grid.report().clone();
+        report.notes.extend(self.settings.note.clone());
         let folded = Instant::now();
 
         let room = room(devices);

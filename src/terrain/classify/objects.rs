@@ -4,11 +4,12 @@
 //! but a roof or a crown falls all at once. So a cell is an object's if any one step lowers it by more than the slope
 //! allows over that radius.
 //!
-//! Each octagon holds the one before, so each opening can be made from the first surface. The reach is then twice the
+//! Each octagon holds the one before, so each opening can be made from the first surface. Their reach is then twice the
 //! largest radius, and not the sum of them all.
 
 use super::morphology::{higher, lower, over_octagon, widen_to_octagon};
-use super::patch::Patch;
+use super::patch::{Patch, Rectangle};
+use super::terraces;
 use crate::util::host::vectorised;
 
 /// Bare ground is rough, so each step may lower a cell by this many cells' widths besides.
@@ -28,21 +29,47 @@ pub(super) struct Buffers {
     eroded: Patch,
     opened: Patch,
     before: Patch,
+    /// The heights that every opening so far has left, and those that the small ones left.
+    ground: Patch,
+    doubtful: Patch,
 }
 
 impl Openings {
     pub(super) fn reach(&self) -> usize {
-        2 * self.window
+        2 * self.window + self.regrowth()
+    }
+
+    /// What an opening up to this radius removes is never given back, since a bridge is joined to the ground too.
+    fn small_radius(&self) -> usize {
+        self.window.div_ceil(3)
+    }
+
+    /// How many cells the ground can grow back by. The largest octagon cuts about this much from a square corner.
+    fn regrowth(&self) -> usize {
+        self.window / 2
+    }
+
+    /// Gives NaN to the cells of `heights` that are objects'. `surface` is those heights with their small holes filled.
+    pub(super) fn remove_objects(&self, surface: &Patch, buffers: &mut Buffers, heights: &mut Patch) {
+        let area = heights.area.clone();
+        open(self, surface, &area.grown(self.regrowth()), buffers);
+        let Buffers { ground, doubtful, before, .. } = buffers;
+        terraces::grow(ground, doubtful, self.cell * (ROUGHNESS + self.slope), self.regrowth(), before);
+        for row in area.rows.clone() {
+            for (height, ground) in heights.row_mut(&area, row).iter_mut().zip(ground.row(&area, row)) {
+                *height = if ground.is_nan() { f32::NAN } else { *height };
+            }
+        }
     }
 }
 
 vectorised! {
-    /// Gives NaN to the cells of `heights` that are objects'. `surface` is those heights with their small holes filled.
-    pub(super) fn remove(openings: &Openings, surface: &Patch, buffers: &mut Buffers, heights: &mut Patch) {
-        let Buffers { eroded, opened, before } = buffers;
-        let area = heights.area.clone();
-        before.copy_from(surface, &area, |height| height);
-        let all = area.grown(openings.reach());
+    /// Makes the buffers' `ground` and `doubtful`, over this area.
+    fn open(openings: &Openings, surface: &Patch, area: &Rectangle, buffers: &mut Buffers) {
+        let Buffers { eroded, opened, before, ground, doubtful } = buffers;
+        before.copy_from(surface, area, |height| height);
+        ground.copy_from(surface, area, |height| height);
+        let all = area.grown(2 * openings.window);
         eroded.copy_from(surface, &all, |height| if height.is_nan() { f32::INFINITY } else { height });
 
         for radius in 1..=openings.window {
@@ -61,11 +88,14 @@ vectorised! {
 
             let most_fall = openings.cell * (ROUGHNESS + openings.slope * radius as f32);
             for row in area.rows.clone() {
-                let both = before.row_mut(&area, row).iter_mut().zip(opened.row(&area, row));
-                for (height, (before, &now)) in heights.row_mut(&area, row).iter_mut().zip(both) {
+                let both = before.row_mut(area, row).iter_mut().zip(opened.row(area, row));
+                for (height, (before, &now)) in ground.row_mut(area, row).iter_mut().zip(both) {
                     *height = if *before - now > most_fall { f32::NAN } else { *height };
                     *before = now;
                 }
+            }
+            if radius == openings.small_radius() {
+                doubtful.copy_from(ground, area, |height| height);
             }
         }
     }

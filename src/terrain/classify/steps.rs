@@ -38,10 +38,11 @@ impl Steps {
 
     /// The most that a thread holds for a tile of this many cells a side.
     pub(super) fn workspace_bytes(&self, side: usize) -> usize {
-        /// The input, two guesses that may each have grown to twice their need, the pyramid, and two for the openings.
-        const LARGE_PATCHES: usize = 8;
-        /// The results, a whole tile to store, and the heights before an opening.
-        const SMALL_PATCHES: usize = 4;
+        /// The input, two guesses that may each have grown to twice their need, the pyramid, and the openings' five,
+        /// most of which are smaller.
+        const LARGE_PATCHES: usize = 9;
+        /// The results, and a whole tile to store.
+        const SMALL_PATCHES: usize = 3;
         let tile = Rectangle::of_cell([0, 0]).finer(side);
         let widest = GAPS.area_for(&tile.grown(self.openings.reach())).width().max(HOLES.area_for(&tile).width());
         (LARGE_PATCHES * widest * widest + SMALL_PATCHES * side * side) * size_of::<f32>()
@@ -59,7 +60,7 @@ impl Steps {
         read(&mut work.input);
         out.copy_from(&work.input, &area, |height| height);
         GAPS.apply(&mut work.input, &mut work.pyramid);
-        objects::remove(&self.openings, &work.input, &mut work.openings, out);
+        self.openings.remove_objects(&work.input, &mut work.openings, out);
     }
 
     pub(super) fn make_surface(&self, read: Read<'_>, work: &mut Workspace, [surface, tolerance]: &mut [Patch; 2]) {
