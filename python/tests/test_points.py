@@ -32,6 +32,7 @@ def read(path):
     return cloud
 
 
+@pytest.mark.filterwarnings("ignore:.*waveform")
 @pytest.mark.parametrize("point_format", [0, 3, 5, 6, 8, 10])
 def test_only_the_fields_that_are_set_change(point_format, device, tmp_path):
     cloud = survey(tmp_path / "in.las", point_format)

@@ -72,6 +72,13 @@ fn inputs_of_different_formats_keep_their_own_columns() {
 }
 
 #[test]
+fn inputs_that_are_no_files_have_names_too() {
+    let folder = Folder::new();
+    folder.run("echo 1,2,3 | gridfold points - -o '{name}.las'; gridfold points synthetic:10 -o '{name}.las'");
+    assert_eq!(folder.names(), ["stdin.las", "synthetic.las"]);
+}
+
+#[test]
 fn clashes_are_refused_before_anything_is_made() {
     let folder = Folder::new();
     for name in ["in/a.las", "in/a_2.las", "other/a.laz"] {

@@ -35,7 +35,7 @@ pub(super) fn expand(pattern: &Path, inputs: &[InputFile<'_>]) -> Result<Vec<Pat
     let around_names = Vec::from_iter(pattern.to_str().unwrap_or_default().split(NAME).map(OsStr::new));
     let mut named = HashMap::new();
     let mut paths = Vec::new();
-    for input in inputs.iter().map(|input| input.path()) {
+    for input in inputs.iter().map(|input| input.given_path()) {
         let name = name_of(input);
         if name.as_encoded_bytes().iter().all(|&byte| byte == b'.') {
             return Err(refusal()

@@ -44,6 +44,11 @@ impl<'a> InputFile<'a> {
         &self.source.path
     }
 
+    /// The path that it was named by. Unlike [`path`](Self::path), it is `-` for standard input.
+    pub(crate) fn given_path(self) -> &'a Path {
+        self.source.stream.as_ref().unwrap_or(&self.source.path)
+    }
+
     /// Whether a read of no columns gives its records.
     pub(crate) fn is_las(self) -> bool {
         self.source.reader.las().is_some()
