@@ -31,6 +31,7 @@ def one(option: str, value: Any) -> PolygonSpec:
         return GeoJson(value)
     if check.is_path(value):
         return check.path(option, value)
+    document: dict[str, Any]
     if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1):
         document = {"type": "FeatureCollection", "features": [_feature(option, each) for each in value]}
     else:

@@ -96,7 +96,15 @@ def test_a_shapefile_and_its_geojson_give_the_same_rows_in_every_format(tmp_path
     text, _ = command(f"{job} plots.shp --crs EPSG:2154 -o - -o rows.parquet -o rows.geojson", tmp_path)
 
     table = pq.read_table(tmp_path / "rows.parquet")
-    assert [str(kind) for kind in table.schema.types] == "string int64 double bool string double double".split()
+    assert [str(kind) for kind in table.schema.types] == [
+        "string",
+        "int64",
+        "double",
+        "bool",
+        "string",
+        "double",
+        "double",
+    ]
     first, *_, last = rows = table.to_pylist()
     assert list(first.values())[:5] == ["Forêt", 0, 1234.56789, False, "2024-05-31"]
     assert list(last.values()) == [None] * 5 + [0, None]

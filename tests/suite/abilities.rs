@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use gridfold::{
-    Accumulator, Bench, Cancel, Decoder, ErrorKind, Files, Ground, Job, Keep, Map, Outputs, Progress, ReadOptions,
-    Reducer, Report, Result, Segmentation, Session, Timeline,
+    Accumulator, Bench, Cancel, Decoder, ErrorKind, Files, Ground, Job, Keep, Map, Outputs, Polygons, Progress,
+    ReadOptions, Reducer, Report, Result, Segmentation, Session, Timeline,
 };
 
 use crate::support::laszip::{Chunks, compress, points_start};
+use crate::support::polygons::polygons;
 use crate::support::survey::{PLAIN, Survey};
 use crate::support::{Folder, assert_says, bits, devices, has_gpu};
 
@@ -58,6 +59,7 @@ impl Site {
         Setup {
             folder: &self.folder,
             bounds: BOTH_TILES,
+            clip: None,
             ground: None,
             watch: Arc::new(drop),
             cancel: Cancel::new(),
@@ -70,6 +72,7 @@ impl Site {
 struct Setup<'a> {
     folder: &'a Folder,
     bounds: [f64; 4],
+    clip: Option<Polygons>,
     ground: Option<&'a Ground>,
     watch: Arc<dyn Fn(Progress) + Send + Sync>,
     cancel: Cancel,
@@ -91,8 +94,12 @@ impl Setup<'_> {
         if self.ground.is_some() { "height" } else { "z" }
     }
 
+    fn limited(&self, job: Job) -> Job {
+        self.clip.iter().fold(job.bounds(self.bounds), Job::clip)
+    }
+
     fn cells(&self) -> Job {
-        set_up!(Job::cell(10.0).bounds(self.bounds), self)
+        set_up!(self.limited(Job::cell(10.0)), self)
     }
 
     fn statistics(&self) -> Result<Job> {
@@ -139,7 +146,7 @@ fn thin(mut session: Session, setup: &Setup<'_>, files: &Files) -> Result<Outcom
 }
 
 fn points(mut session: Session, setup: &Setup<'_>, files: &Files) -> Result<Outcome> {
-    let job = set_up!(Job::points().bounds(setup.bounds).filter("index % 3 > 0")?.set("z", setup.column())?, setup);
+    let job = set_up!(setup.limited(Job::points()).filter("index % 3 > 0")?.set("z", setup.column())?, setup);
     session.write_points(&job, files, &Outputs::new([setup.folder.path("points.laz")])?)?;
     Outcome::new(&session, setup.folder.read("points.laz").into_iter().map(u64::from).collect())
 }
@@ -297,6 +304,23 @@ fn every_kind_of_job_with_bounds_prunes() {
         let outcome = case.run(&setup, &case.site.files());
         let skipped = &outcome.report.skipped;
         assert_eq!((skipped.outside_files, skipped.outside_points), (1, TILE_POINTS));
+        case.assert_decoded_where_it_ran(&outcome.report, TILE_POINTS);
+        let unpruned = Files::open_with(&case.site.tiles, &ReadOptions::new().read_all(true)).unwrap();
+        assert!(outcome.answer == case.answer_of_cpu(&setup, &unpruned));
+    });
+}
+
+#[test]
+fn every_kind_of_job_with_bounds_clips_and_prunes_by_its_polygons() {
+    for_every_case(|case| {
+        if !case.kind.has_bounds {
+            return;
+        }
+        let triangle = polygons(&[vec![vec![[50_000, 0], [60_000, 0], [50_000, 10_000]]]]);
+        let setup = Setup { clip: Some(triangle), ..case.site.setup() };
+        let outcome = case.run(&setup, &case.site.files());
+        assert_eq!(outcome.report.skipped.outside_files, 1);
+        assert!((TILE_POINTS / 4..TILE_POINTS * 3 / 5).contains(&outcome.report.points.used));
         case.assert_decoded_where_it_ran(&outcome.report, TILE_POINTS);
         let unpruned = Files::open_with(&case.site.tiles, &ReadOptions::new().read_all(true)).unwrap();
         assert!(outcome.answer == case.answer_of_cpu(&setup, &unpruned));
