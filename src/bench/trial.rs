@@ -33,6 +33,9 @@ impl<'a> Trial<'a> {
     pub(super) fn calibrated(devices: &mut Devices, job: &JobSpec, cloud: &'a dyn Cloud) -> Result<Self> {
         let fewest = FEWEST_POINTS.max(settle_decoder(devices, job, cloud)?);
         let mut trial = Self { job: job.clone(), cloud, points: points_up_to(cloud, fewest)? };
+        // The first points may all lie outside the polygons, though others do not.
+        let derived = &mut trial.job.derived;
+        derived.clip.iter_mut().chain(&mut derived.zones).for_each(|polygons| polygons.must_overlap = false);
         loop {
             trial.run(devices)?;
             let grid = trial.run(devices)?;

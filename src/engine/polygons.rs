@@ -112,10 +112,6 @@ pub(crate) fn expect_polygons_to_overlap(
     program: &Program,
     used: u64,
 ) -> Result<()> {
-    // A benchmark's first points say nothing of where the others are.
-    if scan.limit.is_some() {
-        return Ok(());
-    }
     let points_state_crs = scan.source.stats().crs.is_some();
     for (polygons, search) in program.searched_polygons() {
         if used > 0 || !polygons.must_overlap || points_state_crs && polygons.crs().is_some() {
