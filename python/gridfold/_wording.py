@@ -25,7 +25,6 @@ PHRASES = {
     "`gridfold devices`": "`gridfold.devices()`",
     "`gridfold info`": "`Files.range`",
     "`gridfold merge`": "`gridfold.merge`",
-    "--split 1000 -o 'out/{x}_{y}.tif' -o all.vrt": "`save('out/{x}_{y}.tif', 'all.vrt', split=1000)`",
     "--dry-run": "`gridfold.plan`",
     "--read-all": "`Files(read_all=True)`",
     "--report": "`report['skipped']`",

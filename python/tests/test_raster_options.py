@@ -78,6 +78,15 @@ def test_a_cog_has_the_values_and_overviews_that_suit_them(tmp_path, compress, n
         finer = overview
 
 
+def test_overviews_average_a_hillshade_and_not_an_aspect(tmp_path):
+    grid = gridfold.grid(cloud(300, 30), cell=1, stats="hillshade(count), aspect(count)")
+    grid.save(tmp_path / "out.tif", cog=True, dtype="f8")
+    shade, aspect = read(tmp_path / "out.tif", overview_level=0)
+    np.testing.assert_allclose(shade, means(north_up(grid))[0])
+    assert ((fours(north_up(grid))[1] == aspect[..., None]).any(axis=-1) | np.isnan(aspect)).all()
+    assert np.isfinite(aspect).any()
+
+
 def test_a_vast_sparse_cog_and_one_of_a_single_cell(tmp_path):
     points = {"x": [0.5, 69_999.5], "y": [0.5, 69_999.5], "z": [1, 2]}
     gridfold.grid(points, cell=1).save(tmp_path / "vast.tif", cog=True)

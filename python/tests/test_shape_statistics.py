@@ -1,6 +1,8 @@
 """`skew`, `kurtosis` and `entropy` against SciPy's."""
 
+import dask.array
 import gridfold
+import gridfold.dask
 import laspy
 import numpy as np
 import pytest
@@ -42,6 +44,15 @@ def test_scaled_integers_near_a_billion(device, tmp_path):
     las.write(tmp_path / "high.las")
     grid = gridfold.grid(tmp_path / "high.las", cell=1, stats=BANDS, device=device)
     expect_scipys(grid, las.X / 1000, (las.Z.astype("i8") + 10**12) / 1000)
+
+
+@pytest.mark.parametrize("bands", [BANDS, "skew, kurtosis"])
+def test_dask_merges_or_makes_tiles(bands):
+    points = cloud(1e9)
+    lazy = {name: dask.array.from_array(column, chunks=700) for name, column in points.items()}
+    grid = gridfold.dask.grid(lazy, cell=1, stats=bands, device="cpu")
+    assert isinstance(grid, gridfold.Grid) == ("entropy" not in bands)
+    expect_scipys({name: np.asarray(grid[name]) for name in grid}, points["x"], points["z"])
 
 
 def test_accumulators_and_merges(device):

@@ -38,6 +38,7 @@ def test_every_keyword_that_is_advised_exists():
         *gridfold.options.GridOptions.__annotations__,
         *gridfold.options.GroundOptions.__annotations__,
         *gridfold.options.PointsOptions.__annotations__,
+        *gridfold.options.RasterOptions.__annotations__,
         *(p for each in takers for p in inspect.signature(each).parameters),
     }
     assert {name.replace("-", "_") for name in _wording.KEYWORDS} | set(_wording.RENAMED.values()) <= known

@@ -118,10 +118,11 @@ fn can_be_averaged(band: &Band) -> bool {
     const STEPWISE: [&str; 14] =
         ["if", "floor", "ceil", "trunc", "round", "<", "<=", ">", ">=", "==", "!=", "&&", "||", "!"];
     let is_stored_integer = band.verbatim && band.step == 1.0 && !band.is_height;
-    let is_stepwise = matches!(&band.term, Term::Apply(operator, _) if STEPWISE.contains(&operator.name));
-    // Between 359 and 1 degrees lies north, and not south.
-    let is_direction = band.statistic.starts_with("aspect(");
-    !(band.is_class || is_stored_integer || is_stepwise || is_direction)
+    let outermost = if let Term::Apply(operator, _) = &band.term { operator.name } else { "" };
+    // A hillshade is rounded only to fit a byte. An aspect is made by `if`, so 359 and 1 degrees never give south.
+    let is_shade = outermost == "round" && band.term.applies("gradient_x");
+    let is_stepwise = STEPWISE.contains(&outermost) && !is_shade;
+    !(band.is_class || is_stored_integer || is_stepwise)
 }
 
 /// The mean of the values that are not NaN.

@@ -38,7 +38,7 @@ impl Template {
     }
 }
 
-pub(super) const EXAMPLE: &str = "write, for example, --split 1000 -o 'out/{x}_{y}.tif' -o all.vrt";
+pub(super) const EXAMPLE: &str = "give a size such as --split 1000, and an output such as 'out/{x}_{y}.tif'";
 
 fn has_place(text: &str) -> bool {
     PLACES.iter().any(|place| text.contains(place))
