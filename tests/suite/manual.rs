@@ -20,6 +20,8 @@ fn folder() -> Folder {
     for name in ["tiles/a.laz", "tiles/b.laz", "north/a.laz", "south/a.laz", "scan.laz"] {
         folder.write(name, &tile);
     }
+    let coloured = Survey { format: 7, ..survey };
+    folder.write("coloured.laz", coloured.write(coloured.scatter(500)));
     let plots = geojson(&[rectangle([1000, 1000, 4000, 4000]), rectangle([3000, 3000, 9000, 6000])]).to_string();
     for name in ["site.geojson", "plots.geojson"] {
         folder.write(name, &plots);
