@@ -1,18 +1,8 @@
-// Makes the table of samples.cuh, and then calls an interpolator once for each cell. It comes after that interpolator:
+// Makes the table of samples.cuh, and then calls an interpolator for each patch of cells. It comes after that interpolator:
 //
-//   double gf::interpolate_at(const BinnedSamples&, double distance, u32 column, u32 row)
+//   void gf::interpolate_patch(const BinnedSamples&, double distance, Patch&)
 
 namespace gf {
-
-// As in src/backend/cuda/interpolate.rs.
-struct Interpolating {
-    // The cells that get a value, along each axis.
-    u64 first[2], end[2];
-    double distance;
-    // The plane of the values, as keys of a maximum, and the one that shows which cells are occupied.
-    u64* keys;
-    u32* marks;
-};
 
 // How many samples are in the cells before this one.
 __device__ inline u32 samples_before(const BinnedSamples& samples, u64 cell) {
@@ -44,14 +34,12 @@ extern "C" __global__ void __launch_bounds__(256) gf_count_below(const gf::Binne
     }
 }
 
-// A warp takes a patch of cells and not a row, so its threads read the same samples and mostly take the same branches.
+// A warp takes a block of patches and not a row, so its threads read the same samples and mostly take the same branches.
 extern "C" __global__ void __launch_bounds__(128, 4) gf_interpolate(const gf::BinnedSamples samples, const gf::Interpolating launch) {
-    const u32 blocks_across = u32((launch.end[0] - launch.first[0] + blockDim.x - 1) / blockDim.x);
-    const u64 column = launch.first[0] + u64(blockIdx.x % blocks_across) * blockDim.x + threadIdx.x;
-    const u64 row = launch.first[1] + u64(blockIdx.x / blocks_across) * blockDim.y + threadIdx.y;
-    if (column >= launch.end[0] || row >= launch.end[1]) return;
-    const double value = gf::interpolate_at(samples, launch.distance, u32(column), u32(row));
-    const u64 cell = row * samples.shape[0] + column;
-    launch.keys[cell] = gf::is_nan(value) ? 0 : gf::key(value, false);
-    if (!gf::is_nan(value)) launch.marks[cell] = 1;
+    const u32 side = u32(launch.side);
+    const u32 blocks_across = u32((launch.end[0] - launch.first[0] - 1) / (blockDim.x * side) + 1);
+    const u32 column = u32(launch.first[0]) + (blockIdx.x % blocks_across * blockDim.x + threadIdx.x) * side;
+    const u32 row = u32(launch.first[1]) + (blockIdx.x / blocks_across * blockDim.y + threadIdx.y) * side;
+    gf::Patch patch = {launch, samples.shape[0], {column, row}, side, side == 1};
+    if (patch.find_waiting()) gf::interpolate_patch(samples, launch.distance, patch);
 }

@@ -22,63 +22,44 @@ __device__ inline double squared_distance(Place a, Place b) { return dot(a - b, 
 
 // An integer in two's complement. Its arithmetic wraps, which is harmless if the end result fits.
 //
-// It is seldom needed, so its loops are not unrolled. That would take registers from the code that is.
+// It is seldom needed, so it works in place and its loops are not unrolled. That leaves the registers to the code that is.
 template <int WORDS>
 struct Integer {
-    u64 words[WORDS];
+    u64 words[WORDS] = {};
 
-    // A coordinate, in units of 2^-152.
-    __device__ __noinline__ static Integer of(double coordinate) {
+    // Any word, with the sign extended.
+    __device__ u64 word(int at) const { return at < WORDS ? words[at] : u64(i64(words[WORDS - 1]) >> 63); }
+
+    // Adds a coordinate, in units of 2^-152.
+    __device__ __noinline__ void add(double coordinate) {
         const u64 bits = to_bits(coordinate);
         const u64 digits = coordinate == 0.0 ? 0 : (bits << 12 >> 12) | 1ull << 52;
-        const int shift = int(bits >> 52 & 0x7ff) - 1075 + 152;
-        Integer size;
-#pragma unroll 1
-        for (int at = 0; at < WORDS; ++at) {
-            const int by = shift - 64 * at;
-            size.words[at] = by <= -64 || by >= 64 ? 0 : by >= 0 ? digits << by : digits >> -by;
-        }
-        return coordinate < 0.0 ? Integer{} - size : size;
-    }
-
-    __device__ Integer plus(const Integer& other, u64 flipped) const {
-        Integer sum;
+        const u64 flipped = coordinate < 0.0 ? ~0ull : 0;
         u64 carry = flipped & 1;
 #pragma unroll 1
         for (int at = 0; at < WORDS; ++at) {
+            const int shift = int(bits >> 52 & 0x7ff) - 1075 + 152 - 64 * at;
+            const u64 part = shift <= -64 || shift >= 64 ? 0 : shift >= 0 ? digits << shift : digits >> -shift;
             const u64 partial = words[at] + carry;
-            sum.words[at] = partial + (other.words[at] ^ flipped);
-            carry = (partial < carry) + (sum.words[at] < partial);
+            words[at] = partial + (part ^ flipped);
+            carry = (partial < carry) + (words[at] < partial);
         }
-        return sum;
     }
 
-    __device__ Integer operator+(const Integer& other) const { return plus(other, 0); }
-    __device__ Integer operator-(const Integer& other) const { return plus(other, ~0ull); }
-
-    __device__ __noinline__ Integer operator*(const Integer& other) const {
-        Integer product = {};
+    __device__ __noinline__ void add_product(const Integer<WORDS / 2>& a, const Integer<WORDS / 2>& b) {
 #pragma unroll 1
         for (int own = 0; own < WORDS; ++own) {
-            // Ordinary coordinates have many low words of zero.
-            if (words[own] == 0) continue;
+            const u64 factor = a.word(own);
             u64 carry = 0;
+            // Ordinary coordinates have many low words of zero.
 #pragma unroll 1
-            for (int at = own; at < WORDS; ++at) {
-                const u64 low = words[own] * other.words[at - own] + carry;
-                carry = __umul64hi(words[own], other.words[at - own]) + (low < carry);
-                product.words[at] += low;
-                carry += product.words[at] < low;
+            for (int at = own; at < WORDS && factor != 0; ++at) {
+                const u64 low = factor * b.word(at - own) + carry;
+                carry = __umul64hi(factor, b.word(at - own)) + (low < carry);
+                words[at] += low;
+                carry += words[at] < low;
             }
         }
-        return product;
-    }
-
-    __device__ Integer<2 * WORDS> widened() const {
-        Integer<2 * WORDS> wide;
-#pragma unroll 1
-        for (int at = 0; at < 2 * WORDS; ++at) wide.words[at] = at < WORDS ? words[at] : u64(i64(words[WORDS - 1]) >> 63);
-        return wide;
     }
 
     __device__ int sign() const {
@@ -89,27 +70,33 @@ struct Integer {
     }
 };
 
-// This holds the product of two differences, and twice as many words hold that of four.
-typedef Integer<6> Product;
+// A sum of products of two differences. Each difference takes three words.
+struct Products : Integer<6> {
+    // Adds `(a - b) * (c - d)`.
+    __device__ __noinline__ void add_product(double a, double b, double c, double d) {
+        Integer<3> first, second;
+        first.add(a);
+        first.add(-b);
+        second.add(c);
+        second.add(-d);
+        Integer<6>::add_product(first, second);
+    }
 
-// The exact difference of two places.
-struct Offset {
-    Product x, y;
-    __device__ Offset(Place to, Place from) : x(Product::of(to.x) - Product::of(from.x)), y(Product::of(to.y) - Product::of(from.y)) {}
+    // These two take the offsets from `from` to `a` and to `b`.
+    __device__ Products& add_dot(Place a, Place b, Place from) {
+        add_product(a.x, from.x, b.x, from.x);
+        add_product(a.y, from.y, b.y, from.y);
+        return *this;
+    }
+
+    __device__ Products& add_cross(Place a, Place b, Place from) {
+        add_product(a.x, from.x, b.y, from.y);
+        add_product(from.y, a.y, b.x, from.x);
+        return *this;
+    }
 };
 
-// These take the offsets from `from` to `a` and to `b`. Each has its own frame, which keeps a thread's stack small.
-__device__ __noinline__ Product exact_dot(Place a, Place b, Place from) {
-    const Offset to_a(a, from), to_b(b, from);
-    return to_a.x * to_b.x + to_a.y * to_b.y;
-}
-
-__device__ __noinline__ Product exact_cross(Place a, Place b, Place from) {
-    const Offset to_a(a, from), to_b(b, from);
-    return to_a.x * to_b.y - to_a.y * to_b.x;
-}
-
-__device__ __noinline__ int exact_side(Place a, Place b, Place place) { return exact_cross(a, b, place).sign(); }
+__device__ __noinline__ int exact_side(Place a, Place b, Place place) { return Products().add_cross(a, b, place).sign(); }
 
 // A number that is positive if `place` is left of the line from `a` to `b`, negative if it is right, and zero if it is on it.
 __device__ inline double side(Place a, Place b, Place place) {
@@ -122,18 +109,16 @@ __device__ inline double side(Place a, Place b, Place place) {
 
 // The sign of the length from `a` to `b`, less that from `c` to `d`.
 __device__ __noinline__ int compare_lengths(Place a, Place b, Place c, Place d) {
-    return (exact_dot(a, a, b) - exact_dot(c, c, d)).sign();
+    Products difference;
+    difference.add_product(c.x, d.x, d.x, c.x);
+    difference.add_product(c.y, d.y, d.y, c.y);
+    return difference.add_dot(a, a, b).sign();
 }
 
 __device__ inline bool are_within(Place a, Place b, double distance) {
     const double rough = squared_distance(a, b), limit = distance * distance;
     if (fabs(rough - limit) > ROUNDING * limit) return rough < limit;
     return compare_lengths(a, b, {distance, 0.0}, {0.0, 0.0}) <= 0;
-}
-
-// The sign of `a * b - c * d`.
-__device__ __noinline__ int compare_products(const Product& a, const Product& b, const Product& c, const Product& d) {
-    return (a.widened() * b.widened() - c.widened() * d.widened()).sign();
 }
 
 // Whether the places are the corners of an upright rectangle. A lattice is full of those, and they need no arithmetic.
@@ -151,8 +136,10 @@ __device__ inline bool are_rectangle(Place a, Place b, Place c, Place d) {
 __device__ __noinline__ bool is_in_circle(Place a, Place b, Place c, Place place) {
     if (!are_rectangle(a, b, c, place)) {
         // It is inside if the edge from `a` to `b` looks wider from there than from `c`.
-        const int inside = compare_products(exact_cross(a, b, place), exact_dot(a, b, c), exact_cross(a, b, c), exact_dot(a, b, place));
-        if (inside != 0) return inside > 0;
+        Integer<12> wider;
+        wider.add_product(Products().add_cross(a, b, place), Products().add_dot(a, b, c));
+        wider.add_product(Products().add_cross(b, a, c), Products().add_dot(a, b, place));
+        if (wider.sign() != 0) return wider.sign() > 0;
     }
     if (b < a && c < a && place < a) return side(b, c, place) > 0.0;
     if (c < b && place < b) return side(c, a, place) > 0.0;

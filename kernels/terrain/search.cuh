@@ -7,7 +7,7 @@ namespace gf {
 // A region whose box has no more cells than this is read whole.
 constexpr u32 FEW_CELLS = 64;
 // So is a band whose rows and samples are no more than this together.
-constexpr u32 FEW_STEPS = 48;
+constexpr u32 FEW_STEPS = 24;
 // Circles are taken to be this many times as wide, which covers the rounding of their centres and chords.
 constexpr double INFLATION = 1.0 + 1e-12;
 
@@ -24,38 +24,39 @@ struct Cells {
     __device__ u32 size() const { return first < end ? end - first : 0; }
 };
 
+__device__ inline Place centre_of(const BinnedSamples& samples, u32 column, u32 row) {
+    const double x = samples.centres[0][column], y = samples.centres[1][row];
+    return {fabs(x) < 1e-30 ? 0.0 : x, fabs(y) < 1e-30 ? 0.0 : y};
+}
+
 struct Search {
     const BinnedSamples& samples;
     u32 own[2];
     Place centre;
     // Only samples that are this near to the centre count.
-    double longest;
+    double radius;
     double cells_a_unit[2];
     // The share of a cell by which rounding may have moved a place.
     double slack;
     // The radius of the first circle that is tried.
     double step;
 
-    __device__ Search(const BinnedSamples& samples, double longest, u32 column, u32 row) : samples(samples), own{column, row}, longest(longest) {
-        const double x = samples.centres[0][column], y = samples.centres[1][row];
-        centre = {fabs(x) < 1e-30 ? 0.0 : x, fabs(y) < 1e-30 ? 0.0 : y};
+    __device__ Search(const BinnedSamples& samples, u32 column, u32 row, double radius)
+        : samples(samples), own{column, row}, centre(centre_of(samples, column, row)), radius(radius) {
         cells_a_unit[0] = 1.0 / samples.cell[0];
         cells_a_unit[1] = 1.0 / samples.cell[1];
-        slack = 1e-6 + 0.25 * ROUNDING * fmax(fabs(x) * cells_a_unit[0], fabs(y) * cells_a_unit[1]);
+        slack = 1e-6 + 0.25 * ROUNDING * fmax(fabs(centre.x) * cells_a_unit[0], fabs(centre.y) * cells_a_unit[1]);
         const u32 own_samples = u32(samples.start(row, column + 1) - samples.start(row, column));
         step = fmin(samples.cell[0], samples.cell[1]) / sqrt(double(max(own_samples, 1u)));
     }
 
-    // No triangle with short edges holds a place that is deeper than this in an empty circle.
-    __device__ double depth() const { return 1.001 / 3.0 * longest * longest; }
-
-    __device__ bool counts(const Sample* sample) const { return are_within(place_of(sample), centre, longest); }
+    __device__ bool counts(const Sample* sample) const { return are_within(place_of(sample), centre, radius); }
 
     // The stored cells along an axis that may have samples which count, from `low` to `high`.
     __device__ Cells cells_between(int axis, double low, double high) const {
         const double middle = double(own[axis]) + 0.5, stored = double(u32(samples.shape[axis]));
-        const double first = middle - slack + fmax(low, -longest) * cells_a_unit[axis];
-        const double end = middle + 1.0 + slack + fmin(high, longest) * cells_a_unit[axis];
+        const double first = middle - slack + fmax(low, -radius) * cells_a_unit[axis];
+        const double end = middle + 1.0 + slack + fmin(high, radius) * cells_a_unit[axis];
         return {u32(fmin(fmax(first, 0.0), stored)), u32(fmin(fmax(end, 0.0), stored))};
     }
 
@@ -68,11 +69,11 @@ struct Search {
     __device__ Cells columns_in(Cells rows, const Region& region) const {
         const double bottom = (double(rows.first) - double(own[1]) - 0.5 - slack) * samples.cell[1];
         const double top = (double(rows.end) - double(own[1]) - 0.5 + slack) * samples.cell[1];
-        const auto squared_half_chord = [&](double middle, double radius) {
+        const auto squared_half_chord = [&](double middle, double of_circle) {
             const double nearest = fmax(fmax(bottom - middle, middle - top), 0.0);
-            return (INFLATION * radius - nearest) * (INFLATION * radius + nearest);
+            return (INFLATION * of_circle - nearest) * (INFLATION * of_circle + nearest);
         };
-        const double of_region = squared_half_chord(region.centre.y, region.radius), of_search = squared_half_chord(0.0, longest);
+        const double of_region = squared_half_chord(region.centre.y, region.radius), of_search = squared_half_chord(0.0, radius);
         if (of_region < 0.0 || of_search < 0.0) return {0, 0};
         double low = fmax(region.centre.x - sqrt(of_region), -sqrt(of_search));
         double high = fmin(region.centre.x + sqrt(of_region), sqrt(of_search));

@@ -99,7 +99,7 @@ __device__ inline const Sample* apex_of(const Search& search, Place a, Place b, 
     // It is NaN until a sample is found on the rim of a circle, where rounding may have hidden a better one.
     double past_rim = not_a_number();
     for (;; height *= 3.0) {
-        const double grown = height > 4.0 * search.longest ? limit : fmin(height / length - 0.25 * length / height, limit);
+        const double grown = height > 4.0 * search.radius ? limit : fmin(height / length - 0.25 * length / height, limit);
         const Angle tried = {is_nan(past_rim) ? grown : past_rim, 1.0};
         Apex seeker = {search, a, b, length, nullptr, tried};
         search.show(seeker);

@@ -35,6 +35,12 @@ __device__ inline double value_between(const Sample* one, const Sample* other, P
     return from->value + (to->value - from->value) * (fabs(along.y) > fabs(along.x) ? gone.y / along.y : gone.x / along.x);
 }
 
+struct Sides {
+    double a, b, c;
+    __device__ bool are_inside() const { return a > 0.0 && b > 0.0 && c > 0.0; }
+    __device__ bool are_outside() const { return a < 0.0 || b < 0.0 || c < 0.0; }
+};
+
 // The corners go anticlockwise.
 struct Triangle {
     const Sample *a, *b, *c;
@@ -43,6 +49,27 @@ struct Triangle {
 
     __device__ bool is_short(double longest) const {
         return are_within(place_of(a), place_of(b), longest) && are_within(place_of(b), place_of(c), longest) && are_within(place_of(c), place_of(a), longest);
+    }
+
+    // For each corner, the side that a place is on of the edge that faces it. None is negative if the triangle holds it.
+    __device__ Sides sides(Place place) const {
+        return {side(place_of(b), place_of(c), place), side(place_of(c), place_of(a), place), side(place_of(a), place_of(b), place)};
+    }
+
+    // The edge that a place is furthest beyond, or else the only edge that there is.
+    __device__ Triangle facing(Place place) const {
+        if (!c) return *this;
+        const Sides of = sides(place);
+        return of.a < of.b && of.a < of.c ? Triangle{c, b, nullptr} : of.b < of.c ? Triangle{a, c, nullptr} : Triangle{b, a, nullptr};
+    }
+
+    // The value at a place that the triangle holds. On an edge it depends on that edge alone.
+    __device__ double value_at(Place place, Sides of) const {
+        if (of.are_inside()) return value_inside(place);
+        if (of.b == 0.0 && of.c == 0.0) return a->value;
+        if (of.a == 0.0 && of.c == 0.0) return b->value;
+        if (of.a == 0.0 && of.b == 0.0) return c->value;
+        return value_between(of.a == 0.0 ? b : a, of.c == 0.0 ? b : c, place);
     }
 
     // The value at a place that is inside. It does not depend on which corner is first.

@@ -16,8 +16,10 @@ const COUNT_LEFT: usize = 0;
 const COUNT_BELOW: usize = 1;
 const INTERPOLATE: usize = 2;
 
-/// The cells that a block of threads interpolates, along each axis.
-const BLOCK_CELLS: [usize; 2] = [8, 16];
+/// The threads of a block along each axis. Each takes a patch of cells.
+const BLOCK_THREADS: [usize; 2] = [8, 16];
+/// The side of a patch in each launch. See kernels/sort/patch.cuh.
+const PATCH_SIDES: [usize; 2] = [1, 6];
 
 shared_struct! {
     struct BinnedSamples as "gf::BinnedSamples" {
@@ -34,6 +36,7 @@ shared_struct! {
     struct Interpolating as "gf::Interpolating" {
         first: [u64; 2],
         end: [u64; 2],
+        side: u64,
         distance: f64,
         keys: u64,
         marks: u64,
@@ -41,8 +44,12 @@ shared_struct! {
 }
 
 pub(super) fn code(method: &Interpolator) -> String {
-    let before =
-        [kernel_file!("common/prelude.cuh"), kernel_file!("common/words.cuh"), kernel_file!("sort/samples.cuh")];
+    let before = [
+        kernel_file!("common/prelude.cuh"),
+        kernel_file!("common/words.cuh"),
+        kernel_file!("sort/samples.cuh"),
+        kernel_file!("sort/patch.cuh"),
+    ];
     let checks = BinnedSamples::layout_checks() + &Interpolating::layout_checks();
     [&before, method.code, &[kernel_file!("sort/interpolate.cu"), &checks]].concat().concat()
 }
@@ -79,25 +86,26 @@ impl Interpolators {
         let presence = program.presence.expect("a program that interpolates has its statistics");
         let planes = program.interpolations().zip(&self.0).filter(|((_, own), _)| own.sort_buffer == buffer);
         for (number, ((plane, interpolation), module)) in planes.enumerate() {
+            for (entry, items) in [(COUNT_LEFT, corners), (COUNT_BELOW, width + 1)].into_iter().filter(|_| number == 0)
+            {
+                // SAFETY: this is the kernels' parameter, over ranges that were just checked.
+                unsafe { module.launch(entry, Shape::striding(items, context), &mut [(&raw mut samples).cast()])? };
+            }
             let cells = spec.interpolated_cells(&interpolation);
-            let mut launch = Interpolating {
-                first: cells.clone().map(|cells| cells.start as u64),
-                end: cells.clone().map(|cells| cells.end as u64),
-                distance: interpolation.distance_for(spec.cell()),
-                keys: memory.address(at.planes[plane], size_of::<u64>() * at.cells),
-                marks: memory.address(at.planes[presence], size_of::<u32>() * at.cells),
-            };
-            let blocks = (0..2).map(|axis| cells[axis].len().div_ceil(BLOCK_CELLS[axis])).product();
-            let shape =
-                Shape { threads: [BLOCK_CELLS[0] as u32, BLOCK_CELLS[1] as u32, 1], ..Shape::of_blocks(blocks) };
-            let mut arguments = [(&raw mut samples).cast(), (&raw mut launch).cast()];
-            // SAFETY: these are the kernels' parameters, over ranges that were just checked.
-            unsafe {
-                if number == 0 {
-                    module.launch(COUNT_LEFT, Shape::striding(corners, context), &mut arguments[..1])?;
-                    module.launch(COUNT_BELOW, Shape::striding(width + 1, context), &mut arguments[..1])?;
-                }
-                module.launch(INTERPOLATE, shape, &mut arguments)?;
+            for side in PATCH_SIDES {
+                let mut launch = Interpolating {
+                    first: cells.clone().map(|cells| cells.start as u64),
+                    end: cells.clone().map(|cells| cells.end as u64),
+                    side: side as u64,
+                    distance: interpolation.distance_for(spec.cell()),
+                    keys: memory.address(at.planes[plane], size_of::<u64>() * at.cells),
+                    marks: memory.address(at.planes[presence], size_of::<u32>() * at.cells),
+                };
+                let blocks = (0..2).map(|axis| cells[axis].len().div_ceil(side * BLOCK_THREADS[axis])).product();
+                let threads = [BLOCK_THREADS[0] as u32, BLOCK_THREADS[1] as u32, 1];
+                let mut arguments = [(&raw mut samples).cast(), (&raw mut launch).cast()];
+                // SAFETY: these are the kernel's parameters, over ranges that were just checked.
+                unsafe { module.launch(INTERPOLATE, Shape { threads, ..Shape::of_blocks(blocks) }, &mut arguments)? };
             }
         }
         Ok(())

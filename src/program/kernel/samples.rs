@@ -17,7 +17,7 @@ use crate::util::human;
 /// A sample's coordinate that is nearer to zero than this counts as zero. That bounds the digits of exact arithmetic.
 pub(crate) const LEAST_COORDINATE: f64 = 1e-30;
 /// The distances over which that arithmetic neither overflows nor underflows.
-const DISTANCES: Range<f64> = 1e-15..1e11;
+const DISTANCES: Range<f64> = 1e-15..1e10;
 /// A pass stores a margin of this many cells at most for an interpolator.
 const MOST_CELLS: usize = 2048;
 
@@ -33,7 +33,7 @@ pub(crate) struct Interpolator {
     /// The default for that distance, in cells.
     pub usual_cells: usize,
     pub on_host: InterpolateTile,
-    /// CUDA C++ that defines `gf::interpolate_at`, as kernels/sort/interpolate.cu calls it.
+    /// CUDA C++ that defines `gf::interpolate_patch`, as kernels/sort/interpolate.cu calls it.
     pub code: &'static [&'static str],
 }
 

@@ -31,5 +31,6 @@ pub(super) static TIN: Interpolator = Interpolator {
         kernel_file!("terrain/seekers.cuh"),
         kernel_file!("terrain/triangle.cuh"),
         kernel_file!("terrain/walk.cuh"),
+        kernel_file!("terrain/tin.cuh"),
     ],
 };
