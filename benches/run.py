@@ -29,6 +29,7 @@ SUITES = [
     "cpu_kernels",
     "cpu_memory",
     "cpu_segments",
+    "cpu_terrain",
     # This times the opening of the GPU, so it comes before any suite whose peers hold a context in this process.
     "gpu_python",
     "gpu_arrays",
@@ -38,6 +39,7 @@ SUITES = [
     "gpu_kernels",
     "gpu_laz",
     "gpu_survey",
+    "gpu_terrain",
     "gpu_decoding",
     "gpu_segments",
     "gpu_memory",
@@ -67,7 +69,9 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--tiles", type=Path, help="a folder of real tiles; docs/performance.md names them")
     parser.add_argument("--scratch", type=Path, help="keep the large files here, for the next run")
     parser.add_argument("--scale", type=float, default=1, help="multiply every size, for a quick look")
-    parser.add_argument("--device", default="cuda", help="where the jobs on surveys run; gpu_survey takes cpu")
+    parser.add_argument(
+        "--device", default="cuda", help="where the jobs on surveys run; gpu_survey and gpu_terrain take cpu"
+    )
     parser.add_argument("--json", type=Path, help="also write the rows here, after each suite")
     options = parser.parse_args()
     if unknown := set(options.suites) - {"cpu", "gpu", *SUITES}:

@@ -65,6 +65,30 @@ def ign_survey(bench: Bench, points: float = 1e9) -> Survey:
     return copies_side_by_side(bench, find_tile(bench, "ign_tile.laz"), bench.points(points))
 
 
+def with_one_lake(survey: Survey) -> Survey:
+    """A square survey, less the tiles within a circle that has half of its area."""
+    across = math.ceil(math.sqrt(len(survey.paths)))
+    middle = (across - 1) / 2
+    radius = across / math.sqrt(2 * math.pi)
+    places = [divmod(at, across) for at in range(len(survey.paths))]
+    land = [
+        path for path, place in zip(survey.paths, places, strict=True) if math.dist(place, (middle, middle)) > radius
+    ]
+    return Survey(land, survey.tile_points)
+
+
+def with_ponds(bench: Bench, points: int) -> Survey:
+    """The IGN survey of this many points, less those within a circle that has half of each tile's area."""
+    tile = find_tile(bench, "ign_tile.laz")
+    whole = copies_side_by_side(bench, tile, 1)
+    west, south, east, north = whole.bounds()
+    is_land = f"hypot(x - {(west + east) / 2}, y - {(south + north) / 2}) > {(east - west) / math.sqrt(2 * math.pi)}"
+    pond = bench.scratch / "pond.laz"
+    bench.new.gridfold("points", tile, "--where", is_land, "--device", "cpu", "-o", pond)
+    each = copies_side_by_side(bench, pond, 1).tile_points
+    return copies_side_by_side(bench, pond, each * math.ceil(points / whole.tile_points))
+
+
 def copies_side_by_side(bench: Bench, tile: Path, points: int) -> Survey:
     """Files of at least `points` in all. They are kept in a folder of their own, and made only once."""
     data = tile.read_bytes()

@@ -32,6 +32,7 @@ JOBS = {
     "a radius": {"cell": 1, "radius": 1.7},
     "filled holes": {"cell": 0.5, "where": "intensity < 30", "fill": 2},
     "holes filled from past the bounds": {"cell": 0.5, "where": "intensity < 30", "fill": 2, "bounds": (3, 2, 12, 9)},
+    "relief": {"cell": 0.5, "where": "intensity < 90", "stats": "a=fill(max(z), 2), slope(a), hillshade(a)"},
     "voxels": {"cell": (2, 2, 1)},
     "a histogram": {"axes": "intensity", "shape": 30},
     "derived axes": {
@@ -138,6 +139,13 @@ def test_lookups_travel_to_the_workers(client, tile, tmp_path, monkeypatch):
     lookup = [*rasters[:2], "c.tif", rasters[3].to_xarray()["d"]]
     options = {"cell": 1, "stats": "max(a + b + c + d), min(height)", "lookup": lookup, "ground": rasters[1]}
     expect_same(gridfold.dask.grid(frame(3), tile=tile, **options), gridfold.grid(POINTS, **options))
+
+
+@pytest.mark.parametrize("stats", ["t=tin(intensity, 3), slope(t)", "tin(intensity)"])
+def test_a_tin_has_no_seams(stats, tiles):
+    options = {"cell": 0.5, "where": "intensity < 50", "stats": stats, "device": "cpu"}
+    for spread, whole in (tiles, tiles), (frame(), POINTS):
+        expect_same(gridfold.dask.grid(spread, tile=8, **options), gridfold.grid(whole, **options))
 
 
 RISE = """#pragma gridfold columns(intensity)

@@ -46,7 +46,7 @@ fn every_command_in_the_manual_runs() {
         let (page, folder) = (fs::read_to_string(&path).unwrap(), folder());
         for block in blocks(&page, "sh") {
             let block = block.replace("\\\n", " ").replace("cargo run --release --", "gridfold");
-            for line in block.lines().filter(|line| line.starts_with("gridfold ")) {
+            for line in block.lines().filter(|line| line.starts_with("gridfold ") || line.starts_with("echo ")) {
                 let line = line.split(' ').map(with_few_points).collect::<Vec<_>>().join(" ");
                 folder.run(&line.replace("gridfold bench", "gridfold bench synthetic:30k --cell 50 --device cpu"));
                 commands += 1;

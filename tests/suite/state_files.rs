@@ -23,7 +23,7 @@ const VERSION_1: [(&str, &[u8]); 19] = saved!(1:
 const VERSION_3: &[(&str, &[u8])] =
     &saved!(3: "jobs.txt", "points.csv", "levels.gridfold", "levels.csv", "columns.gridfold", "columns.csv");
 
-const VERSION_4: &[(&str, &[u8])] = &saved!(4: "jobs.txt", "points.csv", "shape.gridfold", "shape.csv", "area.geojson", "clipped.gridfold", "clipped.csv");
+const VERSION_4: &[(&str, &[u8])] = &saved!(4: "jobs.txt", "points.csv", "shape.gridfold", "shape.csv", "area.geojson", "clipped.gridfold", "clipped.csv", "relief.gridfold", "relief.csv");
 
 fn folder_of(files: &[(&str, &[u8])]) -> Folder {
     let folder = Folder::new();

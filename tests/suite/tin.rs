@@ -179,7 +179,7 @@ fn the_earliest_point_at_a_place_counts_and_nan_is_skipped() {
         [4.0, 0.0, 99.0],
     ];
     let grid = agreed(&Job::cell(2.0).bounds([0.0, 0.0, 4.0, 4.0]).stat("tin").unwrap(), &Cloud::of(corners).columns());
-    assert_values(&grid.band("tin").unwrap(), &[7.0, 9.0, 11.0, f64::NAN]);
+    assert_values(grid.band("tin").unwrap(), &[7.0, 9.0, 11.0, f64::NAN]);
 }
 
 #[test]
