@@ -35,7 +35,7 @@ def heights_at(raster: Path, places: Array) -> Array:
 
 
 def share_alike(bench: Bench, las: Path, theirs: Path) -> float:
-    """Each peer lays its cells out in its own way, so we make its raster again. Of a sample of cells, how many agree."""
+    """The share of some cells that agree. Each peer lays its cells out in its own way, so we make its raster again."""
     import rasterio
 
     with rasterio.open(theirs) as file:
@@ -70,7 +70,7 @@ def tin(bench: Bench, las: Path) -> Iterator[Row]:
 
 
 def classes(bench: Bench, las: Path) -> Iterator[Row]:
-    """The filters differ, so each is compared with the surveyor's classes. Both have cells of 2 m, for a sparse tile."""
+    """The filters differ, so each is compared with the surveyor. Both have cells of 2 m, for a sparse tile."""
     ours = bench.scratch / "ground.las"
     options = ["--ground-cell", 2, "--device", "cpu", "-o", ours]
     seconds = bench.gridfold("Ground classes", "ground", las, *options).seconds

@@ -66,6 +66,13 @@ fn tiles_windows_and_merged_states_have_no_seams() {
 }
 
 #[test]
+fn a_saved_state_keeps_the_cells_that_its_rim_reads() {
+    let grid = Session::cpu().run(&job([100.0, 100.0, 200.0, 200.0]), &Synthetic::new(40_000)).unwrap();
+    assert!(grid.band("e").unwrap().iter().all(|slope| !slope.is_nan()));
+    assert!(bits(&Grid::from_bytes(&grid.to_bytes().unwrap()).unwrap()) == bits(&grid));
+}
+
+#[test]
 fn strips_sparse_cells_and_rows_agree() {
     let folder = Folder::new();
     let job = "gridfold grid synthetic:300 --cell 1 --device cpu --stat '_f=fill(max(z), 2), f=_f, s=slope(_f)'";

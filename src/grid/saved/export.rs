@@ -83,7 +83,7 @@ pub(super) fn describe(grid: &Grid) -> Result<(Header, Export)> {
         planes: export.0.iter().map(|&(plane, ..)| plane).collect(),
         job: statistics.recipe.for_grid(grid.geometry()),
         fill: *fill,
-        fills_from_halo: placement.fills_from_halo && *fill > 0 && placement.halo != [0; 3],
+        fills_from_halo: placement.fills_from_halo && grid.state.reach > 0 && placement.halo != [0; 3],
         indexes: placement.indexes.clone(),
         points: Points { used, outside, filtered, invalid },
         off_ground,
