@@ -44,7 +44,7 @@ step_test() {
 }
 
 # Between them these tests launch each of our kernels. Those that start processes or fault on purpose are left out.
-each_kernel=(abilities::every_kind_of_job_has arrays:: examples:: gpu_laz::each gpu_laz::what kernels::every kernels::maps kernels::reach
+each_kernel=(abilities::every_kind_of_job_has arrays:: examples:: gpu_laz::each gpu_laz::what gpu_writing::the_plan kernels::every kernels::maps kernels::reach
     large_grids::order large_grids::more_occupied large_grids::a_sparse raw_kernels:: statistics:: finishing:: thinning::a_gpu
     cell_kernels::a_ kernel_vectors::a_long kernel_vectors::plain kernel_vectors::an_index periodic::offsets periodic::a_kernel_that_r
     tin::a_lake tin::ties tin::the_earliest

@@ -232,7 +232,7 @@ const KINDS: [Kind; 9] = [
     Kind { name: "grid", run: grid, devices: EITHER, has_bounds: true },
     Kind { name: "bounds pass", run: grid_after_bounds_pass, devices: EITHER, has_bounds: false },
     Kind { name: "thin", run: thin, devices: EITHER, has_bounds: true },
-    Kind { name: "points", run: points, devices: &["cpu"], has_bounds: true },
+    Kind { name: "points", run: points, devices: EITHER, has_bounds: true },
     Kind { name: "accumulator", run: accumulator, devices: EITHER, has_bounds: true },
     Kind { name: "reducer", run: reducer, devices: &["cpu"], has_bounds: true },
     Kind { name: "map", run: map, devices: EITHER, has_bounds: false },

@@ -233,14 +233,15 @@ fn the_plan_lists_the_buffers_and_the_job_frees_them() {
     let files = Files::open([folder.path("in")]).unwrap();
     let outputs = Outputs::new([folder.path("a.laz")]).unwrap();
     let mut session = Session::cuda(0).unwrap().decode(Decoder::Gpu);
-    let plan = session.plan_points(&Job::points(), &files, &outputs).unwrap();
+    let job = Job::points().filter("z > 3").unwrap();
+    let plan = session.plan_points(&job, &files, &outputs).unwrap();
     assert_says(&plan, &["cuda:0", "chunks of records", "encoders' models", "decoded points"]);
-    let written = session.write_points(&Job::points(), &files, &outputs).unwrap();
+    let written = session.write_points(&job, &files, &outputs).unwrap();
     assert_eq!(written.report.memory, plan.memory());
     let mut on_device = session.held().into_iter().filter(|row| row.place == Place::Device);
     assert!(on_device.all(|row| row.name.starts_with("kernel")));
     // A job this small is quicker on the CPU.
-    assert_eq!(Session::auto().write_points(&Job::points(), &files, &outputs).unwrap().report.device, "cpu");
+    assert_eq!(Session::auto().write_points(&job, &files, &outputs).unwrap().report.device, "cpu");
 }
 
 #[test]
