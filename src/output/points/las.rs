@@ -7,7 +7,9 @@ use super::files::Batches;
 use super::laz::{Compressor, Compressors};
 use crate::output::OutputFile;
 use crate::source::crs::{Crs, GeoKeys};
-use crate::source::formats::{Record, RecordSummary, number};
+#[cfg(feature = "laz")]
+use crate::source::formats::number;
+use crate::source::formats::{Record, RecordSummary};
 use crate::source::points::{Column, Decode, Dtype, Scale};
 use crate::util::error::{Error, ErrorKind, Result};
 
