@@ -108,7 +108,7 @@ def normalised(trial: Trial, survey: Survey) -> Iterator[Row]:
     theirs = trial.folder / "theirs"
     theirs.mkdir()
     seconds = trial.bench.new.ask("recode_laz_files", paths=some.paths, to=theirs)["seconds"]
-    trial.run("points", some.first(40), "--decode", "gpu", output=TILES)
+    trial.run("points", some.first(40), "--decode", "cpu" if trial.bench.device == "cpu" else "gpu", output=TILES)
     agrees = all(chunks_of(path) == chunks_of(theirs / path.name) for path in (trial.folder / "tiles").iterdir())
     rates = [survey.points / outcome.seconds / 1e6, some.points / seconds / 1e6]
     against = "the laz crate, decoding and encoding"
