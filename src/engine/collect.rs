@@ -3,7 +3,7 @@
 use super::placement::placement;
 use super::resumable_windows::resumable_grid;
 use super::windows::{Attempt, FoldedWindow, Placed, Windows};
-use super::{GridRun, Planned};
+use super::{Goal, GridRun, Planned};
 use crate::backend::FoldSink;
 use crate::geometry::padded;
 use crate::grid::{Folded, Grid, Placement, Report, State, WindowPlanes, join_sparse};
@@ -70,7 +70,9 @@ pub(super) fn put_away(
     // A GPU's windows stay in the host's memory while they leave room to be joined, and as much again.
     let budget = planned.backend.budget();
     let held: usize = earlier.iter().chain([&planes]).map(WindowPlanes::bytes).sum();
-    if !is_whole && (budget.gpu.is_none() || 4 * held as u64 > budget.host.free) {
+    // Interpolation's margins are too wide for strips. Its raster must not take the host's memory for that reason alone.
+    let is_for_want_of_strips = run.goal == Goal::Raster && run.program.interpolates();
+    if !is_whole && (budget.gpu.is_none() || is_for_want_of_strips || 4 * held as u64 > budget.host.free) {
         planes.spool()?;
     }
     Ok(planes)

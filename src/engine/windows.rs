@@ -4,12 +4,12 @@
 //! unless a header kept a point from the window that should have had it.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
+use super::checkpoint::Checkpoint;
 use super::placement::{placement, tracks_range};
 use super::polygons::expect_polygons_to_overlap;
 use super::resumable::run_resumable_pass;
-use super::{GridRun, Planned, collect, run_pass};
+use super::{GridRun, Planned, Scan, collect, run_pass};
 use crate::backend::{FoldSink, PassSpec};
 use crate::geometry::{Geometry, Window};
 use crate::grid::{Placement, WindowPlanes};
@@ -88,9 +88,10 @@ impl<'r> Windows<'r> {
         let planned = self.planned;
         while let Some(window) = self.pending.front().cloned() {
             let is_whole = window == Window::whole(&planned.geometry.shape());
-            let (spec, mut sink) = self.sink_for(&window, is_whole)?;
+            let narrowed = self.narrowed(&window, is_whole);
+            let mut sink = self.sink_for(&window, narrowed.as_ref(), is_whole)?;
             let is_first = self.account.expected == 0;
-            match (self.fold(&spec, &mut *sink, is_whole), planned.storage.halves(&window)) {
+            match (self.fold(narrowed, &mut *sink, is_whole), planned.storage.halves(&window)) {
                 // A sparse window that has too many occupied cells is folded in halves.
                 (Err(error), Some([first, second])) if error.kind() == ErrorKind::Memory && sink.overflowed() => {
                     self.pending[0] = second;
@@ -112,16 +113,34 @@ impl<'r> Windows<'r> {
         Ok(None)
     }
 
-    /// A pass over a window, and its sink with empty planes.
-    fn sink_for(&self, window: &Window, is_whole: bool) -> Result<(Arc<PassSpec>, Box<dyn FoldSink>)> {
+    /// The checkpoint, if it is saved within passes.
+    fn checkpoint_by_parts(&self) -> Option<&'r Checkpoint<'r>> {
+        self.run.checkpoint.as_ref().filter(|checkpoint| !checkpoint.is_by_windows(self.planned))
+    }
+
+    /// The scan less what cannot reach a window. `None` if the window's pass must read all of it.
+    fn narrowed(&self, window: &Window, is_whole: bool) -> Option<Scan<'r>> {
+        let Self { run, planned, .. } = *self;
+        if is_whole || !run.trust.boxes || self.checkpoint_by_parts().is_some() {
+            return None;
+        }
+        run.scan.narrowed(&run.program, &planned.geometry, &planned.storage.extent(window))
+    }
+
+    /// The sink of a window's pass, with empty planes.
+    fn sink_for(&self, window: &Window, narrowed: Option<&Scan<'_>>, is_whole: bool) -> Result<Box<dyn FoldSink>> {
         let Self { run, planned, .. } = *self;
         if let Some(kept) = planned.kept.as_ref().filter(|_| is_whole) {
-            return Ok((kept.spec.clone(), kept.sink(planned, &run.stats)?));
+            return kept.sink(planned, &run.stats);
         }
         let track_range = tracks_range(run.job, &run.program, &planned.geometry);
         let spec = PassSpec::new(&run.program, &planned.geometry, planned.storage.extent(window), track_range)?;
-        let sink = planned.backend.fold_sink(spec.clone(), &run.stats).map_err(Kernel::advise)?;
-        Ok((spec, sink))
+        let mut stats = run.stats.clone();
+        // Samples take so much memory that it is worth taking only what this window's points can need.
+        if let Some(narrowed) = narrowed.filter(|_| run.program.interpolates()) {
+            stats.size = narrowed.stats().size;
+        }
+        planned.backend.fold_sink(spec, &stats).map_err(Kernel::advise)
     }
 
     /// Frees the sink of a window whose result has been taken, or keeps it for the job's next run.
@@ -131,12 +150,9 @@ impl<'r> Windows<'r> {
         }
     }
 
-    fn fold(&mut self, spec: &Arc<PassSpec>, sink: &mut dyn FoldSink, is_whole: bool) -> Result<()> {
+    fn fold(&mut self, narrowed: Option<Scan<'_>>, sink: &mut dyn FoldSink, is_whole: bool) -> Result<()> {
         let Self { run, planned, .. } = *self;
-        let by_parts = run.checkpoint.as_ref().filter(|checkpoint| !checkpoint.is_by_windows(planned));
-        let may_narrow = !is_whole && run.trust.boxes && by_parts.is_none();
-        let narrowed = may_narrow.then(|| run.scan.narrowed(&run.program, &planned.geometry, &spec.extent)).flatten();
-        let counters = match by_parts {
+        let counters = match self.checkpoint_by_parts() {
             Some(checkpoint) => run_resumable_pass(run.scan, sink, checkpoint, &|sink, counters| {
                 if is_whole { collect::grid_so_far(run, planned, sink, counters) } else { Ok(None) }
             })?,
