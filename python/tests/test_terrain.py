@@ -37,7 +37,8 @@ def test_relief_follows_horns_formula():
     np.testing.assert_allclose(grid["shade"], 1 + 254 * np.maximum(light, 0), atol=0.500001)
 
 
-def test_a_slope_over_degrees_has_a_note():
+@pytest.mark.parametrize(("crs", "note"), [(4326, "in degrees"), ("EPSG:26918+6360", "0.3048006 times")])
+def test_a_slope_in_mixed_units_has_a_note(crs, note):
     cloud = {"x": [2.0, 2.1], "y": [48.0, 48.1], "z": [1.0, 2.0]}
-    notes = gridfold.grid(cloud, cell=0.1, stats="slope(max)", crs=4326, device="cpu").report["notes"]
-    assert any("in degrees" in note for note in notes)
+    notes = gridfold.grid(cloud, cell=0.1, stats="slope(max)", crs=crs, device="cpu").report["notes"]
+    assert any(note in own for own in notes)

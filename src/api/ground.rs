@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::writing::NO_VALUE;
 use super::{Job, Session, Written};
 use crate::engine::map::{MapSpec, Rule};
 use crate::engine::{JobSpec, Scan};
@@ -12,8 +13,12 @@ use crate::program::expr::parse_expression;
 use crate::source::points::{Points, Results};
 use crate::terrain::GroundFilter;
 use crate::terrain::classify::{CLASS, Classifier, Products, has_cells, points_job, terrain_job};
+use crate::util::atomic_file::Draft;
 use crate::util::error::{Error, Result};
 use crate::util::monitor::Progress;
+
+const EMPTY_MODEL: &str = "the terrain model has no value in any cell; it needs ground points that are within 200 cells of each \
+    other, so try a larger --cell";
 
 /// A job of the ground filter whose outputs have been checked.
 struct Checked<'a> {
@@ -32,7 +37,8 @@ impl Session {
     ///
     /// Outputs in a format of points get every point, with the class that [`ground_classes`](Self::ground_classes) gives
     /// it. The others get the band `dtm`, which is the TIN of the ground on the job's cells. A job with no terrain model
-    /// begins with [`Job::points`]. Bounds and a clip limit what is written, and change no class.
+    /// begins with [`Job::points`]. Bounds and a clip limit what is written, and change no class. A clipped terrain
+    /// model is of the points inside.
     ///
     /// ```
     /// # use gridfold::{GroundFilter, Job, Outputs, Session, Synthetic};
@@ -137,7 +143,7 @@ impl Session {
         })
     }
 
-    /// The points wait beside their places until the terrain model is written too.
+    /// All the files wait beside their places until the last is written.
     fn write_checked(&mut self, checked: &Checked<'_>, points: &dyn Points) -> Result<Written> {
         let mut bad_files = 0;
         let (classified, report, drafts) = loop {
@@ -156,22 +162,27 @@ impl Session {
             }
         };
         let mut written = Written { report, bands: Vec::new(), crs: points.stats().crs, notes: Vec::new() };
-        if checked.products.terrain_model {
-            let job = Job { spec: after(terrain_job(&classified)?, written.report.passes) };
-            let earlier = written.report;
-            written = self.run_and_write(&job, points, &checked.of_terrain_model)?;
-            add_costs(&mut written.report, &earlier);
-            written.report.kept = earlier.kept;
-        }
+        written.notes.extend(drafts.iter().flat_map(|drafts| drafts.notes.clone()));
         written.report.notes.extend(checked.note.clone());
-        match drafts {
-            Some(mut drafts) => {
-                drafts.report = written.report.clone();
-                written.notes.extend(drafts.publish()?.1);
-            }
-            None => checked.of_points.write_report(&written.report)?,
+        let publish = |rasters: Vec<Draft<'_>>, report: &Report| match drafts {
+            Some(drafts) => drafts.publish_with(rasters, report),
+            None => checked.of_points.publish_points(rasters, report),
+        };
+        if !checked.products.terrain_model {
+            return publish(Vec::new(), &written.report).map(|()| written);
         }
-        Ok(written)
+
+        let job = Job { spec: after(terrain_job(&classified)?, written.report.passes) };
+        let in_all = |last: &Report| {
+            let mut report = Report { kept: written.report.kept, encoded: written.report.encoded, ..last.clone() };
+            add_costs(&mut report, &written.report);
+            report
+        };
+        let publish = |rasters: Vec<Draft<'_>>, last: &Report| publish(rasters, &in_all(last));
+        let last = self.write_job_then(&job, points, &checked.of_terrain_model, false, publish)?;
+        let notes =
+            last.notes.iter().map(|note| if note.contains(NO_VALUE) { EMPTY_MODEL.into() } else { note.clone() });
+        Ok(Written { report: in_all(&last.report), notes: notes.chain(written.notes.clone()).collect(), ..last })
     }
 }
 

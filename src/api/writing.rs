@@ -8,6 +8,7 @@ use crate::output::Outputs;
 use crate::plan::Plan;
 use crate::source::crs::Crs;
 use crate::source::points::Points;
+use crate::util::atomic_file::Draft;
 use crate::util::error::Result;
 
 /// The account of a job whose outputs are written.
@@ -57,6 +58,18 @@ impl Session {
         outputs: &Outputs,
         releases: bool,
     ) -> Result<Written> {
+        self.write_job_then(job, points, outputs, releases, |drafts, _| Draft::publish_together(drafts))
+    }
+
+    /// `publish` is given the whole files and the job's report, and puts the files in place.
+    pub(super) fn write_job_then(
+        &mut self,
+        job: &Job,
+        points: &dyn Points,
+        outputs: &Outputs,
+        releases: bool,
+        publish: impl FnOnce(Vec<Draft<'_>>, &Report) -> Result<()>,
+    ) -> Result<Written> {
         let job = outputs.checking(&job.spec)?;
         let mut streamed = outputs.streamed();
         let folded = self.reporting(|devices| {
@@ -73,33 +86,36 @@ impl Session {
         })?;
         let write = || match folded {
             Rastered::Written { report, crs, bands } => {
-                let empty_bands = streamed.expect("it has the tiles").publish(&report)?;
+                let empty_bands =
+                    streamed.expect("it has the tiles").finish(&report, |drafts| publish(drafts, &report))?;
                 let notes = notes(outputs.notes(), empty_bands.iter().filter(|_| report.points.used > 0));
                 Ok(Written { report: *report, bands, crs, notes })
             }
             Rastered::Grid(grid) => {
                 // It may hold the draft of an attempt that was given up.
                 drop(streamed);
-                write_grid(&grid, outputs)
+                let of_outputs = outputs.write_then(&grid, |drafts| publish(drafts, grid.report()))?;
+                Ok(account_of(&grid, outputs, of_outputs))
             }
         };
         self.releasing_during(releases, write)?
     }
 }
 
-fn write_grid(grid: &Grid, outputs: &Outputs) -> Result<Written> {
-    let of_outputs = outputs.write(grid)?;
-    Ok(Written {
+fn account_of(grid: &Grid, outputs: &Outputs, of_outputs: Vec<String>) -> Written {
+    Written {
         report: grid.report().clone(),
         bands: grid.names().into_iter().map(String::from).collect(),
         crs: grid.crs().cloned(),
         notes: notes(of_outputs, grid.empty_bands(outputs.cancel_flag()).into_iter()),
-    })
+    }
 }
 
+/// What a note says of a band that is all NaN.
+pub(super) const NO_VALUE: &str = "has no value in any cell";
+
 fn notes(mut notes: Vec<String>, empty_bands: impl Iterator<Item = impl std::fmt::Display>) -> Vec<String> {
-    let note =
-        |name| format!("`{name}` has no value in any cell; `--axes COLUMN --stat count` shows a column's values");
+    let note = |name| format!("`{name}` {NO_VALUE}; `--axes COLUMN --stat count` shows a column's values");
     notes.extend(empty_bands.map(note));
     notes
 }

@@ -128,10 +128,8 @@ impl JobSpec {
         if program.stencil_reach > 0 {
             program.fill_margin = self.fill + program.stencil_reach;
         }
-        let is_in_degrees = stats.crs.as_ref().is_some_and(Crs::is_geographic);
-        if is_in_degrees && statistics.bands.iter().any(|band| band.term.applies("gradient_x")) {
-            let note = "`x` and `y` are in degrees, so a slope is right only if its band is scaled to degrees too";
-            statistics.notes.push(note.into());
+        if statistics.bands.iter().any(|band| band.term.applies("gradient_x")) {
+            statistics.notes.extend(stats.crs.as_ref().and_then(note_on_slopes));
         }
         Ok((program, statistics))
     }
@@ -256,4 +254,18 @@ impl JobSpec {
             Vec::from_iter(origin.map(|along| along.to_string())).join(","),
         ))
     }
+}
+
+/// A gradient takes its band to be in the unit of the axes.
+fn note_on_slopes(crs: &Crs) -> Option<String> {
+    if crs.is_geographic() {
+        return Some(
+            "`x` and `y` are in degrees, so a slope is right only if its band is scaled to degrees too".into(),
+        );
+    }
+    let [across, up] = crs.metres_per_unit();
+    let factor = (up / across) as f32;
+    ((factor - 1.0).abs() > 1e-4).then(|| {
+        format!("`z` is in another unit than `x` and `y`, so a slope of heights is right only of {factor} times them")
+    })
 }

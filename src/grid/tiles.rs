@@ -27,6 +27,8 @@ pub(crate) struct RasterOutline {
     pub bands: Vec<Band>,
     /// Each band's value in a tile that no source lists.
     pub empty: Vec<f64>,
+    /// The same, for a cell that no mask hides.
+    pub without_points: Vec<f64>,
     pub crs: Option<Crs>,
     /// Where the grid begins among the cells that the windows cover.
     pub start: [usize; 3],
@@ -50,6 +52,7 @@ impl State {
             geometry: self.geometry().clone(),
             bands: self.bands().to_vec(),
             empty: if self.mask.is_some() { vec![f64::NAN; self.empty.len()] } else { self.empty.clone() },
+            without_points: self.empty.clone(),
             crs: crs.filter(|_| self.geometry().is_map()),
             start: self.start,
             halo: self.placement.fill_halo(),

@@ -1,8 +1,10 @@
 //! Sorts the outputs of a job that writes both points and a raster.
 
-use super::{Content, Outputs, WRITERS, points};
+use std::path::PathBuf;
+
+use super::{Content, Outputs, WRITERS, geotiff, points};
 use crate::util::atomic_file::AtomicFile;
-use crate::util::error::Result;
+use crate::util::error::{Error, Result};
 
 impl Outputs {
     /// Takes out the results that are in a format of points, with the report and the timeline. The rasters stay.
@@ -11,6 +13,15 @@ impl Outputs {
         let only_of_grids = of_grids.filter(|extension| !points::EXTENSIONS.contains(extension));
         self.accept(&Vec::from_iter(points::EXTENSIONS.iter().chain(only_of_grids).copied()))?;
         self.accept_raster_options(2)?;
+        let is_of_raster = |pattern: &&PathBuf| {
+            let extension = pattern.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+            geotiff::EXTENSIONS.contains(&extension.as_str()) || extension == "png"
+        };
+        if let Some(pattern) = self.patterns.iter().find(is_of_raster) {
+            return Err(Error::usage(format!("cannot write {}", pattern.display()))
+                .because("`{name}` gives a file of points for each input, and a raster is of the whole survey")
+                .help("for a raster in squares, use --split SIZE with `{x}_{y}`"));
+        }
 
         let is_taken = |(target, content): &mut (AtomicFile, Content)| match content {
             Content::Result => points::EXTENSIONS.contains(&target.extension().as_str()),

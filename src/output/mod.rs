@@ -37,6 +37,7 @@ use crate::source::points::Dtype;
 use crate::util::atomic_file::{AtomicFile, Draft, OutputFile};
 use crate::util::cancel::Cancel;
 use crate::util::error::{Error, Result};
+use crate::util::file_sets::MadeFolders;
 use crate::util::host;
 use crate::util::timeline::Timeline;
 
@@ -95,6 +96,8 @@ pub struct Outputs {
     split: Split,
     scales: Option<[f64; 3]>,
     cancel: Cancel,
+    /// The folders of the patterns, as far as they have no `{name}`.
+    _folders: MadeFolders,
 }
 
 enum Content {
@@ -113,8 +116,16 @@ impl Outputs {
     pub fn new(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
         let (templates, paths): (Vec<_>, Vec<_>) =
             paths.into_iter().partition(|path| Template::of(path.as_ref()).is_some());
-        // The squares' folders are made first, since the other files may go in them.
+        // The folders of squares and patterns are made first, since the other files may go in them.
         let split = Split::new(templates.iter().filter_map(|path| Template::of(path.as_ref())).collect())?;
+        let mut folders = MadeFolders::default();
+        for pattern in paths.iter().map(AsRef::as_ref).filter(|path| points::is_pattern(path)) {
+            pattern
+                .ancestors()
+                .take_while(|path| points::is_pattern(path))
+                .last()
+                .map_or(Ok(()), |path| folders.make_for(path))?;
+        }
         let outputs = Self {
             targets: Vec::new(),
             patterns: Vec::new(),
@@ -123,6 +134,7 @@ impl Outputs {
             split,
             scales: None,
             cancel: Cancel::new(),
+            _folders: folders,
         };
         paths.into_iter().try_fold(outputs, |outputs, path| {
             let content = if split::is_mosaic(path.as_ref()) { Content::Mosaic } else { Content::Result };
@@ -242,6 +254,15 @@ impl Outputs {
     /// A grid of zones is written as `.csv`, `.parquet` or `.geojson`.
     /// Returns notes that a user should see.
     pub fn write(&self, grid: &Grid) -> Result<Vec<String>> {
+        self.write_then(grid, |drafts| Draft::publish_together(drafts))
+    }
+
+    /// The same, with `publish` to put the files of a grid that has cells in place.
+    pub(crate) fn write_then(
+        &self,
+        grid: &Grid,
+        publish: impl FnOnce(Vec<Draft<'_>>) -> Result<()>,
+    ) -> Result<Vec<String>> {
         if let Some(zones) = grid.state.zones() {
             return self.write_zones(grid, zones);
         }
@@ -260,7 +281,7 @@ impl Outputs {
             _ => host::with_threads(grid.threads, || (writer_for(extension).write)(grid, self.layout, sink)),
         };
         drafts.extend(self.drafts(grid.report(), |_| true, write)?);
-        Draft::publish_together(drafts)?;
+        publish(drafts)?;
         Ok([self.notes(), squares.map(|squares| squares.notes()).unwrap_or_default()].concat())
     }
 
@@ -332,7 +353,11 @@ impl Outputs {
             self.patterns.push(path.into());
             return Ok(self);
         }
-        let target = AtomicFile::new(path)?;
+        let placeholders =
+            "the only placeholders are {name}, for points, and {x} with {y}, for the squares of a GeoTIFF";
+        let has_braces = path.to_string_lossy().contains('{');
+        let target =
+            AtomicFile::new(path).map_err(|error| if has_braces { error.because(placeholders) } else { error })?;
         if self.targets.iter().any(|(other, _)| other.is_same(&target)) {
             return Err(Error::usage(format!("{} is named as an output twice", path.display())));
         }

@@ -28,11 +28,15 @@ impl Outputs {
 }
 
 impl StreamedRaster<'_> {
-    /// Puts the raster in place, with the job's report and timeline. Returns the bands that have no value in any cell.
-    pub(crate) fn publish(self, report: &Report) -> Result<Vec<String>> {
+    /// Gives `publish` the raster, with the job's report and timeline. Returns the bands that have no value in any cell.
+    pub(crate) fn finish(
+        self,
+        report: &Report,
+        publish: impl FnOnce(Vec<Draft<'_>>) -> Result<()>,
+    ) -> Result<Vec<String>> {
         let (raster, empty_bands) = self.written.expect("a job that succeeds has written its raster");
         let accounts = self.outputs.drafts(report, |content| !matches!(content, Content::Result), |_, _| Ok(()))?;
-        Draft::publish_together([raster].into_iter().chain(accounts).collect()).map(|()| empty_bands)
+        publish([raster].into_iter().chain(accounts).collect()).map(|()| empty_bands)
     }
 }
 

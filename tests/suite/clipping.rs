@@ -227,3 +227,15 @@ fn polygons_in_another_system_are_refused_with_the_cause() {
         std::fs::remove_file(folder.path("out.csv")).unwrap();
     }
 }
+
+#[test]
+fn a_clipped_count_can_have_zero_for_its_nodata() {
+    let folder = Folder::new();
+    folder.write("area.geojson", r#"{"type": "Polygon", "coordinates": [[[0, 0], [900, 0], [0, 900], [0, 0]]]}"#);
+    let job =
+        "gridfold grid synthetic:9k --cell 2 --bounds 0,0,1000,1000 --clip area.geojson --dtype u16 --nodata 0 --cog";
+    folder.run(&format!("{job} --stat count -o zeros.tif && {job} --stat 'count=if(count, count, nan)' -o holes.tif"));
+    let used =
+        |name| folder.run(&format!("gridfold grid synthetic:9k --cell 1000 --lookup {name} --stat 'sum(count)' -o -"));
+    assert_eq!(used("zeros.tif"), used("holes.tif"));
+}

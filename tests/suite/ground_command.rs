@@ -165,3 +165,39 @@ fn a_mistake_is_named_and_nothing_is_written() {
     assert_eq!(folder.names(), ["in.las"]);
     assert_says(folder.expect(0, "gridfold ground in.las --window 2 --cell 2 -o out.las").1, &["--ground-cell"]);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_failure_at_the_very_end_changes_neither_the_points_nor_the_terrain_model() {
+    let folder = Folder::new();
+    folder.write("in.las", PLAIN.write(village(&PLAIN, 1.0).0));
+    for model in ["out/dtm.tif", "out/dtm.npz"] {
+        let job = format!("gridfold ground in.las --window 8 --cell 2 -o 'out/{{name}}.las' -o {model}");
+        folder.run(&job);
+        let before = [model, "out/in.las"].map(|name| folder.read(name));
+        folder.expect(1, &format!("{job} --threshold 2 --report /dev/full"));
+        assert!(before == [model, "out/in.las"].map(|name| folder.read(name)));
+        folder.run(&format!("{job} --threshold 2"));
+        assert!(before[0] != folder.read(model) && before[1] != folder.read("out/in.las"));
+    }
+}
+
+#[test]
+fn the_usual_slips_are_named() {
+    let folder = Folder::new();
+    let rows = String::from_iter((0..1600).map(|at| format!("2.{:05},48.{:05},5\n", at % 40, at / 40)));
+    folder.write("named.csv", format!("lon,lat,z\n{rows}"));
+    folder.write("unnamed.csv", format!("x,y,z\n{rows}"));
+    let cases = [
+        (2, "named.csv -o a.las", "longitude"),
+        (0, "unnamed.csv -o a.las", "if they are in degrees"),
+        (0, "unnamed.csv -o a.las --slope 30", "30 degrees is 0.58"),
+        (2, "unnamed.csv -o 'a/{name}.tif' --cell 1", "--split"),
+        (1, "unnamed.csv -o 'b/{Name}.las'", "the only placeholders"),
+        (0, "synthetic:9 --ground-cell 30 -o a.tif --cell 0.01 --bounds 0,0,1,1", "try a larger --cell"),
+    ];
+    for (status, options, cause) in cases {
+        assert_says(folder.expect(status, &format!("gridfold ground {options}")).1, &[cause]);
+    }
+    assert_eq!(folder.names(), ["a.las", "a.tif", "named.csv", "unnamed.csv"]);
+}

@@ -132,6 +132,11 @@ fn a_shapefile_gives_its_nested_rings_and_every_type_of_attribute() {
     let expected =
         "NAME,ID,AREA,WET,SEEN,count,area\nŁódź,9007199254740993,12345.6789012,true,2024-05-31,3,50\n,,,,,0,\n";
     assert_eq!(rows(&folder, "a.SHP"), expected);
+    std::fs::remove_file(folder.path("a.cpg")).unwrap();
+    for mark in [0x00, 0x03, 0x57] {
+        folder.write("a.DBF", [&table[..29], &[mark], &table[30..]].concat());
+        assert!(rows(&folder, "a.SHP").contains("£ódŸ"), "with no .cpg, the mark {mark} means Latin-1");
+    }
 
     let wkt = r#"GEOGCS["GCS_WGS_1984",DATUM["D_WGS_1984",SPHEROID["WGS_1984",6378137.0,298.257223563]],PRIMEM["Greenwich",0.0],UNIT["Degree",0.0174532925199433]]"#;
     folder.write("a.prj", wkt);

@@ -55,7 +55,8 @@ impl<'a> Overview<'a> {
         let is_colour = self.pixels.colours.is_some_and(|bands| bands.contains(&tile.band));
         let is_averaged = is_colour || can_be_averaged(&self.raster.bands[tile.band]);
         // With `--nodata 0`, a count of zero is an empty cell.
-        let nodata = if self.pixels.is_taken_for_nodata(empty) { empty } else { f64::NAN };
+        let without_points = self.raster.without_points[tile.band];
+        let nodata = if self.pixels.is_taken_for_nodata(without_points) { without_points } else { f64::NAN };
         let mut quarter = vec![f64::NAN; HALF * HALF];
         let mut is_blank = true;
         for (rows, out) in values.chunks(2 * TILE).zip(quarter.chunks_mut(HALF)).take(tile.height.div_ceil(2)) {

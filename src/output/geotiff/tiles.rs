@@ -183,7 +183,7 @@ impl TileEncoder<'_> {
     }
 
     fn encode(&self, band: usize, values: &[f64]) -> io::Result<Vec<u8>> {
-        let empty = self.raster.empty[band];
+        let empty = self.raster.without_points[band];
         let band = &self.raster.bands[band];
         if self.pixels.encoding.is_on_trial && !band.fits_single(values) {
             return Err(io::Error::other(NeedsDoubles));

@@ -14,7 +14,6 @@ use crate::source::formats::{FieldSlot, PointFormat};
 use crate::source::points::{Dtype, Scale};
 use crate::util::atomic_file::Draft;
 use crate::util::error::Result;
-use crate::util::naming;
 
 /// A millimetre, and about a centimetre on the ground.
 const STEP: f64 = 0.001;
@@ -102,10 +101,7 @@ fn may_be_degrees(view: &View, x_and_y: Option<[Values; 2]>) -> bool {
         let is_on_earth = (is_within(x, -180.0, 180.0) || is_within(x, 0.0, 360.0)) && is_within(y, -90.0, 90.0);
         is_on_earth && !(x.have_three_places && y.have_three_places)
     });
-    let x = view.columns.iter().map(|own| &own.column).filter(|column| column.name() == "x");
-    let mut own_names = x.flat_map(|column| &column.aliases).map(|alias| naming::plain(alias));
-    let is_named_so = own_names.any(|name| ["longitude", "lon", "long", "lng"].contains(&name.as_str()));
-    is_named_so || looks_so
+    view.columns.iter().any(|own| own.column.is_longitude()) || looks_so
 }
 
 fn note_on_coarse_steps(thinned: &Thinned, steps: [f64; 3]) -> Option<String> {

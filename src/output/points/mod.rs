@@ -107,7 +107,7 @@ impl Outputs {
     }
 
     /// Puts files of points in place, together with the job's report and timeline.
-    fn publish_points(&self, drafts: Vec<Draft<'_>>, report: &Report) -> Result<()> {
+    pub(crate) fn publish_points(&self, drafts: Vec<Draft<'_>>, report: &Report) -> Result<()> {
         let accounts = self.drafts(report, |content| !matches!(content, Content::Result), |_, _| Ok(()))?;
         Draft::publish_together(drafts.into_iter().chain(accounts).collect())
     }

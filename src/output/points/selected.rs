@@ -33,6 +33,11 @@ impl PointDrafts<'_> {
         self.outputs.publish_points(self.drafts, &self.report)?;
         Ok((self.report, self.notes))
     }
+
+    /// The same, together with other files, and with a report that is of those too.
+    pub(crate) fn publish_with(self, others: Vec<Draft<'_>>, report: &Report) -> Result<()> {
+        self.outputs.publish_points(self.drafts.into_iter().chain(others).collect(), report)
+    }
 }
 
 impl Outputs {

@@ -164,7 +164,10 @@ impl Expansion {
             return Ok((texts, has_folders));
         }
         if let Some(first) = texts.first() {
-            self.notes.push(format!("text files such as {} were not read; name them to include them", first.display()));
+            let kind =
+                if first.extension().is_some_and(|own| own.eq_ignore_ascii_case("gz")) { "gzipped" } else { "text" };
+            self.notes
+                .push(format!("{kind} files such as {} were not read; name them to include them", first.display()));
         }
         Ok((binary, has_folders))
     }

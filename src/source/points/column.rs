@@ -34,6 +34,12 @@ pub(crate) enum Scaling {
 }
 
 impl Column {
+    /// Whether it is `x`, and its input calls it a longitude.
+    pub(crate) fn is_longitude(&self) -> bool {
+        let is_named_so = |alias: &String| ["longitude", "lon", "long", "lng"].contains(&naming::plain(alias).as_str());
+        self.name() == "x" && self.aliases.iter().any(is_named_so)
+    }
+
     /// A column whose stored numbers are its values.
     pub fn new(name: impl Into<String>, dtype: Dtype) -> Self {
         Self { name: name.into(), aliases: Vec::new(), dtype, scaling: Scaling::None }

@@ -80,7 +80,12 @@ fn encoding_of(code_page: Option<&str>, mark: CodePageMark, records: &[u8]) -> R
         return Err(Error::input(format!("its .cpg file names the unknown encoding `{name:.40}`"))
             .help("export the polygons again in UTF-8"));
     }
-    let marked = if matches!(mark, CodePageMark::Undefined) { None } else { mark.to_encoding() };
+    // The crate takes a mark that it does not know for UTF-8. GDAL's usual mark, for Latin-1, is one of those.
+    let marked = if matches!(mark, CodePageMark::Undefined | CodePageMark::Invalid | CodePageMark::Utf8) {
+        None
+    } else {
+        mark.to_encoding()
+    };
     Ok(marked.unwrap_or_else(|| EncodingRs::from(encoding_rs::WINDOWS_1252).into()))
 }
 

@@ -11,6 +11,9 @@ const WINDOW: f64 = 32.0;
 const SLOPE: f64 = 0.15;
 const THRESHOLD: f64 = 0.5;
 
+/// A slope above this was probably meant as degrees.
+const STEEPEST_USUAL: f64 = 2.0;
+
 /// The work for a cell grows faster than the window does.
 const MOST_WINDOW_CELLS: f64 = 256.0;
 
@@ -31,8 +34,8 @@ pub(super) struct Settings {
     /// In the unit of `x` and `y`.
     pub cell: f64,
     pub steps: Steps,
-    /// What a user should know of the CRS.
-    pub note: Option<String>,
+    /// What a user should know of the CRS and the options.
+    pub notes: Vec<String>,
 }
 
 impl GroundFilter {
@@ -83,11 +86,7 @@ impl GroundFilter {
     pub(super) fn in_units_of(&self, crs: Option<&Crs>) -> Result<Settings> {
         self.expect_sound()?;
         if let Some(crs) = crs.filter(|crs| crs.is_geographic()) {
-            return Err(Error::usage("cannot find the ground in these points")
-                .because(format!("x and y are in degrees, in {crs}"))
-                .help(
-                    "reproject them to a CRS in metres or feet; or, if they are in one already, name it with --crs",
-                ));
+            return Err(in_degrees(format!("x and y are in degrees, in {crs}")));
         }
         let [metres_across, metres_up] = crs.map_or([1.0; 2], Crs::metres_per_unit);
         let cell = self.cell.unwrap_or(CELL / metres_across);
@@ -109,7 +108,19 @@ impl GroundFilter {
         // Files in a projected system are sometimes labelled so, and are then classified rightly.
         let geocentric =
             "the CRS is geocentric, and the ground filter takes z to be up; reproject the points unless it is";
-        let note = crs.is_some_and(Crs::is_geocentric).then(|| geocentric.into());
-        Ok(Settings { cell, steps: Steps { openings, threshold }, note })
+        let mut notes = Vec::from_iter(crs.is_some_and(Crs::is_geocentric).then(|| geocentric.into()));
+        if let Some(slope) = self.slope.filter(|&slope| slope > STEEPEST_USUAL) {
+            let rise = slope.to_radians().tan();
+            notes.push(format!(
+                "the filter's slope is rise over run, so {slope} keeps most objects; {slope} degrees is {rise:.2}"
+            ));
+        }
+        Ok(Settings { cell, steps: Steps { openings, threshold }, notes })
     }
+}
+
+pub(super) fn in_degrees(cause: impl std::fmt::Display) -> Error {
+    Error::usage("cannot find the ground in these points")
+        .because(cause)
+        .help("reproject them to a CRS in metres or feet; or, if they are in one already, name it with --crs")
 }

@@ -38,13 +38,17 @@ use crate::grid::Report;
 use crate::plan::Plan;
 use crate::program::expr::{parse_expression, parse_statistics};
 use crate::program::kernel::{Derivations, LookupBand, LookupGrid};
-use crate::source::points::{Cloud, Size, find_column};
+use crate::source::points::{Cloud, Column, Size, find_column};
 use crate::source::polygons::Bounds;
 use crate::source::raster::Values;
 use crate::source::raster::tiled::{TILE_SIDE, TiledValues};
 use crate::util::error::{Error, Result};
 use crate::util::exact::decimal;
 use crate::util::{host, human};
+
+/// This many points in this few cells are likely to be in degrees.
+const MANY_POINTS: u64 = 1000;
+const FEW_CELLS: f64 = 9.0;
 
 /// The filter, set up for one cloud.
 pub(crate) struct Classifier<'a> {
@@ -68,6 +72,9 @@ impl<'a> Classifier<'a> {
         if stats.once {
             return Err(Error::usage("these points can be read only once, and the ground filter reads them twice")
                 .help("give it arrays or files"));
+        }
+        if stats.crs.is_none() && points.schema().iter().any(Column::is_longitude) {
+            return Err(filter::in_degrees("the input calls x a longitude, so it is in degrees"));
         }
         let settings = filter.in_units_of(stats.crs.as_ref())?;
         let mut job = job.clone();
@@ -111,7 +118,12 @@ impl<'a> Classifier<'a> {
         let threads = self.threads(devices)?;
         let grid = GridRun::fold(devices, &self.lowest, Scan::new(self.points, monitor))?;
         let mut report = grid.report().clone();
-        report.notes.extend(self.settings.note.clone());
+        report.notes.extend(self.settings.notes.clone());
+        if grid.geometry().cells() <= FEW_CELLS && report.points.used >= MANY_POINTS {
+            let note = "all the points are in a few of the filter's cells; if they are in degrees, reproject them, and else lower \
+                --ground-cell";
+            report.notes.push(note.into());
+        }
         let folded = Instant::now();
 
         let room = room(devices);
