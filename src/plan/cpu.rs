@@ -105,6 +105,13 @@ impl CpuPlan {
         2 * shape.bytes() + if shape.has_index() { 16 } else { 0 }
     }
 
+    /// As many threads as can interpolate in the memory that is free once the points have been read.
+    pub(crate) fn interpolating_threads(&self) -> usize {
+        /// What a thread takes for a tile, at most. The first two come out of the process's own allowance.
+        const BYTES_A_THREAD: usize = 6 << 20;
+        self.threads.min(2 + self.sorting_room.saturating_sub(self.allowance) / BYTES_A_THREAD)
+    }
+
     /// What each thread takes to sort its runs.
     fn bytes_for_sorting(&self, workload: Workload<'_>) -> usize {
         workload.program.sort_buffers.iter().map(|buffer| self.run * Self::sorting_bytes(buffer.shape())).sum()

@@ -90,7 +90,10 @@ impl Fold {
                 }
             }
             self.runs.select(program, &mut planes);
-            self.runs.interpolate(&self.spec, &mut planes, &self.cancel)?;
+            if program.interpolates() {
+                let interpolate = || self.runs.interpolate(&self.spec, &mut planes, &self.cancel);
+                host::with_threads(self.plan.interpolating_threads(), interpolate)?;
+            }
             let Some(kernel) = &self.kernel else { return Ok(()) };
             let caller = CellCaller::new(&self.spec, kernel, self.sparse_index.as_ref(), &mut planes);
             caller.gather(&self.runs, &self.plan)?;
