@@ -194,7 +194,7 @@ fn the_usual_slips_are_named() {
         (0, "unnamed.csv -o a.las --slope 30", "30 degrees is 0.58"),
         (2, "unnamed.csv -o 'a/{name}.tif' --cell 1", "--split"),
         (1, "unnamed.csv -o 'b/{Name}.las'", "the only placeholders"),
-        (0, "synthetic:9 --ground-cell 30 -o a.tif --cell 0.01 --bounds 0,0,1,1", "try a larger --cell"),
+        (0, "unnamed.csv -o a.tif --cell 1e-8 --bounds 2,48,2.000001,48.000001", "try a larger --cell"),
     ];
     for (status, options, cause) in cases {
         assert_says(folder.expect(status, &format!("gridfold ground {options}")).1, &[cause]);
