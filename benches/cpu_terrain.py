@@ -34,17 +34,22 @@ def heights_at(raster: Path, places: Array) -> Array:
         return np.array([value.filled(np.nan)[0] for value in file.sample(places, masked=True)])
 
 
-def share_alike(bench: Bench, las: Path, theirs: Path) -> float:
-    """The share of some cells that agree. Each peer lays its cells out in its own way, so we make its raster again."""
+def share_alike(bench: Bench, las: Path, theirs: Path, shift: float) -> float:
+    """The share of some cells that agree. Each peer lays its cells out in its own way, so we make its raster again.
+
+    The peer takes each cell's height `shift` cells to the north and the west of its centre.
+    """
     import rasterio
 
     with rasterio.open(theirs) as file:
         rows, columns = np.random.default_rng(0).integers(0, file.shape, (5000, 2)).T
         places = np.column_stack(file.xy(rows, columns))
-        layout = ["--shape", f"{file.width}x{file.height}", "--bounds", ",".join(map(repr, file.bounds))]
+        offset = shift * np.array(file.res) * [-1, 1]
+        bounds = np.array(file.bounds) + np.tile(offset, 2)
+        layout = ["--shape", f"{file.width}x{file.height}", "--bounds", ",".join(map(repr, bounds.tolist()))]
     again = bench.scratch / "again.tif"
     bench.new.gridfold("grid", las, *layout, *TIN[2:], "--device", "cpu", "-o", again)
-    differences = heights_at(again, places) - heights_at(theirs, places)
+    differences = heights_at(again, places + offset) - heights_at(theirs, places)
     return float(np.mean(np.abs(differences[np.isfinite(differences)]) < 0.01))
 
 
@@ -58,13 +63,13 @@ def tin(bench: Bench, las: Path) -> Iterator[Row]:
     others = ",".join(str(code) for code in range(256) if code != 2)
     whitebox = [f"--resolution={CELL}", f"--exclude_cls={others}", f"--max_triangle_edge_length={LONGEST_EDGE}"]
     wrench = ["-r", CELL, "--filter=Classification==2", f"--threads={os.cpu_count()}"]
-    peers: list[tuple[str, list[object]]] = [
-        ("Whitebox", ["whitebox_tools", "-r=LidarTINGridding", f"-i={las}", f"-o={out}", *whitebox]),
-        ("pdal_wrench", ["pdal_wrench", "to_raster_tin", "-i", las, "-o", out, *wrench]),
+    peers: list[tuple[str, float, list[object]]] = [
+        ("Whitebox", 0.5, ["whitebox_tools", "-r=LidarTINGridding", f"-i={las}", f"-o={out}", *whitebox]),
+        ("pdal_wrench", 0, ["pdal_wrench", "to_raster_tin", "-i", las, "-o", out, *wrench]),
     ]
-    for name, command in peers:
+    for name, shift, command in peers:
         theirs = run(*command, writes=[out]).seconds
-        alike = share_alike(bench, las, out)
+        alike = share_alike(bench, las, out, shift)
         note = f"{alike:.1%} of cells within 1 cm; {sizes(ours, out)}"
         yield Row("TIN", seconds, name, theirs, "s", 0.5, alike > 0.99, lower_is_better=True, note=note)
 
@@ -122,5 +127,7 @@ def ten_times(bench: Bench) -> Iterator[Row]:
 
 def suite(bench: Bench) -> Iterator[Row]:
     survey = ign_survey(bench, POINTS)
-    las = one_las(bench, survey.listing(), "ign.las")
+    # PDAL's SMRF refuses the return numbers of 0 that a few of the tile's points have.
+    returns = [word for name in ("return_number", "number_of_returns") for word in ("--set", f"{name}=fmax({name}, 1)")]
+    las = one_las(bench, survey.listing(), "ign.las", *returns)
     yield from each_of(tin(bench, las), classes(bench, las), lakes(bench, las, survey.bounds()), ten_times(bench))

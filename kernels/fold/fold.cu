@@ -230,7 +230,10 @@ __device__ inline void fold_segment(const Launch& launch, UserFold user_fold) {
     for (u64 start = u64(blockIdx.x) * blockDim.x; start < launch.points; start += u64(gridDim.x) * blockDim.x) {
         const u64 at = start + threadIdx.x;
         // A lane past the end has no point, but it helps with the vectors of those that have.
-        Row row = at < launch.points ? load(launch, at) : Row{launch.first_index + at};
+        // This is not written with `?:`, in which NVRTC 12.9 leaves unset the members that braces leave out.
+        Row row = {};
+        row.index = launch.first_index + at;
+        if (at < launch.points) row = load(launch, at);
         const u32 home = at < launch.points ? place(launch, at, row, counters) : NO_CELL;
 #if GF_WHOLE_AXES
         Images images(launch, row.place, home != NO_CELL);

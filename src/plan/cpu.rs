@@ -12,6 +12,11 @@ const RUNS: [usize; 3] = [1 << 20, 1 << 17, 1 << 13];
 /// Long records are sorted fewer at once.
 const MOST_RUN_BYTES: usize = 64 << 20;
 
+/// What a thread takes to interpolate a tile, at most.
+const TILE_BYTES: usize = 6 << 20;
+/// The plan has room for this many tiles at once. Any more take the room that sorting has given back.
+const PLANNED_TILES: usize = 2;
+
 /// With shared planes, each thread sorts each plane's words into this many queues of this length.
 pub(crate) const QUEUES: usize = 64;
 pub(crate) const QUEUE_LENGTH: usize = 256;
@@ -107,9 +112,7 @@ impl CpuPlan {
 
     /// As many threads as can interpolate in the memory that is free once the points have been read.
     pub(crate) fn interpolating_threads(&self) -> usize {
-        /// What a thread takes for a tile, at most. The first two come out of the process's own allowance.
-        const BYTES_A_THREAD: usize = 6 << 20;
-        self.threads.min(2 + self.sorting_room.saturating_sub(self.allowance) / BYTES_A_THREAD)
+        self.threads.min(PLANNED_TILES + self.sorting_room.saturating_sub(self.allowance) / TILE_BYTES)
     }
 
     /// What each thread takes to sort its runs.
@@ -134,12 +137,15 @@ impl CpuPlan {
         let built_in = program.planes.iter().enumerate().filter(|&(number, _)| program.takes_words(number));
         let queued: usize = built_in.map(|(_, plane)| 4 + 8 * plane.op.words()).sum();
         let plane_bytes = self.cells.saturating_mul(workload.program.cell_bytes());
+        // A small window has small tiles.
+        let tile_bytes = if program.interpolates() { (PLANNED_TILES * TILE_BYTES).min(plane_bytes / 4) } else { 0 };
         let rows = [
             ("planes", self.sets(), plane_bytes),
             ("segments", self.threads, self.layout.bytes),
             ("queues", if self.shared { self.threads } else { 0 }, QUEUES * QUEUE_LENGTH * queued),
             ("values being sorted", self.threads, self.bytes_for_sorting(workload)),
             ("sorted values, at most; any more go to temporary files", 1, self.allowance),
+            ("tiles being interpolated (an estimate)", 1, tile_bytes),
             ("readers (an estimate)", self.threads, workload.stats.scratch as usize),
             ("the polygons' index", 1, program.polygon_bytes()),
         ];

@@ -142,7 +142,7 @@ fn a_signal_stops_an_output_that_is_being_computed_and_leaves_no_draft() {
         let folder = Folder::new();
         folder.write(&format!("old.{kind}"), "older");
         // Filling these holes would take many minutes.
-        let line = format!("gridfold grid synthetic:99k --cell 0.125 --fill 256 --device cpu -o old.{kind}");
+        let line = format!("gridfold grid synthetic:990k --cell 0.125 --fill 256 --device cpu -o old.{kind}");
         let mut job = start(&folder, &line);
         // The check that the folder can be written to makes a draft too, but for a moment only.
         let sightings = std::cell::Cell::new(0);
