@@ -230,7 +230,7 @@ __device__ inline void fold_segment(const Launch& launch, UserFold user_fold) {
     for (u64 start = u64(blockIdx.x) * blockDim.x; start < launch.points; start += u64(gridDim.x) * blockDim.x) {
         const u64 at = start + threadIdx.x;
         // A lane past the end has no point, but it helps with the vectors of those that have.
-        // This is not written with `?:`, in which NVRTC 12.9 leaves unset the members that braces leave out.
+        // This is not written with `?:`, in which NVRTC leaves unset the members that braces leave out.
         Row row = {};
         row.index = launch.first_index + at;
         if (at < launch.points) row = load(launch, at);

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::mesh::Mesh;
 use super::predicates::{Place, cross, dot, minus};
-use super::row::interpolate_row;
+use super::row::{Earlier, interpolate_row};
 use super::search::flushed;
 use super::triangle::Triangle;
 use crate::program::kernel::{BinnedSamples, Sample};
@@ -42,9 +42,10 @@ pub(super) fn interpolate_tile(samples: &BinnedSamples<'_>, longest: f64, first:
     let spacing = (samples.cell[0] * samples.cell[1] / density).sqrt();
     let with_apron = widened((APRON * spacing).min(longest));
     let suits_a_mesh = density > 0.0 && density <= MOST_DENSITY && count(&with_apron) <= MOST_SAMPLES;
+    let mut earlier = vec![Earlier::default(); own[0].len()];
     if !suits_a_mesh {
         for (row, out) in own[1].clone().zip(rows) {
-            interpolate_row(samples, longest, [first[0], row], out);
+            interpolate_row(samples, longest, [first[0], row], &mut earlier, out);
         }
         return;
     }
@@ -68,7 +69,8 @@ pub(super) fn interpolate_tile(samples: &BinnedSamples<'_>, longest: f64, first:
         let mut at = 0;
         for run in is_done.chunk_by(|a, b| a == b) {
             if !run[0] {
-                interpolate_row(samples, longest, [first[0] + at, row], &mut out[at..at + run.len()]);
+                let cells = at..at + run.len();
+                interpolate_row(samples, longest, [first[0] + at, row], &mut earlier[cells.clone()], &mut out[cells]);
             }
             at += run.len();
         }
