@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from harness import Array, Bench, each_of
 from programs import run
-from surveys import ign_survey, with_ponds
+from surveys import ign_survey, outside_a_lake, with_ponds
 from tables import Row, sizes
 
 #: 16 copies of the IGN tile have 4.6 million points, and 5.9 million cells of this size.
@@ -93,11 +92,8 @@ def classes(bench: Bench, las: Path) -> Iterator[Row]:
 
 
 def lakes(bench: Bench, las: Path, bounds: tuple[float, float, float, float]) -> Iterator[Row]:
-    west, south, east, north = bounds
-    radius = (east - west) / math.sqrt(2 * math.pi)
-    is_land = f"hypot(x - {(west + east) / 2}, y - {(south + north) / 2}) > {radius}"
     surveys = [
-        ("TIN, half in one lake", one_las(bench, str(las), "lake.las", "--where", is_land)),
+        ("TIN, half in one lake", one_las(bench, str(las), "lake.las", "--where", outside_a_lake(bounds))),
         ("TIN, half in ponds", one_las(bench, with_ponds(bench, bench.points(POINTS)).listing(), "ponds.las")),
     ]
     options = [*TIN, "--device", "cpu", "-o", bench.scratch / "tin.tif"]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,7 +13,7 @@ from tempfile import TemporaryDirectory
 from harness import Bench, same_files
 from programs import Build, Failed
 from surveys import IGN_CELL, Survey, ign_survey
-from tables import Row, figure, megabytes, share_on_gpu
+from tables import Row, job_facts, megabytes
 
 #: The seconds after which a job is stopped.
 LIMIT = 40
@@ -104,14 +103,7 @@ class Trial:
         except Failed as failure:
             return Outcome(Row(job.name, None, note=str(failure)))
         account = json.loads(report.read_text())
-        facts = [
-            f"{process.seconds:.2f} s",
-            f"{share_on_gpu(account['decoded'])} decoded on the GPU",
-            f"{account['passes']} pass{'' if account['passes'] == 1 else 'es'}",
-            f"{figure(math.prod(account['grid']['shape']) / 1e6)}M cells",
-            f"{process.peak_bytes / GIB:.2f} GiB resident",
-            f"{megabytes(out.stat().st_size)} written",
-        ]
+        facts = [*job_facts(process, account), f"{megabytes(out.stat().st_size)} written"]
         row = Row(job.name, self.survey.points / process.seconds / 1e6, target=job.target, note="; ".join(facts))
         if job.same_as and (expected := self.folder / job.same_as).exists():
             row.agrees = same_files(out, expected)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from harness import Bench, each_of, same_files
 from surveys import IGN_CELL, Survey, ign_survey, with_one_lake, with_ponds
-from tables import Row, figure, share_on_gpu
+from tables import Row, job_facts
 
 #: The seconds after which a job is stopped.
 LIMIT = 60
@@ -46,15 +45,7 @@ class Trial:
         words = [command, survey.listing(), *options, "--device", self.bench.device, "--report", report]
         process = self.bench.new.gridfold(*words, "-o", self.folder / output, repeats=repeats, limit=LIMIT)
         account = json.loads(report.read_text())
-        facts = [
-            f"{process.seconds:.2f} s",
-            f"{share_on_gpu(account['decoded'])} decoded on the GPU",
-            f"{account['passes']} passes",
-            f"{process.peak_bytes / GIB:.2f} GiB resident",
-            *account["notes"],
-        ]
-        if shape := account.get("grid", {}).get("shape"):
-            facts.insert(3, f"{figure(math.prod(shape) / 1e6)}M cells")
+        facts = [*job_facts(process, account), *account["notes"]]
         device_bytes = account["memory"]["device_bytes"]
         return Outcome(process.seconds, process.peak_bytes / GIB, device_bytes / GIB, "; ".join(facts))
 

@@ -77,14 +77,19 @@ def with_one_lake(survey: Survey) -> Survey:
     return Survey(land, survey.tile_points)
 
 
+def outside_a_lake(bounds: tuple[float, float, float, float]) -> str:
+    """A filter that leaves out a circle in the middle of a square, with half of its area."""
+    west, south, east, north = bounds
+    radius = (east - west) / math.sqrt(2 * math.pi)
+    return f"hypot(x - {(west + east) / 2}, y - {(south + north) / 2}) > {radius}"
+
+
 def with_ponds(bench: Bench, points: int) -> Survey:
     """The IGN survey of this many points, less those within a circle that has half of each tile's area."""
     tile = find_tile(bench, "ign_tile.laz")
     whole = copies_side_by_side(bench, tile, 1)
-    west, south, east, north = whole.bounds()
-    is_land = f"hypot(x - {(west + east) / 2}, y - {(south + north) / 2}) > {(east - west) / math.sqrt(2 * math.pi)}"
     pond = bench.scratch / "pond.laz"
-    bench.new.gridfold("points", tile, "--where", is_land, "--device", "cpu", "-o", pond)
+    bench.new.gridfold("points", tile, "--where", outside_a_lake(whole.bounds()), "--device", "cpu", "-o", pond)
     each = copies_side_by_side(bench, pond, 1).tile_points
     return copies_side_by_side(bench, pond, each * math.ceil(points / whole.tile_points))
 

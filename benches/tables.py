@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
+
+from programs import Process
 
 #: A build that takes more than this many times as long as the baseline is marked.
 SLOWER = 1.05
@@ -88,6 +91,19 @@ def sizes(ours: Path, theirs: Path) -> str:
 def share_on_gpu(decoded: dict[str, int]) -> str:
     """From a report's `decoded`."""
     return f"{decoded['gpu'] / max(1, decoded['cpu'] + decoded['gpu']):.0%}"
+
+
+def job_facts(process: Process, report: dict[str, Any]) -> list[str]:
+    """What a row's note says of a whole job."""
+    shape = report.get("grid", {}).get("shape")
+    cells = [f"{figure(math.prod(shape) / 1e6)}M cells"] if shape else []
+    return [
+        f"{process.seconds:.2f} s",
+        f"{share_on_gpu(report['decoded'])} decoded on the GPU",
+        f"{report['passes']} pass{'' if report['passes'] == 1 else 'es'}",
+        *cells,
+        f"{process.peak_bytes / 2**30:.2f} GiB resident",
+    ]
 
 
 def line(cells: list[str]) -> str:

@@ -118,20 +118,18 @@ class Session:
         """As `gridfold.thin`."""
         job, needs = self._jobs.get(dict(options), partial(_specs.job, kind=CellOptions), "thin")
         rule = check.text("keep", keep)
-        outputs = [check.path("output", path) for path in check.several(output)]
-        scales = None if scale is None else check.steps(scale)
-        trace = _specs.optional_path("timeline", timeline)
+        thinning = _writing(output, scale, timeline) | {"keep": rule}
+        outputs = thinning["outputs"]
         needs_host = bool(outputs) or rule.strip().lower() == "centroid"
         if check.choice("resident", resident) and needs_host:
             raise UsageError("`output` and centroids are made on the host\n  help: leave `resident` out")
         with self._turn() as native, watching(progress) as watch:
             opened = _inputs.opened(points, replace(needs, text=None if outputs else f"{needs.text} {rule}"))
             if not needs_host and _stays_on_gpu(opened, resident):
-                return _device_array.result(native.thin_to_device(job, rule, opened, watch, trace))
+                return _device_array.result(native.thin_to_device(job, rule, opened, watch, thinning["timeline"]))
             notes: list[str] = []
             if outputs and isinstance(opened, Table):
                 opened = _numeric(opened, notes)
-            thinning = {"keep": rule, "outputs": outputs, "scales": scales, "timeline": trace}
             indexes, centroids, report, more = native.thin(job, thinning, opened, watch)
         for note in notes + more:
             warnings.warn(_wording.for_python(note), stacklevel=2)
@@ -152,12 +150,7 @@ class Session:
     ) -> dict[str, Any] | Any:
         """As `gridfold.points`."""
         job, needs = self._jobs.get(dict(options), _specs.selection, "points")
-        writing = {
-            "outputs": [check.path("output", path) for path in check.several(output)],
-            "scales": None if scale is None else check.steps(scale),
-            "timeline": _specs.optional_path("timeline", timeline),
-            "dry_run": bool(dry_run),
-        }
+        writing = _writing(output, scale, timeline) | {"dry_run": bool(dry_run)}
         notes: list[str] = []
         with self._turn() as native, watching(progress) as watch:
             opened = _inputs.opened(points, needs)
@@ -186,12 +179,7 @@ class Session:
         """As `gridfold.ground`."""
         spec, work = _ground.split(options)
         job, needs = _prepared.job(spec)
-        work |= {
-            "outputs": [check.path("output", path) for path in check.several(output)],
-            "scales": None if scale is None else check.steps(scale),
-            "timeline": _specs.optional_path("timeline", timeline),
-            "dry_run": bool(dry_run),
-        }
+        work |= _writing(output, scale, timeline) | {"dry_run": bool(dry_run)}
         notes: list[str] = []
         with self._turn() as native, watching(progress) as watch:
             opened = _inputs.opened(points, replace(needs, text=None))
@@ -406,6 +394,17 @@ def _numeric(table: Table, notes: list[str]) -> Table:
     said = [f"the column `{name}` is not numeric, and was not written" for name in left_out]
     notes.extend([note for note in said if note not in notes])
     return numeric
+
+
+def _writing(
+    output: Path | Sequence[Path], scale: float | Sequence[float] | None, timeline: Path | None
+) -> dict[str, Any]:
+    """The checked arguments that every job which writes points has."""
+    return {
+        "outputs": [check.path("output", path) for path in check.several(output)],
+        "scales": None if scale is None else check.steps(scale),
+        "timeline": _specs.optional_path("timeline", timeline),
+    }
 
 
 def _stays_on_gpu(points: Input, resident: bool | None) -> bool:

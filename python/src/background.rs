@@ -2,13 +2,14 @@
 //! handle signals, show progress, and run a generator. Work that is known to be short runs on the caller's thread.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
-use gridfold::{Cancel, ErrorKind, Points, Progress};
+use gridfold::{Cancel, ErrorKind, Outputs, Points, Progress};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
@@ -40,6 +41,12 @@ pub struct Control {
 }
 
 impl Control {
+    /// Outputs that stop when the job is cancelled. `scales` are the steps of the coordinates in any LAS file.
+    pub fn outputs(&self, paths: &[PathBuf], scales: Option<[f64; 3]>) -> gridfold::Result<Outputs> {
+        let outputs = Outputs::new(paths)?.cancel(&self.cancel);
+        Ok(scales.into_iter().fold(outputs, Outputs::scales))
+    }
+
     pub fn watcher(&self) -> impl Fn(Progress) + Send + Sync + 'static {
         let latest = self.latest.clone();
         move |now| {

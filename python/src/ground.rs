@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gridfold::{Files, GroundFilter, Job, Outputs, Points, Session};
+use gridfold::{Files, GroundFilter, Job, Points, Session};
 use pyo3::prelude::*;
 
 use crate::background::Control;
@@ -47,8 +47,8 @@ impl GroundSpec {
         let filter = self.threshold.into_iter().fold(filter, GroundFilter::threshold);
         let timeline = TimelineFile::new(self.timeline);
         let job = timeline.attach(control.apply(job), Job::timeline);
-        let outputs = self.rasters.apply(Outputs::new(&self.outputs)?.cancel(&control.cancel))?;
-        let outputs = timeline.add_to(self.scales.into_iter().fold(outputs, Outputs::scales), inputs)?;
+        let outputs = self.rasters.apply(control.outputs(&self.outputs, self.scales)?)?;
+        let outputs = timeline.add_to(outputs, inputs)?;
 
         if self.dry_run {
             let plan = session.plan_ground(&job, &filter, points, outputs)?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use gridfold::{Bench, Columns, Dtype, Element, ErrorKind, Keep, Map, Outputs, Points, Segmentation, human};
+use gridfold::{Bench, Columns, Dtype, Element, ErrorKind, Keep, Map, Points, Segmentation, human};
 use numpy::ndarray::{ArrayViewMut1, aview1};
 use numpy::{PyArray1, PyUntypedArray};
 use pyo3::prelude::*;
@@ -204,8 +204,7 @@ impl Session {
         let (thinned, notes) = self.fold(py, kind, input, progress, move |session, points, control| {
             let timeline = TimelineFile::new(spec.timeline);
             let job = timeline.attach(control.apply(job), gridfold::Job::timeline);
-            let outputs = Outputs::new(&spec.outputs)?.cancel(&control.cancel);
-            let outputs = spec.scales.into_iter().fold(outputs, Outputs::scales);
+            let outputs = control.outputs(&spec.outputs, spec.scales)?;
             let outputs = timeline.add_to(outputs, inputs.as_deref())?;
             if spec.outputs.is_empty() {
                 let thinned = session.thin(&job, &keep, points)?;
@@ -262,8 +261,7 @@ impl Session {
         self.fold(py, None, input, progress, move |session, points, control| {
             let timeline = TimelineFile::new(spec.timeline);
             let job = timeline.attach(control.apply(job), gridfold::Job::timeline);
-            let outputs = Outputs::new(&spec.outputs)?.cancel(&control.cancel);
-            let outputs = spec.scales.into_iter().fold(outputs, Outputs::scales);
+            let outputs = control.outputs(&spec.outputs, spec.scales)?;
             let outputs = timeline.add_to(outputs, inputs.as_deref())?;
             if spec.dry_run {
                 return Ok((reports::plan(&session.plan_points(&job, points, &outputs)?), Vec::new()));
