@@ -37,7 +37,7 @@ class Files:
         decimal: The decimal mark in text, where the file does not settle it.
         raw: The layout of binary records with no header: `kitti`, or fields such as `x:f64,y:f64,z:f32`.
         skip_bad: Leave out lines and whole files that cannot be read. The report names them.
-        read_all: Read even the files and COPC nodes that say they lie outside a job's bounds.
+        read_all: Read even the files, COPC nodes and row groups that say they lie outside a job's bounds.
     """
 
     def __init__(

@@ -39,7 +39,7 @@ pub struct Inputs {
     /// Leave out lines and whole files that cannot be read, and name them
     #[arg(long)]
     skip_bad: bool,
-    /// Read even the files and COPC nodes that say they lie outside --bounds
+    /// Read even the files, COPC nodes and row groups that say they lie outside --bounds
     #[arg(long)]
     read_all: bool,
 }

@@ -40,10 +40,16 @@ impl JobSpec {
         self.statistics.iter().chain(kernel_bands).try_for_each(|band| expect_zonal(&band.syntax))
     }
 
-    /// For a job with no bounds: leaves out what its clip cannot reach, unless the cells' size would then change.
+    /// For a job with no bounds: leaves out what its clip cannot reach, unless the grid would then change.
     pub(super) fn prune_without_bounds(&self, scan: &mut Scan<'_>, program: &Program, keeps_indexes: bool) {
         let is_stated = |axis: usize| guess::stated_range(scan, program, axis).is_some();
-        if matches!(self.cells.division, Division::Cell(_)) || (0..program.axes.len()).all(is_stated) {
+        let shapes = program.prunable_shapes();
+        let is_clipped = |axis: usize| {
+            let place = program.stored_place(program.axes[axis]);
+            place.is_some_and(|place| shapes.iter().any(|(_, places)| places.contains(&place)))
+        };
+        let has_cell_size = matches!(self.cells.division, Division::Cell(_));
+        if (0..program.axes.len()).all(|axis| is_stated(axis) || has_cell_size && !is_clipped(axis)) {
             scan.prune_by_polygons(program, keeps_indexes);
         }
     }

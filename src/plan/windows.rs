@@ -34,6 +34,8 @@ struct InputBox {
     points: f64,
     /// The first and the last cell along each axis.
     cells: [[f64; 2]; 3],
+    /// Along each axis, the share of its points that a cut between two windows makes both of them read.
+    node_shares: [f64; 3],
     is_indexed: bool,
 }
 
@@ -57,12 +59,18 @@ impl Reach {
                 let reached = [((low - edge) / cell).floor() - beyond, ((high - edge) / cell).floor() + beyond];
                 *cells = reached.map(|along| along.clamp(cells[0], cells[1]));
             }
-            boxes.push(InputBox { points: footprint.points as f64, cells, is_indexed: footprint.is_indexed });
+            let node_shares = [0, 1, 2].map(|axis| footprint.node_shares.get(axis).copied().unwrap_or(1.0));
+            boxes.push(InputBox {
+                points: footprint.points as f64,
+                cells,
+                node_shares,
+                is_indexed: footprint.is_indexed,
+            });
         }
         let cells = volume(whole);
         if boxes.is_empty() {
             let points = stats.size.about().map_or(cells, |points| points as f64);
-            boxes.push(InputBox { points, cells: whole, is_indexed: false });
+            boxes.push(InputBox { points, cells: whole, node_shares: [1.0; 3], is_indexed: false });
         }
         Self { boxes, cells, cells_a_point, allowance: if stats.size.exactly().is_some() { 1.0 } else { 1.5 } }
     }
@@ -91,7 +99,8 @@ impl Reach {
                     let within = cell.clamp(0.0, storage.shape[axis] as f64 - 1.0);
                     ((within + offsets[axis]) / storage.size[axis] as f64).floor()
                 };
-                window(input.cells[axis][1]) - window(input.cells[axis][0]) + 1.0
+                let cuts = window(input.cells[axis][1]) - window(input.cells[axis][0]);
+                1.0 + cuts * input.node_shares[axis]
             };
             let windows: f64 = (0..3).map(windows_along).product();
             input.points * (1.0 + (windows - 1.0) * if input.is_indexed { REREAD_WITH_AN_INDEX } else { 1.0 })

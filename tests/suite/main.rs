@@ -20,6 +20,7 @@ mod examples;
 mod filling;
 mod finishing;
 mod folders;
+mod geoparquet;
 mod gpu_laz;
 mod gpu_writing;
 mod ground_command;

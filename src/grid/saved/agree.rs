@@ -306,6 +306,7 @@ fn join_accounts(parts: &[Part<'_>], header: &mut Header) -> Result<()> {
     header.off_ground = headers().any(|header| header.off_ground.is_some()).then_some(off_ground);
     header.skipped.outside_files = sum(|header| header.skipped.outside_files)?;
     header.skipped.outside_nodes = sum(|header| header.skipped.outside_nodes)?;
+    header.skipped.outside_row_groups = sum(|header| header.skipped.outside_row_groups)?;
     header.skipped.outside_points = sum(|header| header.skipped.outside_points)?;
     for later in headers().skip(1) {
         header.skipped.add_from_inputs(&later.skipped);

@@ -105,7 +105,7 @@ impl Header {
         let Self { axes, bands, planes, indexes, skipped, .. } = &header;
         let mut leaves = bands.iter().flat_map(|band| band.formula.0.leaves());
         let lines = skipped.bad_lines.iter().map(|bad| bad.count);
-        let others = [skipped.outside_files, skipped.outside_nodes, skipped.outside_points];
+        let others = [skipped.outside_files, skipped.outside_nodes, skipped.outside_row_groups, skipped.outside_points];
         let checks = [
             ("axes", (1..=3).contains(&axes.len()) && axes.iter().all(Axis::is_sound) && header.cells().is_some()),
             ("planes", planes.len() <= MOST_PLANES && planes.iter().all(Plane::is_sound)),

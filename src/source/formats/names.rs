@@ -25,10 +25,10 @@ pub(super) fn is_coordinate(name: &str) -> bool {
     axis_named(name).is_some()
 }
 
-/// The field that has the usual name of x (0), y (1) or z (2).
+/// The place of the field that has the usual name of x (0), y (1) or z (2).
 #[cfg(feature = "parquet")]
-pub(super) fn coordinate(fields: &[Field], axis: usize) -> Option<&Field> {
-    USUAL[axis].iter().find_map(|usual| fields.iter().find(|field| naming::plain(&field.name) == *usual))
+pub(super) fn coordinate(fields: &[Field], axis: usize) -> Option<usize> {
+    USUAL[axis].iter().find_map(|usual| fields.iter().position(|field| naming::plain(&field.name) == *usual))
 }
 
 /// The name of column `at` of a file that names none.

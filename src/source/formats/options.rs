@@ -67,7 +67,7 @@ impl ReadOptions {
         Self { skip_bad: skip, ..self }
     }
 
-    /// Reads even the files and COPC nodes that say they lie outside a job's bounds.
+    /// Reads even the files, COPC nodes and row groups that say they lie outside a job's bounds.
     #[must_use]
     pub fn read_all(self, all: bool) -> Self {
         Self { read_all: all, ..self }

@@ -45,7 +45,9 @@ impl<'a> Share<'a> {
     pub(super) fn footprint(&self, schema: &[Column], columns: &[Option<usize>]) -> Footprint {
         let range = |column: usize| stated_range(self.source, self.source.place(&schema[column])?);
         let ranges = columns.iter().map(|column| column.and_then(range).unwrap_or([f64::NEG_INFINITY, f64::INFINITY]));
-        Footprint { points: self.points, ranges: ranges.collect(), is_indexed: self.reader.is_indexed() }
+        let node_share = |column: usize| Some(self.reader.node_share(self.source.place(&schema[column])?));
+        let node_shares = columns.iter().map(|column| column.and_then(node_share).unwrap_or(1.0)).collect();
+        Footprint { points: self.points, ranges: ranges.collect(), node_shares, is_indexed: self.reader.is_indexed() }
     }
 }
 
@@ -105,7 +107,10 @@ impl<'a> PrunedFiles<'a> {
             match choice {
                 Choice::Whole => {}
                 Choice::SomeNodes(pruned) => {
-                    outside.outside_nodes += pruned.skipped_nodes;
+                    match pruned.reader.has_row_groups() {
+                        true => outside.outside_row_groups += pruned.skipped_nodes,
+                        false => outside.outside_nodes += pruned.skipped_nodes,
+                    }
                     outside.outside_points += pruned.skipped_points;
                 }
                 Choice::Nothing(_) => {

@@ -24,6 +24,16 @@ pub(super) trait Reader: Send + Sync {
         false
     }
 
+    /// For a file that is pruned by its nodes' own ranges, the share of a field's range that a node covers on average.
+    fn node_share(&self, _field: usize) -> f64 {
+        1.0
+    }
+
+    /// For the reader of a [`PrunedFile`], whether its nodes are Parquet's row groups.
+    fn has_row_groups(&self) -> bool {
+        false
+    }
+
     /// These fields, if a GPU can decode them.
     #[cfg(feature = "laz")]
     fn decodable(&self, _fields: &[usize]) -> Option<super::las::DecodableFields> {

@@ -101,6 +101,8 @@ pub struct Footprint {
     pub(crate) points: u64,
     /// For each column that was asked about. It is infinite if nothing is said.
     pub(crate) ranges: Vec<[f64; 2]>,
+    /// For each of those columns, the share of its range that a row group covers on average. It is 1 if there are none.
+    pub(crate) node_shares: Vec<f64>,
     /// Whether a part of the area can be read without the rest.
     pub(crate) is_indexed: bool,
 }

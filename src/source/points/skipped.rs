@@ -15,7 +15,10 @@ pub struct Skipped {
     pub outside_files: u64,
     /// COPC nodes outside the bounds, in files that were read.
     pub outside_nodes: u64,
-    /// The points in those files and nodes. They count as `outside`, whatever a filter would have made of them.
+    /// Parquet row groups outside the bounds, in files that were not skipped whole.
+    #[serde(default, skip_serializing_if = "num_traits::Zero::is_zero")]
+    pub outside_row_groups: u64,
+    /// The points in all of those. They count as `outside`, whatever a filter would have made of them.
     pub outside_points: u64,
     /// Files that were left out whole. None of their points is counted anywhere.
     pub bad_files: Vec<BadFile>,
@@ -83,6 +86,7 @@ impl Skipped {
     pub(crate) fn add(&mut self, others: &Self) {
         self.outside_files += others.outside_files;
         self.outside_nodes += others.outside_nodes;
+        self.outside_row_groups += others.outside_row_groups;
         self.outside_points += others.outside_points;
         self.add_from_inputs(others);
     }
@@ -104,7 +108,8 @@ impl Skipped {
     pub fn notes(&self) -> Vec<String> {
         let some = |count: u64, what| format!("{} {what}{}", human::count(count), if count == 1 { "" } else { "s" });
         let mut notes = Vec::new();
-        let outside = [(self.outside_files, "file"), (self.outside_nodes, "COPC node")];
+        let outside =
+            [(self.outside_files, "file"), (self.outside_nodes, "COPC node"), (self.outside_row_groups, "row group")];
         let outside: Vec<_> = outside.iter().filter(|(count, _)| *count > 0).map(|&(n, what)| some(n, what)).collect();
         if !outside.is_empty() {
             let outside = outside.join(" and ");

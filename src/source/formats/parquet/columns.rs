@@ -5,6 +5,7 @@ use parquet::file::metadata::ParquetMetaData;
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 
+use super::ranges::Limits;
 use crate::source::formats::{Field, check_columns, names};
 use crate::source::points::Dtype;
 use crate::util::error::Result;
@@ -14,7 +15,7 @@ use crate::util::error::Result;
 pub(super) struct Leaf {
     pub index: usize,
     pub name: String,
-    /// How many numbers are in a row: one, or three for a list.
+    /// How many numbers are in a row: one, three for a list, or four for a WKB point.
     pub width: usize,
     /// The type that the column is read as.
     pub dtype: Dtype,
@@ -29,16 +30,29 @@ pub(super) enum Meaning {
     Half,
     /// An integer, of which this many digits are after the point.
     Decimal(i32),
+    /// A point in well-known binary.
+    Wkb,
 }
 
-/// Each field, with its leaf and its place in that leaf's rows. Text, and lists other than `xyz`, are passed over.
-pub(super) fn of(metadata: &ParquetMetaData) -> Result<Vec<(Field, (Leaf, usize))>> {
+/// Where one of a file's fields is.
+pub(super) struct Stored {
+    pub leaf: Leaf,
+    /// Its place in the leaf's rows.
+    pub element: usize,
+    pub limits: Limits,
+}
+
+/// The fields of numbers. Lists other than `xyz` are passed over. `primary` names the file's geometry, if it has one.
+pub(super) fn of(metadata: &ParquetMetaData, primary: Option<&str>) -> Result<Vec<(Field, Stored)>> {
     let leaves = metadata.file_metadata().schema_descr().columns();
+    let has_other_primary =
+        leaves.iter().any(|leaf| primary == Some(&leaf.path().parts()[0]) && primary != Some("geometry"));
+    let is_position = |name: &str| names::is_position(name) || name == "geometry" && !has_other_primary;
     let mut fields = Vec::new();
     for (index, column) in leaves.iter().enumerate() {
         let path = column.path().parts();
         let (name, width) = match column.max_rep_level() {
-            0 if path.len() == 2 && (names::is_position(&path[0]) || path[0] == "geometry") => (path[1].clone(), 1),
+            0 if path.len() == 2 && is_position(&path[0]) => (path[1].clone(), 1),
             0 => (path.join("_"), 1),
             1 if names::is_position(&path[0]) => (path[0].clone(), 3),
             _ => continue,
@@ -52,15 +66,11 @@ pub(super) fn of(metadata: &ParquetMetaData) -> Result<Vec<(Field, (Leaf, usize)
         let whole = column.max_def_level() == 0
             || width == 1 && statistics().all(|stated| stated.and_then(Statistics::null_count_opt) == Some(0));
         let dtype = if whole || stored.is_float() { stored } else { Dtype::F64 };
-        let range = if width == 1 && meaning == Meaning::Plain {
-            let ranges = statistics().map(|stated| range(stated?));
-            ranges.reduce(|a, b| a.zip(b).map(|(a, b)| [a[0].min(b[0]), a[1].max(b[1])])).flatten()
-        } else {
-            None
-        };
+        let limits = if width == 1 { Limits::Own { leaf: index, meaning } } else { Limits::Unstated };
+        let range = limits.of_file(metadata, None);
         let leaf = Leaf { index, name, width, dtype, meaning };
         let field = |at| Field { range, ..Field::new(names::element(&leaf.name, at, width), dtype) };
-        fields.extend((0..width).map(|at| (field(at), (leaf.clone(), at))));
+        fields.extend((0..width).map(|element| (field(element), Stored { leaf: leaf.clone(), element, limits })));
         check_columns(fields.len())?;
     }
     Ok(fields)
@@ -87,16 +97,4 @@ fn stored_as(column: &ColumnDescriptor) -> Option<(Dtype, Meaning)> {
         (Type::DOUBLE, _) => (Dtype::F64, Meaning::Plain),
         _ => return None,
     })
-}
-
-fn range(statistics: &Statistics) -> Option<[f64; 2]> {
-    let [low, high] = match statistics {
-        Statistics::Int32(stated) => [stated.min_opt()?, stated.max_opt()?].map(|&end| end.into()),
-        Statistics::Int64(stated) => [stated.min_opt()?, stated.max_opt()?].map(|&end| end as f64),
-        Statistics::Float(stated) => [stated.min_opt()?, stated.max_opt()?].map(|&end| end.into()),
-        Statistics::Double(stated) => [*stated.min_opt()?, *stated.max_opt()?],
-        _ => return None,
-    };
-    // Writers state a least value of zero as -0.
-    (low <= high && (high - low).is_finite()).then_some([low + 0.0, high])
 }

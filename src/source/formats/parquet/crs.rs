@@ -1,8 +1,10 @@
-//! The CRS in a Parquet file's metadata: under gridfold's own `crs` key, or in GeoParquet's `geo`.
+//! The CRS in a Parquet file's metadata: under gridfold's own `crs` key, in GeoParquet's `geo`, or in a geometry's type.
 
+use parquet::basic::LogicalType;
 use parquet::file::metadata::ParquetMetaData;
 use serde_json::Value;
 
+use super::geometry::{Geometry, metadata_value};
 use crate::source::crs::Crs;
 use crate::source::formats::{Field, names};
 
@@ -11,37 +13,58 @@ type Area = [f64; 4];
 
 const WHOLE_EARTH: Area = [-180.0, -90.0, 360.0, 90.0];
 
-pub(super) fn of(metadata: &ParquetMetaData, fields: &[Field]) -> Option<Crs> {
-    let pairs = metadata.file_metadata().key_value_metadata()?;
-    let value = |key| pairs.iter().find(|pair| pair.key == key)?.value.as_deref();
-    if let Some(text) = value("crs") {
+/// `is_read` says that `x` and `y` are the geometry's own.
+pub(super) fn of(
+    metadata: &ParquetMetaData,
+    geometry: Option<&Geometry>,
+    is_read: bool,
+    fields: &[Field],
+) -> Option<Crs> {
+    if let Some(text) = metadata_value(metadata, "crs") {
         return Crs::from_text(text);
     }
-    let geo: Value = serde_json::from_str(value("geo")?).ok()?;
-    let geometry = &geo["columns"][geo["primary_column"].as_str()?];
-    // GeoParquet's default is longitude and latitude. A null says that the CRS is not known.
-    let (crs, area) = match geometry.get("crs") {
-        Some(stated) => (Crs::from_projjson(stated)?, stated_area(geometry)),
-        None => (Crs::from_text("OGC:CRS84")?, Some(WHOLE_EARTH)),
+    let Geometry { described, wkb, .. } = geometry?;
+    let leaf = wkb.map(|index| metadata.file_metadata().schema_descr().column(index));
+    let in_type = match leaf.as_ref().and_then(|leaf| leaf.logical_type_ref()) {
+        Some(LogicalType::Geometry(own)) => own.crs.as_deref(),
+        Some(LogicalType::Geography(own)) => own.crs.as_deref(),
+        _ if described.is_null() => return None,
+        _ => None,
     };
+    let stated = stated_area(geometry?);
     // The CRS is the geometry's. Columns of x and y beside it may be left from before it was reprojected.
-    let lies_elsewhere = area.zip(area_of(fields)).is_some_and(|(geometry, columns)| !overlap(geometry, columns));
+    let must_overlap = stated.filter(|_| !is_read);
+    // A null says that the CRS is not known. The default is longitude and latitude, which some writers leave unchecked.
+    let (crs, must_overlap) = match (described.get("crs"), in_type.filter(|text| !text.is_empty())) {
+        (Some(Value::String(text)), _) => (Crs::from_text(text)?, must_overlap),
+        (Some(projjson), _) => (Crs::from_projjson(projjson)?, must_overlap),
+        (None, Some(text)) => (of_type(metadata, text)?, must_overlap),
+        (None, None) => (Crs::from_text("OGC:CRS84")?, Some(WHOLE_EARTH)),
+    };
+    let points = area_of(fields).or(stated.filter(|_| is_read));
+    let lies_elsewhere = must_overlap.zip(points).is_some_and(|(area, points)| !overlap(area, points));
     (!lies_elsewhere).then_some(crs)
 }
 
-fn stated_area(geometry: &Value) -> Option<Area> {
-    let edges: Vec<f64> = geometry["bbox"].as_array()?.iter().filter_map(Value::as_f64).collect();
-    match edges[..] {
-        [west, south, east, north] | [west, south, _, east, north, _] if west <= east => {
-            Some([west, south, east, north])
-        }
-        _ => None,
+/// The CRS of Parquet's own geometry types: a code, one of the file's keys, or the definition itself.
+fn of_type(metadata: &ParquetMetaData, text: &str) -> Option<Crs> {
+    match text.split_once(':') {
+        Some(("srid", "0")) => None,
+        Some(("srid", code)) => Crs::from_text(&format!("EPSG:{code}")),
+        Some(("projjson", key)) => Crs::from_text(metadata_value(metadata, key)?),
+        _ => Crs::from_text(text),
     }
 }
 
+fn stated_area(geometry: &Geometry) -> Option<Area> {
+    let [west, east] = geometry.claimed_range(0)?;
+    let [south, north] = geometry.claimed_range(1)?;
+    Some([west, south, east, north])
+}
+
 fn area_of(fields: &[Field]) -> Option<Area> {
-    let [west, east] = names::coordinate(fields, 0)?.range?;
-    let [south, north] = names::coordinate(fields, 1)?.range?;
+    let [west, east] = fields[names::coordinate(fields, 0)?].range?;
+    let [south, north] = fields[names::coordinate(fields, 1)?].range?;
     Some([west, south, east, north])
 }
 

@@ -12,6 +12,8 @@ use parquet::schema::types::ColumnDescPtr;
 use super::columns::{Leaf, Meaning};
 use super::dictionary::{DictionaryReader, LookUp, look_up};
 use super::pages::Pages;
+use super::strings::Strings;
+use super::wkb::PointDecoder;
 use crate::source::formats::input::number;
 use crate::source::points::{Dtype, Element, with_type};
 use crate::util::exact::{nearest_decimal, nearest_wide_decimal};
@@ -42,6 +44,7 @@ pub(super) fn start(leaf: &Leaf, column: ColumnDescPtr, pages: Pages) -> Box<dyn
         with_type!(leaf.dtype, T => each(values, step, out, |&flag| u8::from(flag) as T));
     };
     match column.physical_type() {
+        Type::BYTE_ARRAY => Box::new(PointDecoder::new(Strings::new(column, pages))),
         Type::BOOLEAN => Typed::<BoolType>::boxed(leaf, column, pages, None, flags),
         Type::INT32 => Typed::<Int32Type>::boxed(leaf, column, pages, Some(look_up::<i32, 4>), machine!(i32, u32)),
         Type::INT64 => Typed::<Int64Type>::boxed(leaf, column, pages, Some(look_up::<i64, 8>), machine!(i64, u64)),
@@ -59,7 +62,7 @@ pub(super) fn start(leaf: &Leaf, column: ColumnDescPtr, pages: Pages) -> Box<dyn
     }
 }
 
-fn each<S, T: Element>(values: &[S], step: usize, out: &mut [u8], convert: impl Fn(&S) -> T) {
+pub(super) fn each<S, T: Element>(values: &[S], step: usize, out: &mut [u8], convert: impl Fn(&S) -> T) {
     let out = bytemuck::cast_slice_mut::<u8, T>(out).iter_mut();
     match step {
         1 => out.zip(values).for_each(|(out, value)| *out = convert(value)),
@@ -67,16 +70,19 @@ fn each<S, T: Element>(values: &[S], step: usize, out: &mut [u8], convert: impl 
     }
 }
 
-/// A decimal is a big-endian signed integer, and anything else is a 16-bit float.
+/// A decimal that is stored as a big-endian signed integer.
+pub(super) fn wide_decimal(bytes: &[u8], places: i32) -> f64 {
+    if bytes.len() > size_of::<i128>() {
+        return nearest_wide_decimal(&BigInt::from_signed_bytes_be(bytes), places);
+    }
+    let sign = -i128::from(bytes.first().is_some_and(|&first| first >= 0x80));
+    nearest_decimal(bytes.iter().fold(sign, |whole, &byte| whole << 8 | i128::from(byte)), places)
+}
+
+/// What is not a decimal is a 16-bit float.
 fn from_bytes(leaf: &Leaf, values: &[FixedLenByteArray], step: usize, out: &mut [u8]) {
     match leaf.meaning {
-        Meaning::Decimal(places) => each(values, step, out, |value| {
-            if value.len() > size_of::<i128>() {
-                return nearest_wide_decimal(&BigInt::from_signed_bytes_be(value.data()), places);
-            }
-            let sign = -i128::from(value.data().first().is_some_and(|&first| first >= 0x80));
-            nearest_decimal(value.data().iter().fold(sign, |whole, &byte| whole << 8 | i128::from(byte)), places)
-        }),
+        Meaning::Decimal(places) => each(values, step, out, |value| wide_decimal(value.data(), places)),
         _ => each(values, step, out, |value| {
             value.data().try_into().map_or(f32::NAN, |bytes| half::f16::from_le_bytes(bytes).to_f32())
         }),

@@ -1,0 +1,44 @@
+//! Decodes a leaf whose values are strings of bytes.
+
+use parquet::column::reader::ColumnReaderImpl;
+use parquet::data_type::{ByteArray, ByteArrayType};
+use parquet::errors::{ParquetError, Result};
+use parquet::schema::types::ColumnDescPtr;
+
+use super::pages::Pages;
+
+pub(super) struct Strings {
+    reader: ColumnReaderImpl<ByteArrayType>,
+    /// The definition level of a value that is there.
+    present: i16,
+    values: Vec<ByteArray>,
+    /// One for each row.
+    definitions: Vec<i16>,
+}
+
+impl Strings {
+    /// The column must not be in a list.
+    pub(super) fn new(column: ColumnDescPtr, pages: Pages) -> Self {
+        let present = column.max_def_level();
+        let reader = ColumnReaderImpl::new(column, Box::new(pages));
+        Self { reader, present, values: Vec::new(), definitions: Vec::new() }
+    }
+
+    /// Decodes the next `rows`.
+    pub(super) fn advance(&mut self, rows: usize) -> Result<()> {
+        self.values.clear();
+        self.definitions.clear();
+        if self.reader.read_records(rows, Some(&mut self.definitions), None, &mut self.values)?.0 != rows {
+            return Err(ParquetError::General("it ends before its row group does".into()));
+        }
+        // A column that cannot have nulls has no levels.
+        self.definitions.resize(rows, self.present);
+        Ok(())
+    }
+
+    /// Those rows. `None` is a null.
+    pub(super) fn rows(&self) -> impl Iterator<Item = Option<&[u8]>> {
+        let mut values = self.values.iter().map(ByteArray::data);
+        self.definitions.iter().map(move |&level| if level == self.present { values.next() } else { None })
+    }
+}
