@@ -18,6 +18,8 @@
 // Each layer uses only those before it. tests/layers.rs checks that, and docs/architecture.md describes them.
 mod util;
 
+mod storage;
+
 mod source;
 
 mod geometry;
@@ -76,7 +78,7 @@ pub use util::monitor::Progress;
 pub use util::timeline::Timeline;
 // These are public only for the Python package, as `command` is.
 #[doc(hidden)]
-pub use {source::points::Strided, util::human, util::text};
+pub use {source::points::Strided, storage::read_text, util::human, util::url};
 
 /// Runs the README's example as a test.
 #[cfg(doctest)]

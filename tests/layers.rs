@@ -6,6 +6,7 @@ use std::path::Path;
 /// From the lowest to the highest. docs/architecture.md says what each is for.
 const LAYERS: &[&str] = &[
     "util",
+    "storage",
     "source/crs",
     "source/raster",
     "source/polygons",

@@ -77,7 +77,10 @@ mod _native {
 
 #[pyfunction]
 fn open_files(py: Python<'_>, inputs: Vec<PathBuf>, reading: files::Reading) -> error::Outcome<files::Files> {
-    background::run(py, move |_| Ok(files::Files(gridfold::Files::open_with(inputs, &reading.options()?)?.into())))
+    background::run(py, move |control| {
+        let options = reading.options()?.cancel(&control.cancel);
+        Ok(files::Files(gridfold::Files::open_with(inputs, &options)?.into()))
+    })
 }
 
 /// Each file has a name, and its content in pieces.
@@ -94,7 +97,7 @@ fn open_memory(
 
 #[pyfunction]
 fn read_text(path: PathBuf) -> error::Outcome<String> {
-    Ok(gridfold::text::read(&path)?)
+    Ok(gridfold::read_text(&path)?)
 }
 
 #[pyfunction]

@@ -3,9 +3,10 @@
 use std::time::Instant;
 
 use super::{Job, Session};
-use crate::engine::JobSpec;
 use crate::engine::accumulate::Accumulation;
+use crate::engine::{Goal, GridRun, JobSpec, Scan};
 use crate::grid::Grid;
+use crate::source::formats::Files;
 use crate::source::points::Points;
 use crate::util::error::{Error, Result};
 
@@ -53,11 +54,18 @@ impl Accumulator {
     /// They hold for these points alone, and need no recompile. Bands are computed with the job's own values.
     pub fn push_with(&mut self, points: &dyn Points, params: &[(&str, f64)]) -> Result<()> {
         let devices = &mut self.session.devices;
-        let planes = match &mut self.planes {
-            Some(planes) => planes,
-            none => none.insert(Accumulation::new(devices, &self.job, points)?),
-        };
-        planes.push(devices, &self.job, points, params)
+        devices.remote_needs(&self.job).meet(points, |points| {
+            // A push cannot be begun again, so a plan first finds which of a list's tiles it reaches.
+            if let Some(files) = Files::of(points).filter(|files| files.has_unopened_tiles()) {
+                GridRun::plan(devices, &self.job, Scan::new(points, &self.job.monitor), Goal::Grid)?;
+                files.expect_reached_tiles_open()?;
+            }
+            let planes = match &mut self.planes {
+                Some(planes) => planes,
+                none => none.insert(Accumulation::new(devices, &self.job, points)?),
+            };
+            planes.push(devices, &self.job, points, params)
+        })
     }
 
     /// Empties the grid, and counts indexes from the start again. It frees nothing, and the columns stay as they were.

@@ -25,11 +25,22 @@ struct Checked<'a> {
     classifier: Classifier<'a>,
     products: Products,
     /// These have the report and the timeline too.
-    of_points: Outputs,
-    of_terrain_model: Outputs,
+    of_points: &'a Outputs,
+    of_terrain_model: &'a Outputs,
     /// How many passes the points take to write.
     writing_passes: u32,
     note: Option<String>,
+}
+
+struct SplitOutputs {
+    of_points: Outputs,
+    of_terrain_model: Outputs,
+}
+
+impl SplitOutputs {
+    fn new(mut outputs: Outputs) -> Result<Self> {
+        Ok(Self { of_points: outputs.split_off_points()?, of_terrain_model: outputs })
+    }
 }
 
 impl Session {
@@ -56,8 +67,13 @@ impl Session {
         points: &dyn Points,
         outputs: Outputs,
     ) -> Result<Written> {
-        let written =
-            self.check_ground(job, filter, points, outputs).and_then(|checked| self.write_checked(&checked, points));
+        let needs = outputs.widened(self.devices.remote_needs(&job.spec));
+        let written = SplitOutputs::new(outputs).and_then(|outputs| {
+            needs.meet(points, |points| {
+                let checked = self.check_ground(job, filter, points, &outputs)?;
+                self.write_checked(&checked, points)
+            })
+        });
         // The session's last report is of the whole job, and not of a step.
         self.reporting(|_| written.map(|written| (written.report.clone(), written)))
     }
@@ -70,11 +86,15 @@ impl Session {
         points: &dyn Points,
         outputs: Outputs,
     ) -> Result<Plan> {
-        let checked = self.check_ground(job, filter, points, outputs)?;
-        let mut plan = checked.classifier.plan(&mut self.devices)?;
-        plan.passes += checked.writing_passes + u32::from(checked.products.terrain_model);
-        plan.notes.extend(checked.note);
-        Ok(plan)
+        let needs = outputs.widened(self.devices.remote_needs(&job.spec));
+        let outputs = SplitOutputs::new(outputs)?;
+        needs.meet(points, |points| {
+            let checked = self.check_ground(job, filter, points, &outputs)?;
+            let mut plan = checked.classifier.plan(&mut self.devices)?;
+            plan.passes += checked.writing_passes + u32::from(checked.products.terrain_model);
+            plan.notes.extend(checked.note);
+            Ok(plan)
+        })
     }
 
     /// Each point's new class, in input order: 2 for ground, 1 for a former 2 that is not, and else the class that it
@@ -93,25 +113,27 @@ impl Session {
     /// # Ok::<(), gridfold::Error>(())
     /// ```
     pub fn ground_classes(&mut self, job: &Job, filter: &GroundFilter, points: &dyn Points) -> Result<Vec<u8>> {
-        self.reporting(|devices| {
-            let job = &job.spec;
-            job.expect_only_cells("the ground filter")?;
-            if has_cells(job) || job.cells.bounds.is_some() || job.derived.clip.is_some() || !job.sets.is_empty() {
-                return Err(Error::usage(
-                    "cells, bounds and a clip are for the ground filter's outputs, and it has none",
-                )
-                .help("name an output, or leave them out; the filter's own cells are --ground-cell"));
-            }
-            let (job, first) = Classifier::new(filter, job, None, points)?.run(devices)?;
-            let job = after(job, first.passes);
-            let map = MapSpec { rule: Rule::Expressions(vec![parse_expression(CLASS)?]), derived: job.derived };
-            let mut scan = Scan::new(points, &job.monitor);
-            scan.first_index = job.first_index;
-            let mut classes = vec![0; first.points.read as usize];
-            let mut report = map.run(devices, &scan, &Results::new(&mut classes, 1)?)?;
-            classes.truncate(report.points.read as usize);
-            add_costs(&mut report, &first);
-            Ok((report, classes))
+        self.devices.remote_needs(&job.spec).meet(points, |points| {
+            self.reporting(|devices| {
+                let job = &job.spec;
+                job.expect_only_cells("the ground filter")?;
+                if has_cells(job) || job.cells.bounds.is_some() || job.derived.clip.is_some() || !job.sets.is_empty() {
+                    return Err(Error::usage(
+                        "cells, bounds and a clip are for the ground filter's outputs, and it has none",
+                    )
+                    .help("name an output, or leave them out; the filter's own cells are --ground-cell"));
+                }
+                let (job, first) = Classifier::new(filter, job, None, points)?.run(devices)?;
+                let job = after(job, first.passes);
+                let map = MapSpec { rule: Rule::Expressions(vec![parse_expression(CLASS)?]), derived: job.derived };
+                let mut scan = Scan::new(points, &job.monitor);
+                scan.first_index = job.first_index;
+                let mut classes = vec![0; first.points.read as usize];
+                let mut report = map.run(devices, &scan, &Results::new(&mut classes, 1)?)?;
+                classes.truncate(report.points.read as usize);
+                add_costs(&mut report, &first);
+                Ok((report, classes))
+            })
         })
     }
 
@@ -120,10 +142,9 @@ impl Session {
         job: &Job,
         filter: &GroundFilter,
         points: &'a dyn Points,
-        mut outputs: Outputs,
+        SplitOutputs { of_points, of_terrain_model: outputs }: &'a SplitOutputs,
     ) -> Result<Checked<'a>> {
         let job = &job.spec;
-        let of_points = outputs.split_off_points()?;
         let products = Products { points: of_points.has_results(), terrain_model: outputs.has_results() };
         products.expect_to_suit(job)?;
         let classifier = Classifier::new(filter, job, products.bounds(job), points)?;
@@ -179,7 +200,7 @@ impl Session {
             report
         };
         let publish = |rasters: Vec<Draft<'_>>, last: &Report| publish(rasters, &in_all(last));
-        let last = self.write_job_then(&job, points, &checked.of_terrain_model, false, publish)?;
+        let last = self.write_job_then(&job, points, checked.of_terrain_model, false, publish)?;
         let notes =
             last.notes.iter().map(|note| if note.contains(NO_VALUE) { EMPTY_MODEL.into() } else { note.clone() });
         Ok(Written { report: in_all(&last.report), notes: notes.chain(written.notes.clone()).collect(), ..last })

@@ -7,7 +7,7 @@ use crate::engine::Scan;
 use crate::engine::map::{MapSpec, Rule};
 use crate::program::expr::parse_expression;
 use crate::program::kernel::{Derivations, Kernel, Table};
-use crate::source::points::{Cloud, Dtype, Element, InPlace, Points, Results};
+use crate::source::points::{Dtype, Element, InPlace, Points, Results};
 use crate::terrain::{Ground, Lookup};
 use crate::util::cancel::Cancel;
 use crate::util::error::{Error, Result};
@@ -131,11 +131,13 @@ impl Session {
     ///
     /// The number of points must be known beforehand, as it is not for text or for [`Batches`](crate::Batches).
     pub fn map_to_device(&mut self, map: &Map, points: &dyn Points, dtype: Dtype) -> Result<DeviceArray> {
-        let scan = Scan::new(points, &map.monitor);
-        self.reporting(|devices| {
-            let (report, memory) = map.spec.run_on_gpu(devices, &scan, dtype)?;
-            let shape = [report.points.read as usize].into_iter().chain(map.gives_rows.then(|| map.spec.width()));
-            Ok((report, DeviceArray::new(memory, shape.collect(), dtype)))
+        self.devices.remote_needs_everywhere(&map.monitor.cancel).meet(points, |points| {
+            let scan = Scan::new(points, &map.monitor);
+            self.reporting(|devices| {
+                let (report, memory) = map.spec.run_on_gpu(devices, &scan, dtype)?;
+                let shape = [report.points.read as usize].into_iter().chain(map.gives_rows.then(|| map.spec.width()));
+                Ok((report, DeviceArray::new(memory, shape.collect(), dtype)))
+            })
         })
     }
 
@@ -150,8 +152,10 @@ impl Session {
         self.map_into(map, &InPlace { name, results: &results }, &results)
     }
 
-    fn map_into(&mut self, how: &Map, cloud: &dyn Cloud, results: &Results<'_>) -> Result<()> {
-        let scan = Scan::new(cloud, &how.monitor);
-        self.reporting(|devices| Ok((how.spec.run(devices, &scan, results)?, ())))
+    fn map_into(&mut self, how: &Map, cloud: &dyn Points, results: &Results<'_>) -> Result<()> {
+        self.devices.remote_needs_everywhere(&how.monitor.cancel).meet(cloud, |cloud| {
+            let scan = Scan::new(cloud, &how.monitor);
+            self.reporting(|devices| Ok((how.spec.run(devices, &scan, results)?, ())))
+        })
     }
 }

@@ -43,16 +43,20 @@ impl Session {
     /// # Ok::<(), gridfold::Error>(())
     /// ```
     pub fn write_points(&mut self, job: &Job, points: &dyn Points, outputs: &Outputs) -> Result<Written> {
-        self.reporting(|devices| {
-            job.spec.expect_no_cells()?;
-            let (report, notes) = outputs.draft_points(devices, &job.spec, points)?.publish()?;
-            Ok((report.clone(), Written { report, bands: Vec::new(), crs: points.stats().crs, notes }))
+        outputs.widened(self.devices.remote_needs(&job.spec)).meet(points, |points| {
+            self.reporting(|devices| {
+                job.spec.expect_no_cells()?;
+                let (report, notes) = outputs.draft_points(devices, &job.spec, points)?.publish()?;
+                Ok((report.clone(), Written { report, bands: Vec::new(), crs: points.stats().crs, notes }))
+            })
         })
     }
 
     /// What [`write_points`](Self::write_points) would do and take. It reads only headers.
     pub fn plan_points(&mut self, job: &Job, points: &dyn Points, outputs: &Outputs) -> Result<Plan> {
-        job.spec.expect_no_cells()?;
-        outputs.plan_points(&mut self.devices, &job.spec, points)
+        outputs.widened(self.devices.remote_needs(&job.spec)).meet(points, |points| {
+            job.spec.expect_no_cells()?;
+            outputs.plan_points(&mut self.devices, &job.spec, points)
+        })
     }
 }

@@ -68,13 +68,15 @@ impl Session {
     /// Folds the points into cells of type `R`, on the CPU whatever the session's device. The job gives the cells and the
     /// filter. Each thread has a grid of its own, and there are as many as the memory allows.
     pub fn reduce<R: Reducer>(&mut self, job: &Job, points: &dyn Points) -> Result<Reduced<R>> {
-        job.spec.expect_only_cells("a reducer")?;
-        self.reporting(|devices| {
-            let (cells, geometry, report) = reduce::<R>(devices, &job.spec, Scan::new(points, &job.spec.monitor))?;
-            let shape: Vec<_> = geometry.shape().into_iter().rev().collect();
-            let cells = ArrayD::from_shape_vec(shape, cells).expect("there is a state for each cell");
-            let reduced = Reduced { cells, geometry, points: report.points };
-            Ok((report, reduced))
+        self.devices.remote_needs(&job.spec).meet(points, |points| {
+            job.spec.expect_only_cells("a reducer")?;
+            self.reporting(|devices| {
+                let (cells, geometry, report) = reduce::<R>(devices, &job.spec, Scan::new(points, &job.spec.monitor))?;
+                let shape: Vec<_> = geometry.shape().into_iter().rev().collect();
+                let cells = ArrayD::from_shape_vec(shape, cells).expect("there is a state for each cell");
+                let reduced = Reduced { cells, geometry, points: report.points };
+                Ok((report, reduced))
+            })
         })
     }
 }

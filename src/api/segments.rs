@@ -46,16 +46,20 @@ impl Session {
         how: &Segmentation,
         mut each: impl FnMut(&Segment<'_>) -> Result<()>,
     ) -> Result<u64> {
-        let scan = Scan::new(points, &how.monitor);
-        self.reporting(|devices| {
-            let report = how.spec.run(devices, &scan, |lent, columns| each(&Segment::new(lent, columns)))?;
-            let points = report.points.read;
-            Ok((report, points))
+        self.devices.remote_needs_everywhere(&how.monitor.cancel).meet(points, |points| {
+            let scan = Scan::new(points, &how.monitor);
+            self.reporting(|devices| {
+                let report = how.spec.run(devices, &scan, |lent, columns| each(&Segment::new(lent, columns)))?;
+                let points = report.points.read;
+                Ok((report, points))
+            })
         })
     }
 
     /// Every buffer that [`segments`](Self::segments) would allocate.
     pub fn plan_segments(&mut self, points: &dyn Points, how: &Segmentation) -> Result<Vec<Allocation>> {
-        how.spec.plan(&mut self.devices, &Scan::new(points, &how.monitor))
+        self.devices
+            .remote_needs_everywhere(&how.monitor.cancel)
+            .meet(points, |points| how.spec.plan(&mut self.devices, &Scan::new(points, &how.monitor)))
     }
 }

@@ -91,15 +91,19 @@ impl Session {
     ///
     /// A job with bounds that is run again on other [`Columns`](crate::Columns) plans, compiles and allocates nothing.
     pub fn run(&mut self, job: &Job, points: &dyn Points) -> Result<Grid> {
-        self.reporting(|devices| {
-            let grid = GridRun::fold(devices, &job.spec, Scan::new(points, &job.spec.monitor))?;
-            Ok((grid.report().clone(), grid))
+        self.devices.remote_needs(&job.spec).meet(points, |points| {
+            self.reporting(|devices| {
+                let grid = GridRun::fold(devices, &job.spec, Scan::new(points, &job.spec.monitor))?;
+                Ok((grid.report().clone(), grid))
+            })
         })
     }
 
     /// What [`run`](Self::run) would do and take. If neither the job nor the headers give bounds, this reads the points.
     pub fn plan(&mut self, job: &Job, points: &dyn Points) -> Result<Plan> {
-        GridRun::plan(&mut self.devices, &job.spec, Scan::new(points, &job.spec.monitor), Goal::Grid)
+        self.devices.remote_needs(&job.spec).meet(points, |points| {
+            GridRun::plan(&mut self.devices, &job.spec, Scan::new(points, &job.spec.monitor), Goal::Grid)
+        })
     }
 
     /// The account of the last job of any kind, unless that failed.

@@ -75,9 +75,11 @@ impl Session {
     /// # Ok::<(), gridfold::Error>(())
     /// ```
     pub fn thin(&mut self, job: &Job, keep: &Keep, points: &dyn Points) -> Result<Thinned> {
-        self.reporting(|devices| {
-            let thinned = thin::thin(devices, &job.spec, &keep.rule, points)?;
-            Ok((thinned.report().clone(), thinned))
+        self.devices.remote_needs(&job.spec).meet(points, |points| {
+            self.reporting(|devices| {
+                let thinned = thin::thin(devices, &job.spec, &keep.rule, points)?;
+                Ok((thinned.report().clone(), thinned))
+            })
         })
     }
 
@@ -85,13 +87,18 @@ impl Session {
     ///
     /// With `centroid` they are those of each cell's first point, and no mean is computed.
     pub fn thin_to_device(&mut self, job: &Job, keep: &Keep, points: &dyn Points) -> Result<DeviceArray> {
-        let (memory, count) = self.reporting(|devices| thin::thin_to_gpu(devices, &job.spec, &keep.rule, points))?;
-        Ok(DeviceArray::new(memory, vec![count], Dtype::I64))
+        self.devices.remote_needs(&job.spec).meet(points, |points| {
+            let (memory, count) =
+                self.reporting(|devices| thin::thin_to_gpu(devices, &job.spec, &keep.rule, points))?;
+            Ok(DeviceArray::new(memory, vec![count], Dtype::I64))
+        })
     }
 
     /// What [`thin`](Self::thin) would do and take to find the points.
     pub fn plan_thin(&mut self, job: &Job, keep: &Keep, points: &dyn Points) -> Result<crate::plan::Plan> {
-        thin::plan(&mut self.devices, &job.spec, &keep.rule, points)
+        self.devices
+            .remote_needs(&job.spec)
+            .meet(points, |points| thin::plan(&mut self.devices, &job.spec, &keep.rule, points))
     }
 
     /// Thins the points and writes them, for the command and the Python package. Also returns the writers' notes.
@@ -107,15 +114,17 @@ impl Session {
         outputs: &Outputs,
         releases: bool,
     ) -> Result<(Thinned, Vec<String>)> {
-        loop {
-            let thinned = self.thin(job, keep, points)?;
-            let gpu = (thinned.report().decoded.gpu > 0).then(|| GpuPicker::new(&mut self.devices)).transpose()?;
-            // The picker keeps its GPU open for as long as it needs it.
-            match self.releasing_during(releases, || outputs.write_points_with(gpu.as_ref(), &thinned, points))? {
-                // What has gone to a stream cannot be taken back.
-                Err(_) if !outputs.has_stream() && points.set_aside_failures() => {}
-                written => return written.map(|(report, notes)| (thinned.with_report(report), notes)),
+        outputs.widened(self.devices.remote_needs(&job.spec)).meet(points, |points| {
+            loop {
+                let thinned = self.thin(job, keep, points)?;
+                let gpu = (thinned.report().decoded.gpu > 0).then(|| GpuPicker::new(&mut self.devices)).transpose()?;
+                // The picker keeps its GPU open for as long as it needs it.
+                match self.releasing_during(releases, || outputs.write_points_with(gpu.as_ref(), &thinned, points))? {
+                    // What has gone to a stream cannot be taken back.
+                    Err(_) if !outputs.has_stream() && points.set_aside_failures() => {}
+                    written => return written.map(|(report, notes)| (thinned.with_report(report), notes)),
+                }
             }
-        }
+        })
     }
 }

@@ -45,9 +45,11 @@ impl Session {
 
     /// What [`run_and_write`](Self::run_and_write) would do and take.
     pub fn plan_writing(&mut self, job: &Job, points: &dyn Points, outputs: &Outputs) -> Result<Plan> {
-        let job = outputs.checking(&job.spec)?;
-        let goal = if outputs.streamed().is_some() { Goal::Raster } else { Goal::Grid };
-        GridRun::plan(&mut self.devices, &job, Scan::new(points, &job.monitor), goal)
+        self.devices.remote_needs(&job.spec).meet(points, |points| {
+            let job = outputs.checking(&job.spec)?;
+            let goal = if outputs.streamed().is_some() { Goal::Raster } else { Goal::Grid };
+            GridRun::plan(&mut self.devices, &job, Scan::new(points, &job.monitor), goal)
+        })
     }
 
     /// With `releases`, the session gives its memory back as soon as it can.
@@ -58,7 +60,9 @@ impl Session {
         outputs: &Outputs,
         releases: bool,
     ) -> Result<Written> {
-        self.write_job_then(job, points, outputs, releases, |drafts, _| Draft::publish_together(drafts))
+        self.devices.remote_needs(&job.spec).meet(points, |points| {
+            self.write_job_then(job, points, outputs, releases, |drafts, _| Draft::publish_together(drafts))
+        })
     }
 
     /// `publish` is given the whole files and the job's report, and puts the files in place.

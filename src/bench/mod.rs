@@ -103,31 +103,33 @@ impl Session {
     /// It uses as many of the first points as take a fifth of a second, and decodes them where the whole job would.
     /// It fails if two settings give different grids.
     pub fn bench(&mut self, bench: &Bench, job: &Job, points: &dyn Points) -> Result<BenchReport> {
-        if points.stats().once {
-            return Err(Error::usage("a benchmark reads its points many times, and these can be read once")
-                .help("give it arrays or files"));
-        }
-        if let Some(column) = points.stats().on_gpu.first() {
-            return Err(Error::usage(format!(
-                "a benchmark tunes how points reach the GPU, and `{}` is there",
-                column.name
-            ))
-            .help("give it arrays on the host, or files"));
-        }
-        job.spec.expect_no_checkpoint("a benchmark")?;
-        self.reporting(|devices| {
-            let mut devices = devices.on_gpu_if_any();
-            devices.settings.saved.clear();
-            let mut scan = Scan::new(points, &job.spec.monitor);
-            let (program, _) = job.spec.compile(points.schema(), &scan.stats(), &|_| None)?;
-            if let Some(geometry) = job.spec.cells.bounded(&program.axis_columns()) {
-                scan.prune(&program, &geometry, false);
+        self.devices.remote_needs_everywhere(&job.spec.monitor.cancel).meet(points, |points| {
+            if points.stats().once {
+                return Err(Error::usage("a benchmark reads its points many times, and these can be read once")
+                    .help("give it arrays or files"));
             }
-            find_bad_files(&mut devices, &scan, &program)?;
-            let trial = Trial::calibrated(&mut devices, &job.spec, scan.cloud())?;
-            let (mut report, measured) = bench.sweep(&mut devices, &trial)?;
-            report.skipped = scan.skipped();
-            Ok((report, measured))
+            if let Some(column) = points.stats().on_gpu.first() {
+                return Err(Error::usage(format!(
+                    "a benchmark tunes how points reach the GPU, and `{}` is there",
+                    column.name
+                ))
+                .help("give it arrays on the host, or files"));
+            }
+            job.spec.expect_no_checkpoint("a benchmark")?;
+            self.reporting(|devices| {
+                let mut devices = devices.on_gpu_if_any();
+                devices.settings.saved.clear();
+                let mut scan = Scan::new(points, &job.spec.monitor);
+                let (program, _) = job.spec.compile(points.schema(), &scan.stats(), &|_| None)?;
+                if let Some(geometry) = job.spec.cells.bounded(&program.axis_columns()) {
+                    scan.prune(&program, &geometry, false);
+                }
+                find_bad_files(&mut devices, &scan, &program)?;
+                let trial = Trial::calibrated(&mut devices, &job.spec, scan.cloud())?;
+                let (mut report, measured) = bench.sweep(&mut devices, &trial)?;
+                report.skipped = scan.skipped();
+                Ok((report, measured))
+            })
         })
     }
 }

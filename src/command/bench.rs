@@ -60,7 +60,7 @@ pub fn run(options: &Options) -> Result<()> {
         options.more_columns.add_rasters_during(job, &options.machine, || options.machine.session())?;
     let mut session = session?;
     let points: Box<dyn Points> = match options.inputs.are_given() {
-        true => Box::new(options.inputs.open().and_then(|files| outputs.spare(&files).map(|()| files))?),
+        true => Box::new(options.inputs.open(&cancel).and_then(|files| outputs.spare(&files).map(|()| files))?),
         false => Box::new(Bench::sample(&mut session)?),
     };
     let bench = Bench::new()

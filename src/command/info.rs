@@ -46,7 +46,7 @@ struct Extent {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let files = options.inputs.open()?;
+    let files = options.inputs.open(&Cancel::new())?.with_all_open()?;
     let axes: Vec<_> = ["x", "y", "z"]
         .into_iter()
         .filter(|&axis| files.columns().iter().any(|column| column.name() == axis))

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
-use crate::{Crs, Files, ReadOptions, RecordLayout, Result};
+use crate::storage;
+use crate::{Cancel, Crs, Files, ReadOptions, RecordLayout, Result};
 
 /// Parses a `--crs` value: a code, WKT or PROJJSON, or the path of a file that holds one of these.
 pub fn crs(text: &str) -> Result<Crs> {
     let path = Path::new(text);
-    if path.is_file() { crate::util::text::read(path)?.parse() } else { text.parse() }
+    if path.is_file() || storage::is_url(path) { storage::read_text(path)?.parse() } else { text.parse() }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -21,7 +22,7 @@ enum Decimal {
 #[derive(Args)]
 #[command(next_help_heading = "Inputs")]
 pub struct Inputs {
-    /// A file, a folder, a quoted glob, @list.txt, - for standard input, or synthetic:N. Several are one cloud
+    /// A file, a folder, a quoted glob, a URL, a .vpc file, @list.txt, - for standard input, or synthetic:N. Several are one cloud
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// Take the inputs to be in this CRS, whatever they state: EPSG:2154, WKT, or a file of WKT
@@ -49,8 +50,9 @@ impl Inputs {
         !self.inputs.is_empty()
     }
 
-    pub fn open(&self) -> Result<Files> {
-        let mut options = ReadOptions::new().columns(&self.columns).skip_bad(self.skip_bad).read_all(self.read_all);
+    pub fn open(&self, cancel: &Cancel) -> Result<Files> {
+        let mut options =
+            ReadOptions::new().columns(&self.columns).skip_bad(self.skip_bad).read_all(self.read_all).cancel(cancel);
         if let Some(layout) = &self.raw {
             options = options.raw(layout.clone());
         }

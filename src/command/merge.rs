@@ -82,7 +82,7 @@ pub fn run(options: &Options) -> Result<()> {
 /// The files that a glob matches, each once. Any other path is returned as it is.
 fn matching(state: &Path) -> Result<Vec<PathBuf>> {
     let pattern = match state.to_str() {
-        Some(pattern) if !state.exists() => pattern,
+        Some(pattern) if !state.exists() && !crate::storage::is_url(state) => pattern,
         _ => return Ok(vec![state.into()]),
     };
     let mut found = formats::matches(pattern).map_err(|error| error.reading(state))?;

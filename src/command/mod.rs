@@ -22,7 +22,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 pub use terminal::hide_caught_panics;
 
-use crate::{ErrorKind, Result};
+use crate::{ErrorKind, Result, storage};
 
 const EXAMPLES: &str = "Examples:
   gridfold grid synthetic:50M --cell 1 -o surface.png
@@ -84,14 +84,32 @@ fn dispatch(command: Command) -> Result<()> {
     }
 }
 
+/// The parser's messages quote arguments. `None` if this one quotes no URL that has secrets.
+fn without_secrets(message: &str, arguments: &[OsString]) -> Option<String> {
+    let mut clean = message.to_owned();
+    for argument in arguments.iter().filter_map(|argument| argument.to_str()) {
+        // A URL may follow `@`, `--option=` or `NAME=`.
+        let values = argument.match_indices(['@', '=']).map(|(at, _)| &argument[at + 1..]);
+        if let Some(url) = std::iter::once(argument).chain(values).find(|value| storage::is_url(value.as_ref())) {
+            clean = clean.replace(url, &storage::shown(url.as_ref()).to_string_lossy());
+        }
+    }
+    (clean != message).then_some(clean)
+}
+
 /// Runs the command with these arguments, the first of which is the program's name, and returns its exit status.
 ///
 /// It is for a process's entry point: it takes over Ctrl-C and the panic hook.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     terminal::hide_caught_panics();
-    let command = match Arguments::try_parse_from(arguments) {
+    let arguments = Vec::from_iter(arguments);
+    let command = match Arguments::try_parse_from(&arguments) {
         Ok(arguments) => arguments.command,
         Err(usage) => {
+            if let Some(message) = without_secrets(&usage.to_string(), &arguments) {
+                terminal::say(message.trim_end());
+                return usage.exit_code() as u8;
+            }
             // If the stream is closed, there is nobody to tell.
             let _ = usage.print();
             return usage.exit_code() as u8;

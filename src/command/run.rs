@@ -9,6 +9,7 @@ use super::inputs::Inputs;
 use super::options::{Cells, Machine, MoreColumns, Tuning};
 use super::terminal::{self, Bar};
 use crate::program::kernel::ZONE_AXIS;
+use crate::storage;
 use crate::util::host;
 use crate::{Crs, Files, Job, Outputs, Report, Result, Session, Timeline, human};
 
@@ -66,21 +67,23 @@ impl<J: JobOptions> Common<J> {
         let cancel = terminal::cancel_on_signal(has_checkpoint);
         let bar = Bar::new(self.quiet);
         let timeline = Timeline::new();
-        let mut job = self.cells.job()?.cancel(&cancel).progress(bar.watcher());
+        let mut job = storage::heeding(&cancel, || self.cells.job())?.cancel(&cancel).progress(bar.watcher());
         let mut outputs = self.report.iter().try_fold(Outputs::new(paths)?, Outputs::report)?.cancel(&cancel);
         if let Some(path) = &self.timeline {
             job = job.timeline(&timeline);
             outputs = outputs.timeline(path, &timeline)?;
         }
         self.cells.raster().iter().try_for_each(|raster| outputs.spare_file(raster))?;
-        job = self.more_columns.add_to(job, &outputs)?;
+        job = storage::heeding(&cancel, || self.more_columns.add_to(job, &outputs))?;
         Ok((job, outputs, bar))
     }
 
     /// Reads the headers, the ground and the lookups while the device starts. The job that is returned has them.
     pub fn open(&self, job: Job, outputs: &Outputs) -> Result<(Job, Files, Session)> {
-        let start = || host::join(|| self.inputs.open(), || self.machine.session());
-        let (job, started) = self.more_columns.add_rasters_during(job, &self.machine, start)?;
+        let cancel = job.spec.monitor.cancel.clone();
+        let start = || host::join(|| self.inputs.open(&cancel), || self.machine.session());
+        let (job, started) =
+            storage::heeding(&cancel, || self.more_columns.add_rasters_during(job, &self.machine, start))?;
         let (points, session) = started?;
         let points = points?;
         outputs.spare(&points)?;

@@ -16,6 +16,7 @@ use crate::program::kernel::Program;
 use crate::program::statistics::Statistics;
 use crate::source::formats::{Files, ReadOptions};
 use crate::source::points::{Cloud, Skipped};
+use crate::storage;
 use crate::util::atomic_file::AtomicFile;
 use crate::util::cancel::Cancel;
 use crate::util::error::{Error, ErrorKind, Result};
@@ -65,8 +66,7 @@ impl<'a> Checkpoint<'a> {
     ) -> Result<Option<Self>> {
         let Some(path) = &job.checkpoint else { return Ok(None) };
         job.expect_mergeable().map_err(refusal)?;
-        let files =
-            cloud.as_any().and_then(|cloud| cloud.downcast_ref::<Files>()).filter(|files| files.can_be_read_again());
+        let files = Files::of(cloud).filter(|files| files.can_be_read_again());
         let files = files.ok_or_else(|| {
             refusal(
                 Error::usage("only files can be known again when the job is resumed")
@@ -266,9 +266,12 @@ fn identity(job: &JobSpec, files: &Files, (program, statistics): (&Program, &Sta
         ("first index", Some(job.first_index.to_string())),
         // A ground that has a file is known by that, as the inputs are.
         ("ground", ground.filter(|ground| ground.path.is_none()).map(|ground| ground.digest())),
+        ("tiles of the lists", files.digest_of_listed()),
     ];
     let given = own.into_iter().chain(files.options().spelt()).filter_map(|(name, value)| Some((name.into(), value?)));
     let options: BTreeMap<_, _> = given.chain(statistics.recipe.options.clone()).collect();
-    let inputs = files.input_paths().chain(ground.and_then(|ground| ground.path.as_deref())).map(Stamp::of).collect();
+    let stamp = |(path, seen)| if storage::is_url(path) { Stamp::of_url(path, seen) } else { Stamp::of(path) };
+    let of_ground = ground.and_then(|ground| ground.path.as_deref()).map(Stamp::of);
+    let inputs = files.input_versions().map(stamp).chain(of_ground).collect();
     Resume { release: env!("CARGO_PKG_VERSION").into(), options, inputs, part_points: 0, parts: 0, windows: None }
 }

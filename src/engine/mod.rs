@@ -25,6 +25,7 @@ mod polygons;
 pub(crate) mod raster;
 pub(crate) mod records_on_gpu;
 pub(crate) mod reduce;
+mod remote;
 mod repeat;
 mod report;
 mod resumable;

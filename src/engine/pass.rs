@@ -13,7 +13,7 @@ use crate::util::monitor::Progress;
 pub(crate) fn run_pass(scan: &Scan<'_>, sink: &mut dyn Sink) -> Result<PassCounters> {
     let pass = Pass::begin(scan);
     scan.monitor.cancel.check()?;
-    let parts = scan.parts(&sink.request())?;
+    let parts = scan.read_ahead(scan.parts(&sink.request())?);
     pass.feed(sink, parts, scan.first_index)
 }
 

@@ -37,6 +37,7 @@ pub(super) fn run_resumable_pass(
     let mut position = checkpoint.earlier.as_ref().map_or(start, |earlier| earlier.position);
     let mut parts = scan.parts(&Request { part_points: position.part_points, ..request })?;
     pass_over_earlier_parts(&mut parts, scan, checkpoint)?;
+    let mut parts = scan.read_ahead(parts);
 
     let mut counters = PassCounters::default();
     let mut saved_points = Some(checkpoint.points()).filter(|&points| points > 0);

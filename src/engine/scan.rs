@@ -16,8 +16,10 @@ use crate::grid::Report;
 use crate::plan::{Extent, PassPlan};
 use crate::program::kernel::{PassCounters, Program};
 use crate::source::points::{
-    Area, Cloud, DeviceDecoder, Layout, Parts, Request, Size, Skipped, SourceStats, Spool, SpoolWriter, first_points,
+    Area, Cloud, DeviceDecoder, Layout, Part, Parts, Request, Size, Skipped, SourceStats, Spool, SpoolWriter,
+    first_points,
 };
+use crate::storage;
 use crate::util::error::Result;
 use crate::util::monitor::Monitor;
 
@@ -33,6 +35,8 @@ pub(crate) struct Scan<'a> {
     pub limit: Option<u64>,
     /// The source, less the files and nodes that cannot reach the grid.
     pruned: Option<Box<dyn Cloud + 'a>>,
+    /// The area that it was pruned to.
+    pub area: Option<Area>,
     keeps_indexes: bool,
     /// A copy of a source that can be read only once.
     spool: Option<Spool>,
@@ -57,6 +61,7 @@ impl<'a> Scan<'a> {
             first_index: 0,
             limit: None,
             pruned: None,
+            area: None,
             keeps_indexes: false,
             spool: None,
             reads: Arc::default(),
@@ -82,10 +87,11 @@ impl<'a> Scan<'a> {
     }
 
     /// Leaves out what is surely outside an area.
-    pub(super) fn prune_to(&mut self, area: &Area) {
+    pub(crate) fn prune_to(&mut self, area: &Area) {
         // The first points of a pruned source would be other points.
         if self.limit.is_none() {
             self.pruned = self.source.prune(area);
+            self.area = Some(area.clone());
             self.keeps_indexes = area.keeps_indexes;
         }
     }
@@ -118,7 +124,7 @@ impl<'a> Scan<'a> {
         }
         let keeps_indexes = program.uses_index() || self.has_gaps();
         let pruned = Some(self.cloud().prune(&Area { ranges, shapes: Vec::new(), keeps_indexes, is_checked: true })?);
-        Some(Scan { pruned, keeps_indexes, spool: None, reads: self.reads.clone(), ..*self })
+        Some(Scan { pruned, area: None, keeps_indexes, spool: None, reads: self.reads.clone(), ..*self })
     }
 
     /// Copies the program's columns to a temporary file, so that they can be read again. That takes a pass.
@@ -163,6 +169,15 @@ impl<'a> Scan<'a> {
             Some(points) => first_points(parts, points),
             None => parts,
         })
+    }
+
+    /// The same parts, with those of remote inputs downloaded ahead of their readers.
+    pub(super) fn read_ahead<'p>(&self, parts: Parts<'p>) -> Parts<'p> {
+        let download_of = |part: &Result<Box<dyn Part + 'p>>| part.as_ref().ok()?.download();
+        match self.cloud().stats().download_bytes {
+            0 => parts,
+            room => Box::new(storage::read_ahead(parts, download_of, room, &self.monitor.cancel)),
+        }
     }
 
     pub(crate) fn stats(&self) -> SourceStats {

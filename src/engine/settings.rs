@@ -97,7 +97,7 @@ fn path() -> Option<PathBuf> {
 }
 
 fn load() -> Saved {
-    path().and_then(|path| serde_json::from_str(&crate::util::text::read(&path).ok()?).ok()).unwrap_or_default()
+    path().and_then(|path| serde_json::from_str(&crate::storage::read_text(&path).ok()?).ok()).unwrap_or_default()
 }
 
 /// Makes these the defaults for a kind of device. Returns the file.

@@ -91,7 +91,11 @@ fn find_kept<const WORDS: usize>(run: &GridRun<'_>, planned: &Planned, averaged:
     let columns = host::with_threads(threads, || rows.into_columns())?;
     let limit = planned.backend.budget().host.limit;
     let affordable = limit.map_or(threads, |limit| (limit / BYTES_A_WRITING_THREAD).max(1) as usize);
-    Ok(Thinned::new(columns, averaged.to_vec(), report, threads.min(affordable), run.job.monitor.clone()))
+    let mut thinned =
+        Thinned::new(columns, averaged.to_vec(), report, threads.min(affordable), run.job.monitor.clone());
+    thinned.area = run.scan.area.clone();
+    thinned.needs = run.devices.remote_needs(run.job);
+    Ok(thinned)
 }
 
 enum Found {

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use super::Report;
 use super::owned::Owned;
+use crate::source::formats::RemoteNeeds;
+use crate::source::points::Area;
 use crate::util::error::Result;
 use crate::util::host::HostBuffer;
 use crate::util::monitor::Monitor;
@@ -19,6 +21,9 @@ pub struct Thinned {
     pub(crate) threads: usize,
     /// The job's monitor, which also follows the read that writes the points.
     pub(crate) monitor: Monitor,
+    /// Where the points were looked for, and what that asked of remote inputs. Writing need download no more.
+    pub(crate) area: Option<Area>,
+    pub(crate) needs: RemoteNeeds,
 }
 
 impl Thinned {
@@ -30,7 +35,8 @@ impl Thinned {
         monitor: Monitor,
     ) -> Self {
         let report = Report { kept: Some(columns[0].cast::<u64>().len() as u64), ..report };
-        Self { columns: columns.into(), averaged, report, threads, monitor }
+        let needs = RemoteNeeds::everywhere(&monitor.cancel);
+        Self { columns: columns.into(), averaged, report, threads, monitor, area: None, needs }
     }
 
     pub(crate) fn with_report(self, report: Report) -> Self {

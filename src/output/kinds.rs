@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Content, Outputs, WRITERS, geotiff, points};
+use crate::source::formats::RemoteNeeds;
 use crate::util::atomic_file::AtomicFile;
 use crate::util::error::{Error, Result};
 
@@ -38,5 +39,13 @@ impl Outputs {
 
     pub(crate) fn has_results(&self) -> bool {
         self.results().next().is_some() || !self.patterns.is_empty() || self.split.size.is_some()
+    }
+
+    /// An output for each input needs the header of each, wherever the job's points are.
+    pub(crate) fn widened(&self, needs: RemoteNeeds) -> RemoteNeeds {
+        match self.patterns.is_empty() {
+            true => needs,
+            false => RemoteNeeds { download_bytes: needs.download_bytes, ..RemoteNeeds::everywhere(&needs.cancel) },
+        }
     }
 }

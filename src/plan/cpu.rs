@@ -1,6 +1,6 @@
 //! The plan of a pass on the CPU.
 
-use super::{Allocation, DeviceBudget, PassPlan, Place, Shortfall, Workload, cost, first_fitting};
+use super::{Allocation, DOWNLOADS, DeviceBudget, PassPlan, Place, Shortfall, Workload, cost, first_fitting};
 use crate::program::expr::BLOCK;
 use crate::program::kernel::RecordShape;
 use crate::source::points::Layout;
@@ -147,6 +147,7 @@ impl CpuPlan {
             ("sorted values, at most; any more go to temporary files", 1, self.allowance),
             ("tiles being interpolated (an estimate)", 1, tile_bytes),
             ("readers (an estimate)", self.threads, workload.stats.scratch as usize),
+            (DOWNLOADS, 1, workload.stats.download_bytes as usize),
             ("the polygons' index", 1, program.polygon_bytes()),
         ];
         let rasters = workload.program.rasters.iter().map(|raster| (raster.role, 1, raster.values.counted_bytes()));

@@ -3,8 +3,8 @@
 //! The fastest way is tried first. A slower one that is taken for want of memory leaves a note for the report.
 
 use super::{
-    Allocation, DecodePlan, Decoder, DeviceBudget, PassPlan, Place, Shortfall, Transfer, Tuning, Workload, cost,
-    first_fitting,
+    Allocation, DOWNLOADS, DecodePlan, Decoder, DeviceBudget, PassPlan, Place, Shortfall, Transfer, Tuning, Workload,
+    cost, first_fitting,
 };
 use crate::program::kernel::Binning;
 use crate::source::points::{DeviceDecoder, Layout};
@@ -199,6 +199,9 @@ impl UploadPlan {
             each_filler += self.unbinned.bytes;
         }
         rows.push(Allocation::new("readers (an estimate)", Place::Host, self.transfer.ring.fillers, each_filler));
+        if workload.stats.download_bytes > 0 {
+            rows.push(Allocation::new(DOWNLOADS, Place::Host, 1, workload.stats.download_bytes as usize));
+        }
         rows
     }
 }

@@ -37,6 +37,9 @@ use crate::geometry::{AxisRange, SparseCellIndex};
 use crate::program::kernel::{Program, Sample};
 use crate::source::points::SourceStats;
 
+/// The row of a plan that reads remote inputs.
+const DOWNLOADS: &str = "downloads ahead of the readers, at most";
+
 /// What the plan of one pass is made from.
 #[derive(Clone, Copy)]
 pub(crate) struct Workload<'a> {

@@ -1,6 +1,6 @@
 //! The plan of the host's side of a pass that writes points.
 
-use super::{Allocation, DeviceBudget, PassPlan, Place, cost, first_fitting};
+use super::{Allocation, DOWNLOADS, DeviceBudget, PassPlan, Place, cost, first_fitting};
 use crate::program::kernel::Program;
 use crate::source::points::SourceStats;
 use crate::util::human;
@@ -80,6 +80,7 @@ impl WritingPlan {
         let rows = [
             ("segments", self.threads, self.segment_points() * (needs.picked_bytes + program_bytes)),
             ("readers (an estimate)", self.threads, stats.scratch as usize),
+            (DOWNLOADS, 1, stats.download_bytes as usize),
             ("points being picked", self.threads, batch_points * picked_bytes),
             ("points on their way to a file, at most", encoded_batches, batch_points * needs.encoded_bytes),
             ("compressors (an estimate)", self.threads, needs.thread_bytes),

@@ -9,7 +9,6 @@ use tiff_reader::Ifd;
 use super::geotiff::{sidecar, text_tag};
 use crate::source::crs::Crs;
 use crate::util::error::{Error, Result};
-use crate::util::text;
 
 const GDAL_METADATA: u16 = 42112;
 const GDAL_NODATA: u16 = 42113;
@@ -46,7 +45,7 @@ impl Metadata {
             metadata.add_items(&parse(xml, "its GDAL metadata")?);
         }
         if let Some(path) = sidecar(path, "aux.xml") {
-            metadata.add_sidecar(&parse(&text::read(&path)?, &path.to_string_lossy())?);
+            metadata.add_sidecar(&parse(&crate::storage::read_text(&path)?, &path.to_string_lossy())?);
         }
         Ok(metadata)
     }

@@ -44,9 +44,20 @@ pub(crate) struct AtomicFile {
     durable: bool,
 }
 
+/// Fails if an output is named by a URL.
+pub(crate) fn expect_local(path: &Path) -> Result<()> {
+    if !super::url::is_url(path) {
+        return Ok(());
+    }
+    Err(Error::usage(format!("cannot write {}", super::url::shown(path).display()))
+        .because("URLs can only be read")
+        .help("write a local file, and upload that"))
+}
+
 impl AtomicFile {
     /// Fails now if the file could not be written later.
     pub(crate) fn new(path: &Path) -> Result<Self> {
+        expect_local(path)?;
         let mut target = Self { path: path.into(), place: None, durable: false };
         let existing = path.metadata().ok();
         let is_special = existing.as_ref().is_some_and(|metadata| !metadata.is_file() && !metadata.is_dir());

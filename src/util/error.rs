@@ -89,7 +89,7 @@ impl Error {
 
     /// Names the input that this is about.
     pub(crate) fn reading(self, path: &Path) -> Self {
-        self.under(format!("cannot read {}", path.display()))
+        self.under(format!("cannot read {}", super::url::shown(path).display()))
     }
 
     pub(crate) fn usage(headline: impl Into<String>) -> Self {

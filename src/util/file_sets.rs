@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use crate::util::atomic_file::AtomicFile;
+use crate::util::atomic_file::{AtomicFile, expect_local};
 use crate::util::error::{Error, ErrorKind, Result};
 
 /// The folders that were made for outputs. Those that are still empty are removed when this is dropped.
@@ -15,6 +15,7 @@ pub(crate) struct MadeFolders(Vec<PathBuf>);
 impl MadeFolders {
     /// Makes any folders that a file's path needs.
     pub(crate) fn make_for(&mut self, path: &Path) -> Result<()> {
+        expect_local(path)?;
         let is_missing = |folder: &&Path| !folder.as_os_str().is_empty() && !folder.is_dir();
         let missing = Vec::from_iter(path.ancestors().skip(1).take_while(is_missing));
         for folder in missing.into_iter().rev() {

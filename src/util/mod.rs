@@ -13,5 +13,6 @@ pub(crate) mod monitor;
 pub(crate) mod naming;
 pub(crate) mod shared_struct;
 pub(crate) mod spares;
-pub mod text;
+pub(crate) mod text;
 pub(crate) mod timeline;
+pub mod url;

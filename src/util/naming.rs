@@ -55,8 +55,11 @@ pub(crate) fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
 /// A note on the first of these files that is named twice, by any path.
 pub(crate) fn repeated<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Option<String> {
     let mut seen = HashSet::new();
-    let mut files = paths.into_iter().filter(|path| path.is_file());
-    let again = files.find(|path| path.canonicalize().is_ok_and(|place| !seen.insert(place)))?;
+    let place = |path: &Path| match super::url::is_url(path) {
+        true => Some(path.into()),
+        false => path.is_file().then(|| path.canonicalize().ok()).flatten(),
+    };
+    let again = paths.into_iter().find(|path| place(path).is_some_and(|place| !seen.insert(place)))?;
     Some(format!("{} is named more than once, and its points count each time", again.display()))
 }
 

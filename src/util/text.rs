@@ -2,11 +2,8 @@
 
 use std::borrow::Cow;
 use std::io::Read;
-use std::path::Path;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-
-use crate::util::error::{Error, Result};
 
 /// The one place where a file's bytes become text. The encoding is detected, and a byte order mark is dropped.
 pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
@@ -21,12 +18,6 @@ pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
 /// UTF-8. Anything else comes out as it is, less a mark.
 pub(crate) fn without_utf16(bytes: impl Read + Send) -> impl Read + Send {
     encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
-}
-
-/// Reads a whole file as text.
-pub fn read(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).map_err(|cause| Error::input(cause).reading(path).help("check the name"))?;
-    Ok(decode(&bytes).into_owned())
 }
 
 pub(crate) fn escape_xml(text: &str) -> String {

@@ -50,6 +50,8 @@ mod random_jobs;
 mod rasters;
 mod raw_kernels;
 mod reference;
+mod remote_faults;
+mod remote_files;
 mod repeats;
 mod resident;
 mod sessions;

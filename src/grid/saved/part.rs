@@ -4,6 +4,7 @@ use std::borrow::{Borrow, Cow};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::block::Block;
 use super::export::{Export, describe};
@@ -13,6 +14,8 @@ use super::plane::Plane;
 use super::resume::Resume;
 use crate::grid::Grid;
 use crate::source::crs::Crs;
+use crate::storage::{self, Opener, ReadAt};
+use crate::util::cancel::Cancel;
 use crate::util::error::{Error, Result};
 
 pub(crate) struct Part<'a> {
@@ -35,6 +38,8 @@ enum Store<'a> {
     /// A path, the file's length, and the open file. While the file is held open, another may safely take its name.
     File(PathBuf, u64, Option<File>),
     Bytes(Cow<'a, [u8]>),
+    /// A temporary copy of a URL.
+    Fetched(Arc<dyn ReadAt>),
 }
 
 /// A place between two blocks.
@@ -46,8 +51,14 @@ pub(super) struct Position {
 }
 
 impl<'a> Part<'a> {
-    /// Reads only the header, unless the file is a pipe.
+    /// Reads only the header, unless the file is a pipe or a URL.
     pub(crate) fn open(path: &Path) -> Result<Self> {
+        if storage::is_url(path) {
+            let opener = Opener::default();
+            let copy =
+                opener.open(path).and_then(|file| opener.fetch_whole(file)).map_err(|error| error.reading(path))?;
+            return Self::stored(storage::shown(path).display().to_string(), Store::Fetched(copy));
+        }
         let store = File::open(path).and_then(|mut file| {
             let metadata = file.metadata()?;
             let mut bytes = Vec::new();
@@ -153,12 +164,14 @@ impl Store<'_> {
         match self {
             Self::File(_, length, _) => *length,
             Self::Bytes(bytes) => bytes.len() as u64,
+            Self::Fetched(copy) => copy.length(),
         }
     }
 
     fn read_from(&self, offset: u64) -> Result<Box<dyn Read + '_>> {
         match self {
             Self::Bytes(bytes) => Ok(Box::new(&bytes[offset as usize..])),
+            Self::Fetched(copy) => Ok(copy.stream(offset..copy.length(), &Cancel::new())),
             Self::File(path, _, held) => {
                 let mut file = held.as_ref().map_or_else(|| File::open(path), File::try_clone).map_err(unreadable)?;
                 file.seek(SeekFrom::Start(offset)).map_err(unreadable)?;

@@ -63,6 +63,12 @@ pub(crate) struct Stamp {
     pub bytes: u64,
     /// Seconds and nanoseconds since 1970.
     pub modified: (u64, u32),
+    /// For a URL, its ETag or else its date, in place of `modified`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// Whether it is a listed tile of which this job has not asked for the header. Only its path is then known.
+    #[serde(skip)]
+    pub is_unopened: bool,
 }
 
 impl Stamp {
@@ -75,7 +81,24 @@ impl Stamp {
             path: path.display().to_string(),
             bytes: metadata.map_or(0, |metadata| metadata.len()),
             modified: modified.map_or((0, 0), |time| (time.as_secs(), time.subsec_nanos())),
+            version: None,
+            is_unopened: false,
         }
+    }
+
+    /// Of a URL, by the name that is shown for it. `seen` is its length and version, if it has been opened.
+    pub(crate) fn of_url(shown: &std::path::Path, seen: Option<(u64, &str)>) -> Self {
+        Self {
+            path: shown.display().to_string(),
+            bytes: seen.map_or(0, |(bytes, _)| bytes),
+            modified: (0, 0),
+            version: seen.map(|(_, version)| version.into()),
+            is_unopened: seen.is_none(),
+        }
+    }
+
+    fn agrees_with(&self, saved: &Self) -> bool {
+        if self.is_unopened { self.path == saved.path } else { self == saved }
     }
 }
 
@@ -94,8 +117,10 @@ impl Resume {
                 "the options have changed: for the {name} it has {then:.200}, and this job has {now:.200}"
             ));
         }
-        let at =
-            (0..saved.inputs.len().max(self.inputs.len())).find(|&at| saved.inputs.get(at) != self.inputs.get(at))?;
+        let agrees = |at| {
+            self.inputs.get(at).zip(saved.inputs.get(at)).is_some_and(|(now, then): (&Stamp, _)| now.agrees_with(then))
+        };
+        let at = (0..saved.inputs.len().max(self.inputs.len())).find(|&at| !agrees(at))?;
         Some(match [saved, self].map(|resume| resume.inputs.get(at).map_or("missing", |stamp| &stamp.path)) {
             [then, now] if then == now => format!("the input {now} has changed in size or date"),
             [then, now] => format!("the inputs have changed: number {} was {then}, and is now {now}", at + 1),

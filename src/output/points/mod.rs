@@ -33,7 +33,7 @@ use crate::engine::points::SetColumn;
 use crate::engine::{GpuPicker, Scan};
 use crate::grid::{Report, Thinned};
 use crate::plan::WritingPlan;
-use crate::source::formats::{Files, WithGaps};
+use crate::source::formats::{Files, RemoteNeeds, WithGaps};
 use crate::source::points::{Cloud, Points, find_column};
 use crate::util::atomic_file::Draft;
 use crate::util::error::{Error, Result};
@@ -58,6 +58,10 @@ impl Outputs {
     /// It is for failing before the work; [`write_points`](Self::write_points) checks the same.
     pub fn accept_points(&self, points: &dyn Points) -> Result<()> {
         expect_second_read(points)?;
+        // The job will say which of a list's tiles to open, and their columns are not known until then.
+        if Files::of(points).is_some_and(Files::has_unopened_tiles) {
+            return self.accept(EXTENSIONS);
+        }
         Groups::new(self, &Padded::new(points), &[]).map(drop)
     }
 
@@ -66,7 +70,8 @@ impl Outputs {
     ///
     /// The points are read again on the CPU, even if a GPU thinned them.
     pub fn write_points(&self, thinned: &Thinned, points: &dyn Points) -> Result<Vec<String>> {
-        self.write_points_with(None, thinned, points).map(|(_, notes)| notes)
+        let needs = RemoteNeeds { cancel: self.cancel.clone(), ..self.widened(thinned.needs.clone()) };
+        needs.meet(points, |points| self.write_points_with(None, thinned, points)).map(|(_, notes)| notes)
     }
 
     /// Like [`write_points`](Self::write_points), with a GPU to decode the points, pick them out and encode them.
@@ -83,7 +88,11 @@ impl Outputs {
         let sets = centroid_columns(thinned, points);
         let groups = Groups::new(self, &padded, &sets)?;
         let monitor = Monitor { cancel: self.cancel.clone(), ..thinned.monitor.clone() };
-        let scan = Scan::new(padded.cloud(), &monitor).after_passes(thinned.report().passes);
+        let mut scan = Scan::new(padded.cloud(), &monitor).after_passes(thinned.report().passes);
+        // A local part with no kept point is passed over when its turn comes, but a remote one is downloaded before that.
+        if let Some(area) = thinned.area.as_ref().filter(|_| scan.stats().download_bytes > 0) {
+            scan.prune_to(area);
+        }
         let has_used_cpu = AtomicBool::new(false);
         let kept = Kept::Thinned { thinned, gpu, has_used_cpu: &has_used_cpu };
         // Centroids are on the host, so their records are finished there.
@@ -136,7 +145,7 @@ struct Padded<'a> {
 
 impl<'a> Padded<'a> {
     fn new(points: &'a dyn Points) -> Self {
-        let files = points.as_any().and_then(|any| any.downcast_ref::<Files>());
+        let files = Files::of(points);
         Self { points, files: files.map(|files| (files, WithGaps::new(files))) }
     }
 

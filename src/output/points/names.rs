@@ -1,11 +1,15 @@
 //! Outputs with `{name}` in their paths, which stand for a file for each input.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use percent_encoding::percent_decode;
+
 use crate::source::formats::InputFile;
 use crate::util::error::{Error, Result};
+use crate::util::url;
 
 const NAME: &str = "{name}";
 
@@ -25,8 +29,18 @@ fn name_of(input: &Path) -> OsString {
     match input.to_str() {
         Some("-") => "stdin".into(),
         Some(made_up) if made_up.starts_with("synthetic:") && !input.exists() => "synthetic".into(),
-        _ => less(stem(less(input.file_name().unwrap_or_default(), "gz")), "copc").into(),
+        _ => less(stem(less(&file_name(input), "gz")), "copc").into(),
     }
+}
+
+/// The escapes in the name of a web URL are undone, unless it could then name another folder.
+fn file_name(input: &Path) -> OsString {
+    let name = input.file_name().unwrap_or_default();
+    let is_escaped = url::split(input).is_some_and(|(scheme, _)| scheme != "s3");
+    let is_plain = |name: &Cow<'_, str>| !name.contains(['/', '\\', ':']) && !name.contains(char::is_control);
+    let unescaped =
+        percent_decode(name.as_encoded_bytes()).decode_utf8().ok().filter(|name| is_escaped && is_plain(name));
+    unescaped.map_or(name.into(), |name| name.into_owned().into())
 }
 
 /// The pattern's path for each input. It fails if two inputs have one name.
@@ -62,5 +76,7 @@ mod tests {
             names.map(|path| name_of(Path::new(path))),
             ["a", "a", "a", "a", "a.b", "a.copc.b", "stdin", "synthetic"]
         );
+        let urls = ["https://host/a%20b.laz", "https://host/..%2Fa.laz", "s3://bucket/a%20b.laz"];
+        assert_eq!(urls.map(|url| name_of(Path::new(url))), ["a b", "..%2Fa", "a%20b"]);
     }
 }

@@ -179,7 +179,7 @@ impl Reader {
                 Error::usage("with its headers, the kernel is too long").help("give each header `#pragma once`")
             );
         }
-        let text = text::read(path)?;
+        let text = crate::storage::read_text(path)?;
         // The compiler sees one file, so `#pragma once` becomes an include guard.
         let is_once = lines(&text).iter().any(|line| line.bare.split_whitespace().collect::<String>() == "#pragmaonce");
         let guard = is_once.then(|| format!("ONCE_{}", text::digest(text.as_bytes())));

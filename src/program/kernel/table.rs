@@ -55,7 +55,7 @@ impl Table {
     /// Reads a `.npy` array of any shape, or text with the numbers in one row or one column. `#` begins a comment.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let bytes = std::fs::read(path).map_err(|cause| Error::input(cause).reading(path).help("check the name"))?;
+        let bytes = crate::storage::read(path)?;
         let table = match is_npy(&bytes) {
             true => read_npy_array(&bytes).and_then(|(values, shape)| Self::new(values).with_shape(shape)),
             false => table_text::parse(&text::decode(&bytes)).map(Self::new),

@@ -7,6 +7,7 @@ use super::source::{self, Source};
 use super::user_columns::{BoundColumn, RecordLayout};
 use super::{Declarations, Feed, Op, Plane, Program, RecordShape, SortBuffer, Stage, Table, UserColumn, UserPlane};
 use crate::program::expr::{Named, Syntax};
+use crate::storage;
 use crate::util::error::{Error, Result};
 use crate::util::naming;
 
@@ -51,7 +52,8 @@ impl Kernel {
 
     /// The kernel in a file.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::new(&path.as_ref().to_string_lossy(), &crate::util::text::read(path.as_ref())?)
+        let path = path.as_ref();
+        Self::new(&storage::shown(path).to_string_lossy(), &storage::read_text(path)?)
     }
 
     /// Sets a parameter. This needs no recompile.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::Field;
 use super::source::Source;
@@ -12,7 +13,7 @@ use crate::util::human;
 use crate::util::naming;
 
 /// The columns of all the inputs. A column that the inputs store in different types is `f64`.
-pub(super) fn union(sources: &[Source]) -> Vec<Column> {
+pub(super) fn union(sources: &[Arc<Source>]) -> Vec<Column> {
     let mut groups = Vec::<Vec<&Field>>::new();
     let mut places = HashMap::new();
     let any_points = sources.iter().any(|source| source.header.size != Size::Exactly(0));
@@ -47,7 +48,7 @@ fn column(fields: &[&Field]) -> Column {
     column
 }
 
-pub(super) fn common_crs(sources: &[Source], notes: &mut Vec<String>) -> Result<Option<Crs>> {
+pub(super) fn common_crs(sources: &[Arc<Source>], notes: &mut Vec<String>) -> Result<Option<Crs>> {
     let mut common = CommonCrs::default();
     for source in sources {
         common.admit(source.path.display(), source.header.crs.as_ref())?;
@@ -57,7 +58,7 @@ pub(super) fn common_crs(sources: &[Source], notes: &mut Vec<String>) -> Result<
 }
 
 /// One sentence for each different note, however many files have it.
-pub(super) fn gather_notes(sources: &[Source]) -> Vec<String> {
+pub(super) fn gather_notes(sources: &[Arc<Source>]) -> Vec<String> {
     let mut said: Vec<(&String, &Path, u64)> = Vec::new();
     for (path, note) in sources.iter().flat_map(|source| source.header.notes.iter().map(|note| (&source.path, note))) {
         match said.iter_mut().find(|(other, ..)| *other == note) {

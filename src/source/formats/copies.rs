@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::Header;
 use super::source::Source;
@@ -11,7 +12,7 @@ use crate::util::human;
 /// Takes out of `sources` the copies that one folder or glob gave, and returns their paths.
 ///
 /// Files that were named one by one are all read, with a note.
-pub(super) fn leave_out(sources: &mut Vec<Source>, notes: &mut Vec<String>) -> Vec<PathBuf> {
+pub(super) fn leave_out(sources: &mut Vec<Arc<Source>>, notes: &mut Vec<String>) -> Vec<PathBuf> {
     let mut by_name = BTreeMap::<String, Vec<usize>>::new();
     for (at, source) in sources.iter().enumerate() {
         by_name.entry(tile_name(&source.path)).or_default().push(at);
@@ -48,7 +49,7 @@ pub(super) fn leave_out(sources: &mut Vec<Source>, notes: &mut Vec<String>) -> V
     notes.extend(describe(&named_apart).map(|copy| format!("{copy}; if it is a copy, its points count twice")));
     let mut places: Vec<usize> = left_out.into_iter().map(|(copy, _)| copy).collect();
     places.sort_unstable();
-    places.into_iter().rev().map(|at| sources.remove(at).path).collect()
+    places.into_iter().rev().map(|at| sources.remove(at).path.clone()).collect()
 }
 
 /// The file's name less `.gz` and its extensions, as in `t.las.copc.laz`, in lower case.

@@ -1,11 +1,12 @@
-//! Expands what a user names (folders, globs and lists) into single inputs, in order.
+//! Expands what a user names (folders, globs and lists of names) into single inputs, in order.
 
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::input::unreadable;
-use super::{HEAD, Input, ReadOptions, Spools, by_content, by_extension, pattern, raw, text};
+use super::{HEAD, Input, ReadOptions, bucket, by_content, by_extension, pattern, raw, text};
+use crate::storage::{self, Opener};
 use crate::util::error::{Error, Result};
 use crate::util::human;
 
@@ -29,11 +30,18 @@ pub(super) struct Expansion {
     /// The `@` files that named some of the inputs.
     pub lists: Vec<PathBuf>,
     pub notes: Vec<String>,
+    pub opener: Opener,
 }
 
 impl Expansion {
     pub(super) fn new(options: &ReadOptions) -> Self {
-        Self { raw: options.raw.is_some(), inputs: Vec::new(), lists: Vec::new(), notes: Vec::new() }
+        Self {
+            raw: options.raw.is_some(),
+            inputs: Vec::new(),
+            lists: Vec::new(),
+            notes: Vec::new(),
+            opener: Opener::default(),
+        }
     }
 
     /// Adds the inputs that `path` stands for. A file that exists is taken as it is, whatever its name looks like.
@@ -41,12 +49,17 @@ impl Expansion {
         if let Some(list) = path.to_str().and_then(|name| name.strip_prefix('@'))
             && !path.exists()
         {
-            return self.add_list(Path::new(list)).map_err(|error| error.under(format!("cannot use the list {list}")));
+            let shown = storage::shown(Path::new(list));
+            let headline = format!("cannot use the list {}", shown.display());
+            return self.add_list(Path::new(list)).map_err(|error| error.under(headline));
         }
         self.add_one(path)
     }
 
     fn add_one(&mut self, path: &Path) -> Result<()> {
+        if storage::is_url(path) {
+            return self.add_url(path);
+        }
         let name = if path.exists() { "" } else { path.to_str().unwrap_or_default() };
         if let Some(count) = name.strip_prefix("synthetic:") {
             self.inputs.push(Named::Synthetic(human::parse_count(count).map_err(|error| error.reading(path))?));
@@ -62,18 +75,40 @@ impl Expansion {
         Ok(())
     }
 
+    fn add_url(&mut self, url: &Path) -> Result<()> {
+        if bucket::is_pattern(url) {
+            let files =
+                bucket::matches(url, &self.opener).and_then(some_matches).map_err(|error| error.reading(url))?;
+            self.add_group(files);
+        } else if bucket::is_folder(url) {
+            let files = self.files_of(&storage::shown(url).join(""))?;
+            self.add_group(files);
+        } else {
+            self.inputs.push(Named::File { path: url.into(), group: None });
+        }
+        Ok(())
+    }
+
     /// Adds a list with one input to a line. A name that is not found from the current folder is looked for beside the
-    /// list.
+    /// list. In a remote list, every name is a URL or is relative to the list's.
     fn add_list(&mut self, list: &Path) -> Result<()> {
-        let content = crate::util::text::decode(&fs::read(list).map_err(unreadable)?).into_owned();
+        let remote = storage::is_url(list).then(|| self.opener.open(list)).transpose()?;
+        let base = remote.as_ref().and_then(|file| file.origin()).map(|origin| origin.base.clone());
+        let bytes = remote.map_or_else(|| fs::read(list).map_err(unreadable), storage::read_all)?;
+        let content = crate::util::text::decode(&bytes);
         let before = self.inputs.len();
         let lines = content.split(['\n', '\r']).map(str::trim);
         for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
-            let named = Path::new(line.trim_matches('"'));
+            let name = line.trim_matches('"');
+            if let Some(base) = &base {
+                self.add_url(&storage::resolve(base, name)?)?;
+                continue;
+            }
+            let named = Path::new(name);
             let beside = list.with_file_name(named);
             self.add_one(if !named.exists() && beside.exists() { &beside } else { named })?;
         }
-        self.lists.push(list.into());
+        self.lists.push(storage::shown(list));
         if self.inputs.len() == before {
             Err(Error::input("it names no input").help("put one on each line"))
         } else {
@@ -102,7 +137,6 @@ impl Expansion {
 
     fn files_matching(&mut self, pattern: &str) -> Result<Vec<PathBuf>> {
         let mut paths = pattern::matches(pattern)?;
-        paths.retain(|path| !is_summary(path));
         let is_recursive = pattern.contains("**");
         // `**/*` matches each folder and also what is in it, which must not be read twice.
         if is_recursive && paths.iter().any(|path| !path.is_dir()) {
@@ -116,10 +150,7 @@ impl Expansion {
                 false => files.push(path),
             }
         }
-        if files.is_empty() {
-            return Err(Error::input("no file matches it").help("check the pattern; `**/` also looks in folders below"));
-        }
-        Ok(files)
+        some_matches(files)
     }
 
     /// The files of points in a folder. It is an error if there are none.
@@ -140,15 +171,13 @@ impl Expansion {
     ///
     /// Surveys come with indexes, reports and tables of metadata, so text counts only where there is nothing else.
     fn points_in(&mut self, folder: &Path) -> Result<(Vec<PathBuf>, bool)> {
-        let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let mut paths: Vec<PathBuf> = entries.map_err(|cause| unreadable(cause).reading(folder))?;
+        let (mut paths, mut has_folders) = self.contents_of(folder).map_err(|error| error.reading(folder))?;
         paths.retain(|path| {
             !path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b".") && !is_summary(path)
         });
         paths.sort();
         let mut binary = Vec::new();
         let mut texts = Vec::new();
-        let mut has_folders = false;
         for path in paths {
             let extension = super::input::extension(&path);
             let is_raw = self.raw && raw::EXTENSIONS.contains(&extension.as_str());
@@ -171,6 +200,29 @@ impl Expansion {
         }
         Ok((binary, has_folders))
     }
+
+    /// All that is directly in a folder. For a bucket that is only files, and the flag says if there are folders too.
+    fn contents_of(&self, folder: &Path) -> Result<(Vec<PathBuf>, bool)> {
+        if storage::is_url(folder) {
+            let listing = self.opener.list(folder, false)?;
+            return Ok((listing.files, listing.has_folders));
+        }
+        let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        Ok((entries.map_err(unreadable)?, false))
+    }
+}
+
+/// The files that a pattern has matched, less those that only list the others again. It is an error if there are none.
+fn some_matches(mut files: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    files.retain(|path| !is_summary(path));
+    let is_list = |path: &PathBuf| super::input::extension(path) == "vpc";
+    if !files.iter().all(is_list) {
+        files.retain(|path| !is_list(path));
+    }
+    if files.is_empty() {
+        return Err(Error::input("no file matches it").help("check the pattern; `**/` also looks in folders below"));
+    }
+    Ok(files)
 }
 
 fn is_summary(path: &Path) -> bool {
@@ -183,7 +235,7 @@ fn begins_as_points(path: &Path) -> Result<bool> {
     if !path.is_file() {
         return Ok(false);
     }
-    match Input::new(path, &Spools::default()).and_then(|input| input.head(HEAD)) {
+    match Input::new(path, &Opener::default()).and_then(|input| input.head(HEAD)) {
         Ok(head) => Ok(by_content(&head).is_some()),
         Err(error) if error.blames_input() => Ok(false),
         Err(error) => Err(error.reading(path)),

@@ -3,27 +3,27 @@
 use std::any::Any;
 use std::iter;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
-use rayon::prelude::*;
+use std::sync::{Arc, OnceLock};
 
 use super::common::{common_crs, gather_notes, union};
+use super::entry::{Entries, Entry};
 use super::expand::{Expansion, Named};
-use super::input::{Input, SharedBytes};
+use super::input::Input;
 use super::left_out::{LeftOut, reason};
 use super::pruned::{PrunedFiles, Share};
 use super::source::{Failures, Source};
-use super::{Header, ReadOptions, Reader, Spools, copies};
+use super::{Header, ReadOptions, Reader, copies};
 use crate::source::crs::Crs;
 use crate::source::points::{
     Area, BadFile, BadLine, BadLines, Cloud, Column, Footprint, Parts, Request, Size, Skipped, SourceStats,
 };
+use crate::storage::{self, SharedBytes};
 use crate::util::error::{Error, Result};
 
 /// Files of points, read as one cloud in the order given.
 ///
-/// An input is a file, a folder, a glob, `@list.txt`, `-` for standard input, or `synthetic:N`. Opening reads only the
-/// headers, and holds no file open.
+/// An input is a file, a folder, a glob, `@list.txt`, a `.vpc` file or a STAC item collection, an `http://`, `https://`
+/// or `s3://` URL, `-` for standard input, or `synthetic:N`. Opening reads only the headers, and holds no file open.
 ///
 /// ```
 /// # use gridfold::{Files, Job, Session};
@@ -33,7 +33,7 @@ use crate::util::error::{Error, Result};
 /// # Ok::<(), gridfold::Error>(())
 /// ```
 pub struct Files {
-    sources: Vec<Source>,
+    pub(super) sources: Vec<Arc<Source>>,
     schema: Vec<Column>,
     crs: Option<Crs>,
     /// The files that are no inputs, but must not be replaced either: lists of inputs, and copies of them.
@@ -41,14 +41,18 @@ pub struct Files {
     notes: Vec<String>,
     /// The inputs that were left out because they could not be opened.
     unopened: Vec<(PathBuf, Error)>,
-    options: ReadOptions,
+    pub(super) options: ReadOptions,
+    pub(super) entries: Arc<Entries>,
+    /// For the files of one job, which has opened the listed tiles that it needs: its memory for downloads.
+    pub(super) job_download_bytes: Option<u64>,
+    described: OnceLock<Box<Self>>,
 }
 
 /// What one input's header says.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct FileInfo {
-    /// Where it is.
+    /// Where it is. A URL is given without its query and credentials.
     pub path: PathBuf,
     /// Its format and version, in words.
     pub format: String,
@@ -67,7 +71,7 @@ impl Files {
     /// Like [`open`](Self::open), with options.
     pub fn open_with(inputs: impl IntoIterator<Item = impl AsRef<Path>>, options: &ReadOptions) -> Result<Self> {
         let mut expansion = Expansion::new(options);
-        inputs.into_iter().try_for_each(|input| expansion.add(input.as_ref()))?;
+        storage::heeding(&options.cancel, || inputs.into_iter().try_for_each(|input| expansion.add(input.as_ref())))?;
         Self::open_all(expansion, options)
     }
 
@@ -80,40 +84,80 @@ impl Files {
     }
 
     fn open_all(expansion: Expansion, options: &ReadOptions) -> Result<Self> {
-        let Expansion { inputs, lists, mut notes, .. } = expansion;
-        let spools = Spools::default();
+        let Expansion { inputs, lists, notes, opener, .. } = expansion;
         if inputs.is_empty() {
             return Err(Error::usage("there are no inputs"));
         }
-        // Collected first, so that the error is that of the earliest input.
-        let opened: Vec<_> = inputs.par_iter().map(|input| Source::open(input, options, &spools)).collect();
-        let skips = options.skip_bad && opened.iter().any(Result::is_ok);
+        let mut entries = Entries { all: Vec::new(), lists, notes, opener };
+        entries.add(&inputs, options)?;
+        let entries = Arc::new(entries);
+        Self::assemble(entries.clone(), entries.all.iter().collect(), options)
+    }
+
+    /// `chosen` are the `entries`, with some listed tiles in their opened form.
+    pub(super) fn assemble(entries: Arc<Entries>, chosen: Vec<&Entry>, options: &ReadOptions) -> Result<Self> {
+        let open = chosen.iter().filter_map(|entry| if let Entry::Open(source) = entry { Some(source) } else { None });
+        let model = open.into_iter().find(|source| source.header.size != Size::Exactly(0));
         let mut sources = Vec::new();
         let mut unopened = Vec::new();
-        for (input, opened) in inputs.into_iter().zip(opened) {
-            match (opened, input) {
-                (Err(error), Named::File { path, .. }) if skips && error.blames_input() => unopened.push((path, error)),
-                (opened, _) => sources.push(opened?),
+        let mut listed = 0;
+        for (entry, given) in chosen.iter().zip(&entries.all) {
+            match entry {
+                Entry::Open(source) => sources.push(source.clone()),
+                Entry::Bad(path, error) => unopened.push((path.clone(), error.clone())),
+                Entry::Listed(tile) => sources.push(Arc::new(tile.stand_in(listed, model))),
             }
+            listed += usize::from(matches!(given, Entry::Listed(_)));
         }
-        let unread = [lists, copies::leave_out(&mut sources, &mut notes)].concat();
+        // With no sound input, there is no answer to give.
+        if sources.is_empty() {
+            return Err(unopened.swap_remove(0).1);
+        }
+        let mut notes = entries.notes.clone();
+        let unread = [entries.lists.clone(), copies::leave_out(&mut sources, &mut notes)].concat();
+        let open = Vec::from_iter(sources.iter().filter(|source| source.stand_in.is_none()).cloned());
         let crs = match &options.crs {
             Some(crs) => Some(crs.clone()),
-            None => common_crs(&sources, &mut notes)?,
+            None => common_crs(&open, &mut notes)?,
         };
-        notes.extend(gather_notes(&sources));
+        notes.extend(gather_notes(&open));
         notes.extend(crate::util::naming::repeated(sources.iter().map(|source| source.path.as_path())));
-        Ok(Self { schema: union(&sources), sources, crs, unread, notes, unopened, options: options.clone() })
+        Ok(Self {
+            schema: union(if open.is_empty() { &sources } else { &open }),
+            sources,
+            crs,
+            unread,
+            notes,
+            unopened,
+            options: options.clone(),
+            entries,
+            job_download_bytes: None,
+            described: OnceLock::new(),
+        })
+    }
+
+    /// The files that the columns and the CRS are told by. For a list of remote tiles that may take a request.
+    fn described(&self) -> &Self {
+        if self.job_download_bytes.is_some() || !self.has_unopened_tiles() {
+            return self;
+        }
+        // If no tile can be opened, the next job says why.
+        match self.described.get() {
+            Some(files) => files,
+            None => self.with_some_open().map_or(self, |files| self.described.get_or_init(|| files.into())),
+        }
     }
 
     /// Every column that any input has. A job can use those that all have.
+    ///
+    /// Of a list's remote tiles, only those that jobs have opened count, or else the first.
     pub fn columns(&self) -> &[Column] {
-        &self.schema
+        &self.described().schema
     }
 
     /// The inputs' coordinate reference system.
     pub fn crs(&self) -> Option<&Crs> {
-        self.crs.as_ref()
+        self.described().crs.as_ref()
     }
 
     /// The least and greatest value of a column, if every header states them. Headers can be wrong.
@@ -130,6 +174,12 @@ impl Files {
             crs: header.crs.clone().filter(|crs| !crs.is_partial()),
         };
         self.in_use().map(describe).collect()
+    }
+
+    /// For each of the [`inputs`](Self::inputs), a name that another process can open. That of a URL may hold secrets.
+    #[doc(hidden)]
+    pub fn addresses(&self) -> Vec<PathBuf> {
+        self.in_use().map(|source| source.url.as_ref().map_or(&source.path, |url| &url.whole).clone()).collect()
     }
 
     /// What a user should know of the inputs, in sentences. A job's report repeats these.
@@ -163,13 +213,21 @@ impl Files {
     /// Every file that an output must not replace. Standard input is `-`.
     pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
         let streams = self.sources.iter().filter_map(|source| source.stream.as_ref());
-        self.input_paths().chain(streams.chain(&self.unread).map(PathBuf::as_path))
+        self.input_versions().map(|(path, _)| path).chain(streams.chain(&self.unread).map(PathBuf::as_path))
     }
 
-    /// The inputs, in order, and then those that could not be opened.
-    pub(crate) fn input_paths(&self) -> impl Iterator<Item = &Path> {
-        let unopened = self.unopened.iter().map(|(path, _)| path);
-        self.sources.iter().map(|source| &source.path).chain(unopened).map(PathBuf::as_path)
+    /// The inputs, in order, and then those that could not be opened. A URL that is open has its length and version.
+    pub(crate) fn input_versions(&self) -> impl Iterator<Item = (&Path, Option<(u64, &str)>)> {
+        let open = self.sources.iter().map(|source| {
+            let seen = source.url.as_ref().and_then(|url| url.seen.as_ref());
+            (source.path.as_path(), seen.map(|(length, version)| (*length, version.as_str())))
+        });
+        open.chain(self.unopened.iter().map(|(path, _)| (path.as_path(), None)))
+    }
+
+    /// Whether any input is read over a network.
+    pub(super) fn is_remote(&self) -> bool {
+        self.sources.iter().any(|source| source.is_remote())
     }
 
     pub(crate) fn options(&self) -> &ReadOptions {
@@ -202,7 +260,7 @@ impl Files {
     }
 
     pub(super) fn in_use(&self) -> impl Iterator<Item = &Source> {
-        self.sources.iter().filter(|source| !source.is_set_aside())
+        self.sources.iter().map(|source| &**source).filter(|source| !source.is_set_aside())
     }
 
     /// The inputs that may hold points. An empty one need not have the columns of the rest.
@@ -253,15 +311,23 @@ impl Files {
         let failures = Arc::new(Failures::new(self.options.skip_bad));
         let at_end = failures.clone();
         let sources = Vec::from_iter(chosen.iter().map(|&(source, _)| source));
+        // A job that reaches listed tiles must hear of all of them, and before it has read any point.
+        let stand_ins = Vec::from_iter(chosen.iter().copied().filter(|(source, _)| source.stand_in.is_some()));
+        let check = iter::once_with(move || {
+            stand_ins.iter().for_each(|(_, reader)| drop(reader.parts(Vec::new(), 1)));
+            self.expect_reached_tiles_open().err().map(Err)
+        });
         let numbered = chosen.into_iter().enumerate();
         let parts = numbered.flat_map(move |(input, (source, reader))| parts_of(source, (input, reader), &failures));
-        Box::new(parts.chain(iter::once_with(move || at_end.finish(&sources)).flatten().map(Err)))
+        Box::new(
+            check.flatten().chain(parts).chain(iter::once_with(move || at_end.finish(&sources)).flatten().map(Err)),
+        )
     }
 }
 
 impl Cloud for Files {
     fn schema(&self) -> Vec<Column> {
-        self.schema.clone()
+        self.columns().into()
     }
 
     fn stats(&self) -> SourceStats {
@@ -280,6 +346,10 @@ impl Cloud for Files {
             footprints: [].into(),
             on_gpu: [].into(),
             is_arrays: false,
+            download_bytes: match self.is_remote() {
+                true => self.job_download_bytes.unwrap_or(storage::download_room(None)),
+                false => 0,
+            },
         }
     }
 

@@ -8,6 +8,7 @@ use crate::source::points::{
     Area, Batch, Cloud, Column, Decode, DeviceDecoder, Dtype, Filled, Footprint, Layout, PackedChunk, Part, Parts,
     Request, Skipped, SourceStats,
 };
+use crate::storage::Download;
 use crate::util::error::Result;
 
 pub(crate) struct WithGaps<'a> {
@@ -136,6 +137,10 @@ impl Part for Padded<'_> {
 
     fn pack(&mut self, decoder: &DeviceDecoder, out: &mut [u8]) -> Option<PackedChunk> {
         self.part.pack(decoder, out)
+    }
+
+    fn download(&self) -> Option<Download> {
+        self.part.download()
     }
 
     fn report_fault(&self, fault: u32) -> Result<()> {

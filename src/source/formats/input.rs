@@ -3,116 +3,128 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::spool::Spools;
+use crate::storage::{self, Download, InMemory, LocalFile, Opener, Origin, ReadAt, SharedBytes, Spools};
 use crate::util::error::{Error, ErrorKind, Result};
-use crate::util::{host, human};
+use crate::util::human;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) struct Input {
+    /// For a URL, the name that is shown for it.
     pub path: PathBuf,
     /// The input's length when it was first looked at.
     pub length: u64,
-    /// What holds its content if the path does not, and where that begins. A pipe or a gzipped file has a temporary file.
-    content: Option<(Storage, u64)>,
+    /// What holds its content if the path does not: a URL, memory, or a temporary copy of a pipe or of a gzipped file.
+    content: Option<Arc<dyn ReadAt>>,
+    /// The URL as it was given, with any secrets.
+    pub url: Option<PathBuf>,
     pub machine_fault: MachineFault,
 }
 
-/// Bytes that their owner lends for as long as it lives.
-pub(super) type SharedBytes = Box<dyn AsRef<[u8]> + Send + Sync>;
-
-#[derive(Clone)]
-enum Storage {
-    File(Arc<File>),
-    /// Pieces that are read end to end.
-    Memory(Arc<[SharedBytes]>),
-}
-
-impl Storage {
-    /// Reads some bytes from byte `at`, or none at the end.
-    fn read_at(&self, out: &mut [u8], mut at: u64) -> io::Result<usize> {
-        let pieces = match self {
-            Self::File(file) => return host::read_at(file, out, at),
-            Self::Memory(pieces) => pieces,
-        };
-        for piece in pieces.iter() {
-            let bytes = (**piece).as_ref();
-            if at < bytes.len() as u64 {
-                return (&bytes[at as usize..]).read(out);
-            }
-            at -= bytes.len() as u64;
-        }
-        Ok(0)
-    }
-}
-
-impl std::fmt::Debug for Storage {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::File(file) => file.fmt(f),
-            Self::Memory(_) => f.write_str("Memory"),
-        }
-    }
-}
-
-/// The system's latest refusal to open or read an input, for a reason that is not the input's.
+/// The latest failure of the system or the network to open or read an input, for a reason that is not the input's.
 ///
 /// Decoders report whatever stops them as damage. This lets the caller see what really happened.
-#[derive(Clone, Debug, Default)]
-pub(super) struct MachineFault(Arc<Mutex<Option<Error>>>);
+#[derive(Clone, Default)]
+pub(super) struct MachineFault(Arc<Mutex<Option<NotedFault>>>);
+
+struct NotedFault {
+    error: Error,
+    is_reported: bool,
+}
 
 impl MachineFault {
+    fn noted(&self) -> MutexGuard<'_, Option<NotedFault>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn note(&self, cause: &io::Error) {
-        if is_of_machine(cause) {
-            *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(machine_failed(cause));
+        if let Some(error) = storage::fault_in(cause).or_else(|| is_of_machine(cause).then(|| machine_failed(cause))) {
+            *self.noted() = Some(NotedFault { error, is_reported: false });
         }
     }
 
     /// The fault if there has been one, and else `error`.
     pub(super) fn or(&self, error: Error) -> Error {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone().unwrap_or(error)
+        let mut noted = self.noted();
+        let Some(fault) = &mut *noted else { return error };
+        fault.is_reported = true;
+        fault.error.clone()
+    }
+
+    /// Fails if there has been a fault that a reader took for something else, such as a file with no index.
+    ///
+    /// A fault that has been reported is forgotten, so that another job can try again.
+    pub(super) fn expect_none(&self) -> Result<()> {
+        let mut noted = self.noted();
+        noted.take_if(|fault| fault.is_reported);
+        noted.as_ref().map_or(Ok(()), |fault| Err(fault.error.clone()))
     }
 }
 
 impl Input {
     /// `-` is standard input.
-    pub(super) fn new(path: &Path, spools: &Spools) -> Result<Self> {
-        let mut input = Self { path: path.into(), length: 0, content: None, machine_fault: MachineFault::default() };
-        if path == Path::new("-") {
-            input.path = "standard input".into();
-            return input.spooled(io::stdin().lock(), spools);
+    pub(super) fn new(name: &Path, opener: &Opener) -> Result<Self> {
+        let path = storage::shown(name);
+        let mut input = Self { path, length: 0, content: None, url: None, machine_fault: MachineFault::default() };
+        if storage::is_url(name) {
+            input.url = Some(name.into());
+            return Ok(input.with_content(opener.open(name)?));
         }
-        let metadata = path.metadata().map_err(unreadable)?;
+        if name == Path::new("-") {
+            input.path = "standard input".into();
+            return input.spooled(io::stdin().lock(), &opener.spools);
+        }
+        let metadata = name.metadata().map_err(unreadable)?;
         match metadata.is_file() {
             true => Ok(Self { length: metadata.len(), ..input }),
-            false => input.spooled(File::open(path).map_err(unreadable)?, spools),
+            false => input.spooled(File::open(name).map_err(unreadable)?, &opener.spools),
         }
     }
 
     /// A file's content in pieces. `name` is what errors call it.
     pub(super) fn in_memory(name: &str, pieces: Vec<SharedBytes>) -> Self {
-        let length = pieces.iter().map(|piece| (**piece).as_ref().len() as u64).sum();
-        let content = Some((Storage::Memory(pieces.into()), 0));
-        Self { path: name.into(), length, content, machine_fault: MachineFault::default() }
+        let input =
+            Self { path: name.into(), length: 0, content: None, url: None, machine_fault: MachineFault::default() };
+        input.with_content(Arc::new(InMemory(pieces)))
+    }
+
+    fn with_content(&self, content: Arc<dyn ReadAt>) -> Self {
+        Self { length: content.length(), content: Some(content), ..self.clone() }
     }
 
     /// This input with its bytes replaced by a temporary copy of `content`, which can be read by position and more than
     /// once.
     pub(super) fn spooled(&self, content: impl Read, spools: &Spools) -> Result<Self> {
-        let (file, bytes) = spools.add(content)?;
-        Ok(Self { length: bytes.end - bytes.start, content: Some((Storage::File(file), bytes.start)), ..self.clone() })
+        Ok(self.with_content(Arc::new(spools.add(content).map_err(unreadable)?)))
+    }
+
+    /// This input, in a temporary file if it is remote.
+    pub(super) fn fetched_whole(self, opener: &Opener) -> Result<Self> {
+        match self.content.clone() {
+            Some(content) => Ok(self.with_content(opener.fetch_whole(content)?)),
+            None => Ok(self),
+        }
+    }
+
+    /// As [`ReadAt::is_remote`].
+    pub(super) fn is_remote(&self) -> bool {
+        self.content.as_ref().is_some_and(|content| content.is_remote())
+    }
+
+    pub(super) fn origin(&self) -> Option<&Origin> {
+        self.content.as_ref()?.origin()
     }
 
     pub(super) fn open(&self) -> Result<Span> {
-        let (file, start) = match &self.content {
+        let file = match &self.content {
             Some(content) => content.clone(),
             None => {
                 let opened = File::open(&self.path).inspect_err(|cause| self.machine_fault.note(cause));
-                (Storage::File(Arc::new(opened.map_err(unreadable)?)), 0)
+                Arc::new(LocalFile::new(opened.map_err(unreadable)?.into(), 0..self.length))
             }
         };
-        Ok(Span { file, start, at: 0, end: self.length, machine_fault: self.machine_fault.clone() })
+        Ok(Span { file, download: None, at: 0, end: self.length, machine_fault: self.machine_fault.clone() })
     }
 
     pub(super) fn is_gzipped(&self) -> Result<bool> {
@@ -137,6 +149,9 @@ pub(super) fn extension(path: &Path) -> String {
 }
 
 pub(super) fn unreadable(cause: io::Error) -> Error {
+    if let Some(error) = storage::fault_in(&cause) {
+        return error;
+    }
     match cause.kind() {
         _ if is_of_machine(&cause) => machine_failed(&cause),
         io::ErrorKind::NotFound => Error::input("there is no such file or folder").help("check the name"),
@@ -191,11 +206,11 @@ pub(super) fn guarded<T, E: From<io::Error>>(
 }
 
 /// An open input, with a position and an end of its own.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) struct Span {
-    file: Storage,
-    /// Where the input begins in the file. Every other place is counted from there.
-    start: u64,
+    file: Arc<dyn ReadAt>,
+    /// For a remote file, the ranges that will be read. Reads then wait for those, and make no requests of their own.
+    pub download: Option<Download>,
     pub at: u64,
     pub end: u64,
     machine_fault: MachineFault,
@@ -204,6 +219,15 @@ pub(super) struct Span {
 impl Span {
     pub(super) fn part(&self, at: u64, end: u64) -> Self {
         Self { at, end: end.min(self.end), ..self.clone() }
+    }
+
+    /// The file, if it is remote, so that a reader should make [`Download`]s of what it will read.
+    pub(super) fn remote(&self) -> Option<&Arc<dyn ReadAt>> {
+        self.file.is_remote().then_some(&self.file)
+    }
+
+    pub(super) fn through(self, download: Option<Download>) -> Self {
+        Self { download, ..self }
     }
 
     /// Fills `out` from byte `at` of the file.
@@ -236,7 +260,8 @@ impl Read for Span {
         if wanted == 0 {
             return Ok(0);
         }
-        let read = self.file.read_at(&mut out[..wanted], self.start + self.at);
+        let file = self.download.as_ref().map_or(&*self.file, |download| download);
+        let read = file.read_at(&mut out[..wanted], self.at);
         let count = read.inspect_err(|cause| self.machine_fault.note(cause))?;
         if count == 0 {
             return Err(io::Error::other(format!(

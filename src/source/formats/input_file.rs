@@ -35,8 +35,14 @@ impl Files {
     pub(crate) fn input_files(&self) -> Vec<InputFile<'_>> {
         let mut numbers = 0..;
         let mut number = |source: &Source| if source.header.size == Size::Exactly(0) { None } else { numbers.next() };
-        self.in_use().map(|source| InputFile { source, number: number(source) }).collect()
+        let describe = |source| InputFile { source: header_for(source), number: number(source) };
+        self.in_use().map(describe).collect()
     }
+}
+
+/// A listed tile that is not open gives no points, and another input's header stands for its own.
+fn header_for(source: &Source) -> &Source {
+    source.stand_in.as_ref().and_then(|stand_in| stand_in.model.as_deref()).unwrap_or(source)
 }
 
 impl<'a> InputFile<'a> {

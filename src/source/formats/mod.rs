@@ -1,9 +1,11 @@
 //! Files of points. A format is one module, and one line in [`FORMATS`].
 
+mod bucket;
 mod common;
 mod copies;
 #[cfg(feature = "e57")]
 mod e57;
+mod entry;
 mod expand;
 mod files;
 mod foreign;
@@ -12,6 +14,7 @@ mod input;
 mod input_file;
 mod las;
 mod left_out;
+mod listed;
 mod names;
 mod npy;
 mod options;
@@ -27,7 +30,7 @@ mod raw;
 mod reader;
 mod records;
 mod source;
-mod spool;
+mod stac;
 mod synthetic;
 mod text;
 
@@ -40,14 +43,15 @@ pub(crate) use las::PointFormat;
 pub(crate) use las::slot::FieldSlot;
 pub(crate) use las::stored::{ExtraBytes, Record, RecordField, StoredLas};
 pub(crate) use las::summary::RecordSummary;
+pub(crate) use listed::RemoteNeeds;
 pub(crate) use npy::{is_npy, read_npy_array};
 pub use options::ReadOptions;
 #[cfg(feature = "cli")]
 pub(crate) use pattern::matches;
 pub use raw::RecordLayout;
 use reader::{Field, Header, Opened, Reader};
-use spool::Spools;
 
+use crate::storage::Spools;
 use crate::util::error::{Error, Result};
 
 /// A format that is told by its first bytes. Whatever is none of these is tried as text.
@@ -56,6 +60,8 @@ struct Format {
     begins: fn(&[u8]) -> bool,
     extensions: &'static [&'static str],
     open: Open,
+    /// Whether a URL is read by ranges. Otherwise it is fetched whole.
+    by_ranges: bool,
 }
 
 type Open = fn(Input, &ReadOptions) -> Result<Opened>;
@@ -73,12 +79,12 @@ macro_rules! optional {
 
 #[rustfmt::skip]
 const FORMATS: &[Format] = &[
-    Format { name: "LAS", begins: |head| head.starts_with(b"LASF"), extensions: &["las", "laz"], open: las::open },
-    Format { name: "PLY", begins: ply::begins, extensions: &["ply"], open: ply::open },
-    Format { name: "PCD", begins: pcd::begins, extensions: &["pcd"], open: pcd::open },
-    Format { name: "E57", begins: |head| head.starts_with(b"ASTM-E57"), extensions: &["e57"], open: optional!("e57", e57::open) },
-    Format { name: "NPY", begins: |head| head.starts_with(npy::MAGIC), extensions: &["npy"], open: npy::open },
-    Format { name: "Parquet", begins: |head| head.starts_with(b"PAR1") && !text::is_plain(head), extensions: &["parquet", "pq"], open: optional!("parquet", parquet::open) },
+    Format { name: "LAS", begins: |head| head.starts_with(b"LASF"), extensions: &["las", "laz"], open: las::open, by_ranges: true },
+    Format { name: "PLY", begins: ply::begins, extensions: &["ply"], open: ply::open, by_ranges: false },
+    Format { name: "PCD", begins: pcd::begins, extensions: &["pcd"], open: pcd::open, by_ranges: false },
+    Format { name: "E57", begins: |head| head.starts_with(b"ASTM-E57"), extensions: &["e57"], open: optional!("e57", e57::open), by_ranges: false },
+    Format { name: "NPY", begins: |head| head.starts_with(npy::MAGIC), extensions: &["npy"], open: npy::open, by_ranges: false },
+    Format { name: "Parquet", begins: |head| head.starts_with(b"PAR1") && !text::is_plain(head), extensions: &["parquet", "pq"], open: optional!("parquet", parquet::open), by_ranges: true },
 ];
 
 /// Enough to tell any format.
@@ -92,6 +98,10 @@ fn by_content(head: &[u8]) -> Option<&'static Format> {
 
 fn by_extension(extension: &str) -> Option<&'static Format> {
     FORMATS.iter().find(|format| format.extensions.contains(&extension))
+}
+
+fn is_read_by_ranges(input: &Input) -> Result<bool> {
+    Ok(by_content(&input.head(HEAD)?).is_some_and(|format| format.by_ranges))
 }
 
 fn open(input: Input, options: &ReadOptions, spools: &Spools) -> Result<Opened> {

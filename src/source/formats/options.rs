@@ -2,6 +2,7 @@
 
 use super::RecordLayout;
 use crate::source::crs::Crs;
+use crate::util::cancel::Cancel;
 
 /// Options for [`Files::open_with`](crate::Files::open_with).
 #[derive(Clone, Debug, Default)]
@@ -12,6 +13,7 @@ pub struct ReadOptions {
     pub(super) raw: Option<RecordLayout>,
     pub(super) skip_bad: bool,
     pub(super) read_all: bool,
+    pub(super) cancel: Cancel,
 }
 
 impl ReadOptions {
@@ -25,7 +27,7 @@ impl ReadOptions {
 
     /// Each option by its name in errors, with its value if it was given.
     pub(crate) fn spelt(&self) -> [(&'static str, Option<String>); 6] {
-        let Self { crs, columns, decimal_comma, raw, skip_bad, read_all } = self;
+        let Self { crs, columns, decimal_comma, raw, skip_bad, read_all, cancel: _ } = self;
         [
             (Self::CRS, crs.as_ref().map(Crs::to_text)),
             ("columns", Some(columns.join(",")).filter(|names| !names.is_empty())),
@@ -71,5 +73,11 @@ impl ReadOptions {
     #[must_use]
     pub fn read_all(self, all: bool) -> Self {
         Self { read_all: all, ..self }
+    }
+
+    /// Stops the opening of URLs when this flag is raised. A job's reads heed the job's own flag.
+    #[must_use]
+    pub fn cancel(self, cancel: &Cancel) -> Self {
+        Self { cancel: cancel.clone(), ..self }
     }
 }

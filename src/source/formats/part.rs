@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Field;
 use super::source::{Failures, Source};
 use crate::source::points::{Batch, Column, Decode, DeviceDecoder, Dtype, Filled, Layout, PackedChunk, Part, Scale};
+use crate::storage::Download;
 use crate::util::error::Result;
 
 /// How one field of one file becomes a column of the cloud.
@@ -66,6 +67,10 @@ impl Part for FilePart<'_> {
         } else {
             self.part.pack(device_decoder, out)
         }
+    }
+
+    fn download(&self) -> Option<Download> {
+        self.part.download()
     }
 
     fn report_fault(&self, fault: u32) -> Result<()> {

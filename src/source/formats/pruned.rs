@@ -1,7 +1,7 @@
 //! The part of some files that may lie within bounds.
 //!
 //! Headers lie, so a file is passed over only if a sample of its points is within the box that it states, or the caller
-//! has a check of its own. What is left can be pruned again, as each window of a grid does.
+//! has a check of its own. The box of a remote file is believed, since a sample takes requests. What is left can be pruned again, as each window of a grid does.
 
 use rayon::prelude::*;
 
@@ -148,7 +148,7 @@ fn choose<'a>(share: Share<'a>, schema: &[Column], area: &Area) -> Choice<'a> {
         && share.points > 0
         && area.misses(|place| stated_range(source, place))
         // A file that cannot be sampled is read, which reports its fault.
-        && (area.is_checked || sample_agrees(source, points, &boxes).unwrap_or(false))
+        && (area.is_checked || source.is_remote() || sample_agrees(source, points, &boxes).unwrap_or(false))
     {
         return Choice::Nothing(Unread { points: share.indexes });
     }

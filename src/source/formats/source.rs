@@ -5,63 +5,110 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::expand::Named;
 use super::input::MachineFault;
+use super::listed::StandIn;
 use super::part::{Conversion, FilePart};
-use super::{Header, Input, ReadOptions, Reader, Spools, check_columns, names, synthetic};
+use super::{Header, Input, Opened, ReadOptions, Reader, check_columns, names};
 use crate::source::points::{Column, Part, Parts};
+use crate::storage::Opener;
 use crate::util::error::{Error, Result};
 use crate::util::naming;
 
+/// About how much longer a core takes for a point that comes over a network, in nanoseconds.
+const RECEIVING: f64 = 20.0;
+
 pub(super) struct Source {
+    /// For a URL, the name that is shown for it.
     pub path: PathBuf,
     pub header: Header,
     pub reader: Box<dyn Reader>,
     /// For a pipe, standard input or memory, the name that it was given by.
     pub stream: Option<PathBuf>,
-    /// As in [`Named::File`].
+    /// As in [`Named::File`](super::expand::Named::File).
     pub group: Option<usize>,
+    pub url: Option<Url>,
+    /// For a listed tile that has not been opened.
+    pub stand_in: Option<StandIn>,
     machine_fault: MachineFault,
     /// Why a read of it failed, where bad files are skipped.
     pub failure: OnceLock<Error>,
     set_aside: AtomicBool,
 }
 
+/// Where a source is on the network.
+pub(super) struct Url {
+    /// As it was given, with any secrets.
+    pub whole: PathBuf,
+    /// Its length and version, once it has been opened.
+    pub seen: Option<(u64, String)>,
+    /// False if it was fetched whole.
+    is_remote: bool,
+}
+
 impl Source {
-    pub(super) fn open(input: &Named, options: &ReadOptions, spools: &Spools) -> Result<Self> {
-        let (path, machine_fault, opened) = match *input {
-            Named::Synthetic(points) => {
-                (format!("synthetic:{points}").into(), MachineFault::default(), Ok(synthetic::open(points)))
-            }
-            Named::Memory(ref input) => {
-                (input.path.clone(), input.machine_fault.clone(), super::open(input.clone(), options, spools))
-            }
-            Named::File { ref path, .. } => {
-                let input = Input::new(path, spools).map_err(|error| error.reading(path))?;
-                (input.path.clone(), input.machine_fault.clone(), super::open(input, options, spools))
-            }
-        };
-        let settled = opened.and_then(|(mut header, reader)| {
-            check_columns(header.fields.len())?;
-            header.notes.extend(names::settle(&mut header.fields, &options.columns)?);
-            Ok((header, reader))
+    /// `stream` is as in the field of that name.
+    pub(super) fn open(input: Input, stream: Option<PathBuf>, options: &ReadOptions, opener: &Opener) -> Result<Self> {
+        let machine_fault = input.machine_fault.clone();
+        let opened = super::open(input.clone(), options, &opener.spools).and_then(|opened| {
+            machine_fault.expect_none()?;
+            Self::settled(input.path.clone(), opened, options)
         });
-        let (header, reader) = settled.map_err(|error| machine_fault.or(error).reading(&path))?;
-        let (stream, group) = match input {
-            Named::File { path, group } => ((path.as_os_str() == "-" || !path.is_file()).then(|| path.clone()), *group),
-            Named::Memory(input) => (Some(input.path.clone()), None),
-            Named::Synthetic(_) => (None, None),
-        };
-        Ok(Self {
+        let mut source = opened.map_err(|error| machine_fault.or(error).reading(&input.path))?;
+        if let Some((whole, origin)) = input.url.clone().zip(input.origin()) {
+            source.url =
+                Some(Url { whole, seen: Some((input.length, origin.version.clone())), is_remote: input.is_remote() });
+            if origin.ignores_ranges && super::is_read_by_ranges(&input)? {
+                source
+                    .header
+                    .notes
+                    .push("was fetched whole to a temporary file, since its server ignores ranges".into());
+            }
+        }
+        if source.is_remote() {
+            source.header.nanoseconds += RECEIVING;
+        }
+        Ok(Self { stream, machine_fault, ..source })
+    }
+
+    pub(super) fn made_up(points: u64, opened: Opened, options: &ReadOptions) -> Result<Self> {
+        let path = PathBuf::from(format!("synthetic:{points}"));
+        Self::settled(path.clone(), opened, options).map_err(|error| error.reading(&path))
+    }
+
+    pub(super) fn standing_in(path: PathBuf, url: PathBuf, header: Header, stand_in: StandIn) -> Self {
+        let source = Self::new(path, (header, Box::new(stand_in.clone())));
+        Self { url: Some(Url { whole: url, seen: None, is_remote: true }), stand_in: Some(stand_in), ..source }
+    }
+
+    /// Gives the columns the names that they are to have.
+    fn settled(path: PathBuf, (mut header, reader): Opened, options: &ReadOptions) -> Result<Self> {
+        check_columns(header.fields.len())?;
+        header.notes.extend(names::settle(&mut header.fields, &options.columns)?);
+        Ok(Self::new(path, (header, reader)))
+    }
+
+    fn new(path: PathBuf, (header, reader): Opened) -> Self {
+        Self {
             path,
             header,
             reader,
-            stream,
-            group,
-            machine_fault,
+            stream: None,
+            group: None,
+            url: None,
+            stand_in: None,
+            machine_fault: MachineFault::default(),
             failure: OnceLock::new(),
             set_aside: false.into(),
-        })
+        }
+    }
+
+    pub(super) fn in_group(self, group: Option<usize>) -> Self {
+        Self { group, ..self }
+    }
+
+    /// Whether a look at its points would take a request.
+    pub(super) fn is_remote(&self) -> bool {
+        self.url.as_ref().is_some_and(|url| url.is_remote)
     }
 
     pub(super) fn is_set_aside(&self) -> bool {
@@ -105,6 +152,7 @@ impl Source {
         failures: &Arc<Failures>,
     ) -> Parts<'a> {
         let started = self.places(columns).and_then(|places| {
+            self.machine_fault.expect_none()?;
             let conversion = |(&place, column): (&usize, _)| Conversion::new(&self.header.fields[place], column);
             let conversions: Arc<[_]> = places.iter().zip(columns).map(conversion).collect();
             Ok((reader.parts(places, part_points)?, conversions))

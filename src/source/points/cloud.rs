@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{Batch, Column, Decode, DeviceDecoder, GpuColumn, GpuPart, PackedChunk, Skipped};
 use crate::source::crs::Crs;
 use crate::source::polygons::{Coverage, Shapes};
+use crate::storage::Download;
 use crate::util::error::{Error, Result};
 
 /// Anything that a job can read: [`Columns`](crate::Columns), [`Batches`](crate::Batches),
@@ -72,6 +73,7 @@ pub trait Cloud: Sync {
 }
 
 /// The points that a job can use.
+#[derive(Clone)]
 pub struct Area {
     /// Closed ranges, each with the place of its column in the schema.
     pub(crate) ranges: Vec<(usize, [f64; 2])>,
@@ -81,6 +83,12 @@ pub struct Area {
     pub(crate) keeps_indexes: bool,
     /// Whether the caller would notice a lost point. Headers are then believed without a look at any points.
     pub(crate) is_checked: bool,
+}
+
+impl std::fmt::Debug for Area {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Area").field("ranges", &self.ranges).finish_non_exhaustive()
+    }
 }
 
 impl Area {
@@ -120,6 +128,8 @@ pub struct SourceStats {
     pub(crate) nanoseconds: f64,
     /// About how much working space each reading thread takes.
     pub(crate) scratch: u64,
+    /// The memory for parts that are downloaded ahead of their readers. It is 0 if no input is remote.
+    pub(crate) download_bytes: u64,
     /// The decoder for one job's columns. A cloud leaves this out, and the job's scan adds it.
     pub(crate) device_decoder: Option<Arc<DeviceDecoder>>,
     /// The footprints along one job's axes. The job's scan adds these too.
@@ -137,6 +147,7 @@ impl SourceStats {
             is_arrays: false,
             nanoseconds: 1.5,
             scratch: 0,
+            download_bytes: 0,
             device_decoder: None,
             footprints: [].into(),
             on_gpu: [].into(),
@@ -213,6 +224,11 @@ pub trait Part: Send {
         None
     }
 
+    /// What a read of it will wait for. `None` for a part that is local, and so is not made before it is wanted.
+    fn download(&self) -> Option<Download> {
+        None
+    }
+
     /// Reports a fault that a device decoder found in this part, as a failed read would.
     fn report_fault(&self, fault: u32) -> Result<()> {
         Err(Error::input(format!("a part cannot be decoded (fault {fault})")))
@@ -272,5 +288,9 @@ impl Part for Gap {
 
     fn read(&mut self, _: &mut Batch<'_>) -> Result<Filled> {
         Ok(Filled { points: 0, more: false })
+    }
+
+    fn download(&self) -> Option<Download> {
+        Some(Download::default())
     }
 }

@@ -20,6 +20,7 @@ use serde_json::Value;
 pub(crate) use shapes::{Bounds, Shape, Shapes};
 
 use crate::source::crs::{CommonCrs, Crs};
+use crate::storage;
 use crate::util::error::{Error, Result};
 use crate::util::text;
 
@@ -61,12 +62,13 @@ pub(crate) struct Layer {
 impl Polygons {
     /// Reads a GeoJSON file, or a Shapefile's `.shp` with the `.dbf`, `.cpg` and `.prj` beside it.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let bytes = std::fs::read(path).map_err(|cause| Error::input(cause).reading(path).help("check the name"))?;
+        let given = path.as_ref();
+        let path = &storage::shown(given);
+        let bytes = storage::read(given)?;
         let read = || {
             expect_known_format(path, &bytes)?;
             let (shapes, mut layer) = match shapefile::is_shapefile(path, &bytes) {
-                true => shapefile::read(path, &bytes)?,
+                true => shapefile::read(given, &bytes)?,
                 false => geojson::read(&text::decode(&bytes))?,
             };
             layer.paths.push(path.into());

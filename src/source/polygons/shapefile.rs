@@ -10,8 +10,9 @@ use shapefile::{PolygonRing, ShapeReader};
 use super::shapes::{Ring, area_of, bounds_of};
 use super::{Layer, Shape, Shapes, dbf};
 use crate::source::crs::Crs;
+use crate::storage;
 use crate::util::error::{Error, Result};
-use crate::util::text;
+use crate::util::{text, url};
 
 /// The first four bytes of a `.shp` file.
 const FILE_CODE: [u8; 4] = 9994u32.to_be_bytes();
@@ -25,8 +26,7 @@ pub(super) fn is_shapefile(path: &Path, bytes: &[u8]) -> bool {
 pub(super) fn read(path: &Path, bytes: &[u8]) -> Result<(Vec<Shape>, Layer)> {
     let mut layer = Layer::default();
     let mut read_beside = |extension: &str| -> Result<Option<Vec<u8>>> {
-        let Some(path) = beside(path, extension) else { return Ok(None) };
-        let bytes = std::fs::read(&path).map_err(|cause| Error::input(cause).reading(&path))?;
+        let Some((path, bytes)) = beside(path, extension)? else { return Ok(None) };
         layer.paths.push(path);
         Ok(Some(bytes))
     };
@@ -42,7 +42,9 @@ pub(super) fn read(path: &Path, bytes: &[u8]) -> Result<(Vec<Shape>, Layer)> {
         })?);
     }
     let Some(table) = table else {
-        layer.notes.push(format!("{} has no .dbf file beside it, and so no attributes", path.display()));
+        layer
+            .notes
+            .push(format!("{} has no .dbf file beside it, and so no attributes", storage::shown(path).display()));
         return Ok((shapes, layer));
     };
     let table = dbf::read(&table, code_page.as_deref().map(text::decode).as_deref())?;
@@ -55,12 +57,16 @@ pub(super) fn read(path: &Path, bytes: &[u8]) -> Result<(Vec<Shape>, Layer)> {
     Ok((shapes, Layer { attributes: table.attributes, notes: table.notes, ..layer }))
 }
 
-/// The file of the same name with another extension, in either case.
-fn beside(path: &Path, extension: &str) -> Option<PathBuf> {
-    [extension.into(), extension.to_uppercase()]
-        .into_iter()
-        .map(|own| path.with_extension(own))
-        .find(|own| own.is_file())
+/// The name and the bytes of the file of the same name with another extension, in either case.
+fn beside(path: &Path, extension: &str) -> Result<Option<(PathBuf, Vec<u8>)>> {
+    for extension in [extension.into(), extension.to_uppercase()] {
+        let name = url::with_path(path, |path| path.with_extension(extension));
+        let bytes = storage::open_if_present(&name).and_then(|file| file.map(storage::read_all).transpose());
+        if let Some(bytes) = bytes.map_err(|error| error.reading(&name))? {
+            return Ok(Some((storage::shown(&name), bytes)));
+        }
+    }
+    Ok(None)
 }
 
 pub(super) fn damaged(cause: impl Display) -> Error {

@@ -10,6 +10,7 @@ pub mod restless;
 pub mod samples;
 pub mod scatter;
 pub mod scene;
+pub mod server;
 pub mod survey;
 
 use std::cell::Cell;

@@ -57,7 +57,8 @@ pub(super) fn has_more(codec: &Codec, file: &Span, last: &Chunk) -> Result<bool>
     };
     let listed = if codec.chunked { table(codec, file, number(&file.load(file.at, 8)?, 0))? } else { None };
     let later = listed.iter().flatten().any(|chunk| chunk.start >= last.end && chunk.points > 0 && holds_any(chunk));
-    Ok(later || codec.layers > 0 && points_at(last.start) > last.points)
+    // In a remote file, a look at the last chunk would take a request.
+    Ok(later || codec.layers > 0 && file.remote().is_none() && points_at(last.start) > last.points)
 }
 
 /// Reads the chunk table. `None` if the table is missing, or does not describe this file.

@@ -9,6 +9,7 @@ use laz::{DecompressionSelection as Layers, LazItemType, LazVlr};
 
 use super::chunks::{self, Chunk};
 use super::copc::Octree;
+use super::downloads::{self, WantedLayers};
 use super::header::{LasHeader, RECORD_SIZES};
 use super::old_colour::OldColour;
 use super::packer::{ChunkPacker, FAULTS, TIME_LAYER};
@@ -19,6 +20,7 @@ use crate::source::formats::input::{SURPLUS, Span, damaged, guarded, number};
 use crate::source::formats::records::Picker;
 use crate::source::formats::{Header, Reader};
 use crate::source::points::{Batch, DeviceDecoder, Filled, PackedChunk, Part};
+use crate::storage::Download;
 use crate::util::error::{Error, Result};
 use crate::util::human;
 
@@ -105,21 +107,29 @@ impl Codec {
         Ok(codec)
     }
 
-    /// Each chunk of the file, with the part that reads these fields of it.
+    /// Each chunk of the file, with the part that reads these fields of it. Only those that are `wanted` can be read.
     pub(super) fn split_into_chunks<'a>(
         &'a self,
         las: &Las,
         file: Span,
         fields: &[usize],
+        wanted: &dyn Fn(&Chunk) -> bool,
     ) -> Result<impl Iterator<Item = (Chunk, Box<dyn Part + 'a>)> + Send + use<'a>> {
         let chunks = chunks::find(self, &file, las.points)?;
         let count = chunks.len();
         let picker = las.picker(fields);
         let decodable = las.decodable(fields).map(Arc::new);
+        let is_wanted = Vec::from_iter(chunks.iter().map(wanted));
+        let mut downloads = file.remote().zip(chunks.first()).map(|(remote, first)| {
+            let wanted = Vec::from_iter(chunks.iter().copied().filter(wanted));
+            downloads::of_chunks(remote, &wanted, first, self.wanted_layers(&picker)).into_iter()
+        });
         Ok(chunks.into_iter().enumerate().map(move |(number, chunk)| {
+            let download = downloads.as_mut().filter(|_| is_wanted[number]).and_then(Iterator::next);
+            let file = file.part(chunk.start, chunk.end).through(download);
             let last = number + 1 == count;
             let part = Compressed {
-                decoding: Some(Decoding { codec: self, file: file.part(chunk.start, chunk.end), chunk, number, last }),
+                decoding: Some(Decoding { codec: self, file, chunk, number, last }),
                 number,
                 chunk,
                 picker: picker.clone(),
@@ -129,6 +139,32 @@ impl Codec {
             };
             (chunk, Box::new(part) as Box<dyn Part>)
         }))
+    }
+
+    /// Which layers of a chunk are read for these columns.
+    fn wanted_layers(&self, picker: &Picker) -> WantedLayers {
+        const OF_POINT: [u32; 9] = [
+            Layers::ALL,
+            Layers::Z,
+            Layers::CLASSIFICATION,
+            Layers::FLAGS,
+            Layers::INTENSITY,
+            Layers::SCAN_ANGLE,
+            Layers::USER_DATA,
+            Layers::POINT_SOURCE_ID,
+            Layers::GPS_TIME,
+        ];
+        let layers = self.vlr.items().iter().flat_map(|item| match item.item_type() {
+            LazItemType::Point14 => OF_POINT.into(),
+            LazItemType::RGB14 => vec![Layers::RGB],
+            LazItemType::RGBNIR14 => vec![Layers::RGB, Layers::NIR],
+            LazItemType::WavePacket14 => vec![Layers::WAVEPACKET],
+            LazItemType::Byte14(bytes) => vec![Layers::ALL_EXTRA_BYTES; bytes.into()],
+            _ => Vec::new(),
+        });
+        let selected = self.layers_of(picker).0;
+        let flags = layers.map(|layer| layer == Layers::ALL || selected & layer != 0).collect();
+        WantedLayers { stride: self.stride, flags }
     }
 
     /// The layers of formats 6 to 10 that hold these columns.
@@ -284,6 +320,10 @@ impl Part for Compressed<'_> {
         let bytes = codec.packer.as_ref()?.pack(codec, (file, chunk, *last), layers, out)?;
         self.decoding = None;
         Some(PackedChunk { bytes, points })
+    }
+
+    fn download(&self) -> Option<Download> {
+        self.decoding.as_ref()?.file.download.clone()
     }
 
     fn report_fault(&self, found: u32) -> Result<()> {

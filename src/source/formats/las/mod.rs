@@ -8,6 +8,8 @@ mod copc;
 mod device_decoder;
 #[cfg(feature = "laz")]
 mod device_encoder;
+#[cfg(feature = "laz")]
+mod downloads;
 mod fields;
 mod header;
 #[cfg(feature = "laz")]
@@ -110,7 +112,7 @@ impl Reader for Las {
         let file = self.input.open()?.part(self.start, u64::MAX);
         #[cfg(feature = "laz")]
         if let Some(codec) = &self.codec {
-            return Ok(Box::new(codec.split_into_chunks(self, file, &fields)?.map(|(_, part)| Ok(part))));
+            return Ok(Box::new(codec.split_into_chunks(self, file, &fields, &|_| true)?.map(|(_, part)| Ok(part))));
         }
         Ok(self.picker(&fields).split_into_parts(file, self.points, part_points))
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use parquet::errors::ParquetError;
-use parquet::file::metadata::ParquetMetaData;
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 
 use super::columns::{Leaf, Stored};
 use super::decode::{self, Decoder};
@@ -13,6 +13,7 @@ use super::pages::{self, Bytes};
 use super::wkb::NotAPoint;
 use crate::source::formats::input::{damaged, guarded};
 use crate::source::points::{Batch, Filled, Part};
+use crate::storage::Download;
 use crate::util::error::{Error, Result};
 
 /// About this many values are decoded at a time: few enough that they are still in cache when they are copied out.
@@ -28,6 +29,18 @@ pub(super) struct Group<'a> {
     /// The rows that the decoders hold and that are not yet given out.
     decoded: Range<u64>,
     left: u64,
+}
+
+/// Where the wanted columns of a row group are in the file.
+pub(super) fn ranges_of(group: &RowGroupMetaData, wanted: &[&Stored]) -> Vec<Range<u64>> {
+    let range = |stored: &&Stored| {
+        let chunk = group.columns().get(stored.leaf.index)?;
+        let start = u64::try_from(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset())).ok()?;
+        Some(start..start + u64::try_from(chunk.compressed_size()).ok()?)
+    };
+    let mut ranges = Vec::from_iter(wanted.iter().filter_map(range));
+    ranges.dedup();
+    ranges
 }
 
 impl<'a> Group<'a> {
@@ -89,6 +102,10 @@ fn failure(metadata: &ParquetMetaData, number: usize, leaf: &Leaf, cause: &Parqu
 impl Part for Group<'_> {
     fn count(&mut self) -> Result<u64> {
         Ok(self.left)
+    }
+
+    fn download(&self) -> Option<Download> {
+        self.file.0.download.clone()
     }
 
     fn read(&mut self, out: &mut Batch<'_>) -> Result<Filled> {

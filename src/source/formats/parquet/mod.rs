@@ -26,6 +26,7 @@ use super::input::{INCOMPLETE, damaged, guarded};
 use super::reader::PrunedFile;
 use super::{Header, Input, Opened, ReadOptions, Reader};
 use crate::source::points::{Area, Gap, Part, Parts, Size};
+use crate::storage::Download;
 use crate::util::error::{Error, Result};
 
 struct Parquet {
@@ -78,13 +79,21 @@ fn footer(file: &Bytes) -> Result<ParquetMetaData> {
 impl Parquet {
     /// The row groups as parts, less those that are skipped.
     fn groups<'a>(&'a self, fields: Vec<usize>, skipped: &'a SkippedGroups) -> Result<Parts<'a>> {
-        let file = Arc::new(Bytes(self.input.open()?));
+        let file = Bytes(self.input.open()?);
         let metadata = Arc::new(footer(&file)?);
         let wanted: Arc<[_]> = fields.iter().map(|&field| &self.fields[field]).collect();
+        let is_read = |number: &usize| !skipped.contains_key(number) && metadata.row_group(*number).num_rows() > 0;
+        let mut downloads = file.0.remote().map(|remote| {
+            let groups = (0..metadata.num_row_groups()).filter(is_read).map(|number| metadata.row_group(number));
+            Download::for_each(remote, groups.map(|group| group::ranges_of(group, &wanted)).collect()).into_iter()
+        });
         Ok(Box::new((0..metadata.num_row_groups()).filter_map(move |number| {
             let rows = metadata.row_group(number).num_rows() as u64;
             let part: Box<dyn Part> = match skipped.get(&number) {
-                None if rows > 0 => Box::new(Group::new(file.clone(), metadata.clone(), number, wanted.clone())),
+                None if rows > 0 => {
+                    let file = Bytes(file.0.clone().through(downloads.as_mut().and_then(Iterator::next)));
+                    Box::new(Group::new(file.into(), metadata.clone(), number, wanted.clone()))
+                }
                 Some(true) => Box::new(Gap(rows)),
                 _ => return None,
             };

@@ -14,6 +14,7 @@ pub(super) use planes::Planes;
 
 use super::input::{Span, number};
 use crate::source::points::{Batch, Decode, Dtype, Element, Filled, Part, Parts, spans, with_type};
+use crate::storage::Download;
 use crate::util::error::Result;
 use crate::util::host::vectorised;
 
@@ -149,8 +150,14 @@ impl Picker {
 
     /// Splits into parts the `points` records that lie one after another from `file`'s position.
     pub(super) fn split_into_parts<'a>(self, file: Span, points: u64, part_points: usize) -> Parts<'a> {
-        let part = move |left| Ok(Box::new(Stored { file: file.clone(), picker: self.clone(), left }) as Box<dyn Part>);
-        Box::new(spans(points, part_points).map(part))
+        let stride = self.stride as u64;
+        let each = if file.remote().is_some() { Download::USUAL_BYTES.div_ceil(stride) as usize } else { part_points };
+        let part = move |left: Range<u64>| {
+            let bytes = file.at + left.start * stride..file.at + left.end * stride;
+            let download = file.remote().map(|remote| Download::of(remote, vec![bytes]));
+            Ok(Box::new(Stored { file: file.clone().through(download), picker: self.clone(), left }) as Box<dyn Part>)
+        };
+        Box::new(spans(points, each).map(part))
     }
 }
 
@@ -168,5 +175,9 @@ impl Part for Stored {
     fn read(&mut self, out: &mut Batch<'_>) -> Result<Filled> {
         let Self { file, picker, left } = self;
         picker.read(left, out, |first, records| file.fill(file.at + first * picker.stride as u64, records))
+    }
+
+    fn download(&self) -> Option<Download> {
+        self.file.download.clone()
     }
 }
