@@ -10,6 +10,9 @@ from . import _layout, _specs
 from ._specs import Spec
 from .options import GroundFilterOptions, GroundJobOptions, RasterOptions
 
+#: Besides the coordinates, the filter reads those of these columns that the points have.
+COLUMNS = "classification noise withheld return_number number_of_returns"
+
 
 def split(options: Mapping[str, Any]) -> tuple[Spec, Spec]:
     """The job, and the filter with the layout of rasters."""

@@ -90,6 +90,7 @@ def thin(
     keep: str = "nearest",
     output: Path | Sequence[Path] = (),
     scale: float | Sequence[float] | None = None,
+    keep_text: bool = False,
     progress: Watcher = None,
     timeline: Path | None = None,
     resident: bool | None = None,
@@ -105,6 +106,7 @@ def thin(
             stands for a file for each input.
         scale: The step that x, y and z are rounded to in LAS output, or one for each. The default is that of LAS
             inputs; else 0.001, or 1e-7 for degrees.
+        keep_text: Whether columns of text are written too. Every output must then be .csv or .parquet.
         progress: As for `grid`.
         timeline: As for `grid`.
         resident: Whether the indexes are a `DeviceArray`. The default is that they are if any column is on the GPU,
@@ -122,6 +124,7 @@ def thin(
             keep=keep,
             output=output,
             scale=scale,
+            keep_text=keep_text,
             progress=progress,
             timeline=timeline,
             resident=resident,
@@ -134,6 +137,7 @@ def points(
     *,
     output: Path | Sequence[Path],
     scale: float | Sequence[float] | None = None,
+    keep_text: bool = False,
     dry_run: bool = False,
     progress: Watcher = None,
     timeline: Path | None = None,
@@ -146,6 +150,7 @@ def points(
         output: Where to write, as .las, .laz, .ply, .csv, .parquet or .npy. A path with `{name}` in it stands for a
             file for each input. With an empty list, the points are only counted.
         scale: As for `thin`.
+        keep_text: As for `thin`.
         dry_run: Whether to write nothing, and return the `Plan`.
         progress: As for `grid`.
         timeline: As for `grid`.
@@ -163,7 +168,14 @@ def points(
     job, machine = _specs.split(options, PointsOptions)
     with Session(**machine) as session:
         return session.points(
-            points, output=output, scale=scale, dry_run=dry_run, progress=progress, timeline=timeline, **job
+            points,
+            output=output,
+            scale=scale,
+            keep_text=keep_text,
+            dry_run=dry_run,
+            progress=progress,
+            timeline=timeline,
+            **job,
         )
 
 

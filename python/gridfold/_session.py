@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _checks as check
-from . import _device_array, _ground, _inputs, _maps, _native, _prepared, _results, _segments, _specs, _wording
+from . import _device_array, _ground, _inputs, _maps, _native, _prepared, _results, _segments, _specs, _text, _wording
 from ._checks import Path
 from ._grid import Grid
 from ._inputs import Input, Points
@@ -110,6 +110,7 @@ class Session:
         keep: str = "nearest",
         output: Path | Sequence[Path] = (),
         scale: float | Sequence[float] | None = None,
+        keep_text: bool = False,
         progress: Watcher = None,
         timeline: Path | None = None,
         resident: bool | None = None,
@@ -119,15 +120,17 @@ class Session:
         job, needs = self._jobs.get(dict(options), partial(_specs.job, kind=CellOptions), "thin")
         rule = check.text("keep", keep)
         thinning = _writing(output, scale, timeline) | {"keep": rule}
+        thinning["keep_text"] = bool(check.choice("keep_text", keep_text))
         outputs = thinning["outputs"]
         needs_host = bool(outputs) or rule.strip().lower() == "centroid"
         if check.choice("resident", resident) and needs_host:
             raise UsageError("`output` and centroids are made on the host\n  help: leave `resident` out")
         with self._turn() as native, watching(progress) as watch:
-            opened = _inputs.opened(points, replace(needs, text=None if outputs else f"{needs.text} {rule}"))
+            notes: list[str] = []
+            needs = replace(needs, text=None if outputs else f"{needs.text} {rule}")
+            opened = _text.opened(points, needs, notes) if keep_text and outputs else _inputs.opened(points, needs)
             if not needs_host and _stays_on_gpu(opened, resident):
                 return _device_array.result(native.thin_to_device(job, rule, opened, watch, thinning["timeline"]))
-            notes: list[str] = []
             if outputs and isinstance(opened, Table):
                 opened = _numeric(opened, notes)
             indexes, centroids, report, more = native.thin(job, thinning, opened, watch)
@@ -143,6 +146,7 @@ class Session:
         *,
         output: Path | Sequence[Path],
         scale: float | Sequence[float] | None = None,
+        keep_text: bool = False,
         dry_run: bool = False,
         progress: Watcher = None,
         timeline: Path | None = None,
@@ -151,9 +155,10 @@ class Session:
         """As `gridfold.points`."""
         job, needs = self._jobs.get(dict(options), _specs.selection, "points")
         writing = _writing(output, scale, timeline) | {"dry_run": bool(dry_run)}
+        writing["keep_text"] = bool(check.choice("keep_text", keep_text))
         notes: list[str] = []
         with self._turn() as native, watching(progress) as watch:
-            opened = _inputs.opened(points, needs)
+            opened = _text.opened(points, needs, notes) if keep_text else _inputs.opened(points, needs)
             if isinstance(opened, Table):
                 opened = _numeric(opened, notes)
             elif not isinstance(opened, _native.Files):
@@ -182,7 +187,10 @@ class Session:
         work |= _writing(output, scale, timeline) | {"dry_run": bool(dry_run)}
         notes: list[str] = []
         with self._turn() as native, watching(progress) as watch:
-            opened = _inputs.opened(points, replace(needs, text=None))
+            # With no output, only the columns that the job or the filter reads are loaded.
+            read = _prepared.needs(spec, [], [*spec["filters"], _ground.COLUMNS])
+            text = None if work["outputs"] else read.text
+            opened = _inputs.opened(points, replace(needs, text=text))
             if isinstance(opened, Table):
                 opened = _numeric(opened, notes)
             classes, account, more = native.ground(job, work, opened, watch)

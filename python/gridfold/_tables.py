@@ -54,12 +54,8 @@ def table(points: Any, needs: Needs) -> Table | None:
         return _strict(points.items(), needs)
     if isinstance(points, Table):
         return replace(points, crs=needs.crs or points.crs)
-    if is_a(points, "pandas", "DataFrame"):
-        return _lenient(points.items(), needs)
-    if is_a(points, "polars", "DataFrame"):
-        return _lenient(((series.name, series) for series in points.get_columns()), needs)
-    if is_a(points, "pyarrow", "Table", "RecordBatch"):
-        return _lenient(zip(points.schema.names, points.columns, strict=True), needs)
+    if (named := named_columns(points)) is not None:
+        return lenient(named, needs)
     if is_a(points, "xarray", "Dataset"):
         columns, shape = _datasets.columns(points, needs)
         return _arranged(columns, shape, replace(needs, crs=needs.crs or _datasets.crs(points)))
@@ -69,6 +65,19 @@ def table(points: Any, needs: Needs) -> Table | None:
         return _of_sequence(points, needs)
     is_stream = hasattr(points, "__arrow_c_stream__")
     return _of_array(points, needs) if _is_array(points) and not is_stream else None
+
+
+def named_columns(points: Any) -> list[tuple[object, Any]] | None:
+    """The columns of a data frame or a structured array, as it has them. `None` for anything else."""
+    if is_a(points, "pandas", "DataFrame"):
+        return list(points.items())
+    if is_a(points, "polars", "DataFrame"):
+        return [(series.name, series) for series in points.get_columns()]
+    if is_a(points, "pyarrow", "Table", "RecordBatch"):
+        return list(zip(points.schema.names, points.columns, strict=True))
+    if is_a(points, "numpy", "ndarray") and points.dtype.names and points.ndim == 1:
+        return [(name, points[name]) for name in points.dtype.names]
+    return None
 
 
 def of_rows(whole: Table) -> Table:
@@ -93,7 +102,7 @@ def _is_array(value: object) -> bool:
     return hasattr(value, "__array__") or hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
 
 
-def _lenient(given: Iterable[tuple[object, Any]], needs: Needs) -> Table:
+def lenient(given: Iterable[tuple[object, Any]], needs: Needs) -> Table:
     """Tables often have labels and dates, which do no harm until a job reads them. Each row is a point."""
     columns = [(str(name), column(str(name), values)) for name, values in given]
     _expect_some(columns)
@@ -193,7 +202,7 @@ def _of_sequence(points: Sequence[Any], needs: Needs) -> Table | None:
 def _of_array(points: Any, needs: Needs) -> Table:
     array = as_array("the points", points)
     if not isinstance(array, GpuArray) and array.dtype.names and array.ndim == 1:
-        return _lenient(((name, array[name]) for name in array.dtype.names), needs)
+        return lenient(((name, array[name]) for name in array.dtype.names), needs)
     if len(array.shape) != 2 or array.shape[1] not in (2, 3):
         raise UsageError(
             f"the array has the shape {array.shape}, not N×3"

@@ -26,6 +26,7 @@ PHRASES = {
     "`gridfold info`": "`Files.range`",
     "`gridfold merge`": "`gridfold.merge`",
     "--dry-run": "`gridfold.plan`",
+    "--keep-text": "`keep_text`",
     "--read-all": "`Files(read_all=True)`",
     "--report": "`report['skipped']`",
     "--skip-bad": "`Files(skip_bad=True)`",

@@ -62,6 +62,7 @@ impl Settings {
 #[pyo3(from_item_all)]
 struct ThinSpec {
     keep: String,
+    keep_text: bool,
     outputs: Vec<PathBuf>,
     scales: Option<[f64; 3]>,
     timeline: Option<PathBuf>,
@@ -70,6 +71,7 @@ struct ThinSpec {
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 struct PointsSpec {
+    keep_text: bool,
     outputs: Vec<PathBuf>,
     scales: Option<[f64; 3]>,
     timeline: Option<PathBuf>,
@@ -204,7 +206,7 @@ impl Session {
         let (thinned, notes) = self.fold(py, kind, input, progress, move |session, points, control| {
             let timeline = TimelineFile::new(spec.timeline);
             let job = timeline.attach(control.apply(job), gridfold::Job::timeline);
-            let outputs = control.outputs(&spec.outputs, spec.scales)?;
+            let outputs = control.outputs(&spec.outputs, spec.scales)?.keep_text(spec.keep_text);
             let outputs = timeline.add_to(outputs, inputs.as_deref())?;
             if spec.outputs.is_empty() {
                 let thinned = session.thin(&job, &keep, points)?;
@@ -261,7 +263,7 @@ impl Session {
         self.fold(py, None, input, progress, move |session, points, control| {
             let timeline = TimelineFile::new(spec.timeline);
             let job = timeline.attach(control.apply(job), gridfold::Job::timeline);
-            let outputs = control.outputs(&spec.outputs, spec.scales)?;
+            let outputs = control.outputs(&spec.outputs, spec.scales)?.keep_text(spec.keep_text);
             let outputs = timeline.add_to(outputs, inputs.as_deref())?;
             if spec.dry_run {
                 return Ok((reports::plan(&session.plan_points(&job, points, &outputs)?), Vec::new()));

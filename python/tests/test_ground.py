@@ -1,11 +1,13 @@
 """`ground` on a made-up hillside, whose points laspy writes and reads."""
 
+import dask.array
 import gridfold
 import laspy
 import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+import xarray
 from support import examples, python
 
 
@@ -69,3 +71,14 @@ def test_mistakes_are_named_in_pythons_words(tmp_path):
 def test_the_example_in_the_manual(tmp_path):
     python("\n".join(examples("docs/ground.md")), folder=tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {"classified.laz", "dtm.tif"}
+
+
+def test_with_no_output_only_the_columns_that_it_reads_are_loaded():
+    def fail():
+        raise AssertionError("it was loaded")
+
+    points, is_ground = hillside()
+    unread = dask.array.from_delayed(dask.delayed(fail)(), (3000,), "f8")
+    columns = {**points, "Classification": np.full(3000, 6), "amplitude": unread}
+    dataset = xarray.Dataset({name: ("point", values) for name, values in columns.items()})
+    np.testing.assert_array_equal(gridfold.ground(dataset, window=8), np.where(is_ground, 2, 6))

@@ -32,6 +32,9 @@ pub struct Options {
     /// Round x, y and z to this step in LAS output, or each to its own [default: that of LAS inputs; else 0.001, or 1e-7 for degrees]
     #[arg(long, value_name = "STEP[,SY,SZ]", value_parser = scales)]
     scale: Option<[f64; 3]>,
+    /// Carry columns of text, from CSV and Parquet to .csv and .parquet
+    #[arg(long)]
+    keep_text: bool,
     #[command(flatten)]
     common: Common<Selection>,
 }
@@ -63,7 +66,7 @@ pub fn run(options: &Options) -> Result<()> {
     let common = &options.common;
     let (job, outputs, bar) = common.prepare(&options.output, false)?;
     let job = options.set.iter().try_fold(job, |job, (name, expression)| job.set(name, expression))?;
-    let outputs = options.scale.into_iter().fold(outputs, Outputs::scales);
+    let outputs = options.scale.into_iter().fold(outputs, Outputs::scales).keep_text(options.keep_text);
     let (job, points, mut session) = common.open(job, &outputs)?;
     if common.dry_run {
         return session.plan_points(&job, &points, &outputs).inspect(|_| drop(bar)).and_then(terminal::print);

@@ -37,6 +37,9 @@ pub struct Options {
     /// Round x, y and z to this step in LAS output, or each to its own [default: that of LAS inputs; else 0.001, or 1e-7 for degrees]
     #[arg(long, value_name = "STEP[,SY,SZ]", value_parser = scales)]
     scale: Option<[f64; 3]>,
+    /// Carry columns of text, from CSV and Parquet to .csv and .parquet
+    #[arg(long)]
+    keep_text: bool,
     /// It is taken only so that the refusal can say why.
     #[arg(long, hide = true)]
     checkpoint: Option<PathBuf>,
@@ -49,7 +52,7 @@ pub fn run(options: &Options) -> Result<()> {
     let common = &options.common;
     let (job, outputs, bar) = common.prepare(&options.output, false)?;
     let job = options.checkpoint.iter().fold(job, |job, path| job.checkpoint(path));
-    let outputs = options.scale.into_iter().fold(outputs, Outputs::scales);
+    let outputs = options.scale.into_iter().fold(outputs, Outputs::scales).keep_text(options.keep_text);
     let (job, points, mut session) = common.open(job, &outputs)?;
     outputs.accept_points(&points)?;
     if common.dry_run {

@@ -179,7 +179,7 @@ impl<T: Send> Worker for Emitter<'_, T> {
     }
 
     fn visit(&mut self, segment: &HostSegment<'_>) -> Result<()> {
-        if self.picker.len() >= self.emit.plan.batch_points {
+        if self.picker.is_full(self.emit.plan) {
             self.send_batch(false)?;
         }
         self.picker.pick(segment)

@@ -139,7 +139,7 @@ impl PickPlan<'_> {
         let indexes = indexes[numbers.clone()].to_vec();
         if let Shape::Records { inputs, .. } = self.shape {
             let input = inputs.partition_point(|&(end, _)| end <= indexes[0]);
-            return Picked { input, columns: vec![bytes], values: Vec::new(), indexes };
+            return Picked { input, columns: vec![bytes], indexes, ..Picked::default() };
         }
         let mut rest = &bytes[..];
         let values_of = |(column, decode): (&Column, Decode)| {

@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use super::points::{Fate, Selection};
 use crate::backend::binning::{BlockEvaluator, Deriver, HostSegment};
+use crate::plan::WritingPlan;
 use crate::program::expr::Term;
 use crate::program::kernel::PassCounters;
 use crate::source::formats::{InputFile, RecordColumns, RecordField};
+use crate::source::points::text::Text;
 use crate::source::points::{Column, Layout};
 use crate::util::error::Result;
 use crate::util::host::HostBuffer;
@@ -45,6 +47,8 @@ pub(crate) struct Picked {
     /// The new values of each column that is set.
     pub values: Vec<Vec<f64>>,
     pub indexes: Vec<u64>,
+    /// The values of any columns of [text](crate::source::points::text).
+    pub text: Vec<u8>,
 }
 
 impl Choice<'_> {
@@ -153,9 +157,10 @@ impl<'a> Picker<'a> {
         Ok(())
     }
 
-    /// How many points are waiting.
-    pub(super) fn len(&self) -> usize {
-        self.picked.indexes.len()
+    /// Whether the points that are waiting, or their text, fill a batch.
+    pub(super) fn is_full(&self, plan: WritingPlan) -> bool {
+        let Picked { indexes, text, .. } = &self.picked;
+        indexes.len() >= plan.batch_points || text.len() >= plan.batch_points * WritingPlan::TEXT_A_POINT
     }
 
     pub(super) fn take(&mut self) -> Picked {
@@ -165,7 +170,7 @@ impl<'a> Picker<'a> {
 
     /// Adds the segment's chosen points to those that are waiting.
     pub(super) fn pick(&mut self, segment: &HostSegment<'_>) -> Result<()> {
-        let earlier = self.len();
+        let earlier = self.picked.indexes.len();
         match &mut self.chooser {
             Chooser::Indexes(indexes) => {
                 self.picked
@@ -176,7 +181,7 @@ impl<'a> Picker<'a> {
                 evaluation.choose(segment, self.record_columns.as_ref(), &mut self.picked)?
             }
         }
-        let Picked { columns, indexes, .. } = &mut self.picked;
+        let Picked { columns, indexes, text, .. } = &mut self.picked;
         let chosen = &indexes[earlier..];
         match self.shape {
             Shape::Records { .. } => {
@@ -194,6 +199,9 @@ impl<'a> Picker<'a> {
                         picked.resize(start + chosen.len() * size_of::<f64>(), 0);
                         segment.decodes[at].widen_in_place(column.dtype(), &mut picked[start..]);
                     }
+                    if column.is_text {
+                        copy_text(segment.text, &mut picked[start..], text);
+                    }
                 }
             }
         }
@@ -210,6 +218,15 @@ fn copy_rows(segment: &HostSegment<'_>, column: usize, size: usize, indexes: &[u
     for run in indexes.chunk_by(|&index, &next| index + 1 == next) {
         let row = (run[0] - segment.first_index) as usize;
         out.extend_from_slice(&stored[row * size..][..run.len() * size]);
+    }
+}
+
+/// Copies the values at some places in one buffer of text to another, and changes the places to match.
+fn copy_text(from: &[u8], places: &mut [u8], to: &mut Vec<u8>) {
+    for place in places.as_chunks_mut().0 {
+        if let Some(value) = Text::at(from, f64::from_ne_bytes(*place)) {
+            *place = value.push(to).to_ne_bytes();
+        }
     }
 }
 

@@ -95,6 +95,8 @@ fn find_kept<const WORDS: usize>(run: &GridRun<'_>, planned: &Planned, averaged:
         Thinned::new(columns, averaged.to_vec(), report, threads.min(affordable), run.job.monitor.clone());
     thinned.area = run.scan.area.clone();
     thinned.needs = run.devices.remote_needs(run.job);
+    thinned.memory_limit = limit;
+    thinned.read_places = run.program.stored_places();
     Ok(thinned)
 }
 

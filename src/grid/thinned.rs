@@ -19,11 +19,15 @@ pub struct Thinned {
     averaged: Vec<&'static str>,
     report: Report,
     pub(crate) threads: usize,
+    /// The limit on the host's memory, if there is one.
+    pub(crate) memory_limit: Option<u64>,
     /// The job's monitor, which also follows the read that writes the points.
     pub(crate) monitor: Monitor,
     /// Where the points were looked for, and what that asked of remote inputs. Writing need download no more.
     pub(crate) area: Option<Area>,
     pub(crate) needs: RemoteNeeds,
+    /// The places in the schema of the columns that the job read.
+    pub(crate) read_places: Vec<usize>,
 }
 
 impl Thinned {
@@ -36,7 +40,17 @@ impl Thinned {
     ) -> Self {
         let report = Report { kept: Some(columns[0].cast::<u64>().len() as u64), ..report };
         let needs = RemoteNeeds::everywhere(&monitor.cancel);
-        Self { columns: columns.into(), averaged, report, threads, monitor, area: None, needs }
+        Self {
+            columns: columns.into(),
+            averaged,
+            report,
+            threads,
+            memory_limit: None,
+            monitor,
+            area: None,
+            needs,
+            read_places: Vec::new(),
+        }
     }
 
     pub(crate) fn with_report(self, report: Report) -> Self {

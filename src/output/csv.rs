@@ -48,6 +48,20 @@ pub(super) fn push_number(text: &mut Vec<u8>, number: f64) {
     text.push(b',');
 }
 
+/// Appends a value of text, and a comma. A null is an empty field, so text of no length has quotes.
+pub(super) fn push_text(text: &mut Vec<u8>, value: Option<&[u8]>) {
+    if let Some(value) = value {
+        let field = text_field(&String::from_utf8_lossy(value));
+        // Readers drop the spaces around a field that has no quotes.
+        let is_fragile = field.is_empty() || field.trim_ascii() != field;
+        let quote = if is_fragile { "\"" } else { "" };
+        for piece in [quote, &field, quote] {
+            text.extend_from_slice(piece.as_bytes());
+        }
+    }
+    text.push(b',');
+}
+
 /// A name as a field, quoted if it must be. A name that a spreadsheet would run as a formula gets an apostrophe.
 pub(super) fn text_field(name: &str) -> String {
     let name = if name.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{name}") } else { name.into() };

@@ -34,6 +34,7 @@ impl Outputs {
         taken.patterns = std::mem::take(&mut self.patterns);
         taken.spared = self.spared_files().into();
         taken.scales = self.scales;
+        taken.keeps_text = self.keeps_text;
         Ok(taken)
     }
 

@@ -95,6 +95,7 @@ pub struct Outputs {
     layout: Layout,
     split: Split,
     scales: Option<[f64; 3]>,
+    keeps_text: bool,
     cancel: Cancel,
     /// The folders of the patterns, as far as they have no `{name}`.
     _folders: MadeFolders,
@@ -133,6 +134,7 @@ impl Outputs {
             layout: Layout::default(),
             split,
             scales: None,
+            keeps_text: false,
             cancel: Cancel::new(),
             _folders: folders,
         };

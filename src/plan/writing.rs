@@ -2,7 +2,7 @@
 
 use super::{Allocation, DOWNLOADS, DeviceBudget, PassPlan, Place, cost, first_fitting};
 use crate::program::kernel::Program;
-use crate::source::points::SourceStats;
+use crate::source::points::{SourceStats, text};
 use crate::util::human;
 
 /// The most points that go to a writer in one batch, from the quickest to the smallest.
@@ -18,6 +18,17 @@ pub(crate) struct WriterNeeds {
     pub thread_bytes: usize,
 }
 
+impl WriterNeeds {
+    /// The same, for points that also have text. A row group then holds as much text as numbers.
+    pub(crate) fn with_text(self) -> Self {
+        Self {
+            picked_bytes: self.picked_bytes + WritingPlan::TEXT_A_POINT,
+            encoded_bytes: self.encoded_bytes + WritingPlan::TEXT_A_POINT,
+            thread_bytes: 2 * self.thread_bytes + 2 * text::SEGMENT_BYTES,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct WritingPlan {
     /// How many threads read. As many compress, and as many files can be open.
@@ -30,9 +41,18 @@ impl WritingPlan {
     pub(crate) const PARTS_A_THREAD: usize = 2;
     /// For each thread, how many batches may wait for the threads that write files.
     pub(crate) const WAITING_A_THREAD: usize = 2;
+    /// A batch ends early if its text has more bytes than this for each point that it has room for.
+    pub(crate) const TEXT_A_POINT: usize = 32;
 
     pub(crate) fn new(threads: usize) -> Self {
         Self { threads, batch_points: BATCH_POINTS[0] }
+    }
+
+    /// For thinned points that have text: smaller batches, and fewer threads if the host's memory is limited.
+    pub(crate) fn with_text_within(self, limit: Option<u64>) -> Self {
+        const BYTES_A_THREAD: u64 = 64 << 20;
+        let affordable = limit.map_or(self.threads, |limit| (limit / BYTES_A_THREAD).max(1) as usize);
+        Self { threads: self.threads.min(affordable), batch_points: BATCH_POINTS[1] }
     }
 
     /// The most points that a thread reads at once.
@@ -84,6 +104,7 @@ impl WritingPlan {
             ("points being picked", self.threads, batch_points * picked_bytes),
             ("points on their way to a file, at most", encoded_batches, batch_points * needs.encoded_bytes),
             ("compressors (an estimate)", self.threads, needs.thread_bytes),
+            ("the polygons' index", 1, program.polygon_bytes()),
         ];
         let rasters = program.rasters.iter().map(|raster| (raster.role, 1, raster.values.counted_bytes()));
         let rows = rows.into_iter().chain(rasters);

@@ -22,9 +22,12 @@ pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item 
     error.because(format!("the {plural} are {}", known.join(", "))).help(format!("did you mean {guess}?"))
 }
 
-/// Like [`unknown`], for a column. The nearest name is always suggested, since files name their columns in every way.
+/// Like [`unknown`], for a column. The nearest name is suggested however far off, since files name their columns in every way.
 pub(crate) fn unknown_column(name: &str, known: &[&str]) -> Error {
     let mut error = unknown("column", name, known.iter().copied());
+    if plain(name) == "height" && nearest(name, known).is_none() {
+        return error.help("--ground FILE would add it");
+    }
     let least_unlike = || known.iter().copied().min_by_key(|other| slips(name, other));
     if let Some(guess) = nearest(name, known).or_else(least_unlike) {
         error = error.help(format!("did you mean `{guess}`?"));

@@ -4,14 +4,32 @@ use std::borrow::Cow;
 use std::io::Read;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::Encoding;
 
 /// The one place where a file's bytes become text. The encoding is detected, and a byte order mark is dropped.
 pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    detect(bytes).decode(bytes).0
+}
+
+fn detect(bytes: &[u8]) -> &'static Encoding {
     // A few letters could be in many encodings. Naming a country of western Europe settles such doubts for Latin-1.
     const COUNTRY: &[u8] = b"de";
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(bytes, true);
-    detector.guess(Some(COUNTRY), Utf8Detection::Allow).decode(bytes).0
+    detector.guess(Some(COUNTRY), Utf8Detection::Allow)
+}
+
+/// The encoding that the start of a file shows, unless that is UTF-8. The start may end within a letter.
+pub(crate) fn older_encoding(start: &[u8]) -> Option<&'static Encoding> {
+    std::str::from_utf8(start).err()?.error_len()?;
+    Some(detect(start))
+}
+
+/// Like [`decode`], for one of a file's many values. `encoding` is what [`older_encoding`] said of the file.
+pub(crate) fn as_utf8<'a>(value: &'a [u8], encoding: Option<&'static Encoding>) -> Cow<'a, str> {
+    // Files that were joined end to end may have both.
+    std::str::from_utf8(value)
+        .map_or_else(|_| encoding.unwrap_or_else(|| detect(value)).decode_without_bom_handling(value).0, Cow::Borrowed)
 }
 
 /// Prepares a stream that is cut into lines before it is [decoded](decode). UTF-16 with a byte order mark comes out as

@@ -25,6 +25,7 @@ mod gpu_laz;
 mod gpu_writing;
 mod ground_command;
 mod ground_filter;
+mod kept_text;
 mod kernel_headers;
 mod kernel_vectors;
 mod kernels;

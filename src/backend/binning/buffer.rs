@@ -15,6 +15,8 @@ pub(crate) struct HostSegment<'a> {
     /// those of `columns` that are only elements of such a vector are empty.
     pub in_place: &'a [Strided<'a>],
     pub decodes: &'a [Decode],
+    /// The values of any columns of [text](crate::source::points::text).
+    pub text: &'a [u8],
     pub points: usize,
     pub first_index: u64,
 }
@@ -70,14 +72,14 @@ impl ReadBuffer {
             return read;
         }
         let Self { layout, bytes, scratch, .. } = self;
-        let mut visit = |columns: &[&[u8]], points| match points {
+        let mut visit = |columns: &[&[u8]], text: &[u8], points| match points {
             0 => Ok(()),
-            _ => visit(&HostSegment { columns, in_place: &[], decodes: &decodes, points, first_index }),
+            _ => visit(&HostSegment { columns, in_place: &[], decodes: &decodes, text, points, first_index }),
         };
         let mut points = 0;
         let mut borrow = |columns: &[&[u8]]| {
             points = columns[0].len() / layout.dtypes[0].size();
-            visit(columns, points)
+            visit(columns, &[], points)
         };
         if may_borrow && let Some(visited) = part.lend(&mut borrow) {
             return visited.map(|()| Filled { points, more: false });
@@ -87,7 +89,7 @@ impl ReadBuffer {
             0 => vec![&bytes[..]],
             count => (0..count).map(|column| &bytes[layout.span(column, 0..filled.points)]).collect(),
         };
-        visit(&columns, filled.points).map(|()| filled)
+        visit(&columns, scratch, filled.points).map(|()| filled)
     }
 
     /// Visits all the points of some columns, and copies only the columns that are needed by themselves.
@@ -112,6 +114,7 @@ impl ReadBuffer {
                 columns,
                 in_place: &in_place,
                 decodes,
+                text: &[],
                 points,
                 first_index: first_index + start as u64,
             })?;

@@ -5,15 +5,23 @@ use std::io::Write;
 
 use parquet::basic::{LogicalType, Repetition, Type as Physical};
 use parquet::column::writer::{ColumnCloseResult, ColumnWriter, get_column_writer};
+use parquet::data_type::ByteArray;
 use parquet::errors::Result;
 use parquet::file::properties::WriterPropertiesPtr;
 use parquet::file::writer::{SerializedPageWriter, SerializedRowGroupWriter, TrackedWrite};
 use parquet::schema::types::{ColumnDescPtr, Type};
 
-use crate::source::points::Dtype;
+use crate::source::points::{Column, Dtype};
 
-/// The column's entry in the schema. Only floats can be null.
-pub(super) fn field(name: &str, dtype: Dtype) -> Result<Type> {
+/// The column's entry in the schema. Only floats and text can be null.
+pub(super) fn field(column: &Column) -> Result<Type> {
+    let name = column.name();
+    let dtype = column.dtype();
+    if column.is_text {
+        let text =
+            Type::primitive_type_builder(name, Physical::BYTE_ARRAY).with_logical_type(Some(LogicalType::String));
+        return text.with_repetition(Repetition::OPTIONAL).build();
+    }
     let signed = matches!(dtype, Dtype::I8 | Dtype::I16 | Dtype::I32 | Dtype::I64);
     let integer = (!dtype.is_float()).then(|| LogicalType::integer(8 * dtype.size() as i8, signed));
     let repetition = if dtype.is_float() { Repetition::OPTIONAL } else { Repetition::REQUIRED };
@@ -43,9 +51,7 @@ impl EncodedColumn {
         column: ColumnDescPtr,
         properties: WriterPropertiesPtr,
     ) -> Result<Self> {
-        let mut pages = TrackedWrite::new(Vec::new());
-        let mut writer = get_column_writer(column, properties, Box::new(SerializedPageWriter::new(&mut pages)));
-        match &mut writer {
+        Self::written_by(column, properties, |writer| match writer {
             ColumnWriter::FloatColumnWriter(writer) => {
                 let (present, levels) = split_nulls(bytemuck::cast_slice(values), f32::is_nan);
                 writer.write_batch(&present, Some(&levels), None)
@@ -58,7 +64,33 @@ impl EncodedColumn {
             ColumnWriter::Int64ColumnWriter(writer) => writer.write_batch(bytemuck::cast_slice(values), None, None),
             ColumnWriter::Int32ColumnWriter(writer) => writer.write_batch(&widen(values, dtype), None, None),
             _ => unreachable!("`field` gives no other type"),
-        }?;
+        })
+    }
+
+    /// `None` is a null.
+    pub(super) fn of_text(
+        values: &[Option<&[u8]>],
+        column: ColumnDescPtr,
+        properties: WriterPropertiesPtr,
+    ) -> Result<Self> {
+        let levels = Vec::from_iter(values.iter().map(|value| i16::from(value.is_some())));
+        let mut joined = bytes::Bytes::from(Vec::from_iter(values.iter().flatten().copied()).concat());
+        let present =
+            Vec::from_iter(values.iter().flatten().map(|value| ByteArray::from(joined.split_to(value.len()))));
+        Self::written_by(column, properties, |writer| match writer {
+            ColumnWriter::ByteArrayColumnWriter(writer) => writer.write_batch(&present, Some(&levels), None),
+            _ => unreachable!("`field` gives text no other type"),
+        })
+    }
+
+    fn written_by(
+        column: ColumnDescPtr,
+        properties: WriterPropertiesPtr,
+        write: impl FnOnce(&mut ColumnWriter<'_>) -> Result<usize>,
+    ) -> Result<Self> {
+        let mut pages = TrackedWrite::new(Vec::new());
+        let mut writer = get_column_writer(column, properties, Box::new(SerializedPageWriter::new(&mut pages)));
+        write(&mut writer)?;
         let summary = writer.close()?;
         Ok(Self { pages: pages.into_inner()?.into(), summary })
     }

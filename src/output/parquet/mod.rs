@@ -10,13 +10,13 @@ pub(super) use table::{Rows, Table};
 
 use super::{OutputFile, in_order};
 use crate::grid::Grid;
-use crate::source::points::Dtype;
+use crate::source::points::{Column, Dtype};
 
 pub(super) fn write(grid: &Grid, _: Option<Dtype>, sink: &mut OutputFile) -> io::Result<()> {
     let state = &grid.state;
     let axes = grid.geometry().axes();
     let columns: Vec<_> =
-        axes.iter().map(|axis| axis.name()).chain(grid.names()).map(|name| (name, Dtype::F64)).collect();
+        axes.iter().map(|axis| axis.name()).chain(grid.names()).map(|name| Column::new(name, Dtype::F64)).collect();
     let cancel = sink.get_ref().cancel.clone();
     let crs = if grid.is_map() { grid.crs() } else { None };
     let centres: Vec<_> = axes.iter().map(|axis| axis.centres()).collect();

@@ -1,8 +1,8 @@
 //! Writes a table as Parquet, a batch of rows at a time.
 //!
 //! Batches wait until they fill a row group for each of rayon's threads. The threads then encode those groups, while
-//! one of them writes the groups before. Groups are cut by their count of rows, so the file's bytes depend neither on
-//! the batches nor on the threads.
+//! one of them writes the groups before. Groups are cut by their count of rows and their bytes of text, so the
+//! file's bytes depend neither on the batches nor on the threads.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
@@ -19,7 +19,7 @@ use rayon::prelude::*;
 
 use super::column::{EncodedColumn, field};
 use crate::source::crs::Crs;
-use crate::source::points::Dtype;
+use crate::source::points::Column;
 
 /// The bytes of a row group's values before they are encoded. A group is also what a reader gives to one thread.
 const GROUP_BYTES: usize = 4 << 20;
@@ -30,13 +30,23 @@ pub(in crate::output) trait Rows: Send + Sync {
 
     /// Fills `out` with one column's values in some of the rows. It is aligned for the column's type.
     fn copy(&self, column: usize, rows: Range<usize>, out: &mut [u8]);
+
+    /// One value of a column of text, in UTF-8. `None` is a null.
+    fn text(&self, _column: usize, _row: usize) -> Option<&[u8]> {
+        None
+    }
 }
 
 /// Named, typed columns. NaN is written as a null.
 pub(in crate::output) struct Table<W: Write + Send, R> {
     file: SerializedFileWriter<W>,
-    dtypes: Vec<Dtype>,
+    columns: Vec<Column>,
     group_rows: usize,
+    /// The rows of each whole group that is waiting.
+    groups: VecDeque<Range<usize>>,
+    /// The first row of the group after those, and its bytes of text so far.
+    open_start: usize,
+    open_text: usize,
     waiting: Waiting<R>,
     /// The columns of the groups that are encoded and not yet written, one group after another.
     encoded: Vec<EncodedColumn>,
@@ -44,7 +54,7 @@ pub(in crate::output) struct Table<W: Write + Send, R> {
 
 impl<W: Write + Send, R: Rows> Table<W, R> {
     /// The columns' names must differ. The CRS goes under the file's `crs` key, as WKT or an EPSG code.
-    pub(in crate::output) fn new(sink: W, columns: &[(&str, Dtype)], crs: Option<&Crs>) -> io::Result<Self> {
+    pub(in crate::output) fn new(sink: W, columns: &[Column], crs: Option<&Crs>) -> io::Result<Self> {
         let crs = crs.map(Crs::to_text);
         // Centres and counts repeat, so a dictionary is both smaller and quicker than compressing the values.
         // An index of pages would stay in memory until the footer, and groups this small gain little from one.
@@ -54,50 +64,96 @@ impl<W: Write + Send, R: Rows> Table<W, R> {
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true)
             .set_key_value_metadata(crs.map(|crs| vec![KeyValue::new("crs".into(), crs)]));
-        let fields = columns.iter().map(|&(name, dtype)| field(name, dtype).map(Arc::new));
+        // The least and greatest strings would stay in memory until the footer, with all that they were cut from.
+        let properties = columns.iter().filter(|column| column.is_text).fold(properties, |properties, column| {
+            properties.set_column_statistics_enabled(column.name().into(), EnabledStatistics::None)
+        });
+        let fields = columns.iter().map(|column| field(column).map(Arc::new));
         let fields = fields.collect::<Result<_>>().map_err(as_io)?;
         let schema = Type::group_type_builder("schema").with_fields(fields).build().map_err(as_io)?;
         let file = SerializedFileWriter::new(sink, schema.into(), properties.build().into()).map_err(as_io)?;
-        let dtypes: Vec<_> = columns.iter().map(|&(_, dtype)| dtype).collect();
-        let row_bytes: usize = dtypes.iter().map(|dtype| dtype.size()).sum();
-        let waiting = Waiting { batches: VecDeque::new(), rows: 0..0 };
-        Ok(Self { file, dtypes, group_rows: GROUP_BYTES.div_ceil(row_bytes), waiting, encoded: Vec::new() })
+        let row_bytes: usize = columns.iter().map(|column| column.dtype().size()).sum();
+        Ok(Self {
+            file,
+            columns: columns.into(),
+            group_rows: GROUP_BYTES.div_ceil(row_bytes),
+            groups: VecDeque::new(),
+            open_start: 0,
+            open_text: 0,
+            waiting: Waiting { batches: VecDeque::new(), rows: 0..0 },
+            encoded: Vec::new(),
+        })
     }
 
     pub(in crate::output) fn push(&mut self, batch: R) -> io::Result<()> {
+        self.cut_groups(&batch);
         self.waiting.push(batch);
-        let round = self.group_rows * rayon::current_num_threads();
-        while self.waiting.rows.len() >= round {
+        let round = rayon::current_num_threads();
+        while self.groups.len() >= round {
             self.encode(round).map_err(as_io)?;
         }
         Ok(())
     }
 
+    /// Ends each group that the next batch fills.
+    fn cut_groups(&mut self, batch: &R) {
+        let first = self.waiting.rows.end;
+        let texts = Vec::from_iter((0..self.columns.len()).filter(|&column| self.columns[column].is_text));
+        if texts.is_empty() {
+            while self.open_start + self.group_rows <= first + batch.count() {
+                self.end_group(self.open_start + self.group_rows);
+            }
+            return;
+        }
+        for row in 0..batch.count() {
+            self.open_text +=
+                texts.iter().filter_map(|&column| batch.text(column, row)).map(<[u8]>::len).sum::<usize>();
+            let end = first + row + 1;
+            if end - self.open_start == self.group_rows || self.open_text >= GROUP_BYTES {
+                self.end_group(end);
+            }
+        }
+    }
+
+    fn end_group(&mut self, end: usize) {
+        self.groups.push_back(self.open_start..end);
+        self.open_start = end;
+        self.open_text = 0;
+    }
+
     /// Writes the last rows and the footer, without which the file cannot be read.
     pub(in crate::output) fn finish(mut self) -> io::Result<()> {
-        self.encode(self.waiting.rows.len()).map_err(as_io)?;
+        if self.open_start < self.waiting.rows.end {
+            self.end_group(self.waiting.rows.end);
+        }
+        self.encode(self.groups.len()).map_err(as_io)?;
         write_groups(&mut self.file, self.encoded).map_err(as_io)?;
         self.file.close().map(drop).map_err(as_io)
     }
 
-    /// Encodes the first `count` waiting rows, and meanwhile writes the groups that were encoded before.
+    /// Encodes the first `count` waiting groups, and meanwhile writes the groups that were encoded before.
     fn encode(&mut self, count: usize) -> Result<()> {
-        let Self { file, dtypes, group_rows, waiting, encoded } = self;
+        let Self { file, columns, groups, waiting, encoded, .. } = self;
         let descriptors = file.schema_descr().columns().to_vec();
         let properties = file.properties().clone();
-        let end = waiting.rows.start + count;
+        let groups = Vec::from_iter(groups.drain(..count));
+        let end = groups.last().map_or(waiting.rows.start, |rows| rows.end);
         let encode_column = |task: usize| {
-            let column = task % dtypes.len();
-            let first = waiting.rows.start + task / dtypes.len() * *group_rows;
-            let rows = first..end.min(first + *group_rows);
-            let size = dtypes[column].size();
+            let column = task % columns.len();
+            let rows = groups[task / columns.len()].clone();
+            let descriptor = descriptors[column].clone();
+            if columns[column].is_text {
+                return EncodedColumn::of_text(&waiting.text(column, rows), descriptor, properties.clone());
+            }
+            let dtype = columns[column].dtype();
+            let size = dtype.size();
             let mut words = vec![0u64; (rows.len() * size).div_ceil(8)];
             let values = &mut bytemuck::cast_slice_mut(&mut words)[..rows.len() * size];
             waiting.copy(column, size, rows, values);
-            EncodedColumn::new(values, dtypes[column], descriptors[column].clone(), properties.clone())
+            EncodedColumn::new(values, dtype, descriptor, properties.clone())
         };
         // Columns differ in cost, so each is a task of its own.
-        let tasks = (0..count.div_ceil(*group_rows) * dtypes.len()).into_par_iter().with_max_len(1);
+        let tasks = (0..count * columns.len()).into_par_iter().with_max_len(1);
         let earlier = std::mem::take(encoded);
         let (written, next) =
             rayon::join(|| write_groups(file, earlier), || tasks.map(encode_column).collect::<Result<_>>());
@@ -134,15 +190,26 @@ impl<R: Rows> Waiting<R> {
         }
     }
 
-    /// Fills `out` with one column's values in these rows. Each value has `size` bytes.
-    fn copy(&self, column: usize, size: usize, wanted: Range<usize>, out: &mut [u8]) {
+    /// Each batch that has some of these rows, with those rows as it numbers them.
+    fn holding(&self, wanted: Range<usize>) -> impl Iterator<Item = (&R, Range<usize>)> {
         let first = self.batches.partition_point(|(rows, _)| rows.end <= wanted.start);
-        for (rows, batch) in self.batches.range(first..).take_while(|(rows, _)| rows.start < wanted.end) {
-            let start = rows.start.max(wanted.start);
-            let end = rows.end.min(wanted.end);
-            let out = &mut out[(start - wanted.start) * size..(end - wanted.start) * size];
-            batch.copy(column, start - rows.start..end - rows.start, out);
+        let batches = self.batches.range(first..).take_while(move |(rows, _)| rows.start < wanted.end);
+        batches.map(move |(rows, batch)| {
+            (batch, rows.start.max(wanted.start) - rows.start..rows.end.min(wanted.end) - rows.start)
+        })
+    }
+
+    /// Fills `out` with one column's values in these rows. Each value has `size` bytes.
+    fn copy(&self, column: usize, size: usize, wanted: Range<usize>, mut out: &mut [u8]) {
+        for (batch, rows) in self.holding(wanted) {
+            let (own, rest) = out.split_at_mut(rows.len() * size);
+            batch.copy(column, rows, own);
+            out = rest;
         }
+    }
+
+    fn text(&self, column: usize, wanted: Range<usize>) -> Vec<Option<&[u8]>> {
+        self.holding(wanted).flat_map(|(batch, rows)| rows.map(move |row| batch.text(column, row))).collect()
     }
 
     fn drop_before(&mut self, row: usize) {
@@ -165,7 +232,7 @@ mod tests {
     use parquet::file::reader::{FileReader, SerializedFileReader};
 
     use super::*;
-    use crate::source::points::{Decode, with_type};
+    use crate::source::points::{Decode, Dtype, with_type};
     use crate::util::host::with_threads;
     use crate::{Files, Job, Session};
 
@@ -187,7 +254,7 @@ mod tests {
         use Dtype::*;
         for dtype in [U8, I8, U16, I16, U32, I32, U64, I64, F32, F64] {
             let file = tempfile::NamedTempFile::new().unwrap();
-            let mut table = Table::new(file.as_file(), &[("x", U8), ("v", dtype)], None).unwrap();
+            let mut table = Table::new(file.as_file(), &[Column::new("x", U8), Column::new("v", dtype)], None).unwrap();
             let ends = with_type!(dtype, T => [T::MIN, T::MAX].map(|end| (end.to_le_bytes().to_vec(), Decode::PLAIN.value(end))));
             table.push(Made(2, |column, row: usize| if column == 0 { vec![0] } else { ends[row].0.clone() })).unwrap();
             table.finish().unwrap();
@@ -204,7 +271,9 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let mut bytes = Vec::new();
         with_threads(threads, || {
-            let mut table = Table::new(&mut bytes, &[("row", Dtype::U16), ("half", Dtype::F64)], None).unwrap();
+            let mut table =
+                Table::new(&mut bytes, &[Column::new("row", Dtype::U16), Column::new("half", Dtype::F64)], None)
+                    .unwrap();
             table.group_rows = 100;
             let mut first = 0;
             while first < 1050 {

@@ -76,6 +76,7 @@ impl<'a> Groups<'a> {
             .map(|target| &target.path)
             .chain(&outputs.patterns)
             .try_for_each(|path| expect_format(path))?;
+        expect_to_hold_text(outputs)?;
         if outputs.scales.iter().flatten().any(|&scale| !(scale > 0.0 && scale.is_normal())) {
             return Err(Error::usage("the scale must be a positive number"));
         }
@@ -85,7 +86,7 @@ impl<'a> Groups<'a> {
         let mut groups = Self {
             outputs: Vec::new(),
             inputs: all_inputs.iter().copied().filter(|input| input.number.is_some()).collect(),
-            table: Table::new(points),
+            table: Table::new(points)?,
             crs: points.cloud().stats().crs,
             steps: outputs.scales,
             folders,
@@ -164,11 +165,12 @@ impl<'a> Groups<'a> {
     /// The most that any group holds.
     pub(super) fn needs(&self) -> WriterNeeds {
         let needs = self.all().map(Group::needs);
-        needs.fold(WriterNeeds::default(), |most, needs| WriterNeeds {
+        let most = needs.fold(WriterNeeds::default(), |most, needs| WriterNeeds {
             picked_bytes: most.picked_bytes.max(needs.picked_bytes),
             encoded_bytes: most.encoded_bytes.max(needs.encoded_bytes),
             thread_bytes: most.thread_bytes.max(needs.thread_bytes),
-        })
+        });
+        if self.table.may_have_text { most.with_text() } else { most }
     }
 
     /// The records of the groups that a GPU could write, or else why it could not write the first group.
@@ -307,6 +309,22 @@ fn expect_format(path: &Path) -> Result<()> {
         true => Err(Error::usage(format!("cannot tell which format to write to {}", path.display()))
             .help(format!("end its name with one of .{}", EXTENSIONS.join(", .")))),
         false => Ok(()),
+    }
+}
+
+/// Fails if text is kept, and an output cannot hold it.
+pub(super) fn expect_to_hold_text(outputs: &Outputs) -> Result<()> {
+    if !outputs.keeps_text {
+        return Ok(());
+    }
+    let extension = |path: &Path| path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let targets = outputs.results().map(|target| (&target.path, target.extension()));
+    let mut all = targets.chain(outputs.patterns.iter().map(|pattern| (pattern, extension(pattern))));
+    match all.find(|(_, extension)| !["csv", "parquet"].contains(&extension.as_str())) {
+        Some((path, extension)) => Err(Error::usage(format!("cannot write {}", path.display()))
+            .because(format!("a .{extension} file cannot hold columns of text"))
+            .help("write .csv or .parquet, or leave out --keep-text")),
+        None => Ok(()),
     }
 }
 

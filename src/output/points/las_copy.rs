@@ -167,7 +167,7 @@ impl<'a> LasCopy<'a> {
     }
 
     /// The output's records for some of those of an input.
-    pub(super) fn converted(&self, Picked { input, mut columns, values, indexes }: Picked) -> Result<LasBatch> {
+    pub(super) fn converted(&self, Picked { input, mut columns, values, indexes, .. }: Picked) -> Result<LasBatch> {
         let input = self.inputs.partition_point(|own| own.file.number < Some(input));
         let stride = self.records.stride;
         let mut records = match &self.records.conversions[input] {

@@ -84,7 +84,7 @@ impl<'a> GpuCopies<'a> {
         let explain = |input: usize, Misfit { index, record, values }| {
             let file = self.routes[input].file;
             let values = values.into_iter().map(|value| vec![value]).collect();
-            let point = Picked { input, columns: vec![record], values, indexes: vec![index] };
+            let point = Picked { input, columns: vec![record], values, indexes: vec![index], text: Vec::new() };
             let misfit = || Error::new(ErrorKind::Output, format!("the point with index {index} is out of range"));
             let error = self.copies[file].converted(point).err().unwrap_or_else(misfit);
             error.under(format!("cannot write {}", files.targets[file].path.display()))

@@ -4,6 +4,7 @@
 
 mod files;
 mod group;
+mod kept_text;
 mod las;
 mod las_copy;
 mod las_fields;
@@ -22,9 +23,11 @@ mod table;
 mod tables;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(super) use group::EXTENSIONS;
 use group::Groups;
+use kept_text::KeptText;
 pub(super) use names::is_pattern;
 use reader::{Kept, PointReader};
 
@@ -54,15 +57,22 @@ impl Outputs {
         Self { scales: Some(scales), ..self }
     }
 
+    /// Whether points keep their columns of text, from delimited files and Parquet. Every output must then be CSV or
+    /// Parquet.
+    #[must_use]
+    pub fn keep_text(self, keep: bool) -> Self {
+        Self { keeps_text: keep, ..self }
+    }
+
     /// Fails unless each output is in a format of points, and these points can be written in it with nothing lost.
     /// It is for failing before the work; [`write_points`](Self::write_points) checks the same.
     pub fn accept_points(&self, points: &dyn Points) -> Result<()> {
         expect_second_read(points)?;
         // The job will say which of a list's tiles to open, and their columns are not known until then.
         if Files::of(points).is_some_and(Files::has_unopened_tiles) {
-            return self.accept(EXTENSIONS);
+            return self.accept(EXTENSIONS).and_then(|()| group::expect_to_hold_text(self));
         }
-        Groups::new(self, &Padded::new(points), &[]).map(drop)
+        Groups::new(self, &Padded::new(self, points, &[]), &[]).map(drop)
     }
 
     /// Writes the kept points, in their order and with every attribute, as `.las`, `.laz`, `.ply`, `.csv`, `.parquet`
@@ -84,9 +94,9 @@ impl Outputs {
         points: &dyn Points,
     ) -> Result<(Report, Vec<String>)> {
         expect_second_read(points)?;
-        let padded = Padded::new(points);
+        let padded = Padded::new(self, points, &thinned.read_places);
         let sets = centroid_columns(thinned, points);
-        let groups = Groups::new(self, &padded, &sets)?;
+        let mut groups = Groups::new(self, &padded, &sets)?;
         let monitor = Monitor { cancel: self.cancel.clone(), ..thinned.monitor.clone() };
         let mut scan = Scan::new(padded.cloud(), &monitor).after_passes(thinned.report().passes);
         // A local part with no kept point is passed over when its turn comes, but a remote one is downloaded before that.
@@ -99,7 +109,13 @@ impl Outputs {
         let writer = gpu
             .filter(|_| sets.is_empty())
             .and_then(|gpu| gpu.writer(&scan, &groups.records_for_gpu(&scan).ok()?, thinned.indexes().len() as u64));
-        let plan = WritingPlan::new(thinned.threads);
+        let mut plan = WritingPlan::new(thinned.threads);
+        if padded.settle_text(&scan, plan)? {
+            groups.replace(Groups::new(self, &padded, &sets)?);
+        }
+        if padded.text().is_some_and(|text| text.may_have_any()) {
+            plan = plan.with_text_within(thinned.memory_limit);
+        }
         let reader = PointReader { scan: &scan, kept, sets: &sets, plan, gpu: writer.as_ref() };
         let (drafts, mut notes) = groups.write(reader, &self.cancel, |_| ())?;
         let mut report = thinned.report().clone();
@@ -141,12 +157,35 @@ fn centroid_columns(thinned: &Thinned, points: &dyn Points) -> Vec<SetColumn> {
 struct Padded<'a> {
     points: &'a dyn Points,
     files: Option<(&'a Files, WithGaps<'a>)>,
+    /// `None` unless the points are files, and their text is kept.
+    text: Option<Mutex<KeptText>>,
 }
 
 impl<'a> Padded<'a> {
-    fn new(points: &'a dyn Points) -> Self {
-        let files = Files::of(points);
-        Self { points, files: files.map(|files| (files, WithGaps::new(files))) }
+    /// `job_places` are the columns that the job reads to choose its points.
+    fn new(outputs: &Outputs, points: &'a dyn Points, job_places: &[usize]) -> Self {
+        let Some(files) = Files::of(points) else {
+            return Self { points, files: None, text: None };
+        };
+        let mut padded = WithGaps::new(files);
+        let mut text = None;
+        if outputs.keeps_text {
+            padded = padded.with_text();
+            text = Some(KeptText::new(&padded.schema(), files.columns(), &files.input_files(), job_places).into());
+        }
+        Self { points, files: Some((files, padded)), text }
+    }
+
+    fn text(&self) -> Option<MutexGuard<'_, KeptText>> {
+        self.text.as_ref().map(|text| text.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Finds which columns are text, if that takes a pass. Returns whether it did.
+    fn settle_text(&self, scan: &Scan<'_>, plan: WritingPlan) -> Result<bool> {
+        match self.text().filter(|text| text.needs_a_pass()) {
+            Some(mut text) => text.settle(scan, plan).map(|()| true),
+            None => Ok(false),
+        }
     }
 
     fn cloud(&self) -> &dyn Cloud {

@@ -48,14 +48,18 @@ impl Outputs {
         job: &JobSpec,
         points: &dyn Points,
     ) -> Result<PointDrafts<'_>> {
-        let padded = Padded::new(points);
         let selection = Selection::new(job, points)?;
+        let padded = Padded::new(self, points, &selection.program().stored_places());
         let mut groups = Groups::new(self, &padded, &selection.sets)?;
         let mut scan = selection.scan(job, padded.cloud());
         if scan.stats().once && groups.passes(&selection, &scan) > 1 {
             scan.spool_columns((0..points.schema().len()).collect())?;
         }
-        let plan = PointsPlan::new(devices, &selection, &scan, groups.needs(), groups.records_for_gpu(&scan))?;
+        let mut plan = PointsPlan::new(devices, &selection, &scan, groups.needs(), groups.records_for_gpu(&scan))?;
+        if padded.settle_text(&scan, plan.host)? {
+            groups.replace(Groups::new(self, &padded, &selection.sets)?);
+            plan = PointsPlan::new(devices, &selection, &scan, groups.needs(), groups.records_for_gpu(&scan))?;
+        }
         let kept = Kept::Selected(&selection);
         let reader = PointReader { scan: &scan, kept, sets: &selection.sets, plan: plan.host, gpu: plan.gpu.as_ref() };
         // What has gone to a stream cannot be taken back, so bad files must be found first.
@@ -87,11 +91,12 @@ impl Outputs {
 
     /// What [`draft_points`](Self::draft_points) would do and take.
     pub(crate) fn plan_points(&self, devices: &mut Devices, job: &JobSpec, points: &dyn Points) -> Result<Plan> {
-        let padded = Padded::new(points);
         let selection = Selection::new(job, points)?;
+        let padded = Padded::new(self, points, &selection.program().stored_places());
         let groups = Groups::new(self, &padded, &selection.sets)?;
         let scan = selection.scan(job, padded.cloud());
         let plan = PointsPlan::new(devices, &selection, &scan, groups.needs(), groups.records_for_gpu(&scan))?;
-        Ok(plan.describe(&selection, &scan, groups.passes(&selection, &scan)))
+        let to_find_text = u32::from(padded.text().is_some_and(|text| text.needs_a_pass()));
+        Ok(plan.describe(&selection, &scan, to_find_text + groups.passes(&selection, &scan)))
     }
 }

@@ -1,5 +1,6 @@
-//! The points as a table of numbers, for every writer that does not copy LAS records.
+//! The points as a table, for every writer that does not copy LAS records.
 
+use super::kept_text::KeptText;
 use super::reader::PointReader;
 use super::{Padded, set};
 use crate::backend::binning::HostSegment;
@@ -7,14 +8,18 @@ use crate::engine::emit;
 use crate::engine::pick::Picked;
 use crate::engine::points::SetColumn;
 use crate::source::formats::{FieldSlot, InputFile, number};
+use crate::source::points::text::Text;
 use crate::source::points::{Batch, Cloud, Column, Decode, Dtype, Layout, Request, find_column, with_type};
 use crate::util::error::Result;
+use crate::util::naming;
 
-/// All the numeric columns of a cloud, with scales applied.
+/// All the numeric columns of a cloud, with scales applied, and any text that is kept.
 pub(super) struct Table {
-    /// In the cloud's schema.
+    /// In the cloud's schema. Any beyond those of `columns` are read, and not written.
     pub places: Vec<usize>,
     columns: Vec<Column>,
+    /// Whether any of the columns is kept as text, or may yet be.
+    pub may_have_text: bool,
     pub notes: Vec<String>,
 }
 
@@ -40,17 +45,29 @@ pub(super) struct Rows {
     /// The bytes of each column.
     pub columns: Vec<Vec<u8>>,
     pub indexes: Vec<u64>,
+    /// The values of any columns of text.
+    pub text: Vec<u8>,
+}
+
+impl Rows {
+    /// One value of a column of text. `None` is a null.
+    pub(super) fn text(&self, column: usize, row: usize) -> Option<&[u8]> {
+        Text::at(&self.text, value(&self.columns[column], Dtype::F64, row)).map(|text| text.bytes)
+    }
 }
 
 impl Table {
-    pub(super) fn new(points: &Padded<'_>) -> Self {
+    pub(super) fn new(points: &Padded<'_>) -> Result<Self> {
+        if let Some((text, files)) = points.text().zip(points.files()) {
+            return Self::with_text(&text, &points.cloud().schema(), &files.input_files());
+        }
         let cloud = points.cloud();
         let schema = cloud.schema();
         let mut places: Vec<_> = (0..schema.len()).collect();
         let mut notes = Vec::new();
-        let may_have_text = points.files().is_some_and(|files| !files.input_files().iter().all(|input| input.is_las()));
+        let is_not_las = points.files().is_some_and(|files| !files.input_files().iter().all(|input| input.is_las()));
         // A column is text if it does not begin with a number. Any later slip in one that does is an error.
-        if may_have_text && !begins_with_numbers(cloud, &places) {
+        if is_not_las && !begins_with_numbers(cloud, &places) {
             let axes = ["x", "y", "z"].map(|axis| find_column(&schema, axis).ok());
             let (numeric, text): (Vec<_>, Vec<_>) = places
                 .into_iter()
@@ -61,7 +78,21 @@ impl Table {
             places = numeric;
         }
         let columns = places.iter().map(|&place| schema[place].clone().unscaled()).collect();
-        Self { places, columns, notes }
+        Ok(Self { places, columns, may_have_text: false, notes })
+    }
+
+    fn with_text(text: &KeptText, schema: &[Column], inputs: &[InputFile<'_>]) -> Result<Self> {
+        let mut places = Vec::new();
+        for (place, column) in schema.iter().enumerate().filter(|(_, column)| !column.is_text) {
+            if !text.replaces(column, schema, inputs)? {
+                places.push(place);
+            }
+        }
+        places.extend(&text.places);
+        let columns = places.iter().map(|&place| schema[place].clone().unscaled()).collect();
+        let unwritten = Vec::from_iter(text.job_places.iter().filter(|place| !places.contains(place)));
+        places.extend(unwritten);
+        Ok(Self { places, columns, may_have_text: text.may_have_any(), notes: Vec::new() })
     }
 
     /// The columns of a file of these inputs' points. A file that `is_apart` has only its one input's, in their types.
@@ -69,7 +100,11 @@ impl Table {
         let mut columns = Vec::new();
         let mut partial = Vec::new();
         for (at, (column, &place)) in self.columns.iter().zip(&self.places).enumerate() {
-            let set = sets.iter().position(|set| set.place == Some(place));
+            let is_set = |set: &SetColumn| match column.is_text {
+                true => naming::plain(&set.name) == naming::plain(column.name()) && !self.is_written(set),
+                false => set.place == Some(place),
+            };
+            let set = sets.iter().position(is_set);
             let dtype = match inputs {
                 [input] if is_apart => input.dtype_of(column),
                 _ => Some(column.dtype()),
@@ -85,6 +120,9 @@ impl Table {
                 });
             }
         }
+        if self.may_have_text {
+            arrange(&mut columns, inputs);
+        }
         for (at, set) in sets.iter().enumerate() {
             if !columns.iter().any(|column| column.set == Some(at)) {
                 columns.push(ViewColumn { column: Column::new(&set.name, Dtype::F64), stored: None, set: Some(at) });
@@ -94,6 +132,11 @@ impl Table {
             format!("only some inputs have `{}`; the points of the others have no value there", partial.join("`, `"))
         });
         View { columns, note }
+    }
+
+    /// Whether a set is of one of the columns of numbers.
+    fn is_written(&self, set: &SetColumn) -> bool {
+        set.place.is_some_and(|place| self.places[..self.columns.len()].contains(&place))
     }
 
     /// Whether any point, written or not, has more than `limit` in one of these columns.
@@ -109,6 +152,21 @@ impl Table {
             })
         };
         emit::any_segment(reader.scan, &places, reader.plan, exceeds)
+    }
+}
+
+/// Puts columns of text among those of numbers, in the order in which the inputs first have them.
+fn arrange(columns: &mut [ViewColumn], inputs: &[InputFile<'_>]) {
+    let first_seen =
+        |column: &Column| inputs.iter().enumerate().find_map(|(at, input)| Some((at, input.position(column)?)));
+    columns.sort_by_cached_key(|own| first_seen(&own.column));
+    // A column that is set holds numbers, whatever it held before.
+    columns.iter_mut().filter(|own| own.set.is_some()).for_each(|own| own.column.is_text = false);
+    for at in 0..columns.len() {
+        let column = &columns[at].column;
+        if column.is_text && columns.iter().any(|other| !other.column.is_text && other.column.name() == column.name()) {
+            columns[at].column = column.clone().renamed(&format!("{}_text", column.name()));
+        }
     }
 }
 
@@ -131,7 +189,7 @@ impl View {
     }
 
     /// The view's columns of some points that were picked with all the table's.
-    pub(super) fn rows(&self, Picked { columns: mut read, values, indexes, .. }: Picked) -> Result<Rows> {
+    pub(super) fn rows(&self, Picked { columns: mut read, values, indexes, text, .. }: Picked) -> Result<Rows> {
         let mut columns = Vec::new();
         for ViewColumn { column, stored, set } in &self.columns {
             let dtype = column.dtype();
@@ -151,7 +209,7 @@ impl View {
                 (None, None) => unreachable!("a new column is set"),
             });
         }
-        Ok(Rows { columns, indexes })
+        Ok(Rows { columns, indexes, text })
     }
 }
 

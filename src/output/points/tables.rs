@@ -6,7 +6,7 @@ use super::files::{Batches, FileSet, as_ours};
 use super::reader::Routes;
 use super::table::{Rows, Table, View, value};
 use crate::engine::pick::{Picked, Shape};
-use crate::output::csv::{end_row, push_number, text_field};
+use crate::output::csv::{end_row, push_number, push_text, text_field};
 use crate::output::{OutputFile, npy};
 use crate::source::crs::Crs;
 use crate::source::formats::number;
@@ -62,8 +62,9 @@ impl Tables<'_> {
             let dtypes = self.views[file].dtypes();
             let mut text = Vec::new();
             for row in 0..rows.indexes.len() {
-                for (column, &dtype) in rows.columns.iter().zip(&dtypes) {
+                for (at, (column, &dtype)) in rows.columns.iter().zip(&dtypes).enumerate() {
                     match dtype {
+                        _ if self.views[file].columns[at].column.is_text => push_text(&mut text, rows.text(at, row)),
                         // These have more digits than an `f64`.
                         Dtype::U64 => text.extend(format!("{},", number::<u64>(column, 8 * row)).bytes()),
                         Dtype::I64 => text.extend(format!("{},", number::<i64>(column, 8 * row)).bytes()),
@@ -171,8 +172,7 @@ impl Tables<'_> {
     #[cfg(feature = "parquet")]
     pub(super) fn write_parquet(self) -> Drafts {
         let write = |file: usize, mut batches: Batches<Rows>, sink: &mut OutputFile| {
-            let columns = self.views[file].columns.iter().map(|own| (own.column.name(), own.column.dtype()));
-            let columns = Vec::from_iter(columns);
+            let columns = Vec::from_iter(self.views[file].columns.iter().map(|own| own.column.clone()));
             crate::util::host::with_threads(self.files.reader.plan.threads, || {
                 let mut table = crate::output::parquet::Table::new(sink, &columns, self.crs)?;
                 batches.try_for_each(|rows| table.push(rows?))?;
@@ -193,6 +193,10 @@ impl crate::output::parquet::Rows for Rows {
         let bytes = &self.columns[column];
         let size = bytes.len() / self.indexes.len();
         out.copy_from_slice(&bytes[rows.start * size..rows.end * size]);
+    }
+
+    fn text(&self, column: usize, row: usize) -> Option<&[u8]> {
+        Rows::text(self, column, row)
     }
 }
 

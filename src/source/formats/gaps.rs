@@ -34,6 +34,12 @@ impl<'a> WithGaps<'a> {
         Self { files, pruned: None, schema, partial }
     }
 
+    /// Adds the columns that can be read as text, after all the others.
+    pub(crate) fn with_text(mut self) -> Self {
+        self.schema.extend(self.files.text_columns());
+        self
+    }
+
     /// The same points, with no column padded.
     fn unpadded(&self) -> &dyn Cloud {
         self.pruned.as_ref().map_or(self.files as &dyn Cloud, |pruned| pruned)
@@ -50,7 +56,7 @@ impl Cloud for WithGaps<'_> {
     }
 
     fn stated_range(&self, column: usize) -> Option<[f64; 2]> {
-        self.files.stated_range(column)
+        if self.schema[column].is_text { None } else { self.files.stated_range(column) }
     }
 
     fn notes(&self) -> Vec<String> {
@@ -58,7 +64,8 @@ impl Cloud for WithGaps<'_> {
     }
 
     fn device_decoder(&self, columns: &[usize]) -> Option<DeviceDecoder> {
-        self.unpadded().device_decoder(columns).filter(|_| self.partial.is_empty())
+        let has_text = columns.iter().any(|&column| self.schema[column].is_text);
+        if has_text || !self.partial.is_empty() { None } else { self.unpadded().device_decoder(columns) }
     }
 
     /// A read of no columns gives the records of LAS. The parts of other formats can then only be counted.

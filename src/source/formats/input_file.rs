@@ -62,8 +62,20 @@ impl<'a> InputFile<'a> {
 
     /// The type of its own values in one of the cloud's columns, with any scale applied. `None` if it lacks the column.
     pub(crate) fn dtype_of(self, column: &Column) -> Option<Dtype> {
-        let field = &self.source.header.fields[self.source.place(column)?];
+        // A column of text comes after the fields.
+        let Some(field) = self.source.header.fields.get(self.source.place(column)?) else { return Some(Dtype::F64) };
         Some(if field.scale.is_some() { Dtype::F64 } else { field.dtype })
+    }
+
+    /// Where one of the cloud's columns is in the file, as a key that sorts them. `None` if it lacks the column.
+    pub(crate) fn position(self, column: &Column) -> Option<(usize, usize)> {
+        self.source.position(column)
+    }
+
+    /// Whether its format says that the column of this name is text.
+    pub(crate) fn declares_text(self, column: &Column) -> bool {
+        let header = &self.source.header;
+        header.text_place(column.name()).is_some_and(|at| header.texts[at].own_name.is_some())
     }
 
     /// Reads the header again. The file must be LAS.

@@ -33,6 +33,7 @@ mod source;
 mod stac;
 mod synthetic;
 mod text;
+mod text_columns;
 
 pub use files::{FileInfo, Files};
 pub(crate) use gaps::WithGaps;

@@ -17,6 +17,8 @@ pub(super) struct Conversion {
 }
 
 impl Conversion {
+    pub(super) const OF_TEXT: Self = Self { stored: Dtype::F64, decode: Decode::PLAIN, widened: false };
+
     pub(super) fn new(field: &Field, column: &Column) -> Self {
         let scale = field.scale.or(column.is_scaled().then_some(Scale::ONE));
         let decode = scale.map_or(Decode::PLAIN, |scale| Decode::new(column, field.dtype, scale));

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::left_out::LeftOut;
+use super::text_columns::TextField;
 use crate::source::crs::Crs;
 use crate::source::points::{Area, Dtype, Parts, Scale, Size};
 use crate::util::error::Result;
@@ -12,6 +13,8 @@ pub(super) type Opened = (Header, Box<dyn Reader>);
 /// One file. It holds no handle between reads, so any number can be open.
 pub(super) trait Reader: Send + Sync {
     /// Starts a read of these places in the header's fields. Parts give stored numbers; the caller scales them.
+    ///
+    /// The places after the last field are those of the header's columns of text.
     fn parts(&self, fields: Vec<usize>, part_points: usize) -> Result<Parts<'_>>;
 
     /// For a file with an index, a reader that leaves out what is surely outside the area, whose ranges are of fields.
@@ -67,6 +70,7 @@ pub(super) struct Header {
     /// In words, with its version.
     pub format: String,
     pub fields: Vec<Field>,
+    pub texts: Vec<TextField>,
     pub size: Size,
     pub crs: Option<Crs>,
     /// As in [`SourceStats`](crate::source::points::SourceStats).
@@ -82,6 +86,7 @@ impl Header {
         Self {
             format: format.into(),
             fields,
+            texts: Vec::new(),
             size,
             crs: None,
             nanoseconds: 5.0,

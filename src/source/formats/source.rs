@@ -120,6 +120,9 @@ impl Source {
     }
 
     pub(super) fn place(&self, column: &Column) -> Option<usize> {
+        if column.is_text {
+            return self.header.text_place(column.name()).map(|at| self.header.fields.len() + at);
+        }
         let names = || self.header.fields.iter().map(|field| &field.name);
         let plainly = || names().position(|name| naming::plain(name) == naming::plain(column.name()));
         names().position(|name| name == column.name()).or_else(plainly)
@@ -153,7 +156,9 @@ impl Source {
     ) -> Parts<'a> {
         let started = self.places(columns).and_then(|places| {
             self.machine_fault.expect_none()?;
-            let conversion = |(&place, column): (&usize, _)| Conversion::new(&self.header.fields[place], column);
+            let conversion = |(&place, column): (&usize, _)| {
+                self.header.fields.get(place).map_or(Conversion::OF_TEXT, |field| Conversion::new(field, column))
+            };
             let conversions: Arc<[_]> = places.iter().zip(columns).map(conversion).collect();
             Ok((reader.parts(places, part_points)?, conversions))
         });

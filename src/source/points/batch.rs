@@ -41,7 +41,7 @@ pub struct Batch<'a> {
     /// Aligned to 8 bytes at least.
     pub(crate) bytes: &'a mut [u8],
     pub(crate) layout: &'a Layout,
-    /// The thread's own working space, kept from part to part.
+    /// The thread's own working space, kept from part to part. A read of [text](super::text) leaves the values in it.
     pub(crate) scratch: &'a mut Vec<u8>,
 }
 

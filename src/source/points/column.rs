@@ -19,6 +19,8 @@ pub struct Column {
     pub(crate) aliases: Vec<String>,
     dtype: Dtype,
     pub(crate) scaling: Scaling,
+    /// Whether its numbers stand for [text](super::text). Only writers of points see such a column.
+    pub(crate) is_text: bool,
 }
 
 /// What holds for a column's values across every part of a cloud.
@@ -42,7 +44,7 @@ impl Column {
 
     /// A column whose stored numbers are its values.
     pub fn new(name: impl Into<String>, dtype: Dtype) -> Self {
-        Self { name: name.into(), aliases: Vec::new(), dtype, scaling: Scaling::None }
+        Self { name: name.into(), aliases: Vec::new(), dtype, scaling: Scaling::None, is_text: false }
     }
 
     /// A column whose parts use the given scales.
@@ -77,6 +79,11 @@ impl Column {
 
     pub(crate) fn renamed(self, name: &str) -> Self {
         Self { name: name.into(), ..self }
+    }
+
+    /// The column of text that has the same name.
+    pub(crate) fn into_text(self) -> Self {
+        Self { is_text: true, ..Self::new(self.name, Dtype::F64) }
     }
 
     pub(crate) fn retyped(self, dtype: Dtype) -> Self {

@@ -17,6 +17,7 @@ mod source;
 mod spool;
 mod strided;
 mod synthetic;
+pub(crate) mod text;
 
 pub use arrays::{Columns, IntoColumn, Values};
 pub(crate) use batch::{Batch, Layout};

@@ -6,6 +6,7 @@ use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::ranges::Limits;
+use crate::source::formats::text_columns::TextField;
 use crate::source::formats::{Field, check_columns, names};
 use crate::source::points::Dtype;
 use crate::util::error::Result;
@@ -32,6 +33,7 @@ pub(super) enum Meaning {
     Decimal(i32),
     /// A point in well-known binary.
     Wkb,
+    Text,
 }
 
 /// Where one of a file's fields is.
@@ -74,6 +76,24 @@ pub(super) fn of(metadata: &ParquetMetaData, primary: Option<&str>) -> Result<Ve
         check_columns(fields.len())?;
     }
     Ok(fields)
+}
+
+/// The columns of strings, among these fields of numbers.
+pub(super) fn texts(metadata: &ParquetMetaData, numbers: &[Stored]) -> Vec<(TextField, Stored)> {
+    use ConvertedType::{ENUM, JSON, UTF8};
+    let mut texts = Vec::new();
+    for (index, column) in metadata.file_metadata().schema_descr().columns().iter().enumerate() {
+        let is_string =
+            column.physical_type() == Type::BYTE_ARRAY && matches!(column.converted_type(), UTF8 | ENUM | JSON);
+        if is_string && column.max_rep_level() == 0 {
+            let name = column.path().parts().join("_");
+            let position = numbers.iter().rposition(|stored| stored.leaf.index < index).map_or(0, |last| last + 1);
+            let leaf = Leaf { index, name: name.clone(), width: 1, dtype: Dtype::F64, meaning: Meaning::Text };
+            let stored = Stored { leaf, element: 0, limits: Limits::Unstated };
+            texts.push((TextField { own_name: Some(name), position }, stored));
+        }
+    }
+    texts
 }
 
 fn stored_as(column: &ColumnDescriptor) -> Option<(Dtype, Meaning)> {

@@ -23,7 +23,9 @@ pub(super) trait Decoder: Send {
     fn advance(&mut self, rows: usize) -> Result<()>;
 
     /// Fills `out`, in the leaf's type, with number `first` of those rows and the same number of each later row.
-    fn write(&self, first: usize, out: &mut [u8]);
+    ///
+    /// A column of text puts its values in `text`.
+    fn write(&self, first: usize, out: &mut [u8], text: &mut Vec<u8>);
 }
 
 /// Writes every `step`th value to `out`.
@@ -44,6 +46,7 @@ pub(super) fn start(leaf: &Leaf, column: ColumnDescPtr, pages: Pages) -> Box<dyn
         with_type!(leaf.dtype, T => each(values, step, out, |&flag| u8::from(flag) as T));
     };
     match column.physical_type() {
+        Type::BYTE_ARRAY if leaf.meaning == Meaning::Text => Box::new(Strings::new(column, pages)),
         Type::BYTE_ARRAY => Box::new(PointDecoder::new(Strings::new(column, pages))),
         Type::BOOLEAN => Typed::<BoolType>::boxed(leaf, column, pages, None, flags),
         Type::INT32 => Typed::<Int32Type>::boxed(leaf, column, pages, Some(look_up::<i32, 4>), machine!(i32, u32)),
@@ -196,7 +199,7 @@ impl<D: DataType> Decoder for Typed<D> {
         }
     }
 
-    fn write(&self, first: usize, out: &mut [u8]) {
+    fn write(&self, first: usize, out: &mut [u8], _: &mut Vec<u8>) {
         let leaf = &self.leaf;
         let size = self.leaf.dtype.size();
         if self.places.is_empty() {

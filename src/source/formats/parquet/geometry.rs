@@ -8,6 +8,7 @@ use parquet::schema::types::ColumnDescriptor;
 use serde_json::Value;
 
 use super::columns::{Leaf, Meaning, Stored};
+use super::decode::Decoder;
 use super::pages::{self, Bytes};
 use super::ranges::Limits;
 use super::strings::Strings;

@@ -7,17 +7,20 @@ use std::sync::Arc;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 
-use super::columns::{Leaf, Stored};
+use super::columns::{Leaf, Meaning, Stored};
 use super::decode::{self, Decoder};
 use super::pages::{self, Bytes};
 use super::wkb::NotAPoint;
 use crate::source::formats::input::{damaged, guarded};
+use crate::source::points::text::SEGMENT_BYTES;
 use crate::source::points::{Batch, Filled, Part};
 use crate::storage::Download;
 use crate::util::error::{Error, Result};
 
 /// About this many values are decoded at a time: few enough that they are still in cache when they are copied out.
 const VALUES: usize = 3 << 13;
+/// With text, only this many rows are decoded at a time, since a value may be long.
+const ROWS_OF_TEXT: usize = 128;
 
 pub(super) struct Group<'a> {
     file: Arc<Bytes>,
@@ -110,14 +113,18 @@ impl Part for Group<'_> {
 
     fn read(&mut self, out: &mut Batch<'_>) -> Result<Filled> {
         let mut points = 0;
-        while points < out.capacity() && self.left > 0 {
+        let has_text = self.wanted.iter().any(|stored| stored.leaf.meaning == Meaning::Text);
+        let at_once = if has_text { ROWS_OF_TEXT } else { (VALUES / self.wanted.len().max(1)).max(1) };
+        out.scratch.clear();
+        while points < out.capacity() && self.left > 0 && out.scratch.len() < SEGMENT_BYTES {
             if self.decoded.is_empty() {
-                self.advance(self.left.min((VALUES / self.wanted.len()).max(1) as u64) as usize)?;
+                self.advance(self.left.min(at_once as u64) as usize)?;
             }
             let first = self.decoded.start as usize;
             let rows = (self.decoded.end as usize - first).min(out.capacity() - points);
             for (column, Stored { leaf, element, .. }) in self.wanted.iter().enumerate() {
-                self.decoders[&leaf.index].write(first * leaf.width + element, out.raw(column, points..points + rows));
+                let values = &mut out.bytes[out.layout.span(column, points..points + rows)];
+                self.decoders[&leaf.index].write(first * leaf.width + element, values, out.scratch);
             }
             self.decoded.start += rows as u64;
             self.left -= rows as u64;

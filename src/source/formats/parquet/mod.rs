@@ -31,6 +31,7 @@ use crate::util::error::{Error, Result};
 
 struct Parquet {
     input: Input,
+    /// Those of numbers, and then those of text.
     fields: Vec<Stored>,
     /// Each field's range in the whole file, as in the header.
     ranges: Vec<Option<[f64; 2]>>,
@@ -52,13 +53,16 @@ pub(super) fn open(input: Input, options: &ReadOptions) -> Result<Opened> {
     let mut columns = columns::of(&metadata, geometry.as_ref().map(|geometry| &*geometry.name))?;
     let reads_geometry =
         geometry.as_ref().is_some_and(|own| own.add_columns(&file, &metadata, &options.columns, &mut columns));
-    let (described, fields): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
+    let (described, mut fields): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
     if fields.is_empty() {
         return Err(Error::input("it has no columns of numbers").help("save x, y and z as columns of their own"));
     }
     let shares = fields.iter().map(|field| prune::group_share(&metadata, field.limits)).collect();
     let ranges = described.iter().map(|field| field.range).collect();
+    let (texts, of_texts): (Vec<_>, Vec<_>) = columns::texts(&metadata, &fields).into_iter().unzip();
+    fields.extend(of_texts);
     let header = Header {
+        texts,
         crs: crs::of(&metadata, geometry.as_ref(), reads_geometry, &described),
         nanoseconds: if reads_geometry { 50.0 } else { 20.0 },
         scratch: 8 << 20,

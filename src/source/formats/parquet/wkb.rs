@@ -116,7 +116,7 @@ impl Decoder for PointDecoder {
         Ok(())
     }
 
-    fn write(&self, first: usize, out: &mut [u8]) {
+    fn write(&self, first: usize, out: &mut [u8], _: &mut Vec<u8>) {
         each(&self.points.as_flattened()[first..], WIDTH, out, |&value| value);
     }
 }

@@ -47,6 +47,17 @@ fn closing_quote(text: &[u8], opening: usize) -> Option<usize> {
 
 /// The fields of one line, less their padding and outer quotes.
 pub(super) fn fields(line: &[u8], dialect: Dialect) -> impl Iterator<Item = &[u8]> {
+    raw_fields(line, dialect).map(|field| quoted_content(field).map_or(field, <[u8]>::trim_ascii))
+}
+
+/// What is between the quotes of a field that has them.
+pub(super) fn quoted_content(field: &[u8]) -> Option<&[u8]> {
+    let is_quoted = field.starts_with(b"\"") && closing_quote(field, 0)? + 1 == field.len();
+    is_quoted.then(|| &field[1..field.len() - 1])
+}
+
+/// The fields of one line, less their padding.
+pub(super) fn raw_fields(line: &[u8], dialect: Dialect) -> impl Iterator<Item = &[u8]> {
     let ragged = dialect.delimiter == b' ';
     let mut rest = Some(line);
     std::iter::from_fn(move || {
@@ -55,8 +66,6 @@ pub(super) fn fields(line: &[u8], dialect: Dialect) -> impl Iterator<Item = &[u8
         let quoted = if line.starts_with(b"\"") { closing_quote(line, 0).unwrap_or(0) } else { 0 };
         let end = line[quoted..].iter().position(|&byte| dialect.separates(byte)).map(|found| quoted + found);
         rest = end.map(|end| &line[end + 1..]);
-        let field = line[..end.unwrap_or(line.len())].trim_ascii();
-        let unquoted = if quoted > 0 && quoted + 1 == field.len() { field[1..quoted].trim_ascii() } else { field };
-        if ragged && line.is_empty() { None } else { Some(unquoted) }
+        if ragged && line.is_empty() { None } else { Some(line[..end.unwrap_or(line.len())].trim_ascii()) }
     })
 }

@@ -11,21 +11,25 @@ mod lines;
 mod number;
 mod rows;
 mod sniff;
+mod spelling;
 mod totals;
 
 use std::io::{self, Read};
+use std::sync::Arc;
 
 use blocks::Blocks;
 pub(super) use declared::{Declared, Token};
 use dialect::Dialect;
 use rows::{Rows, Table};
+use spelling::Spelling;
 
 use super::input::{cut_off, extension, unreadable};
 use super::left_out::LeftOut;
+use super::text_columns::TextField;
 use super::{Field, Header, Input, Opened, ReadOptions, Reader};
 use crate::source::points::{Dtype, Part, Parts, Size};
 use crate::util::error::Result;
-use crate::util::text::without_utf16;
+use crate::util::text::{older_encoding, without_utf16};
 
 pub(super) const EXTENSIONS: [&str; 8] = ["csv", "tsv", "xyz", "pts", "txt", "asc", "dat", "gz"];
 
@@ -76,6 +80,7 @@ pub(super) fn open(input: Input, options: &ReadOptions) -> Result<Opened> {
     }
     let format = format!("{}text, {}", if gzipped { "gzipped " } else { "" }, found.table.dialect);
     let header = Header {
+        texts: (0..fields.len()).map(|position| TextField { own_name: None, position }).collect(),
         nanoseconds: 2.0 * found.row_bytes,
         scratch: blocks::BLOCK as u64,
         notes: found.note.into_iter().collect(),
@@ -88,6 +93,18 @@ pub(super) fn open(input: Input, options: &ReadOptions) -> Result<Opened> {
     Ok((header, Box::new(reader)))
 }
 
+impl Text {
+    /// What reads those of these fields that are text, if there are any.
+    fn spelling(&self, fields: &[usize]) -> Result<Option<Arc<Spelling>>> {
+        let count = self.table.names.len();
+        if fields.iter().all(|&field| field < count) {
+            return Ok(None);
+        }
+        let wanted = (count..2 * count).map(|text| fields.iter().position(|&field| field == text)).collect();
+        Ok(Some(Arc::new(Spelling { wanted, encoding: older_encoding(&decoded_head(&self.input, SAMPLE)?) })))
+    }
+}
+
 impl Reader for Text {
     fn parts(&self, fields: Vec<usize>, _: usize) -> Result<Parts<'_>> {
         self.left_out.forget();
@@ -95,13 +112,13 @@ impl Reader for Text {
         io::copy(&mut content.by_ref().take(self.start), &mut io::sink()).map_err(unreadable)?;
         let mut blocks = Blocks::new(content, self.table.dialect, self.first_line);
         let wanted = self.table.wanted(&fields);
+        let spelling = self.spelling(&fields)?;
         let mut promised = self.promised;
         Ok(Box::new(std::iter::from_fn(move || match blocks.next() {
-            Some(block) => {
-                Some(block.map(|block| {
-                    Box::new(Rows::new(&self.table, &self.left_out, wanted.clone(), block)) as Box<dyn Part>
-                }))
-            }
+            Some(block) => Some(block.map(|block| {
+                Box::new(Rows::new(&self.table, &self.left_out, wanted.clone(), spelling.clone(), block))
+                    as Box<dyn Part>
+            })),
             None => {
                 let lines = blocks.line - self.first_line;
                 let promised = promised.take()?;

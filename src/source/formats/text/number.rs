@@ -4,7 +4,7 @@
 const MISSING: [&[u8]; 9] = [b"", b"na", b"n/a", b"#n/a", b"<na>", b"null", b"none", b"nat", b"\\n"];
 
 /// Every integer of this many digits is an `f64`, and so is each of these powers of ten.
-const DIGITS: usize = 15;
+pub(super) const DIGITS: usize = 15;
 const POWERS: [f64; DIGITS + 1] =
     [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
 

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use super::blocks::Block;
 use super::lines::{fields, is_comment, line_end, line_end_or_break};
+use super::spelling::Spelling;
 use super::totals::{LABEL_COLUMNS, ends_in_total};
 use super::{Dialect, SKIP_IT, number};
 use crate::source::formats::left_out::LeftOut;
+use crate::source::points::text::SEGMENT_BYTES;
 use crate::source::points::{Batch, Filled, Part};
 use crate::util::error::{Error, Result};
 use crate::util::text::decode;
@@ -48,6 +50,7 @@ impl Table {
 pub(super) struct Rows<'a> {
     table: &'a Table,
     wanted: Wanted,
+    spelling: Option<Arc<Spelling>>,
     block: Block,
     at: usize,
     /// Where the totals at the end of the file begin, or else the end of the block.
@@ -58,9 +61,15 @@ pub(super) struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    pub(super) fn new(table: &'a Table, left_out: &'a LeftOut, wanted: Wanted, block: Block) -> Self {
+    pub(super) fn new(
+        table: &'a Table,
+        left_out: &'a LeftOut,
+        wanted: Wanted,
+        spelling: Option<Arc<Spelling>>,
+        block: Block,
+    ) -> Self {
         let footer = if block.is_last { table.footer_start(&block.text) } else { block.text.len() };
-        Self { table, wanted, numbered: (0, block.first_line), block, at: 0, footer, left_out }
+        Self { table, wanted, spelling, numbered: (0, block.first_line), block, at: 0, footer, left_out }
     }
 
     /// Reads a row that has nothing unusual in it, and returns where the next begins.
@@ -186,6 +195,24 @@ impl<'a> Rows<'a> {
             None => self.careful(&mut put, left_out),
         }
     }
+
+    /// Like [`Part::read`], with text as well as numbers. It is apart so that the usual loop stays tight.
+    fn read_with_text(&mut self, spelling: &Spelling, out: &mut Batch<'_>) -> Result<Filled> {
+        let Batch { bytes, layout, scratch } = out;
+        let values: &mut [f64] = bytemuck::cast_slice_mut(&mut bytes[..layout.bytes]);
+        let mut points = 0;
+        scratch.clear();
+        while self.at < self.block.text.len() && points < layout.capacity && scratch.len() < SEGMENT_BYTES {
+            let mut put = |column: usize, value| values[layout.offsets[column] / size_of::<f64>() + points] = value;
+            let start = self.at;
+            if self.next(&mut put, self.left_out)? {
+                let line = &self.block.text[start..self.at.min(self.block.text.len())];
+                spelling.read(line, self.table.dialect, scratch, put);
+                points += 1;
+            }
+        }
+        Ok(Filled { points, more: self.at < self.block.text.len() })
+    }
 }
 
 impl Part for Rows<'_> {
@@ -202,6 +229,9 @@ impl Part for Rows<'_> {
     }
 
     fn read(&mut self, out: &mut Batch<'_>) -> Result<Filled> {
+        if let Some(spelling) = self.spelling.clone() {
+            return self.read_with_text(&spelling, out);
+        }
         let capacity = out.capacity();
         let offsets = &out.layout.offsets;
         let mut points = 0;
