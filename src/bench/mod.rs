@@ -103,7 +103,7 @@ impl Session {
     /// It uses as many of the first points as take a fifth of a second, and decodes them where the whole job would.
     /// It fails if two settings give different grids.
     pub fn bench(&mut self, bench: &Bench, job: &Job, points: &dyn Points) -> Result<BenchReport> {
-        self.devices.remote_needs_everywhere(&job.spec.monitor.cancel).meet(points, |points| {
+        self.devices.remote_needs(&job.spec).meet(points, |points| {
             if points.stats().once {
                 return Err(Error::usage("a benchmark reads its points many times, and these can be read once")
                     .help("give it arrays or files"));

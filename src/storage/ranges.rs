@@ -80,8 +80,8 @@ impl Fetched {
 
 #[cfg(test)]
 mod tests {
-    use super::super::InMemory;
     use super::*;
+    use crate::storage::InMemory;
 
     #[test]
     fn merged_ranges_cover_what_was_wanted_with_an_eighth_more_at_most() {

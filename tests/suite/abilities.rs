@@ -12,6 +12,7 @@ use gridfold::{
 
 use crate::support::laszip::{Chunks, compress, points_start};
 use crate::support::polygons::polygons;
+use crate::support::server::{Server, stac_item, stac_list};
 use crate::support::survey::{PLAIN, Survey};
 use crate::support::{Folder, assert_says, bits, devices, has_gpu};
 
@@ -324,6 +325,22 @@ fn every_kind_of_job_with_bounds_clips_and_prunes_by_its_polygons() {
         case.assert_decoded_where_it_ran(&outcome.report, TILE_POINTS);
         let unpruned = Files::open_with(&case.site.tiles, &ReadOptions::new().read_all(true)).unwrap();
         assert!(outcome.answer == case.answer_of_cpu(&setup, &unpruned));
+    });
+}
+
+#[test]
+fn every_kind_of_job_reads_a_remote_list_and_asks_only_for_the_tiles_that_it_reaches() {
+    for_every_case(|case| {
+        let server = Server::new(&case.site.folder.path(""));
+        let tiles = [("west.laz", 0.0), ("east.laz", 500.0)];
+        let items = tiles.map(|(name, west)| stac_item(name, TILE_POINTS, [west, 0.0, west + 100.0, 100.0]));
+        case.site.folder.write("all.vpc", stac_list(items));
+        let setup = Setup { bounds: EASTERN_TILE, ..case.site.setup() };
+        let outcome = case.run(&setup, &Files::open([server.url("all.vpc")]).unwrap());
+        let has_read_west = server.take_log().iter().any(|request| request.path == "west.laz");
+        assert_eq!(has_read_west, !case.kind.has_bounds);
+        case.assert_decoded_where_it_ran(&outcome.report, if has_read_west { ALL_POINTS } else { TILE_POINTS });
+        assert!(outcome.answer == case.answer_of_cpu(&setup, &case.site.files()));
     });
 }
 

@@ -53,6 +53,8 @@ mod raw_kernels;
 mod reference;
 mod remote_faults;
 mod remote_files;
+mod remote_lists;
+mod remote_s3;
 mod repeats;
 mod resident;
 mod sessions;

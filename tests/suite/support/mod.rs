@@ -121,6 +121,11 @@ impl Folder {
         let mut command = Command::new("sh");
         command.args(["-c", &format!("ulimit -t 300; {line}")]).current_dir(self.0.path());
         command.env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()));
+        // No test may use the developer's own account or endpoint.
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("AWS_")) {
+            command.env_remove(name);
+        }
+        command.env("AWS_CONFIG_FILE", "aws-config").env("AWS_SHARED_CREDENTIALS_FILE", "aws-credentials");
         if let Some(emulator) = (!on_real_gpu()).then(emulator::folder).flatten() {
             command.env("LD_LIBRARY_PATH", emulator);
         }

@@ -9,6 +9,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use serde_json::{Value, json};
+
 #[derive(Clone, Debug)]
 pub struct Request {
     /// How many requests came before it.
@@ -125,6 +127,21 @@ impl Drop for Server {
         self.shared.is_stopped.store(true, SeqCst);
         let _ = TcpStream::connect(&self.address);
     }
+}
+
+/// An item as `pdal_wrench build_vpc` writes it. `edges` are the low x and y, and then the high.
+pub fn stac_item(href: &str, points: u64, edges: [f64; 4]) -> Value {
+    json!({
+        "type": "Feature",
+        "stac_version": "1.0.0",
+        "bbox": [2.0, 48.0, 2.1, 48.1],
+        "properties": { "pc:count": points, "proj:bbox": edges },
+        "assets": { "data": { "href": href, "roles": ["data"] } },
+    })
+}
+
+pub fn stac_list(items: impl IntoIterator<Item = Value>) -> String {
+    serde_json::to_string_pretty(&json!({ "type": "FeatureCollection", "features": Vec::from_iter(items) })).unwrap()
 }
 
 impl Shared {
