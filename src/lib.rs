@@ -78,7 +78,7 @@ pub use util::monitor::Progress;
 pub use util::timeline::Timeline;
 // These are public only for the Python package, as `command` is.
 #[doc(hidden)]
-pub use {source::points::Strided, storage::read_text, util::human, util::url};
+pub use {source::points::Strided, storage::heeding, storage::read_text, util::human, util::url};
 
 /// Runs the README's example as a test.
 #[cfg(doctest)]

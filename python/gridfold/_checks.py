@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from . import _native
 from .errors import UsageError
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -98,6 +99,11 @@ def path(name: str, value: Any) -> str:
     if not is_path(value):
         raise wrong(name, "a path", value)
     return os.path.expanduser(os.fsdecode(value))
+
+
+def absolute(name: str) -> str:
+    """A name for the same file that does not depend on the current folder."""
+    return name if _native.is_url(name) else os.path.abspath(name)
 
 
 def mapping(name: str, value: Any) -> list[tuple[str, Any]]:

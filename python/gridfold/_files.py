@@ -31,7 +31,7 @@ class Files:
     Any job takes plain paths too. This is for the options of reading, and for looking before a job.
 
     Args:
-        inputs: A file, a folder, a glob, `@list.txt` or `synthetic:N`, or several of those.
+        inputs: A file, a folder, a glob, a URL, a `.vpc` file, `@list.txt` or `synthetic:N`, or several of those.
         crs: Take the inputs to be in this system, whatever they state.
         columns: Names for the columns in order (`["id", "y", "x", "z"]`), or for some (`["x=Rechtswert", "z=4"]`).
         decimal: The decimal mark in text, where the file does not settle it.
@@ -67,7 +67,7 @@ class Files:
 
     @property
     def paths(self) -> list[str]:
-        """Each file, in order."""
+        """Each file, in order. A URL is given without its query and credentials."""
         return [path for path, _ in self._native.inputs()]
 
     @property

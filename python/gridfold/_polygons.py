@@ -47,7 +47,7 @@ def one(option: str, value: Any) -> PolygonSpec:
 
 def portable(polygons: PolygonSpec | None) -> PolygonSpec | None:
     """The same polygons, whatever folder a process is in."""
-    return os.path.abspath(polygons) if isinstance(polygons, str) else polygons
+    return check.absolute(polygons) if isinstance(polygons, str) else polygons
 
 
 def _mapping(option: str, value: Any) -> dict[str, Any]:

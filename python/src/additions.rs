@@ -145,10 +145,12 @@ impl Arguments {
         self.params.iter().try_fold(kernel, |kernel, (name, value)| kernel.param(name, *value))
     }
 
-    pub fn add_tables<J: Extend>(self, job: J) -> gridfold::Result<J> {
+    pub fn add_tables<J: Extend>(self, job: J) -> Outcome<J> {
         self.tables.into_iter().try_fold(job, |job, (name, table)| {
             let table = match table {
-                TableSpec::File(path) => Table::open(path),
+                TableSpec::File(path) => {
+                    Python::attach(|py| crate::background::open(py, &path, |path| Ok(Table::open(path))))?
+                }
                 TableSpec::Array(array) => {
                     let shape = array.shape.clone();
                     Table::new(array).with_shape(shape)

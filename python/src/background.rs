@@ -2,7 +2,7 @@
 //! handle signals, show progress, and run a generator. Work that is known to be short runs on the caller's thread.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
@@ -149,6 +149,13 @@ pub fn run<T: Send + 'static>(
     Thread::Own.run(py, work)
 }
 
+/// Opens a file. A URL gets a thread of its own, so that Ctrl-C ends a wait for its server.
+pub fn open<T: Send + 'static>(py: Python<'_>, path: &Path, open: fn(PathBuf) -> gridfold::Result<T>) -> Outcome<T> {
+    let thread = if gridfold::url::is_url(path) { Thread::Own } else { Thread::Callers };
+    let path = path.to_owned();
+    thread.run(py, move |_| open(path))
+}
+
 /// Does work on points, on a thread of its own.
 pub fn fold<T: Send + 'static>(
     py: Python<'_>,
@@ -214,7 +221,7 @@ impl<T: Send + 'static> Background<T> {
         let theirs = control.clone();
         // The stack is as large as a main thread's, for which the limits on expressions were set.
         let thread = std::thread::Builder::new().name("gridfold".into()).stack_size(8 << 20).spawn(move || {
-            let made = with_live_pool(|| work(&theirs, &line));
+            let made = with_live_pool(|| gridfold::heeding(&theirs.cancel, || work(&theirs, &line)));
             let _ = line.0.send(Event::Made(made));
         });
         let thread = Some(thread.map_err(no_thread)?);

@@ -32,16 +32,29 @@ impl Reading {
     }
 }
 
+impl Files {
+    /// Asks on a thread of its own, since a list of remote tiles may have to fetch a header to answer.
+    fn ask<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        ask: impl FnOnce(&gridfold::Files) -> T + Send + 'static,
+    ) -> Outcome<T> {
+        let files = self.0.clone();
+        background::run(py, move |_| Ok(ask(&files)))
+    }
+}
+
 #[pymethods]
 impl Files {
-    fn columns(&self) -> Vec<(&str, String)> {
+    fn columns(&self, py: Python<'_>) -> Outcome<Vec<(String, String)>> {
         let value_type =
             |column: &gridfold::Column| if column.is_scaled() { gridfold::Dtype::F64 } else { column.dtype() };
-        self.0.columns().iter().map(|column| (column.name(), value_type(column).to_string())).collect()
+        let describe = move |column: &gridfold::Column| (column.name().to_owned(), value_type(column).to_string());
+        self.ask(py, move |files| files.columns().iter().map(describe).collect())
     }
 
-    fn crs(&self) -> Option<String> {
-        self.0.crs().map(Crs::to_text)
+    fn crs(&self, py: Python<'_>) -> Outcome<Option<String>> {
+        self.ask(py, |files| files.crs().map(Crs::to_text))
     }
 
     fn range(&self, column: &str) -> Option<(f64, f64)> {
@@ -57,5 +70,10 @@ impl Files {
 
     fn inputs(&self) -> Vec<(std::ffi::OsString, Option<u64>)> {
         self.0.inputs().into_iter().map(|input| (input.path.into(), input.points)).collect()
+    }
+
+    /// The names by which another process can open the inputs. Those of URLs may hold secrets.
+    fn addresses(&self) -> Vec<std::ffi::OsString> {
+        self.0.addresses().into_iter().map(Into::into).collect()
     }
 }

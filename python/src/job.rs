@@ -27,8 +27,11 @@ struct KernelSpec {
 }
 
 impl KernelSpec {
-    fn kernel(self) -> gridfold::Result<Kernel> {
-        self.source.map_or_else(|| Kernel::open(&self.name), |source| Kernel::new(&self.name, &source))
+    fn kernel(self, py: Python<'_>) -> Outcome<Kernel> {
+        match self.source {
+            Some(source) => Ok(Kernel::new(&gridfold::url::shown(self.name.as_ref()).to_string_lossy(), &source)?),
+            None => crate::background::open(py, self.name.as_ref(), Kernel::open),
+        }
     }
 }
 
@@ -90,7 +93,8 @@ impl Job {
         let zones = polygons::read(spec, "zones")?.map(|zones| gridfold::Job::zones(&zones));
         let clip = polygons::read(spec, "clip")?;
         let job = clip.iter().fold(spec.extract::<JobSpec>()?.job(like.or(zones))?, gridfold::Job::clip);
-        let kernel = spec.get_item("kernel")?.extract::<Option<KernelSpec>>()?.map(KernelSpec::kernel).transpose()?;
+        let kernel = spec.get_item("kernel")?.extract::<Option<KernelSpec>>()?;
+        let kernel = kernel.map(|kernel| kernel.kernel(spec.py())).transpose()?;
         let job = AddedColumns::read(spec)?.add_to(job)?;
         Self { job, identity: new_identity(), kernel, clip }.with_arguments(spec.extract()?)
     }
@@ -158,7 +162,7 @@ impl Map {
             Rule::Expression(expression) => (gridfold::Map::expression(&expression)?, None),
             Rule::Expressions(expressions) => (gridfold::Map::expressions(expressions)?, None),
             Rule::Kernel(kernel) => {
-                let kernel = kernel.kernel()?;
+                let kernel = kernel.kernel(spec.py())?;
                 (gridfold::Map::kernel(kernel.clone())?, Some(kernel))
             }
         };

@@ -55,6 +55,7 @@ mod _native {
         files::Files,
         geometry::Geometry,
         grid::Grid,
+        is_url,
         job::{Job, Map},
         open_files, open_memory, read_text,
         reports::BenchReport,
@@ -96,8 +97,13 @@ fn open_memory(
 }
 
 #[pyfunction]
-fn read_text(path: PathBuf) -> error::Outcome<String> {
-    Ok(gridfold::read_text(&path)?)
+fn read_text(py: Python<'_>, path: PathBuf) -> error::Outcome<String> {
+    background::open(py, &path, |path| gridfold::read_text(&path))
+}
+
+#[pyfunction]
+fn is_url(name: PathBuf) -> bool {
+    gridfold::url::is_url(&name)
 }
 
 #[pyfunction]

@@ -6,6 +6,7 @@ use super::Session;
 use crate::grid::Grid;
 use crate::grid::saved::{Merger, Part};
 use crate::source::crs::Crs;
+use crate::storage;
 use crate::util::cancel::Cancel;
 use crate::util::error::Result;
 use crate::util::naming;
@@ -32,7 +33,8 @@ fn merge_files(merger: &Merger, paths: impl IntoIterator<Item = impl AsRef<Path>
     const HELD_OPEN: usize = 16;
     let paths = Vec::from_iter(paths);
     let parts = paths.iter().enumerate().map(|(number, path)| {
-        let part = merger.cancel.check().and_then(|()| Part::open(path.as_ref()))?;
+        let part =
+            merger.cancel.check().and_then(|()| storage::heeding(&merger.cancel, || Part::open(path.as_ref())))?;
         Ok(if number < HELD_OPEN { part } else { part.closed() })
     });
     let mut grid = merger.merge(parts.collect::<Result<_>>()?)?;

@@ -25,7 +25,8 @@ pub(crate) use opener::{Listing, Opener, resolve};
 pub(crate) use ranges::merged;
 pub(crate) use read_ahead::{download_room, read_ahead};
 pub(crate) use spool::Spools;
-pub(crate) use waiting::heeding;
+pub(crate) use waiting::heeded;
+pub use waiting::heeding;
 
 use crate::util::cancel::Cancel;
 use crate::util::error::{Error, Result};

@@ -19,7 +19,7 @@ thread_local! {
 }
 
 /// Runs `work`, in which this thread stops waiting for a server when `cancel` is raised.
-pub(crate) fn heeding<T>(cancel: &Cancel, work: impl FnOnce() -> T) -> T {
+pub fn heeding<T>(cancel: &Cancel, work: impl FnOnce() -> T) -> T {
     let outer = HEEDED.replace(Some(cancel.clone()));
     let made = work();
     HEEDED.set(outer);
@@ -27,7 +27,7 @@ pub(crate) fn heeding<T>(cancel: &Cancel, work: impl FnOnce() -> T) -> T {
 }
 
 /// The flag that this thread is [`heeding`].
-pub(super) fn heeded() -> Option<Cancel> {
+pub(crate) fn heeded() -> Option<Cancel> {
     HEEDED.with_borrow(Clone::clone)
 }
 

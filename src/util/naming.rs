@@ -63,7 +63,7 @@ pub(crate) fn repeated<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Option<
         false => path.is_file().then(|| path.canonicalize().ok()).flatten(),
     };
     let again = paths.into_iter().find(|path| place(path).is_some_and(|place| !seen.insert(place)))?;
-    Some(format!("{} is named more than once, and its points count each time", again.display()))
+    Some(format!("{} is named more than once, and its points count each time", super::url::shown(again).display()))
 }
 
 #[cfg(test)]

@@ -69,8 +69,9 @@ class Cloud:
     def parts(self, columns: list[str], needs: Needs) -> list[Any]:
         """The cloud's parts. Each is `Unopened`, or a delayed table with just these columns."""
         if files := self.files:
-            inputs = files._native.inputs()
-            paths = [path for path, count in inputs if count != 0] or [inputs[0][0]]
+            addresses = files._native.addresses()
+            counts = [count for _, count in files._native.inputs()]
+            paths = [path for path, count in zip(addresses, counts, strict=True) if count != 0] or addresses[:1]
             return [Unopened(_from_anywhere(path), files._options) for path in paths]
         if isinstance(self.whole, da.Array):
             whole = self.whole.rechunk({1: -1}) if self.whole.ndim == 2 else self.whole
@@ -131,7 +132,7 @@ def cloud(points: Any, needs: Needs) -> Cloud:
 
 
 def _from_anywhere(path: str) -> str:
-    """An absolute path, which a worker can open from any folder. A name such as `synthetic:1M` is left as it is."""
+    """An absolute path, which a worker can open from any folder. A URL or `synthetic:1M` is left as it is."""
     return os.path.abspath(path) if os.path.exists(path) else path
 
 

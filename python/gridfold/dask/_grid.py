@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
@@ -214,12 +213,12 @@ def _portable(spec: Spec) -> Spec:
     """The spec with paths that do not depend on this process's folder, and a kernel's source in place of its path."""
     if (kernel := spec["kernel"]) is not None and kernel["source"] is None:
         # Its headers are looked for beside this name.
-        kernel = {"name": os.path.abspath(kernel["name"]), "source": _native.read_text(kernel["name"])}
+        kernel = {"name": check.absolute(kernel["name"]), "source": _native.read_text(kernel["name"])}
     return spec | {
         "kernel": kernel,
         "clip": _polygons.portable(spec["clip"]),
         "is_part": True,
-        "tables": [(name, os.path.abspath(each) if isinstance(each, str) else each) for name, each in spec["tables"]],
+        "tables": [(name, check.absolute(each) if isinstance(each, str) else each) for name, each in spec["tables"]],
         "like": spec["like"] and _portable_raster(spec["like"]),
         "ground": spec["ground"] and _portable_raster(spec["ground"]),
         "lookup": [_portable_raster(each) for each in spec["lookup"]],
@@ -228,7 +227,7 @@ def _portable(spec: Spec) -> Spec:
 
 def _portable_raster(raster: _rasters.RasterSpec) -> _rasters.RasterSpec:
     if isinstance(raster, str):
-        return os.path.abspath(raster)
+        return check.absolute(raster)
     return _rasters.of_grid(raster) if isinstance(raster, Grid) and not _has_state(raster) else raster
 
 

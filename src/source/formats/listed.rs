@@ -160,7 +160,7 @@ impl Files {
     /// The same files with some listed tiles open, to tell the columns and the CRS by: any that jobs have opened, or one.
     pub(super) fn with_some_open(&self) -> Result<Self> {
         let mut wanted = Vec::from_iter(self.listed().map(|tile| tile.opened.get().is_some()));
-        self.with_open(&mut wanted, &RemoteNeeds::everywhere(&Cancel::new()))
+        self.with_open(&mut wanted, &RemoteNeeds::everywhere(&storage::heeded().unwrap_or_default()))
     }
 
     /// A digest of what the lists say of their remote tiles. `None` if there are none.
