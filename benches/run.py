@@ -28,6 +28,7 @@ SUITES = [
     "cpu_jobs",
     "cpu_kernels",
     "cpu_memory",
+    "cpu_remote",
     "cpu_segments",
     "cpu_terrain",
     # This times the opening of the GPU, so it comes before any suite whose peers hold a context in this process.
