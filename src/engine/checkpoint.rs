@@ -52,6 +52,7 @@ pub(super) struct Earlier {
     pub position: ScanPosition,
     /// Whether the same release cut the inputs into parts.
     pub same_release: bool,
+    skips_row_groups: bool,
     /// If it was a job in windows, the position means nothing.
     windows: Option<FoldedWindows>,
 }
@@ -87,7 +88,9 @@ impl<'a> Checkpoint<'a> {
         let mut checkpoint = Self { files, every, target, merger, job: identity(job, files, compiled), earlier: None };
         // An empty file holds nothing that could be lost.
         if path.metadata().is_ok_and(|metadata| metadata.len() > 0) {
-            checkpoint.earlier = Some(checkpoint.load(path)?);
+            let earlier = checkpoint.load(path)?;
+            checkpoint.job.skips_row_groups = earlier.skips_row_groups;
+            checkpoint.earlier = Some(earlier);
         }
         Ok(Some(checkpoint))
     }
@@ -116,7 +119,13 @@ impl<'a> Checkpoint<'a> {
             .map_err(|error| if error.kind() == ErrorKind::Input { unusable(error) } else { error })?;
         self.files.set_aside_again(&grid.report().skipped.bad_files);
         let position = ScanPosition { part_points: saved.part_points.max(1), parts: saved.parts };
-        Ok(Earlier { grid, position, same_release: saved.release == self.job.release, windows: saved.windows })
+        let same_release = saved.release == self.job.release;
+        Ok(Earlier { grid, position, same_release, skips_row_groups: saved.skips_row_groups, windows: saved.windows })
+    }
+
+    /// A job goes on leaving out what it did when it began. Otherwise it would lose its place.
+    pub(super) fn prunes_as_first_release(&self) -> bool {
+        !self.job.skips_row_groups
     }
 
     /// A job that began with no halo to fill from ends with none. With one it would read other files, and so lose its place.
@@ -273,5 +282,13 @@ fn identity(job: &JobSpec, files: &Files, (program, statistics): (&Program, &Sta
     let stamp = |(path, seen)| if storage::is_url(path) { Stamp::of_url(path, seen) } else { Stamp::of(path) };
     let of_ground = ground.and_then(|ground| ground.path.as_deref()).map(Stamp::of);
     let inputs = files.input_versions().map(stamp).chain(of_ground).collect();
-    Resume { release: env!("CARGO_PKG_VERSION").into(), options, inputs, part_points: 0, parts: 0, windows: None }
+    Resume {
+        release: env!("CARGO_PKG_VERSION").into(),
+        options,
+        inputs,
+        part_points: 0,
+        parts: 0,
+        skips_row_groups: true,
+        windows: None,
+    }
 }

@@ -111,6 +111,8 @@ impl GridRun<'_> {
         let checkpoint = Checkpoint::open(devices, job, source, (&program, &statistics))?;
         notes.extend(checkpoint.as_ref().and_then(|checkpoint| checkpoint.adapt(&mut program)));
 
+        scan.prunes_as_first_release = checkpoint.as_ref().is_some_and(Checkpoint::prunes_as_first_release);
+
         // Arrays are never pruned or spooled.
         let bounded = if stats.is_arrays { None } else { job.cells.bounded(&program.axis_columns()) };
         // A checkpoint's place among the parts does not count gaps.

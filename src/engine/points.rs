@@ -135,7 +135,7 @@ impl Selection {
         scan.first_index = job.first_index;
         let shapes = self.program().prunable_shapes();
         if !self.ranges.is_empty() || !shapes.is_empty() {
-            scan.prune_to(&Area { ranges: self.ranges.clone(), shapes, keeps_indexes: true, is_checked: false });
+            scan.prune_to(&Area { ranges: self.ranges.clone(), shapes, keeps_indexes: true, ..Area::default() });
         }
         scan
     }

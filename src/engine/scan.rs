@@ -35,6 +35,8 @@ pub(crate) struct Scan<'a> {
     pub limit: Option<u64>,
     /// The source, less the files and nodes that cannot reach the grid.
     pruned: Option<Box<dyn Cloud + 'a>>,
+    /// As [`Area::is_as_first_release`].
+    pub prunes_as_first_release: bool,
     /// The area that it was pruned to.
     pub area: Option<Area>,
     keeps_indexes: bool,
@@ -61,6 +63,7 @@ impl<'a> Scan<'a> {
             first_index: 0,
             limit: None,
             pruned: None,
+            prunes_as_first_release: false,
             area: None,
             keeps_indexes: false,
             spool: None,
@@ -83,7 +86,14 @@ impl<'a> Scan<'a> {
             let range = [axis.edge(0) - beyond, axis.edge(axis.cells()) + beyond];
             ranges.extend(place.map(|place| (place, range)));
         }
-        self.prune_to(&Area { ranges, shapes: program.prunable_shapes(), keeps_indexes, is_checked: false });
+        let is_as_first_release = self.prunes_as_first_release;
+        self.prune_to(&Area {
+            ranges,
+            shapes: program.prunable_shapes(),
+            keeps_indexes,
+            is_checked: false,
+            is_as_first_release,
+        });
     }
 
     /// Leaves out what is surely outside an area.
@@ -123,7 +133,7 @@ impl<'a> Scan<'a> {
             return None;
         }
         let keeps_indexes = program.uses_index() || self.has_gaps();
-        let pruned = Some(self.cloud().prune(&Area { ranges, shapes: Vec::new(), keeps_indexes, is_checked: true })?);
+        let pruned = Some(self.cloud().prune(&Area { ranges, keeps_indexes, is_checked: true, ..Area::default() })?);
         Some(Scan { pruned, area: None, keeps_indexes, spool: None, reads: self.reads.clone(), ..*self })
     }
 

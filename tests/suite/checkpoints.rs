@@ -7,7 +7,10 @@ use std::time::Duration;
 use gridfold::{
     Accumulator, Cancel, Decoder, ErrorKind, Files, Grid, Ground, Job, ReadOptions, Result, Session, Synthetic,
 };
+use parquet::basic::Compression;
+use parquet::data_type::Int32Type;
 
+use crate::support::samples::{column, parquet};
 use crate::support::survey::{PLAIN, Survey};
 use crate::support::{Folder, assert_says, bits, devices, frames, has_gpu};
 
@@ -282,4 +285,36 @@ fn a_job_that_cannot_resume_says_so_before_it_starts() {
     let job = Job::cell(1.0).bounds([0.0, 0.0, 1.0, 1.0]).checkpoint(folder.path("saved"));
     assert_says(Session::cpu().run(&job, &Synthetic::new(1)).unwrap_err(), &["only files"]);
     assert_says(Accumulator::new(Session::cpu(), &job).err().unwrap(), &["cannot have a checkpoint"]);
+}
+
+/// All the row groups are of one size, so counting the points of its parts could not show that they are other parts.
+#[test]
+fn a_checkpoint_from_before_row_groups_were_skipped_keeps_its_place() {
+    let folder = Folder::new();
+    let file = |fields: &str, first: usize| {
+        parquet(fields, Compression::UNCOMPRESSED, 4, |number, group| {
+            (0..2).for_each(|_| column::<Int32Type>(group, [(first + number) as i32; 100], &[], &[]));
+        })
+    };
+    let decimals = folder.write("a.parquet", file("required int32 x (DECIMAL(9, 0)); required int32 y;", 20));
+    let paths = [decimals, folder.write("b.parquet", file("required int32 x; required int32 y;", 0))];
+    let job = Job::cell(1.0).bounds([2.0, 0.0, 4.0, 30.0]).stat("count").unwrap();
+    let saved = folder.path("saved");
+    let unpruned = Files::open_with(&paths, &ReadOptions::new().read_all(true)).unwrap();
+    run_until(&mut Session::cpu().threads(1), &job, &unpruned, &saved, (1, 50)).unwrap_err();
+
+    let mut frames = frames::split(&folder.read("saved"));
+    let mut header: serde_json::Value = serde_json::from_slice(&frames[0]).unwrap();
+    header["checkpoint"]["release"] = "0.1.0".into();
+    header["checkpoint"].as_object_mut().unwrap().remove("skips_row_groups").unwrap();
+    header["checkpoint"]["options"].as_object_mut().unwrap().remove("inputs outside the bounds").unwrap();
+    frames[0] = header.to_string().into();
+    folder.write("saved", frames::join(&folder.read("saved"), frames));
+
+    let files = Files::open(&paths).unwrap();
+    run_until(&mut Session::cpu().threads(1), &job, &files, &saved, (1, 250)).unwrap_err();
+    let resumed = Session::cpu().run(&job.clone().checkpoint(saved), &files).unwrap();
+    let unbroken = Session::cpu().run(&job, &files).unwrap();
+    assert!(bits(&resumed) == bits(&unbroken));
+    assert_eq!((resumed.report().points, unbroken.report().points.used), (unbroken.report().points, 200));
 }

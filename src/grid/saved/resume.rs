@@ -17,6 +17,9 @@ pub(crate) struct Resume {
     /// The size of part that the inputs were asked for, and how many parts have been folded.
     pub part_points: usize,
     pub parts: u64,
+    /// Whether those parts leave out Parquet's row groups outside the bounds. Release 0.1.0 read them.
+    #[serde(default)]
+    pub skips_row_groups: bool,
     /// For a job in windows, which has folded all the points of some cells and not some points of all cells.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub windows: Option<FoldedWindows>,

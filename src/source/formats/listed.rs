@@ -41,8 +41,7 @@ pub(crate) struct RemoteNeeds {
 impl RemoteNeeds {
     /// For a read of every point, with no limit.
     pub(crate) fn everywhere(cancel: &Cancel) -> Self {
-        let near = Area { ranges: Vec::new(), shapes: Vec::new(), keeps_indexes: false, is_checked: false };
-        Self { near, download_bytes: storage::download_room(None), cancel: cancel.clone() }
+        Self { near: Area::default(), download_bytes: storage::download_room(None), cancel: cancel.clone() }
     }
 
     /// Gives `work` the points, with every listed tile that it reads open. Any other cloud is given as it is.

@@ -144,9 +144,10 @@ fn choose<'a>(share: Share<'a>, schema: &[Column], area: &Area) -> Choice<'a> {
     places.sort_unstable();
     places.dedup();
     let boxes = Vec::from_iter(places.into_iter().filter_map(|place| Some((place, stated_range(source, place)?))));
+    let counts = |place| !area.is_as_first_release || source.reader.had_range_in_first_release(place);
     if let Some(points) = source.header.size.exactly()
         && share.points > 0
-        && area.misses(|place| stated_range(source, place))
+        && area.misses(|place| stated_range(source, place).filter(|_| counts(place)))
         // A file that cannot be sampled is read, which reports its fault.
         && (area.is_checked || source.is_remote() || sample_agrees(source, points, &boxes).unwrap_or(false))
     {

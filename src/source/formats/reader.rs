@@ -22,6 +22,11 @@ pub(super) trait Reader: Send + Sync {
         None
     }
 
+    /// Whether release 0.1.0 knew this field's range too. See [`Area::is_as_first_release`].
+    fn had_range_in_first_release(&self, _field: usize) -> bool {
+        true
+    }
+
     /// Whether the file has an index by which it can be pruned.
     fn is_indexed(&self) -> bool {
         false

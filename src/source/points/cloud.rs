@@ -73,7 +73,7 @@ pub trait Cloud: Sync {
 }
 
 /// The points that a job can use.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Area {
     /// Closed ranges, each with the place of its column in the schema.
     pub(crate) ranges: Vec<(usize, [f64; 2])>,
@@ -83,6 +83,8 @@ pub struct Area {
     pub(crate) keeps_indexes: bool,
     /// Whether the caller would notice a lost point. Headers are then believed without a look at any points.
     pub(crate) is_checked: bool,
+    /// Whether to leave out only what release 0.1.0 did, whose checkpoints count the parts that are left.
+    pub(crate) is_as_first_release: bool,
 }
 
 impl std::fmt::Debug for Area {

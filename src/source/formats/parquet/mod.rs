@@ -15,12 +15,13 @@ mod wkb;
 
 use std::sync::Arc;
 
-use columns::Stored;
+use columns::{Meaning, Stored};
 use geometry::Geometry;
 use group::Group;
 use pages::Bytes;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use prune::SkippedGroups;
+use ranges::Limits;
 
 use super::input::{INCOMPLETE, damaged, guarded};
 use super::reader::PrunedFile;
@@ -114,7 +115,11 @@ impl Reader for Parquet {
     }
 
     fn prune(&self, area: &Area) -> Option<PrunedFile<'_>> {
-        self.prune_groups(&NONE_SKIPPED, area)
+        if area.is_as_first_release { None } else { self.prune_groups(&NONE_SKIPPED, area) }
+    }
+
+    fn had_range_in_first_release(&self, field: usize) -> bool {
+        matches!(self.fields[field].limits, Limits::Own { meaning: Meaning::Plain, .. })
     }
 
     fn node_share(&self, field: usize) -> f64 {
