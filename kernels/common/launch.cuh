@@ -9,6 +9,7 @@ constexpr int GF_COUNTS;
 // As in src/program/kernel/counters.rs.
 struct PassCounters {
     u64 read, decoded_on_device, elsewhere, invalid, filtered, outside, off_raster, out_of_reach, misused, overflowed;
+    u64 unfetched;
     u64 extremes[3][2];
 };
 

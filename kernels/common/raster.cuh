@@ -11,6 +11,47 @@ struct Raster {
     double corner[2], cell[2];
 };
 
+__device__ inline double value_of_cell(const Raster& raster, u64 column, u64 row) {
+    return raster.values[row * raster.width + column];
+}
+
+// A remote raster, whose values are only the patches that were fetched, as src/source/raster/patches.rs lays them out.
+struct RasterInPatches : Raster {
+    // It is set if a point looks up a patch in which none was expected.
+    u64* unfetched;
+
+    __device__ RasterInPatches(const Raster& raster, u64* flag) : Raster(raster), unfetched(flag) {}
+};
+
+__device__ inline double value_of_cell(const RasterInPatches& raster, u64 column, u64 row) {
+    constexpr u64 SIDE = 128;
+    constexpr u32 UNUSED = 0xFFFFFFFFu;
+    constexpr u32 UNFETCHED = UNUSED - 1;
+    const u64 across = (raster.width + SIDE - 1) / SIDE;
+    const u64 down = (raster.height + SIDE - 1) / SIDE;
+    const u32 entry = reinterpret_cast<const u32*>(raster.values)[row / SIDE * across + column / SIDE];
+    if (entry == UNFETCHED) *raster.unfetched = 1;
+    if (entry >= UNFETCHED) return 0.0;
+    const double* patches = raster.values + (across * down + 1) / 2;
+    return patches[(entry * SIDE + row % SIDE) * SIDE + column % SIDE];
+}
+
+// The weighted mean of those of two rows of two cells that have a value. It is NaN if none has.
+__device__ inline double bilinear(const double values[2][2], const double column_weights[2], const double row_weights[2]) {
+    double sum = 0.0;
+    double total = 0.0;
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+#pragma unroll
+        for (int column = 0; column < 2; ++column) {
+            if (is_nan(values[row][column])) continue;
+            sum += values[row][column] * column_weights[column] * row_weights[row];
+            total += column_weights[column] * row_weights[row];
+        }
+    }
+    return sum / total;
+}
+
 // Along one axis, the two cells whose centres are nearest to a place, with their weights. At an edge both are one cell.
 struct Neighbours {
     u64 cells[2];
@@ -28,7 +69,8 @@ struct Neighbours {
 };
 
 // The same operations in the same order as `Raster::interpolate`, so that both devices give the same bits.
-__device__ inline double interpolate(const Raster& raster, double x, double y) {
+template <class AnyRaster>
+__device__ inline double interpolate(const AnyRaster& raster, double x, double y) {
     const double across = (x - raster.corner[0]) / raster.cell[0];
     const double down = (raster.corner[1] - y) / raster.cell[1];
     const bool inside = 0.0 <= across && across <= double(raster.width) && 0.0 <= down && down <= double(raster.height);
@@ -36,19 +78,12 @@ __device__ inline double interpolate(const Raster& raster, double x, double y) {
 
     const Neighbours rows(down, raster.height);
     const Neighbours columns(across, raster.width);
-    double sum = 0.0;
-    double total = 0.0;
+    double values[2][2];
 #pragma unroll
-    for (int row = 0; row < 2; ++row) {
-#pragma unroll
-        for (int column = 0; column < 2; ++column) {
-            const double value = raster.values[rows.cells[row] * raster.width + columns.cells[column]];
-            if (is_nan(value)) continue;
-            sum += value * columns.weights[column] * rows.weights[row];
-            total += columns.weights[column] * rows.weights[row];
-        }
+    for (int at = 0; at < 4; ++at) {
+        values[at / 2][at % 2] = value_of_cell(raster, columns.cells[at % 2], rows.cells[at / 2]);
     }
-    return sum / total;
+    return bilinear(values, columns.weights, rows.weights);
 }
 
 // The value of a cell of a raster that is stored in tiles, as src/source/raster/tiled.rs lays them out.
@@ -80,25 +115,19 @@ __device__ inline double interpolate_tiles(const Raster& raster, double x, doubl
     const double south = floor(up);
     const double column_weights[2] = {1.0 - (across - west), across - west};
     const double row_weights[2] = {1.0 - (up - south), up - south};
-    double sum = 0.0;
-    double total = 0.0;
+    double values[2][2];
 #pragma unroll
-    for (int row = 0; row < 2; ++row) {
-#pragma unroll
-        for (int column = 0; column < 2; ++column) {
-            const double value = value_in_tiles(raster, i64(west) + column, i64(south) + row);
-            if (is_nan(value)) continue;
-            sum += value * column_weights[column] * row_weights[row];
-            total += column_weights[column] * row_weights[row];
-        }
+    for (int at = 0; at < 4; ++at) {
+        values[at / 2][at % 2] = value_in_tiles(raster, i64(west) + at % 2, i64(south) + at / 2);
     }
-    return sum / total;
+    return bilinear(values, column_weights, row_weights);
 }
 
 // The value of the cell in a column, a row and a layer, or NaN if any of these is NaN.
-__device__ inline double value_at(const Raster& raster, double column, double row = 0.0, double layer = 0.0) {
+template <class AnyRaster>
+__device__ inline double value_at(const AnyRaster& raster, double column, double row = 0.0, double layer = 0.0) {
     if (is_nan(column + row + layer)) return not_a_number();
-    return raster.values[(u64(layer) * raster.height + u64(row)) * raster.width + u64(column)];
+    return value_of_cell(raster, u64(column), u64(layer) * raster.height + u64(row));
 }
 
 }  // namespace gf

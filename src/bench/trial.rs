@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::backend::PassSpec;
-use crate::engine::{Devices, GridRun, JobSpec, Planned, Scan};
+use crate::engine::{Attempts, Devices, Fetch, GridRun, JobSpec, Planned, Scan};
 use crate::geometry::Geometry;
 use crate::grid::Grid;
 use crate::plan::Decoder;
@@ -67,8 +67,10 @@ impl<'a> Trial<'a> {
 
     pub(super) fn first_pass(&self, devices: &mut Devices) -> Result<FirstPass> {
         let scan = self.scan();
-        let (program, _) = self.job.compile(self.cloud.schema(), &scan.stats(), &|at| self.cloud.stated_range(at))?;
+        let (mut program, _) =
+            self.job.compile(self.cloud.schema(), &scan.stats(), &|at| self.cloud.stated_range(at))?;
         let geometry = self.job.cells.bounded(&program.axis_columns()).expect("a trial's job has bounds");
+        Fetch::new(&scan, Attempts::Several).for_grid(&program, Some(&geometry)).run(devices, &mut program)?;
         let stats = scan.stats_for(&program);
         let planned = Planned::new(devices, &program, &geometry, &stats)?;
         let spec = PassSpec::new(&program, &geometry, planned.storage.largest(), false)?;

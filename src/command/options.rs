@@ -6,6 +6,7 @@ use clap::Args;
 use clap::builder::RangedU64ValueParser;
 
 use crate::util::host;
+use crate::storage;
 use crate::{Error, ErrorKind, Ground, Job, Kernel, Lookup, Outputs, Polygons, Result, Session, Table, human};
 
 /// Numbers with commas between. A list of its own type, so that clap takes it as one value.
@@ -108,7 +109,8 @@ impl MoreColumns {
         if self.ground.is_none() && self.lookup.is_empty() {
             return Ok((job, meanwhile()));
         }
-        let (made, job) = host::join(meanwhile, || self.add_rasters(job, machine.host_limit()))?;
+        let cancel = job.spec.monitor.cancel.clone();
+        let (made, job) = host::join(meanwhile, || storage::heeding(&cancel, || self.add_rasters(job, machine.host_limit())))?;
         Ok((job?, made))
     }
 

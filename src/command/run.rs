@@ -82,8 +82,7 @@ impl<J: JobOptions> Common<J> {
     pub fn open(&self, job: Job, outputs: &Outputs) -> Result<(Job, Files, Session)> {
         let cancel = job.spec.monitor.cancel.clone();
         let start = || host::join(|| self.inputs.open(&cancel), || self.machine.session());
-        let (job, started) =
-            storage::heeding(&cancel, || self.more_columns.add_rasters_during(job, &self.machine, start))?;
+        let (job, started) = self.more_columns.add_rasters_during(job, &self.machine, start)?;
         let (points, session) = started?;
         let points = points?;
         outputs.spare(&points)?;

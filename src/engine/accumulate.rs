@@ -7,7 +7,7 @@ use super::devices::note_on_copies;
 use super::placement::{placement, tracks_range};
 use super::report::report;
 use super::reuse::{result_bytes, spares_for};
-use super::{Devices, JobSpec, Planned, Scan, find_bad_files, run_pass};
+use super::{Attempts, Devices, Fetch, JobSpec, Planned, Scan, find_bad_files, run_pass};
 use crate::backend::{FoldSink, PassSpec, SpareMemory};
 use crate::geometry::Window;
 use crate::grid::{Folded, Grid, State};
@@ -50,9 +50,11 @@ impl Accumulation {
     pub(crate) fn new(devices: &mut Devices, job: &JobSpec, first: &dyn Cloud) -> Result<Self> {
         let schema = schema_of(first);
         let all = SourceStats { size: Size::Unknown, once: true, ..first.stats() };
-        let (program, statistics) = job.compile(schema.clone(), &all, &|_| None)?;
+        let (mut program, statistics) = job.compile(schema.clone(), &all, &|_| None)?;
         let geometry = job.cells.bounded(&program.axis_columns()).expect("an accumulator's job has bounds");
-        let device_decoder = Scan::new(first, &job.monitor).stats_for(&program).device_decoder;
+        let scan = Scan::new(first, &job.monitor);
+        Fetch::new(&scan, Attempts::OfAnyPoints).for_grid(&program, Some(&geometry)).run(devices, &mut program)?;
+        let device_decoder = scan.stats_for(&program).device_decoder;
         let first = SourceStats { device_decoder, ..all.clone() };
         let stays_on_gpu = job.stays_on_gpu(&program, &all);
         let finish =

@@ -16,6 +16,7 @@ use crate::program::kernel::Program;
 use crate::program::statistics::Statistics;
 use crate::source::formats::{Files, ReadOptions};
 use crate::source::points::{Cloud, Skipped};
+use crate::source::raster::Raster;
 use crate::storage;
 use crate::util::atomic_file::AtomicFile;
 use crate::util::cancel::Cancel;
@@ -85,7 +86,7 @@ impl<'a> Checkpoint<'a> {
             ..devices.merger(&Cancel::new())
         };
         let every = job.checkpoint_every;
-        let mut checkpoint = Self { files, every, target, merger, job: identity(job, files, compiled), earlier: None };
+        let mut checkpoint = Self { files, every, target, merger, job: identity(job, files, compiled)?, earlier: None };
         // An empty file holds nothing that could be lost.
         if path.metadata().is_ok_and(|metadata| metadata.len() > 0) {
             let earlier = checkpoint.load(path)?;
@@ -257,11 +258,12 @@ fn refusal(cause: Error) -> Error {
     cause.under("this job cannot have a checkpoint")
 }
 
-fn identity(job: &JobSpec, files: &Files, (program, statistics): (&Program, &Statistics)) -> Resume {
+fn identity(job: &JobSpec, files: &Files, (program, statistics): (&Program, &Statistics)) -> Result<Resume> {
     let spec = &job.cells;
     let axes: Vec<_> = program.axis_columns().into_iter().map(|column| column.name()).collect();
     let bands: Vec<_> = statistics.bands.iter().map(|band| format!("{}={}", band.name, band.statistic)).collect();
     let ground = job.derived.ground.as_deref();
+    let is_in_memory = |ground: &&Raster| ground.path.is_none() && ground.values.remote().is_none();
     let own = [
         match &spec.division {
             Division::Cell(sizes) => ("cell size", Some(format!("{sizes:?}"))),
@@ -273,16 +275,19 @@ fn identity(job: &JobSpec, files: &Files, (program, statistics): (&Program, &Sta
         ("statistics", Some(bands.join(", "))),
         ("fill", Some(job.fill.to_string())),
         ("first index", Some(job.first_index.to_string())),
-        // A ground that has a file is known by that, as the inputs are.
-        ("ground", ground.filter(|ground| ground.path.is_none()).map(|ground| ground.digest())),
+        // A ground that has a file or a URL is known by that, as the inputs are.
+        ("ground", ground.filter(is_in_memory).map(Raster::digest).transpose()?),
         ("tiles of the lists", files.digest_of_listed()),
     ];
     let given = own.into_iter().chain(files.options().spelt()).filter_map(|(name, value)| Some((name.into(), value?)));
     let options: BTreeMap<_, _> = given.chain(statistics.recipe.options.clone()).collect();
     let stamp = |(path, seen)| if storage::is_url(path) { Stamp::of_url(path, seen) } else { Stamp::of(path) };
     let of_ground = ground.and_then(|ground| ground.path.as_deref()).map(Stamp::of);
-    let inputs = files.input_versions().map(stamp).chain(of_ground).collect();
-    Resume {
+    let of_remote_rasters = program.remote_rasters().into_iter().map(|(place, band, _)| {
+        Stamp::of_url(program.rasters[place].name.as_ref(), Some(band.raster.length_and_version()))
+    });
+    let inputs = files.input_versions().map(stamp).chain(of_ground).chain(of_remote_rasters).collect();
+    Ok(Resume {
         release: env!("CARGO_PKG_VERSION").into(),
         options,
         inputs,
@@ -290,5 +295,5 @@ fn identity(job: &JobSpec, files: &Files, (program, statistics): (&Program, &Sta
         parts: 0,
         skips_row_groups: true,
         windows: None,
-    }
+    })
 }

@@ -8,7 +8,7 @@ use super::checkpoint::Checkpoint;
 use super::repeat::Inputs;
 use super::reuse::{KeptGrid, KeptPass, most_points};
 use super::windows::{Attempt, Setback};
-use super::{Choice, Devices, JobSpec, Planned, Scan, collect, guess};
+use super::{Attempts, Choice, Devices, Fetch, JobSpec, Planned, Scan, collect, guess};
 use crate::backend::PassSpec;
 use crate::geometry::{Geometry, Window};
 use crate::grid::saved::Trust;
@@ -70,7 +70,7 @@ impl GridRun<'_> {
             devices.kept.clear();
         }
         Self::start(devices, job, scan, goal, inputs, |mut run| {
-            let (done, planned) = run.skipping_bad_files(|run| run.until_right(&mut attempt))?;
+            let (done, planned) = run.skipping_bad_files(Attempts::Several, |run| run.until_right(&mut attempt))?;
             if let Some(inputs) = run.inputs.take() {
                 KeptGrid::keep(run, planned, inputs);
             }
@@ -80,7 +80,7 @@ impl GridRun<'_> {
 
     pub(crate) fn plan(devices: &mut Devices, job: &JobSpec, scan: Scan<'_>, goal: Goal) -> Result<Plan> {
         Self::start(devices, job, scan, goal, None, |mut run| {
-            let mut plan = run.skipping_bad_files(GridRun::shown_plan)?;
+            let mut plan = run.skipping_bad_files(Attempts::None, GridRun::shown_plan)?;
             plan.notes.append(&mut run.notes);
             Ok(plan)
         })
@@ -107,6 +107,8 @@ impl GridRun<'_> {
                 (job.compile(source.schema(), &stats, &stated_range)?, None)
             }
         };
+        // Other points would need other patches.
+        let inputs = inputs.filter(|_| program.remote_rasters().is_empty());
         let mut notes = scan.notes(&program);
         let checkpoint = Checkpoint::open(devices, job, source, (&program, &statistics))?;
         notes.extend(checkpoint.as_ref().and_then(|checkpoint| checkpoint.adapt(&mut program)));
@@ -121,6 +123,10 @@ impl GridRun<'_> {
             scan.prune(&program, geometry, program.reads_index());
         } else if may_prune {
             job.prune_without_bounds(&mut scan, &program, program.reads_index());
+        }
+        if stats.once && bounded.is_some() {
+            // The plan below needs only the patches' size.
+            Fetch::new(&scan, Attempts::None).for_grid(&program, bounded.as_ref()).run(devices, &mut program)?;
         }
         let mut takes_one_pass = |geometry| {
             Planned::new(devices, &program, &geometry, &stats).is_ok_and(|planned| planned.storage.passes() == 1)
@@ -154,7 +160,7 @@ impl GridRun<'_> {
         })
     }
 
-    fn skipping_bad_files<T>(&mut self, mut step: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+    fn skipping_bad_files<T>(&mut self, attempts: Attempts, mut step: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
         let mut is_a_retry = false;
         self.scan.skipping_bad_files(|| {
             // The checkpoint's points may be of a file that has now been left out.
@@ -162,9 +168,18 @@ impl GridRun<'_> {
                 checkpoint.earlier = None;
             }
             is_a_retry = true;
+            self.fetch_rasters(attempts)?;
             self.stats = self.scan.stats_for(&self.program);
             step(self)
         })
+    }
+
+    fn fetch_rasters(&mut self, attempts: Attempts) -> Result<()> {
+        if self.program.remote_rasters().is_empty() {
+            return Ok(());
+        }
+        let bounded = self.job.cells.bounded(&self.program.axis_columns());
+        Fetch::new(self.scan, attempts).for_grid(&self.program, bounded.as_ref()).run(self.devices, &mut self.program)
     }
 
     fn until_right<T>(
@@ -199,9 +214,10 @@ impl GridRun<'_> {
     fn distrust(&mut self, trust: Trust) -> Result<()> {
         self.trust = trust;
         if !trust.ranges {
-            let fill_margin = self.program.fill_margin;
-            (self.program, self.statistics) = self.job.compile(self.scan.source.schema(), &self.stats, &|_| None)?;
-            self.program.fill_margin = fill_margin;
+            let (mut program, statistics) = self.job.compile(self.scan.source.schema(), &self.stats, &|_| None)?;
+            program.fill_margin = self.program.fill_margin;
+            self.program = program.with_patches_of(&self.program);
+            self.statistics = statistics;
         }
         if !trust.boxes {
             self.stats.footprints = [].into();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Devices, Scan, find_bad_files, run_pass};
+use super::{Attempts, Devices, Fetch, Scan, find_bad_files, run_pass};
 use crate::backend::PassSpec;
 use crate::backend::cuda::{Lend, LentSegment};
 use crate::grid::Report;
@@ -31,10 +31,11 @@ impl LendSpec {
         scan: &Scan<'_>,
         mut each: impl FnMut(&LentSegment<'_>, &[Column]) -> Result<()>,
     ) -> Result<Report> {
-        let (spec, columns) = self.compile(scan)?;
+        let (mut spec, columns) = self.compile(scan)?;
         devices.follow_device_arrays(&spec.program, &scan.stats())?;
         devices.gpu()?;
         find_bad_files(devices, scan, &spec.program)?;
+        Fetch::new(scan, Attempts::One).run(devices, &mut Arc::make_mut(&mut spec).program)?;
         let stats = scan.stats_for(&spec.program);
         let cuda = devices.cuda()?;
         let plan = GpuPlan::for_lending(spec.workload(&stats), &cuda.budget, self.size(devices), self.scratch)?;
@@ -47,7 +48,8 @@ impl LendSpec {
 
     /// Every buffer that [`run`](Self::run) would allocate.
     pub(crate) fn plan(&self, devices: &mut Devices, scan: &Scan<'_>) -> Result<Vec<Allocation>> {
-        let (spec, _) = self.compile(scan)?;
+        let (mut spec, _) = self.compile(scan)?;
+        Fetch::new(scan, Attempts::None).run(devices, &mut Arc::make_mut(&mut spec).program)?;
         let stats = scan.stats_for(&spec.program);
         devices.follow_device_arrays(&spec.program, &stats)?;
         let budget = devices.cuda()?.budget;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::devices::Chosen;
 use super::repeat::{Inputs, KeptJob, KeptWork, Numbers, Share, are_alike, may_differ};
 use super::reuse::held_on_host;
-use super::{Devices, Scan, run_pass};
+use super::{Attempts, Devices, Fetch, Scan, run_pass};
 use crate::backend::cuda::{Cuda, DeviceSpares, ResultKind, ResultMemory};
 use crate::backend::{Backend, MapSink, PassSpec};
 use crate::grid::Report;
@@ -136,7 +136,8 @@ impl MapSpec {
 
     /// Plans the map and makes its sink. Also returns its share of what a session may keep, if it is small enough.
     fn prepare(&self, devices: &mut Devices, scan: &Scan<'_>, target: Target) -> Result<(Box<KeptMap>, Option<Share>)> {
-        let spec = self.compile(scan, target)?;
+        let mut spec = self.compile(scan, target)?;
+        Fetch::new(scan, Attempts::Several).run(devices, &mut Arc::make_mut(&mut spec).program)?;
         let stats = scan.stats_for(&spec.program);
         let Chosen { backend, plan, .. } = devices.plan_pass(&spec, &stats)?;
         let sink = backend.map_sink(spec.clone(), &stats).map_err(Kernel::advise)?;
@@ -144,6 +145,8 @@ impl MapSpec {
         let points = if target.stays { 2 * stats.size.about().unwrap_or(0) as usize } else { 0 };
         let spare_bytes = points.saturating_mul(self.width() * target.dtype.size());
         let share = Share::of(backend.budget(), &plan.buffers, 0, spare_bytes);
+        // Other points would need other patches.
+        let share = share.filter(|_| spec.program.remote_rasters().is_empty());
         let spares = DeviceSpares::new(spare_bytes);
         Ok((KeptMap { asked: self.clone(), target, spec, backend, plan, sink, spares }.into(), share))
     }

@@ -6,6 +6,7 @@ use super::Scan;
 use crate::backend::{ScanContext, Sink};
 use crate::program::kernel::PassCounters;
 use crate::source::points::{Parts, SourceStats};
+use crate::source::raster::remote::unfetched;
 use crate::util::error::Result;
 use crate::util::monitor::Progress;
 
@@ -51,6 +52,9 @@ impl<'a> Pass<'a> {
         };
         let counters = sink.consume(parts, &context)?;
         self.scan.count_points(counters.read);
+        if counters.unfetched != 0 {
+            return Err(unfetched());
+        }
         self.scan.add_note(sink.note());
         Ok(counters)
     }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::devices::note_on_copies;
 use super::records_on_gpu::{GpuWriter, Obstacle, RecordFormat, expect_same_results, note_on_cpu};
-use super::{Choice, Devices, JobSpec, Scan};
+use super::{Attempts, Choice, Devices, Fetch, JobSpec, Scan};
 use crate::backend::cpu::Cpu;
 use crate::backend::{Backend, PassSpec};
 use crate::geometry::{Division, Geometry, GridSpec};
@@ -47,7 +47,7 @@ pub(crate) struct SetColumn {
 pub(crate) struct Selection {
     pub spec: Arc<PassSpec>,
     pub sets: Vec<SetColumn>,
-    /// The bounds, along those of the source's columns that have any.
+    /// The bounds, each with the input that it is of.
     ranges: Vec<(usize, [f64; 2])>,
     counters: Mutex<PassCounters>,
 }
@@ -81,7 +81,7 @@ impl Selection {
             invalid.push(Term::apply("!", [Term::apply("isfinite", [value()])]));
             outside.push(Term::apply("<", [value(), Term::Number(low)]));
             outside.push(Term::apply(">=", [value(), Term::Number(high)]));
-            ranges.extend(program.stored_place(input).map(|place| (place, [low, high])));
+            ranges.push((input, [low, high]));
         }
         let fate = fate_of([(Fate::Invalid, invalid), (Fate::Filtered, filtered), (Fate::Outside, outside)]);
         let outputs = [(fate, Dtype::U8)].into_iter().chain(values.into_iter().map(|value| (value, Dtype::F64)));
@@ -134,10 +134,17 @@ impl Selection {
         let mut scan = Scan::new(cloud, &job.monitor);
         scan.first_index = job.first_index;
         let shapes = self.program().prunable_shapes();
-        if !self.ranges.is_empty() || !shapes.is_empty() {
-            scan.prune_to(&Area { ranges: self.ranges.clone(), shapes, keeps_indexes: true, ..Area::default() });
+        let stored = |&(input, range): &(usize, [f64; 2])| Some((self.program().stored_place(input)?, range));
+        let ranges = Vec::from_iter(self.ranges.iter().filter_map(stored));
+        if !ranges.is_empty() || !shapes.is_empty() {
+            scan.prune_to(&Area { ranges, shapes, keeps_indexes: true, ..Area::default() });
         }
         scan
+    }
+
+    /// Fetches what the scan's points need of any remote rasters.
+    pub(crate) fn fetch_rasters(&mut self, devices: &Devices, scan: &Scan<'_>, attempts: Attempts) -> Result<()> {
+        Fetch::new(scan, attempts).within(self.ranges.clone()).run(devices, &mut Arc::make_mut(&mut self.spec).program)
     }
 }
 
@@ -244,7 +251,7 @@ impl PointsPlan {
             device: self.backend().name(),
             context_bytes: self.backend().context_bytes(),
             geometry: Geometry::new(Vec::new()),
-            passes,
+            passes: passes + scan.passes(),
             storage: "no cells; the points are written as they are read".into(),
             segment_points: self.pass.segment_points,
             threads: self.pass.threads,

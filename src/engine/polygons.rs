@@ -137,7 +137,7 @@ pub(crate) fn expect_polygons_to_overlap(
 
 /// The range of `x` and `y`, from a pass on the CPU. `None` if no point is finite.
 fn range_of_points(devices: &Devices, scan: &Scan<'_>, program: &Program) -> Result<Option<Bounds>> {
-    let program = Program::new(program.schema.clone(), &["x", "y"])?;
+    let program = Program::new(program.schema.clone(), &["x", "y"])?.with_patches_of(program);
     let denominators =
         [0, 1].map(|axis| program.axis_columns()[axis].exact().map_or(1.0, |(denominator, _)| denominator));
     let stats = scan.stats_for(&program);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::bounds::find_bounds;
 use super::devices::note_on_copies;
 use super::polygons::expect_polygons_to_overlap;
-use super::{Devices, JobSpec, Scan, run_pass};
+use super::{Attempts, Devices, Fetch, JobSpec, Scan, run_pass};
 use crate::backend::PassSpec;
 use crate::backend::binning::{Binner, BlockEvaluator, Deriver, HostSegment};
 use crate::backend::cpu::{HostReader, HostSink, Worker};
@@ -48,6 +48,7 @@ pub(crate) fn reduce<C: Cell>(
     }
     scan.first_index = job.first_index;
     scan.skipping_bad_files(|| {
+        Fetch::new(&scan, Attempts::Several).for_grid(&program, bounded.as_ref()).run(devices, &mut program)?;
         let geometry = bounded.clone().map_or_else(|| find_bounds(devices, job, &scan, &program, false), Ok)?;
         let (cells, report) = fold_cells(devices, &scan, &program, &inputs, &geometry)?;
         expect_polygons_to_overlap(devices, &scan, &program, report.points.used)?;

@@ -2,7 +2,7 @@
 //!
 //! A scan is data and not a stack of wrappers, so nothing that a source can do is lost on the way to a back end.
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -11,7 +11,7 @@ use super::run_pass;
 use crate::backend::Backend;
 use crate::backend::binning::HostSegment;
 use crate::backend::cpu::{HostReader, HostSink, Worker};
-use crate::geometry::Geometry;
+use crate::geometry::{Axis, Geometry};
 use crate::grid::Report;
 use crate::plan::{Extent, PassPlan};
 use crate::program::kernel::{PassCounters, Program};
@@ -20,7 +20,7 @@ use crate::source::points::{
     first_points,
 };
 use crate::storage;
-use crate::util::error::Result;
+use crate::util::error::{Error, Result};
 use crate::util::monitor::Monitor;
 
 const SPOOLED_AT_ONCE: usize = 1 << 16;
@@ -53,6 +53,10 @@ struct Reads {
     points: AtomicU64,
     /// The first note that a sink had.
     note: OnceLock<String>,
+    /// Why a remote raster has cost the job more passes.
+    note_on_rasters: OnceLock<String>,
+    /// Whether a point has looked up a remote raster beyond the boxes in the headers.
+    has_stray_points: AtomicBool,
 }
 
 impl<'a> Scan<'a> {
@@ -82,9 +86,7 @@ impl<'a> Scan<'a> {
     pub(crate) fn prune(&mut self, program: &Program, geometry: &Geometry, keeps_indexes: bool) {
         let mut ranges = Vec::new();
         for (at, (axis, place)) in geometry.axes().iter().zip(program.prunable_axes()).enumerate() {
-            let beyond = beyond(program.margin(at, axis), axis.cell());
-            let range = [axis.edge(0) - beyond, axis.edge(axis.cells()) + beyond];
-            ranges.extend(place.map(|place| (place, range)));
+            ranges.extend(place.map(|place| (place, reach(program, at, axis))));
         }
         let is_as_first_release = self.prunes_as_first_release;
         self.prune_to(&Area {
@@ -154,14 +156,36 @@ impl<'a> Scan<'a> {
         Ok(())
     }
 
-    /// Makes an attempt again each time that files fail, if those may be left out.
+    /// Makes an attempt again each time that files fail, if those may be left out. It also does so once if a point
+    /// was not where its header said, so an attempt must begin with its [`Fetch`](super::Fetch).
     pub(crate) fn skipping_bad_files<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
         loop {
             match attempt() {
                 Err(_) if self.source.set_aside_failures() => {}
+                Err(error) if self.stops_believing_boxes(&error) => {}
                 done => return done,
             }
         }
+    }
+
+    /// Whether the headers may still say which patches of a remote raster are needed.
+    pub(super) fn believes_boxes(&self) -> bool {
+        !self.reads.has_stray_points.load(Relaxed)
+    }
+
+    /// Whether this is the first error to show the headers' boxes wrong, so that a new attempt may succeed.
+    pub(crate) fn stops_believing_boxes(&self, error: &Error) -> bool {
+        let is_first = error.is_of_stray_point() && !self.reads.has_stray_points.swap(true, Relaxed);
+        if is_first {
+            let note = "some points lie outside the bounds in their file's header, so the job began again with more of \
+                the remote raster";
+            self.add_note_on_rasters(note.into());
+        }
+        is_first
+    }
+
+    pub(super) fn add_note_on_rasters(&self, note: String) {
+        self.reads.note_on_rasters.get_or_init(|| note);
     }
 
     /// The points that passes read, before any limit.
@@ -254,6 +278,7 @@ impl<'a> Scan<'a> {
     ) -> Report {
         let mut report = report(program, counters, backend, plan, self.passes(), self.started);
         report.notes.extend(self.reads.note.get().cloned());
+        report.notes.extend(self.reads.note_on_rasters.get().cloned());
         Report { read_in_passes: self.points_read(), ..report }
     }
 
@@ -276,6 +301,12 @@ impl<'a> Scan<'a> {
     pub(super) fn notes(&self, program: &Program) -> Vec<String> {
         [self.source.notes(), program.notes()].concat()
     }
+}
+
+/// The closed range of the points that can reach the grid's axis `at`.
+pub(super) fn reach(program: &Program, at: usize, axis: &Axis) -> [f64; 2] {
+    let beyond = beyond(program.margin(at, axis), axis.cell());
+    [axis.edge(0) - beyond, axis.edge(axis.cells()) + beyond]
 }
 
 /// How far past its cells a margin reaches. One cell more than the margin covers its rounding.

@@ -23,6 +23,12 @@ impl Area {
         Self { rows: common(&self.rows, &other.rows), columns: common(&self.columns, &other.columns) }
     }
 
+    /// The smallest area that holds this one and another.
+    pub(super) fn union(&self, other: &Self) -> Self {
+        let both = |a: &Range<usize>, b: &Range<usize>| a.start.min(b.start)..a.end.max(b.end);
+        Self { rows: both(&self.rows, &other.rows), columns: both(&self.columns, &other.columns) }
+    }
+
     /// Where each row of this area lies among the cells of a `larger` one that holds it.
     pub(super) fn runs_in(&self, larger: &Self) -> impl Iterator<Item = Range<usize>> {
         self.rows.clone().map(|row| {

@@ -1,30 +1,31 @@
-//! Reads the bands of a GeoTIFF. A cell is empty if nodata, an alpha band or a mask says so.
+//! A GeoTIFF: where it lies, what its bands are, and how their values are read.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
 use num_rational::BigRational;
-use tiff_reader::{Ifd, OpenOptions, TiffError, TiffFile};
+use tiff_reader::Ifd;
 
-use super::blocks::Area;
-use super::load::{Limit, Pieces};
+use super::load::Limit;
+use super::masked::{IsEmpty, MaskedBand};
 use super::metadata::{BandMetadata, Metadata};
-use super::samples::{Band, not_understood};
+use super::remote::RemoteGeoTiff;
+use super::samples::not_understood;
+use super::tiff_file::Tiff;
 use crate::geometry::{Axis, Geometry};
+use crate::program::kernel::BandReader;
 use crate::source::crs::{Crs, GeoKeys};
 use crate::source::raster::Values;
 use crate::util::error::{Error, Result};
 use crate::util::exact::decimal;
-use crate::util::host;
 
-const SUBFILE_TYPE: u16 = 254;
 const PIXEL_SCALE: u16 = 33550;
 const TIE_POINT: u16 = 33922;
 const TRANSFORMATION: u16 = 34264;
 
 pub(super) struct GeoTiff {
-    path: PathBuf,
-    tiff: TiffFile,
-    metadata: Metadata,
+    pub tiff: Tiff,
+    pub metadata: Metadata,
     placement: Placement,
     /// The width and the height.
     pub shape: [usize; 2],
@@ -32,16 +33,15 @@ pub(super) struct GeoTiff {
 
 impl GeoTiff {
     /// Reads all but the values.
-    pub(super) fn open(path: &Path) -> Result<Self> {
-        let tiff = open(path)?;
-        let image = tiff.ifd(0).map_err(not_understood)?;
+    pub(super) fn new(tiff: Tiff) -> Result<Self> {
+        let image = tiff.decoder.ifd(0).map_err(not_understood)?;
         let shape = [image.width() as usize, image.height() as usize];
-        let metadata = Metadata::read(path, image)?;
+        let metadata = Metadata::read(&tiff.path, image)?;
         if shape.contains(&0) || metadata.bands.is_empty() {
             return Err(Error::input("it has no cells").help("the file is damaged; get it again"));
         }
         let placement = Placement::of(image, &metadata.transform)?;
-        Ok(Self { path: path.into(), tiff, metadata, placement, shape })
+        Ok(Self { tiff, metadata, placement, shape })
     }
 
     /// A band that has no name has an empty one.
@@ -55,7 +55,7 @@ impl GeoTiff {
     }
 
     pub(super) fn crs(&self) -> Option<Crs> {
-        self.metadata.crs.clone().or_else(|| crs(self.tiff.ifd(0).ok()?))
+        self.metadata.crs.clone().or_else(|| crs(self.tiff.decoder.ifd(0).ok()?))
     }
 
     /// The north-west corner, and the cell size.
@@ -81,58 +81,36 @@ impl GeoTiff {
         Ok((Geometry::new(vec![axis(0), axis(1)]), [steps[0] < 0.0, steps[1] < 0.0, false]))
     }
 
-    /// The values of one band. `is_empty` says which numbers mean no value, besides nodata.
-    pub(super) fn values(&self, number: usize, limit: Option<Limit>, is_empty: fn(f64) -> bool) -> Result<Values> {
-        let Self { path, tiff, metadata, .. } = self;
-        let image = tiff.ifd(0).map_err(not_understood)?;
-        let band = Band::new(tiff, image, number)?;
-        let BandMetadata { nodata, scale, offset, .. } = metadata.bands[number];
-        let has_heights = metadata.bands.len() == 1 && crs(image).as_ref().is_some_and(Crs::has_vertical_datum);
-        let [scale, offset] = match scale_of_heights(image).filter(|_| has_heights) {
+    /// What a band's numbers are multiplied by, and what is then added.
+    pub(super) fn scale_and_offset(&self, image: &Ifd, number: usize) -> [f64; 2] {
+        let BandMetadata { scale, offset, .. } = self.metadata.bands[number];
+        let has_heights = self.metadata.bands.len() == 1 && crs(image).as_ref().is_some_and(Crs::has_vertical_datum);
+        match scale_of_heights(image).filter(|_| has_heights) {
             Some(of_heights) if scale.is_none() && offset.is_none() => of_heights,
             _ => [scale.unwrap_or(1.0), offset.unwrap_or(0.0)],
-        };
-        let mask_file = sidecar(path, "msk").map(MaskFile::open).transpose()?;
-        let mut masks = Vec::new();
-        for alpha in (0..metadata.bands.len()).filter(|&other| other != number && metadata.bands[other].is_alpha) {
-            masks.push(Mask { band: Band::new(tiff, image, alpha)?, path: None });
         }
-        if let Some(mask) = tiff.ifds().iter().find(|other| is_mask_of(other, image)) {
-            masks.push(Mask { band: Band::new(tiff, mask, 0)?, path: None });
-        }
-        if let Some(file) = &mask_file {
-            let band = file.band(image, number).map_err(|error| error.reading(&file.path))?;
-            masks.push(Mask { band, path: Some(&file.path) });
-        }
-        Pieces::new(self.shape, &band, masks.iter().map(|mask| &mask.band)).load(limit, |area| {
-            let mut values = band.read(area)?;
-            for value in &mut values {
-                let is_empty = is_empty(*value) || nodata.is_some_and(|nodata| band.is_nodata(*value, nodata));
-                *value = if is_empty { f64::NAN } else { *value * scale + offset };
-            }
-            for mask in &masks {
-                mask.apply(area, &mut values)?;
-            }
-            Ok(values)
-        })
     }
-}
 
-fn open(path: &Path) -> Result<TiffFile> {
-    // Each block is read once, and a file can be one strip.
-    let decode_output_bytes = (host::available_memory() / 4) as usize;
-    let options = OpenOptions { block_cache_bytes: 0, decode_output_bytes, ..OpenOptions::default() };
-    TiffFile::open_with_options(path, options).map_err(|cause| match cause {
-        TiffError::Io(cause, _) if !path.is_file() => Error::input(cause).help("check the name"),
-        cause => not_understood(cause),
-    })
-}
+    /// Its name, if it is a local file.
+    pub(super) fn local_path(&self) -> Option<&Path> {
+        self.tiff.remote.is_none().then_some(&self.tiff.path)
+    }
 
-/// The file that GDAL keeps beside a raster, under its whole name and this extension.
-pub(super) fn sidecar(path: &Path, extension: &str) -> Option<PathBuf> {
-    let mut name = path.as_os_str().to_owned();
-    name.push(format!(".{extension}"));
-    Some(PathBuf::from(name)).filter(|path| path.is_file())
+    /// What gives the values of a band by its number. Those of a local file are all read, and those of a remote one are
+    /// left for each job to fetch.
+    pub(super) fn into_reader(self, limit: Option<Limit>, is_empty: IsEmpty) -> Box<BandReader> {
+        if let Some(source) = self.tiff.remote.clone() {
+            let remote = Arc::new(RemoteGeoTiff::new(self, source, limit, is_empty));
+            return Box::new(move |number| Ok(remote.band(number).into()));
+        }
+        Box::new(move |number| self.values(number, limit, is_empty).map(Arc::new).map_err(|error| error.reading(&self.tiff.path)))
+    }
+
+    fn values(&self, number: usize, limit: Option<Limit>, is_empty: IsEmpty) -> Result<Values> {
+        let mask_file = self.tiff.mask_file()?;
+        let band = MaskedBand::new(self, mask_file.as_ref(), number, is_empty)?;
+        band.pieces().load(limit, |area| band.read(area))
+    }
 }
 
 pub(super) fn text_tag(image: &Ifd, tag: u16) -> Option<&str> {
@@ -161,62 +139,6 @@ fn scale_of_heights(image: &Ifd) -> Option<[f64; 2]> {
     let scale = numbers_tag(image, PIXEL_SCALE).get(2).copied().filter(|scale| scale.is_normal())?;
     let [_, _, stored, _, _, height] = *numbers_tag(image, TIE_POINT).first_chunk()?;
     Some([scale, height - stored * scale])
-}
-
-fn is_mask_of(other: &Ifd, image: &Ifd) -> bool {
-    const MASK: u32 = 4;
-    let kind = other.tag(SUBFILE_TYPE).and_then(|tag| tag.value.as_u32());
-    kind.is_some_and(|kind| kind & MASK != 0) && has_shape_of(other, image)
-}
-
-fn has_shape_of(other: &Ifd, image: &Ifd) -> bool {
-    (other.width(), other.height()) == (image.width(), image.height())
-}
-
-/// A band that is zero where the raster is empty.
-struct Mask<'a> {
-    band: Band<'a>,
-    /// Its file, if that is not the raster's.
-    path: Option<&'a Path>,
-}
-
-impl Mask<'_> {
-    fn apply(&self, area: &Area, heights: &mut [f64]) -> Result<()> {
-        let opacities = self.band.read(area).map_err(|error| match self.path {
-            Some(path) => error.reading(path),
-            None => error,
-        })?;
-        for (height, opacity) in heights.iter_mut().zip(opacities) {
-            if opacity == 0.0 || opacity.is_nan() {
-                *height = f64::NAN;
-            }
-        }
-        Ok(())
-    }
-}
-
-/// The `.msk` file beside a raster.
-struct MaskFile {
-    path: PathBuf,
-    tiff: TiffFile,
-}
-
-impl MaskFile {
-    fn open(path: PathBuf) -> Result<Self> {
-        let tiff = open(&path).map_err(|error| error.reading(&path))?;
-        Ok(Self { path, tiff })
-    }
-
-    /// The mask of one band of a raster. The file has one band for all of the raster's, or one for each.
-    fn band(&self, image: &Ifd, number: usize) -> Result<Band<'_>> {
-        let mask = self.tiff.ifd(0).map_err(not_understood)?;
-        if !has_shape_of(mask, image) {
-            return Err(
-                Error::input("it is not of the raster's size").help("if it is left from an older raster, delete it")
-            );
-        }
-        Band::new(&self.tiff, mask, if mask.samples_per_pixel() > 1 { number } else { 0 })
-    }
 }
 
 /// Where a raster lies, in the numbers that its file states.

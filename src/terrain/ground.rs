@@ -6,9 +6,10 @@ use std::sync::Arc;
 use super::Lookup;
 use super::geotiff::GeoTiff;
 use super::load::Limit;
-use super::lookup::is_state;
+use super::raster_file::open_geotiff;
 use crate::grid::Grid;
 use crate::source::raster::Raster;
+use crate::storage;
 use crate::util::error::{Error, Result};
 use crate::util::naming;
 
@@ -30,6 +31,8 @@ impl Ground {
     /// ZSTD or LERC.
     ///
     /// Cells are empty where nodata, an alpha band or a mask says so. The `.aux.xml` and `.msk` files beside it count too.
+    ///
+    /// The path may be a URL. Of a GeoTIFF there, each job fetches only the part that its points look up.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::read(path.as_ref(), None)
     }
@@ -63,21 +66,19 @@ impl Ground {
 
     /// `limit` is the job's limit on the host's memory.
     pub(crate) fn read(path: &Path, limit: Option<u64>) -> Result<Self> {
-        if is_state(path) {
-            return Self::from_lookup(&Lookup::read(path, limit)?);
+        match open_geotiff(path)? {
+            Some(file) => Ok(Self { raster: of_geotiff(file, limit)?.into() }),
+            None => Self::from_lookup(&Lookup::read_state(path, limit)?),
         }
-        let raster = read_geotiff(path, limit).map_err(|error| error.reading(path))?;
-        Ok(Self { raster: raster.into() })
     }
 }
 
-fn read_geotiff(path: &Path, limit: Option<u64>) -> Result<Raster> {
-    let file = GeoTiff::open(path)?;
+fn of_geotiff(file: GeoTiff, limit: Option<u64>) -> Result<Raster> {
     let (band, chosen) = choose_band(&file.band_names(), file.bands_of_values());
     let (corner, cell) = file.corner_and_cell();
     Ok(Raster {
-        name: path.display().to_string(),
-        path: Some(path.into()),
+        name: storage::shown(&file.tiff.path).display().to_string(),
+        path: file.local_path().map(Path::to_owned),
         role: ROLE,
         crs: file.crs(),
         chosen,
@@ -85,7 +86,7 @@ fn read_geotiff(path: &Path, limit: Option<u64>) -> Result<Raster> {
         height: file.shape[1],
         corner,
         cell,
-        values: file.values(band, limit.map(|bytes| Limit { bytes, bands: 1 }), |height| !height.is_finite())?.into(),
+        values: file.into_reader(limit.map(|bytes| Limit { bytes, bands: 1 }), |height| !height.is_finite())(band)?,
     })
 }
 

@@ -1,6 +1,5 @@
 //! A grid in which points look up their cells' values.
 
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,12 +8,14 @@ use ndarray::ArrayViewD;
 use super::copy;
 use super::geotiff::GeoTiff;
 use super::load::Limit;
+use super::raster_file::open_geotiff;
 use crate::geometry::{Axis, Geometry};
 use crate::grid::Grid;
-use crate::grid::saved::{self, Merger, Part};
+use crate::grid::saved::{Merger, Part};
 use crate::program::kernel::{LookupBand, LookupGrid};
 use crate::source::crs::Crs;
 use crate::source::raster::Values;
+use crate::storage;
 use crate::util::error::{Error, Result};
 use crate::util::exact::decimal;
 
@@ -41,6 +42,8 @@ pub struct Lookup {
 
 impl Lookup {
     /// Opens a `.gridfold` file or a GeoTIFF. A band's values are read when a job first uses it.
+    ///
+    /// The path may be a URL. Of a GeoTIFF there, each job fetches only the part that its points look up.
     ///
     /// A GeoTIFF's corner and cell size mean their shortest decimals, and a band with no name is `band_1` and so on.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
@@ -121,22 +124,15 @@ impl Lookup {
 
     /// `limit` is the job's limit on the host's memory.
     pub(crate) fn read(path: &Path, limit: Option<u64>) -> Result<Self> {
-        let grid = match is_state(path) {
-            true => of_state(path, limit)?,
-            false => of_geotiff(path, limit).map_err(|error| error.reading(path))?,
-        };
-        Ok(Self { grid: grid.into() })
+        match open_geotiff(path)? {
+            Some(file) => Ok(Self { grid: of_geotiff(file, limit).map_err(|error| error.reading(path))?.into() }),
+            None => Self::read_state(path, limit),
+        }
     }
-}
 
-/// Whether a file is named as a saved state, or begins as one.
-pub(super) fn is_state(path: &Path) -> bool {
-    let begins_so = || {
-        let mut head = [0; 12];
-        std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut head)).is_ok() && saved::is_state(&head)
-    };
-    let is_named_so = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(saved::EXTENSION));
-    is_named_so || path.is_file() && begins_so()
+    pub(super) fn read_state(path: &Path, limit: Option<u64>) -> Result<Self> {
+        Ok(Self { grid: of_state(path, limit)?.into() })
+    }
 }
 
 fn named(bands: &[&str]) -> Vec<LookupBand> {
@@ -149,8 +145,8 @@ fn of_state(path: &Path, limit: Option<u64>) -> Result<LookupGrid> {
     let share = limit.map(|bytes| Limit { bytes, bands: grid.names().len() });
     let own_path = path.to_owned();
     Ok(LookupGrid {
-        name: path.display().to_string(),
-        path: Some(path.into()),
+        name: storage::shown(path).display().to_string(),
+        path: (!storage::is_url(path)).then(|| path.into()),
         crs: grid.crs().cloned(),
         geometry: grid.geometry().clone(),
         is_reversed: copy::NORTH_FIRST,
@@ -161,20 +157,16 @@ fn of_state(path: &Path, limit: Option<u64>) -> Result<LookupGrid> {
     })
 }
 
-fn of_geotiff(path: &Path, limit: Option<u64>) -> Result<LookupGrid> {
-    let file = GeoTiff::open(path)?;
+fn of_geotiff(file: GeoTiff, limit: Option<u64>) -> Result<LookupGrid> {
     let (geometry, is_reversed) = file.geometry()?;
     let share = limit.map(|bytes| Limit { bytes, bands: file.band_names().len() });
-    let own_path = path.to_owned();
     Ok(LookupGrid {
-        name: path.display().to_string(),
-        path: Some(path.into()),
+        name: storage::shown(&file.tiff.path).display().to_string(),
+        path: file.local_path().map(Path::to_owned),
         crs: file.crs(),
         geometry,
         is_reversed,
         bands: named(&file.band_names()),
-        read: Box::new(move |band| {
-            file.values(band, share, f64::is_nan).map(Arc::new).map_err(|error| error.reading(&own_path))
-        }),
+        read: file.into_reader(share, f64::is_nan),
     })
 }

@@ -6,9 +6,12 @@ use std::path::Path;
 use roxmltree::{Document, Node};
 use tiff_reader::Ifd;
 
-use super::geotiff::{sidecar, text_tag};
+use super::geotiff::text_tag;
+use super::tiff_file::sidecar;
 use crate::source::crs::Crs;
+use crate::storage;
 use crate::util::error::{Error, Result};
+use crate::util::text;
 
 const GDAL_METADATA: u16 = 42112;
 const GDAL_NODATA: u16 = 42113;
@@ -44,8 +47,10 @@ impl Metadata {
         if let Some(xml) = text_tag(image, GDAL_METADATA).filter(|xml| xml.contains("role")) {
             metadata.add_items(&parse(xml, "its GDAL metadata")?);
         }
-        if let Some(path) = sidecar(path, "aux.xml") {
-            metadata.add_sidecar(&parse(&crate::storage::read_text(&path)?, &path.to_string_lossy())?);
+        let path = sidecar(path, "aux.xml");
+        let bytes = storage::open_if_present(&path).and_then(|file| file.map(storage::read_all).transpose());
+        if let Some(bytes) = bytes.map_err(|error| error.reading(&path))? {
+            metadata.add_sidecar(&parse(&text::decode(&bytes), &storage::shown(&path).to_string_lossy())?);
         }
         Ok(metadata)
     }

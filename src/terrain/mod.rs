@@ -10,8 +10,12 @@ mod geotiff;
 mod ground;
 mod load;
 mod lookup;
+mod masked;
 mod metadata;
+mod raster_file;
+mod remote;
 mod samples;
+mod tiff_file;
 mod tin;
 mod unpack;
 

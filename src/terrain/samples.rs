@@ -1,5 +1,7 @@
 //! The numbers in one band of a TIFF image, whatever their type and compression.
 
+use std::ops::Range;
+
 use tiff_reader::header::ByteOrder;
 use tiff_reader::{Ifd, RasterLayout, TiffError, TiffFile};
 
@@ -7,9 +9,16 @@ use super::blocks::{Area, Blocks};
 use super::unpack;
 use crate::source::formats::number;
 use crate::source::points::{Dtype, with_type};
+use crate::storage;
 use crate::util::error::{Error, Result};
 
 pub(super) fn not_understood(cause: TiffError) -> Error {
+    // A server's fault says nothing of the file.
+    if let TiffError::Io(cause, _) = &cause
+        && let Some(fault) = storage::fault_in(cause)
+    {
+        return fault;
+    }
     Error::input(cause).help(
         "it must be a GeoTIFF or a .gridfold file; `gdal_translate -co COMPRESS=DEFLATE` makes a GeoTIFF of any raster",
     )
@@ -83,6 +92,15 @@ impl<'a> Band<'a> {
                 value == rounded.to_f64() || value == cut_off.to_f64()
             }
         }
+    }
+
+    /// The bytes of the file that a read of an area takes. It is for the read to report a file that is damaged.
+    pub(super) fn ranges(&self, area: &Area) -> impl Iterator<Item = Range<u64>> + use<> {
+        /// In a cloud-optimised file, the decoder checks this many bytes at each end of a block.
+        const FRAME: u64 = 4;
+        self.blocks.of_area(area).into_iter().flatten().filter_map(|block| {
+            Some(block.offset.saturating_sub(FRAME)..block.offset.saturating_add(block.length?).saturating_add(FRAME))
+        })
     }
 
     /// The band's number for each cell of an area, row by row. It is NaN where the file stores none.

@@ -38,12 +38,21 @@ struct Detail {
     help: Option<String>,
     /// Whether the machine failed, and not the input that it was reading.
     is_of_machine: bool,
+    /// Whether a point was not where its input said, which a job that does not believe its inputs would survive.
+    is_of_stray_point: bool,
 }
 
 impl Error {
     /// An error with only a headline.
     pub fn new(kind: ErrorKind, headline: impl Into<String>) -> Self {
-        Self(Box::new(Detail { kind, headline: headline.into(), causes: Vec::new(), help: None, is_of_machine: false }))
+        Self(Box::new(Detail {
+            kind,
+            headline: headline.into(),
+            causes: Vec::new(),
+            help: None,
+            is_of_machine: false,
+            is_of_stray_point: false,
+        }))
     }
 
     /// Which kind of failure this is.
@@ -80,6 +89,15 @@ impl Error {
     pub(crate) fn of_machine(mut self) -> Self {
         self.0.is_of_machine = true;
         self
+    }
+
+    pub(crate) fn of_stray_point(mut self) -> Self {
+        self.0.is_of_stray_point = true;
+        self.of_machine()
+    }
+
+    pub(crate) fn is_of_stray_point(&self) -> bool {
+        self.0.is_of_stray_point
     }
 
     /// Whether an input is to blame, so that a job may go on without it.

@@ -11,6 +11,7 @@ use crate::program::kernel::{Field, Origin, PolygonSearch, Program, cell_between
 use crate::source::points::Decode;
 use crate::source::polygons::PolygonIndex;
 use crate::source::raster::Raster;
+use crate::source::raster::remote::unfetched;
 use crate::util::error::Result;
 
 /// One thread's working state.
@@ -43,14 +44,14 @@ impl Deriver {
             let rows = start..segment.points.min(start + BLOCK);
             let stored = Rows { views: &views, derived: &[], first: segment.first_index, rows, indexes: None };
             if !self.derived.is_empty() {
-                self.derive(spec, &stored);
+                self.derive(spec, &stored)?;
             }
             visit(&Rows { derived: &self.derived, ..stored })?;
         }
         Ok(())
     }
 
-    fn derive(&mut self, spec: &PassSpec, stored: &Rows<'_>) {
+    fn derive(&mut self, spec: &PassSpec, stored: &Rows<'_>) -> Result<()> {
         let program = &spec.program;
         let [first, second] = &mut self.evaluators;
         for (input, view) in program.inputs.iter().zip(stored.views) {
@@ -66,7 +67,7 @@ impl Deriver {
                     let xs = first.run(&Term::Leaf(Field::Value(x)), &rows);
                     let ys = second.run(&Term::Leaf(Field::Value(y)), &rows);
                     for (out, (&x, &y)) in out.iter_mut().zip(xs.iter().zip(ys)) {
-                        *out = program.rasters[raster].interpolate(x, y);
+                        *out = program.rasters[raster].interpolate(x, y).ok_or_else(unfetched)?;
                         self.off_raster += u64::from(is_ground && out.is_nan());
                     }
                 }
@@ -82,7 +83,7 @@ impl Deriver {
                         *out = cell_between(thresholds, number, is_reversed);
                     }
                 }
-                Origin::LookedUp { raster, ref places } => look_up(&program.rasters[raster], places, &rows, out),
+                Origin::LookedUp { raster, ref places } => look_up(&program.rasters[raster], places, &rows, out)?,
                 Origin::InPolygon(search) => {
                     search_polygons(program, search, &rows, out, |index, x, y| index.holds(x, y).into());
                 }
@@ -91,6 +92,7 @@ impl Deriver {
                 Origin::CellIndex => cell_indexes(spec, &rows, out),
             }
         }
+        Ok(())
     }
 }
 
@@ -112,7 +114,7 @@ fn search_polygons(
 }
 
 /// `places` has an input for each of the raster's axes.
-fn look_up(raster: &Raster, places: &[usize], rows: &Rows<'_>, out: &mut [f64]) {
+fn look_up(raster: &Raster, places: &[usize], rows: &Rows<'_>, out: &mut [f64]) -> Result<()> {
     // The cells' numbers are whole floats, so that a NaN along any axis carries through.
     out.fill(0.0);
     for (&input, stride) in places.iter().zip([1, raster.width, raster.width * raster.height]) {
@@ -121,8 +123,9 @@ fn look_up(raster: &Raster, places: &[usize], rows: &Rows<'_>, out: &mut [f64]) 
         }
     }
     for cell in out {
-        *cell = if cell.is_nan() { f64::NAN } else { raster.values.at(*cell as usize) };
+        *cell = if cell.is_nan() { f64::NAN } else { raster.at(*cell as usize).ok_or_else(unfetched)? };
     }
+    Ok(())
 }
 
 /// Along one axis, the centre of the cell that holds each point, or NaN if the pass has no such cell.

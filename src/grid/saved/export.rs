@@ -81,7 +81,7 @@ pub(super) fn describe(grid: &Grid) -> Result<(Header, Export)> {
         crs: grid.crs().map(header::Crs::of),
         bands: bands.collect(),
         planes: export.0.iter().map(|&(plane, ..)| plane).collect(),
-        job: statistics.recipe.for_grid(grid.geometry()),
+        job: statistics.recipe.for_grid(grid.geometry())?,
         fill: *fill,
         fills_from_halo: placement.fills_from_halo && grid.state.reach > 0 && placement.halo != [0; 3],
         indexes: placement.indexes.clone(),

@@ -6,7 +6,7 @@ use super::Padded;
 use super::group::Groups;
 use super::reader::{Kept, PointReader};
 use crate::engine::points::{PointsPlan, Selection};
-use crate::engine::{Devices, JobSpec, expect_polygons_to_overlap};
+use crate::engine::{Attempts, Devices, JobSpec, expect_polygons_to_overlap};
 use crate::grid::Report;
 use crate::output::Outputs;
 use crate::plan::Plan;
@@ -48,26 +48,33 @@ impl Outputs {
         job: &JobSpec,
         points: &dyn Points,
     ) -> Result<PointDrafts<'_>> {
-        let selection = Selection::new(job, points)?;
+        let mut selection = Selection::new(job, points)?;
         let padded = Padded::new(self, points, &selection.program().stored_places());
         let mut groups = Groups::new(self, &padded, &selection.sets)?;
         let mut scan = selection.scan(job, padded.cloud());
         if scan.stats().once && groups.passes(&selection, &scan) > 1 {
             scan.spool_columns((0..points.schema().len()).collect())?;
         }
-        let mut plan = PointsPlan::new(devices, &selection, &scan, groups.needs(), groups.records_for_gpu(&scan))?;
-        if padded.settle_text(&scan, plan.host)? {
-            groups.replace(Groups::new(self, &padded, &selection.sets)?);
-            plan = PointsPlan::new(devices, &selection, &scan, groups.needs(), groups.records_for_gpu(&scan))?;
-        }
-        let kept = Kept::Selected(&selection);
-        let reader = PointReader { scan: &scan, kept, sets: &selection.sets, plan: plan.host, gpu: plan.gpu.as_ref() };
-        // What has gone to a stream cannot be taken back, so bad files must be found first.
-        if groups.has_stream() && points.skips_bad_files() {
-            scan.skipping_bad_files(|| groups.read_without_writing(reader))?;
-            groups.replace(Groups::new(self, &padded, &selection.sets)?);
-        }
+        let attempts = if groups.has_stream() { Attempts::One } else { Attempts::Several };
         loop {
+            let bad_files = scan.skipped().bad_files.len();
+            scan.skipping_bad_files(|| selection.fetch_rasters(devices, &scan, attempts))?;
+            if scan.skipped().bad_files.len() > bad_files {
+                groups.replace(Groups::new(self, &padded, &selection.sets)?);
+            }
+            let mut plan = PointsPlan::new(devices, &selection, &scan, groups.needs(), groups.records_for_gpu(&scan))?;
+            if padded.settle_text(&scan, plan.host)? {
+                groups.replace(Groups::new(self, &padded, &selection.sets)?);
+                plan = PointsPlan::new(devices, &selection, &scan, groups.needs(), groups.records_for_gpu(&scan))?;
+            }
+            let kept = Kept::Selected(&selection);
+            let gpu = plan.gpu.as_ref();
+            let reader = PointReader { scan: &scan, kept, sets: &selection.sets, plan: plan.host, gpu };
+            // What has gone to a stream cannot be taken back, so bad files must be found first.
+            if groups.has_stream() && points.skips_bad_files() {
+                scan.skipping_bad_files(|| groups.read_without_writing(reader))?;
+                groups.replace(Groups::new(self, &padded, &selection.sets)?);
+            }
             let counters = Cell::new(None);
             selection.take_counters();
             reader.take_encoded_on_gpu();
@@ -81,7 +88,9 @@ impl Outputs {
                     report.add_encoded(groups.laz_outputs(), reader.take_encoded_on_gpu());
                     return Ok(PointDrafts { report, notes, outputs: self, drafts, _folders: groups.folders });
                 }
-                Err(_) if !groups.has_stream() && points.set_aside_failures() => {
+                Err(error)
+                    if !groups.has_stream() && (points.set_aside_failures() || scan.stops_believing_boxes(&error)) =>
+                {
                     groups.replace(Groups::new(self, &padded, &selection.sets)?);
                 }
                 Err(error) => return Err(error),
@@ -91,10 +100,11 @@ impl Outputs {
 
     /// What [`draft_points`](Self::draft_points) would do and take.
     pub(crate) fn plan_points(&self, devices: &mut Devices, job: &JobSpec, points: &dyn Points) -> Result<Plan> {
-        let selection = Selection::new(job, points)?;
+        let mut selection = Selection::new(job, points)?;
         let padded = Padded::new(self, points, &selection.program().stored_places());
         let groups = Groups::new(self, &padded, &selection.sets)?;
         let scan = selection.scan(job, padded.cloud());
+        scan.skipping_bad_files(|| selection.fetch_rasters(devices, &scan, Attempts::None))?;
         let plan = PointsPlan::new(devices, &selection, &scan, groups.needs(), groups.records_for_gpu(&scan))?;
         let to_find_text = u32::from(padded.text().is_some_and(|text| text.needs_a_pass()));
         Ok(plan.describe(&selection, &scan, to_find_text + groups.passes(&selection, &scan)))

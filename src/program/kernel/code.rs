@@ -152,7 +152,7 @@ impl Program {
             Origin::Stored(_) => return None,
             Origin::Expression(term) => term.code(&field),
             Origin::Interpolated { raster, x, y } => {
-                format!("gf::interpolate(launch.rasters[{raster}], row.value{x}, row.value{y})")
+                format!("gf::interpolate({}, row.value{x}, row.value{y})", self.raster_code(*raster))
             }
             Origin::InterpolatedInTiles { raster, x, y } => {
                 format!("gf::interpolate_tiles(launch.rasters[{raster}], row.value{x}, row.value{y})")
@@ -165,7 +165,7 @@ impl Program {
             }
             Origin::LookedUp { raster, places } => {
                 let places = Vec::from_iter(places.iter().map(|input| format!("row.value{input}")));
-                format!("gf::value_at(launch.rasters[{raster}], {})", places.join(", "))
+                format!("gf::value_at({}, {})", self.raster_code(*raster), places.join(", "))
             }
             Origin::InPolygon(search) => format!("gf::polygons::holds({})", search.arguments_code()),
             Origin::FirstZone(search) => format!("gf::polygons::first_zone({})", search.arguments_code()),
@@ -177,6 +177,14 @@ impl Program {
                 format!("gf::centre_holding(launch, {axis}, {})", field(&self.domain(self.axes[*axis])))
             }
         })
+    }
+
+    /// A raster as kernels/common/raster.cuh reads it.
+    fn raster_code(&self, raster: usize) -> String {
+        match self.rasters[raster].values.remote() {
+            Some(_) => format!("gf::RasterInPatches(launch.rasters[{raster}], &launch.counters->unfetched)"),
+            None => format!("launch.rasters[{raster}]"),
+        }
     }
 
     fn binning_code(&self, binning: Binning) -> String {

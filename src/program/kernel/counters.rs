@@ -22,6 +22,8 @@ shared_struct! {
         misused: u64,
         /// Not zero if a GPU's table of occupied cells had no room for one.
         overflowed: u64,
+        /// Not zero if a GPU looked a point up in a patch of a remote raster that was not fetched.
+        unfetched: u64,
         /// For each axis, the keys of the least and the greatest valid point, in the column's domain.
         extremes: [[u64; 2]; 3],
     }
@@ -39,6 +41,7 @@ impl PassCounters {
         self.out_of_reach |= other.out_of_reach;
         self.misused = self.misused.max(other.misused);
         self.overflowed |= other.overflowed;
+        self.unfetched |= other.unfetched;
         for (key, other) in self.extremes.as_flattened_mut().iter_mut().zip(other.extremes.as_flattened()) {
             *key = (*key).max(*other);
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::schema::Definition;
-use super::{Field, Origin, PassCounters, Program};
+use super::{Field, LookupGrid, Origin, PassCounters, Program};
 use crate::geometry::{AxisBinner, AxisRange};
 use crate::program::expr::Term;
 use crate::source::crs::Crs;
@@ -119,16 +119,16 @@ impl Program {
         self.schema.derived_places().filter(is_expression)
     }
 
-    /// The name and the digest of each band of a lookup that the program uses.
-    pub(crate) fn lookup_digests(&self) -> Result<Vec<(&str, String)>> {
-        let mut digests = Vec::new();
+    /// Each band of a lookup that the program uses: its column's name, its lookup, and its number there.
+    pub(crate) fn lookup_bands(&self) -> Vec<(&str, &Arc<LookupGrid>, usize)> {
+        let mut bands = Vec::new();
         for input in &self.inputs {
             if let Some(Definition::Band { lookup, band }) = input.place.and_then(|place| self.schema.definition(place))
             {
-                digests.push((input.column.name(), self.schema.derivations.lookups[lookup].digest(band)?));
+                bands.push((input.column.name(), &self.schema.derivations.lookups[lookup], band));
             }
         }
-        Ok(digests)
+        bands
     }
 
     /// How many points were off the ground. `None` if the program does not look it up.

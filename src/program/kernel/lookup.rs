@@ -15,11 +15,12 @@ use crate::util::text;
 pub(super) const ROLE: &str = "a lookup";
 
 /// Gives the values of the band with this number.
-type BandReader = dyn Fn(usize) -> Result<Arc<Values>> + Send + Sync;
+pub(crate) type BandReader = dyn Fn(usize) -> Result<Arc<Values>> + Send + Sync;
 
 pub(crate) struct LookupGrid {
     /// What messages call it.
     pub name: String,
+    /// `None` unless it is from a local file.
     pub path: Option<PathBuf>,
     pub crs: Option<Crs>,
     pub geometry: Geometry,
@@ -69,14 +70,19 @@ impl LookupGrid {
     }
 
     /// What saved states know a band by: its cells and its values.
-    pub(super) fn digest(&self, band: usize) -> Result<String> {
-        let values = self.values(band)?;
-        let digest = self.bands[band].digest.get_or_init(|| {
-            let cells = Vec::from_iter(self.geometry.axes().iter().map(Axis::spell)).join("; ");
-            let whole = format!("{cells} {:?} {}", self.is_reversed, values.digest());
-            text::digest(whole.as_bytes())
-        });
-        Ok(digest.clone())
+    pub(crate) fn digest(&self, band: usize) -> Result<String> {
+        let kept = &self.bands[band].digest;
+        if let Some(digest) = kept.get() {
+            return Ok(digest.clone());
+        }
+        let cells = Vec::from_iter(self.geometry.axes().iter().map(Axis::spell)).join("; ");
+        let whole = format!("{cells} {:?} {}", self.is_reversed, self.values(band)?.digest()?);
+        Ok(kept.get_or_init(|| text::digest(whole.as_bytes())).clone())
+    }
+
+    /// Whether a band's values are behind a URL.
+    pub(crate) fn is_remote(&self, band: usize) -> Result<bool> {
+        Ok(self.values(band)?.remote().is_some())
     }
 
     fn values(&self, band: usize) -> Result<Arc<Values>> {

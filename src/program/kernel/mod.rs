@@ -25,6 +25,7 @@ mod powers;
 mod pragma;
 mod program;
 mod reach;
+mod remote;
 mod samples;
 mod schema;
 mod sort_buffer;
@@ -50,7 +51,7 @@ pub(crate) use counters::PassCounters;
 pub(crate) use declared::{Declarations, Merge, Reach, Stage, UserColumn, UserPlane};
 pub(crate) use functions::BandFunction;
 pub(crate) use inputs::{Input, Origin};
-pub(crate) use lookup::{LookupBand, LookupGrid};
+pub(crate) use lookup::{BandReader, LookupBand, LookupGrid};
 pub(crate) use polygons::{FurtherZones, PolygonSearch, ZONE, ZONE_AXIS, first_zone, not_for_zones};
 pub(crate) use program::{ElementWord, Feed, Field, OWN_INDEX, Output, OutputValue, Plane, Program, Rank};
 pub(crate) use samples::{

@@ -219,7 +219,8 @@ impl Program {
 
     /// This program with nothing but its axes.
     pub(crate) fn axes_only(&self) -> Result<Self> {
-        Self::new(self.schema.clone(), &Vec::from_iter(self.axis_columns().into_iter().map(Column::name)))
+        let names = Vec::from_iter(self.axis_columns().into_iter().map(Column::name));
+        Ok(Self::new(self.schema.clone(), &names)?.with_patches_of(self))
     }
 
     /// A program that reads the same columns, and does nothing with them.

@@ -32,11 +32,15 @@ impl Program {
         if self.bins_on_whole_axes() || self.user.is_some() || self.reads_cell_index() { self.axes.len() } else { 0 }
     }
 
+    /// Whether points that are far from the grid along an axis have no effect on it.
+    pub(crate) fn limits_points(&self, axis: usize) -> bool {
+        !self.periodic[axis] && !self.reaches_all()
+    }
+
     /// The place in the source of the column along each axis, if points that are far along it can be left unread.
     pub(crate) fn prunable_axes(&self) -> Vec<Option<usize>> {
-        let is_prunable = |axis: usize| !self.periodic[axis] && !self.reaches_all();
         let places = self.axes.iter().enumerate();
-        places.map(|(axis, &input)| self.stored_place(input).filter(|_| is_prunable(axis))).collect()
+        places.map(|(axis, &input)| self.stored_place(input).filter(|_| self.limits_points(axis))).collect()
     }
 
     /// Whether cells that no point is folded into can have values, so that every cell must be stored.

@@ -2,12 +2,13 @@
 //! recipe as it is.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::geometry::Geometry;
 use crate::program::expr::Syntax;
-use crate::program::kernel::Program;
+use crate::program::kernel::{LookupGrid, Program};
 use crate::source::polygons::{Polygons, Shapes};
 use crate::util::error::Result;
 use crate::util::naming;
@@ -27,6 +28,10 @@ pub(crate) struct Recipe {
     /// The polygons that take the place of cells. A job that has them is never saved.
     #[serde(skip)]
     pub zones: Option<Polygons>,
+    /// The option, the lookup and the number of each band that is behind a URL. Its digest takes a download, so the
+    /// option is left out until the state is saved.
+    #[serde(skip)]
+    remote_bands: Vec<(String, Arc<LookupGrid>, usize)>,
 }
 
 impl Recipe {
@@ -64,8 +69,14 @@ impl Recipe {
             let spelt = expressions.iter().map(|own| format!("{}={}", Syntax::Name(own.name.clone()), own.syntax));
             options.insert("derived columns".into(), Vec::from_iter(spelt).join(", "));
         }
-        for (name, digest) in program.lookup_digests()? {
-            options.insert(format!("lookup {name}"), digest);
+        let mut remote_bands = Vec::new();
+        for (name, lookup, band) in program.lookup_bands() {
+            let option = format!("lookup {name}");
+            if lookup.is_remote(band)? {
+                remote_bands.push((option, lookup.clone(), band));
+            } else {
+                options.insert(option, lookup.digest(band)?);
+            }
         }
         if program.reads_cell_index() {
             options.insert(COUNTED_GRID.into(), String::new());
@@ -74,16 +85,19 @@ impl Recipe {
         options.extend(clip.map(|shapes| ("clip".into(), shapes.digest().into())));
         let is_map = axes.iter().take(2).map(|axis| naming::plain(axis.name())).eq(["x", "y"]);
         let mask = clip.filter(|_| is_map).cloned();
-        Ok(Self { options, uses_index: program.values_index(), mask, zones: program.zones().cloned() })
+        Ok(Self { options, uses_index: program.values_index(), mask, zones: program.zones().cloned(), remote_bands })
     }
 
     /// The recipe as it is saved, for a job that made a grid with these cells.
-    pub(crate) fn for_grid(&self, geometry: &Geometry) -> Self {
+    pub(crate) fn for_grid(&self, geometry: &Geometry) -> Result<Self> {
         let mut recipe = self.clone();
+        for (option, lookup, band) in std::mem::take(&mut recipe.remote_bands) {
+            recipe.options.insert(option, lookup.digest(band)?);
+        }
         if let Some(grid) = recipe.options.get_mut(COUNTED_GRID).filter(|grid| grid.is_empty()) {
             *grid = Vec::from_iter(geometry.axes().iter().map(|axis| axis.whole().spell())).join("; ");
         }
-        recipe
+        Ok(recipe)
     }
 
     /// The first option that differs, and its value in each recipe.
