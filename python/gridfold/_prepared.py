@@ -120,6 +120,9 @@ def _stamp(raster: Any) -> object:
     if not check.is_path(raster):
         return None
     path = check.path("lookup", raster)
+    if _native.is_url(path):
+        # Only its server knows whether it has changed.
+        return None
     beside = [path + ending for ending in SIDECARS]
     files = [os.stat(each) for each in (path, *filter(os.path.exists, beside))]
     if any(time.time() - max(file.st_mtime, file.st_ctime) < SETTLED for file in files):

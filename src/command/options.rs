@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
 
-use crate::util::host;
 use crate::storage;
+use crate::util::host;
 use crate::{Error, ErrorKind, Ground, Job, Kernel, Lookup, Outputs, Polygons, Result, Session, Table, human};
 
 /// Numbers with commas between. A list of its own type, so that clap takes it as one value.
@@ -110,7 +110,8 @@ impl MoreColumns {
             return Ok((job, meanwhile()));
         }
         let cancel = job.spec.monitor.cancel.clone();
-        let (made, job) = host::join(meanwhile, || storage::heeding(&cancel, || self.add_rasters(job, machine.host_limit())))?;
+        let (made, job) =
+            host::join(meanwhile, || storage::heeding(&cancel, || self.add_rasters(job, machine.host_limit())))?;
         Ok((job?, made))
     }
 

@@ -203,7 +203,8 @@ impl<'a> Fetch<'a> {
         run_pass(self.scan, &mut HostSink { reader, workers: (0..plan.threads).map(marker).collect() })?;
 
         let name = &wanted[0].raster.name;
-        self.scan.add_note_on_rasters(format!("the points were read once more, to find which part of {name} they need"));
+        self.scan
+            .add_note_on_rasters(format!("the points were read once more, to find which part of {name} they need"));
         Ok(marks.iter().map(Marks::directory).collect())
     }
 }

@@ -103,7 +103,9 @@ impl GeoTiff {
             let remote = Arc::new(RemoteGeoTiff::new(self, source, limit, is_empty));
             return Box::new(move |number| Ok(remote.band(number).into()));
         }
-        Box::new(move |number| self.values(number, limit, is_empty).map(Arc::new).map_err(|error| error.reading(&self.tiff.path)))
+        Box::new(move |number| {
+            self.values(number, limit, is_empty).map(Arc::new).map_err(|error| error.reading(&self.tiff.path))
+        })
     }
 
     fn values(&self, number: usize, limit: Option<Limit>, is_empty: IsEmpty) -> Result<Values> {

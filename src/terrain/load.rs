@@ -96,7 +96,8 @@ impl Pieces {
     /// Of each piece that has any of the `wanted` cells, the smallest area that holds those. They come row by row.
     pub(super) fn covering(&self, wanted: impl Iterator<Item = Area>) -> Vec<Area> {
         let mut areas = BTreeMap::<[usize; 2], Area>::new();
-        let numbers = |axis: usize, cells: &Range<usize>| cells.start / self.size[axis]..cells.end.div_ceil(self.size[axis]);
+        let numbers =
+            |axis: usize, cells: &Range<usize>| cells.start / self.size[axis]..cells.end.div_ceil(self.size[axis]);
         for cells in wanted {
             for down in numbers(1, &cells.rows) {
                 for across in numbers(0, &cells.columns) {

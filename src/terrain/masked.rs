@@ -30,7 +30,12 @@ pub(super) struct MaskedBand<'a> {
 }
 
 impl<'a> MaskedBand<'a> {
-    pub(super) fn new(file: &'a GeoTiff, mask_file: Option<&'a Tiff>, number: usize, is_empty: IsEmpty) -> Result<Self> {
+    pub(super) fn new(
+        file: &'a GeoTiff,
+        mask_file: Option<&'a Tiff>,
+        number: usize,
+        is_empty: IsEmpty,
+    ) -> Result<Self> {
         let tiff = &file.tiff.decoder;
         let image = tiff.ifd(0).map_err(not_understood)?;
         let band = Band::new(tiff, image, number)?;
@@ -102,7 +107,9 @@ fn apply(mask: &Band<'_>, area: &Area, values: &mut [f64]) -> Result<()> {
 fn mask_in<'a>(file: &'a Tiff, image: &Ifd, number: usize) -> Result<Band<'a>> {
     let mask = file.decoder.ifd(0).map_err(not_understood)?;
     if !has_shape_of(mask, image) {
-        return Err(Error::input("it is not of the raster's size").help("if it is left from an older raster, delete it"));
+        return Err(
+            Error::input("it is not of the raster's size").help("if it is left from an older raster, delete it")
+        );
     }
     Band::new(&file.decoder, mask, if mask.samples_per_pixel() > 1 { number } else { 0 })
 }

@@ -82,7 +82,13 @@ impl RemoteGeoTiff {
     }
 
     /// Writes the patches of each band to its store.
-    fn fill(&self, stores: &mut [Store], bands: &[usize], directory: &PatchDirectory, fetching: Fetching<'_>) -> Result<()> {
+    fn fill(
+        &self,
+        stores: &mut [Store],
+        bands: &[usize],
+        directory: &PatchDirectory,
+        fetching: Fetching<'_>,
+    ) -> Result<()> {
         let mask_file = self.mask_file()?;
         let masked = |&number: &usize| MaskedBand::new(&self.file, mask_file, number, self.is_empty);
         let bands = bands.iter().map(masked).collect::<Result<Vec<_>>>()?;
@@ -160,7 +166,8 @@ impl RemoteRaster for RemoteGeoTiff {
         }
         let all = PatchDirectory::new([width, height], [0..width, 0..height], |_| true);
         let cancel = storage::heeded().unwrap_or_default();
-        let fetching = Fetching { limit: Some(DIGEST_LIMIT.bytes), threads: host::cores(), cancel: &cancel, is_dry_run: false };
+        let fetching =
+            Fetching { limit: Some(DIGEST_LIMIT.bytes), threads: host::cores(), cancel: &cancel, is_dry_run: false };
         let patches = self.load(&[band], all, Some(DIGEST_LIMIT), fetching)?.remove(0);
         let bytes_of = |row: usize| {
             let runs = patches.directory.runs(row, 0..width);

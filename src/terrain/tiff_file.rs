@@ -45,7 +45,9 @@ impl Tiff {
     pub(super) fn mask_file(&self) -> Result<Option<Self>> {
         let path = sidecar(&self.path, "msk");
         let opened = match self.remote {
-            Some(_) => storage::open_if_present(&path).and_then(|file| file.map(|file| Self::at_url(&path, file)).transpose()),
+            Some(_) => {
+                storage::open_if_present(&path).and_then(|file| file.map(|file| Self::at_url(&path, file)).transpose())
+            }
             None => path.is_file().then(|| Self::open(&path)).transpose(),
         };
         opened.map_err(|error| error.reading(&path))
@@ -116,7 +118,7 @@ impl TiffSource for RemoteSource {
         self.file.length()
     }
 
-    fn read_exact_at(&self, offset: u64, length: usize) -> Result<Vec<u8>, TiffError> {
+    fn read_exact_at(&self, offset: u64, length: usize) -> tiff_reader::error::Result<Vec<u8>> {
         let length = length as u64;
         let end = offset.checked_add(length).filter(|&end| end <= self.len());
         let end = end.ok_or(TiffError::OffsetOutOfBounds { offset, length, data_len: self.len() })?;

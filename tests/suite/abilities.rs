@@ -370,6 +370,19 @@ fn every_kind_of_job_has_the_cpus_heights_above_ground() {
 }
 
 #[test]
+fn every_kind_of_job_fetches_a_remote_ground() {
+    for_every_case(|case| {
+        let server = Server::new(&case.site.folder.path(""));
+        let ground = Ground::open(server.url("ground.tif")).unwrap();
+        let outcome = case.run(&Setup { ground: Some(&ground), ..case.site.setup() }, &case.site.files());
+        assert_eq!(outcome.report.off_ground, Some(TILE_POINTS));
+        case.assert_decoded_where_it_ran(&outcome.report, ALL_POINTS);
+        let local = Setup { ground: Some(&case.site.ground), ..case.site.setup() };
+        assert!(outcome.answer == case.answer_of_cpu(&local, &case.site.files()));
+    });
+}
+
+#[test]
 fn every_kind_of_job_reports_progress_to_the_end_of_each_pass() {
     for_every_case(|case| {
         let seen = Arc::new(Mutex::new(Vec::new()));

@@ -55,6 +55,7 @@ mod remote_faults;
 mod remote_files;
 mod remote_lists;
 mod remote_s3;
+mod remote_rasters;
 mod repeats;
 mod resident;
 mod sessions;

@@ -1,5 +1,7 @@
 //! Compiles the kernels with the real NVRTC, which needs no GPU.
 
+use std::sync::Arc;
+
 use super::nvrtc::Nvrtc;
 use crate::geometry::{Axis, Geometry};
 use crate::program::expr::{Operator, parse_expression, parse_statistics};
@@ -10,6 +12,9 @@ use crate::program::kernel::{
 use crate::program::statistics::Statistics;
 use crate::source::points::{Column, Dtype, Scale};
 use crate::source::raster::Values;
+use crate::source::raster::patches::{PatchDirectory, Patches};
+use crate::source::raster::remote::{Fetching, RemoteBand, RemoteRaster};
+use crate::util::error::Result;
 use crate::util::exact::decimal;
 use crate::util::host::HostBuffer;
 
@@ -123,6 +128,36 @@ fn plain_fold() -> String {
     let mut program = Program::new(Schema::new(columns, &Derivations::default()), &["x", "y"]).unwrap();
     Statistics::compile(&parse_statistics("mean, skew, nearest(z)").unwrap(), &[], &mut program, None).unwrap();
     program.plain_fold_code()
+}
+
+#[test]
+fn the_kernels_that_read_patches_of_remote_rasters_compile() {
+    /// Code depends only on a raster's being remote.
+    struct Unread;
+    impl RemoteRaster for Unread {
+        fn fetch(&self, _: &[usize], _: PatchDirectory, _: Fetching<'_>) -> Result<Vec<Arc<Patches>>> {
+            unreachable!()
+        }
+        fn digest(&self, _: usize) -> Result<String> {
+            unreachable!()
+        }
+        fn was_fetched_whole(&self) -> bool {
+            false
+        }
+        fn length_and_version(&self) -> (u64, &str) {
+            unreachable!()
+        }
+    }
+    let Some(nvrtc) = nvrtc() else { return };
+    let mut program = map();
+    for raster in 0..program.rasters.len() {
+        program.set_remote_band(raster, RemoteBand { raster: Arc::new(Unread), number: 0, patches: None });
+    }
+    let code = program.map_code(CompileTarget::Cuda, Binning::Device);
+    assert!(["interpolate", "value_at"].iter().all(|name| code.contains(&format!("{name}(gf::RasterInPatches("))));
+    for architecture in [nvrtc.architectures[0], *nvrtc.architectures.last().unwrap()] {
+        nvrtc.compile(&code, &[ENTRY], architecture).unwrap();
+    }
 }
 
 #[test]
