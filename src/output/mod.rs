@@ -280,7 +280,10 @@ impl Outputs {
         };
         let write = |extension: &str, sink: &mut OutputFile| match &squares {
             Some(squares) if extension == split::MOSAIC_EXTENSION => squares.write_mosaic(sink),
-            _ => host::with_threads(grid.threads, || (writer_for(extension).write)(grid, self.layout, sink)),
+            // A state may have to fetch a remote lookup, which it knows by its values.
+            _ => host::with_threads(grid.threads, || {
+                crate::storage::heeding(&self.cancel, || (writer_for(extension).write)(grid, self.layout, sink))
+            }),
         };
         drafts.extend(self.drafts(grid.report(), |_| true, write)?);
         publish(drafts)?;

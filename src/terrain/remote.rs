@@ -177,6 +177,10 @@ impl RemoteRaster for RemoteGeoTiff {
         Ok(text::digest_of_runs((0..height).map(bytes_of)))
     }
 
+    fn was_fetched_whole(&self) -> bool {
+        self.source.file.origin().is_some_and(|origin| origin.ignores_ranges)
+    }
+
     fn length_and_version(&self) -> (u64, &str) {
         let file = &self.source.file;
         (file.length(), file.origin().map_or("", |origin| &origin.version))

@@ -59,9 +59,9 @@ impl Site {
         self.server.url("dtm.tif")
     }
 
-    /// How many tiles' worth of bytes have been sent since this was last asked.
+    /// How many tiles' worth of bytes have been sent since this was last asked. Each band has tiles of its own.
     fn take_tiles(&self) -> usize {
-        (25.0 * self.server.take_bytes() as f64 / raster().len() as f64).round() as usize
+        (50.0 * self.server.take_bytes() as f64 / raster().len() as f64).round() as usize
     }
 
     /// Runs a line whose `RASTER` is the local file, and then the URL on each device. All must write the same `output`.
@@ -100,7 +100,7 @@ fn bounds_fetch_only_their_tiles_and_points_beyond_them_are_not_off_the_ground()
         let (local, remote) = site.compare(&format!("{job} --ground RASTER"), output);
         for (report, fetched) in remote {
             assert_eq!((&report["points"], &report["off_ground"]), (&local["points"], &0.into()), "{job}");
-            assert!((1..=tiles).contains(&fetched), "{job} fetched {fetched} tiles");
+            assert_eq!(fetched, tiles, "{job}");
         }
     }
 }
@@ -113,7 +113,7 @@ fn polygons_that_lie_far_apart_fetch_nothing_between_them() {
     site.folder.write("plots.json", geojson(&plots).to_string());
     let zones = ("grid all.las --zones plots.json --stat 'p95(height), count' --ground RASTER".into(), "plots.csv");
     for (job, output) in [zones, (format!("grid all.las {CHM} --clip plots.json --ground RASTER"), "chm.tif")] {
-        assert!(site.compare(&job, output).1.iter().all(|&(_, fetched)| (1..=2).contains(&fetched)), "{job}");
+        assert!(site.compare(&job, output).1.iter().all(|&(_, fetched)| fetched == 2), "{job}");
     }
 }
 
@@ -129,7 +129,7 @@ fn with_no_bounds_a_job_fetches_what_lies_under_its_points() {
         for (report, fetched) in remote {
             assert_eq!(report["passes"], local["passes"].as_u64().unwrap() + more_passes, "{inputs}");
             assert_eq!(report["notes"].to_string().contains("read once more"), more_passes > 0);
-            assert!((1..=3).contains(&fetched), "{inputs} fetched {fetched} tiles");
+            assert_eq!(fetched, 3, "{inputs}");
         }
     }
 }
@@ -163,10 +163,10 @@ fn a_header_whose_box_is_wrong_costs_a_pass_and_no_height() {
 }
 
 #[test]
-fn a_lookup_fetches_its_bands_together_and_its_states_merge_with_local_ones() {
+fn a_lookup_fetches_the_bands_in_use_and_its_states_merge_with_local_ones() {
     let site = Site::new();
     let job = "grid sw.las edge.las --cell 5 --stat 'max(soil), min(dtm)' --lookup RASTER";
-    assert!(site.compare(job, "soil.tif").1.iter().all(|&(_, fetched)| fetched == 2));
+    assert!(site.compare(job, "soil.tif").1.iter().all(|&(_, fetched)| fetched == 4));
     let job = job.replace("RASTER", &site.url()).replace(", min(dtm)", "");
     site.folder.run(&format!("gridfold {job} -o remote.gridfold"));
     site.folder.run(&format!("gridfold {} -o local.gridfold", job.replace(&site.url(), "dtm.tif")));
@@ -178,7 +178,7 @@ fn like_and_a_dry_run_read_only_the_directory() {
     let site = Site::new();
     site.folder.run("gridfold grid sw.las --cell 8 --bounds 0,0,160,160 --stat 'dtm=min(z)' -o small.gridfold");
     let job = format!("gridfold grid sw.las --like '{}' --ground '{0}' --stat 'max(height)' -o top.tif", site.url());
-    assert_says(site.folder.run(&format!("{job} --dry-run")), &["1280"]);
+    assert_says(site.folder.run(&format!("{job} --dry-run")), &["1,280 cells of 0.7"]);
     assert!(site.server.take_bytes() < 64 << 10);
 
     // A state is known by its first bytes too, and is read whole.
@@ -244,7 +244,10 @@ fn a_server_that_falters_or_ignores_ranges_gives_the_same_bytes() {
     });
     site.compare(&job, "chm.tif");
     site.server.reply(|_| Reply::Whole);
-    assert!(site.compare(&job, "chm.tif").1.iter().all(|&(_, fetched)| fetched == 25));
+    for (report, fetched) in site.compare(&job, "chm.tif").1 {
+        assert_says(&report["notes"], &["dtm.tif was fetched whole"]);
+        assert_eq!(fetched, 50);
+    }
     // This is how a bucket that cannot be listed says that it has no such file.
     site.server.reply(|request| if request.path == "dtm.tif" { Reply::Usual } else { Reply::Status(403, "".into()) });
     site.compare(&job, "chm.tif");

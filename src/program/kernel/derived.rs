@@ -170,6 +170,7 @@ impl Program {
                 }
             }
         }
+        notes.extend(self.notes_on_remote_rasters());
         for (name, _) in &derivations.tables {
             if !self.table_names.iter().any(|(other, _)| other == name) {
                 notes.push(format!("the table `{name}` changes nothing, since the job does not use it"));

@@ -1,5 +1,6 @@
 //! The rasters of a program that lie behind URLs, and the inputs that say where a point is in each.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Field, Origin, Program};
@@ -24,7 +25,15 @@ impl Program {
         remote.collect()
     }
 
-    /// Gives the remote raster at this place another band's patches.
+    pub(super) fn notes_on_remote_rasters(&self) -> BTreeSet<String> {
+        let whole = self.remote_rasters().into_iter().filter(|(_, band, _)| band.raster.was_fetched_whole());
+        let names = whole.map(|(place, ..)| &self.rasters[place].name);
+        names
+            .map(|name| format!("{name} was fetched whole to a temporary file, since its server ignores ranges"))
+            .collect()
+    }
+
+    /// Replaces the band of the remote raster at this place, to give it patches or take them away.
     pub(crate) fn set_remote_band(&mut self, raster: usize, band: RemoteBand) {
         let values = Values::Remote(band).into();
         self.rasters[raster] = Arc::new(Raster { values, ..Raster::clone(&self.rasters[raster]) });
