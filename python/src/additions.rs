@@ -1,6 +1,6 @@
 //! What jobs, maps and loops over segments all take: columns that are computed or looked up, and tables.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use gridfold::{Crs, Ground, Kernel, Lookup, Table};
 use numpy::PyReadonlyArrayDyn;
@@ -63,7 +63,7 @@ pub enum Raster<'py> {
 impl Raster<'_> {
     fn lookup(&self, py: Python<'_>) -> Outcome<Lookup> {
         match self {
-            Self::Path(path) => open(py, path, Lookup::open),
+            Self::Path(path) => background::open(py, path, Lookup::open),
             Self::Grid { native } => {
                 let grid = &native.get().grid;
                 here(py, || Lookup::from_grid(grid))
@@ -88,7 +88,7 @@ impl Raster<'_> {
 
     fn ground(&self, py: Python<'_>) -> Outcome<Ground> {
         match self {
-            Self::Path(path) => open(py, path, Ground::open),
+            Self::Path(path) => background::open(py, path, Ground::open),
             Self::Grid { native } => {
                 let grid = &native.get().grid;
                 here(py, || Ground::from_grid(grid))
@@ -96,12 +96,6 @@ impl Raster<'_> {
             Self::Array { .. } => Ok(Ground::from_lookup(&self.lookup(py)?)?),
         }
     }
-}
-
-/// Opens a raster on a thread of its own, so that Ctrl-C ends a wait for a server.
-fn open<T: Send + 'static>(py: Python<'_>, path: &Path, open: fn(PathBuf) -> gridfold::Result<T>) -> Outcome<T> {
-    let path = path.to_owned();
-    background::run(py, move |_| open(path))
 }
 
 /// The columns that are added to the points.
@@ -155,7 +149,7 @@ impl Arguments {
         self.tables.into_iter().try_fold(job, |job, (name, table)| {
             let table = match table {
                 TableSpec::File(path) => {
-                    Python::attach(|py| crate::background::open(py, &path, |path| Ok(Table::open(path))))?
+                    Python::attach(|py| background::open(py, &path, |path| Ok(Table::open(path))))?
                 }
                 TableSpec::Array(array) => {
                     let shape = array.shape.clone();
