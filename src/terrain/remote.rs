@@ -123,9 +123,14 @@ impl RemoteGeoTiff {
 }
 
 /// A download for each list of ranges. A file that had to be fetched whole needs none.
-fn downloads(file: &Arc<dyn ReadAt>, lists: Vec<Vec<Range<u64>>>) -> Vec<BlockBytes> {
+fn downloads(file: &Arc<dyn ReadAt>, mut lists: Vec<Vec<Range<u64>>>) -> Vec<BlockBytes> {
     if !file.is_remote() {
         return lists.iter().map(|_| BlockBytes { ranges: Vec::new(), download: Download::default() }).collect();
+    }
+    // Bands may share their blocks.
+    for ranges in &mut lists {
+        ranges.sort_unstable_by_key(|range| range.start);
+        ranges.dedup();
     }
     let downloads = Download::for_each(file, lists.clone());
     lists.into_iter().zip(downloads).map(|(ranges, download)| BlockBytes { ranges, download }).collect()
