@@ -39,7 +39,9 @@ pub fn up_to(most: u64) -> RangedU64ValueParser<usize> {
 }
 
 fn assignment(text: &str) -> Result<(String, String)> {
-    let (name, value) = text.split_once('=').ok_or_else(|| Error::new(ErrorKind::Usage, "it must be NAME=VALUE"))?;
+    // The `=` in a URL's query does not end a name.
+    let parts = text.split_once('=').filter(|_| !storage::is_url(text.as_ref()));
+    let (name, value) = parts.ok_or_else(|| Error::new(ErrorKind::Usage, "it must be NAME=VALUE"))?;
     Ok((name.trim().into(), value.into()))
 }
 

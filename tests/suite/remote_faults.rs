@@ -175,14 +175,10 @@ fn no_query_or_password_reaches_a_message_or_a_file() {
         ["all.vpc", "a.laz", "gone", "plot.json", "ground.tif", "ground.gridfold"].map(signed);
     let kept =
         "--device cpu --cell 10 --skip-bad --report out/report.json --timeline out/timeline.json -o out/a.gridfold";
+    let checkpoint = "--bounds 0,0,100,100 --checkpoint out/saved --checkpoint-every 0";
     let mut lines = vec![
         (0, format!("grid {list} {tile} {tile} {kept} --clip {plot} --ground {ground} --stat 'max(height)'")),
-        (
-            1,
-            format!(
-                "grid {list} {kept} --lookup {ground} --stat 'max(x)' --checkpoint out/saved --checkpoint-every 0 -o /dev/full.csv"
-            ),
-        ),
+        (1, format!("grid {list} {kept} --lookup {ground} --stat 'max(x)' {checkpoint} -o full.csv")),
         (0, format!("grid {list} {kept} --dry-run")),
         (0, format!("points {tile} --device cpu -o 'out/{{name}}.las'")),
         (0, format!("info --json --skip-bad {list}")),
@@ -202,7 +198,7 @@ fn no_query_or_password_reaches_a_message_or_a_file() {
     lines.extend(options.map(|option| (1, format!("grid a.laz --device cpu --cell 1 -o out/b.tif {option}{gone}"))));
     folder.run("mkdir out && ln -s /dev/full full.csv");
     for (status, line) in lines {
-        let (shown, said) = folder.expect(status, &format!("gridfold {}", line.replace("/dev/full.csv", "full.csv")));
+        let (shown, said) = folder.expect(status, &format!("gridfold {line}"));
         assert!(!(shown + &said).contains(SECRET), "{line}\n{said}");
     }
     assert_says(String::from_utf8_lossy(&folder.read("out/saved")), &[&server.url("a.laz")]);

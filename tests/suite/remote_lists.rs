@@ -99,7 +99,8 @@ fn the_commands_write_what_they_write_from_the_local_list() {
         ("thin --cell 10 --bounds 310,0,390,100", "out.csv", &[3]),
         ("points --bounds 10,0,190,100 --scale 0.001", "out.laz", &[0, 1]),
         ("points --bounds 310,0,390,100 --set number=index", "out.parquet", &[3]),
-        ("ground --bounds 10,0,50,100", "out.csv", &[0, 1]),
+        // This filter reaches 49 m.
+        ("ground --bounds 10,0,60,100 --ground-cell 0.5 --window 4", "out.csv", &[0, 1]),
         ("points --bounds 310,0,390,100", "{name}.las", &[0, 1, 2, 3, 4, 5]),
     ] {
         let [local, remote] = ["all.vpc", &list].map(|input| {
