@@ -4,15 +4,13 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gridfold::{
-    Accumulator, Cancel, Decoder, ErrorKind, Files, Grid, Ground, Job, ReadOptions, Result, Session, Synthetic,
-};
+use gridfold::{Accumulator, Decoder, ErrorKind, Files, Grid, Ground, Job, ReadOptions, Result, Session, Synthetic};
 use parquet::basic::Compression;
 use parquet::data_type::Int32Type;
 
 use crate::support::samples::{column, parquet};
 use crate::support::survey::{PLAIN, Survey};
-use crate::support::{Folder, assert_says, bits, devices, frames, has_gpu};
+use crate::support::{Folder, assert_says, bits, cancelled_when, devices, frames, has_gpu};
 
 const STATISTICS: &str = "count, min(z), std(intensity), last, max_by(index, intensity % 3)";
 
@@ -34,12 +32,7 @@ fn run_until(
     checkpoint: &Path,
     (pass, points): (u32, u64),
 ) -> Result<Grid> {
-    let cancel = Cancel::new();
-    let job = job.clone().checkpoint(checkpoint).cancel(&cancel).progress(move |progress| {
-        if progress.pass == pass && progress.points > points {
-            cancel.cancel();
-        }
-    });
+    let job = cancelled_when(job.clone().checkpoint(checkpoint), move |now| now.pass == pass && now.points > points);
     session.run(&job, files)
 }
 

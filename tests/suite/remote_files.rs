@@ -3,7 +3,7 @@
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
-use gridfold::{Cancel, Decoder, ErrorKind, Files, Job, ReadOptions, Session};
+use gridfold::{Decoder, ErrorKind, Files, Job, ReadOptions, Session};
 use parquet::basic::Compression;
 use parquet::data_type::DoubleType;
 
@@ -11,7 +11,7 @@ use crate::support::laszip::{Chunks, compress, copc, number, points_start};
 use crate::support::samples::{RAW, cloud, column, every_format, parquet};
 use crate::support::server::{Reply, Server};
 use crate::support::survey::{PLAIN, Survey};
-use crate::support::{Folder, assert_says, bits, devices, sessions};
+use crate::support::{Folder, assert_says, bits, cancelled_when, devices, sessions};
 
 /// The most that opening a small LAS or Parquet file fetches: its head and its tail.
 const HEADERS: usize = 24 << 10;
@@ -175,10 +175,7 @@ fn a_resumed_job_does_not_fetch_what_it_has_folded_and_refuses_a_file_that_was_r
     let open = |secret: &str| Files::open(names.map(|name| server.url(&format!("{name}?{secret}")))).unwrap();
     let job = Job::cell(10.0).stat("count, sum(z)").unwrap();
     let saving = job.clone().checkpoint(folder.path("saved"));
-    let cancel = Cancel::new();
-    let raised = cancel.clone();
-    let stopping =
-        saving.clone().cancel(&cancel).progress(move |now| (now.points > 5000).then(|| raised.cancel()).unwrap_or(()));
+    let stopping = cancelled_when(saving.clone(), |now| now.points > 5000);
     assert_eq!(Session::cpu().threads(1).run(&stopping, &open("first")).unwrap_err().kind(), ErrorKind::Cancelled);
 
     folder.write("a.las", tile(2));

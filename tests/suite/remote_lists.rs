@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use gridfold::{Cancel, Files, Job, Keep, Outputs, ReadOptions, Session};
+use gridfold::{Files, Job, Keep, Outputs, ReadOptions, Session};
 use serde_json::{Value, json};
 
 use crate::support::samples::gzip;
 use crate::support::server::{Server, stac_item, stac_list};
 use crate::support::survey::{PLAIN, Survey};
-use crate::support::{Folder, assert_says, bits};
+use crate::support::{Folder, assert_says, bits, cancelled_when};
 
 const TILE_POINTS: u64 = 300;
 const TILES: usize = 6;
@@ -137,12 +137,7 @@ fn a_checkpoint_of_a_window_resumes_unless_the_list_has_changed() {
     let site = Site::new();
     let job = Job::cell(10.0).bounds([210.0, 0.0, 390.0, 100.0]).stat("count").unwrap().radius(15.0);
     let saving = job.clone().checkpoint(site.folder.path("saved"));
-    let cancel = Cancel::new();
-    let raised = cancel.clone();
-    let stopping = saving
-        .clone()
-        .cancel(&cancel)
-        .progress(move |now| (now.points > TILE_POINTS).then(|| raised.cancel()).unwrap_or(()));
+    let stopping = cancelled_when(saving.clone(), |now| now.points > TILE_POINTS);
     assert_says(
         Session::cpu().threads(1).run(&stopping, &site.remote("all.vpc")).unwrap_err(),
         &["holds its first 600 points"],

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::support::polygons::{geojson, rectangle};
 use crate::support::server::{Reply, Request, Server};
 use crate::support::survey::{PLAIN, Survey};
-use crate::support::{Folder, assert_says, bits, devices, sessions};
+use crate::support::{Folder, assert_says, bits, cancelled_when, devices, sessions};
 
 /// The raster's cells along a side. Each is 0.7 wide, so that few of their edges are exact.
 const SIDE: usize = 1280;
@@ -315,10 +315,7 @@ fn a_checkpoint_knows_a_raster_by_its_version_and_not_by_its_secret() {
         let ground = Ground::open(format!("{}?token={token}", site.url())).unwrap();
         Job::cell(5.0).ground(&ground).stat("max(height)").unwrap()
     };
-    let cancel = Cancel::new();
-    let trigger = cancel.clone();
-    let stop = move |now: gridfold::Progress| (now.points > 0).then(|| trigger.cancel()).unwrap_or_default();
-    let stopped = job("hush").checkpoint(&checkpoint).cancel(&cancel).progress(stop);
+    let stopped = cancelled_when(job("hush").checkpoint(&checkpoint), |now| now.points > 0);
     assert_eq!(Session::cpu().threads(1).run(&stopped, &files).unwrap_err().kind(), ErrorKind::Cancelled);
     let saved = String::from_utf8_lossy(&site.folder.read("job.gridfold")).into_owned();
     assert!(saved.contains(&site.url()) && !saved.contains("hush"));

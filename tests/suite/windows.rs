@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gridfold::{Cancel, ErrorKind, Files, Grid, Ground, Job, Outputs, ReadOptions, Session};
+use gridfold::{ErrorKind, Files, Grid, Ground, Job, Outputs, ReadOptions, Session};
 
 use crate::support::survey::{PLAIN, Survey};
-use crate::support::{Folder, assert_says, bits, devices, sessions};
+use crate::support::{Folder, assert_says, bits, cancelled_when, devices, sessions};
 
 const STATISTICS: &str = "count, min(z), std(intensity), last, max_by(index, intensity % 3)";
 /// With fewer, the grids here would be stored sparsely.
@@ -133,13 +133,7 @@ fn a_job_in_windows_resumes_on_any_device_and_under_any_limit() {
         let mut used = 0;
         // The first run saves only when it is stopped, and the second after each window.
         for (turn, every) in [Duration::MAX, Duration::ZERO].into_iter().enumerate() {
-            let cancel = Cancel::new();
-            let job = job.clone().checkpoint(&checkpoint).checkpoint_every(every).cancel(&cancel);
-            let job = job.progress(move |progress| {
-                if progress.pass == 3 {
-                    cancel.cancel();
-                }
-            });
+            let job = cancelled_when(job.clone().checkpoint(&checkpoint).checkpoint_every(every), |now| now.pass == 3);
             let error = session(turn).memory(limit * (4 - turn as u64) / 4).run(&job, &files).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::Cancelled, "{error}");
             assert_says(error, &["run it again to resume"]);

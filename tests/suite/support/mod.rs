@@ -19,13 +19,23 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::OnceLock;
 
-use gridfold::{Files, Grid, Job, Result, Session};
+use gridfold::{Cancel, Files, Grid, Job, Progress, Result, Session};
 
 /// Names the test and says so on the real standard error, past the harness, which would hide it.
 pub fn skipped(what: &str) {
     let thread = std::thread::current();
     let line = format!("SKIPPED in {}: {what}\n", thread.name().unwrap_or("a test"));
     std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
+}
+
+/// The same job, which cancels itself once it has come so far.
+pub fn cancelled_when(job: Job, is_far_enough: impl Fn(Progress) -> bool + Send + Sync + 'static) -> Job {
+    let cancel = Cancel::new();
+    job.cancel(&cancel).progress(move |progress| {
+        if is_far_enough(progress) {
+            cancel.cancel();
+        }
+    })
 }
 
 pub fn on_real_gpu() -> bool {
