@@ -119,7 +119,7 @@ pub(crate) fn read(name: &Path) -> Result<Vec<u8>> {
     bytes.map_err(|error| error.reading(name))
 }
 
-/// Like [`read`], as text in whatever encoding it has.
+/// All of a file or a URL, as text in whatever encoding it has.
 pub fn read_text(name: &Path) -> Result<String> {
     Ok(text::decode(&read(name)?).into_owned())
 }
