@@ -190,6 +190,15 @@ impl<'a> Checkpoint<'a> {
         &self.target.path
     }
 
+    /// Adds to the error that stopped a job what the file holds.
+    pub(super) fn telling(&self, error: Error, held: &str) -> Error {
+        let held = format!("{} holds {held}", self.path().display());
+        match error.kind() {
+            ErrorKind::Cancelled => error.because(held).help("run it again to resume"),
+            _ => error.because(format!("{held}, from which the same job will resume")),
+        }
+    }
+
     /// How many of the first points earlier runs are done with.
     pub(super) fn points(&self) -> u64 {
         self.earlier

@@ -18,7 +18,8 @@ use crate::util::human;
 /// Makes a grid of the sink's planes, unless they are no grid of the points so far.
 type GridSoFar<'a> = dyn Fn(&mut dyn FoldSink, &PassCounters) -> Result<Option<Grid>> + 'a;
 
-/// Folds what earlier runs did not, and saves at intervals and when the job is cancelled.
+/// Folds what earlier runs did not, and saves at intervals, when the job is cancelled, and before a part that
+/// the network has failed to bring.
 pub(super) fn run_resumable_pass(
     scan: &Scan<'_>,
     sink: &mut dyn FoldSink,
@@ -37,7 +38,7 @@ pub(super) fn run_resumable_pass(
     let mut position = checkpoint.earlier.as_ref().map_or(start, |earlier| earlier.position);
     let mut parts = scan.parts(&Request { part_points: position.part_points, ..request })?;
     pass_over_earlier_parts(&mut parts, scan, checkpoint)?;
-    let mut parts = scan.read_ahead(parts);
+    let mut parts = scan.read_ahead(parts).peekable();
 
     let mut counters = PassCounters::default();
     let mut saved_points = Some(checkpoint.points()).filter(|&points| points > 0);
@@ -48,13 +49,17 @@ pub(super) fn run_resumable_pass(
             if cancel.check().is_err() || taken > 0 && began.elapsed() >= checkpoint.every {
                 return None;
             }
+            if taken > 0 && parts.peek().is_some_and(is_lost) {
+                return None;
+            }
             let part = parts.next();
             has_ended = part.is_none();
             position.parts += u64::from(part.is_some());
             Some(part?.map(|part| part as Box<dyn Part>))
         });
         let first_index = scan.first_index + checkpoint.points() + counters.read;
-        counters.merge(&pass.feed(sink, Box::new(interval.fuse()), first_index)?);
+        let fed = pass.feed(sink, Box::new(interval.fuse()), first_index);
+        counters.merge(&fed.map_err(|error| telling_of_save(error, checkpoint, saved_points))?);
         let cancelled = cancel.check();
         if has_ended && cancelled.is_ok() {
             return Ok(counters);
@@ -66,12 +71,22 @@ pub(super) fn run_resumable_pass(
             checkpoint.save(grid, position)?;
             saved_points = Some(checkpoint.points() + counters.read);
         }
-        cancelled.map_err(|error| match saved_points {
-            Some(points) => error
-                .because(format!("{} holds its first {} points", checkpoint.path().display(), human::count(points)))
-                .help("run it again to resume"),
-            None => error,
-        })?;
+        cancelled.map_err(|error| telling_of_save(error, checkpoint, saved_points))?;
+    }
+}
+
+/// Whether reading a part would fail through no fault of its file. A remote part is waited for.
+fn is_lost(part: &Result<Box<dyn Part + '_>>) -> bool {
+    match part {
+        Ok(part) => part.download().is_some_and(|download| !download.arrives()),
+        Err(error) => error.may_pass(),
+    }
+}
+
+fn telling_of_save(error: Error, checkpoint: &Checkpoint<'_>, saved_points: Option<u64>) -> Error {
+    match saved_points.filter(|_| error.may_pass()) {
+        Some(points) => checkpoint.telling(error, &format!("its first {} points", human::count(points))),
+        None => error,
     }
 }
 

@@ -12,7 +12,7 @@ use crate::geometry::{Window, padded};
 use crate::grid::saved::FoldedWindows;
 use crate::grid::{Counts, Folded, Grid, WindowPlanes};
 use crate::program::kernel::PassCounters;
-use crate::util::error::{ErrorKind, Result};
+use crate::util::error::Result;
 
 pub(super) fn resumable_grid(run: &GridRun<'_>, planned: &Planned, checkpoint: &Checkpoint<'_>) -> Attempt<Grid> {
     let earlier = checkpoint.earlier_windows();
@@ -28,12 +28,11 @@ pub(super) fn resumable_grid(run: &GridRun<'_>, planned: &Planned, checkpoint: &
         let folded = match windows.fold_next() {
             Ok(Some(folded)) => folded,
             Ok(None) => break,
-            Err(Setback::Failed(error)) if error.kind() == ErrorKind::Cancelled && !progress.done.is_empty() => {
+            Err(Setback::Failed(error)) if error.may_pass() && !progress.done.is_empty() => {
                 if has_unsaved {
                     progress.save(&windows)?;
                 }
-                let held = format!("{} holds the cells of its finished passes", checkpoint.path().display());
-                return Err(error.because(held).help("run it again to resume").into());
+                return Err(checkpoint.telling(error, "the cells of its finished passes").into());
             }
             Err(setback) => return Err(setback),
         };

@@ -90,6 +90,11 @@ impl Download {
         downloads
     }
 
+    /// Waits for it, and returns whether it came. A read says why not.
+    pub(crate) fn arrives(&self) -> bool {
+        self.0.as_deref().is_none_or(|Handle(state)| state.wait().is_ok())
+    }
+
     /// Starts it in the place that `place_for` gives to so many bytes, unless it has one already.
     pub(super) fn start_in(&self, place_for: impl FnOnce(u64) -> Place) {
         if let Some(Handle(state)) = self.0.as_deref() {

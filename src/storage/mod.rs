@@ -3,6 +3,7 @@
 //! A URL is slow to answer. So a reader says beforehand which ranges it will want, as [`Download`]s, and
 //! [`read_ahead`] keeps many of those in flight.
 
+mod companion;
 mod download;
 mod local;
 mod opener;
@@ -18,6 +19,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use companion::Companion;
 pub(crate) use download::Download;
 pub(crate) use local::{InMemory, LocalFile, SharedBytes};
 pub(crate) use opener::{Listing, Opener, resolve};
@@ -74,6 +76,8 @@ pub(crate) struct Origin {
     pub base: PathBuf,
     /// Whether it had to be fetched whole, and is larger than the first request asked for.
     pub ignores_ranges: bool,
+    /// Whether its server marked neither its length nor its end, so that a lost connection could not be noticed.
+    pub may_be_cut_short: bool,
 }
 
 struct RangeReader<'a, F: ?Sized> {
@@ -100,16 +104,6 @@ pub(crate) fn open(name: &Path) -> Result<Arc<dyn ReadAt>> {
     match is_url(name) {
         true => Opener::default().open(name),
         false => Ok(Arc::new(LocalFile::open(name).map_err(unreadable)?)),
-    }
-}
-
-/// Like [`open`], for a file that need not exist, such as a raster's `.aux.xml`. See [`with_path`](crate::util::url::with_path) for its name.
-///
-/// A server that refuses access is taken to have no such file, since that is how S3 says so.
-pub(crate) fn open_if_present(name: &Path) -> Result<Option<Arc<dyn ReadAt>>> {
-    match is_url(name) {
-        true => Opener::default().open_if_present(name),
-        false => name.is_file().then(|| open(name)).transpose(),
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 #[cfg(feature = "remote")]
 use super::remote;
 use super::{ReadAt, Spools, unreadable, waiting};
-use crate::util::error::Result;
+use crate::util::error::{Error, Result};
 
 #[derive(Default)]
 pub(crate) struct Opener {
@@ -23,21 +23,26 @@ pub(crate) struct Listing {
     pub has_folders: bool,
 }
 
+/// What a server says when it is asked for a file.
+#[cfg_attr(not(feature = "remote"), expect(dead_code))]
+pub(super) enum Answer {
+    File(Arc<dyn ReadAt>),
+    Missing(Error),
+    Refused(Error),
+}
+
 impl Opener {
     /// Makes one request, which fetches the first few KiB; or all of the file, if its server ignores ranges.
     ///
     /// An error does not name the URL.
     pub(crate) fn open(&self, url: &Path) -> Result<Arc<dyn ReadAt>> {
-        self.try_open(url)?
+        match self.ask_for(url)? {
+            Answer::File(file) => Ok(file),
+            Answer::Missing(error) | Answer::Refused(error) => Err(error),
+        }
     }
 
-    /// As [`open_if_present`](super::open_if_present).
-    pub(crate) fn open_if_present(&self, url: &Path) -> Result<Option<Arc<dyn ReadAt>>> {
-        self.try_open(url).map(Result::ok)
-    }
-
-    /// The inner error is the server's answer that there is no such file, or no access to it.
-    fn try_open(&self, url: &Path) -> Result<Result<Arc<dyn ReadAt>>> {
+    pub(super) fn ask_for(&self, url: &Path) -> Result<Answer> {
         let client = self.client()?;
         let url = url.to_owned();
         waiting::interruptibly(move |stop| remote::open(client, &url, stop))
@@ -75,9 +80,8 @@ pub(crate) fn resolve(base: &Path, name: &str) -> Result<PathBuf> {
 /// What stands in for the module in a build that cannot read URLs.
 #[cfg(not(feature = "remote"))]
 mod remote {
-    use super::{Arc, Listing, Path, PathBuf, ReadAt, Result, Spools};
+    use super::{Answer, Arc, Error, Listing, Path, PathBuf, Result, Spools};
     use crate::util::cancel::Cancel;
-    use crate::util::error::Error;
 
     pub(super) enum Client {}
 
@@ -87,7 +91,7 @@ mod remote {
         }
     }
 
-    pub(super) fn open(client: Arc<Client>, _: &Path, _: &Cancel) -> Result<Result<Arc<dyn ReadAt>>> {
+    pub(super) fn open(client: Arc<Client>, _: &Path, _: &Cancel) -> Result<Answer> {
         match *client {}
     }
 

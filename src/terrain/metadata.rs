@@ -9,7 +9,7 @@ use tiff_reader::Ifd;
 use super::geotiff::text_tag;
 use super::tiff_file::sidecar;
 use crate::source::crs::Crs;
-use crate::storage;
+use crate::storage::{self, Companion};
 use crate::util::error::{Error, Result};
 use crate::util::text;
 
@@ -22,6 +22,8 @@ pub(super) struct Metadata {
     pub crs: Option<Crs>,
     /// GDAL's six numbers: the west edge, two steps along x, the north edge, and two steps along y.
     pub transform: Vec<f64>,
+    /// As [`Companion::Withheld`], of the `.aux.xml` file.
+    pub is_sidecar_withheld: bool,
 }
 
 #[derive(Clone, Default)]
@@ -48,8 +50,9 @@ impl Metadata {
             metadata.add_items(&parse(xml, "its GDAL metadata")?);
         }
         let path = sidecar(path, "aux.xml");
-        let bytes = storage::open_if_present(&path).and_then(|file| file.map(storage::read_all).transpose());
-        if let Some(bytes) = bytes.map_err(|error| error.reading(&path))? {
+        let companion = Companion::open(&path).map_err(|error| error.reading(&path))?;
+        metadata.is_sidecar_withheld = companion.is_withheld();
+        if let Some(bytes) = companion.bytes().map_err(|error| error.reading(&path))? {
             metadata.add_sidecar(&parse(&text::decode(&bytes), &storage::shown(&path).to_string_lossy())?);
         }
         Ok(metadata)

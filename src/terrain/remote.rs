@@ -182,8 +182,18 @@ impl RemoteRaster for RemoteGeoTiff {
         Ok(text::digest_of_runs((0..height).map(bytes_of)))
     }
 
-    fn was_fetched_whole(&self) -> bool {
-        self.source.file.origin().is_some_and(|origin| origin.ignores_ranges)
+    fn notes(&self) -> Vec<&'static str> {
+        let mut notes = Vec::new();
+        if self.source.file.origin().is_some_and(|origin| origin.ignores_ranges) {
+            notes.push("was fetched whole to a temporary file, since its server ignores ranges");
+        }
+        if self.file.metadata.is_sidecar_withheld {
+            notes.push(
+                "has a signed URL that gives no access to an .aux.xml or .msk file beside it; if it has one, its nodata, \
+                 scale or mask may be wrong, so download them together",
+            );
+        }
+        notes
     }
 
     fn length_and_version(&self) -> (u64, &str) {

@@ -12,7 +12,7 @@ use tiff_reader::source::TiffSource;
 use tiff_reader::{OpenOptions, TiffError, TiffFile};
 
 use super::samples::not_understood;
-use crate::storage::{self, Download, ReadAt};
+use crate::storage::{Companion, Download, ReadAt};
 use crate::util::error::{Error, Result};
 use crate::util::{host, url};
 
@@ -46,7 +46,7 @@ impl Tiff {
         let path = sidecar(&self.path, "msk");
         let opened = match self.remote {
             Some(_) => {
-                storage::open_if_present(&path).and_then(|file| file.map(|file| Self::at_url(&path, file)).transpose())
+                Companion::open(&path).and_then(|mask| mask.file().map(|file| Self::at_url(&path, file)).transpose())
             }
             None => path.is_file().then(|| Self::open(&path)).transpose(),
         };

@@ -100,6 +100,12 @@ impl Error {
         self.0.is_of_stray_point
     }
 
+    /// Whether the same job may well succeed later: it was cancelled, or the machine or the network failed to read an input.
+    pub(crate) fn may_pass(&self) -> bool {
+        let Detail { kind, is_of_machine, is_of_stray_point, .. } = *self.0;
+        kind == ErrorKind::Cancelled || kind == ErrorKind::Input && is_of_machine && !is_of_stray_point
+    }
+
     /// Whether an input is to blame, so that a job may go on without it.
     pub(crate) fn blames_input(&self) -> bool {
         self.0.kind == ErrorKind::Input && !self.0.is_of_machine
@@ -107,7 +113,7 @@ impl Error {
 
     /// Names the input that this is about.
     pub(crate) fn reading(self, path: &Path) -> Self {
-        self.under(format!("cannot read {}", super::url::shown(path).display()))
+        self.under(format!("cannot read {}", super::url::shown_within(path).display()))
     }
 
     pub(crate) fn usage(headline: impl Into<String>) -> Self {

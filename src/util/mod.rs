@@ -8,6 +8,7 @@ pub(crate) mod exact;
 pub(crate) mod file_sets;
 pub(crate) mod host;
 pub mod human;
+pub(crate) mod json;
 pub(crate) mod kernel_files;
 pub(crate) mod monitor;
 pub(crate) mod naming;

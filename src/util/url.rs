@@ -12,9 +12,13 @@ pub fn is_url(name: &Path) -> bool {
 
 /// A URL's scheme in lower case, and what follows the slashes after it.
 ///
-/// One slash is enough after a scheme that can be read, since Python's `Path` makes one of two.
+/// One slash is enough after a scheme that can be read, since Python's `Path` makes one of two. GDAL's spellings count too.
 pub(crate) fn split(name: &Path) -> Option<(String, &str)> {
-    let (scheme, rest) = name.to_str()?.trim().split_once(":/")?;
+    let name = name.to_str()?.trim();
+    if let Some(rest) = name.strip_prefix("/vsis3/") {
+        return Some(("s3".into(), rest));
+    }
+    let (scheme, rest) = name.strip_prefix("/vsicurl/").unwrap_or(name).split_once(":/")?;
     let scheme = scheme.to_ascii_lowercase();
     // A single letter is a drive of Windows.
     let is_scheme =
@@ -31,6 +35,20 @@ pub fn shown(name: &Path) -> PathBuf {
     let Some((scheme, rest)) = split(name) else { return name.into() };
     let rest = without_user(rest);
     format!("{scheme}://{}", split_query(&scheme, rest).0).into()
+}
+
+/// The same for a name that only has a URL somewhere in it, such as a row of a table that was taken for a name.
+pub(crate) fn shown_within(name: &Path) -> PathBuf {
+    let text = name.to_string_lossy();
+    let starts = SCHEMES.iter().filter_map(|scheme| text.find(&format!("{scheme}://")));
+    match starts.min().filter(|_| !is_url(name)).map(|start| text.split_at(start)) {
+        Some((before, url)) => format!("{before}{}", shown(url.as_ref()).display()).into(),
+        None => shown(name),
+    }
+}
+
+pub(crate) fn has_query(name: &Path) -> bool {
+    split(name).is_some_and(|(scheme, rest)| split_query(&scheme, rest).1.starts_with('?'))
 }
 
 /// Cuts what follows a URL's scheme before its query or fragment.
@@ -75,6 +93,8 @@ mod tests {
             ("s3://KEY:se/cret@bucket/a#1.laz?versionId=7", "s3://bucket/a#1.laz"),
             ("s3://bucket/why?.laz", "s3://bucket/why?.laz"),
             ("ftp://me:pass@host/b.laz", "ftp://host/b.laz"),
+            ("/vsicurl/https://host/b.laz?sig=1", "https://host/b.laz"),
+            ("/vsis3/bucket/b.laz", "s3://bucket/b.laz"),
             ("C://tiles/why?.laz", "C://tiles/why?.laz"),
             ("tiles:/a.laz", "tiles:/a.laz"),
         ] {

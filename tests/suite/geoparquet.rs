@@ -19,7 +19,7 @@ fn geoparquet(fields: &str, described: Value, groups: usize, fill: impl Fn(usize
     let schema = parquet::schema::parser::parse_message_type(&format!("message points {{ {fields} }}")).unwrap();
     let geo = json!({"version": "1.1.0", "primary_column": "shape", "columns": {"shape": described}});
     let properties = WriterProperties::builder()
-        .set_key_value_metadata(Some(vec![KeyValue::new("geo".into(), geo.to_string())]))
+        .set_key_value_metadata(Some(vec![KeyValue::new("geo".into(), geo.to_string().replace("\"inf\"", "Infinity"))]))
         .set_column_statistics_enabled("shape".into(), EnabledStatistics::None);
     let mut file = Vec::new();
     let mut writer = SerializedFileWriter::new(&mut file, schema.into(), properties.build().into()).unwrap();
@@ -102,6 +102,40 @@ fn a_files_own_columns_keep_their_names() {
     assert_eq!(folder.run("gridfold points a.parquet --columns x=a,y=b -o -"), "x,y\n9,9\n");
     assert_eq!(folder.run("gridfold points a.parquet --columns x=y,y=x -o -"), "y,x,a,b\n1,2,9,9\n");
     assert!(Files::open([folder.path("a.parquet")]).unwrap().crs().is_none());
+}
+
+#[test]
+fn a_geometry_beside_plain_coordinates_gives_a_missing_z_or_what_is_asked_of_it() {
+    let folder = Folder::new();
+    let with = |plain: &[(&str, f64)], kind: &str, options: &str| {
+        let fields = String::from_iter(plain.iter().map(|(name, _)| format!("required double {name};")));
+        let described = json!({"crs": null, "geometry_types": [kind], "bbox": [1, 2, 1, 2]});
+        let file = geoparquet(&(fields + "optional binary shape;"), described, 1, |_, group| {
+            plain.iter().for_each(|&(_, value)| column::<DoubleType>(group, [value], &[], &[]));
+            geometries(group, &[Some(wkb(true, 1001, &[1.0, 2.0, 3.0]))]);
+        });
+        folder.write("a.parquet", file);
+        let (rows, said) = folder.expect(0, &format!("gridfold points a.parquet {options} -o -"));
+        (rows, said.contains("--columns 'x=shape_x,y=shape_y,z=shape_z' takes its geometry's"))
+    };
+    let same = [("x", 1.0), ("y", 2.0)];
+    assert_eq!(with(&same, "Point Z", ""), ("x,y,z\n1,2,3\n".into(), false));
+    assert_eq!(with(&same, "Polygon Z", ""), ("x,y\n1,2\n".into(), false));
+    assert_eq!(with(&[same[0], same[1], ("z", 3.0)], "Point Z", ""), ("x,y,z\n1,2,3\n".into(), false));
+    assert_eq!(with(&[same[0], same[1], ("height", 20.0)], "Point Z", ""), ("x,y,z\n1,2,20\n".into(), true));
+    let elsewhere = [("lon", 9.0), ("lat", 8.0)];
+    assert_eq!(with(&elsewhere, "Point Z", ""), ("x,y,z\n9,8,3\n".into(), true));
+    let taken = with(&elsewhere, "Point Z", "--columns x=shape_x,y=shape_y,z=shape_z");
+    assert_eq!(taken, ("lon,lat,x,y,z\n9,8,1,2,3\n".into(), false));
+}
+
+#[test]
+fn an_infinite_box_does_not_hide_the_crs() {
+    let folder = Folder::new();
+    let described = json!({"crs": "EPSG:2154", "bbox": [1, 2, "inf", 1, 2, "inf"]});
+    let point = [Some(wkb(true, 1, &[1.0, 2.0]))];
+    folder.write("a.parquet", geoparquet("optional binary shape;", described, 1, |_, group| geometries(group, &point)));
+    assert_eq!(Files::open([folder.path("a.parquet")]).unwrap().crs().unwrap().epsg(), Some(2154));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use gridfold::Polygons;
 
 use crate::support::polygons::rectangle;
+use crate::support::server::{Reply, Server};
 use crate::support::{Folder, assert_says};
 
 const POINTS: &str = "x,y,z\n0.5,0.5,1\n2.5,2.5,1\n4.5,4.5,1\n20.5,0.5,1\n";
@@ -152,4 +153,14 @@ fn a_shapefile_gives_its_nested_rings_and_every_type_of_attribute() {
         }
         folder.write(name, whole);
     }
+}
+
+#[test]
+fn a_shapefile_at_a_url_needs_access_to_its_companions() {
+    let folder = Folder::new();
+    folder.write("a.shp", shp(&[rectangle([0, 0, 100, 100])]));
+    let server = Server::new(&folder.path(""));
+    server.reply(|request| if request.path == "a.shp" { Reply::Usual } else { Reply::Status(403, String::new()) });
+    Polygons::open(server.url("a.shp")).unwrap();
+    assert_says(Polygons::open(server.url("a.shp?sig=1")).unwrap_err(), &["no access to the .dbf and .prj files"]);
 }

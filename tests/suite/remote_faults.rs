@@ -127,6 +127,44 @@ fn a_remote_file_that_is_damaged_is_skipped_as_a_local_one_is() {
 }
 
 #[test]
+fn what_only_looks_like_damage_is_not_skipped() {
+    let (folder, server) = served();
+    let page = Reply::Text(200, "\n<!DOCTYPE html><p>Back soon".into());
+    for (reply, phrase) in [(page, "sent a web page"), (Reply::HalfWithNoLength, "may have been cut short")] {
+        server.reply(move |_| reply.clone());
+        let said = folder.expect(1, &format!("{JOB} --device cpu --skip-bad b.csv {}", server.url("a.laz"))).1;
+        assert_says(said, &[&server.url("a.laz"), phrase]);
+    }
+}
+
+#[test]
+fn a_server_need_not_say_how_long_a_file_is() {
+    let (folder, server) = served();
+    server.reply(|_| Reply::OfUnknownLength);
+    let [local, remote] = ["a.laz", &server.url("a.laz")].map(|name| folder.run(&format!("{JOB} --device cpu {name}")));
+    assert_eq!(remote, local);
+}
+
+#[test]
+fn a_job_that_loses_its_server_saves_what_it_has_folded() {
+    let (folder, server) = served();
+    folder.write("c.laz", folder.read("a.laz"));
+    let inputs = ["a.laz", "c.laz"].map(|name| server.url(name)).join(" ");
+    for device in devices() {
+        let job = format!("GRIDFOLD_HTTP_RETRIES=0 {JOB} --device {device} --checkpoint saved {inputs}");
+        let is_for_points = |request: &Request| request.range.as_ref().is_some_and(|range| range.start == 8 << 10);
+        server.reply(move |request| match request.path == "c.laz" && is_for_points(request) {
+            true => Reply::Reset,
+            false => Reply::Usual,
+        });
+        assert_says(folder.expect(1, &job).1, &[&server.url("c.laz"), "saved holds its first 3,000 points"]);
+        server.reply(|_| Reply::Usual);
+        assert_eq!(folder.run(&job), folder.run(&format!("{JOB} --device cpu a.laz c.laz")));
+        assert!(!server.take_log().iter().any(|request| request.path == "a.laz" && is_for_points(request)));
+    }
+}
+
+#[test]
 fn a_file_that_changes_is_an_error_and_a_later_job_can_outlive_a_fault() {
     let (folder, server) = served();
     let options = ReadOptions::new().skip_bad(true);
@@ -185,6 +223,8 @@ fn no_query_or_password_reaches_a_message_or_a_file() {
         (0, format!("merge {state} -o out/merged.gridfold --report out/merged.json")),
         (1, format!("merge {gone} -o out/merged.tif")),
         (1, format!("info @{gone}")),
+        (1, format!("info /vsicurl/{gone}")),
+        (1, format!("info first,{gone}")),
         (1, format!("info {}", signed("wrong.vpc"))),
         (1, format!("info {}", signed("*.laz"))),
         (1, format!("info 'https://me:{SECRET}/{SECRET}@127.0.0.1/a.laz'")),

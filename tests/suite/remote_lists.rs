@@ -254,3 +254,43 @@ fn a_bad_list_is_an_error_even_where_bad_files_are_skipped_and_a_remote_one_name
         );
     }
 }
+
+#[test]
+fn a_list_whose_boxes_are_in_another_system_loses_no_tile() {
+    let site = Site::new();
+    let in_degrees = |tile| stac_item(&format!("tiles/{tile}.laz"), TILE_POINTS, [-3.0, -42.0, -2.0, -41.0]);
+    site.folder.write("degrees.vpc", stac_list((0..TILES).map(in_degrees)));
+    let job = Job::cell(10.0).bounds([250.0, 0.0, 390.0, 100.0]);
+    let found = Session::cpu().run(&job, &site.remote("degrees.vpc")).unwrap();
+    assert!(bits(&found) == bits(&Session::cpu().run(&job, &site.local()).unwrap()));
+    assert_says(found.report().notes.join("\n"), &["0.laz is not where its list puts it"]);
+}
+
+#[test]
+fn a_list_may_have_names_that_are_not_escaped_and_floats_that_are_not_json() {
+    let site = Site::new();
+    let names = ["a#1.laz", "50%.laz", "why?.laz", "NaN.laz"];
+    for name in names {
+        site.folder.write(name, site.folder.read("tiles/0.laz"));
+    }
+    let list = stac_list(names.map(|name| stac_item(name, TILE_POINTS, [0.0, 0.0, 100.0, 100.0])));
+    site.folder.write("odd.vpc", list.replace("48.1", "NaN"));
+    for list in ["odd.vpc", &site.server.url("odd.vpc")] {
+        assert_eq!(site.points_in(list), 4 * TILE_POINTS);
+    }
+}
+
+#[test]
+fn a_mistake_about_a_list_is_named() {
+    let site = Site::new();
+    site.folder.write("gone.vpc", stac_list([item(99)]));
+    site.folder.write("none.json", r#"{"type": "FeatureCollection", "features": [], "links": []}"#);
+    site.folder.write("urls.txt", format!("{}\ntiles/1.laz\n", site.server.url("tiles/0.laz?sig=1")));
+    for (input, phrase) in [
+        (site.server.url("gone.vpc?sig=1"), "gone.vpc, whose query is not sent on to its files"),
+        (site.server.url("none.json"), "it lists no files"),
+        ("urls.txt".into(), "write @ before its name"),
+    ] {
+        assert_says(site.folder.expect(1, &format!("gridfold info '{input}'")).1, &[phrase]);
+    }
+}

@@ -328,3 +328,16 @@ fn a_checkpoint_knows_a_raster_by_its_version_and_not_by_its_secret() {
     assert_says(resumed.report().notes.join("\n"), &["resumed from"]);
     assert!(bits(&resumed) == bits(&Session::cpu().run(&job("other"), &files).unwrap()));
 }
+
+#[test]
+fn a_signature_that_hides_a_rasters_companions_gets_a_note() {
+    let site = Site::new();
+    for (query, status, is_noted) in [("?sig=1", 403, true), ("?sig=1", 404, false), ("", 403, false)] {
+        site.server.reply(move |request| match request.path.as_str() {
+            "dtm.tif" => Reply::Usual,
+            _ => Reply::Status(status, String::new()),
+        });
+        let line = format!("gridfold grid sw.las {CHM} --device cpu --ground '{}{query}' -o out.tif", site.url());
+        assert_eq!(site.folder.expect(0, &line).1.contains("no access to an .aux.xml or .msk file"), is_noted);
+    }
+}

@@ -201,3 +201,20 @@ fn names_keep_their_letters_in_any_usual_encoding() {
         assert_eq!(out, "x,y,v\n2,2,3\n", "{name}");
     }
 }
+
+#[test]
+fn a_short_table_may_have_columns_of_text_with_gaps() {
+    let folder = Folder::new();
+    folder.write("a.csv", "id,x,y,z,code,note\n1,1,2,3,5,a\nCP4,4,5,6,,\n");
+    assert_eq!(folder.run("gridfold points a.csv --keep-text -o -"), "id,x,y,z,code,note\n1,1,2,3,5,a\nCP4,4,5,6,,\n");
+}
+
+#[test]
+fn a_comment_that_may_be_a_point_with_a_name_gets_a_note() {
+    let folder = Folder::new();
+    for (comment, is_noted) in [("#5,3,4,5", true), ("# moved, see page 4", false)] {
+        folder.write("a.csv", format!("id,x,y,z\nA,1,2,3\n{comment}\nB,4,5,6\n"));
+        let notes = Files::open([folder.path("a.csv")]).unwrap().notes().join("\n");
+        assert_eq!(notes.contains(comment), is_noted);
+    }
+}

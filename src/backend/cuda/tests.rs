@@ -141,8 +141,8 @@ fn the_kernels_that_read_patches_of_remote_rasters_compile() {
         fn digest(&self, _: usize) -> Result<String> {
             unreachable!()
         }
-        fn was_fetched_whole(&self) -> bool {
-            false
+        fn notes(&self) -> Vec<&'static str> {
+            Vec::new()
         }
         fn length_and_version(&self) -> (u64, &str) {
             unreachable!()

@@ -26,11 +26,11 @@ impl Program {
     }
 
     pub(super) fn notes_on_remote_rasters(&self) -> BTreeSet<String> {
-        let whole = self.remote_rasters().into_iter().filter(|(_, band, _)| band.raster.was_fetched_whole());
-        let names = whole.map(|(place, ..)| &self.rasters[place].name);
-        names
-            .map(|name| format!("{name} was fetched whole to a temporary file, since its server ignores ranges"))
-            .collect()
+        let mut notes = BTreeSet::new();
+        for (place, band, _) in self.remote_rasters() {
+            notes.extend(band.raster.notes().iter().map(|clause| format!("{} {clause}", self.rasters[place].name)));
+        }
+        notes
     }
 
     /// Replaces the band of the remote raster at this place, to give it patches or take them away.

@@ -11,7 +11,7 @@ use super::expand::Named;
 use super::listed::ListedTile;
 use super::source::Source;
 use super::stac::{self, List};
-use super::{Input, ReadOptions, synthetic};
+use super::{HEAD, Input, ReadOptions, foreign, synthetic};
 use crate::storage::{self, Opener};
 use crate::util::error::{Error, Result};
 
@@ -57,13 +57,17 @@ impl Entries {
     /// The header of a local tile is quick to read, and may be newer than the list. A remote tile waits for a job.
     fn add_list(&mut self, path: PathBuf, list: List, options: &ReadOptions) -> Result<()> {
         let has_urls = list.tiles.iter().any(|tile| storage::is_url(&tile.name));
+        let mut provenance: Arc<str> = format!("it is listed in {}", path.display()).into();
+        if list.has_query {
+            provenance = format!("{provenance}, whose query is not sent on to its files").into();
+        }
         let entries = open_each(&list.tiles, has_urls && options.read_all, options, |tile| {
             match storage::is_url(&tile.name) && !options.read_all {
-                true => Ok(Entry::Listed(Arc::new(ListedTile::new(tile.clone())))),
+                true => Ok(Entry::Listed(Arc::new(ListedTile::new(tile.clone(), provenance.clone())))),
                 false => open_tile(&tile.name, options, &self.opener),
             }
         });
-        self.all.extend(entries.map_err(|error| error.because(format!("it is listed in {}", path.display())))?);
+        self.all.extend(entries.map_err(|error| error.because(&provenance))?);
         self.notes.extend(list.note.map(|note| format!("{} {note}", path.display())));
         self.lists.push(path);
         Ok(())
@@ -119,6 +123,11 @@ pub(super) fn open_tile(name: &Path, options: &ReadOptions, opener: &Opener) -> 
 /// A URL is fetched whole unless its format is read by ranges.
 fn input_at(name: &Path, opener: &Opener) -> Result<Input> {
     let input = Input::new(name, opener)?;
+    if input.url.is_some() && foreign::is_web_page(&input.head(HEAD)?) {
+        let remedy =
+            "it may need a login, or be down for now; for a folder, name each URL, or give a .vpc file or @list.txt";
+        return Err(Error::input("its server sent a web page in its place").help(remedy).of_machine());
+    }
     if input.is_remote() && !super::is_read_by_ranges(&input)? { input.fetched_whole(opener) } else { Ok(input) }
 }
 

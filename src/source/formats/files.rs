@@ -38,7 +38,7 @@ pub struct Files {
     crs: Option<Crs>,
     /// The files that are no inputs, but must not be replaced either: lists of inputs, and copies of them.
     unread: Vec<PathBuf>,
-    notes: Vec<String>,
+    pub(super) notes: Vec<String>,
     /// The inputs that were left out because they could not be opened.
     unopened: Vec<(PathBuf, Error)>,
     pub(super) options: ReadOptions,

@@ -6,6 +6,8 @@ use crate::util::error::{Error, Result};
 const UNPACK: &str = "unpack it first, or pipe its content to gridfold as `-`";
 const CONVERT: &str = "export its points as LAS, PLY, E57 or CSV";
 const AGAIN: &str = "the file is damaged; get it again";
+/// How XML and web pages begin, in lower case.
+const MARKUP: [&str; 3] = ["<?xml", "<!doctype", "<html"];
 
 struct Foreign {
     name: &'static str,
@@ -20,8 +22,10 @@ enum Mark {
     Words(&'static [&'static str]),
     /// The lower-case extension, or else a test of the words of the first lines.
     Shape(&'static str, fn(&[Vec<&str>]) -> bool),
+    /// The same test, for what has no extension of its own.
+    Lines(fn(&[Vec<&str>]) -> bool),
 }
-use Mark::{Shape, Start, Words};
+use Mark::{Lines, Shape, Start, Words};
 
 const fn it_is(name: &'static str, mark: Mark, remedy: &'static str) -> Foreign {
     Foreign { name, mark, remedy }
@@ -53,6 +57,7 @@ const FOREIGN: &[Foreign] = &[
     it_is("an OBJ mesh", Shape("obj", is_obj), CONVERT),
     it_is("an OFF mesh", Shape("off", is_off), CONVERT),
     it_is("a PTX scan, whose points need its transform", Shape("ptx", is_ptx), "export it as E57 or PTS"),
+    it_is("a list of files", Lines(is_list), "to read those, write @ before its name"),
     it_is("JSON", Shape("json", is_json), CONVERT),
     it_is("XML or a web page", Shape("xml", is_markup), "if it was downloaded, this may be the server's error page"),
 ];
@@ -66,11 +71,24 @@ pub(super) fn refuse(head: &[u8], extension: &str) -> Result<()> {
         Start(bytes) => head.starts_with(bytes),
         Words(words) => words.iter().all(|word| lines.iter().any(|line| line[0] == *word)),
         Shape(usual, test) => extension == usual || !lines.is_empty() && test(&lines),
+        Lines(test) => !lines.is_empty() && test(&lines),
     };
     match FOREIGN.iter().find(matches) {
         Some(Foreign { name, remedy, .. }) => Err(Error::input(format!("it is {name}")).help(*remedy)),
         None => Ok(()),
     }
+}
+
+pub(super) fn is_web_page(head: &[u8]) -> bool {
+    let head = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head).trim_ascii_start().to_ascii_lowercase();
+    MARKUP.iter().any(|start| head.starts_with(start.as_bytes()))
+}
+
+/// A file of points may have a file's name for its title, but not in its next line too.
+fn is_list(lines: &[Vec<&str>]) -> bool {
+    let is_name =
+        |word: &str| crate::storage::is_url(word.as_ref()) || word.ends_with(".las") || word.ends_with(".laz");
+    lines.iter().take(2).all(|line| matches!(line[..], [word] if is_name(word) && !word.contains([',', ';', '|'])))
 }
 
 fn is_obj(lines: &[Vec<&str>]) -> bool {
@@ -95,5 +113,5 @@ fn is_json(lines: &[Vec<&str>]) -> bool {
 }
 
 fn is_markup(lines: &[Vec<&str>]) -> bool {
-    ["<?xml", "<!doctype", "<html"].iter().any(|start| lines[0][0].starts_with(start))
+    MARKUP.iter().any(|start| lines[0][0].starts_with(start))
 }

@@ -26,7 +26,11 @@ pub(super) struct Input {
 ///
 /// Decoders report whatever stops them as damage. This lets the caller see what really happened.
 #[derive(Clone, Default)]
-pub(super) struct MachineFault(Arc<Mutex<Option<NotedFault>>>);
+pub(super) struct MachineFault {
+    latest: Arc<Mutex<Option<NotedFault>>>,
+    /// As [`Origin::may_be_cut_short`]. Any damage may then be the network's.
+    may_be_cut_short: bool,
+}
 
 struct NotedFault {
     error: Error,
@@ -35,7 +39,7 @@ struct NotedFault {
 
 impl MachineFault {
     fn noted(&self) -> MutexGuard<'_, Option<NotedFault>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn note(&self, cause: &io::Error) {
@@ -47,7 +51,9 @@ impl MachineFault {
     /// The fault if there has been one, and else `error`.
     pub(super) fn or(&self, error: Error) -> Error {
         let mut noted = self.noted();
-        let Some(fault) = &mut *noted else { return error };
+        let Some(fault) = &mut *noted else {
+            return if self.may_be_cut_short && error.blames_input() { perhaps_cut_short(error) } else { error };
+        };
         fault.is_reported = true;
         fault.error.clone()
     }
@@ -69,7 +75,9 @@ impl Input {
         let mut input = Self { path, length: 0, content: None, url: None, machine_fault: MachineFault::default() };
         if storage::is_url(name) {
             input.url = Some(name.into());
-            return Ok(input.with_content(opener.open(name)?));
+            let content = opener.open(name)?;
+            input.machine_fault.may_be_cut_short = content.origin().is_some_and(|origin| origin.may_be_cut_short);
+            return Ok(input.with_content(content));
         }
         if name == Path::new("-") {
             input.path = "standard input".into();
@@ -176,6 +184,13 @@ fn machine_failed(cause: &io::Error) -> Error {
     let kind = if cause.kind() == io::ErrorKind::OutOfMemory { ErrorKind::Memory } else { ErrorKind::Input };
     Error::new(kind, format!("the system failed to read it: {cause}"))
         .help("the file may well be sound; check the disk or the network, and the limit on open files (ulimit -n)")
+        .of_machine()
+}
+
+fn perhaps_cut_short(error: Error) -> Error {
+    error
+        .because("its server did not say how long it is, so the reply may have been cut short")
+        .help("run the job again; if the same happens, download the file and read it from disk")
         .of_machine()
 }
 

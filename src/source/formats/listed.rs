@@ -16,7 +16,7 @@ use super::{Field, Files, Header, Reader};
 use crate::source::points::{Area, Cloud, Dtype, Parts, Points, Size};
 use crate::storage;
 use crate::util::cancel::Cancel;
-use crate::util::error::{Error, Result};
+use crate::util::error::{Error, ErrorKind, Result};
 
 const AXES: [&str; 3] = ["x", "y", "z"];
 
@@ -24,6 +24,8 @@ pub(super) struct ListedTile {
     /// What it is called in messages.
     pub path: PathBuf,
     pub stated: Tile,
+    /// A clause that tells an error which list named it.
+    provenance: Arc<str>,
     /// Once a job has opened it, later ones need not.
     opened: OnceLock<Entry>,
 }
@@ -64,8 +66,8 @@ impl RemoteNeeds {
 }
 
 impl ListedTile {
-    pub(super) fn new(stated: Tile) -> Self {
-        Self { path: storage::shown(&stated.name), stated, opened: OnceLock::new() }
+    pub(super) fn new(stated: Tile, provenance: Arc<str>) -> Self {
+        Self { path: storage::shown(&stated.name), stated, provenance, opened: OnceLock::new() }
     }
 
     /// A tile whose count is not known must be opened, since it has a say in the report and in later points' indexes.
@@ -74,12 +76,28 @@ impl ListedTile {
     }
 
     fn open(&self, files: &Files, options: &super::ReadOptions) -> Result<()> {
-        let mut entry = open_tile(&self.stated.name, options, &files.entries.opener)?;
+        let opened = open_tile(&self.stated.name, options, &files.entries.opener);
+        let mut entry = opened.map_err(|error| match error.kind() {
+            ErrorKind::Input => error.because(&self.provenance),
+            _ => error,
+        })?;
         if let Entry::Open(source) = &mut entry {
             Arc::get_mut(source).expect("it has just been made").path = self.path.clone();
         }
         self.opened.get_or_init(|| entry);
         Ok(())
+    }
+
+    /// Whether it has been opened, and its header puts it wholly outside the list's box, as a box in degrees would be.
+    fn is_misplaced(&self) -> bool {
+        let Some(Entry::Open(source)) = self.opened.get() else { return false };
+        let lies_apart = |axis: usize| {
+            let [low, high] = source.header.fields.iter().find(|field| field.name == AXES[axis])?.range?;
+            // A list may round its boxes, and the tile may be a single point.
+            let [stated_low, stated_high] = self.stated.ranges[axis]?;
+            Some(high < stated_low.floor() || low > stated_high.ceil())
+        };
+        source.header.size != Size::Exactly(0) && (0..2).any(|axis| lies_apart(axis) == Some(true))
     }
 
     /// A source that has this tile's count and box, and the columns of `model`. `number` counts the listed tiles.
@@ -175,12 +193,18 @@ impl Files {
         self.entries.all.iter().filter_map(|entry| if let Entry::Listed(tile) = entry { Some(&**tile) } else { None })
     }
 
-    /// The files of one job. `wanted` has a flag for each listed tile, and gains one if no input would have points.
+    /// The files of one job. `wanted` has a flag for each listed tile, and gains one if no input would have points. It gains
+    /// all if a box is found to be wrong.
     fn with_open(&self, wanted: &mut [bool], needs: &RemoteNeeds) -> Result<Self> {
         let options = self.options.clone().cancel(&needs.cancel);
         loop {
             let tiles = self.listed().zip(&*wanted).filter(|&(tile, &wanted)| wanted && tile.opened.get().is_none());
             open_each(&Vec::from_iter(tiles), true, &options, |(tile, _)| tile.open(self, &options))?;
+            let misplaced = self.listed().find(|tile| tile.is_misplaced());
+            if misplaced.is_some() && wanted.contains(&false) {
+                wanted.fill(true);
+                continue;
+            }
             let mut flags = wanted.iter();
             let entries = Vec::from_iter(self.entries.all.iter().map(|entry| match entry {
                 Entry::Listed(tile) if flags.next() == Some(&true) => tile.opened.get().expect("it has been opened"),
@@ -193,6 +217,9 @@ impl Files {
                 None => {
                     let mut files = Self::assemble(self.entries.clone(), entries, &self.options)?;
                     files.job_download_bytes = Some(needs.download_bytes);
+                    files.notes.extend(misplaced.map(|ListedTile { path, .. }| {
+                        format!("{} is not where its list puts it, so every listed file was opened", path.display())
+                    }));
                     return Ok(files);
                 }
             }

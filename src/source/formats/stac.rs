@@ -12,10 +12,12 @@ use super::input::{extension, unreadable};
 use super::{HEAD, Input, by_extension, text};
 use crate::storage::{self, Opener};
 use crate::util::error::{Error, Result};
-use crate::util::{self, url};
+use crate::util::{self, json, url};
 
 /// JSON is taken for STAC if this many of its first bytes have one of STAC's words.
 const SEARCHED: usize = 1 << 20;
+/// The last is for the answer to a search that found nothing.
+const STAC_WORDS: [&str; 3] = ["\"stac_version\"", "\"assets\"", "\"links\""];
 const AGAIN: &str = "build the list again, for example with `pdal_wrench build_vpc`";
 
 #[derive(Default)]
@@ -23,6 +25,8 @@ pub(super) struct List {
     pub tiles: Vec<Tile>,
     /// A clause that follows the list's name.
     pub note: Option<String>,
+    /// Whether its URL has a query, which the URLs of its tiles do not get.
+    pub has_query: bool,
 }
 
 /// What a list says of one file.
@@ -95,12 +99,12 @@ fn is_list(input: &Input) -> Result<bool> {
         return Ok(false);
     }
     let head = text::decoded_head(input, SEARCHED)?;
-    Ok(["\"stac_version\"", "\"assets\""].iter().any(|word| memchr::memmem::find(&head, word.as_bytes()).is_some()))
+    Ok(STAC_WORDS.iter().any(|word| memchr::memmem::find(&head, word.as_bytes()).is_some()))
 }
 
 /// A STAC server gives a long answer in pages, each with a link to the next.
 fn read_pages(mut page: Input, opener: &Opener) -> Result<List> {
-    let mut list = List::default();
+    let mut list = List { has_query: page.url.as_deref().is_some_and(url::has_query), ..List::default() };
     let mut seen = HashSet::new();
     loop {
         let mut document = parse(&page)?;
@@ -127,17 +131,21 @@ fn read_pages(mut page: Input, opener: &Opener) -> Result<List> {
             .and_then(|page| page.fetched_whole(opener))
             .map_err(|error| error.reading(&url))?;
     }
-    if list.tiles.is_empty() { Err(Error::input("it lists no files").help(AGAIN)) } else { Ok(list) }
+    if list.tiles.is_empty() {
+        return Err(Error::input("it lists no files").help("if it is a search, widen it; or else build the list again"));
+    }
+    Ok(list)
 }
 
 fn parse(input: &Input) -> Result<Document> {
     let mut bytes = Vec::new();
     input.unzipped()?.read_to_end(&mut bytes).map_err(unreadable)?;
     // The parser's own words can quote a value, and that may be a signed URL.
-    let document: Document = serde_json::from_str(&util::text::decode(&bytes)).map_err(|cause| {
-        let what = if cause.is_data() { "is not laid out as STAC is" } else { "is not whole and valid JSON" };
-        Error::input(format!("it {what}, at line {}, column {}", cause.line(), cause.column())).help(AGAIN)
-    })?;
+    let document: Document =
+        serde_json::from_str(&json::with_null_for_nan(&util::text::decode(&bytes))).map_err(|cause| {
+            let what = if cause.is_data() { "is not laid out as STAC is" } else { "is not whole and valid JSON" };
+            Error::input(format!("it {what}, at line {}, column {}", cause.line(), cause.column())).help(AGAIN)
+        })?;
     match document.kind.as_deref() {
         Some(kind @ ("Catalog" | "Collection")) => {
             Err(Error::input(format!("it is a STAC {kind}, which only links to items"))

@@ -10,7 +10,7 @@ use shapefile::{PolygonRing, ShapeReader};
 use super::shapes::{Ring, area_of, bounds_of};
 use super::{Layer, Shape, Shapes, dbf};
 use crate::source::crs::Crs;
-use crate::storage;
+use crate::storage::{self, Companion};
 use crate::util::error::{Error, Result};
 use crate::util::{text, url};
 
@@ -60,9 +60,14 @@ pub(super) fn read(path: &Path, bytes: &[u8]) -> Result<(Vec<Shape>, Layer)> {
 /// The name and the bytes of the file of the same name with another extension, in either case.
 fn beside(path: &Path, extension: &str) -> Result<Option<(PathBuf, Vec<u8>)>> {
     for extension in [extension.into(), extension.to_uppercase()] {
-        let name = url::with_path(path, |path| path.with_extension(extension));
-        let bytes = storage::open_if_present(&name).and_then(|file| file.map(storage::read_all).transpose());
-        if let Some(bytes) = bytes.map_err(|error| error.reading(&name))? {
+        let name = url::with_path(path, |path| path.with_extension(&extension));
+        let companion = Companion::open(&name).map_err(|error| error.reading(&name))?;
+        // Every Shapefile should have a table, so the signature is what keeps it back, and any .prj file with it.
+        if companion.is_withheld() && extension == "dbf" {
+            return Err(Error::input("its signed URL gives no access to the .dbf and .prj files beside it")
+                .help("download its files together, or publish it as GeoJSON"));
+        }
+        if let Some(bytes) = companion.bytes().map_err(|error| error.reading(&name))? {
             return Ok(Some((storage::shown(&name), bytes)));
         }
     }

@@ -14,8 +14,8 @@ pub(crate) trait RemoteRaster: Send + Sync {
     /// What saved states know a band's values by.
     fn digest(&self, band: usize) -> Result<String>;
 
-    /// Whether all of the file had to be fetched, because its server ignores ranges.
-    fn was_fetched_whole(&self) -> bool;
+    /// What a user should know of how it was read, as clauses that follow its name.
+    fn notes(&self) -> Vec<&'static str>;
 
     /// What a checkpoint knows the file by.
     fn length_and_version(&self) -> (u64, &str);

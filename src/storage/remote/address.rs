@@ -73,9 +73,26 @@ pub(in crate::storage) fn resolve(base: &Path, name: &str) -> Result<PathBuf> {
         return Err(is_local());
     }
     match Address::parse(base)? {
-        Address::Web(base) => Ok(base.join(name).map_err(malformed)?.as_str().into()),
+        Address::Web(base) => Ok(base.join(&escaped(name)).map_err(malformed)?.as_str().into()),
         Address::S3 { bucket, key, .. } => Ok(format!("s3://{bucket}/{}", key_beside(&key, name)).into()),
     }
+}
+
+/// Many writers of lists do not escape names. So `#`, `%` and `?` are a part of one, unless they can mean what they do in a URL.
+fn escaped(name: &str) -> String {
+    let (path, query) = split_query("s3", name);
+    let mut url = String::new();
+    for (at, letter) in path.char_indices() {
+        let begins_escape =
+            || path.as_bytes().get(at + 1..at + 3).is_some_and(|two| two.iter().all(u8::is_ascii_hexdigit));
+        match letter {
+            '#' => url += "%23",
+            '?' => url += "%3F",
+            '%' if !begins_escape() => url += "%25",
+            _ => url.push(letter),
+        }
+    }
+    url + query
 }
 
 /// The key that a relative name stands for, in the file with this key.
@@ -102,6 +119,8 @@ mod tests {
         for (name, on_web, in_bucket) in [
             ("./a b.laz", "https://me@host/lists/a%20b.laz", "s3://bucket/lists/a b.laz"),
             ("..\\tiles\\a.laz", "https://me@host/tiles/a.laz", "s3://bucket/tiles/a.laz"),
+            ("#1 at 50%?.laz", "https://me@host/lists/%231%20at%2050%25%3F.laz", "s3://bucket/lists/#1 at 50%?.laz"),
+            ("a%20b.laz?v=2", "https://me@host/lists/a%20b.laz?v=2", "s3://bucket/lists/a%20b.laz?v=2"),
             ("/etc/a.laz", "https://me@host/etc/a.laz", "s3://bucket/etc/a.laz"),
             ("-", "https://me@host/lists/-", "s3://bucket/lists/-"),
             ("s3://other/a.laz", "s3://other/a.laz", "s3://other/a.laz"),

@@ -19,8 +19,7 @@ const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(300);
 /// A timeout uses up this many retries, since it takes so long.
 const RETRIES_FOR_A_TIMEOUT: u32 = 3;
 
-const CHECK_CONNECTION: &str =
-    "check the URL, the network and any HTTPS_PROXY; with --checkpoint a long job can go on later";
+const CHECK_CONNECTION: &str = "check the URL, the network and any HTTPS_PROXY";
 
 pub(super) enum Fault {
     /// Another try may succeed. `pause` is how long the server has asked to be left alone.
@@ -29,7 +28,9 @@ pub(super) enum Fault {
         pause: Option<Duration>,
     },
     Timeout,
-    /// The server has no such file, or refuses access to it.
+    /// The server has no such file.
+    Missing(Error),
+    /// The server refuses access, and so does not say whether it has the file.
     Refused(Error),
     Lasting(Error),
 }
@@ -151,7 +152,7 @@ impl Fault {
     /// The error of a fault that [`Retries`] has given back.
     pub(super) fn into_error(self) -> Error {
         match self {
-            Self::Refused(error) | Self::Lasting(error) => error,
+            Self::Missing(error) | Self::Refused(error) | Self::Lasting(error) => error,
             Self::Passing { cause, .. } => failure(cause),
             Self::Timeout => failure("it timed out"),
         }

@@ -13,6 +13,7 @@ use super::address::Address;
 use super::fault::Fault;
 use super::resource::Resource;
 use super::transfer::{TO_THE_END, Transfer};
+use crate::storage::opener::Answer;
 use crate::storage::ranges::Fetched;
 use crate::storage::{InMemory, Origin, RangeReader, ReadAt, unreadable, waiting};
 use crate::util::cancel::Cancel;
@@ -34,32 +35,34 @@ struct RemoteFile {
     kept: Mutex<Fetched>,
 }
 
-/// As [`Opener::try_open`](crate::storage::Opener).
-pub(in crate::storage) fn open(client: Arc<Client>, url: &Path, stop: &Cancel) -> Result<Result<Arc<dyn ReadAt>>> {
+/// As [`Opener::open`](crate::storage::Opener::open).
+pub(in crate::storage) fn open(client: Arc<Client>, url: &Path, stop: &Cancel) -> Result<Answer> {
     let resource = Arc::new(Resource::new(client, Address::parse(url)?));
     let mut transfer = Transfer::new(&resource, 0..LEAST_FETCHED, stop);
     let is_whole_file = match transfer.begin() {
         Ok(is_whole_file) => is_whole_file,
-        Err(Fault::Refused(error)) => return Ok(Err(error)),
+        Err(Fault::Missing(error)) => return Ok(Answer::Missing(error)),
+        Err(Fault::Refused(error)) => return Ok(Answer::Refused(error)),
         Err(fault) => return Err(fault.into_error()),
     };
     let version = resource.version.get().expect("there has been a reply");
     let tag = version.etag.as_ref().or(version.date.as_ref()).cloned().unwrap_or_default();
-    let origin = Origin { version: tag, base: resource.base(), ignores_ranges: false };
+    let origin = Origin { version: tag, base: resource.base(), ignores_ranges: false, may_be_cut_short: false };
     if let Some(length) = version.length.filter(|_| !is_whole_file) {
         let head = keep(&resource.client, transfer)?;
         let file = RemoteFile { resource: resource.clone(), length, origin, kept: Mutex::default() };
         file.kept().add(0, head);
-        return Ok(Ok(Arc::new(file)));
+        return Ok(Answer::File(Arc::new(file)));
     }
     // A server that does not say how long a file is cannot be asked for its end.
     if !is_whole_file {
         transfer = Transfer::new(&resource, 0..TO_THE_END, stop);
     }
     transfer.left.end = version.length.unwrap_or(TO_THE_END);
-    let copy = resource.client.spools.add(transfer).map_err(unreadable)?;
-    let origin = Origin { ignores_ranges: copy.length() > LEAST_FETCHED, ..origin };
-    Ok(Ok(Arc::new(copy.copied_from(Some(origin)))))
+    let copy = resource.client.spools.add(&mut transfer).map_err(unreadable)?;
+    let ignores_ranges = copy.length() > LEAST_FETCHED;
+    let origin = Origin { ignores_ranges, may_be_cut_short: transfer.has_no_end_mark, ..origin };
+    Ok(Answer::File(Arc::new(copy.copied_from(Some(origin)))))
 }
 
 /// Reads all of a transfer, to be kept for as long as its file is open.

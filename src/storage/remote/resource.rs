@@ -135,6 +135,7 @@ impl Resource {
             format!("the server answered {} {}", status.as_u16(), status.canonical_reason().unwrap_or_default());
         let code = if is_s3 { error_code(reply.body_mut()) } else { None };
         cause.extend(code.iter().map(|code| format!(" ({code})")));
+        let missing = |remedy: &str| Fault::Missing(failure(cause.trim()).help(remedy));
         let refused = |remedy: &str| Fault::Refused(failure(cause.trim()).help(remedy));
         match status.as_u16() {
             408 | 425 | 429 | 500.. => {
@@ -143,8 +144,8 @@ impl Resource {
                 }
                 Fault::Passing { pause: reply.headers().get(header::RETRY_AFTER).and_then(asked_pause), cause }
             }
-            404 | 410 if is_s3 => refused("check the bucket and the key; a folder's URL ends with /"),
-            404 | 410 => refused("check the URL"),
+            404 | 410 if is_s3 => missing("check the bucket and the key; a folder's URL ends with /"),
+            404 | 410 => missing("check the URL"),
             _ if is_s3 => refused(self.client.s3().map_or("", |s3| s3.remedy_for_refusal())),
             _ => refused("check that you have access; a signed URL may have expired, and needs quotes in a shell"),
         }

@@ -44,6 +44,8 @@ pub(super) struct Transfer<'a> {
     retries: Retries,
     /// The checksum of what has been read, if the transfer began at the first byte.
     checksum: Option<crc32fast::Hasher>,
+    /// Whether only the closing of the connection ends the latest reply, so that one that is cut short looks whole.
+    pub has_no_end_mark: bool,
 }
 
 struct Reply<'a> {
@@ -58,7 +60,8 @@ struct Reply<'a> {
 impl<'a> Transfer<'a> {
     pub(super) fn new(resource: &'a Resource, range: Range<u64>, stop: &Cancel) -> Self {
         let checksum = (range.start == 0).then(crc32fast::Hasher::new);
-        Self { resource, stop: stop.clone(), left: range, reply: None, retries: Retries::default(), checksum }
+        let retries = Retries::default();
+        Self { resource, stop: stop.clone(), left: range, reply: None, retries, checksum, has_no_end_mark: false }
     }
 
     /// Waits for the first reply, and returns whether that is of the whole file and not of the range.
@@ -92,11 +95,12 @@ impl<'a> Transfer<'a> {
         if first.differs_from(&version()) {
             return Err(changed());
         }
-        self.left.end = self.left.end.min(first.length.unwrap_or(TO_THE_END));
+        self.left.end = self.left.end.min(first.length.or(length).unwrap_or(TO_THE_END));
         if !self.left.is_empty() && !covered.contains(&self.left.start) {
             return Err(Fault::passing("the server sent other bytes than were asked for"));
         }
         let is_whole_file = reply.status() == StatusCode::OK;
+        self.has_no_end_mark = covered.end == TO_THE_END && !reply.headers().contains_key(header::TRANSFER_ENCODING);
         let mut body = reply.into_body().into_reader();
         self.pass_over(&mut body, covered.start..self.left.start)?;
         self.reply = Some(Reply { body, began: self.left.start, end: covered.end, is_whole_file, _turn: turn });

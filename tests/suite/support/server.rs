@@ -49,6 +49,10 @@ pub enum Reply {
     WholeInChunks,
     /// The whole file in chunks, with neither an ETag nor its last chunk.
     UnmarkedAndCutShort,
+    /// The first half of the file, with nothing but the closing of the connection to end it.
+    HalfWithNoLength,
+    /// A true reply that does not say how long the whole file is.
+    OfUnknownLength,
     /// The usual bytes, under another ETag.
     Renewed,
 }
@@ -196,7 +200,7 @@ impl Shared {
             Reply::Reset => rustix::net::sockopt::set_socket_linger(stream, Some(Default::default())).unwrap(),
             _ => {}
         }
-        (sent == message.len()).then_some(())
+        (sent == message.len() && !matches!(reply, Reply::HalfWithNoLength)).then_some(())
     }
 }
 
@@ -213,6 +217,7 @@ fn head_and_body(content: &[u8], request: &mut Request, reply: &Reply) -> (Strin
             let body = [format!("{length:x}\r\n").as_bytes(), content, b"\r\n0\r\n\r\n"].concat();
             (format!("200 OK\r\nTransfer-Encoding: chunked\r\n{etag}"), body)
         }
+        (Reply::HalfWithNoLength, _) => ("200 OK\r\nConnection: close\r\n".into(), content[..length / 2].into()),
         (Reply::Whole, _) | (_, None) => (format!("200 OK\r\nContent-Length: {length}\r\n{etag}"), content.into()),
         (_, Some(range)) if range.start >= length => {
             request.sent = 0;
@@ -222,6 +227,7 @@ fn head_and_body(content: &[u8], request: &mut Request, reply: &Reply) -> (Strin
             let wanted = end.min(length) - start;
             request.sent = if matches!(reply, Reply::HalfTheRange) { wanted.div_ceil(2) } else { wanted };
             let end = start + request.sent;
+            let length = if matches!(reply, Reply::OfUnknownLength) { "*".into() } else { length.to_string() };
             let lines =
                 format!("Content-Length: {}\r\nContent-Range: bytes {start}-{}/{length}", request.sent, end - 1);
             (format!("206 Partial Content\r\n{lines}\r\n{etag}"), content[start..end].into())

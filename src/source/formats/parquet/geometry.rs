@@ -16,7 +16,7 @@ use super::wkb::{self, Code};
 use crate::source::formats::input::guarded;
 use crate::source::formats::{Field, names};
 use crate::source::points::Dtype;
-use crate::util::naming;
+use crate::util::{json, naming};
 
 const AXES: [&str; wkb::WIDTH] = ["x", "y", "z", "m"];
 /// What a column of WKB is usually called, for a file that has lost its `geo` metadata.
@@ -54,7 +54,8 @@ fn has_geometry_type(leaf: &ColumnDescriptor) -> bool {
 impl Geometry {
     /// The column that the `geo` metadata names, or else the first of Parquet's own geometry types, or of a usual name.
     pub(super) fn primary(metadata: &ParquetMetaData) -> Option<Self> {
-        let geo: Value = metadata_value(metadata, "geo").and_then(|text| text.parse().ok()).unwrap_or_default();
+        let geo = metadata_value(metadata, "geo").map(json::with_null_for_nan);
+        let geo: Value = geo.and_then(|text| text.parse().ok()).unwrap_or_default();
         let leaves = leaves(metadata);
         let is_in_file = |name: &&str| leaves.iter().any(|leaf| leaf.path().parts()[0] == *name);
         let binary = || leaves.iter().filter(|leaf| is_binary(leaf));
@@ -67,7 +68,7 @@ impl Geometry {
         Some(Self { name: name.into(), described: geo["columns"][name].clone(), wkb })
     }
 
-    /// Makes the geometry's coordinates columns, unless the file has an `x` and a `y` already. Returns whether it did.
+    /// Makes the geometry's coordinates columns, unless the file has an `x` and a `y` already. Returns whether it gives `x`.
     ///
     /// `given` are the user's names for the columns.
     pub(super) fn add_columns(
@@ -77,8 +78,8 @@ impl Geometry {
         given: &[String],
         columns: &mut Vec<(Field, Stored)>,
     ) -> bool {
-        if has_coordinates(columns, given) {
-            return false;
+        if has_coordinates(columns, given) || (0..AXES.len()).any(|axis| self.given_name(axis, given).is_some()) {
+            return self.add_beside_coordinates(file, metadata, given, columns);
         }
         let mut own = match self.wkb {
             Some(index) => self.wkb_columns(file, metadata, index),
@@ -94,6 +95,70 @@ impl Geometry {
         }
         columns.splice(..0, own);
         has_any
+    }
+
+    /// In a file with an `x` and a `y` of its own, the geometry gives only a missing `z`, and what the user names.
+    fn add_beside_coordinates(
+        &self,
+        file: &Arc<Bytes>,
+        metadata: &ParquetMetaData,
+        given: &[String],
+        columns: &mut Vec<(Field, Stored)>,
+    ) -> bool {
+        let has_z = columns.iter().any(|(field, _)| names::axis_named(&field.name) == Some(2));
+        let gives_z = !has_z && self.is_of_points() && self.given_name(2, given).is_none();
+        let is_wanted = |axis: usize| self.given_name(axis, given).is_some() || axis == 2 && gives_z;
+        if let Some(index) = self.wkb.filter(|_| (0..AXES.len()).any(is_wanted)) {
+            let own = self.wkb_columns(file, metadata, index).into_iter();
+            for (mut field, stored) in own.filter(|(_, stored)| is_wanted(stored.element)) {
+                if self.given_name(stored.element, given).is_some() {
+                    field.name = self.full_name(stored.element).into();
+                }
+                columns.push((field, stored));
+            }
+        }
+        self.given_name(0, given) == Some("x")
+    }
+
+    /// What a coordinate is called where the file's own columns come first.
+    fn full_name(&self, axis: usize) -> String {
+        format!("{}_{}", self.name, AXES[axis])
+    }
+
+    /// The name that the user gives to a coordinate, as in `x=geometry_x`.
+    fn given_name<'a>(&self, axis: usize, given: &'a [String]) -> Option<&'a str> {
+        let mut renames = given.iter().filter_map(|entry| entry.split_once('='));
+        let (name, _) = renames.find(|(_, old)| naming::plain(old) == naming::plain(&self.full_name(axis)))?;
+        Some(name.trim())
+    }
+
+    /// Whether the metadata says that it has points and no other shapes.
+    fn is_of_points(&self) -> bool {
+        let kinds = self.described["geometry_types"].as_array().filter(|kinds| !kinds.is_empty());
+        kinds.is_some_and(|kinds| kinds.iter().all(|kind| kind.as_str().is_some_and(|kind| kind.starts_with("Point"))))
+    }
+
+    /// A note for a file whose coordinates are these `fields`, if its points are elsewhere by their geometry.
+    pub(super) fn doubt(&self, fields: &[Field]) -> Option<String> {
+        let has_z = self.listed_codes().iter().any(|code| code.has_z);
+        let axes = if has_z { 3 } else { 2 };
+        let differs = |axis: usize| {
+            let field = &fields[names::coordinate(fields, axis)?];
+            let Some(claimed) = self.claimed_range(axis) else {
+                return Some(axis == 2 && naming::plain(&field.name) != "z");
+            };
+            let [low, high] = field.range?;
+            // A box may be rounded to `f32`, or be of a larger table that this was cut from.
+            let spare = 1e-6 * claimed[0].abs().max(claimed[1].abs());
+            Some(low < claimed[0] - spare || high > claimed[1] + spare)
+        };
+        let renames = Vec::from_iter((0..axes).map(|axis| format!("{}={}", AXES[axis], self.full_name(axis))));
+        (self.is_of_points() && (0..axes).any(|axis| differs(axis) == Some(true))).then(|| {
+            format!(
+                "has coordinates in columns of its own, which were read; --columns '{}' takes its geometry's",
+                renames.join(",")
+            )
+        })
     }
 
     /// Takes the fields of a struct of coordinates out of `columns`, and names them for their axes.

@@ -62,8 +62,10 @@ pub(super) fn open(input: Input, options: &ReadOptions) -> Result<Opened> {
     let ranges = described.iter().map(|field| field.range).collect();
     let (texts, of_texts): (Vec<_>, Vec<_>) = columns::texts(&metadata, &fields).into_iter().unzip();
     fields.extend(of_texts);
+    let unread = geometry.as_ref().filter(|_| !reads_geometry && options.columns.is_empty());
     let header = Header {
         texts,
+        notes: Vec::from_iter(unread.and_then(|geometry| geometry.doubt(&described))),
         crs: crs::of(&metadata, geometry.as_ref(), reads_geometry, &described),
         nanoseconds: if reads_geometry { 50.0 } else { 20.0 },
         scratch: 8 << 20,

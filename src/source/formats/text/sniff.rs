@@ -147,7 +147,9 @@ impl<'a> Reading<'a> {
         let filled = last_filled.max().map_or(0, |last| last + 1);
         let kinds = Vec::from_iter((0..width).map(|at| self.is_mostly_text(at)));
         let is_text = |at: usize| kinds[at];
-        let numeric = (0..filled).filter(|&at| !is_text(at)).count();
+        // A column of a short table may be half empty and half text.
+        let has_numbers = |at: usize| self.rows.iter().any(|row| self.is_number(row[at]));
+        let numeric = (0..filled).filter(|&at| !is_text(at) && has_numbers(at)).count();
 
         // Find the first line that is plainly a row. The lines before it are the header, titles, and perhaps damaged
         // rows.
@@ -179,6 +181,8 @@ impl<'a> Reading<'a> {
 
         let is_unnamed = header.is_none() && options.columns.is_empty();
         let note = if is_unnamed { self.doubt(&self.lines[..first], width) } else { None };
+        let note =
+            note.or_else(|| self.row_in_comment(&self.lines[after_header..], width, numeric).filter(|_| is_text(0)));
         let (header, names) = match header {
             Some((at, names)) => (self.lines[at].1.to_vec(), names),
             None if filled < 2 && options.columns.is_empty() => return Err(crate::source::formats::unknown()),
@@ -261,6 +265,17 @@ impl<'a> Reading<'a> {
         let comment = decode(line.trim_ascii());
         Some(format!(
             "has x and y read from its first columns, since `{comment:.60}` does not fit them; --columns names them"
+        ))
+    }
+
+    /// A note on the first comment that has all the fields and numbers of a row, as one whose name is `#5` has.
+    fn row_in_comment(&self, lines: &[Line<'a>], width: usize, numeric: usize) -> Option<String> {
+        let is_row = |row: Vec<&[u8]>| row.len() == width && self.numbers_in(&row) >= numeric;
+        let (_, line) =
+            lines.iter().find(|(_, line)| is_comment(line) && is_row(fields(line, self.dialect).collect()))?;
+        let comment = decode(line.trim_ascii());
+        Some(format!(
+            "has lines such as `{comment:.60}`, which were taken for comments; if they are points, rename them"
         ))
     }
 
