@@ -123,6 +123,8 @@ fn a_geometry_beside_plain_coordinates_gives_a_missing_z_or_what_is_asked_of_it(
     assert_eq!(with(&same, "Polygon Z", ""), ("x,y\n1,2\n".into(), false));
     assert_eq!(with(&[same[0], same[1], ("z", 3.0)], "Point Z", ""), ("x,y,z\n1,2,3\n".into(), false));
     assert_eq!(with(&[same[0], same[1], ("height", 20.0)], "Point Z", ""), ("x,y,z\n1,2,20\n".into(), true));
+    let named = with(&[same[0], same[1], ("depth", 20.0)], "Point Z", "--columns z=depth");
+    assert_eq!(named, ("x,y,z\n1,2,20\n".into(), false));
     let elsewhere = [("lon", 9.0), ("lat", 8.0)];
     assert_eq!(with(&elsewhere, "Point Z", ""), ("x,y,z\n9,8,3\n".into(), true));
     let taken = with(&elsewhere, "Point Z", "--columns x=shape_x,y=shape_y,z=shape_z");

@@ -105,8 +105,9 @@ impl Geometry {
         given: &[String],
         columns: &mut Vec<(Field, Stored)>,
     ) -> bool {
-        let has_z = columns.iter().any(|(field, _)| names::axis_named(&field.name) == Some(2));
-        let gives_z = !has_z && self.is_of_points() && self.given_name(2, given).is_none();
+        let new_names = given.iter().filter_map(|entry| entry.split('=').next());
+        let mut all_names = columns.iter().map(|(field, _)| &*field.name).chain(new_names);
+        let gives_z = self.is_of_points() && !all_names.any(|name| names::axis_named(name) == Some(2));
         let is_wanted = |axis: usize| self.given_name(axis, given).is_some() || axis == 2 && gives_z;
         if let Some(index) = self.wkb.filter(|_| (0..AXES.len()).any(is_wanted)) {
             let own = self.wkb_columns(file, metadata, index).into_iter();

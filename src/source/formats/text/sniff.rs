@@ -147,14 +147,14 @@ impl<'a> Reading<'a> {
         let filled = last_filled.max().map_or(0, |last| last + 1);
         let kinds = Vec::from_iter((0..width).map(|at| self.is_mostly_text(at)));
         let is_text = |at: usize| kinds[at];
-        // A column of a short table may be half empty and half text.
-        let has_numbers = |at: usize| self.rows.iter().any(|row| self.is_number(row[at]));
-        let numeric = (0..filled).filter(|&at| !is_text(at) && has_numbers(at)).count();
+        let values = |row: &[&[u8]]| row.iter().filter(|field| is_missing(field) || self.is_number(field)).count();
+        // In a short table, every row may have text in some column that is mostly without it.
+        let most_values = self.rows.iter().map(|row| values(&row[..filled])).max().unwrap_or(0);
+        let numeric = (0..filled).filter(|&at| !is_text(at)).count().min(most_values);
 
         // Find the first line that is plainly a row. The lines before it are the header, titles, and perhaps damaged
         // rows.
         let split = |line| fields(line, self.dialect).collect::<Vec<_>>();
-        let values = |row: &[&[u8]]| row.iter().filter(|field| is_missing(field) || self.is_number(field)).count();
         let is_row = |line, row: &[&[u8]]| {
             let has_values = self.numbers_in(row) > 0 || values(row) == row.len();
             !is_comment(line) && row.len() >= filled && has_values && values(&row[..filled]) >= numeric
