@@ -48,6 +48,7 @@ each_kernel=(abilities::every_kind_of_job_has arrays:: examples:: gpu_laz::each 
     large_grids::order large_grids::more_occupied large_grids::a_sparse raw_kernels:: statistics:: finishing:: thinning::a_gpu
     cell_kernels::a_ kernel_vectors::a_long kernel_vectors::plain kernel_vectors::an_index periodic::offsets periodic::a_kernel_that_r
     tin::a_lake tin::ties tin::the_earliest shapes::devices zones::each clipping::a_clip_keeps ground_filter::only_last
+    remote_rasters::a_ground_serves
     --skip device_arrays::an_array_that_is_on_another)
 
 # It can crash when it follows threads into the C++ compilers that they start.

@@ -177,10 +177,12 @@ def test_dask_takes_signed_urls_to_its_workers_and_shows_no_signature(site, stor
         "protocol": "tcp://",
     }
     with LocalCluster(**options) as cluster, Client(cluster):
-        found = gridfold.dask.grid(files, ground=signed("ground.tif"), **job).compute()
+        merged = gridfold.dask.grid(files, ground=signed("ground.tif"), **job)
+        tiled = gridfold.dask.grid(files, ground=signed("ground.tif"), tile=True, **job).compute()
     for name, band in expected.items():
-        np.testing.assert_array_equal(found[name], band)
-    assert "X-Amz" not in f"{files.paths} {files!r} {found.attrs}"
+        np.testing.assert_array_equal(merged[name], band)
+        np.testing.assert_array_equal(tiled[name], band)
+    assert "X-Amz" not in f"{files.paths} {files!r} {merged.report} {tiled.attrs}"
 
 
 @pytest.mark.parametrize(
