@@ -57,6 +57,9 @@ class Connection(asyncio.Protocol):
         if luck < self.server.faults / 2:
             self.transport.write(b"HTTP/1.1 503 Slow Down\r\nContent-Length: 0\r\n\r\n")
             return
+        if not (self.server.root / name).is_file():
+            self.transport.write(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
+            return
         with (self.server.root / name).open("rb", buffering=0) as file:
             length = os.fstat(file.fileno()).st_size
             body = os.pread(file.fileno(), last + 1 - first, first)
