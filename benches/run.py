@@ -41,6 +41,7 @@ SUITES = [
     "gpu_laz",
     "gpu_survey",
     "gpu_terrain",
+    "gpu_remote",
     "gpu_decoding",
     "gpu_segments",
     "gpu_memory",

@@ -11,6 +11,7 @@ mod ranges;
 mod read_ahead;
 #[cfg(feature = "remote")]
 mod remote;
+mod settings;
 mod spool;
 mod waiting;
 
@@ -26,6 +27,7 @@ pub(crate) use opener::{Listing, Opener, resolve};
 #[cfg(feature = "laz")]
 pub(crate) use ranges::merged;
 pub(crate) use read_ahead::{download_room, read_ahead};
+pub(crate) use settings::at_once;
 pub(crate) use spool::Spools;
 pub(crate) use waiting::heeded;
 pub use waiting::heeding;

@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::Download;
+use super::{Download, at_once};
 use crate::util::cancel::Cancel;
 
-/// The most downloads that are in flight, or waiting to be read.
-const MOST_DOWNLOADS: u64 = 64;
+/// However few the connections are, there is room for this many downloads, so that one of the usual size is in memory.
+const FEWEST_PLACES: usize = 16;
 /// The most items that are taken early. Many may share a download, or have none.
 const MOST_ITEMS: usize = 4096;
 /// A download that would take more than one part in this many of the room goes to a temporary file, and counts as that much.
@@ -16,7 +16,8 @@ const LARGEST_SHARE: u64 = 4;
 
 /// The memory for downloads in a job that has this limit on the host's.
 pub(crate) fn download_room(limit: Option<u64>) -> u64 {
-    (limit.unwrap_or(u64::MAX) / 8).clamp(256 << 10, MOST_DOWNLOADS * Download::USUAL_BYTES)
+    let wanted = at_once().max(FEWEST_PLACES) as u64 * Download::USUAL_BYTES;
+    (limit.unwrap_or(u64::MAX) / 8).clamp(256 << 10, wanted)
 }
 
 /// The same items, with the downloads of those to come already started. They take no more than `room` bytes of memory.
@@ -29,7 +30,9 @@ pub(crate) fn read_ahead<T, I: Iterator<Item = T>, F: Fn(&T) -> Option<Download>
     room: u64,
     cancel: &Cancel,
 ) -> impl Iterator<Item = T> + use<T, I, F> {
-    let room = Arc::new(Room { bytes: room, taken: 0.into(), downloads: 0.into(), cancel: cancel.clone() });
+    let most_downloads = at_once() as u64;
+    let room =
+        Arc::new(Room { bytes: room, taken: 0.into(), most_downloads, downloads: 0.into(), cancel: cancel.clone() });
     let mut items = items.fuse();
     // The items that were taken early, each with whether more may be taken after it.
     let mut early = VecDeque::<(T, bool)>::new();
@@ -48,6 +51,8 @@ pub(crate) fn read_ahead<T, I: Iterator<Item = T>, F: Fn(&T) -> Option<Download>
 struct Room {
     bytes: u64,
     taken: AtomicU64,
+    /// Of those that are in flight, or waiting to be read.
+    most_downloads: u64,
     downloads: AtomicU64,
     cancel: Cancel,
 }
@@ -59,7 +64,7 @@ impl Room {
 
     /// Whether any one download would fit.
     fn has_some(&self) -> bool {
-        self.taken.load(Relaxed) + self.largest() <= self.bytes && self.downloads.load(Relaxed) < MOST_DOWNLOADS
+        self.taken.load(Relaxed) + self.largest() <= self.bytes && self.downloads.load(Relaxed) < self.most_downloads
     }
 
     /// The readers may have filled the room with what they have in hand. The next download must go ahead all the same.

@@ -74,6 +74,18 @@ fn one_reply_in_four_may_fail_in_any_format() {
 }
 
 #[test]
+fn a_job_keeps_to_the_connections_that_it_is_allowed() {
+    let (folder, server) = served();
+    let names = ["a.laz", "b.csv", "a.laz?again", "b.csv?again"];
+    let urls = names.map(|name| format!("'{}'", server.url(name))).join(" ");
+    let found = folder.run(&format!("GRIDFOLD_HTTP_CONNECTIONS=1 {JOB} --device cpu {urls}"));
+    assert_eq!(found, folder.run(&format!("{JOB} --device cpu a.laz b.csv a.laz b.csv")));
+    assert_eq!(server.connections(), 1);
+    let said = folder.expect(2, &format!("GRIDFOLD_HTTP_CONNECTIONS=0 {JOB} --device cpu {urls}")).1;
+    assert_says(said, &["GRIDFOLD_HTTP_CONNECTIONS is `0`", "from 1 to 1000"]);
+}
+
+#[test]
 fn retry_after_is_heeded_as_seconds_and_as_a_date() {
     let (_folder, server) = served();
     let date = || httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(2));

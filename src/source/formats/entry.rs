@@ -15,9 +15,6 @@ use super::{HEAD, Input, ReadOptions, foreign, synthetic};
 use crate::storage::{self, Opener};
 use crate::util::error::{Error, Result};
 
-/// How many remote files are opened at once. Each takes two or three replies, and hardly any work.
-const OPENED_AT_ONCE: usize = 100;
-
 #[derive(Clone)]
 pub(super) enum Entry {
     Open(Arc<Source>),
@@ -170,7 +167,7 @@ pub(super) fn open_each<T: Sync, R: Send + Sync>(
         });
     };
     std::thread::scope(|scope| {
-        for _ in 1..items.len().min(OPENED_AT_ONCE) {
+        for _ in 1..items.len().min(storage::at_once()) {
             // If the system has no more threads, those that it has given do the work.
             let _ = std::thread::Builder::new().spawn_scoped(scope, work);
         }

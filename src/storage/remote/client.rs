@@ -12,10 +12,8 @@ use ureq::{Agent, AsSendBody, Body};
 use super::s3::S3;
 use super::throttle::Throttle;
 use crate::storage::Spools;
+use crate::storage::settings::{at_once, most_requests, setting, variable};
 use crate::util::error::{Error, Result};
-
-/// The most requests in flight, and so the most connections.
-pub(super) const MOST_REQUESTS: usize = 100;
 
 pub(in crate::storage) struct Client {
     /// How long a server may be silent.
@@ -38,7 +36,7 @@ impl Client {
         Ok(Self {
             timeout,
             retries: setting("GRIDFOLD_HTTP_RETRIES", 10, 0..=1000)?,
-            throttle: Throttle::new(MOST_REQUESTS),
+            throttle: Throttle::new(most_requests()?),
             has_had_reply: false.into(),
             spools,
             kept_bytes: 0.into(),
@@ -50,25 +48,6 @@ impl Client {
     pub(super) fn s3(&self) -> Result<&S3> {
         self.s3.get_or_init(|| S3::from_environment(self.timeout)).as_ref().map_err(Clone::clone)
     }
-}
-
-/// An environment variable. An empty one counts as unset.
-pub(super) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
-
-fn setting<T>(name: &str, usual: T, allowed: std::ops::RangeInclusive<T>) -> Result<T>
-where
-    T: std::str::FromStr + std::fmt::Display + PartialOrd,
-{
-    let Some(text) = variable(name) else { return Ok(usual) };
-    text.parse().ok().filter(|value| allowed.contains(value)).ok_or_else(|| {
-        Error::usage(format!("{name} is `{text}`")).help(format!(
-            "set it to a number from {} to {}",
-            allowed.start(),
-            allowed.end()
-        ))
-    })
 }
 
 /// A pool of connections.
@@ -95,8 +74,8 @@ impl Connections {
             .timeout_connect(Some(timeout))
             .timeout_per_read(Some(timeout))
             .timeout_per_write(Some(timeout))
-            .max_idle_connections(MOST_REQUESTS)
-            .max_idle_connections_per_host(MOST_REQUESTS)
+            .max_idle_connections(at_once())
+            .max_idle_connections_per_host(at_once())
             .input_buffer_size(64 << 10)
             .output_buffer_size(16 << 10)
             .build();

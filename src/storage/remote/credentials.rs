@@ -14,8 +14,9 @@ use reqsign_core::{
 use reqsign_crypto_rustcrypto::RustCryptoProvider;
 use ureq::http::{Request, Response};
 
-use super::client::{Connections, variable};
+use super::client::Connections;
 use super::fault::failure;
+use crate::storage::settings::variable;
 use crate::util::error::{Error, Result};
 
 pub(super) struct Credentials {

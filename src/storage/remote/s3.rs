@@ -8,9 +8,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use ureq::http::{HeaderValue, Request};
 use url::Url;
 
-use super::client::{Connections, roots_named_by, variable};
+use super::client::{Connections, roots_named_by};
 use super::credentials::{Credentials, is_set_to};
 use super::fault::failure;
+use crate::storage::settings::variable;
 use crate::util::error::{Error, Result};
 
 /// The characters that S3 wants escaped in a query's value, and in a key.

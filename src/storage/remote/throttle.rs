@@ -46,7 +46,7 @@ impl Throttle {
 
     pub(super) fn slow_down(&self) {
         let mut counts = self.counts();
-        counts.limit = FEWEST.max(counts.limit * 3 / 4);
+        counts.limit = FEWEST.max(counts.limit * 3 / 4).min(self.most);
     }
 
     fn counts(&self) -> MutexGuard<'_, Counts> {
