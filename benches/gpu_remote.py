@@ -1,4 +1,4 @@
-"""A GPU's job on URLs, beside the same files in memory. Several servers share the tiles, since one would be the limit."""
+"""A GPU's job on URLs, beside the same files. Several servers share the tiles, since one would be the limit."""
 
 from __future__ import annotations
 
