@@ -20,6 +20,7 @@ use crate::util::host::vectorised;
 
 /// Records are read this many bytes at a time, so that they are still in cache when their columns are picked out.
 pub(super) const READ_BYTES: usize = 1 << 17;
+const CACHE_LINE: usize = 64;
 
 /// Where a column is in a record.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -122,6 +123,20 @@ impl Picker {
         &self,
         left: &mut Range<u64>,
         out: &mut Batch<'_>,
+        get: impl FnMut(u64, &mut [u8]) -> Result<()>,
+    ) -> Result<Filled> {
+        self.read_stored_at(0, left, out, get)
+    }
+
+    /// The same, for records that begin at this byte of a file.
+    ///
+    /// Each run gets the same place within a cache line as it has in the file. On AMD's processors a read is
+    /// much slower if its target lies just ahead of its source within their pages, which would otherwise be left to chance.
+    fn read_stored_at(
+        &self,
+        start_in_file: u64,
+        left: &mut Range<u64>,
+        out: &mut Batch<'_>,
         mut get: impl FnMut(u64, &mut [u8]) -> Result<()>,
     ) -> Result<Filled> {
         let (first, filled) = Filled::take(left, out);
@@ -129,12 +144,14 @@ impl Picker {
             return get(first, &mut out.bytes[..filled.points * self.stride]).map(|()| filled);
         }
         let each = self.points_per_read();
-        if out.scratch.len() < each * self.stride {
-            out.scratch.resize(each * self.stride, 0);
+        if out.scratch.len() < each * self.stride + CACHE_LINE {
+            out.scratch.resize(each * self.stride + CACHE_LINE, 0);
         }
         for start in (0..filled.points).step_by(each) {
             let points = start..filled.points.min(start + each);
-            let records = &mut out.scratch[..points.len() * self.stride];
+            let in_file = start_in_file + (first + start as u64) * self.stride as u64;
+            let shift = (in_file as usize).wrapping_sub(out.scratch.as_ptr().addr()) % CACHE_LINE;
+            let records = &mut out.scratch[shift..][..points.len() * self.stride];
             get(first + start as u64, records)?;
             let together = triple::extract(&self.slices, records, self.stride, (out.bytes, out.layout), start);
             for (column, slice) in self.slices.iter().enumerate() {
@@ -174,7 +191,9 @@ impl Part for Stored {
 
     fn read(&mut self, out: &mut Batch<'_>) -> Result<Filled> {
         let Self { file, picker, left } = self;
-        picker.read(left, out, |first, records| file.fill(file.at + first * picker.stride as u64, records))
+        picker.read_stored_at(file.at, left, out, |first, records| {
+            file.fill(file.at + first * picker.stride as u64, records)
+        })
     }
 
     fn download(&self) -> Option<Download> {
