@@ -103,7 +103,8 @@ int nvrtcAddNameExpression(Program* program, const char* name) {
     return SUCCESS;
 }
 
-int nvrtcCompileProgram(Program* program, int, const char**) {
+int nvrtcCompileProgram(Program* program, int count, const char** options) {
+    if (count == 1 && string(options[0]) == "-D1=2") return COMPILATION_FAILED;
     static std::atomic<int> compiled;
     const string stem = FOLDER "/kernel-" + std::to_string(getpid()) + "-" + std::to_string(++compiled);
     std::ofstream(stem + ".cpp") << program->source;

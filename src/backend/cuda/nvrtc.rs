@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, Once, PoisonError};
 
 use libloading::Library;
 
@@ -14,6 +14,8 @@ use crate::util::error::{Error, ErrorKind, Result};
 /// The oldest architecture that the kernels run on. Pascal is the first to add an `f64` atomically.
 const OLDEST: i32 = 60;
 const DOES_NOT_COMPILE: c_int = 6;
+/// An option that NVRTC refuses as soon as its parser has started, since no macro can have this name.
+const BAD_MACRO: &str = "-D1=2";
 
 type Program = *mut c_void;
 type GetSize = unsafe extern "C" fn(Program, *mut usize) -> c_int;
@@ -31,6 +33,7 @@ pub(super) struct Nvrtc {
     pub version: (i32, i32),
     /// The architectures that this NVRTC can compile for, ascending.
     pub architectures: Vec<c_int>,
+    first_compile: Once,
 }
 
 impl Nvrtc {
@@ -94,7 +97,7 @@ impl Nvrtc {
             list("nvrtcGetNumSupportedArchs")?(&mut count);
             let mut architectures = vec![0; count as usize];
             list("nvrtcGetSupportedArchs")?(architectures.as_mut_ptr());
-            Some(Self { library, path: path.to_owned(), version, architectures })
+            Some(Self { library, path: path.to_owned(), version, architectures, first_compile: Once::new() })
         }
     }
 
@@ -125,10 +128,16 @@ impl Nvrtc {
         [format!("--gpu-architecture={target}"), "--fmad=false".into(), "--std=c++17".into(), "-default-device".into()]
     }
 
+    /// During the parsing of its first program, NVRTC takes over Ctrl-C and SIGTERM, and would end the process on either.
+    /// So its first program is one that fails at once.
     pub(super) fn compile(&self, source: &str, entries: &[&str], architecture: i32) -> Result<Image> {
+        self.first_compile.call_once(|| drop(self.compile_with("", &[], &[BAD_MACRO.into()])));
+        self.compile_with(source, entries, &self.options(architecture))
+    }
+
+    fn compile_with(&self, source: &str, entries: &[&str], options: &[String]) -> Result<Image> {
         let text =
             |text: &str| CString::new(text).map_err(|_| Error::new(ErrorKind::Kernel, "the kernel holds a zero byte"));
-        let options = self.options(architecture);
         let output = if options[0].contains("compute_") { "PTX" } else { "CUBIN" };
         let options = options.iter().map(|option| text(option)).collect::<Result<Vec<_>>>()?;
         let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
