@@ -201,8 +201,8 @@ def _of_sequence(points: Sequence[Any], needs: Needs) -> Table | None:
 
 def _of_array(points: Any, needs: Needs) -> Table:
     array = as_array("the points", points)
-    if not isinstance(array, GpuArray) and array.dtype.names and array.ndim == 1:
-        return lenient(((name, array[name]) for name in array.dtype.names), needs)
+    if (named := named_columns(array)) is not None:
+        return lenient(named, needs)
     if len(array.shape) != 2 or array.shape[1] not in (2, 3):
         raise UsageError(
             f"the array has the shape {array.shape}, not N×3"

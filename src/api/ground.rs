@@ -67,7 +67,7 @@ impl Session {
         points: &dyn Points,
         outputs: Outputs,
     ) -> Result<Written> {
-        let needs = outputs.widened(self.devices.remote_needs(&job.spec));
+        let needs = outputs.add_remote_needs(self.devices.remote_needs(&job.spec));
         let written = SplitOutputs::new(outputs).and_then(|outputs| {
             needs.meet(points, |points| {
                 let checked = self.check_ground(job, filter, points, &outputs)?;
@@ -86,7 +86,7 @@ impl Session {
         points: &dyn Points,
         outputs: Outputs,
     ) -> Result<Plan> {
-        let needs = outputs.widened(self.devices.remote_needs(&job.spec));
+        let needs = outputs.add_remote_needs(self.devices.remote_needs(&job.spec));
         let outputs = SplitOutputs::new(outputs)?;
         needs.meet(points, |points| {
             let checked = self.check_ground(job, filter, points, &outputs)?;

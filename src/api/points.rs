@@ -43,7 +43,7 @@ impl Session {
     /// # Ok::<(), gridfold::Error>(())
     /// ```
     pub fn write_points(&mut self, job: &Job, points: &dyn Points, outputs: &Outputs) -> Result<Written> {
-        outputs.widened(self.devices.remote_needs(&job.spec)).meet(points, |points| {
+        outputs.add_remote_needs(self.devices.remote_needs(&job.spec)).meet(points, |points| {
             self.reporting(|devices| {
                 job.spec.expect_no_cells()?;
                 let (report, notes) = outputs.draft_points(devices, &job.spec, points)?.publish()?;
@@ -54,7 +54,7 @@ impl Session {
 
     /// What [`write_points`](Self::write_points) would do and take. It reads only headers.
     pub fn plan_points(&mut self, job: &Job, points: &dyn Points, outputs: &Outputs) -> Result<Plan> {
-        outputs.widened(self.devices.remote_needs(&job.spec)).meet(points, |points| {
+        outputs.add_remote_needs(self.devices.remote_needs(&job.spec)).meet(points, |points| {
             job.spec.expect_no_cells()?;
             outputs.plan_points(&mut self.devices, &job.spec, points)
         })

@@ -114,7 +114,7 @@ impl Session {
         outputs: &Outputs,
         releases: bool,
     ) -> Result<(Thinned, Vec<String>)> {
-        outputs.widened(self.devices.remote_needs(&job.spec)).meet(points, |points| {
+        outputs.add_remote_needs(self.devices.remote_needs(&job.spec)).meet(points, |points| {
             loop {
                 let thinned = self.thin(job, keep, points)?;
                 let gpu = (thinned.report().decoded.gpu > 0).then(|| GpuPicker::new(&mut self.devices)).transpose()?;

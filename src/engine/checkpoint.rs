@@ -191,7 +191,7 @@ impl<'a> Checkpoint<'a> {
     }
 
     /// Adds to the error that stopped a job what the file holds.
-    pub(super) fn telling(&self, error: Error, held: &str) -> Error {
+    pub(super) fn mention_in(&self, error: Error, held: &str) -> Error {
         let held = format!("{} holds {held}", self.path().display());
         match error.kind() {
             ErrorKind::Cancelled => error.because(held).help("run it again to resume"),

@@ -153,9 +153,14 @@ impl Devices {
         }
     }
 
+    /// A session's limit is the host's, unless it is known to be a GPU's.
+    pub(crate) fn host_limit(&self) -> Option<u64> {
+        self.settings.memory.filter(|_| !matches!(self.choice, Choice::Cuda(_)))
+    }
+
     /// The CPU, with the memory that is free now. A limit that is meant for a GPU does not bind the host.
     pub(crate) fn cpu(&self) -> Cpu {
-        let limit = self.settings.memory.filter(|_| !matches!(self.choice, Choice::Cuda(_)));
+        let limit = self.host_limit();
         let host = MemoryBudget { place: Place::Host, free: host::available_memory(), limit };
         let budget = DeviceBudget { gpu: None, host, tuning: self.settings.tuning("cpu").0 };
         Cpu { budget, kernels: self.host_kernels.clone() }

@@ -1,17 +1,14 @@
 //! What a job asks of remote inputs: which of a list's tiles to open first, and how much to download ahead.
 
-use super::{Choice, Devices, JobSpec};
+use super::{Devices, JobSpec};
 use crate::source::formats::RemoteNeeds;
-use crate::storage;
 use crate::util::cancel::Cancel;
 use crate::util::naming;
 
 impl Devices {
     /// For a job that reads every point.
     pub(crate) fn remote_needs_everywhere(&self, cancel: &Cancel) -> RemoteNeeds {
-        // The limit of a session on a GPU is not the host's.
-        let limit = self.settings.memory.filter(|_| !matches!(self.choice, Choice::Cuda(_)));
-        RemoteNeeds { download_bytes: storage::download_room(limit), ..RemoteNeeds::everywhere(cancel) }
+        RemoteNeeds { host_limit: self.host_limit(), ..RemoteNeeds::everywhere(cancel) }
     }
 
     /// The area is only a first guess. It has no margin, and the job's scan finds what else it reaches.

@@ -59,7 +59,7 @@ pub(super) fn run_resumable_pass(
         });
         let first_index = scan.first_index + checkpoint.points() + counters.read;
         let fed = pass.feed(sink, Box::new(interval.fuse()), first_index);
-        counters.merge(&fed.map_err(|error| telling_of_save(error, checkpoint, saved_points))?);
+        counters.merge(&fed.map_err(|error| mention_saved_points(error, checkpoint, saved_points))?);
         let cancelled = cancel.check();
         if has_ended && cancelled.is_ok() {
             return Ok(counters);
@@ -71,7 +71,7 @@ pub(super) fn run_resumable_pass(
             checkpoint.save(grid, position)?;
             saved_points = Some(checkpoint.points() + counters.read);
         }
-        cancelled.map_err(|error| telling_of_save(error, checkpoint, saved_points))?;
+        cancelled.map_err(|error| mention_saved_points(error, checkpoint, saved_points))?;
     }
 }
 
@@ -83,9 +83,9 @@ fn is_lost(part: &Result<Box<dyn Part + '_>>) -> bool {
     }
 }
 
-fn telling_of_save(error: Error, checkpoint: &Checkpoint<'_>, saved_points: Option<u64>) -> Error {
+fn mention_saved_points(error: Error, checkpoint: &Checkpoint<'_>, saved_points: Option<u64>) -> Error {
     match saved_points.filter(|_| error.may_pass()) {
-        Some(points) => checkpoint.telling(error, &format!("its first {} points", human::count(points))),
+        Some(points) => checkpoint.mention_in(error, &format!("its first {} points", human::count(points))),
         None => error,
     }
 }

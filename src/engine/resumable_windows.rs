@@ -32,7 +32,7 @@ pub(super) fn resumable_grid(run: &GridRun<'_>, planned: &Planned, checkpoint: &
                 if has_unsaved {
                     progress.save(&windows)?;
                 }
-                return Err(checkpoint.telling(error, "the cells of its finished passes").into());
+                return Err(checkpoint.mention_in(error, "the cells of its finished passes").into());
             }
             Err(setback) => return Err(setback),
         };

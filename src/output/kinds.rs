@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use super::{Content, Outputs, WRITERS, geotiff, points};
 use crate::source::formats::RemoteNeeds;
+use crate::source::points::Area;
 use crate::util::atomic_file::AtomicFile;
 use crate::util::error::{Error, Result};
+use crate::util::naming;
 
 impl Outputs {
     /// Takes out the results that are in a format of points, with the report and the timeline. The rasters stay.
@@ -15,7 +17,7 @@ impl Outputs {
         self.accept(&Vec::from_iter(points::EXTENSIONS.iter().chain(only_of_grids).copied()))?;
         self.accept_raster_options(2)?;
         let is_of_raster = |pattern: &&PathBuf| {
-            let extension = pattern.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+            let extension = naming::extension(pattern);
             geotiff::EXTENSIONS.contains(&extension.as_str()) || extension == "png"
         };
         if let Some(pattern) = self.patterns.iter().find(is_of_raster) {
@@ -43,10 +45,10 @@ impl Outputs {
     }
 
     /// An output for each input needs the header of each, wherever the job's points are.
-    pub(crate) fn widened(&self, needs: RemoteNeeds) -> RemoteNeeds {
+    pub(crate) fn add_remote_needs(&self, needs: RemoteNeeds) -> RemoteNeeds {
         match self.patterns.is_empty() {
             true => needs,
-            false => RemoteNeeds { download_bytes: needs.download_bytes, ..RemoteNeeds::everywhere(&needs.cancel) },
+            false => RemoteNeeds { near: Area::default(), ..needs },
         }
     }
 }

@@ -82,6 +82,11 @@ pub(crate) struct Origin {
     pub may_be_cut_short: bool,
 }
 
+impl Origin {
+    /// What follows the file's name in a note, if its server [ignores ranges](Self::ignores_ranges).
+    pub(crate) const FETCHED_WHOLE: &str = "was fetched whole to a temporary file, since its server ignores ranges";
+}
+
 struct RangeReader<'a, F: ?Sized> {
     file: &'a F,
     range: Range<u64>,

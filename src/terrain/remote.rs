@@ -16,7 +16,7 @@ use super::tiff_file::{BlockBytes, RemoteSource, Tiff};
 use crate::source::raster::Values;
 use crate::source::raster::patches::{PatchDirectory, Patches};
 use crate::source::raster::remote::{Fetching, RemoteBand, RemoteRaster};
-use crate::storage::{self, Download, ReadAt};
+use crate::storage::{self, Download, Origin, ReadAt};
 use crate::util::error::{Error, Result};
 use crate::util::{host, text};
 
@@ -185,7 +185,7 @@ impl RemoteRaster for RemoteGeoTiff {
     fn notes(&self) -> Vec<&'static str> {
         let mut notes = Vec::new();
         if self.source.file.origin().is_some_and(|origin| origin.ignores_ranges) {
-            notes.push("was fetched whole to a temporary file, since its server ignores ranges");
+            notes.push(Origin::FETCHED_WHOLE);
         }
         if self.file.metadata.is_sidecar_withheld {
             notes.push(

@@ -80,11 +80,7 @@ impl AtomicFile {
 
     /// The path's extension in lower case. Standard output is `csv`.
     pub(crate) fn extension(&self) -> String {
-        if self.path == Path::new("-") {
-            "csv".into()
-        } else {
-            self.path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
-        }
+        if self.path == Path::new("-") { "csv".into() } else { super::naming::extension(&self.path) }
     }
 
     pub(crate) fn is_stream(&self) -> bool {

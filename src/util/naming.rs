@@ -22,6 +22,11 @@ pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item 
     error.because(format!("the {plural} are {}", known.join(", "))).help(format!("did you mean {guess}?"))
 }
 
+/// A path's extension, in lower case.
+pub(crate) fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
 /// Like [`unknown`], for a column. The nearest name is suggested however far off, since files name their columns in every way.
 pub(crate) fn unknown_column(name: &str, known: &[&str]) -> Error {
     let mut error = unknown("column", name, known.iter().copied());

@@ -6,30 +6,18 @@ use gridfold::{Files, Job, ReadOptions, Session};
 use parquet::data_type::{ByteArrayType, DoubleType, FloatType};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use serde_json::{Value, json};
 
-use crate::support::samples::column;
+use crate::support::samples::{Group, column, parquet_with};
 use crate::support::{Folder, assert_says, bits, sessions, summarise};
-
-type Group<'a, 'b> = SerializedRowGroupWriter<'a, &'b mut Vec<u8>>;
 
 /// A file whose primary column is `shape`, with this entry in the `geo` metadata. `shape` has no statistics if it is WKB.
 fn geoparquet(fields: &str, described: Value, groups: usize, fill: impl Fn(usize, &mut Group)) -> Vec<u8> {
-    let schema = parquet::schema::parser::parse_message_type(&format!("message points {{ {fields} }}")).unwrap();
     let geo = json!({"version": "1.1.0", "primary_column": "shape", "columns": {"shape": described}});
     let properties = WriterProperties::builder()
         .set_key_value_metadata(Some(vec![KeyValue::new("geo".into(), geo.to_string().replace("\"inf\"", "Infinity"))]))
         .set_column_statistics_enabled("shape".into(), EnabledStatistics::None);
-    let mut file = Vec::new();
-    let mut writer = SerializedFileWriter::new(&mut file, schema.into(), properties.build().into()).unwrap();
-    for number in 0..groups {
-        let mut group = writer.next_row_group().unwrap();
-        fill(number, &mut group);
-        group.close().unwrap();
-    }
-    writer.close().unwrap();
-    file
+    parquet_with(fields, properties.build(), groups, fill)
 }
 
 fn wkb(is_little_endian: bool, code: u32, numbers: &[f64]) -> Vec<u8> {

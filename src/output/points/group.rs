@@ -28,6 +28,7 @@ use crate::util::atomic_file::{AtomicFile, Draft};
 use crate::util::cancel::Cancel;
 use crate::util::error::{Error, Result};
 use crate::util::file_sets::{MadeFolders, expect_apart};
+use crate::util::naming;
 
 pub(in crate::output) const EXTENSIONS: &[&str] = &[
     "las",
@@ -317,9 +318,8 @@ pub(super) fn expect_to_hold_text(outputs: &Outputs) -> Result<()> {
     if !outputs.keeps_text {
         return Ok(());
     }
-    let extension = |path: &Path| path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let targets = outputs.results().map(|target| (&target.path, target.extension()));
-    let mut all = targets.chain(outputs.patterns.iter().map(|pattern| (pattern, extension(pattern))));
+    let mut all = targets.chain(outputs.patterns.iter().map(|pattern| (pattern, naming::extension(pattern))));
     match all.find(|(_, extension)| !["csv", "parquet"].contains(&extension.as_str())) {
         Some((path, extension)) => Err(Error::usage(format!("cannot write {}", path.display()))
             .because(format!("a .{extension} file cannot hold columns of text"))

@@ -80,7 +80,7 @@ impl Outputs {
     ///
     /// The points are read again on the CPU, even if a GPU thinned them.
     pub fn write_points(&self, thinned: &Thinned, points: &dyn Points) -> Result<Vec<String>> {
-        let needs = RemoteNeeds { cancel: self.cancel.clone(), ..self.widened(thinned.needs.clone()) };
+        let needs = RemoteNeeds { cancel: self.cancel.clone(), ..self.add_remote_needs(thinned.needs.clone()) };
         needs.meet(points, |points| self.write_points_with(None, thinned, points)).map(|(_, notes)| notes)
     }
 

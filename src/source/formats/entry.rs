@@ -99,14 +99,10 @@ fn find(named: &Named, options: &ReadOptions, opener: &Opener) -> Result<Found> 
         Named::Memory(input) => return open(Source::open(input.clone(), Some(input.path.clone()), options, opener)?),
         Named::File { path, group } => (path, *group),
     };
-    let found = input_at(path, opener).and_then(|input| match stac::read(&input, opener)? {
-        Some(list) => Ok(Err((input.path, list))),
-        None => Ok(Ok(input)),
-    });
-    let opened = match found.map_err(|error| error.reading(path)) {
-        Ok(Err((path, list))) => return Ok(Found::List(path, list)),
-        Ok(Ok(input)) => source_of(input, path, options, opener),
-        Err(error) => Err(error),
+    let opened = match input_at(path, opener).and_then(|input| Ok((stac::read(&input, opener)?, input))) {
+        Ok((Some(list), input)) => return Ok(Found::List(input.path, list)),
+        Ok((None, input)) => source_of(input, path, options, opener),
+        Err(error) => Err(error.reading(path)),
     };
     as_entry(path, opened.map(|source| source.in_group(group)), options).map(Found::Entry)
 }

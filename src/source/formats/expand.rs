@@ -9,6 +9,7 @@ use super::{HEAD, Input, ReadOptions, bucket, by_content, by_extension, pattern,
 use crate::storage::{self, Opener};
 use crate::util::error::{Error, Result};
 use crate::util::human;
+use crate::util::naming;
 
 /// What Dask, Spark and Arrow write beside the parts of a Parquet table. The first two list the parts' rows again.
 const SUMMARIES: [&str; 3] = ["_metadata", "_common_metadata", "_SUCCESS"];
@@ -179,7 +180,7 @@ impl Expansion {
         let mut binary = Vec::new();
         let mut texts = Vec::new();
         for path in paths {
-            let extension = super::input::extension(&path);
+            let extension = naming::extension(&path);
             let is_raw = self.raw && raw::EXTENSIONS.contains(&extension.as_str());
             if path.is_dir() {
                 has_folders = true;
@@ -215,7 +216,7 @@ impl Expansion {
 /// The files that a pattern has matched, less those that only list the others again. It is an error if there are none.
 fn some_matches(mut files: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
     files.retain(|path| !is_summary(path));
-    let is_list = |path: &PathBuf| super::input::extension(path) == "vpc";
+    let is_list = |path: &PathBuf| naming::extension(path) == "vpc";
     if !files.iter().all(is_list) {
         files.retain(|path| !is_list(path));
     }

@@ -151,11 +151,6 @@ impl Input {
     }
 }
 
-/// A path's extension, in lower case.
-pub(super) fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
-}
-
 pub(super) fn unreadable(cause: io::Error) -> Error {
     if let Some(error) = storage::fault_in(&cause) {
         return error;

@@ -35,15 +35,15 @@ pub(super) struct ListedTile {
 pub(crate) struct RemoteNeeds {
     /// About where its points are, with x and y as the columns 0 and 1.
     pub near: Area,
-    /// The memory that it has for downloads.
-    pub download_bytes: u64,
+    /// Its limit on the host's memory, of which downloads get a share.
+    pub host_limit: Option<u64>,
     pub cancel: Cancel,
 }
 
 impl RemoteNeeds {
     /// For a read of every point, with no limit.
     pub(crate) fn everywhere(cancel: &Cancel) -> Self {
-        Self { near: Area::default(), download_bytes: storage::download_room(None), cancel: cancel.clone() }
+        Self { near: Area::default(), host_limit: None, cancel: cancel.clone() }
     }
 
     /// Gives `work` the points, with every listed tile that it reads open. Any other cloud is given as it is.
@@ -216,7 +216,7 @@ impl Files {
                 Some(next) => wanted[next] = true,
                 None => {
                     let mut files = Self::assemble(self.entries.clone(), entries, &self.options)?;
-                    files.job_download_bytes = Some(needs.download_bytes);
+                    files.job_download_bytes = Some(storage::download_room(needs.host_limit));
                     files.notes.extend(misplaced.map(|ListedTile { path, .. }| {
                         format!("{} is not where its list puts it, so every listed file was opened", path.display())
                     }));

@@ -54,6 +54,7 @@ use reader::{Field, Header, Opened, Reader};
 
 use crate::storage::Spools;
 use crate::util::error::{Error, Result};
+use crate::util::naming;
 
 /// A format that is told by its first bytes. Whatever is none of these is tried as text.
 struct Format {
@@ -107,7 +108,7 @@ fn is_read_by_ranges(input: &Input) -> Result<bool> {
 
 fn open(input: Input, options: &ReadOptions, spools: &Spools) -> Result<Opened> {
     let head = input.head(HEAD)?;
-    let extension = input::extension(&input.path);
+    let extension = naming::extension(&input.path);
     if head.is_empty() {
         return Err(Error::input("it is empty").help("the download or the program that wrote it may have failed"));
     }

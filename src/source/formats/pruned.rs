@@ -1,7 +1,9 @@
 //! The part of some files that may lie within bounds.
 //!
 //! Headers lie, so a file is passed over only if a sample of its points is within the box that it states, or the caller
-//! has a check of its own. The box of a remote file is believed, since a sample takes requests. What is left can be pruned again, as each window of a grid does.
+//! has a check of its own. The box of a remote file is believed, since a sample takes requests.
+//!
+//! What is left can be pruned again, as each window of a grid does.
 
 use rayon::prelude::*;
 

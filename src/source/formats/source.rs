@@ -10,7 +10,7 @@ use super::listed::StandIn;
 use super::part::{Conversion, FilePart};
 use super::{Header, Input, Opened, ReadOptions, Reader, check_columns, names};
 use crate::source::points::{Column, Part, Parts};
-use crate::storage::Opener;
+use crate::storage::{Opener, Origin};
 use crate::util::error::{Error, Result};
 use crate::util::naming;
 
@@ -58,10 +58,7 @@ impl Source {
             source.url =
                 Some(Url { whole, seen: Some((input.length, origin.version.clone())), is_remote: input.is_remote() });
             if origin.ignores_ranges && super::is_read_by_ranges(&input)? {
-                source
-                    .header
-                    .notes
-                    .push("was fetched whole to a temporary file, since its server ignores ranges".into());
+                source.header.notes.push(Origin::FETCHED_WHOLE.into());
             }
         }
         if source.is_remote() {

@@ -8,10 +8,11 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::input::{extension, unreadable};
+use super::input::unreadable;
 use super::{HEAD, Input, by_extension, text};
 use crate::storage::{self, Opener};
 use crate::util::error::{Error, Result};
+use crate::util::naming::extension;
 use crate::util::{self, json, url};
 
 /// JSON is taken for STAC if this many of its first bytes have one of STAC's words.

@@ -292,6 +292,7 @@ impl Part for Gap {
         Ok(Filled { points: 0, more: false })
     }
 
+    /// An empty one, so that the parts after a gap are still downloaded ahead.
     fn download(&self) -> Option<Download> {
         Some(Download::default())
     }

@@ -22,7 +22,7 @@ pub(crate) use shapes::{Bounds, Shape, Shapes};
 use crate::source::crs::{CommonCrs, Crs};
 use crate::storage;
 use crate::util::error::{Error, Result};
-use crate::util::text;
+use crate::util::{naming, text};
 
 /// Polygons with their attributes, for [`Job::clip`](crate::Job::clip) and [`Job::zones`](crate::Job::zones).
 ///
@@ -149,7 +149,7 @@ const REPROJECT: &str = "reproject the polygons to the points' CRS, with QGIS or
 /// Names the formats that polygons often come in, and that are not read.
 fn expect_known_format(path: &Path, bytes: &[u8]) -> Result<()> {
     const CONVERT: &str = "convert it to GeoJSON or a Shapefile, with QGIS or `ogr2ogr`";
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let extension = naming::extension(path);
     let (what, remedy) = match (extension.as_str(), bytes) {
         ("dbf" | "shx" | "prj" | "cpg", _) => ("only a part of a Shapefile", "name the .shp file"),
         ("kml" | "kmz" | "gml" | "gpkg" | "fgb" | "parquet" | "dxf", _) => ("not GeoJSON or a Shapefile", CONVERT),

@@ -80,6 +80,7 @@ pub(in crate::storage) fn resolve(base: &Path, name: &str) -> Result<PathBuf> {
 
 /// Many writers of lists do not escape names. So `#`, `%` and `?` are a part of one, unless they can mean what they do in a URL.
 fn escaped(name: &str) -> String {
+    // As in an S3 key, only `?name=` begins a query.
     let (path, query) = split_query("s3", name);
     let mut url = String::new();
     for (at, letter) in path.char_indices() {

@@ -32,7 +32,7 @@ use lowest::Lowest;
 pub(crate) use products::{Products, has_cells, points_job, terrain_job};
 use store::{Room, Tiles};
 
-use crate::engine::{Choice, Devices, Goal, GridRun, JobSpec, Scan};
+use crate::engine::{Devices, Goal, GridRun, JobSpec, Scan};
 use crate::geometry::{Axis, Division, Geometry};
 use crate::grid::Report;
 use crate::plan::Plan;
@@ -190,8 +190,7 @@ fn bounds_to_read(points: &dyn Cloud, wanted: Option<Bounds>, reach: f64) -> Opt
     (west < east && south < north && is_smaller).then(|| vec![west, south, east, north])
 }
 
-/// A session's limit is the host's, unless it is known to be a GPU's.
 fn room(devices: &Devices) -> Room {
-    let limit = devices.settings.memory.filter(|_| !matches!(devices.choice, Choice::Cuda(_)));
+    let limit = devices.host_limit();
     Room { bytes: host::available_memory().min(limit.unwrap_or(u64::MAX)), is_limit: limit.is_some() }
 }

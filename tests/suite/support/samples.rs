@@ -85,9 +85,18 @@ pub type Group<'a, 'b> = SerializedRowGroupWriter<'a, &'b mut Vec<u8>>;
 
 /// `fill` writes the columns of a row group, given its number.
 pub fn parquet(fields: &str, compression: Compression, groups: usize, fill: impl Fn(usize, &mut Group)) -> Vec<u8> {
+    let properties = WriterProperties::builder().set_compression(compression).set_data_page_row_count_limit(3000);
+    parquet_with(fields, properties.build(), groups, fill)
+}
+
+pub fn parquet_with(
+    fields: &str,
+    properties: WriterProperties,
+    groups: usize,
+    fill: impl Fn(usize, &mut Group),
+) -> Vec<u8> {
     let schema = parquet::schema::parser::parse_message_type(&format!("message points {{ {fields} }}")).unwrap();
-    let (mut file, properties) = (Vec::new(), WriterProperties::builder().set_compression(compression));
-    let properties = properties.set_data_page_row_count_limit(3000).build();
+    let mut file = Vec::new();
     let mut writer = SerializedFileWriter::new(&mut file, Arc::new(schema), properties.into()).unwrap();
     for number in 0..groups {
         let mut group = writer.next_row_group().unwrap();

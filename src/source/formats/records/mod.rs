@@ -130,8 +130,8 @@ impl Picker {
 
     /// The same, for records that begin at this byte of a file.
     ///
-    /// Each run gets the same place within a cache line as it has in the file. On AMD's processors a read is
-    /// much slower if its target lies just ahead of its source within their pages, which would otherwise be left to chance.
+    /// Each run is read to the offset within a cache line that it has in the file. Otherwise the buffer may happen to
+    /// lie a few bytes past the file's data, modulo the page size, and AMD's processors copy much more slowly then.
     fn read_stored_at(
         &self,
         start_in_file: u64,

@@ -23,12 +23,13 @@ use dialect::Dialect;
 use rows::{Rows, Table};
 use spelling::Spelling;
 
-use super::input::{cut_off, extension, unreadable};
+use super::input::{cut_off, unreadable};
 use super::left_out::LeftOut;
 use super::text_columns::TextField;
 use super::{Field, Header, Input, Opened, ReadOptions, Reader};
 use crate::source::points::{Dtype, Part, Parts, Size};
 use crate::util::error::Result;
+use crate::util::naming::extension;
 use crate::util::text::{older_encoding, without_utf16};
 
 pub(super) const EXTENSIONS: [&str; 8] = ["csv", "tsv", "xyz", "pts", "txt", "asc", "dat", "gz"];
